@@ -1,0 +1,71 @@
+PG_CONFIG ?= pg_config
+TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+find = $(sort $(patsubst $(TOP)/%,%,$(wildcard $(addprefix $(TOP)/,$(1)))))
+
+# These goals install what they need, PostgreSQL included, so PGXS may not exist yet.
+STANDALONE_GOALS = demo psql test bench lint format
+ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
+
+EXTENSION = dynamic_table
+MODULE_big = dynamic_table
+OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
+DATA := $(call find,sql/dynamic_table--*.sql)
+EXTRA_CLEAN = $(OBJS:.o=.d)
+
+REGRESS := $(basename $(notdir $(filter-out $(DATA),$(call find,sql/*.sql))))
+REGRESS_OPTS = --load-extension=dynamic_table
+ISOLATION := $(basename $(notdir $(call find,test/isolation/specs/*.spec)))
+ISOLATION_OPTS = --load-extension=dynamic_table --inputdir=$(TOP)/test/isolation
+
+PG_CPPFLAGS = -iquote $(TOP)/src -MMD -MP
+PG_CFLAGS = -Wextra -Wformat=2 -Wno-unused-parameter -Wno-sign-compare \
+	-Wno-missing-field-initializers
+override with_llvm = no
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's server development files were not found: install them, or set PG_CONFIG)
+endif
+include $(PGXS)
+
+# src/catalog/ shares its include prefix with the server's catalog/, so file names must differ.
+SHADOWED := $(wildcard $(patsubst src/%,$(includedir_server)/%,$(call find,src/*.h src/*/*.h)))
+ifneq ($(SHADOWED),)
+$(error a header in src/ hides $(SHADOWED): rename it)
+endif
+
+# An out-of-tree build takes sources from the checkout, but never objects built there.
+VPATH =
+vpath %.c $(TOP)
+vpath %.control $(TOP)
+$(OBJS): $(TOP)/Makefile | $(sort $(dir $(OBJS)))
+$(sort $(dir $(OBJS))):
+	@mkdir -p $@
+-include $(OBJS:.o=.d)
+
+endif
+
+.PHONY: $(STANDALONE_GOALS)
+
+demo:
+	@$(TOP)/tools/install-missing server psycopg
+	@$(TOP)/tools/python $(TOP)/demo/demo.py
+
+psql:
+	@$(TOP)/tools/install-missing server psycopg
+	@$(TOP)/tools/python $(TOP)/demo/demo.py --psql
+
+# TESTS names suites (regress, isolation, pgtap, pytest) or test files. The default is everything.
+test:
+	@$(TOP)/tools/install-missing server psycopg test
+	@$(TOP)/tools/python $(TOP)/tools/run_tests.py $(TESTS)
+
+bench:
+	@$(TOP)/tools/install-missing server psycopg
+	@$(TOP)/tools/python $(TOP)/bench/refresh.py $(BENCH_OPTS)
+
+lint:
+	@$(TOP)/tools/lint
+
+format:
+	@$(TOP)/tools/lint --fix
