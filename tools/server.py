@@ -59,6 +59,8 @@ class Installation:
                 symlinks=True,
                 dirs_exist_ok=True,
             )
+        if (build.path("bindir").parent / "conda-meta").exists():
+            self._repoint_conda_server()
         self._borrow_pgtap()
         build.run("install", f"DESTDIR={root}")
         for folder, _, _ in os.walk(root):
@@ -75,6 +77,15 @@ class Installation:
                 shutil.copy(program, self.bindir)
             else:
                 (self.bindir / program.name).symlink_to(program)
+
+    def _repoint_conda_server(self) -> None:
+        """conda's builds ignore their own path, but leave room to overwrite the built-in ones."""
+        program = self.bindir / "postgres"
+        image = program.read_bytes()
+        for name in ("pkglibdir", "sharedir"):
+            new = bytes(self._relocated(name)) + b"\0"
+            image = image.replace(bytes(self.build.path(name)).ljust(len(new), b"\0"), new)
+        program.write_bytes(image)
 
     def _borrow_pgtap(self) -> None:
         """pgTAP is plain SQL, so Debian's copy serves an installation that has none."""
