@@ -1,0 +1,66 @@
+/*
+ * capture.h
+ *		Deliver to each dynamic table the changes to its sources, exactly once.
+ *
+ * A refresh calls dt_capture_prepare(), pushes its snapshot, and then calls
+ * dt_capture_open(), dt_capture_read() and dt_capture_advance().  It holds the
+ * dynamic table's refresh lock throughout.
+ */
+#ifndef DT_CAPTURE_CAPTURE_H
+#define DT_CAPTURE_CAPTURE_H
+
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+
+/* A plain or partitioned table that a query reads. */
+typedef struct DtSource
+{
+	Oid relid;
+	bool inherit;		/* false under ONLY */
+	Bitmapset *columns; /* attribute numbers in use; may be empty */
+	int64 nchanges;		/* row images waiting to be read; set by dt_capture_open() */
+} DtSource;
+
+/* One dynamic table's view of its logs during a refresh. */
+typedef struct DtFeed DtFeed;
+
+/*
+ * Receives a row that was inserted (weight 1) or deleted (-1).  The arrays hold
+ * the source's columns in ascending order, and last until the function returns.
+ */
+typedef void (*DtChangeFunction)(Datum *values, bool *nulls, int weight, void *arg);
+
+extern void dt_capture_init(void);
+
+/*
+ * Locks the sources with their partitions and children for reading, and makes
+ * capture match them: adds, widens, repairs, narrows and removes it.  Writes
+ * nothing if all is in place.  Adding checks the current user's TRIGGER
+ * privilege.  No two sources have the same relid and inherit.
+ */
+extern DtFeed *dt_capture_prepare(Oid consumer, List *sources);
+
+/*
+ * Finds the changes that the active snapshot sees and the stored position did
+ * not, those of this transaction included.  Returns NULL if they are complete;
+ * otherwise why the table must be rebuilt, such as: table "t" was truncated.
+ * Writes nothing but this transaction's buffered changes.
+ */
+extern const char *dt_capture_open(DtFeed *feed);
+
+/* Delivers one source's changes, in no particular order. */
+extern void dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg);
+
+/* Raises a serialization failure if a source gained or lost a member since it was locked. */
+extern void dt_capture_recheck(DtFeed *feed);
+
+/* Moves the position to what dt_capture_open() saw, and prunes what nobody needs any more. */
+extern void dt_capture_advance(DtFeed *feed);
+
+/* Removes a dropped dynamic table's position, and the capture that only it needed. */
+extern void dt_capture_forget_consumer(Oid consumer);
+
+/* Removes the logs of a dropped relation, if it has any. */
+extern void dt_capture_forget_source(Oid relid);
+
+#endif

@@ -1,0 +1,58 @@
+/*
+ * access.h
+ *		Read and write the extension's own tables.
+ *
+ * They are treated like system catalogs: no privileges are checked, and a scan
+ * sees the latest committed rows whatever the transaction's isolation level.
+ */
+#ifndef DT_CATALOG_ACCESS_H
+#define DT_CATALOG_ACCESS_H
+
+#include "access/genam.h"
+#include "access/htup.h"
+#include "utils/relcache.h"
+
+#define DT_SCHEMA "dynamic_table"
+#define DT_INTERNAL_SCHEMA "dynamic_table_internal"
+
+typedef struct DtCatalogScan
+{
+	Relation rel;
+	SysScanDesc scan;
+	HeapTuple tuple; /* the current row */
+	Datum *values;	 /* its columns, from 0; valid until the next row */
+	bool *nulls;
+} DtCatalogScan;
+
+/* Is the extension completely installed in this database? */
+extern bool dt_catalog_exists(void);
+
+extern Oid dt_catalog_namespace(void);
+extern Oid dt_catalog_owner(void);
+extern Oid dt_catalog_relid(const char *table);
+
+/* One of our functions; none is overloaded. */
+extern Oid dt_catalog_function(const char *schema, const char *name);
+
+/* Scans the rows whose first column is "key", in key order; InvalidOid scans all. */
+extern DtCatalogScan *dt_catalog_scan(const char *table, Oid key);
+
+/* Likewise, by the first column of another index. */
+extern DtCatalogScan *dt_catalog_scan_index(const char *table, const char *index, Oid key);
+
+extern bool dt_catalog_next(DtCatalogScan *scan);
+extern void dt_catalog_end(DtCatalogScan *scan);
+
+/* The writers leave it to their callers to increment the command counter. */
+extern void dt_catalog_insert(const char *table, Datum *values, bool *nulls);
+extern void dt_catalog_update(DtCatalogScan *scan, Datum *values, bool *nulls);
+extern void dt_catalog_delete(DtCatalogScan *scan);
+
+/* Replaces or inserts the one row whose key is values[0]. */
+extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
+extern void dt_catalog_delete_all(const char *table, Oid key);
+
+/* Makes this transaction's writes visible to the active snapshot, which the caller pushed. */
+extern void dt_catalog_advance_command(void);
+
+#endif

@@ -1,0 +1,60 @@
+/*
+ * definition.h
+ *		What the user declared about a dynamic table.
+ *
+ * The definition is the only durable fact besides the rows.  It is kept in the
+ * arguments of the table's guard trigger, so it is dumped with the table and
+ * restored after the rows.
+ */
+#ifndef DT_CATALOG_DEFINITION_H
+#define DT_CATALOG_DEFINITION_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+
+#define DT_LAG_DOWNSTREAM "DOWNSTREAM"
+
+typedef enum DtRefreshMode
+{
+	DT_MODE_AUTO,
+	DT_MODE_ADAPTIVE,
+	DT_MODE_INCREMENTAL,
+	DT_MODE_FULL
+} DtRefreshMode;
+
+typedef struct DtDefinition
+{
+	Oid relid;
+	char *text;		/* the query as typed */
+	char *query;	/* the query with every name qualified and "*" expanded */
+	List *settings; /* DefElems: the settings that refreshes run under */
+	TimestampTz created_on;
+
+	char *target_lag; /* as typed, or DT_LAG_DOWNSTREAM; NULL if the scheduler is disabled */
+	DtRefreshMode refresh_mode;
+	bool initialize_on_schedule;
+	bool suspended;
+	char *warehouse; /* this and the rest may be NULL */
+	char *initialization_warehouse;
+	char *cluster_by;
+} DtDefinition;
+
+/* Is this a dynamic table?  Cheap, and safe where the extension is not installed. */
+extern bool dt_definition_exists(Relation rel);
+
+/* NULL if there is no such dynamic table.  Takes no lock on it. */
+extern DtDefinition *dt_definition_load(Oid relid);
+
+/* Creates the guard trigger, or changes its arguments. */
+extern void dt_definition_store(const DtDefinition *definition);
+
+/* The lag in microseconds; 0 for DOWNSTREAM and when the scheduler is disabled. */
+extern int64 dt_definition_lag(const DtDefinition *definition);
+
+extern const char *dt_definition_mode_name(DtRefreshMode mode);
+
+/* Raises an error unless "relid" is a dynamic table that the current user owns. */
+extern void dt_definition_check_owner(Oid relid);
+
+#endif

@@ -1,0 +1,16 @@
+/*
+ * guard.h
+ *		The trigger that lets only a refresh write a dynamic table.
+ */
+#ifndef DT_CATALOG_GUARD_H
+#define DT_CATALOG_GUARD_H
+
+#include "utils/relcache.h"
+
+/* Lets the next statement on "relid" pass, once; an abort withdraws the permit. */
+extern void dt_guard_permit(Oid relid);
+
+/* Enables the guard if it is not ENABLE ALWAYS.  Returns whether it had to. */
+extern bool dt_guard_repair(Oid relid);
+
+#endif

@@ -1,0 +1,191 @@
+/*
+ * hidden.c
+ *		Tables for change logs and stages, which users neither see nor dump.
+ *
+ * They are members of the extension, so pg_dump skips them, and materialized
+ * views by kind, so FOR ALL TABLES publications skip them and no SQL statement
+ * can write them.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_type.h"
+#include "catalog/toasting.h"
+#include "commands/extension.h"
+#include "commands/matview.h"
+#include "commands/view.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "rewrite/rewriteSupport.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "catalog/access.h"
+#include "catalog/hidden.h"
+#include "compat.h"
+
+/* A materialized view needs a query.  This one fails, so REFRESH cannot empty the table. */
+static void
+store_failing_query(Oid relid, TupleDesc columns)
+{
+	Query *query = makeNode(Query);
+	Expr *refusal = (Expr *) makeFuncExpr(dt_catalog_function(DT_INTERNAL_SCHEMA, "refuse_read"),
+										  BOOLOID,
+										  NIL,
+										  InvalidOid,
+										  InvalidOid,
+										  COERCE_EXPLICIT_CALL);
+	Oid rule;
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->jointree = makeFromExpr(NIL, (Node *) refusal);
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+		Const *null = makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
+
+		query->targetList =
+			lappend(query->targetList,
+					makeTargetEntry((Expr *) null, i + 1, NameStr(column->attname), false));
+	}
+	StoreViewQuery(relid, query, false);
+	CommandCounterIncrement();
+
+	/* Dropping a type must not cascade through the rule to the whole extension. */
+	rule = get_rewrite_oid(relid, ViewSelectRuleName, false);
+	deleteDependencyRecordsForClass(RewriteRelationId, rule, TypeRelationId, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(RewriteRelationId, rule, CollationRelationId, DEPENDENCY_NORMAL);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_refuse_read);
+
+Datum
+dt_sql_refuse_read(PG_FUNCTION_ARGS)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot refresh a relation in schema \"%s\"", DT_INTERNAL_SCHEMA),
+			errdetail("It holds the working data of dynamic tables."));
+	PG_RETURN_NULL();
+}
+
+static void
+become_extension_owner(Oid *user, int *security_context)
+{
+	GetUserIdAndSecContext(user, security_context);
+	SetUserIdAndSecContext(dt_catalog_owner(), *security_context | SECURITY_LOCAL_USERID_CHANGE);
+}
+
+Oid
+dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options)
+{
+	Oid namespace = dt_catalog_namespace();
+	char *name = ChooseRelationName("dt", psprintf("%u", subject), prefix, namespace, false);
+	Datum reloptions;
+	ObjectAddress table;
+	ObjectAddress extension;
+	Relation rel;
+	Oid relid;
+	Oid user;
+	int security_context;
+
+	/* VACUUM's truncation takes a lock that writers would wait for. */
+	options = lappend(list_copy(options),
+					  makeDefElem("vacuum_truncate", (Node *) makeString("off"), -1));
+	reloptions = transformRelOptions((Datum) 0, options, NULL, NULL, false, false);
+
+	become_extension_owner(&user, &security_context);
+	relid = heap_create_with_catalog(name,
+									 namespace,
+									 InvalidOid,
+									 InvalidOid,
+									 InvalidOid,
+									 InvalidOid,
+									 GetUserId(),
+									 HEAP_TABLE_AM_OID,
+									 columns,
+									 NIL,
+									 RELKIND_MATVIEW,
+									 RELPERSISTENCE_PERMANENT,
+									 false,
+									 false,
+									 ONCOMMIT_NOOP,
+									 reloptions,
+									 false, /* no default privileges */
+									 false,
+									 true,
+									 InvalidOid,
+									 NULL);
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(relid, reloptions);
+	store_failing_query(relid, columns);
+
+	rel = table_open(relid, AccessExclusiveLock);
+	SetMatViewPopulatedState(rel, true);
+	table_close(rel, NoLock);
+
+	ObjectAddressSet(table, RelationRelationId, relid);
+	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("dynamic_table", false));
+	recordDependencyOn(&table, &extension, DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+
+	SetUserIdAndSecContext(user, security_context);
+	return relid;
+}
+
+Oid
+dt_hidden_index(Oid relid, List *attnums)
+{
+	IndexStmt *stmt = makeNode(IndexStmt);
+	ObjectAddress index;
+	ListCell *cell;
+	Oid user;
+	int security_context;
+
+	stmt->relation = makeRangeVar(DT_INTERNAL_SCHEMA, get_rel_name(relid), -1);
+	stmt->accessMethod = "btree";
+	stmt->transformed = true;
+	foreach (cell, attnums)
+	{
+		IndexElem *column = makeNode(IndexElem);
+
+		column->name = get_attname(relid, lfirst_int(cell), false);
+		stmt->indexParams = lappend(stmt->indexParams, column);
+	}
+
+	become_extension_owner(&user, &security_context);
+	index = dt_define_index(relid, stmt);
+	CommandCounterIncrement();
+	SetUserIdAndSecContext(user, security_context);
+	return index.objectId;
+}
+
+void
+dt_hidden_drop(Oid relid)
+{
+	ObjectAddress table;
+
+	LockRelationOid(relid, AccessExclusiveLock);
+	if (get_rel_namespace(relid) != dt_catalog_namespace())
+		return;
+
+	deleteDependencyRecordsForClass(RelationRelationId,
+									relid,
+									ExtensionRelationId,
+									DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+	ObjectAddressSet(table, RelationRelationId, relid);
+	performDeletion(&table, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+}

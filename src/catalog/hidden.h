@@ -1,0 +1,24 @@
+/*
+ * hidden.h
+ *		Tables for change logs and stages, which users neither see nor dump.
+ */
+#ifndef DT_CATALOG_HIDDEN_H
+#define DT_CATALOG_HIDDEN_H
+
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+
+/*
+ * Creates a heap with the given columns, named after "prefix" and "subject".
+ * "options" are storage parameters (DefElem).  Write it through the table
+ * access method.
+ */
+extern Oid dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options);
+
+/* Adds a btree on the columns in "attnums" (integers). */
+extern Oid dt_hidden_index(Oid relid, List *attnums);
+
+/* Drops the table and whatever depends on it, if it still exists. */
+extern void dt_hidden_drop(Oid relid);
+
+#endif

@@ -1,0 +1,78 @@
+/*
+ * history.h
+ *		The record of refreshes.
+ */
+#ifndef DT_CATALOG_HISTORY_H
+#define DT_CATALOG_HISTORY_H
+
+#include "datatype/timestamp.h"
+
+typedef enum DtRefreshState
+{
+	DT_STATE_EXECUTING,
+	DT_STATE_SUCCEEDED,
+	DT_STATE_FAILED,
+	DT_STATE_CANCELLED,
+	DT_STATE_SKIPPED,
+	DT_STATE_UPSTREAM_FAILED
+} DtRefreshState;
+
+typedef enum DtRefreshAction
+{
+	DT_ACTION_NONE, /* the refresh did not get as far as choosing one */
+	DT_ACTION_NO_DATA,
+	DT_ACTION_INCREMENTAL,
+	DT_ACTION_FULL,
+	DT_ACTION_REINITIALIZE
+} DtRefreshAction;
+
+typedef enum DtRefreshTrigger
+{
+	DT_TRIGGER_CREATION,
+	DT_TRIGGER_SCHEDULED,
+	DT_TRIGGER_MANUAL
+} DtRefreshTrigger;
+
+typedef struct DtHistoryEntry
+{
+	Oid relid;
+	DtRefreshState state;
+	int sqlerrcode;		 /* 0 for none */
+	const char *message; /* may be NULL */
+	DtRefreshAction action;
+	const char *action_reason; /* may be NULL */
+	DtRefreshTrigger trigger;
+	Oid requested_by;		   /* the consumer that asked, if any */
+	TimestampTz data_timestamp; /* 0 if no snapshot was taken */
+	TimestampTz start_time;
+	TimestampTz end_time;
+	int64 rows_inserted;
+	int64 rows_deleted;
+} DtHistoryEntry;
+
+/* Shows the refresh as EXECUTING until it is recorded or its subtransaction ends. */
+extern void dt_history_begin(const DtHistoryEntry *entry);
+
+/*
+ * Adds a row in the current transaction.  Hold the refresh lock, and call it
+ * before storing the new state: the old data timestamp gives the deadline.
+ */
+extern void dt_history_record(const DtHistoryEntry *entry);
+
+/*
+ * Notes in shared memory, with no transaction id and no WAL, that a scheduled
+ * refresh found no change.  Hold the refresh lock.
+ */
+extern void dt_history_record_unchanged(const DtHistoryEntry *entry);
+
+/*
+ * Has another process record the entry once it can take the refresh lock: for
+ * a transaction that is about to abort, or that could not get the lock.  Never
+ * raises, and reads no catalog.
+ */
+extern void dt_history_record_later(const DtHistoryEntry *entry);
+
+extern void dt_history_forget(Oid relid);
+extern const char *dt_history_action_name(DtRefreshAction action);
+
+#endif

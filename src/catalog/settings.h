@@ -1,0 +1,27 @@
+/*
+ * settings.h
+ *		The user and the settings under which a dynamic table's query runs.
+ */
+#ifndef DT_CATALOG_SETTINGS_H
+#define DT_CATALOG_SETTINGS_H
+
+#include "catalog/definition.h"
+
+typedef struct DtSavedUser
+{
+	Oid user;
+	int security_context;
+	int guc_level;
+} DtSavedUser;
+
+/* The current values of the settings that can change a query's result. */
+extern List *dt_settings_record(void);
+
+/*
+ * Becomes the table's owner, restricted, under the recorded settings and at a
+ * new GUC level.  An abort undoes it.
+ */
+extern void dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved);
+extern void dt_settings_leave(const DtSavedUser *saved);
+
+#endif

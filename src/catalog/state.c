@@ -1,0 +1,196 @@
+/*
+ * state.c
+ *		What the rows of a dynamic table were computed from.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/timestamp.h"
+
+#include "catalog/access.h"
+#include "catalog/state.h"
+
+enum
+{
+	STATE_RELID,
+	STATE_INITIALIZED,
+	STATE_DATA_TIMESTAMP,
+	STATE_FINGERPRINT,
+	STATE_LOCATOR,
+	STATE_FULL_REASON,
+	STATE_REBUILD_REASON,
+	STATE_NCOLUMNS
+};
+
+enum
+{
+	INPUT_RELID,
+	INPUT_INPUT,
+	INPUT_NCOLUMNS
+};
+
+/*
+ * The refresh lock is an object lock, so that it keeps out other refreshes but
+ * not readers or VACUUM.  It comes first: a refresh may build an index, which
+ * would deadlock with a waiting refresh that held RowExclusiveLock.
+ */
+bool
+dt_state_lock(Oid relid, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, 0);
+	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+
+	if (wait)
+		LockRelationOid(relid, RowExclusiveLock);
+	else if (!ConditionalLockRelationOid(relid, RowExclusiveLock))
+	{
+		LockRelease(&tag, ExclusiveLock, false);
+		return false;
+	}
+	AcceptInvalidationMessages();
+	return true;
+}
+
+static char *
+text_column(DtCatalogScan *scan, int column)
+{
+	return scan->nulls[column] ? NULL : TextDatumGetCString(scan->values[column]);
+}
+
+static List *
+load_states(Oid relid)
+{
+	DtCatalogScan *scan = dt_catalog_scan("states", relid);
+	List *states = NIL;
+
+	while (dt_catalog_next(scan))
+	{
+		DtState *state = palloc0(sizeof(DtState));
+
+		state->relid = DatumGetObjectId(scan->values[STATE_RELID]);
+		state->initialized = DatumGetBool(scan->values[STATE_INITIALIZED]);
+		if (!scan->nulls[STATE_DATA_TIMESTAMP])
+			state->data_timestamp = DatumGetTimestampTz(scan->values[STATE_DATA_TIMESTAMP]);
+		state->fingerprint = DatumGetUInt64(scan->values[STATE_FINGERPRINT]);
+		state->locator = DatumGetObjectId(scan->values[STATE_LOCATOR]);
+		state->full_reason = text_column(scan, STATE_FULL_REASON);
+		state->rebuild_reason = text_column(scan, STATE_REBUILD_REASON);
+		states = lappend(states, state);
+	}
+	dt_catalog_end(scan);
+	return states;
+}
+
+DtState *
+dt_state_load(Oid relid)
+{
+	List *states = OidIsValid(relid) ? load_states(relid) : NIL;
+
+	return states != NIL ? linitial(states) : NULL;
+}
+
+List *
+dt_state_load_all(void)
+{
+	return load_states(InvalidOid);
+}
+
+void
+dt_state_store(const DtState *state)
+{
+	Datum values[STATE_NCOLUMNS] = {0};
+	bool nulls[STATE_NCOLUMNS] = {0};
+
+	values[STATE_RELID] = ObjectIdGetDatum(state->relid);
+	values[STATE_INITIALIZED] = BoolGetDatum(state->initialized);
+	values[STATE_DATA_TIMESTAMP] = TimestampTzGetDatum(state->data_timestamp);
+	nulls[STATE_DATA_TIMESTAMP] = state->data_timestamp == 0;
+	values[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint);
+	values[STATE_LOCATOR] = ObjectIdGetDatum(state->locator);
+	nulls[STATE_FULL_REASON] = state->full_reason == NULL;
+	if (state->full_reason != NULL)
+		values[STATE_FULL_REASON] = CStringGetTextDatum(state->full_reason);
+	nulls[STATE_REBUILD_REASON] = state->rebuild_reason == NULL;
+	if (state->rebuild_reason != NULL)
+		values[STATE_REBUILD_REASON] = CStringGetTextDatum(state->rebuild_reason);
+
+	dt_catalog_upsert("states", values, nulls);
+	CommandCounterIncrement();
+}
+
+void
+dt_state_invalidate(Oid relid, const char *reason)
+{
+	DtState *state = dt_state_load(relid);
+
+	if (state == NULL || state->rebuild_reason != NULL)
+		return;
+	state->rebuild_reason = pstrdup(reason);
+	dt_state_store(state);
+}
+
+static List *
+collect_column(DtCatalogScan *scan, int column)
+{
+	List *oids = NIL;
+
+	while (dt_catalog_next(scan))
+		oids = lappend_oid(oids, DatumGetObjectId(scan->values[column]));
+	dt_catalog_end(scan);
+	list_sort(oids, list_oid_cmp);
+	return oids;
+}
+
+List *
+dt_state_inputs(Oid relid)
+{
+	return collect_column(dt_catalog_scan("inputs", relid), INPUT_INPUT);
+}
+
+List *
+dt_state_consumers(Oid input)
+{
+	return collect_column(dt_catalog_scan_index("inputs", "inputs_by_input", input), INPUT_RELID);
+}
+
+bool
+dt_state_store_inputs(Oid relid, List *inputs)
+{
+	List *sorted = list_copy(inputs);
+	ListCell *cell;
+
+	list_sort(sorted, list_oid_cmp);
+	list_deduplicate_oid(sorted);
+	if (equal(sorted, dt_state_inputs(relid)))
+		return false;
+
+	dt_catalog_delete_all("inputs", relid);
+	foreach (cell, sorted)
+	{
+		Datum values[INPUT_NCOLUMNS] = {ObjectIdGetDatum(relid), ObjectIdGetDatum(lfirst_oid(cell))};
+		bool nulls[INPUT_NCOLUMNS] = {0};
+
+		dt_catalog_insert("inputs", values, nulls);
+	}
+
+	/* The scheduler keeps the graph in memory, and listens for this. */
+	CacheInvalidateRelcacheByRelid(dt_catalog_relid("inputs"));
+	CommandCounterIncrement();
+	return true;
+}
+
+void
+dt_state_forget(Oid relid)
+{
+	dt_catalog_delete_all("states", relid);
+	dt_catalog_delete_all("inputs", relid);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,51 @@
+/*
+ * state.h
+ *		What the rows of a dynamic table were computed from.
+ *
+ * Every dynamic table has a state.  To change it, hold the refresh lock, or a
+ * lock on the table that conflicts with RowExclusiveLock.
+ */
+#ifndef DT_CATALOG_STATE_H
+#define DT_CATALOG_STATE_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+typedef struct DtState
+{
+	Oid relid;
+	bool initialized;
+	TimestampTz data_timestamp; /* 0 if unknown, as after a restore */
+	uint64 fingerprint;			/* of the query, and of all that decides its result */
+	Oid locator;				/* the index by which a refresh finds rows */
+	char *full_reason;			/* why the query is not incremental, or NULL */
+	char *rebuild_reason;		/* why the next refresh must start over, or NULL */
+} DtState;
+
+/*
+ * Takes the refresh lock, then RowExclusiveLock on the table, until the end of
+ * the transaction.  The table may be gone by then.  Without "wait", returns
+ * false if either is taken.
+ */
+extern bool dt_state_lock(Oid relid, bool wait);
+
+/* NULL if there is no such dynamic table. */
+extern DtState *dt_state_load(Oid relid);
+extern List *dt_state_load_all(void);
+extern void dt_state_store(const DtState *state);
+
+/* Makes the next refresh start over. */
+extern void dt_state_invalidate(Oid relid, const char *reason);
+
+/* The relations that a dynamic table read when last compiled, also through views. */
+extern List *dt_state_inputs(Oid relid);
+
+/* The dynamic tables that read a relation. */
+extern List *dt_state_consumers(Oid input);
+
+/* Returns whether they differ from the stored ones. */
+extern bool dt_state_store_inputs(Oid relid, List *inputs);
+
+extern void dt_state_forget(Oid relid);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * dynamic_table.c
+ *		Load the library.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/guc.h"
+
+#include "capture/capture.h"
+#include "ddl/hooks.h"
+#include "planner/planner.h"
+#include "scheduler/scheduler.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	dt_capture_init();
+	dt_planner_init();
+	dt_scheduler_init();
+	dt_hooks_init();
+	MarkGUCPrefixReserved("dynamic_table");
+}

@@ -1,0 +1,49 @@
+/*
+ * refresh.h
+ *		Bring dynamic tables up to date.
+ *
+ * Nothing here checks the caller's privileges: the work is done as each
+ * table's owner.
+ */
+#ifndef DT_REFRESH_REFRESH_H
+#define DT_REFRESH_REFRESH_H
+
+#include "nodes/pg_list.h"
+
+#include "catalog/history.h"
+
+/*
+ * Compiles a definition that was just stored or replaced, with its binding.
+ * Refuses a query that its refresh mode does not allow, a temporary source and
+ * a cycle; says so if AUTO means FULL.  Stores the table's state and inputs,
+ * but leaves its rows to the next refresh.
+ */
+extern void dt_refresh_define(Oid relid);
+
+/*
+ * Refreshes the tables, and first those upstream of them, on one snapshot and
+ * in the current transaction.  "force_full" applies to the named tables only.
+ * Returns a DtHistoryEntry for each table, upstream first, already recorded.
+ *
+ * A scheduled refresh does not raise a table's error: it returns the table as
+ * FAILED, CANCELLED or SKIPPED (a lock was not to be had), and its consumers as
+ * UPSTREAM_FAILED or SKIPPED.  It neither refreshes nor waits for an upstream
+ * table whose scheduler is disabled, and reads it as it stands.
+ */
+extern List *dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full);
+
+/*
+ * Adds or repairs the capture that a table needs.  Committing this before a
+ * long refresh releases the locks that writers wait for.
+ */
+extern void dt_refresh_prepare_capture(Oid relid);
+
+/* Removes all derived state of a table that was dropped or is no longer dynamic. */
+extern void dt_refresh_forget(Oid relid);
+
+/* The number of rows by which the table differs from its query now. */
+extern int64 dt_refresh_verify(Oid relid);
+
+extern char *dt_refresh_explain(Oid relid);
+
+#endif
