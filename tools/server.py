@@ -153,8 +153,11 @@ class Server:
         self.kill()
         self.start()
 
-    def conninfo(self, dbname: str = "postgres", user: str = SUPERUSER) -> dict[str, str]:
-        return {"host": str(self.folder), "port": PORT, "dbname": dbname, "user": user}
+    def is_ready(self) -> bool:
+        return subprocess.call(["pg_isready", "-q"], env=self.environment()) == 0
+
+    def conninfo(self, dbname: str = "postgres", user: str = SUPERUSER) -> str:
+        return f"host='{self.folder}' port={PORT} dbname='{dbname}' user='{user}'"
 
     def environment(self, dbname: str = "postgres") -> dict[str, str]:
         """Points client programs at this server."""

@@ -1,0 +1,78 @@
+"""Fixtures for tests that need workers, restarts or several sessions.
+
+A test fails if a server it used logs a crash or a failed consistency check. One that causes either
+on purpose claims the lines with `server.take_log_problems()`.
+"""
+
+import itertools
+from contextlib import ExitStack, closing
+
+import pytest
+
+import client
+from server import SUPERUSER, Server, private_installation
+
+database_names = (f"test_{number}" for number in itertools.count(1))
+
+
+def check_log(server):
+    problems = server.take_log_problems()
+    assert not problems, "\n".join([*problems, server.log_tail()])
+
+
+@pytest.fixture(scope="session")
+def installation():
+    with private_installation() as installation:
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def server(installation):
+    """The shared server, with the library preloaded. Tests leave its settings and life alone."""
+    with Server(installation) as server:
+        yield server
+        assert server.conclude(True, "pytest")
+
+
+@pytest.fixture
+def db(server):
+    """A session in a new database of the shared server, with the extension created."""
+    name = next(database_names)
+    log_start = len(server.log())
+    with closing(client.create_database(server, name)) as session:
+        yield session
+    print(server.log()[log_start:])  # pytest shows this only for a test that failed.
+    client.wait_until(server.is_ready, "recovery from a crash")
+    try:
+        with client.connect(server) as admin:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    finally:
+        check_log(server)
+
+
+@pytest.fixture
+def connect(server, db):
+    """Opens further sessions in the database of `db`."""
+    name = db.info.dbname
+    with ExitStack() as stack:
+        yield lambda user=SUPERUSER: stack.enter_context(
+            closing(client.connect(server, name, user))
+        )
+
+
+@pytest.fixture
+def new_server(installation):
+    """Starts servers of the test's own, with the extension created in database "postgres"."""
+    with ExitStack() as stack:
+
+        def start(settings=None, *, preload=True, create_extension=True):
+            libraries = {} if preload else {"shared_preload_libraries": ""}
+            server = stack.enter_context(Server(installation, libraries | (settings or {})))
+            stack.callback(check_log, server)
+            stack.callback(lambda: print(server.log()))
+            if create_extension:
+                with client.connect(server) as session:
+                    session.execute("CREATE EXTENSION dynamic_table")
+            return server
+
+        yield start
