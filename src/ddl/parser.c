@@ -351,25 +351,9 @@ dt_parser_add_option(DtCommand *command, const char *name, const char *value, in
 {
 	Node *argument = value ? (Node *) makeString(pstrdup(value)) : NULL;
 
-	if (strcmp(name, "schedule") == 0)
-		refuse(command, location, "SCHEDULE", "Use TARGET_LAG.");
 	if (strcmp(name, "lag") == 0)
 		name = "target_lag";
 	command->options = lappend(command->options, makeDefElem(pstrdup(name), argument, location));
-}
-
-/* Columns can have tags too, so this is the one option that may be repeated. */
-static void
-add_tag(Parser *parser, const char *value, int start)
-{
-	ListCell *cell;
-
-	foreach(cell, parser->command->options)
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "tag") == 0)
-			return;
-	}
-	dt_parser_add_option(parser->command, "tag", value, start);
 }
 
 /* [WITH] TAG (name = 'value', ...) */
@@ -384,7 +368,7 @@ take_tags(Parser *parser)
 		return false;
 	start = location(parser);
 	expect(parser, "tag");
-	add_tag(parser, parse_parenthesized(parser), start);
+	dt_parser_add_option(parser->command, "tag", parse_parenthesized(parser), start);
 	return true;
 }
 
@@ -629,7 +613,7 @@ parse_tag_list(Parser *parser, bool with_values)
 			value = parse_value(parser);
 		}
 	} while (take(parser, ","));
-	add_tag(parser, value, start);
+	dt_parser_add_option(parser->command, "tag", value, start);
 }
 
 static void
