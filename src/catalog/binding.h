@@ -21,7 +21,30 @@ extern Query *dt_binding_load(const DtDefinition *definition);
 /* Like dt_binding_load(), but stores nothing and needs no refresh lock. */
 extern Query *dt_binding_peek(const DtDefinition *definition);
 
+/* Raises an error unless a dynamic table can be defined by this query. */
+extern void dt_binding_check(Query *query);
+
+/* The text that binds to the same objects in any session. */
+extern char *dt_binding_deparse(Query *query);
+
+/* Converts a value of the query to the type that its column was declared with. */
+extern Node *dt_binding_cast(Node *value, const char *column, Oid type, int32 typmod);
+
+/* "query" is without the casts to declared types.  Hold the refresh lock. */
 extern void dt_binding_store(Oid relid, Query *query);
 extern void dt_binding_forget(Oid relid);
+extern bool dt_binding_is_valid(Oid relid);
+
+/* The dynamic tables whose queries name an object; "column" 0 stands for any part of it. */
+extern List *dt_binding_dependents(Oid catalog, Oid object, int column);
+
+/*
+ * Lets a column of "source" be retyped or dropped, and has the query bound
+ * again when it is next loaded.  Hold the refresh lock.
+ */
+extern void dt_binding_release(Oid relid, Oid source, int column);
+
+/* Takes note of the present names and owners of the objects in the query. */
+extern void dt_binding_follow(Oid relid);
 
 #endif

@@ -26,9 +26,10 @@ typedef enum DtRefreshMode
 typedef struct DtDefinition
 {
 	Oid relid;
-	char *text;		/* the query as typed */
-	char *query;	/* the query with every name qualified and "*" expanded */
-	List *settings; /* DefElems: the settings that refreshes run under */
+	char *text;			 /* the query as typed */
+	char *query;		 /* the query with every name qualified and "*" expanded */
+	List *settings;		 /* DefElems: the settings that refreshes run under */
+	List *typed_columns; /* positions, from 1, of the columns declared with a type */
 	TimestampTz created_on;
 
 	char *target_lag; /* as typed, or DT_LAG_DOWNSTREAM; NULL if the scheduler is disabled */
@@ -46,12 +47,23 @@ extern bool dt_definition_exists(Relation rel);
 /* NULL if there is no such dynamic table.  Takes no lock on it. */
 extern DtDefinition *dt_definition_load(Oid relid);
 
-/* Creates the guard trigger, or changes its arguments. */
+/*
+ * Keeps others from changing the definition and the binding, or dropping the
+ * table, until the end of the transaction.  Readers and refreshes pass.
+ */
+extern void dt_definition_lock(Oid relid);
+
+/* Creates the guard trigger, or changes its arguments.  Lock before loading what you store. */
 extern void dt_definition_store(const DtDefinition *definition);
 
 /* The lag in microseconds; 0 for DOWNSTREAM and when the scheduler is disabled. */
 extern int64 dt_definition_lag(const DtDefinition *definition);
 
+/* An interval in microseconds.  Raises an error unless it can be a target lag. */
+extern int64 dt_definition_parse_lag(const char *lag);
+
+/* Ignores case.  Returns false if there is no such mode. */
+extern bool dt_definition_parse_mode(const char *name, DtRefreshMode *mode);
 extern const char *dt_definition_mode_name(DtRefreshMode mode);
 
 /* Raises an error unless "relid" is a dynamic table that the current user owns. */

@@ -13,4 +13,7 @@ extern void dt_guard_permit(Oid relid);
 /* Enables the guard if it is not ENABLE ALWAYS.  Returns whether it had to. */
 extern bool dt_guard_repair(Oid relid);
 
+/* Raises the error that any other write gets. */
+extern void dt_guard_refuse(Relation rel);
+
 #endif

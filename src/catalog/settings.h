@@ -24,4 +24,10 @@ extern List *dt_settings_record(void);
 extern void dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved);
 extern void dt_settings_leave(const DtSavedUser *saved);
 
+/*
+ * Enters the settings under which SQL text means the same in every session.
+ * Leave them with dt_settings_leave().
+ */
+extern void dt_settings_enter_canonical(DtSavedUser *saved);
+
 #endif

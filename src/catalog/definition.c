@@ -1,0 +1,294 @@
+/*
+ * definition.c
+ *		What the user declared about a dynamic table.
+ *
+ * Each argument of the guard trigger is a string "key=value".  Dumps hold them,
+ * so their meaning must never change; doc/operations.md lists the keys.  Whoever
+ * owns a table can write them by hand, so they are checked like any other input.
+ */
+#include "postgres.h"
+
+#include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "catalog/definition.h"
+#include "catalog/triggers.h"
+#include "compat.h"
+
+#define FORMAT_VERSION 1
+#define SETTING_PREFIX "set."
+
+#define MIN_LAG INT64CONST(10000)
+#define MAX_LAG (100 * DAYS_PER_YEAR * USECS_PER_DAY)
+
+/* Tells the definition lock from the refresh lock, whose tag is otherwise the same. */
+#define DEFINITION_LOCK_SUBID 1
+
+static const char *const mode_names[] = {
+	[DT_MODE_AUTO] = "AUTO",
+	[DT_MODE_ADAPTIVE] = "ADAPTIVE",
+	[DT_MODE_INCREMENTAL] = "INCREMENTAL",
+	[DT_MODE_FULL] = "FULL",
+};
+
+/* The members of DtDefinition that are stored as they are, unless NULL. */
+static const struct
+{
+	const char *key;
+	size_t offset;
+} strings[] = {
+	{"target_lag", offsetof(DtDefinition, target_lag)},
+	{"warehouse", offsetof(DtDefinition, warehouse)},
+	{"initialization_warehouse", offsetof(DtDefinition, initialization_warehouse)},
+	{"cluster_by", offsetof(DtDefinition, cluster_by)},
+	{"text", offsetof(DtDefinition, text)},
+	{"query", offsetof(DtDefinition, query)},
+};
+
+bool
+dt_definition_exists(Relation rel)
+{
+	TriggerDesc *triggers = rel->trigdesc;
+
+	if (triggers == NULL || !triggers->trig_truncate_before_statement)
+		return false;
+	for (int i = 0; i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgtype == (TRIGGER_TYPE_BEFORE | DT_GUARD_EVENTS) &&
+			dt_trigger_is(trigger->tgfoid, DT_GUARD))
+			return true;
+	}
+	return false;
+}
+
+/* Returns false if the key is unknown or the value does not suit it. */
+static bool
+read_argument(DtDefinition *definition, char *key, char *value)
+{
+	for (int i = 0; i < lengthof(strings); i++)
+	{
+		if (strcmp(key, strings[i].key) == 0)
+		{
+			*(char **) ((char *) definition + strings[i].offset) = value;
+			return true;
+		}
+	}
+
+	if (strcmp(key, "refresh_mode") == 0)
+		return dt_definition_parse_mode(value, &definition->refresh_mode);
+	if (strcmp(key, "initialize_on_schedule") == 0)
+		return parse_bool(value, &definition->initialize_on_schedule);
+	if (strcmp(key, "suspended") == 0)
+		return parse_bool(value, &definition->suspended);
+	if (strcmp(key, "created_on") == 0)
+	{
+		definition->created_on = pg_strtoint64(value);
+		return IS_VALID_TIMESTAMP(definition->created_on);
+	}
+	if (strcmp(key, "typed_column") == 0)
+	{
+		definition->typed_columns = lappend_int(definition->typed_columns, pg_strtoint32(value));
+		return true;
+	}
+	if (strncmp(key, SETTING_PREFIX, strlen(SETTING_PREFIX)) == 0)
+	{
+		definition->settings =
+			lappend(definition->settings,
+					makeDefElem(key + strlen(SETTING_PREFIX), (Node *) makeString(value), -1));
+		return true;
+	}
+	return false;
+}
+
+static void
+report_invalid(Oid relid, const char *key)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("invalid definition of dynamic table \"%s\"", get_rel_name(relid)),
+			errdetail("Argument \"%s\" of its guard trigger is missing or not valid.", key));
+}
+
+static void
+check_format(Oid relid, List *arguments)
+{
+	const char *first = arguments != NIL ? strVal(linitial(arguments)) : "";
+	const char *prefix = "format=";
+
+	if (strncmp(first, prefix, strlen(prefix)) != 0)
+		report_invalid(relid, "format");
+	else if (strcmp(first + strlen(prefix), CppAsString2(FORMAT_VERSION)) != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("definition of dynamic table \"%s\" has unsupported format %s",
+					   get_rel_name(relid),
+					   first + strlen(prefix)),
+				errdetail("This version of the extension reads format %d.", FORMAT_VERSION),
+				errhint("Install a newer version of extension \"dynamic_table\"."));
+}
+
+DtDefinition *
+dt_definition_load(Oid relid)
+{
+	HeapTuple guard = dt_trigger_find(relid, DT_GUARD);
+	DtDefinition *definition;
+	List *arguments;
+	ListCell *cell;
+
+	if (guard == NULL)
+		return NULL;
+	arguments = dt_trigger_arguments(guard);
+	check_format(relid, arguments);
+
+	definition = palloc0(sizeof(DtDefinition));
+	definition->relid = relid;
+	for_each_from(cell, arguments, 1)
+	{
+		char *key = strVal(lfirst(cell));
+		char *separator = strchr(key, '=');
+
+		if (separator != NULL)
+			*separator = '\0';
+		if (separator == NULL || !read_argument(definition, key, separator + 1))
+			report_invalid(relid, key);
+	}
+	if (definition->query == NULL)
+		report_invalid(relid, "query");
+	if (definition->text == NULL)
+		definition->text = definition->query;
+	return definition;
+}
+
+void
+dt_definition_lock(Oid relid)
+{
+	LockRelationOid(relid, AccessShareLock);
+	LockDatabaseObject(RelationRelationId, relid, DEFINITION_LOCK_SUBID, ExclusiveLock);
+}
+
+static List *
+add_argument(List *arguments, const char *key, const char *value)
+{
+	return value != NULL ? lappend(arguments, makeString(psprintf("%s=%s", key, value))) :
+						   arguments;
+}
+
+static List *
+write_arguments(const DtDefinition *definition)
+{
+	List *arguments = add_argument(NIL, "format", CppAsString2(FORMAT_VERSION));
+	ListCell *cell;
+
+	arguments = add_argument(arguments, "refresh_mode", mode_names[definition->refresh_mode]);
+	if (definition->initialize_on_schedule)
+		arguments = add_argument(arguments, "initialize_on_schedule", "true");
+	if (definition->suspended)
+		arguments = add_argument(arguments, "suspended", "true");
+	for (int i = 0; i < lengthof(strings); i++)
+		arguments = add_argument(arguments,
+								 strings[i].key,
+								 *(char *const *) ((const char *) definition + strings[i].offset));
+	foreach(cell, definition->typed_columns)
+		arguments = add_argument(arguments, "typed_column", psprintf("%d", lfirst_int(cell)));
+	arguments =
+		add_argument(arguments, "created_on", psprintf(INT64_FORMAT, definition->created_on));
+	foreach(cell, definition->settings)
+	{
+		DefElem *setting = lfirst(cell);
+
+		arguments = add_argument(arguments,
+								 psprintf(SETTING_PREFIX "%s", setting->defname),
+								 strVal(setting->arg));
+	}
+	return arguments;
+}
+
+void
+dt_definition_store(const DtDefinition *definition)
+{
+	List *arguments = write_arguments(definition);
+	HeapTuple guard;
+
+	dt_definition_lock(definition->relid);
+	guard = dt_trigger_find(definition->relid, DT_GUARD);
+	if (guard == NULL)
+		dt_trigger_create(definition->relid, DT_GUARD, arguments);
+	else if (!equal(arguments, dt_trigger_arguments(guard)))
+		dt_trigger_set_arguments(guard, arguments);
+}
+
+int64
+dt_definition_parse_lag(const char *lag)
+{
+	Interval *interval = DatumGetIntervalP(DirectFunctionCall3(interval_in,
+															   CStringGetDatum(lag),
+															   ObjectIdGetDatum(InvalidOid),
+															   Int32GetDatum(-1)));
+	double days = (double) interval->month * DAYS_PER_MONTH + interval->day;
+	double microseconds = days * USECS_PER_DAY + (double) interval->time;
+
+	/* The upper limit lets deadlines be computed without checks for overflow. */
+	if (microseconds < MIN_LAG || microseconds > MAX_LAG)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("target lag \"%s\" is out of range", lag),
+				errdetail("It must be between 10 milliseconds and 100 years."));
+	return (int64) microseconds;
+}
+
+int64
+dt_definition_lag(const DtDefinition *definition)
+{
+	if (definition->target_lag == NULL || strcmp(definition->target_lag, DT_LAG_DOWNSTREAM) == 0)
+		return 0;
+	return dt_definition_parse_lag(definition->target_lag);
+}
+
+bool
+dt_definition_parse_mode(const char *name, DtRefreshMode *mode)
+{
+	for (int i = 0; i < lengthof(mode_names); i++)
+	{
+		if (pg_strcasecmp(name, mode_names[i]) == 0)
+		{
+			*mode = (DtRefreshMode) i;
+			return true;
+		}
+	}
+	return false;
+}
+
+const char *
+dt_definition_mode_name(DtRefreshMode mode)
+{
+	return mode_names[mode];
+}
+
+void
+dt_definition_check_owner(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	if (dt_trigger_find(relid, DT_GUARD) == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a dynamic table", name));
+	if (!dt_owns_relation(relid, GetUserId()))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of dynamic table %s", name));
+}

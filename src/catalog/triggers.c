@@ -1,0 +1,206 @@
+/*
+ * triggers.c
+ *		The two triggers of a dynamic table, as rows of pg_trigger.
+ *
+ * They are known by their functions, since a trigger can be renamed.  Their
+ * rows are changed directly: the commands for that would lock out refreshes.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/heaptoast.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "commands/trigger.h"
+#include "lib/stringinfo.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "catalog/access.h"
+#include "catalog/triggers.h"
+#include "compat.h"
+
+static const struct
+{
+	const char *name;
+	const char *schema;
+	const char *function;
+	int16 events;
+	bool internal; /* so neither shown nor dumped */
+} kinds[] = {
+	[DT_GUARD] = {"dynamic_table_guard", DT_SCHEMA, "guard", DT_GUARD_EVENTS, false},
+	[DT_ANCHOR] =
+		{"dynamic_table_query", DT_INTERNAL_SCHEMA, "anchor", TRIGGER_TYPE_TRUNCATE, true},
+};
+
+bool
+dt_trigger_is(Oid function, DtTriggerKind kind)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc proc;
+	bool matches = false;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	proc = (Form_pg_proc) GETSTRUCT(tuple);
+	if (proc->prolang == ClanguageId && namestrcmp(&proc->proname, kinds[kind].function) == 0)
+	{
+		char *schema = get_namespace_name(proc->pronamespace);
+
+		matches = schema != NULL && strcmp(schema, kinds[kind].schema) == 0;
+	}
+	ReleaseSysCache(tuple);
+	return matches;
+}
+
+static List *
+find_triggers(Oid index, AttrNumber column, Oid value, DtTriggerKind kind)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *triggers = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		/* Only the scan's snapshot keeps VACUUM away from toasted arguments. */
+		if (dt_trigger_is(dt_trigger_form(tuple)->tgfoid, kind))
+			triggers = lappend(triggers, toast_flatten_tuple(tuple, RelationGetDescr(catalog)));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return triggers;
+}
+
+List *
+dt_trigger_find_all(Oid relid, DtTriggerKind kind)
+{
+	return find_triggers(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid, kind);
+}
+
+HeapTuple
+dt_trigger_find(Oid relid, DtTriggerKind kind)
+{
+	List *triggers = dt_trigger_find_all(relid, kind);
+	ListCell *cell;
+
+	/* Anyone with the TRIGGER privilege can imitate an anchor, but for this flag. */
+	foreach(cell, triggers)
+	{
+		if (dt_trigger_form(lfirst(cell))->tgisinternal == kinds[kind].internal)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+Oid
+dt_trigger_table(Oid trigger, DtTriggerKind kind)
+{
+	List *triggers = find_triggers(TriggerOidIndexId, Anum_pg_trigger_oid, trigger, kind);
+
+	return triggers != NIL ? dt_trigger_form(linitial(triggers))->tgrelid : InvalidOid;
+}
+
+Oid
+dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments)
+{
+	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
+	ObjectAddress trigger;
+
+	stmt->trigname = pstrdup(kinds[kind].name);
+	stmt->timing = TRIGGER_TYPE_BEFORE;
+	stmt->events = kinds[kind].events;
+	stmt->args = arguments;
+	stmt->funcname = list_make2(makeString(pstrdup(kinds[kind].schema)),
+								makeString(pstrdup(kinds[kind].function)));
+	trigger = CreateTriggerFiringOn(stmt,
+									NULL,
+									relid,
+									InvalidOid,
+									InvalidOid,
+									InvalidOid,
+									dt_catalog_function(kinds[kind].schema, kinds[kind].function),
+									InvalidOid,
+									NULL,
+									kinds[kind].internal,
+									false,
+									TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+
+	/* An internal trigger's name ends in its OID, and DROP would show that to users. */
+	if (kinds[kind].internal && !OidIsValid(get_trigger_oid(relid, kinds[kind].name, true)))
+	{
+		HeapTuple tuple = dt_trigger_find(relid, kind);
+
+		Assert(tuple != NULL);
+		namestrcpy(&dt_trigger_form(tuple)->tgname, kinds[kind].name);
+		dt_trigger_update(tuple);
+	}
+	return trigger.objectId;
+}
+
+List *
+dt_trigger_arguments(HeapTuple trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	bool isnull;
+	Datum packed =
+		heap_getattr(trigger, Anum_pg_trigger_tgargs, RelationGetDescr(catalog), &isnull);
+	bytea *bytes = DatumGetByteaPP(packed);
+	char *next = VARDATA_ANY(bytes);
+	List *arguments = NIL;
+
+	table_close(catalog, AccessShareLock);
+	for (int i = 0; i < dt_trigger_form(trigger)->tgnargs; i++)
+	{
+		arguments = lappend(arguments, makeString(pstrdup(next)));
+		next += strlen(next) + 1;
+	}
+	return arguments;
+}
+
+void
+dt_trigger_set_arguments(HeapTuple trigger, List *arguments)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	int columns[] = {Anum_pg_trigger_tgnargs, Anum_pg_trigger_tgargs};
+	Datum values[lengthof(columns)];
+	bool nulls[lengthof(columns)] = {0};
+	StringInfoData packed;
+	ListCell *cell;
+
+	initStringInfo(&packed);
+	foreach(cell, arguments)
+		appendBinaryStringInfo(&packed, strVal(lfirst(cell)), strlen(strVal(lfirst(cell))) + 1);
+	values[0] = Int16GetDatum(list_length(arguments));
+	values[1] = PointerGetDatum(cstring_to_text_with_len(packed.data, packed.len));
+
+	dt_trigger_update(heap_modify_tuple_by_cols(trigger,
+												RelationGetDescr(catalog),
+												lengthof(columns),
+												columns,
+												values,
+												nulls));
+	table_close(catalog, RowExclusiveLock);
+}
+
+void
+dt_trigger_update(HeapTuple trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+
+	CatalogTupleUpdate(catalog, &trigger->t_self, trigger);
+	table_close(catalog, RowExclusiveLock);
+	CacheInvalidateRelcacheByRelid(dt_trigger_form(trigger)->tgrelid);
+	CommandCounterIncrement();
+}

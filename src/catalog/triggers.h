@@ -1,0 +1,49 @@
+/*
+ * triggers.h
+ *		The two triggers of a dynamic table, as rows of pg_trigger.
+ */
+#ifndef DT_CATALOG_TRIGGERS_H
+#define DT_CATALOG_TRIGGERS_H
+
+#include "access/htup.h"
+#include "access/htup_details.h"
+#include "catalog/pg_trigger.h"
+#include "nodes/pg_list.h"
+
+#define DT_GUARD_EVENTS                                                                            \
+	(TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE)
+
+typedef enum DtTriggerKind
+{
+	DT_GUARD, /* refuses writes, and holds the definition */
+	DT_ANCHOR /* does nothing, and holds the query's dependencies */
+} DtTriggerKind;
+
+static inline Form_pg_trigger
+dt_trigger_form(HeapTuple trigger)
+{
+	return (Form_pg_trigger) GETSTRUCT(trigger);
+}
+
+/* Does "function" make a trigger of this kind?  Safe where the extension is not installed. */
+extern bool dt_trigger_is(Oid function, DtTriggerKind kind);
+
+/* Copies of the rows of a table's triggers of this kind.  Takes no lock on the table. */
+extern List *dt_trigger_find_all(Oid relid, DtTriggerKind kind);
+
+/* Likewise the only one, or NULL. */
+extern HeapTuple dt_trigger_find(Oid relid, DtTriggerKind kind);
+
+/* The table of a trigger of this kind; InvalidOid for any other trigger. */
+extern Oid dt_trigger_table(Oid trigger, DtTriggerKind kind);
+
+/* "arguments" are String nodes. */
+extern Oid dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments);
+
+extern List *dt_trigger_arguments(HeapTuple trigger);
+
+/* These change a row that was found under the definition lock. */
+extern void dt_trigger_set_arguments(HeapTuple trigger, List *arguments);
+extern void dt_trigger_update(HeapTuple trigger);
+
+#endif
