@@ -1,0 +1,241 @@
+/*
+ * options.c
+ *		The options of CREATE and ALTER DYNAMIC TABLE.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "parser/parse_node.h"
+#include "parser/scansup.h"
+#include "storage/lmgr.h"
+#include "utils/formatting.h"
+
+#include "ddl/options.h"
+
+typedef enum Option
+{
+	OPTION_TARGET_LAG,
+	OPTION_SCHEDULER,
+	OPTION_WAREHOUSE,
+	OPTION_INITIALIZATION_WAREHOUSE,
+	OPTION_REFRESH_MODE,
+	OPTION_INITIALIZE,
+	OPTION_CLUSTER_BY,
+	OPTION_COMMENT,
+	OPTION_COPY,		/* of what OR REPLACE keeps anyway */
+	OPTION_IGNORED,		/* Snowflake's, and meaningless here */
+	OPTION_UNSUPPORTED, /* would change the rows or when they change, so cannot be ignored */
+	NUM_OPTIONS
+} Option;
+
+static const struct
+{
+	const char *name;
+	Option option;
+} known_options[] = {
+	{"target_lag", OPTION_TARGET_LAG},
+	{"lag", OPTION_TARGET_LAG},
+	{"scheduler", OPTION_SCHEDULER},
+	{"warehouse", OPTION_WAREHOUSE},
+	{"initialization_warehouse", OPTION_INITIALIZATION_WAREHOUSE},
+	{"refresh_mode", OPTION_REFRESH_MODE},
+	{"initialize", OPTION_INITIALIZE},
+	{"cluster_by", OPTION_CLUSTER_BY},
+	{"comment", OPTION_COMMENT},
+	{"copy_grants", OPTION_COPY},
+	{"transient", OPTION_IGNORED},
+	{"tag", OPTION_IGNORED},
+	{"data_retention_time_in_days", OPTION_IGNORED},
+	{"max_data_extension_time_in_days", OPTION_IGNORED},
+	{"log_level", OPTION_IGNORED},
+	{"log_event_level", OPTION_IGNORED},
+	{"schedule", OPTION_UNSUPPORTED},
+	{"immutable_where", OPTION_UNSUPPORTED},
+	{"frozen_where", OPTION_UNSUPPORTED},
+	{"backfill_from", OPTION_UNSUPPORTED},
+};
+
+static char *
+keyword(const DefElem *option)
+{
+	return asc_toupper(option->defname, strlen(option->defname));
+}
+
+/* NULL if the option is being unset. */
+static char *
+value_of(const DefElem *option)
+{
+	return option->arg != NULL ? strVal(option->arg) : NULL;
+}
+
+static Option
+identify(ParseState *pstate, const DefElem *option)
+{
+	for (int i = 0; i < lengthof(known_options); i++)
+	{
+		if (strcmp(option->defname, known_options[i].name) == 0)
+			return known_options[i].option;
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_SYNTAX_ERROR),
+			errmsg("unrecognized dynamic table option \"%s\"", option->defname),
+			parser_errposition(pstate, option->location));
+	pg_unreachable();
+}
+
+static void
+report_value(ParseState *pstate, const DefElem *option, const char *valid)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option %s: \"%s\"", keyword(option), value_of(option)),
+			errhint("Valid values are %s.", valid),
+			parser_errposition(pstate, option->location));
+}
+
+/* Does an option with two values have the one that is not its default? */
+static bool
+is_chosen(ParseState *pstate, const DefElem *option, const char *usual, const char *other)
+{
+	if (value_of(option) == NULL || pg_strcasecmp(value_of(option), usual) == 0)
+		return false;
+	if (pg_strcasecmp(value_of(option), other) != 0)
+		report_value(pstate, option, psprintf("%s and %s", usual, other));
+	return true;
+}
+
+static char *
+parse_lag(ParseState *pstate, const DefElem *option)
+{
+	ParseCallbackState position;
+
+	if (pg_strcasecmp(value_of(option), DT_LAG_DOWNSTREAM) == 0)
+		return pstrdup(DT_LAG_DOWNSTREAM);
+	setup_parser_errposition_callback(&position, pstate, option->location);
+	(void) dt_definition_parse_lag(value_of(option));
+	cancel_parser_errposition_callback(&position);
+	return value_of(option);
+}
+
+static void
+apply_schedule(ParseState *pstate, DefElem *lag, DefElem *scheduler, DtDefinition *definition)
+{
+	bool sets_lag = lag != NULL && value_of(lag) != NULL;
+	bool disabled = definition->target_lag == NULL && !sets_lag;
+
+	if (scheduler != NULL)
+		disabled = is_chosen(pstate, scheduler, "ENABLE", "DISABLE");
+	if (disabled && sets_lag)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot set a target lag together with SCHEDULER = DISABLE"),
+				parser_errposition(pstate, lag->location));
+
+	if (disabled)
+		definition->target_lag = NULL;
+	else if (sets_lag)
+		definition->target_lag = parse_lag(pstate, lag);
+	else if (lag != NULL || definition->target_lag == NULL)
+		definition->target_lag = pstrdup(DT_DEFAULT_LAG);
+}
+
+static char *
+parse_warehouse(const DefElem *option)
+{
+	char *name = value_of(option);
+
+	if (name == NULL)
+		return NULL;
+	name = downcase_truncate_identifier(name, strlen(name), true);
+	if (strcmp(name, "default") != 0)
+		ereport(NOTICE,
+				errmsg("warehouse \"%s\" does not exist, using the default pool of workers", name));
+	return name;
+}
+
+static void
+apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *definition)
+{
+	switch (kind)
+	{
+		case OPTION_WAREHOUSE:
+			definition->warehouse = parse_warehouse(option);
+			break;
+		case OPTION_INITIALIZATION_WAREHOUSE:
+			definition->initialization_warehouse = parse_warehouse(option);
+			break;
+		case OPTION_REFRESH_MODE:
+			if (value_of(option) != NULL &&
+				!dt_definition_parse_mode(value_of(option), &definition->refresh_mode))
+				report_value(pstate, option, "AUTO, ADAPTIVE, INCREMENTAL and FULL");
+			break;
+		case OPTION_INITIALIZE:
+			definition->initialize_on_schedule =
+				is_chosen(pstate, option, "ON_CREATE", "ON_SCHEDULE");
+			break;
+		case OPTION_CLUSTER_BY:
+			definition->cluster_by = value_of(option);
+			if (definition->cluster_by != NULL)
+				ereport(NOTICE, errmsg("CLUSTER BY is recorded, but has no effect yet"));
+			break;
+		case OPTION_IGNORED:
+			ereport(NOTICE, errmsg("option %s has no effect in PostgreSQL", keyword(option)));
+			break;
+		case OPTION_UNSUPPORTED:
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("option %s is not supported yet", keyword(option)),
+					parser_errposition(pstate, option->location));
+			break;
+		default:
+			break;
+	}
+}
+
+void
+dt_options_apply(const DtCommand *command, DtDefinition *definition)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	DefElem *given[NUM_OPTIONS] = {0};
+	ListCell *cell;
+
+	pstate->p_sourcetext = command->source;
+	foreach(cell, command->options)
+	{
+		DefElem *option = lfirst(cell);
+		Option kind = identify(pstate, option);
+
+		if (given[kind] != NULL && kind != OPTION_IGNORED)
+			ereport(ERROR,
+					errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("option %s specified more than once", keyword(option)),
+					parser_errposition(pstate, option->location));
+		if (command->kind != DT_COMMAND_CREATE &&
+			(kind == OPTION_REFRESH_MODE || kind == OPTION_INITIALIZE))
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot alter option %s of a dynamic table", keyword(option)),
+					errhint("Use CREATE OR REPLACE DYNAMIC TABLE."),
+					parser_errposition(pstate, option->location));
+		given[kind] = option;
+		apply_option(pstate, kind, option, definition);
+	}
+	apply_schedule(pstate, given[OPTION_TARGET_LAG], given[OPTION_SCHEDULER], definition);
+	free_parsestate(pstate);
+}
+
+void
+dt_options_store_comment(const DtCommand *command, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, command->options)
+	{
+		if (identify(NULL, lfirst(cell)) != OPTION_COMMENT)
+			continue;
+		/* The lock that COMMENT takes. */
+		LockRelationOid(relid, ShareUpdateExclusiveLock);
+		CreateComments(relid, RelationRelationId, 0, value_of(lfirst(cell)));
+	}
+}

@@ -1,0 +1,18 @@
+/*
+ * options.h
+ *		The options of CREATE and ALTER DYNAMIC TABLE.
+ */
+#ifndef DT_DDL_OPTIONS_H
+#define DT_DDL_OPTIONS_H
+
+#include "ddl/command.h"
+
+#define DT_DEFAULT_LAG "1 minute"
+
+/* Checks a command's options and changes "definition", in memory, to match them. */
+extern void dt_options_apply(const DtCommand *command, DtDefinition *definition);
+
+/* The comment is PostgreSQL's own, not part of the definition. */
+extern void dt_options_store_comment(const DtCommand *command, Oid relid);
+
+#endif

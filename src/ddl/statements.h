@@ -1,0 +1,17 @@
+/*
+ * statements.h
+ *		The routines behind dt_command_run().
+ */
+#ifndef DT_DDL_STATEMENTS_H
+#define DT_DDL_STATEMENTS_H
+
+#include "ddl/command.h"
+
+extern void dt_command_create(DtCommand *command);
+extern void dt_command_set(DtCommand *command);
+extern void dt_command_suspend(DtCommand *command, bool suspended);
+extern void dt_command_rename(DtCommand *command);
+extern void dt_command_refresh(DtCommand *command);
+extern void dt_command_drop(DtCommand *command);
+
+#endif
