@@ -1,0 +1,485 @@
+/*
+ * history.c
+ *		The record of refreshes.
+ *
+ * Some rows first wait in shared memory (activity.c).  Whoever next writes a row
+ * for the table writes those too, and notes the versions it gave them.  They
+ * leave shared memory only once they are found committed under those versions,
+ * so an abort neither loses nor repeats any.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/access.h"
+#include "catalog/activity.h"
+#include "catalog/graph.h"
+#include "catalog/pending.h"
+
+/* Bounds the work of one refresh after the retention was shortened. */
+#define MAX_ROWS_EXPIRED 50000
+
+enum
+{
+	HISTORY_RELID,
+	HISTORY_VERSION,
+	HISTORY_STATE,
+	HISTORY_STATE_CODE,
+	HISTORY_STATE_MESSAGE,
+	HISTORY_ACTION,
+	HISTORY_ACTION_REASON,
+	HISTORY_TRIGGER,
+	HISTORY_REQUESTED_BY,
+	HISTORY_DATA_TIMESTAMP,
+	HISTORY_START_TIME,
+	HISTORY_END_TIME,
+	HISTORY_COMPLETION_TARGET,
+	HISTORY_ROWS_INSERTED,
+	HISTORY_ROWS_DELETED,
+	HISTORY_NCOLUMNS
+};
+
+typedef struct Columns
+{
+	Datum values[HISTORY_NCOLUMNS];
+	bool nulls[HISTORY_NCOLUMNS];
+} Columns;
+
+/* What we need to know of a row in the table. */
+typedef struct StoredRow
+{
+	int64 version; /* 0 if there is no such row */
+	TimestampTz start_time;
+	TimestampTz end_time;
+	bool succeeded;
+	bool ours; /* written by this transaction */
+	ItemPointerData tid;
+} StoredRow;
+
+typedef struct HistoryScan
+{
+	Relation rel;
+	Relation index;
+	SysScanDesc scan;
+} HistoryScan;
+
+static const char *const state_names[] = {
+	[DT_STATE_EXECUTING] = "EXECUTING",
+	[DT_STATE_SUCCEEDED] = "SUCCEEDED",
+	[DT_STATE_FAILED] = "FAILED",
+	[DT_STATE_CANCELLED] = "CANCELLED",
+	[DT_STATE_SKIPPED] = "SKIPPED",
+	[DT_STATE_UPSTREAM_FAILED] = "UPSTREAM_FAILED",
+};
+
+static const char *const action_names[] = {
+	[DT_ACTION_NONE] = NULL,
+	[DT_ACTION_NO_DATA] = "NO_DATA",
+	[DT_ACTION_INCREMENTAL] = "INCREMENTAL",
+	[DT_ACTION_FULL] = "FULL",
+	[DT_ACTION_REINITIALIZE] = "REINITIALIZE",
+};
+
+static const char *const trigger_names[] = {
+	[DT_TRIGGER_CREATION] = "CREATION",
+	[DT_TRIGGER_SCHEDULED] = "SCHEDULED",
+	[DT_TRIGGER_MANUAL] = "MANUAL",
+};
+
+static int retention_seconds = 7 * SECS_PER_DAY;
+
+void
+dt_history_init(void)
+{
+	DefineCustomIntVariable("dynamic_table.history_retention",
+							"Sets how long refreshes stay in the history.",
+							"The last refresh of each dynamic table always stays.",
+							&retention_seconds,
+							7 * SECS_PER_DAY,
+							0,
+							PG_INT32_MAX,
+							PGC_SUSET,
+							GUC_UNIT_S,
+							NULL,
+							NULL,
+							NULL);
+}
+
+const char *
+dt_history_action_name(DtRefreshAction action)
+{
+	return action_names[action];
+}
+
+/* Scans one version of a table, or with 0 all.  A NULL snapshot sees the latest rows. */
+static HistoryScan
+begin_scan(Oid relid, int64 version, Snapshot snapshot)
+{
+	HistoryScan history;
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0],
+				HISTORY_RELID + 1,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[1],
+				HISTORY_VERSION + 1,
+				BTEqualStrategyNumber,
+				F_INT8EQ,
+				Int64GetDatum(version));
+	history.rel = table_open(dt_catalog_relid("history"), AccessShareLock);
+	history.index = index_open(dt_catalog_relid("history_pkey"), AccessShareLock);
+	history.scan = systable_beginscan_ordered(history.rel,
+											  history.index,
+											  snapshot,
+											  version != 0 ? 2 : 1,
+											  keys);
+	return history;
+}
+
+static StoredRow
+next_row(HistoryScan *history, ScanDirection direction)
+{
+	HeapTuple tuple = systable_getnext_ordered(history->scan, direction);
+	StoredRow row = {0};
+	Columns columns;
+
+	if (!HeapTupleIsValid(tuple))
+		return row;
+	heap_deform_tuple(tuple, RelationGetDescr(history->rel), columns.values, columns.nulls);
+	row.version = DatumGetInt64(columns.values[HISTORY_VERSION]);
+	row.start_time = DatumGetTimestampTz(columns.values[HISTORY_START_TIME]);
+	row.end_time = columns.nulls[HISTORY_END_TIME] ?
+					   row.start_time :
+					   DatumGetTimestampTz(columns.values[HISTORY_END_TIME]);
+	row.succeeded = !columns.nulls[HISTORY_ROWS_INSERTED];
+	row.ours = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data));
+	row.tid = tuple->t_self;
+	return row;
+}
+
+static void
+end_scan(HistoryScan *history)
+{
+	systable_endscan_ordered(history->scan);
+	index_close(history->index, AccessShareLock);
+	table_close(history->rel, AccessShareLock);
+}
+
+/* One version of a table, or with 0 its last. */
+static StoredRow
+fetch_row(Oid relid, int64 version, Snapshot snapshot)
+{
+	HistoryScan history = begin_scan(relid, version, snapshot);
+	StoredRow row = next_row(&history, BackwardScanDirection);
+
+	end_scan(&history);
+	return row;
+}
+
+/* Finds a pending row in the table.  After an abort, its version may belong to another. */
+static StoredRow
+fetch_written(const DtHistoryRow *row, Snapshot snapshot)
+{
+	if (row->version != 0)
+	{
+		StoredRow stored = fetch_row(row->entry.relid, row->version, snapshot);
+
+		if (stored.start_time == row->entry.start_time)
+			return stored;
+	}
+	return (StoredRow){0};
+}
+
+static void
+set_column(Columns *columns, int column, Datum value, bool present)
+{
+	columns->values[column] = value;
+	columns->nulls[column] = !present;
+}
+
+static void
+set_text(Columns *columns, int column, const char *text)
+{
+	set_column(columns, column, text != NULL ? CStringGetTextDatum(text) : 0, text != NULL);
+}
+
+static void
+set_time(Columns *columns, int column, TimestampTz time)
+{
+	set_column(columns, column, TimestampTzGetDatum(time), time != 0);
+}
+
+static Columns
+form_columns(const DtHistoryRow *row)
+{
+	const DtHistoryEntry *entry = &row->entry;
+	bool succeeded = entry->state == DT_STATE_SUCCEEDED;
+	int code = entry->sqlerrcode;
+	const char *message = entry->message;
+	const char *reason = entry->action_reason;
+	Columns columns;
+
+	if (row->missed_by > 0 && message == NULL)
+	{
+		code = ERRCODE_WARNING;
+		message = psprintf("missed the target lag by %.3f ms", row->missed_by / 1000.0);
+	}
+	if (row->repeats > 0)
+		reason = psprintf(succeeded ? "%lld refreshes in a row found no change" :
+									  "%lld refreshes in a row were skipped",
+						  (long long) row->repeats + 1);
+
+	set_column(&columns, HISTORY_RELID, ObjectIdGetDatum(entry->relid), true);
+	set_column(&columns, HISTORY_VERSION, Int64GetDatum(row->version), true);
+	set_text(&columns, HISTORY_STATE, state_names[entry->state]);
+	set_text(&columns, HISTORY_STATE_CODE, code != 0 ? unpack_sql_state(code) : NULL);
+	set_text(&columns, HISTORY_STATE_MESSAGE, message);
+	set_text(&columns, HISTORY_ACTION, action_names[entry->action]);
+	set_text(&columns, HISTORY_ACTION_REASON, reason);
+	set_text(&columns, HISTORY_TRIGGER, trigger_names[entry->trigger]);
+	set_column(&columns,
+			   HISTORY_REQUESTED_BY,
+			   ObjectIdGetDatum(entry->requested_by),
+			   OidIsValid(entry->requested_by));
+	set_time(&columns, HISTORY_DATA_TIMESTAMP, entry->data_timestamp);
+	set_column(&columns, HISTORY_START_TIME, TimestampTzGetDatum(entry->start_time), true);
+	set_time(&columns, HISTORY_END_TIME, entry->end_time);
+	set_time(&columns, HISTORY_COMPLETION_TARGET, row->completion_target);
+	set_column(&columns, HISTORY_ROWS_INSERTED, Int64GetDatum(entry->rows_inserted), succeeded);
+	set_column(&columns, HISTORY_ROWS_DELETED, Int64GetDatum(entry->rows_deleted), succeeded);
+	return columns;
+}
+
+static void
+insert_row(const DtHistoryRow *row)
+{
+	Columns columns = form_columns(row);
+
+	dt_catalog_insert("history", columns.values, columns.nulls);
+}
+
+/* The time by which the table's next refresh should end, or 0. */
+static TimestampTz
+completion_target(const DtState *state)
+{
+	TimestampTz previous = state != NULL ? dt_activity_data_timestamp(state) : 0;
+	int64 lag = previous != 0 ? dt_graph_effective_lag(state->relid) : 0;
+
+	if (lag == 0 || lag >= END_TIMESTAMP - previous)
+		return 0;
+	return previous + lag;
+}
+
+static DtHistoryRow
+make_row(const DtHistoryEntry *entry, const DtState *state)
+{
+	DtHistoryRow row = {.entry = *entry, .completion_target = completion_target(state)};
+
+	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED &&
+		row.completion_target != 0)
+		row.missed_by = Max(entry->end_time - row.completion_target, 0);
+	return row;
+}
+
+/* Finds out what became of pending rows that were written before.  Needs the refresh lock. */
+static List *
+check_pending(Oid relid)
+{
+	List *rows = dt_activity_pending(relid);
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		DtHistoryRow *row = lfirst(cell);
+		StoredRow stored = fetch_written(row, NULL);
+
+		row->version = stored.version != 0 && !stored.ours ? DT_VERSION_SETTLED : stored.version;
+	}
+	return rows;
+}
+
+/* Deletes a table's old rows below the version "keep". */
+static void
+expire_rows(Oid relid, int64 keep, TimestampTz cutoff)
+{
+	HistoryScan history = begin_scan(relid, 0, NULL);
+
+	for (int i = 0; i < MAX_ROWS_EXPIRED; i++)
+	{
+		StoredRow row = next_row(&history, ForwardScanDirection);
+
+		if (row.version == 0 || row.version >= keep || row.end_time > cutoff)
+			break;
+		CatalogTupleDelete(history.rel, &row.tid);
+	}
+	end_scan(&history);
+}
+
+/* Until VACUUM comes, a search for the oldest row walks over dead ones: so do it seldom. */
+static bool
+time_to_expire(TimestampTz last_write, TimestampTz now)
+{
+	int64 period = Min(retention_seconds * USECS_PER_SEC / 16, USECS_PER_MINUTE);
+
+	return period == 0 || last_write / period != now / period;
+}
+
+/* Writes the table's pending rows, and then "newest" unless it is NULL. */
+static void
+write_rows(Oid relid, DtHistoryRow *newest)
+{
+	List *pending = check_pending(relid);
+	StoredRow last = fetch_row(relid, 0, NULL);
+	int64 version = last.version;
+	int64 keep = PG_INT64_MAX;
+	ListCell *cell;
+
+	foreach(cell, pending)
+	{
+		DtHistoryRow *row = lfirst(cell);
+
+		if (row->version == 0)
+		{
+			row->version = ++version;
+			insert_row(row);
+		}
+
+		/* If it expired before it was found committed, it would be written again. */
+		if (row->version != DT_VERSION_SETTLED)
+			keep = Min(keep, row->version);
+	}
+	dt_activity_store_versions(relid, pending);
+
+	if (newest != NULL)
+	{
+		newest->version = ++version;
+		insert_row(newest);
+		if (time_to_expire(last.end_time, newest->entry.end_time))
+			expire_rows(relid,
+						Min(keep, version),
+						GetCurrentTimestamp() - retention_seconds * USECS_PER_SEC);
+	}
+	CommandCounterIncrement();
+}
+
+void
+dt_history_begin(const DtHistoryEntry *entry)
+{
+	dt_activity_begin(entry);
+}
+
+void
+dt_history_record(const DtHistoryEntry *entry)
+{
+	DtHistoryRow row = make_row(entry, dt_state_load(entry->relid));
+
+	write_rows(entry->relid, &row);
+	dt_activity_end(entry->relid);
+}
+
+void
+dt_history_record_unchanged(const DtHistoryEntry *entry)
+{
+	DtState *state = dt_state_load(entry->relid);
+	DtHistoryRow row = make_row(entry, state);
+
+	Assert(state != NULL && entry->state == DT_STATE_SUCCEEDED);
+	dt_activity_store_versions(entry->relid, check_pending(entry->relid));
+	dt_activity_append(&row);
+	dt_activity_set_unchanged(state, entry->data_timestamp);
+	dt_activity_end(entry->relid);
+}
+
+bool
+dt_history_flush(Oid relid)
+{
+	List *pending = dt_activity_pending(relid);
+	bool needed = false;
+	ListCell *cell;
+
+	/* A run without changes is no reason to write. */
+	foreach(cell, pending)
+		needed |= ((DtHistoryRow *) lfirst(cell))->entry.state != DT_STATE_SUCCEEDED;
+	if (!needed)
+		return true;
+
+	if (!dt_state_lock(relid, false))
+		return false;
+	if (dt_state_load(relid) != NULL)
+		write_rows(relid, NULL);
+	else
+		dt_activity_forget_at_commit(relid);
+	return true;
+}
+
+static void
+list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
+{
+	List *rows = dt_activity_pending(relid);
+	int64 version = fetch_row(relid, 0, GetActiveSnapshot()).version;
+	DtHistoryEntry entry;
+	DtHistoryRow running;
+	ListCell *cell;
+
+	if (dt_activity_running(relid, &entry))
+	{
+		entry.state = DT_STATE_EXECUTING;
+		entry.end_time = 0;
+		running = make_row(&entry, dt_state_load(relid));
+		rows = lappend(rows, &running);
+	}
+
+	foreach(cell, rows)
+	{
+		DtHistoryRow *row = lfirst(cell);
+		Columns columns;
+
+		if (fetch_written(row, GetActiveSnapshot()).version != 0)
+			continue;
+		row->version = ++version;
+		columns = form_columns(row);
+		tuplestore_putvalues(store, descriptor, columns.values, columns.nulls);
+	}
+}
+
+void
+dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
+{
+	List *relids = dt_activity_tables();
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		CHECK_FOR_INTERRUPTS();
+		list_table(lfirst_oid(cell), store, columns);
+	}
+}
+
+int64
+dt_history_last_duration(Oid relid)
+{
+	StoredRow last = fetch_row(relid, 0, NULL);
+
+	return last.succeeded ? Max(last.end_time - last.start_time, 0) : 0;
+}
+
+void
+dt_history_forget(Oid relid)
+{
+	dt_catalog_delete_all("history", relid);
+	dt_activity_forget_at_commit(relid);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,65 @@
+/*
+ * registry.h
+ *		Where backends, the launcher and the schedulers find one another.
+ */
+#ifndef DT_SCHEDULER_REGISTRY_H
+#define DT_SCHEDULER_REGISTRY_H
+
+#include "datatype/timestamp.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+#include "utils/dsa.h"
+
+/* A process that sleeps on its latch. */
+typedef struct DtSleeper
+{
+	pid_t pid; /* 0 if it is not running */
+	Latch *latch;
+	bool woken; /* set with the latch, which any wait for a lock may reset */
+} DtSleeper;
+
+/* A slot lasts as long as its database, so whoever is connected may keep a pointer to it. */
+typedef struct DtDatabaseSlot
+{
+	dsa_pointer next;
+	Oid dbid;
+	DtSleeper scheduler;
+	bool probed;  /* a scheduler was asked to look since the database became connectable */
+	bool wanted;  /* a scheduler should be running */
+	bool starved; /* but no worker process was to be had */
+	int attempts; /* launches since one last got as far as reading the definitions */
+	TimestampTz launched_at;
+
+	/* A prepared transaction older than this may have changed definitions. */
+	TransactionId prepared_horizon;
+} DtDatabaseSlot;
+
+typedef struct DtRegistry
+{
+	LWLock lock; /* covers all of this, and the slots */
+	DtSleeper launcher;
+	bool launcher_registered; /* on demand; the postmaster restarts it from then on */
+	bool databases_changed;
+	dsa_pointer slots;
+} DtRegistry;
+
+/* Was the library loaded by the postmaster? */
+extern bool dt_preloaded;
+
+extern DtRegistry *dt_registry_lock(void);
+extern void dt_registry_unlock(void);
+
+/* These need the lock.  The slot after NULL is the first. */
+extern DtDatabaseSlot *dt_registry_next(const DtDatabaseSlot *slot);
+extern DtDatabaseSlot *dt_registry_find(Oid dbid);
+extern DtDatabaseSlot *dt_registry_enter(Oid dbid);
+extern void dt_registry_remove(DtDatabaseSlot *slot);
+extern void dt_registry_wake(DtSleeper *sleeper);
+
+/* Makes this process the sleeper until it exits, unless another is.  Needs the lock. */
+extern bool dt_registry_claim(DtSleeper *sleeper);
+
+/* Was the sleeper woken since this was last called with "reset"?  Takes the lock. */
+extern bool dt_registry_woken(DtSleeper *sleeper, bool reset);
+
+#endif

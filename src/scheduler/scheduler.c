@@ -1,0 +1,307 @@
+/*
+ * scheduler.c
+ *		The side of scheduling that runs in ordinary backends.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+#include "utils/acl.h"
+#include "utils/syscache.h"
+
+#include "catalog/access.h"
+#include "catalog/pending.h"
+#include "scheduler/launcher.h"
+#include "scheduler/obstacle.h"
+#include "scheduler/registry.h"
+#include "scheduler/scheduler.h"
+#include "scheduler/shims.h"
+
+/* As long as the server itself waits for others to leave a database. */
+#define EXIT_WAIT_MS 5000
+
+static DtDatabaseSlot *my_slot;
+
+/* What this transaction did.  A rolled-back savepoint costs only a needless look. */
+static bool definitions_changed;
+static bool databases_changed;
+
+static bool
+can_schedule(void)
+{
+	return IsUnderPostmaster && !IsBinaryUpgrade && !RecoveryInProgress();
+}
+
+/* Does all that could fail, since an error after the commit would be a PANIC. */
+static void
+find_my_slot(void)
+{
+	if (my_slot != NULL)
+		return;
+	dt_registry_lock();
+	my_slot = dt_registry_enter(MyDatabaseId);
+	dt_registry_unlock();
+}
+
+static void
+announce_changes(void)
+{
+	DtRegistry *registry = dt_registry_lock();
+
+	if (definitions_changed)
+	{
+		my_slot->wanted = true;
+		dt_registry_wake(&my_slot->scheduler);
+	}
+	registry->databases_changed |= databases_changed;
+	if (databases_changed || my_slot->scheduler.pid == 0)
+		dt_registry_wake(&registry->launcher);
+	dt_registry_unlock();
+
+	if (definitions_changed)
+		dt_launcher_ensure();
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (!definitions_changed && !databases_changed)
+		return;
+
+	if (event == XACT_EVENT_COMMIT)
+		announce_changes();
+	else if (event == XACT_EVENT_PREPARE)
+	{
+		dt_registry_lock();
+		my_slot->prepared_horizon = ReadNextTransactionId();
+		dt_registry_unlock();
+	}
+	else if (event != XACT_EVENT_ABORT)
+		return;
+	definitions_changed = databases_changed = false;
+}
+
+void
+dt_scheduler_init(void)
+{
+	dt_history_init();
+	RegisterXactCallback(at_transaction_end, NULL);
+	dt_preloaded = process_shared_preload_libraries_in_progress;
+	if (dt_preloaded && !IsBinaryUpgrade)
+		dt_launcher_register();
+}
+
+void
+dt_scheduler_notify(void)
+{
+	if (!can_schedule())
+		return;
+	find_my_slot();
+	definitions_changed = true;
+}
+
+const char *
+dt_scheduler_obstacle(void)
+{
+	DtRegistry *registry;
+	DtDatabaseSlot *slot;
+	const char *obstacle = NULL;
+
+	if (RecoveryInProgress())
+		return "this server is a standby";
+
+	registry = dt_registry_lock();
+	slot = dt_registry_find(MyDatabaseId);
+	if (slot != NULL && slot->starved)
+		obstacle = "no background worker is free: increase max_worker_processes";
+	else if (!dt_preloaded && !registry->launcher_registered && !definitions_changed)
+		obstacle = "no scheduler is running: add dynamic_table to shared_preload_libraries";
+	dt_registry_unlock();
+	return obstacle;
+}
+
+/* An application that prepares all its transactions must not pay for a reload with each. */
+static void
+before_commit_prepared(void)
+{
+	TransactionId oldest;
+	bool suspect;
+
+	if (!dt_catalog_exists())
+		return;
+	find_my_slot();
+
+	dt_registry_lock();
+	oldest = TransactionIdIsValid(my_slot->prepared_horizon) ? GetOldestActiveTransactionId() :
+															   InvalidTransactionId;
+	suspect = TransactionIdPrecedes(oldest, my_slot->prepared_horizon);
+	if (!suspect)
+		my_slot->prepared_horizon = InvalidTransactionId;
+	dt_registry_unlock();
+
+	if (suspect)
+		dt_scheduler_notify();
+}
+
+/*
+ * Ends a database's scheduler.  We first take the lock that the statement is
+ * about to take, which keeps the launcher from starting another until the
+ * transaction is over, however it ends.
+ */
+static void
+make_way(Oid dbid, LOCKMODE lockmode)
+{
+	DtDatabaseSlot *slot;
+	pid_t pid = 0;
+
+	LockSharedObject(DatabaseRelationId, dbid, 0, lockmode);
+
+	/* While we hold the registry's lock, the process cannot exit and its id be reused. */
+	dt_registry_lock();
+	slot = dt_registry_find(dbid);
+	if (slot != NULL && slot->scheduler.pid != 0)
+	{
+		pid = slot->scheduler.pid;
+		(void) kill(pid, SIGTERM);
+	}
+	dt_registry_unlock();
+
+	/* DROP DATABASE ... FORCE would refuse an owner who may not signal that process. */
+	for (int waited = 0; waited < EXIT_WAIT_MS && BackendPidGetProc(pid) != NULL; waited++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pg_usleep(1000);
+	}
+}
+
+static void
+before_exclusive_use(const char *name)
+{
+	Oid dbid = get_database_oid(name, true);
+
+	if (OidIsValid(dbid) && dbid != MyDatabaseId && dt_owns_database(dbid, GetUserId()))
+		make_way(dbid, AccessExclusiveLock);
+}
+
+static DefElem *
+find_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static bool
+is_template(Oid dbid)
+{
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(dbid));
+	bool result;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	result = ((Form_pg_database) GETSTRUCT(tuple))->datistemplate;
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static bool
+may_create_databases(void)
+{
+	HeapTuple tuple;
+	bool result;
+
+	if (superuser())
+		return true;
+	tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	result = ((Form_pg_authid) GETSTRUCT(tuple))->rolcreatedb;
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static void
+before_copy(const CreatedbStmt *statement)
+{
+	DefElem *option = find_option(statement->options, "template");
+	bool named = option != NULL && option->arg != NULL;
+	Oid dbid = get_database_oid(named ? defGetString(option) : "template1", true);
+
+	if (OidIsValid(dbid) && may_create_databases() &&
+		(is_template(dbid) || dt_owns_database(dbid, GetUserId())))
+		make_way(dbid, ShareLock);
+}
+
+static void
+before_database_statement(Node *statement)
+{
+	/* Only renaming is allowed in a transaction block. */
+	bool alone = !IsTransactionBlock();
+
+	find_my_slot();
+	databases_changed = true;
+
+	if (IsA(statement, RenameStmt))
+	{
+		if (may_create_databases())
+			before_exclusive_use(((RenameStmt *) statement)->subname);
+	}
+	else if (IsA(statement, CreatedbStmt) && alone)
+		before_copy((CreatedbStmt *) statement);
+	else if (IsA(statement, DropdbStmt) && alone)
+		before_exclusive_use(((DropdbStmt *) statement)->dbname);
+	else if (IsA(statement, AlterDatabaseStmt) && alone)
+	{
+		AlterDatabaseStmt *alter = (AlterDatabaseStmt *) statement;
+
+		if (find_option(alter->options, "tablespace") != NULL)
+			before_exclusive_use(alter->dbname);
+	}
+}
+
+void
+dt_scheduler_before_utility(Node *statement)
+{
+	if (!IsTransactionState() || !can_schedule())
+		return;
+
+	switch (nodeTag(statement))
+	{
+		case T_CreatedbStmt:
+		case T_DropdbStmt:
+		case T_AlterDatabaseStmt:
+			before_database_statement(statement);
+			break;
+		case T_RenameStmt:
+			if (((RenameStmt *) statement)->renameType == OBJECT_DATABASE)
+				before_database_statement(statement);
+			break;
+		case T_TransactionStmt:
+			if (((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+				before_commit_prepared();
+			break;
+		case T_DropStmt:
+			/* Our event triggers go with the extension. */
+			if (((DropStmt *) statement)->removeType == OBJECT_EXTENSION && dt_catalog_exists())
+				dt_scheduler_notify();
+			break;
+		default:
+			break;
+	}
+}

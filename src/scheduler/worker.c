@@ -1,0 +1,174 @@
+/*
+ * worker.c
+ *		The scheduler of one database.
+ *
+ * It refreshes one batch of tables at a time, sleeps until the next is due, and
+ * exits when no table is scheduled.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/access.h"
+#include "catalog/background.h"
+#include "scheduler/dispatch.h"
+#include "scheduler/launcher.h"
+#include "scheduler/registry.h"
+
+/* Well within the five seconds that DROP DATABASE waits for us to leave. */
+#define UNHOOKED_POLL_MS 1000
+
+/* The server reports statistics at most this often, unless forced to. */
+#define STATISTICS_INTERVAL_MS 1000
+
+static DtDatabaseSlot *slot;
+static DtSchedule *schedule;
+
+/* A refresh that finds new inputs invalidates the table that lists them. */
+static Oid inputs_relid;
+static bool inputs_changed;
+
+PGDLLEXPORT void dt_worker_main(Datum dbid);
+
+static void
+on_invalidation(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == inputs_relid)
+		inputs_changed = true;
+}
+
+static bool
+definitions_changed(void)
+{
+	return inputs_changed || dt_registry_woken(&slot->scheduler, false);
+}
+
+/* The launcher may start a second scheduler if the first is slow to get here. */
+static bool
+claim_database(Oid dbid)
+{
+	bool claimed;
+
+	dt_registry_lock();
+	slot = dt_registry_find(dbid);
+	claimed = slot != NULL && dt_registry_claim(&slot->scheduler);
+	dt_registry_unlock();
+	return claimed;
+}
+
+static void
+report_started(void)
+{
+	DtRegistry *registry = dt_registry_lock();
+
+	slot->attempts = 0;
+	slot->starved = false;
+	dt_registry_wake(&registry->launcher);
+	dt_registry_unlock();
+}
+
+/* Tells the launcher not to replace us, unless a definition has just changed. */
+static bool
+retire(void)
+{
+	bool idle;
+
+	dt_registry_lock();
+	idle = !slot->scheduler.woken;
+	if (idle)
+	{
+		slot->wanted = false;
+		slot->attempts = 0;
+		slot->launched_at = 0;
+	}
+	dt_registry_unlock();
+	return idle;
+}
+
+/* Brings the schedule up to date.  Returns whether any table is scheduled. */
+static bool
+update_schedule(bool notified)
+{
+	bool first = schedule == NULL;
+
+	if (first || notified || inputs_changed)
+	{
+		inputs_relid = dt_catalog_relid("inputs");
+		inputs_changed = false;
+		schedule = dt_schedule_load(schedule, notified);
+	}
+	if (first)
+		report_started();
+	return schedule->scheduled != NIL;
+}
+
+static void
+sleep_until(TimestampTz due)
+{
+	long timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), due);
+
+	if (!dt_preloaded)
+		timeout = Min(timeout, UNHOOKED_POLL_MS);
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(timeout >= STATISTICS_INTERVAL_MS);
+	dt_background_wait(definitions_changed() ? 0 : timeout);
+}
+
+/* Returns false when it is time to exit. */
+static bool
+run_cycle(void)
+{
+	MemoryContext cycle = CurrentMemoryContext;
+
+	/* Before the snapshot, so that a commit which we do not see wakes us again. */
+	bool notified = dt_registry_woken(&slot->scheduler, true);
+	bool has_work = dt_background_begin() && update_schedule(notified);
+
+	/* Without preloading, no hook may tell us that we are in the way. */
+	bool in_the_way = !dt_preloaded && dt_launcher_database_is_busy(MyDatabaseId);
+	List *jobs;
+
+	MemoryContextSwitchTo(cycle);
+	jobs = has_work ? dt_schedule_pick(schedule) : NIL;
+	dt_background_commit();
+	MemoryContextSwitchTo(cycle);
+
+	if (!has_work)
+		return !retire();
+	if (in_the_way)
+		return false;
+
+	if (jobs != NIL)
+	{
+		dt_dispatch_run(schedule, jobs, definitions_changed);
+		pgstat_report_stat(false);
+		dt_background_wait(0);
+	}
+	else
+		sleep_until(dt_schedule_next_due(schedule));
+	return true;
+}
+
+void
+dt_worker_main(Datum dbid)
+{
+	MemoryContext cycle;
+
+	/* Claimed before connecting, so that whoever needs the database can find us. */
+	if (!claim_database(DatumGetObjectId(dbid)))
+		return;
+	dt_background_connect(DatumGetObjectId(dbid));
+	CacheRegisterRelcacheCallback(on_invalidation, 0);
+
+	cycle = AllocSetContextCreate(TopMemoryContext, "dynamic table cycle", ALLOCSET_DEFAULT_SIZES);
+	do
+	{
+		MemoryContextSwitchTo(cycle);
+		MemoryContextReset(cycle);
+	} while (run_cycle());
+}
