@@ -4,29 +4,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
-
-#include "catalog/access.h"
 #include "ddl/statements.h"
-
-static const char *
-command_name(DtCommandKind kind)
-{
-	if (kind == DT_COMMAND_CREATE)
-		return "CREATE DYNAMIC TABLE";
-	return kind == DT_COMMAND_DROP ? "DROP DYNAMIC TABLE" : "ALTER DYNAMIC TABLE";
-}
 
 void
 dt_command_run(DtCommand *command)
 {
-	PreventCommandIfReadOnly(command_name(command->kind));
-	PreventCommandIfParallelMode(command_name(command->kind));
-
-	/* The library may be loaded where the extension is not installed; this says so. */
-	(void) dt_catalog_namespace();
-
 	switch (command->kind)
 	{
 		case DT_COMMAND_CREATE:
@@ -52,5 +34,4 @@ dt_command_run(DtCommand *command)
 		case DT_COMMAND_DESCRIBE:
 			elog(ERROR, "unexpected command kind: %d", (int) command->kind);
 	}
-	CommandCounterIncrement();
 }

@@ -23,7 +23,6 @@ typedef enum Option
 	OPTION_INITIALIZE,
 	OPTION_CLUSTER_BY,
 	OPTION_COMMENT,
-	OPTION_COPY,		/* of what OR REPLACE keeps anyway */
 	OPTION_IGNORED,		/* Snowflake's, and meaningless here */
 	OPTION_UNSUPPORTED, /* would change the rows or when they change, so cannot be ignored */
 	NUM_OPTIONS
@@ -43,7 +42,6 @@ static const struct
 	{"initialize", OPTION_INITIALIZE},
 	{"cluster_by", OPTION_CLUSTER_BY},
 	{"comment", OPTION_COMMENT},
-	{"copy_grants", OPTION_COPY},
 	{"transient", OPTION_IGNORED},
 	{"tag", OPTION_IGNORED},
 	{"data_retention_time_in_days", OPTION_IGNORED},
