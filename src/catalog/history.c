@@ -278,9 +278,7 @@ completion_target(const DtState *state)
 	TimestampTz previous = state != NULL ? dt_activity_data_timestamp(state) : 0;
 	int64 lag = previous != 0 ? dt_graph_effective_lag(state->relid) : 0;
 
-	if (lag == 0 || lag >= END_TIMESTAMP - previous)
-		return 0;
-	return previous + lag;
+	return lag != 0 ? previous + lag : 0;
 }
 
 static DtHistoryRow

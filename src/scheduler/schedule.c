@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "common/int.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -21,14 +20,6 @@
 
 /* Each table in a transaction takes locks and a subtransaction. */
 #define MAX_BATCH 16
-
-static TimestampTz
-add_time(TimestampTz time, int64 duration)
-{
-	TimestampTz sum;
-
-	return pg_add_s64_overflow(time, duration, &sum) ? DT_NOEND : sum;
-}
 
 static DtJob *
 job_of(const DtSchedule *schedule, const DtGraphNode *node)
@@ -96,11 +87,11 @@ plan_job(const DtSchedule *schedule, DtJob *job)
 	/* A data timestamp in the future means that the clock was set back. */
 	if (job->needs_build || job->data_timestamp > now)
 	{
-		job->deadline = add_time(now, lag);
+		job->deadline = now + lag;
 		job->due = job->not_before;
 		return;
 	}
-	job->deadline = add_time(job->data_timestamp, lag);
+	job->deadline = job->data_timestamp + lag;
 	job->due = job->deadline - job->path_cost * 3 / 2 - margin(lag);
 	job->due = Max(job->due, job->not_before);
 }
@@ -304,13 +295,13 @@ dt_schedule_note(DtSchedule *schedule, const DtHistoryEntry *entry)
 		job->cost = predict_cost(job->cost, entry);
 
 		/* However gloomy the prediction, an idle table must not keep us spinning. */
-		job->not_before = add_time(entry->start_time, job->node->effective_lag / 4);
+		job->not_before = entry->start_time + job->node->effective_lag / 4;
 	}
 	else
 	{
 		job->setbacks = job->last_state == entry->state ? job->setbacks + 1 : 1;
 		job->last_state = entry->state;
-		job->not_before = add_time(GetCurrentTimestamp(), retry_delay(job));
+		job->not_before = GetCurrentTimestamp() + retry_delay(job);
 	}
 	plan_job(schedule, job);
 }

@@ -51,7 +51,7 @@ extern TimestampTz dt_schedule_next_due(const DtSchedule *schedule);
 /* The jobs, and those that refreshing them brings along; upstream first. */
 extern List *dt_schedule_with_upstream(const DtSchedule *schedule, List *jobs);
 
-/* Learns from an attempt that is over, after it has learnt from those upstream. */
+/* Learns from an attempt that is over.  Note the tables upstream first. */
 extern void dt_schedule_note(DtSchedule *schedule, const DtHistoryEntry *entry);
 
 #endif
