@@ -169,6 +169,10 @@ CREATE AGGREGATE dynamic_table_internal.tally(numeric) (
 );
 CREATE FUNCTION dynamic_table_internal.tally_of(count bigint, sum numeric) RETURNS bytea
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_of';
+CREATE FUNCTION dynamic_table_internal.tally_sum(bytea) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_sum';
+CREATE FUNCTION dynamic_table_internal.tally_avg(bytea) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_avg';
 
 /* Monitoring */
 

@@ -8,6 +8,7 @@
 #ifndef DT_COMPAT_H
 #define DT_COMPAT_H
 
+#include "access/table.h"
 #include "catalog/pg_class.h"
 #include "commands/defrem.h"
 #include "commands/trigger.h"
@@ -17,6 +18,7 @@
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
+#include "utils/rel.h"
 
 #if PG_VERSION_NUM < 150000
 #error "dynamic_table needs PostgreSQL 15 or later"
@@ -36,20 +38,113 @@
 
 /* 16 added the number of partitions, for progress reports. */
 #if PG_VERSION_NUM >= 160000
-#define dt_define_index(relid, stmt) \
-	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false, false, true)
+#define dt_define_index(relid, stmt)                                                               \
+	DefineIndex(relid,                                                                             \
+				stmt,                                                                              \
+				InvalidOid,                                                                        \
+				InvalidOid,                                                                        \
+				InvalidOid,                                                                        \
+				-1,                                                                                \
+				false,                                                                             \
+				false,                                                                             \
+				false,                                                                             \
+				false,                                                                             \
+				true)
 #else
-#define dt_define_index(relid, stmt) \
+#define dt_define_index(relid, stmt)                                                               \
 	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, false, false, false, false, true)
+#endif
+
+/* 16 moved the privileges that a query needs from its range table to a list of their own. */
+static inline void
+dt_check_permissions(Query *query)
+{
+#if PG_VERSION_NUM >= 160000
+	ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+#else
+	ExecCheckRTPerms(query->rtable, true);
+#endif
+}
+
+static inline Bitmapset *
+dt_selected_columns(Query *query, RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	return getRTEPermissionInfo(query->rteperminfos, rte)->selectedCols;
+#else
+	return rte->selectedCols;
+#endif
+}
+
+/* Has a new range table entry ask for no privilege.  "updated" is offset as in updatedCols. */
+static inline void
+dt_require_no_permissions(Query *query, RangeTblEntry *rte, Bitmapset *updated)
+{
+#if PG_VERSION_NUM >= 160000
+	addRTEPermissionInfo(&query->rteperminfos, rte)->updatedCols = updated;
+#else
+	rte->updatedCols = updated;
+#endif
+}
+
+/* 18 added OLD and NEW in RETURNING. */
+#if PG_VERSION_NUM >= 180000
+#define dt_expand_rte(rte, index, dropped, names, vars)                                            \
+	expandRTE(rte, index, 0, VAR_RETURNING_DEFAULT, -1, dropped, names, vars)
+#else
+#define dt_expand_rte(rte, index, dropped, names, vars)                                            \
+	expandRTE(rte, index, 0, -1, dropped, names, vars)
+#endif
+
+/* 18 has grouping expressions read through a range table entry.  NULL for other entries. */
+static inline Node *
+dt_grouped_expression(RangeTblEntry *rte, AttrNumber attnum)
+{
+#if PG_VERSION_NUM >= 180000
+	if (rte->rtekind == RTE_GROUP)
+		return list_nth(rte->groupexprs, attnum - 1);
+#endif
+	return NULL;
+}
+
+/* 18 added virtual generated columns. */
+#if PG_VERSION_NUM >= 180000
+#define dt_column_is_virtual(column) ((column)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define dt_column_is_virtual(column) false
+#endif
+
+/* The expression of a virtual column of a locked table, over varno 1.  NULL for other columns. */
+static inline Node *
+dt_virtual_column_expression(Oid relid, AttrNumber attnum)
+{
+	Node *expr = NULL;
+#if PG_VERSION_NUM >= 180000
+	Relation rel = table_open(relid, NoLock);
+
+	if (dt_column_is_virtual(TupleDescAttr(RelationGetDescr(rel), attnum - 1)))
+		expr = build_generation_expression(rel, attnum);
+	table_close(rel, NoLock);
+#endif
+	return expr;
+}
+
+/* 16 added SQL/JSON constructors, and 17 query functions.  They print and parse values. */
+#if PG_VERSION_NUM >= 170000
+#define dt_is_sql_json(node) (IsA(node, JsonConstructorExpr) || IsA(node, JsonExpr))
+#elif PG_VERSION_NUM >= 160000
+#define dt_is_sql_json(node) IsA(node, JsonConstructorExpr)
+#else
+#define dt_is_sql_json(node) false
 #endif
 
 /* 18 added instrumentation to index scans, and dropped ExecutorRun's execute_once. */
 #if PG_VERSION_NUM >= 180000
-#define dt_index_beginscan(heap, index, snapshot, nkeys) \
+#define dt_index_beginscan(heap, index, snapshot, nkeys)                                           \
 	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #define dt_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
 #else
-#define dt_index_beginscan(heap, index, snapshot, nkeys) \
+#define dt_index_beginscan(heap, index, snapshot, nkeys)                                           \
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #define dt_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
 #endif

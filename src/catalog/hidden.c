@@ -8,11 +8,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
+#include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_extension.h"
@@ -21,6 +23,7 @@
 #include "catalog/toasting.h"
 #include "commands/extension.h"
 #include "commands/matview.h"
+#include "commands/vacuum.h"
 #include "commands/view.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -29,6 +32,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "catalog/access.h"
 #include "catalog/hidden.h"
@@ -65,7 +69,10 @@ store_failing_query(Oid relid, TupleDesc columns)
 	/* Dropping a type must not cascade through the rule to the whole extension. */
 	rule = get_rewrite_oid(relid, ViewSelectRuleName, false);
 	deleteDependencyRecordsForClass(RewriteRelationId, rule, TypeRelationId, DEPENDENCY_NORMAL);
-	deleteDependencyRecordsForClass(RewriteRelationId, rule, CollationRelationId, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(RewriteRelationId,
+									rule,
+									CollationRelationId,
+									DEPENDENCY_NORMAL);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_refuse_read);
@@ -78,6 +85,34 @@ dt_sql_refuse_read(PG_FUNCTION_ARGS)
 			errmsg("cannot refresh a relation in schema \"%s\"", DT_INTERNAL_SCHEMA),
 			errdetail("It holds the working data of dynamic tables."));
 	PG_RETURN_NULL();
+}
+
+/* ANALYZE would call the difference function of a user's range type as the extension's owner. */
+static void
+disable_unsafe_statistics(Oid relid, TupleDesc columns)
+{
+	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
+	int target_column = Anum_pg_attribute_attstattarget;
+	Datum none = Int32GetDatum(0);
+	bool isnull = false;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Oid type = getBaseType(TupleDescAttr(columns, i)->atttypid);
+		HeapTuple tuple;
+
+		if (type < FirstNormalObjectId || type_is_enum(type) ||
+			(get_typtype(type) == TYPTYPE_BASE && !type_is_array(type)))
+			continue;
+		tuple = heap_modify_tuple_by_cols(SearchSysCacheCopyAttNum(relid, i + 1),
+										  RelationGetDescr(attributes),
+										  1,
+										  &target_column,
+										  &none,
+										  &isnull);
+		CatalogTupleUpdate(attributes, &tuple->t_self, tuple);
+	}
+	table_close(attributes, RowExclusiveLock);
 }
 
 static void
@@ -130,6 +165,7 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	CommandCounterIncrement();
 	NewRelationCreateToastTable(relid, reloptions);
 	store_failing_query(relid, columns);
+	disable_unsafe_statistics(relid, columns);
 
 	rel = table_open(relid, AccessExclusiveLock);
 	SetMatViewPopulatedState(rel, true);
@@ -144,8 +180,8 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	return relid;
 }
 
-Oid
-dt_hidden_index(Oid relid, List *attnums)
+static Oid
+create_index(Oid relid, List *attnums, char *method)
 {
 	IndexStmt *stmt = makeNode(IndexStmt);
 	ObjectAddress index;
@@ -154,9 +190,9 @@ dt_hidden_index(Oid relid, List *attnums)
 	int security_context;
 
 	stmt->relation = makeRangeVar(DT_INTERNAL_SCHEMA, get_rel_name(relid), -1);
-	stmt->accessMethod = "btree";
+	stmt->accessMethod = method;
 	stmt->transformed = true;
-	foreach (cell, attnums)
+	foreach(cell, attnums)
 	{
 		IndexElem *column = makeNode(IndexElem);
 
@@ -169,6 +205,38 @@ dt_hidden_index(Oid relid, List *attnums)
 	CommandCounterIncrement();
 	SetUserIdAndSecContext(user, security_context);
 	return index.objectId;
+}
+
+Oid
+dt_hidden_index(Oid relid, List *attnums)
+{
+	return create_index(relid, attnums, "btree");
+}
+
+void
+dt_hidden_lookup_index(Oid relid, AttrNumber attnum)
+{
+	Oid type = get_atttype(relid, attnum);
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_CMP_PROC | TYPECACHE_HASH_PROC);
+
+	/* A btree refuses long values. */
+	if (entry->typlen > 0 && OidIsValid(entry->cmp_proc))
+		create_index(relid, list_make1_int(attnum), "btree");
+	else if (OidIsValid(entry->hash_proc))
+		create_index(relid, list_make1_int(attnum), "hash");
+}
+
+void
+dt_hidden_analyze(Oid relid)
+{
+	VacuumParams params = {.options = VACOPT_ANALYZE, .log_min_duration = -1};
+	Oid user;
+	int security_context;
+
+	become_extension_owner(&user, &security_context);
+	analyze_rel(relid, NULL, &params, NIL, true, NULL);
+	CommandCounterIncrement();
+	SetUserIdAndSecContext(user, security_context);
 }
 
 void

@@ -18,6 +18,11 @@ extern Oid dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, 
 /* Adds a btree on the columns in "attnums" (integers). */
 extern Oid dt_hidden_index(Oid relid, List *attnums);
 
+/* Adds an index for equality on one column, if its type allows one that takes any value. */
+extern void dt_hidden_lookup_index(Oid relid, AttrNumber attnum);
+
+extern void dt_hidden_analyze(Oid relid);
+
 /* Drops the table and whatever depends on it, if it still exists. */
 extern void dt_hidden_drop(Oid relid);
 

@@ -173,9 +173,10 @@ dt_state_store_inputs(Oid relid, List *inputs)
 		return false;
 
 	dt_catalog_delete_all("inputs", relid);
-	foreach (cell, sorted)
+	foreach(cell, sorted)
 	{
-		Datum values[INPUT_NCOLUMNS] = {ObjectIdGetDatum(relid), ObjectIdGetDatum(lfirst_oid(cell))};
+		Datum values[INPUT_NCOLUMNS] = {ObjectIdGetDatum(relid),
+										ObjectIdGetDatum(lfirst_oid(cell))};
 		bool nulls[INPUT_NCOLUMNS] = {0};
 
 		dt_catalog_insert("inputs", values, nulls);

@@ -1,0 +1,30 @@
+/*
+ * compile.h
+ *		Decide how a query is kept up to date.
+ */
+#ifndef DT_COMPILER_COMPILE_H
+#define DT_COMPILER_COMPILE_H
+
+#include "compiler/op.h"
+
+typedef struct DtPlan
+{
+	Query *query;			 /* rewritten */
+	DtTree *tree;			 /* NULL if the query is recomputed in full */
+	const char *full_reason; /* why, as a sentence, unless that was asked for */
+	List *inputs;			 /* OIDs of the relations read, other than views */
+	List *sources;			 /* DtSources to capture */
+	bool untracked;			 /* the result can change while the sources do not */
+	uint64 fingerprint;		 /* rows computed under another one may be wrong */
+} DtPlan;
+
+/*
+ * Compiles an analyzed query for the current user, whose privileges it checks.
+ * Locks the relations read, and changes nothing in the database.
+ */
+extern DtPlan *dt_compile(Query *query, bool incremental);
+
+/* Describes the plan to a user. */
+extern char *dt_compile_explain(DtPlan *plan);
+
+#endif

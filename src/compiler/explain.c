@@ -1,0 +1,194 @@
+/*
+ * explain.c
+ *		Describe a plan to a user, with the queries that a refresh would run.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "compiler/builder.h"
+#include "compiler/compile.h"
+#include "compiler/join_delta.h"
+#include "compiler/stage_query.h"
+
+static const char *const rule_descriptions[] =
+	{[DT_RULE_KEY] = "key",
+	 [DT_RULE_DEPENDENT] = "follows the keys",
+	 [DT_RULE_ROWS] = "counted from the changes",
+	 [DT_RULE_COUNT] = "counted from the changes",
+	 [DT_RULE_TALLY] = "summed from the changes",
+	 [DT_RULE_EXTREME] = "kept from the changes; the group is read again if its extreme leaves",
+	 [DT_RULE_RESCAN] = "the group is read again when it changes"};
+
+/* The deparser cannot print a tuplestore, but prints a WITH query by its name. */
+static bool
+disguise_tuplestores(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_NAMEDTUPLESTORE)
+		{
+			rte->rtekind = RTE_CTE;
+			rte->ctename = rte->enrname;
+		}
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node,
+								 disguise_tuplestores,
+								 NULL,
+								 QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, disguise_tuplestores, NULL);
+}
+
+static void
+append_query(StringInfo out, Query *query)
+{
+	char *sql;
+
+	disguise_tuplestores((Node *) query, NULL);
+	sql = pg_get_querydef(query, true);
+	appendStringInfoString(out, "    ");
+	for (const char *c = sql + strspn(sql, " "); *c != '\0'; c++)
+	{
+		appendStringInfoChar(out, *c);
+		if (*c == '\n')
+			appendStringInfoString(out, "   ");
+	}
+	appendStringInfoChar(out, '\n');
+}
+
+static char *
+relation_name(Oid relid)
+{
+	return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)));
+}
+
+static void
+append_sources(StringInfo out, DtPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->sources)
+	{
+		DtSource *source = lfirst(cell);
+		const char *separator = "";
+
+		appendStringInfo(out,
+						 "Captured: %s%s (",
+						 source->inherit ? "" : "ONLY ",
+						 relation_name(source->relid));
+		for (int attnum = -1; (attnum = bms_next_member(source->columns, attnum)) >= 0;)
+		{
+			appendStringInfo(out,
+							 "%s%s",
+							 separator,
+							 quote_identifier(get_attname(source->relid, attnum, false)));
+			separator = ", ";
+		}
+		appendStringInfoString(out, ")\n");
+	}
+}
+
+static bool
+can_change(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		if (can_change(lfirst(cell)))
+			return true;
+	return op->kind == DT_OP_SCAN || op->kind == DT_OP_STAGE;
+}
+
+/* For each input, what runs when it alone has changed. */
+static void
+append_deltas(StringInfo out, DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+	{
+		DtOp *input = lfirst(cell);
+		List *queries;
+		ListCell *query;
+
+		append_deltas(out, input);
+		if (op->kind == DT_OP_UNION || !can_change(input))
+			continue;
+
+		if (input->kind == DT_OP_SCAN)
+			appendStringInfo(out, "  On changes to %s:\n", relation_name(input->rte->relid));
+		else if (input->kind == DT_OP_STAGE)
+			appendStringInfo(out, "  On changes to stage %d:\n", input->stage->number);
+		else
+			appendStringInfoString(out, "  On the changes computed above:\n");
+		queries = dt_join_queries(linitial(dt_join_steps(op, bms_make_singleton(input->id))), 1, 0);
+		foreach(query, queries)
+			append_query(out, lfirst(query));
+	}
+}
+
+static void
+append_stage(StringInfo out, DtStage *stage)
+{
+	TupleDesc desc = dt_stage_desc(stage);
+	Query *query = dt_stage_query_all(stage);
+	ListCell *cell;
+
+	appendStringInfo(out,
+					 "\nStage %d: %s\n",
+					 stage->number,
+					 stage->nkeys > 0 ? "groups" : "one group");
+	foreach(cell, stage->columns)
+	{
+		DtStageColumn *column = lfirst(cell);
+
+		if (column->attnum != 0)
+			appendStringInfo(out,
+							 "  %s: %s\n",
+							 NameStr(TupleDescAttr(desc, column->attnum - 1)->attname),
+							 rule_descriptions[column->rule]);
+	}
+
+	foreach(cell, query->targetList)
+		lfirst_node(TargetEntry, cell)->resname = NameStr(
+			TupleDescAttr(desc, foreach_current_index(cell))->attname);
+	appendStringInfoString(out, "  Filled by:\n");
+	append_query(out, query);
+	append_deltas(out, stage->input);
+}
+
+char *
+dt_compile_explain(DtPlan *plan)
+{
+	StringInfo out = makeStringInfo();
+	ListCell *cell;
+
+	if (plan->full_reason != NULL)
+		appendStringInfo(out, "Reason: %s\n", plan->full_reason);
+	append_sources(out, plan);
+	if (plan->tree == NULL)
+	{
+		appendStringInfo(out,
+						 "The query is run again and compared with the table %s.",
+						 plan->untracked ? "at every refresh" : "when a source has changed");
+		return out->data;
+	}
+
+	foreach(cell, plan->tree->stages)
+		append_stage(out, lfirst(cell));
+	appendStringInfoString(out, "\nResult\n  Filled by:\n");
+	append_query(out, dt_builder_current(plan->tree->root, NULL));
+	append_deltas(out, plan->tree->root);
+	out->data[out->len - 1] = '\0';
+	return out->data;
+}

@@ -1,0 +1,16 @@
+/*
+ * join_order.h
+ *		The order in which the changed inputs of a SELECT are brought together.
+ */
+#ifndef DT_COMPILER_JOIN_ORDER_H
+#define DT_COMPILER_JOIN_ORDER_H
+
+#include "compiler/op.h"
+
+/*
+ * Returns the inputs whose ids are in "changed", which is not empty, and the
+ * other inputs that lie between them.  The first and the last have changed.
+ */
+extern List *dt_join_order(DtOp *select, Bitmapset *changed);
+
+#endif

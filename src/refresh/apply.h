@@ -1,0 +1,25 @@
+/*
+ * apply.h
+ *		Bring a dynamic table to a new result, touching only the rows that differ.
+ */
+#ifndef DT_REFRESH_APPLY_H
+#define DT_REFRESH_APPLY_H
+
+#include "nodes/parsenodes.h"
+
+#include "refresh/writer.h"
+
+typedef struct DtApply DtApply;
+
+/* Applies changes, finding the rows that went by the index "locator". */
+extern DtApply *dt_apply_begin(Oid relid, Oid locator);
+extern DtSink dt_apply_sink(DtApply *apply);
+extern DtRowCounts dt_apply_finish(DtApply *apply);
+
+/* Makes the table equal to a query.  "locator" may be invalid. */
+extern DtRowCounts dt_apply_query(Oid relid, Oid locator, Query *query);
+
+/* The number of rows that dt_apply_query() would insert and delete. */
+extern int64 dt_apply_count_differences(Oid relid, Query *query);
+
+#endif

@@ -1,0 +1,198 @@
+/*
+ * image.c
+ *		Compare and hash values by how they are stored.
+ *
+ * Indexes on dynamic tables hold these hashes, so they must never change.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/tupmacs.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "refresh/image.h"
+
+typedef struct Bytes
+{
+	const char *data;
+	size_t length;
+	Datum storage; /* of a value passed by value */
+} Bytes;
+
+/* The fields of a row, or the bounds and elements of an array. */
+typedef struct Parts
+{
+	int count;
+	Datum *values;
+	bool *nulls;
+	DtImageType *types;
+	ArrayType *array;
+} Parts;
+
+DtImageType
+dt_image_type(Oid type)
+{
+	DtImageType image = {DT_IMAGE_BYTES};
+	Oid element;
+
+	get_typlenbyval(type, &image.length, &image.by_value);
+	if (image.length != -1)
+		return image;
+
+	element = get_base_element_type(type);
+	if (type_is_rowtype(type))
+		image.kind = DT_IMAGE_ROW;
+	else if (OidIsValid(element) && dt_image_type(element).kind != DT_IMAGE_BYTES)
+		image.kind = DT_IMAGE_ARRAY_OF_ROWS;
+	return image;
+}
+
+DtImageType *
+dt_image_types(TupleDesc desc)
+{
+	DtImageType *types = palloc0(desc->natts * sizeof(DtImageType));
+
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			types[i] = dt_image_type(TupleDescAttr(desc, i)->atttypid);
+	return types;
+}
+
+static void
+get_bytes(DtImageType type, Datum value, Bytes *bytes)
+{
+	if (type.by_value)
+	{
+		/* The rest of the Datum depends on whether it was taken as signed. */
+		store_att_byval(&bytes->storage, value, type.length);
+		bytes->data = (const char *) &bytes->storage;
+		bytes->length = type.length;
+	}
+	else if (type.length == -1)
+	{
+		struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+
+		bytes->data = VARDATA_ANY(plain);
+		bytes->length = VARSIZE_ANY_EXHDR(plain);
+	}
+	else
+	{
+		bytes->data = DatumGetPointer(value);
+		bytes->length = type.length > 0 ? type.length : strlen(bytes->data);
+	}
+}
+
+static Parts
+get_fields(Datum value)
+{
+	HeapTupleHeader header = DatumGetHeapTupleHeader(value);
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+	TupleDesc desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header),
+											HeapTupleHeaderGetTypMod(header));
+	Parts parts = {desc->natts, palloc(desc->natts * sizeof(Datum)), palloc(desc->natts)};
+
+	parts.types = dt_image_types(desc);
+	heap_deform_tuple(&tuple, desc, parts.values, parts.nulls);
+	for (int i = 0; i < desc->natts; i++)
+		parts.nulls[i] |= TupleDescAttr(desc, i)->attisdropped;
+	ReleaseTupleDesc(desc);
+	return parts;
+}
+
+static Parts
+get_elements(Datum value)
+{
+	Parts parts = {.array = DatumGetArrayTypeP(value)};
+	Oid element = ARR_ELEMTYPE(parts.array);
+	DtImageType type = dt_image_type(element);
+	char alignment;
+
+	get_typlenbyvalalign(element, &type.length, &type.by_value, &alignment);
+	deconstruct_array(parts.array,
+					  element,
+					  type.length,
+					  type.by_value,
+					  alignment,
+					  &parts.values,
+					  &parts.nulls,
+					  &parts.count);
+	parts.types = palloc(parts.count * sizeof(DtImageType));
+	for (int i = 0; i < parts.count; i++)
+		parts.types[i] = type;
+	return parts;
+}
+
+static Parts
+get_parts(DtImageType type, Datum value)
+{
+	check_stack_depth();
+	return type.kind == DT_IMAGE_ROW ? get_fields(value) : get_elements(value);
+}
+
+uint64
+dt_image_hash(DtImageType type, Datum value)
+{
+	uint64 hash = 0;
+	Parts parts;
+
+	if (type.kind == DT_IMAGE_BYTES)
+	{
+		Bytes bytes;
+
+		get_bytes(type, value, &bytes);
+		return hash_bytes_extended((const unsigned char *) bytes.data, bytes.length, 0);
+	}
+
+	/* NULLs leave no trace, so adding a field to a type keeps the hashes of its values. */
+	parts = get_parts(type, value);
+	for (int i = 0; i < parts.count; i++)
+		if (!parts.nulls[i])
+			hash = hash_combine64(hash, i + dt_image_hash(parts.types[i], parts.values[i]));
+	return hash;
+}
+
+static bool
+same_bounds(ArrayType *a, ArrayType *b)
+{
+	/* The lower bounds follow the dimensions. */
+	return ARR_NDIM(a) == ARR_NDIM(b) &&
+		   memcmp(ARR_DIMS(a), ARR_DIMS(b), 2 * sizeof(int) * ARR_NDIM(a)) == 0;
+}
+
+static bool
+same_parts(Parts a, Parts b)
+{
+	if (a.count != b.count || (a.array != NULL && !same_bounds(a.array, b.array)))
+		return false;
+	for (int i = 0; i < a.count; i++)
+	{
+		/* Anonymous rows can differ in the types of their fields. */
+		if (a.types[i].kind != b.types[i].kind || a.types[i].length != b.types[i].length ||
+			a.types[i].by_value != b.types[i].by_value ||
+			!dt_image_equal(a.types[i], a.values[i], a.nulls[i], b.values[i], b.nulls[i]))
+			return false;
+	}
+	return true;
+}
+
+bool
+dt_image_equal(DtImageType type, Datum a, bool a_null, Datum b, bool b_null)
+{
+	Bytes a_bytes;
+	Bytes b_bytes;
+
+	if (a_null || b_null)
+		return a_null == b_null;
+	if (type.kind != DT_IMAGE_BYTES)
+		return same_parts(get_parts(type, a), get_parts(type, b));
+
+	get_bytes(type, a, &a_bytes);
+	get_bytes(type, b, &b_bytes);
+	return a_bytes.length == b_bytes.length &&
+		   memcmp(a_bytes.data, b_bytes.data, a_bytes.length) == 0;
+}

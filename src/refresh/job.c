@@ -1,0 +1,344 @@
+/*
+ * job.c
+ *		The refresh of one dynamic table: choose what to do, and do it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "optimizer/plancat.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/binding.h"
+#include "catalog/guard.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "compiler/builder.h"
+#include "refresh/apply.h"
+#include "refresh/attempt.h"
+#include "refresh/check.h"
+#include "refresh/delta.h"
+#include "refresh/job.h"
+#include "refresh/locator.h"
+#include "refresh/stages.h"
+
+/* Fewer changes than this are applied quickly, whatever the size of the sources. */
+#define MIN_CHANGES_TO_RECOMPUTE 10000
+
+typedef struct Work
+{
+	DtJob *job;
+	DtState *state;
+	DtRowCounts counts;
+	bool applying; /* the changes to the result are known */
+} Work;
+
+/* The table's owner and settings, and a line of context for errors. */
+typedef struct Scope
+{
+	DtSavedUser user;
+	ErrorContextCallback error_context;
+} Scope;
+
+static void
+describe_refresh(void *name)
+{
+	errcontext("refresh of dynamic table \"%s\"", (char *) name);
+}
+
+static void
+enter_scope(DtJob *job, Scope *scope)
+{
+	dt_settings_enter(job->definition, &scope->user);
+	scope->error_context = (ErrorContextCallback){error_context_stack,
+												  describe_refresh,
+												  get_rel_name(job->entry.relid)};
+	error_context_stack = &scope->error_context;
+}
+
+static void
+leave_scope(Scope *scope)
+{
+	error_context_stack = scope->error_context.previous;
+	dt_settings_leave(&scope->user);
+}
+
+DtPlan *
+dt_job_compile(const DtDefinition *definition, Query *query)
+{
+	DtPlan *plan = dt_compile(query, definition->refresh_mode != DT_MODE_FULL);
+
+	if (plan->full_reason != NULL && definition->refresh_mode != DT_MODE_AUTO)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot refresh dynamic table \"%s\" incrementally",
+					   get_rel_name(definition->relid)),
+				errdetail_internal("%s", plan->full_reason),
+				errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
+	return plan;
+}
+
+void
+dt_job_prepare(DtJob *job)
+{
+	Oid relid = job->definition->relid;
+	Scope scope;
+
+	enter_scope(job, &scope);
+	job->plan = dt_job_compile(job->definition, dt_binding_load(job->definition));
+	dt_state_store_inputs(relid, job->plan->inputs);
+	job->feed = dt_capture_prepare(relid, job->plan->sources);
+	leave_scope(&scope);
+}
+
+static void
+choose(DtJob *job, DtRefreshAction action, const char *reason)
+{
+	job->entry.action = action;
+	job->entry.action_reason = reason;
+}
+
+static int64
+count_changes(DtPlan *plan)
+{
+	int64 nchanges = 0;
+	ListCell *cell;
+
+	foreach(cell, plan->sources)
+		nchanges += ((DtSource *) lfirst(cell))->nchanges;
+	return nchanges;
+}
+
+static double
+estimate_rows(DtSource *source)
+{
+	List *members = source->inherit ? find_all_inheritors(source->relid, NoLock, NULL) :
+									  list_make1_oid(source->relid);
+	double total = 0;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
+		BlockNumber pages;
+		double rows;
+		double all_visible;
+
+		estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
+		total += Max(rows, 0);
+		table_close(rel, NoLock);
+	}
+	return total;
+}
+
+static bool
+recompute_is_cheaper(DtPlan *plan, int64 nchanges)
+{
+	double rows = 0;
+	ListCell *cell;
+
+	if (nchanges < MIN_CHANGES_TO_RECOMPUTE)
+		return false;
+	foreach(cell, plan->sources)
+		rows += estimate_rows(lfirst(cell));
+	return nchanges > rows;
+}
+
+/* Why the table's rows or stages cannot be built upon, or NULL. */
+static const char *
+reason_to_start_over(DtJob *job, DtState *state)
+{
+	bool was_unguarded = dt_guard_repair(state->relid);
+
+	if (!state->initialized)
+		return "this is the first refresh";
+	if (state->rebuild_reason != NULL)
+		return state->rebuild_reason;
+	if (was_unguarded)
+		return "the table's guard trigger was disabled";
+	if (state->fingerprint != job->plan->fingerprint)
+		return "a view, function, policy or type that the query uses has changed";
+	if (job->plan->tree != NULL && !dt_stages_attach(state->relid, job->plan->tree))
+		return "intermediate results were lost";
+	return NULL;
+}
+
+static void
+choose_action(DtJob *job, DtState *state)
+{
+	DtPlan *plan = job->plan;
+	const char *lost_changes = dt_capture_open(job->feed);
+	const char *start_over = reason_to_start_over(job, state);
+	int64 nchanges = count_changes(plan);
+
+	if (start_over != NULL)
+		choose(job, DT_ACTION_REINITIALIZE, start_over);
+	else if (job->force_full)
+		choose(job, DT_ACTION_FULL, "a full refresh was requested");
+	else if (lost_changes == NULL && nchanges == 0 && !plan->untracked)
+		choose(job, DT_ACTION_NO_DATA, NULL);
+	else if (plan->tree == NULL)
+		choose(job, DT_ACTION_FULL, "the refresh mode is FULL");
+	else if (lost_changes != NULL)
+		choose(job, DT_ACTION_REINITIALIZE, lost_changes);
+	else if (job->definition->refresh_mode != DT_MODE_INCREMENTAL &&
+			 recompute_is_cheaper(plan, nchanges))
+		choose(job, DT_ACTION_FULL, "there were more changes than rows in the sources");
+	else
+		choose(job, DT_ACTION_INCREMENTAL, NULL);
+}
+
+static void
+provide_locator(Work *work)
+{
+	DtState *state = work->state;
+
+	if (work->job->plan->tree != NULL && !dt_locator_is_valid(state->relid, state->locator))
+		state->locator = dt_locator_provide(state->relid, work->job->plan->tree);
+}
+
+static void
+recompute(Work *work)
+{
+	DtPlan *plan = work->job->plan;
+	Oid relid = work->state->relid;
+
+	/* From the stages, not the query: floats might add up differently a second time. */
+	dt_stages_rebuild(relid, plan->tree);
+	work->counts = dt_apply_query(relid,
+								  work->state->locator,
+								  plan->tree != NULL ? dt_builder_current(plan->tree->root, NULL) :
+													   plan->query);
+	provide_locator(work);
+}
+
+static void
+apply_changes(void *arg)
+{
+	Work *work = arg;
+	DtJob *job = work->job;
+	MemoryContext context =
+		AllocSetContextCreate(CurTransactionContext, "incremental refresh", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	DtApply *apply = dt_apply_begin(work->state->relid, work->state->locator);
+	int64 nrescanned = dt_delta_run(job->plan, job->feed, dt_apply_sink(apply));
+
+	work->applying = true;
+	work->counts = dt_apply_finish(apply);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+
+	if (nrescanned > 0)
+		job->entry.action_reason = psprintf(INT64_FORMAT " %s computed again from the sources",
+											nrescanned,
+											nrescanned == 1 ? "group was" : "groups were");
+}
+
+/* Could an expression have raised this for the values that it was given? */
+static bool
+is_data_error(ErrorData *error)
+{
+	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
+	{
+		case ERRCODE_CARDINALITY_VIOLATION:
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
+		case ERRCODE_SQL_ROUTINE_EXCEPTION:
+		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
+		case ERRCODE_PLPGSQL_ERROR:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static void
+refresh_incrementally(Work *work)
+{
+	DtJob *job = work->job;
+	ErrorData *error;
+
+	provide_locator(work);
+	error = dt_attempt(apply_changes, work);
+	if (error == NULL)
+		return;
+
+	if (error->sqlerrcode == DT_ERRCODE_CHECK_FAILED)
+	{
+		ereport(WARNING,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("dynamic table \"%s\" failed a consistency check and is being rebuilt",
+					   get_rel_name(job->entry.relid)),
+				errdetail_internal("%s", error->message),
+				errhint("A function in its query may be marked IMMUTABLE by mistake."));
+		choose(job,
+			   DT_ACTION_REINITIALIZE,
+			   psprintf("a consistency check failed: %s", error->message));
+	}
+	else if (!work->applying && is_data_error(error))
+	{
+		/* A join of changes can pair rows that never coexisted, so only the query can say. */
+		choose(job, DT_ACTION_FULL, psprintf("the changes raised an error: %s", error->message));
+	}
+	else
+		ReThrowError(error);
+	recompute(work);
+}
+
+static void
+record_success(Work *work)
+{
+	DtJob *job = work->job;
+	DtState *state = work->state;
+
+	job->entry.state = DT_STATE_SUCCEEDED;
+	job->entry.rows_inserted = work->counts.inserted;
+	job->entry.rows_deleted = work->counts.deleted;
+
+	/* An idle table costs no transaction id and no WAL. */
+	if (job->entry.action == DT_ACTION_NO_DATA && job->entry.trigger == DT_TRIGGER_SCHEDULED)
+	{
+		dt_capture_recheck(job->feed);
+		job->entry.end_time = GetCurrentTimestamp();
+		dt_history_record_unchanged(&job->entry);
+		return;
+	}
+
+	dt_capture_advance(job->feed);
+	job->entry.end_time = GetCurrentTimestamp();
+	dt_history_record(&job->entry);
+
+	/* Reads were being refused. */
+	if (!state->initialized)
+		CacheInvalidateRelcacheByRelid(state->relid);
+	state->initialized = true;
+	state->data_timestamp = job->entry.data_timestamp;
+	state->fingerprint = job->plan->fingerprint;
+	state->full_reason = unconstify(char *, job->plan->full_reason);
+	state->rebuild_reason = NULL;
+	dt_state_store(state);
+}
+
+void
+dt_job_run(DtJob *job)
+{
+	Work work = {job, dt_state_load(job->entry.relid)};
+	Scope scope;
+
+	/* An old transaction's snapshot is at least as new as the last refresh, or capture refuses. */
+	job->entry.data_timestamp = Max(job->entry.data_timestamp, work.state->data_timestamp);
+	dt_history_begin(&job->entry);
+
+	enter_scope(job, &scope);
+	choose_action(job, work.state);
+	if (job->entry.action == DT_ACTION_INCREMENTAL)
+		refresh_incrementally(&work);
+	else if (job->entry.action != DT_ACTION_NO_DATA)
+		recompute(&work);
+	record_success(&work);
+	leave_scope(&scope);
+}

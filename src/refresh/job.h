@@ -1,0 +1,30 @@
+/*
+ * job.h
+ *		The refresh of one dynamic table, whose refresh lock the caller holds.
+ */
+#ifndef DT_REFRESH_JOB_H
+#define DT_REFRESH_JOB_H
+
+#include "catalog/definition.h"
+#include "catalog/history.h"
+#include "compiler/compile.h"
+
+typedef struct DtJob
+{
+	DtDefinition *definition;
+	bool force_full;
+	DtHistoryEntry entry;
+	DtPlan *plan;
+	DtFeed *feed;
+} DtJob;
+
+/* Compiles a query in the table's refresh mode, which may refuse it.  Call it as the owner. */
+extern DtPlan *dt_job_compile(const DtDefinition *definition, Query *query);
+
+/* Before the snapshot: compiles the query, locks its sources and sees to their capture. */
+extern void dt_job_prepare(DtJob *job);
+
+/* Refreshes the table on the active snapshot, completes the entry and records it. */
+extern void dt_job_run(DtJob *job);
+
+#endif

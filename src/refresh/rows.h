@@ -1,0 +1,40 @@
+/*
+ * rows.h
+ *		Rows on their way through a refresh.
+ *
+ * Changes are rows whose last column is a weight: how many copies came, or if
+ * negative, went.
+ */
+#ifndef DT_REFRESH_ROWS_H
+#define DT_REFRESH_ROWS_H
+
+#include "access/tupdesc.h"
+#include "utils/queryenvironment.h"
+#include "utils/tuplestore.h"
+
+/* Takes a row, which lasts only for the call, in a memory context that does too. */
+typedef struct DtSink
+{
+	void (*put)(Datum *values, bool *nulls, void *arg);
+	void *arg;
+} DtSink;
+
+/* Stored rows, which spill to disk past work_mem. */
+typedef struct DtRows
+{
+	TupleDesc desc;
+	Tuplestorestate *store;
+	int64 count;
+} DtRows;
+
+extern DtRows *dt_rows_create(TupleDesc desc);
+extern void dt_rows_add(DtRows *rows, Datum *values, bool *nulls);
+
+/* The rest take NULL for no rows. */
+extern int64 dt_rows_count(DtRows *rows);
+extern void dt_rows_end(DtRows *rows);
+
+/* Lets queries read the rows under a name.  Makes an environment if given none. */
+extern QueryEnvironment *dt_rows_register(QueryEnvironment *env, const char *name, DtRows *rows);
+
+#endif

@@ -1,0 +1,18 @@
+/*
+ * stages.h
+ *		The hidden tables of a dynamic table's stages.
+ */
+#ifndef DT_REFRESH_STAGES_H
+#define DT_REFRESH_STAGES_H
+
+#include "compiler/op.h"
+
+/* Finds each stage's table.  Returns false if one is missing or was emptied. */
+extern bool dt_stages_attach(Oid relid, DtTree *tree);
+
+/* Replaces the tables with new ones, filled from the active snapshot.  "tree" may be NULL. */
+extern void dt_stages_rebuild(Oid relid, DtTree *tree);
+
+extern void dt_stages_drop(Oid relid);
+
+#endif

@@ -1,0 +1,36 @@
+/*
+ * target.h
+ *		A dynamic table, seen as the output columns of its query.
+ *
+ * The two differ where a replaced query has left dropped columns behind.
+ */
+#ifndef DT_REFRESH_TARGET_H
+#define DT_REFRESH_TARGET_H
+
+#include "executor/tuptable.h"
+#include "utils/relcache.h"
+
+#include "refresh/image.h"
+#include "refresh/netter.h"
+
+typedef struct DtTarget
+{
+	Relation rel;
+	int ncolumns;
+	AttrNumber *attnums; /* of each output column */
+	List *columns;		 /* Vars of the table, as varno 1 */
+	TupleDesc changes_desc;
+	DtImageType *types;
+} DtTarget;
+
+/* The caller holds a lock. */
+extern DtTarget *dt_target_open(Oid relid);
+extern void dt_target_close(DtTarget *target);
+
+/* Subtracts every row that the active snapshot sees. */
+extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter);
+
+/* The output columns, from 0, that an index's entries depend on. */
+extern Bitmapset *dt_target_index_columns(DtTarget *target, Relation index);
+
+#endif
