@@ -1,0 +1,299 @@
+/*
+ * buffer.c
+ *		Collect a transaction's changes into page-sized batches.
+ *
+ * A buffer is a run of encoded rows, cut into one frame for each open
+ * subtransaction that added some.  A flush writes them all in the current
+ * subtransaction.  Should that abort, it takes its ancestors' rows with it, so
+ * their frames are kept until the write is as durable as they are.  No frame
+ * outgrows a batch, which bounds memory by the depth of nesting.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+
+#include "capture/buffer.h"
+#include "capture/capture.h"
+#include "capture/log.h"
+#include "compat.h"
+
+/* Copying a larger row would cost the writer more memory than it can be asked to spare. */
+#define MAX_ROW_SIZE ((Size) 64 * 1024 * 1024)
+
+typedef struct Frame
+{
+	int level;		/* of the subtransaction that owns the rows */
+	int written_at; /* level of the descendant that wrote them, or 0 */
+	int start;		/* offset in the buffer */
+	int nrows;
+} Frame;
+
+struct DtBuffer
+{
+	Oid log;
+	DtLayout layout;
+	StringInfoData header;
+	StringInfoData rows;
+	Oid member; /* whose rows may be added without naming it again */
+
+	Frame *frames; /* outermost first; the written ones precede the others */
+	int nframes;
+	int maxframes;
+	int nwritten;
+};
+
+/* In TopTransactionContext. */
+static List *buffers = NIL;
+
+/* Set once the last flush is past: another extension's commit callback may still write. */
+static bool write_through = false;
+
+static DtBuffer *
+create_buffer(Oid log, const DtLayout *layout)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	DtBuffer *buffer = palloc0(sizeof(DtBuffer));
+	Size columns_size = layout->ncolumns * sizeof(DtBatchColumn);
+
+	buffer->log = log;
+	buffer->layout.ncolumns = layout->ncolumns;
+	buffer->layout.columns = memcpy(palloc(columns_size), layout->columns, columns_size);
+	initStringInfo(&buffer->header);
+	dt_batch_put_header(&buffer->header, layout);
+	initStringInfo(&buffer->rows);
+	buffer->maxframes = 4;
+	buffer->frames = palloc(buffer->maxframes * sizeof(Frame));
+	buffers = lappend(buffers, buffer);
+
+	MemoryContextSwitchTo(caller);
+	return buffer;
+}
+
+static bool
+same_layout(const DtLayout *a, const DtLayout *b)
+{
+	if (a->ncolumns != b->ncolumns)
+		return false;
+	for (int i = 0; i < a->ncolumns; i++)
+	{
+		if (a->columns[i].attnum != b->columns[i].attnum ||
+			a->columns[i].len != b->columns[i].len || a->columns[i].byval != b->columns[i].byval)
+			return false;
+	}
+	return true;
+}
+
+DtBuffer *
+dt_buffer_get(Oid log, const DtLayout *layout)
+{
+	ListCell *cell;
+
+	foreach(cell, buffers)
+	{
+		DtBuffer *buffer = lfirst(cell);
+
+		if (buffer->log == log && same_layout(&buffer->layout, layout))
+			return buffer;
+	}
+	return create_buffer(log, layout);
+}
+
+/* The last frame, if it belongs to the given level. */
+static Frame *
+last_frame(DtBuffer *buffer, int level)
+{
+	if (buffer->nframes > 0 && buffer->frames[buffer->nframes - 1].level == level)
+		return &buffer->frames[buffer->nframes - 1];
+	return NULL;
+}
+
+static void
+discard_frame(DtBuffer *buffer, int level)
+{
+	Frame *frame = last_frame(buffer, level);
+
+	if (frame == NULL)
+		return;
+	buffer->rows.len = frame->start;
+	buffer->nframes--;
+	buffer->member = InvalidOid;
+}
+
+static int
+unwritten_size(const DtBuffer *buffer)
+{
+	if (buffer->nwritten == buffer->nframes)
+		return 0;
+	return buffer->rows.len - buffer->frames[buffer->nwritten].start;
+}
+
+static void
+flush_buffer(DtBuffer *buffer)
+{
+	int level = GetCurrentTransactionNestLevel();
+	int size = unwritten_size(buffer);
+	int nrows = 0;
+	bytea *batch;
+
+	if (size == 0)
+		return;
+
+	for (int i = buffer->nwritten; i < buffer->nframes; i++)
+		nrows += buffer->frames[i].nrows;
+	batch = palloc(VARHDRSZ + buffer->header.len + size);
+	SET_VARSIZE(batch, VARHDRSZ + buffer->header.len + size);
+	memcpy(VARDATA(batch), buffer->header.data, buffer->header.len);
+	memcpy(VARDATA(batch) + buffer->header.len, buffer->rows.data + buffer->rows.len - size, size);
+	dt_log_append_batch(buffer->log, batch, nrows);
+	pfree(batch);
+
+	discard_frame(buffer, level);
+	while (buffer->nwritten < buffer->nframes)
+		buffer->frames[buffer->nwritten++].written_at = level;
+}
+
+void
+dt_buffer_flush(Oid log)
+{
+	ListCell *cell;
+
+	foreach(cell, buffers)
+	{
+		DtBuffer *buffer = lfirst(cell);
+
+		if (buffer->log == log)
+			flush_buffer(buffer);
+	}
+}
+
+static Frame *
+current_frame(DtBuffer *buffer)
+{
+	int level = GetCurrentTransactionNestLevel();
+	Frame *frame = last_frame(buffer, level);
+
+	if (frame != NULL)
+		return frame;
+	if (buffer->nframes == buffer->maxframes)
+	{
+		buffer->frames = repalloc(buffer->frames, 2 * sizeof(Frame) * buffer->maxframes);
+		buffer->maxframes *= 2;
+	}
+	frame = &buffer->frames[buffer->nframes++];
+	*frame = (Frame){.level = level, .start = buffer->rows.len};
+
+	/* Any frame may come to begin a batch. */
+	buffer->member = InvalidOid;
+	return frame;
+}
+
+void
+dt_buffer_add(DtBuffer *buffer, Oid member, const Datum *values, const bool *nulls, int weight)
+{
+	Size size = dt_batch_row_size(&buffer->layout, values, nulls);
+	Frame *frame;
+
+	if (size > MAX_ROW_SIZE)
+	{
+		dt_log_append_marker(buffer->log, DT_ENTRY_OVERSIZED);
+		return;
+	}
+	if (buffer->header.len + unwritten_size(buffer) + size > DT_LOG_BATCH_SIZE)
+		flush_buffer(buffer);
+
+	frame = current_frame(buffer);
+	if (buffer->member != member)
+		dt_batch_put_member(&buffer->rows, member);
+	buffer->member = member;
+	dt_batch_put_row(&buffer->rows, &buffer->layout, values, nulls, weight);
+	frame->nrows++;
+
+	if (write_through || size > DT_LOG_BATCH_SIZE)
+		flush_buffer(buffer);
+}
+
+static void
+abort_level(DtBuffer *buffer, int level)
+{
+	discard_frame(buffer, level);
+	while (buffer->nwritten > 0 && buffer->frames[buffer->nwritten - 1].written_at == level)
+		buffer->frames[--buffer->nwritten].written_at = 0;
+}
+
+/* Hands a subtransaction's rows and writes to its parent.  Must not fail, so allocates nothing. */
+static void
+commit_level(DtBuffer *buffer, int level)
+{
+	Frame child = {.level = level - 1, .start = buffer->rows.len};
+	Frame *frame = last_frame(buffer, level);
+	Frame *parent;
+
+	if (frame != NULL)
+	{
+		child.start = frame->start;
+		child.nrows = frame->nrows;
+		buffer->nframes--;
+	}
+
+	for (int i = buffer->nwritten - 1; i >= 0 && buffer->frames[i].written_at == level; i--)
+		buffer->frames[i].written_at = level - 1;
+
+	parent = last_frame(buffer, level - 1);
+	if (parent != NULL && parent->written_at != 0)
+	{
+		/* The parent's rows and their write now stand or fall together. */
+		int size = buffer->rows.len - child.start;
+
+		memmove(buffer->rows.data + parent->start, buffer->rows.data + child.start, size);
+		buffer->rows.len = parent->start + size;
+		child.start = parent->start;
+		buffer->nwritten--;
+		buffer->nframes--;
+		parent = NULL;
+	}
+
+	if (parent != NULL)
+		parent->nrows += child.nrows;
+	else if (child.nrows > 0)
+		buffer->frames[buffer->nframes++] = child;
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, buffers)
+	{
+		if (event == SUBXACT_EVENT_COMMIT_SUB)
+			commit_level(lfirst(cell), GetCurrentTransactionNestLevel());
+		else if (event == SUBXACT_EVENT_ABORT_SUB)
+			abort_level(lfirst(cell), GetCurrentTransactionNestLevel());
+	}
+}
+
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	ListCell *cell;
+
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		write_through = true;
+		foreach(cell, buffers)
+			flush_buffer(lfirst(cell));
+	}
+	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
+	{
+		buffers = NIL;
+		write_through = false;
+	}
+}
+
+void
+dt_capture_init(void)
+{
+	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
+}

@@ -1,0 +1,379 @@
+/*
+ * feed.c
+ *		Read a dynamic table's changes, and move its position.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "capture/buffer.h"
+#include "capture/feed.h"
+#include "capture/log.h"
+#include "catalog/access.h"
+#include "compat.h"
+
+typedef struct Survey
+{
+	DtChannel *channel;
+	const char *reason; /* the first one found to rebuild */
+} Survey;
+
+typedef struct Delivery
+{
+	DtChannel *channel;
+	DtChangeFunction deliver;
+	void *arg;
+	MemoryContext batch_context;
+} Delivery;
+
+static void
+report_concurrent_change(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	ereport(ERROR,
+			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to a concurrent change to table \"%s\"",
+				   name != NULL ? name : "(dropped)"));
+}
+
+void
+dt_capture_recheck(DtFeed *feed)
+{
+	ListCell *cell;
+
+	AcceptInvalidationMessages();
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+
+		if (dt_members_find(channel->source)->digest != channel->family->digest)
+			ereport(ERROR,
+					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to a concurrent change to table \"%s\"",
+						   get_rel_name(channel->source->relid)),
+					errdetail("It gained or lost a partition or child during the refresh."));
+	}
+}
+
+/*
+ * Rows whose triggers have yet to fire are in the table but not in the log.
+ * Deferred foreign keys leave events pending too, but outlive their statement.
+ */
+static void
+check_no_pending_changes(Relation rel)
+{
+	bool in_statement = rel->rd_refcnt > 1 ||
+						DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0;
+
+	if (in_statement && AfterTriggerPendingOnRel(RelationGetRelid(rel)))
+		ereport(
+			ERROR,
+			errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg("cannot refresh a dynamic table from a statement that is writing table \"%s\"",
+				   RelationGetRelationName(rel)),
+			errhint("Refresh it in a later statement."));
+}
+
+/* After TRUNCATE or a rewrite, an older snapshot finds the table empty. */
+static void
+check_file_visible(Relation rel)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key,
+				Anum_pg_class_oid,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(RelationGetRelid(rel)));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, GetActiveSnapshot(), 1, &key);
+
+	/* If we have updated a row that is newer than the snapshot, two versions are visible. */
+	tuple = systable_getnext(scan);
+	if (!HeapTupleIsValid(tuple))
+		report_concurrent_change(RelationGetRelid(rel));
+	for (; HeapTupleIsValid(tuple); tuple = systable_getnext(scan))
+	{
+		if (((Form_pg_class) GETSTRUCT(tuple))->relfilenode != rel->rd_rel->relfilenode)
+			report_concurrent_change(RelationGetRelid(rel));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/* Raises an error if the active snapshot cannot serve to read the source. */
+static void
+check_members(DtFeed *feed, const DtFamily *family)
+{
+	ListCell *cell;
+
+	foreach(cell, family->attachments)
+	{
+		DtAttachment *attachment = lfirst(cell);
+
+		if (dt_position_misses(attachment->stored_by))
+			report_concurrent_change(attachment->child);
+	}
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		Relation rel = table_open(family->members[i].relid, NoLock);
+
+		check_no_pending_changes(rel);
+		if (IsolationUsesXactSnapshot())
+			check_file_visible(rel);
+		feed->has_unlogged |= rel->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
+		table_close(rel, NoLock);
+	}
+}
+
+static DtLayout
+source_layout(const DtSource *source)
+{
+	Relation rel = table_open(source->relid, NoLock);
+	DtLayout layout = {.columns = palloc(bms_num_members(source->columns) * sizeof(DtBatchColumn))};
+	int attnum = -1;
+
+	while ((attnum = bms_next_member(source->columns, attnum)) >= 0)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+
+		layout.columns[layout.ncolumns++] =
+			(DtBatchColumn){column->attnum, column->attlen, column->attbyval};
+	}
+	table_close(rel, NoLock);
+	return layout;
+}
+
+static const char *
+describe_marker(DtEntryKind kind, Oid source)
+{
+	const char *name = get_rel_name(source);
+
+	switch (kind)
+	{
+		case DT_ENTRY_TRUNCATED:
+			return psprintf("table \"%s\" was truncated", name);
+		case DT_ENTRY_OVERSIZED:
+			return psprintf("a row of table \"%s\" was too large to capture", name);
+		case DT_ENTRY_DISABLED:
+			return psprintf("a capture trigger of table \"%s\" was disabled or altered", name);
+		case DT_ENTRY_EMPTIED:
+			return psprintf("the change log of table \"%s\" was emptied", name);
+		case DT_ENTRY_BATCH:
+			break;
+	}
+	elog(ERROR, "unrecognized change log marker: %d", (int) kind);
+	return NULL;
+}
+
+/* Why some source is not being captured at this moment, or NULL. */
+static const char *
+find_outage(const DtFeed *feed)
+{
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+		DtFamily *family = channel->family;
+
+		if (OidIsValid(family->uncapturable))
+			return psprintf("changes to table \"%s\" cannot be captured",
+							get_rel_name(family->uncapturable));
+		for (int i = 0; i < family->nmembers; i++)
+		{
+			if (!dt_members_captured(&family->members[i], channel->source))
+				return describe_marker(DT_ENTRY_DISABLED, channel->source->relid);
+		}
+	}
+	return NULL;
+}
+
+static bool
+logs_cover_snapshot(const DtFeed *feed, const DtPosition *stored)
+{
+	/* Pruners cannot see a position that is not committed. */
+	bool has_held_logs = stored != NULL && !TransactionIdIsCurrentTransactionId(stored->stored_by);
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		if (!dt_continuity_covers_snapshot(lfirst(cell), has_held_logs))
+			return false;
+	}
+	return true;
+}
+
+static void
+survey_entry(const DtLogEntry *entry, void *arg)
+{
+	Survey *survey = arg;
+	DtSource *source = survey->channel->source;
+
+	source->nchanges += entry->nrows;
+	if (survey->reason != NULL)
+		return;
+	if (entry->kind != DT_ENTRY_BATCH)
+		survey->reason = describe_marker(entry->kind, source->relid);
+	else if (!dt_batch_provides(entry->batch, &survey->channel->layout))
+		survey->reason = psprintf("a column of table \"%s\" changed", get_rel_name(source->relid));
+}
+
+/* Counts the changes since "stored".  Returns why they are not complete, or NULL. */
+static const char *
+survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
+{
+	Survey survey = {0};
+	ListCell *cell;
+
+	if (stored == NULL)
+		return "changes to its sources were not being captured";
+	if (stored->continuity == DT_UNTRUSTED)
+		return "capture of its sources began after the snapshot of the previous refresh";
+
+	foreach(cell, feed->channels)
+	{
+		survey.channel = lfirst(cell);
+		dt_log_scan(survey.channel->log, stored, feed->to, survey_entry, &survey);
+		if (survey.reason != NULL)
+			return survey.reason;
+	}
+
+	if (!dt_continuity_holds(stored->continuity, continuity))
+		return "the partitions, columns or capture triggers of its sources changed";
+	if (feed->has_unlogged && !dt_position_has_crash_marker(feed->consumer))
+		return "a crash emptied an unlogged source";
+	return NULL;
+}
+
+const char *
+dt_capture_open(DtFeed *feed)
+{
+	MemoryContext caller = MemoryContextSwitchTo(feed->context);
+	DtPosition *stored = dt_position_load(feed->consumer);
+	const char *reason;
+	ListCell *cell;
+
+	/* Going back to an older snapshot would apply changes twice. */
+	if (stored != NULL && dt_position_misses(stored->stored_by))
+		ereport(
+			ERROR,
+			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to a concurrent refresh of dynamic table \"%s\"",
+				   get_rel_name(feed->consumer)));
+
+	foreach(cell, feed->channels)
+		dt_buffer_flush(((DtChannel *) lfirst(cell))->log);
+	dt_catalog_advance_command();
+	feed->to = dt_position_take(dt_log_sequence());
+
+	/* A reader's lock lets partitions be attached and triggers disabled, so look again. */
+	dt_capture_recheck(feed);
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+
+		check_members(feed, channel->family);
+		dt_members_load_triggers(channel->family, channel->log);
+		channel->layout = source_layout(channel->source);
+		channel->source->nchanges = 0;
+	}
+
+	feed->to->continuity = DT_UNTRUSTED;
+	reason = find_outage(feed);
+	if (reason == NULL)
+	{
+		uint64 continuity = dt_continuity_digest(feed);
+
+		reason = survey_changes(feed, stored, continuity);
+		if ((stored != NULL && dt_continuity_holds(stored->continuity, continuity)) ||
+			logs_cover_snapshot(feed, stored))
+			feed->to->continuity = continuity;
+	}
+	feed->from = reason == NULL ? stored : NULL;
+
+	MemoryContextSwitchTo(caller);
+	return reason;
+}
+
+static void
+deliver_entry(const DtLogEntry *entry, void *arg)
+{
+	Delivery *delivery = arg;
+	MemoryContext caller = MemoryContextSwitchTo(delivery->batch_context);
+	DtBatchReader reader;
+
+	Assert(entry->kind == DT_ENTRY_BATCH);
+	dt_batch_begin(&reader, entry->batch, &delivery->channel->layout);
+	while (dt_batch_next(&reader))
+	{
+		/* A detached partition goes on recording until it loses its triggers. */
+		if (dt_members_lookup(delivery->channel->family, reader.member) == NULL)
+			continue;
+		MemoryContextSwitchTo(caller);
+		delivery->deliver(reader.values, reader.nulls, reader.weight, delivery->arg);
+		MemoryContextSwitchTo(delivery->batch_context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(delivery->batch_context);
+}
+
+static DtChannel *
+find_channel(const DtFeed *feed, const DtSource *source)
+{
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+
+		if (channel->source->relid == source->relid && channel->source->inherit == source->inherit)
+			return channel;
+	}
+	elog(ERROR, "relation %u is not a source of dynamic table %u", source->relid, feed->consumer);
+	return NULL;
+}
+
+void
+dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg)
+{
+	Delivery delivery = {find_channel(feed, source), deliver, arg};
+
+	if (feed->from == NULL)
+		elog(ERROR, "changes for dynamic table %u are not complete", feed->consumer);
+	if (delivery.channel->source->nchanges == 0)
+		return;
+
+	delivery.batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "dynamic_table batch", ALLOCSET_DEFAULT_SIZES);
+	dt_log_scan(delivery.channel->log, feed->from, feed->to, deliver_entry, &delivery);
+	MemoryContextDelete(delivery.batch_context);
+}
+
+void
+dt_capture_advance(DtFeed *feed)
+{
+	ListCell *cell;
+
+	Assert(feed->to != NULL);
+	dt_capture_recheck(feed);
+	dt_position_store(feed->consumer, feed->to);
+	if (feed->has_unlogged)
+		dt_position_set_crash_marker(feed->consumer);
+
+	foreach(cell, dt_registry_subscriptions(feed->consumer))
+		dt_retire_entries(lfirst(cell));
+}

@@ -1,0 +1,43 @@
+/*
+ * locks.h
+ *		Lock sources without stalling their writers.
+ *
+ * Every lock taken here is held until the transaction ends.
+ */
+#ifndef DT_CAPTURE_LOCKS_H
+#define DT_CAPTURE_LOCKS_H
+
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
+
+/* The locks on a log.  They are keyed by its source, and writers never take them. */
+typedef enum DtLogLock
+{
+	/*
+	 * Shared by consumers whose subscription or position others cannot see yet,
+	 * from before their snapshot.  Exclusive to take anything away: entries,
+	 * columns, subscriptions or the log.
+	 */
+	DT_LOCK_RETENTION,
+
+	/* Exclusive, to create the log or to write its triggers. */
+	DT_LOCK_SETUP
+} DtLogLock;
+
+/* Without "wait", returns false if the lock is taken. */
+extern bool dt_locks_lock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode, bool wait);
+extern void dt_locks_unlock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode);
+
+/*
+ * Takes ShareRowExclusiveLock on all the tables, or on none.  With "insist",
+ * retries for a while and then raises an error; otherwise soon returns false.
+ */
+extern bool dt_locks_exclude_writers(List *relids, bool insist);
+
+/* Locks all the tables or none, without waiting. */
+extern bool dt_locks_try_tables(List *relids, LOCKMODE mode);
+
+/* Runs "work" in a subtransaction.  Returns its error, once rolled back, or NULL. */
+extern ErrorData *dt_locks_try_in_subtransaction(void (*work)(void *), void *arg);
+
+#endif

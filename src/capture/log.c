@@ -1,0 +1,289 @@
+/*
+ * log.c
+ *		The tables that hold captured changes.
+ *
+ * Appending runs inside the writer's transaction.  It checks no privilege,
+ * takes only RowExclusiveLock and reads nothing, so writers neither wait for
+ * each other nor conflict under SERIALIZABLE.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "commands/matview.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/xid8.h"
+
+#include "capture/log.h"
+#include "catalog/access.h"
+#include "catalog/hidden.h"
+#include "compat.h"
+
+enum
+{
+	ENTRY_XID,
+	ENTRY_SEQUENCE,
+	ENTRY_NROWS,
+	ENTRY_KIND,
+	ENTRY_BATCH,
+	ENTRY_NCOLUMNS
+};
+
+/* Only compared within one transaction, so it is never reset. */
+static int64 last_sequence = 0;
+
+Oid
+dt_log_create(Oid source)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(ENTRY_NCOLUMNS);
+	DefElem *keep_inline =
+		makeDefElem("toast_tuple_target", (Node *) makeInteger(TOAST_TUPLE_TARGET_MAIN), -1);
+	Oid log;
+
+	TupleDescInitEntry(columns, ENTRY_XID + 1, "xid", XID8OID, -1, 0);
+	TupleDescInitEntry(columns, ENTRY_SEQUENCE + 1, "sequence", INT8OID, -1, 0);
+	TupleDescInitEntry(columns, ENTRY_NROWS + 1, "nrows", INT4OID, -1, 0);
+	TupleDescInitEntry(columns, ENTRY_KIND + 1, "kind", CHAROID, -1, 0);
+	TupleDescInitEntry(columns, ENTRY_BATCH + 1, "batch", BYTEAOID, -1, 0);
+
+	/* Writers should not pay to compress what is soon deleted. */
+	TupleDescAttr(columns, ENTRY_BATCH)->attstorage = TYPSTORAGE_EXTERNAL;
+
+	log = dt_hidden_create("log", source, columns, list_make1(keep_inline));
+	dt_hidden_index(log, list_make1_int(ENTRY_XID + 1));
+	return log;
+}
+
+bool
+dt_log_exists(Oid log)
+{
+	return get_rel_namespace(log) == dt_catalog_namespace();
+}
+
+bool
+dt_log_is_intact(Oid log)
+{
+	Relation rel = try_table_open(log, AccessShareLock);
+	bool intact;
+
+	if (rel == NULL)
+		return false;
+	intact = RelationIsPopulated(rel);
+	table_close(rel, NoLock);
+	return intact;
+}
+
+void
+dt_log_mend(Oid log)
+{
+	Relation rel = table_open(log, ShareUpdateExclusiveLock);
+
+	SetMatViewPopulatedState(rel, true);
+	table_close(rel, NoLock);
+	dt_log_append_marker(log, DT_ENTRY_EMPTIED);
+}
+
+static void
+append_entry(Oid log, DtEntryKind kind, bytea *batch, int nrows)
+{
+	Relation rel = try_table_open(log, RowExclusiveLock);
+	Datum values[ENTRY_NCOLUMNS];
+	bool nulls[ENTRY_NCOLUMNS] = {0};
+	bool need_snapshot = !ActiveSnapshotSet();
+	HeapTuple tuple;
+
+	if (rel == NULL)
+		return;
+
+	values[ENTRY_XID] = FullTransactionIdGetDatum(GetTopFullTransactionId());
+	values[ENTRY_SEQUENCE] = Int64GetDatum(++last_sequence);
+	values[ENTRY_NROWS] = Int32GetDatum(nrows);
+	values[ENTRY_KIND] = CharGetDatum((char) kind);
+	values[ENTRY_BATCH] = PointerGetDatum(batch);
+	nulls[ENTRY_BATCH] = batch == NULL;
+	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
+
+	/* Toasting needs a snapshot, and at commit there is none. */
+	if (need_snapshot)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	CatalogTupleInsert(rel, tuple);
+	if (need_snapshot)
+		PopActiveSnapshot();
+
+	heap_freetuple(tuple);
+	table_close(rel, NoLock);
+}
+
+void
+dt_log_append_batch(Oid log, bytea *batch, int nrows)
+{
+	append_entry(log, DT_ENTRY_BATCH, batch, nrows);
+}
+
+void
+dt_log_append_marker(Oid log, DtEntryKind kind)
+{
+	append_entry(log, kind, NULL, 0);
+}
+
+int64
+dt_log_sequence(void)
+{
+	return last_sequence;
+}
+
+/* REINDEX CONCURRENTLY replaces the index, and for a while there are two. */
+static Oid
+find_xid_index(Relation rel)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Oid index = lfirst_oid(cell);
+
+		if (get_index_isvalid(index) && get_attnum(index, "xid") == 1)
+			return index;
+	}
+	return InvalidOid;
+}
+
+static SysScanDesc
+begin_scan(Relation rel, Oid index, StrategyNumber strategy, RegProcedure comparison,
+		   FullTransactionId xid)
+{
+	ScanKey key = palloc(sizeof(ScanKeyData));
+
+	ScanKeyInit(key, ENTRY_XID + 1, strategy, comparison, FullTransactionIdGetDatum(xid));
+	return systable_beginscan(rel, index, OidIsValid(index), GetActiveSnapshot(), 1, key);
+}
+
+static HeapTuple
+next_entry(SysScanDesc scan, DtLogEntry *entry)
+{
+	HeapTuple tuple;
+	Datum values[ENTRY_NCOLUMNS];
+	bool nulls[ENTRY_NCOLUMNS];
+
+	CHECK_FOR_INTERRUPTS();
+	tuple = systable_getnext(scan);
+	if (tuple == NULL)
+		return NULL;
+	heap_deform_tuple(tuple, RelationGetDescr(scan->heap_rel), values, nulls);
+	entry->xid = DatumGetFullTransactionId(values[ENTRY_XID]);
+	entry->sequence = DatumGetInt64(values[ENTRY_SEQUENCE]);
+	entry->nrows = DatumGetInt32(values[ENTRY_NROWS]);
+	entry->kind = (DtEntryKind) DatumGetChar(values[ENTRY_KIND]);
+	entry->batch = values[ENTRY_BATCH];
+	return tuple;
+}
+
+static void
+visit_between(SysScanDesc scan, const DtPosition *from, const DtPosition *to, DtEntryFunction visit,
+			  void *arg)
+{
+	DtLogEntry entry;
+
+	while (next_entry(scan, &entry) != NULL)
+	{
+		if (!dt_position_sees(from, entry.xid, entry.sequence) &&
+			dt_position_sees(to, entry.xid, entry.sequence))
+			visit(&entry, arg);
+	}
+	systable_endscan(scan);
+}
+
+/*
+ * What "from" missed was written by a transaction at or after its xmax, by one
+ * that was running, or by its own.  Looking those up passes over whatever the
+ * log keeps for slower consumers.
+ */
+void
+dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to, DtEntryFunction visit, void *arg)
+{
+	Relation rel = table_open(log, AccessShareLock);
+	Oid index = find_xid_index(rel);
+	SysScanDesc scan;
+
+	for (int i = 0; i <= from->nxip; i++)
+	{
+		FullTransactionId xid = i < from->nxip ? from->xip[i] : from->own_xid;
+
+		if (!FullTransactionIdIsValid(xid) || !FullTransactionIdPrecedes(xid, from->xmax))
+			continue;
+		scan = begin_scan(rel, index, BTEqualStrategyNumber, F_XID8EQ, xid);
+		visit_between(scan, from, to, visit, arg);
+	}
+	scan = begin_scan(rel, index, BTGreaterEqualStrategyNumber, F_XID8GE, from->xmax);
+	visit_between(scan, from, to, visit, arg);
+	table_close(rel, NoLock);
+}
+
+static bool
+seen_by_all(List *positions, const DtLogEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, positions)
+	{
+		if (!dt_position_sees(lfirst(cell), entry->xid, entry->sequence))
+			return false;
+	}
+	return true;
+}
+
+/* No transaction after this one has been seen by all. */
+static FullTransactionId
+prune_horizon(List *positions)
+{
+	uint64 horizon = PG_UINT64_MAX;
+	ListCell *cell;
+
+	foreach(cell, positions)
+	{
+		DtPosition *position = lfirst(cell);
+
+		horizon = Min(horizon, Max(position->xmax.value - 1, position->own_xid.value));
+	}
+	return FullTransactionIdFromU64(horizon);
+}
+
+bool
+dt_log_prune(Oid log, List *positions)
+{
+	Relation rel = table_open(log, RowExclusiveLock);
+	bool pruned = false;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	DtLogEntry entry;
+
+	/* An older snapshot would still see what the previous pruner deleted. */
+	PushActiveSnapshot(GetLatestSnapshot());
+	scan = begin_scan(rel,
+					  find_xid_index(rel),
+					  BTLessEqualStrategyNumber,
+					  F_XID8LE,
+					  prune_horizon(positions));
+	while ((tuple = next_entry(scan, &entry)) != NULL)
+	{
+		if (!seen_by_all(positions, &entry))
+			continue;
+		CatalogTupleDelete(rel, &tuple->t_self);
+		pruned = true;
+	}
+	systable_endscan(scan);
+	PopActiveSnapshot();
+
+	table_close(rel, NoLock);
+	return pruned;
+}

@@ -1,0 +1,62 @@
+/*
+ * log.h
+ *		The tables that hold captured changes.
+ */
+#ifndef DT_CAPTURE_LOG_H
+#define DT_CAPTURE_LOG_H
+
+#include "access/heaptoast.h"
+
+#include "capture/position.h"
+
+/* A batch of this size is stored inline, and fills a page. */
+#define DT_LOG_BATCH_SIZE (TOAST_TUPLE_TARGET_MAIN - 64)
+
+/* Every kind but the first is a marker: changes were made that the log does not hold. */
+typedef enum DtEntryKind
+{
+	DT_ENTRY_BATCH = 'b',
+	DT_ENTRY_TRUNCATED = 't',
+	DT_ENTRY_OVERSIZED = 'o',
+	DT_ENTRY_DISABLED = 'd',
+	DT_ENTRY_EMPTIED = 'e'
+} DtEntryKind;
+
+typedef struct DtLogEntry
+{
+	FullTransactionId xid;
+	int64 sequence;
+	DtEntryKind kind;
+	int nrows;
+	Datum batch; /* possibly toasted */
+} DtLogEntry;
+
+typedef void (*DtEntryFunction)(const DtLogEntry *entry, void *arg);
+
+extern Oid dt_log_create(Oid source);
+
+/* Does the log exist, and has REFRESH ... WITH NO DATA not emptied it? */
+extern bool dt_log_exists(Oid log);
+extern bool dt_log_is_intact(Oid log);
+
+/* Makes an emptied log usable again, and tells its readers. */
+extern void dt_log_mend(Oid log);
+
+/* These do nothing if the log has been dropped. */
+extern void dt_log_append_batch(Oid log, bytea *batch, int nrows);
+extern void dt_log_append_marker(Oid log, DtEntryKind kind);
+
+/* Entries written so far by this transaction have at most this number; later ones a higher. */
+extern int64 dt_log_sequence(void);
+
+/* Visits the entries that "to", a position of the active snapshot, sees and "from" does not. */
+extern void dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to,
+						DtEntryFunction visit, void *arg);
+
+/*
+ * Deletes the entries that all the positions have seen, and returns whether
+ * there were any.  The caller keeps other pruners out.
+ */
+extern bool dt_log_prune(Oid log, List *positions);
+
+#endif

@@ -1,0 +1,188 @@
+/*
+ * members.c
+ *		The tables that hold a source's rows.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "capture/members.h"
+#include "compat.h"
+
+/* The planner leaves these out too. */
+static bool
+is_temporary_elsewhere(Oid relid)
+{
+	return isOtherTempNamespace(get_rel_namespace(relid));
+}
+
+/* Lists the children that a query would read, and notes how they are attached. */
+static List *
+find_children(DtFamily *family, Oid parent)
+{
+	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	List *children = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key,
+				Anum_pg_inherits_inhparent,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(parent));
+	scan = systable_beginscan(catalog, InheritsParentIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_inherits form = (Form_pg_inherits) GETSTRUCT(tuple);
+		uint32 identity[] = {parent, form->inhrelid, HeapTupleHeaderGetRawXmin(tuple->t_data)};
+		DtAttachment *attachment;
+
+		if (is_temporary_elsewhere(form->inhrelid))
+			continue;
+		attachment = palloc(sizeof(DtAttachment));
+		attachment->child = form->inhrelid;
+		attachment->stored_by = HeapTupleHeaderGetXmin(tuple->t_data);
+		family->attachments = lappend(family->attachments, attachment);
+		if (form->inhdetachpending)
+			continue;
+
+		/* A sum does not depend on the order of the scan. */
+		family->digest += hash_bytes_extended((unsigned char *) identity, sizeof(identity), 0);
+		children = lappend_oid(children, form->inhrelid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	list_sort(children, list_oid_cmp);
+	return children;
+}
+
+DtFamily *
+dt_members_find(const DtSource *source)
+{
+	DtFamily *family = palloc0(sizeof(DtFamily));
+	List *tables = list_make1_oid(source->relid);
+	List *members = NIL;
+	ListCell *cell;
+
+	/* The list grows as we go, so parents are locked before their children. */
+	foreach(cell, tables)
+	{
+		Oid relid = lfirst_oid(cell);
+		Relation rel = try_table_open(relid, AccessShareLock);
+		Form_pg_class form;
+
+		CHECK_FOR_INTERRUPTS();
+		if (rel == NULL)
+			continue;
+		form = rel->rd_rel;
+		if (form->relkind == RELKIND_RELATION && form->relpersistence != RELPERSISTENCE_TEMP)
+			members = lappend_oid(members, relid);
+		else if (form->relkind != RELKIND_PARTITIONED_TABLE)
+			family->uncapturable = relid;
+		if (source->inherit && form->relhassubclass)
+			tables = list_concat(tables, find_children(family, relid));
+		table_close(rel, NoLock);
+	}
+
+	list_sort(members, list_oid_cmp);
+	list_deduplicate_oid(members);
+	family->members = palloc0(list_length(members) * sizeof(DtMember));
+	foreach(cell, members)
+		family->members[family->nmembers++].relid = lfirst_oid(cell);
+	return family;
+}
+
+DtMember *
+dt_members_lookup(const DtFamily *family, Oid relid)
+{
+	StaticAssertStmt(offsetof(DtMember, relid) == 0, "members are compared as OIDs");
+	return bsearch(&relid, family->members, family->nmembers, sizeof(DtMember), oid_cmp);
+}
+
+void
+dt_members_load_triggers(DtFamily *family, Oid log)
+{
+	ListCell *cell;
+
+	family->strays = NIL;
+	for (int i = 0; i < family->nmembers; i++)
+		family->members[i].row_trigger = family->members[i].truncate_trigger = NULL;
+
+	foreach(cell, dt_trigger_list(log))
+	{
+		DtTrigger *trigger = lfirst(cell);
+		DtMember *member = dt_members_lookup(family, trigger->relid);
+
+		if (member == NULL)
+			family->strays = lappend(family->strays, trigger);
+		else if (trigger->for_rows)
+			member->row_trigger = trigger;
+		else
+			member->truncate_trigger = trigger;
+	}
+}
+
+DtColumnMap
+dt_members_map(Oid source, Oid member, const Bitmapset *columns)
+{
+	DtColumnMap map = dt_trigger_make_map(bms_num_members(columns));
+	int attnum = -1;
+
+	while ((attnum = bms_next_member(columns, attnum)) >= 0)
+	{
+		HeapTuple tuple = SearchSysCacheAttNum(source, attnum);
+		AttrNumber in_member;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		in_member = get_attnum(member, NameStr(((Form_pg_attribute) GETSTRUCT(tuple))->attname));
+		ReleaseSysCache(tuple);
+
+		/* Only a child that has just left can lack it, and that is noticed later. */
+		if (in_member == InvalidAttrNumber)
+			continue;
+		map.in_source[map.ncolumns] = attnum;
+		map.in_member[map.ncolumns++] = in_member;
+	}
+	return map;
+}
+
+bool
+dt_members_trigger_serves(const DtTrigger *trigger, const DtColumnMap *map)
+{
+	int found = 0;
+
+	if (trigger == NULL || !trigger->sound)
+		return false;
+	for (int i = 0; i < trigger->map.ncolumns && found < map->ncolumns; i++)
+	{
+		if (trigger->map.in_source[i] == map->in_source[found] &&
+			trigger->map.in_member[i] == map->in_member[found])
+			found++;
+	}
+	return found == map->ncolumns;
+}
+
+bool
+dt_members_captured(const DtMember *member, const DtSource *source)
+{
+	DtColumnMap map = dt_members_map(source->relid, member->relid, source->columns);
+	DtColumnMap no_columns = {0};
+
+	return dt_members_trigger_serves(member->row_trigger, &map) &&
+		   dt_members_trigger_serves(member->truncate_trigger, &no_columns);
+}

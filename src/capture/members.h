@@ -1,0 +1,56 @@
+/*
+ * members.h
+ *		The tables that hold a source's rows.
+ */
+#ifndef DT_CAPTURE_MEMBERS_H
+#define DT_CAPTURE_MEMBERS_H
+
+#include "capture/capture.h"
+#include "capture/trigger.h"
+
+typedef struct DtMember
+{
+	Oid relid;
+	DtTrigger *row_trigger; /* either may be NULL */
+	DtTrigger *truncate_trigger;
+} DtMember;
+
+/* A row of pg_inherits. */
+typedef struct DtAttachment
+{
+	Oid child;
+	TransactionId stored_by;
+} DtAttachment;
+
+/* A source with its partitions or children. */
+typedef struct DtFamily
+{
+	DtMember *members; /* sorted; partitioned tables hold no rows and are left out */
+	int nmembers;
+	Oid uncapturable; /* a temporary or foreign child, if there is one */
+
+	List *attachments;
+	uint64 digest; /* changes whenever a table is attached or detached */
+
+	List *strays; /* triggers on tables that have left */
+} DtFamily;
+
+/* Finds the current members, whatever the active snapshot, and locks them for reading. */
+extern DtFamily *dt_members_find(const DtSource *source);
+
+/* Notes the log's triggers in their members, in place of any noted before. */
+extern void dt_members_load_triggers(DtFamily *family, Oid log);
+
+/* NULL if the table is not a member. */
+extern DtMember *dt_members_lookup(const DtFamily *family, Oid relid);
+
+/* Finds columns of the source in a member, leaving out those that have been dropped. */
+extern DtColumnMap dt_members_map(Oid source, Oid member, const Bitmapset *columns);
+
+/* Is the trigger there, sound, and recording all that the map names? */
+extern bool dt_members_trigger_serves(const DtTrigger *trigger, const DtColumnMap *map);
+
+/* Do both of the member's triggers serve this source? */
+extern bool dt_members_captured(const DtMember *member, const DtSource *source);
+
+#endif

@@ -1,0 +1,325 @@
+/*
+ * prepare.c
+ *		Make capture match what a dynamic table reads.
+ *
+ * Adding capture must wait out the writers that would not see it, and keeps new
+ * ones out until commit.  So every wait for another consumer comes first, and
+ * the sources are then locked all at once.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/objectaddress.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "capture/feed.h"
+#include "capture/locks.h"
+#include "capture/log.h"
+#include "compat.h"
+
+static int
+compare_channels(const ListCell *a, const ListCell *b)
+{
+	const DtSource *left = ((DtChannel *) lfirst(a))->source;
+	const DtSource *right = ((DtChannel *) lfirst(b))->source;
+
+	if (left->relid != right->relid)
+		return left->relid < right->relid ? -1 : 1;
+	return left->inherit - right->inherit;
+}
+
+static DtFeed *
+make_feed(Oid consumer, List *sources)
+{
+	DtFeed *feed = palloc0(sizeof(DtFeed));
+	ListCell *cell;
+
+	feed->context = CurrentMemoryContext;
+	feed->consumer = consumer;
+	foreach(cell, sources)
+	{
+		DtChannel *channel = palloc0(sizeof(DtChannel));
+
+		channel->source = lfirst(cell);
+		feed->channels = lappend(feed->channels, channel);
+	}
+
+	/* One order of locking for all consumers. */
+	list_sort(feed->channels, compare_channels);
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+
+		channel->family = dt_members_find(channel->source);
+	}
+	return feed;
+}
+
+/* Finds the channel's log, and returns whether all is in place for its source. */
+static bool
+inspect_channel(DtChannel *channel)
+{
+	DtSource *source = channel->source;
+	DtLog *log = dt_registry_find_log(source->relid, source->inherit);
+
+	channel->log = log != NULL ? log->relid : InvalidOid;
+	if (log == NULL || !bms_is_subset(source->columns, log->columns) ||
+		!dt_log_is_intact(log->relid))
+		return false;
+
+	dt_members_load_triggers(channel->family, log->relid);
+	for (int i = 0; i < channel->family->nmembers; i++)
+	{
+		if (!dt_members_captured(&channel->family->members[i], source))
+			return false;
+	}
+	return true;
+}
+
+static bool
+is_subscribed(const DtChannel *channel, List *subscriptions)
+{
+	DtSource *source = channel->source;
+	ListCell *cell;
+
+	foreach(cell, subscriptions)
+	{
+		DtSubscription *subscription = lfirst(cell);
+
+		if (subscription->source == source->relid && subscription->inherit == source->inherit &&
+			bms_equal(subscription->columns, source->columns) && dt_log_exists(subscription->log))
+			return true;
+	}
+	return false;
+}
+
+/* Creates, widens or mends the channel's log.  Its triggers are left to the caller. */
+static void
+provide_log(DtChannel *channel)
+{
+	DtSource *source = channel->source;
+	DtLog *log = dt_registry_find_log(source->relid, source->inherit);
+	bool exists = log != NULL && dt_log_exists(log->relid);
+
+	if (!exists || !bms_is_subset(source->columns, log->columns))
+	{
+		AclResult access = pg_class_aclcheck(source->relid, GetUserId(), ACL_TRIGGER);
+
+		if (access != ACLCHECK_OK)
+			ereport(ERROR,
+					errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("permission denied for table %s", get_rel_name(source->relid)),
+					errdetail("Capturing its changes needs the TRIGGER privilege."));
+
+		if (log == NULL)
+		{
+			log = palloc0(sizeof(DtLog));
+			log->source = source->relid;
+			log->inherit = source->inherit;
+		}
+		if (!exists)
+			log->relid = dt_log_create(source->relid);
+		log->columns = bms_union(log->columns, source->columns);
+		dt_registry_store_log(log);
+	}
+	if (!dt_log_is_intact(log->relid))
+		dt_log_mend(log->relid);
+	channel->log = log->relid;
+}
+
+/* Adds to "missing" the trigger that should take the place of "current", unless that serves. */
+static List *
+plan_trigger(List *missing, const DtTrigger *current, DtTrigger wanted)
+{
+	if (dt_members_trigger_serves(current, &wanted.map))
+		return missing;
+	if (current != NULL)
+	{
+		wanted.oid = current->oid;
+		if (current->sound)
+			wanted.since = current->since;
+	}
+	return lappend(missing, memcpy(palloc(sizeof(wanted)), &wanted, sizeof(wanted)));
+}
+
+/* The triggers to create or rewrite, so that every member records all the log's columns. */
+static List *
+plan_triggers(DtChannel *channel)
+{
+	DtLog *log = dt_registry_find_log(channel->source->relid, channel->source->inherit);
+	List *missing = NIL;
+
+	dt_members_load_triggers(channel->family, log->relid);
+	for (int i = 0; i < channel->family->nmembers; i++)
+	{
+		DtMember *member = &channel->family->members[i];
+		DtTrigger wanted = {.relid = member->relid, .log = log->relid};
+
+		missing = plan_trigger(missing, member->truncate_trigger, wanted);
+		wanted.for_rows = true;
+		wanted.map = dt_members_map(log->source, member->relid, log->columns);
+		missing = plan_trigger(missing, member->row_trigger, wanted);
+	}
+	return missing;
+}
+
+/* A statement of our own that is under way would go on without the new trigger. */
+static void
+check_not_being_written(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+
+	if (rel->rd_refcnt > 1 && CheckRelationLockedByMe(rel, RowExclusiveLock, false))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot start capturing table \"%s\" from a statement that is writing it",
+					   RelationGetRelationName(rel)));
+	table_close(rel, NoLock);
+}
+
+/* The caller holds the channels' setup locks. */
+static void
+install_capture(List *channels)
+{
+	List *locked = NIL;
+	List *triggers;
+	ListCell *cell;
+
+	foreach(cell, channels)
+		provide_log(lfirst(cell));
+
+	/* A trigger can be disabled until its table is locked, so plan again afterwards. */
+	for (;;)
+	{
+		List *unlocked = NIL;
+
+		triggers = NIL;
+		foreach(cell, channels)
+			triggers = list_concat(triggers, plan_triggers(lfirst(cell)));
+		foreach(cell, triggers)
+			unlocked = lappend_oid(unlocked, ((DtTrigger *) lfirst(cell))->relid);
+		unlocked = list_difference_oid(unlocked, locked);
+		if (unlocked == NIL)
+			break;
+		dt_locks_exclude_writers(unlocked, true);
+		locked = list_concat(locked, unlocked);
+	}
+
+	foreach(cell, triggers)
+	{
+		DtTrigger *trigger = lfirst(cell);
+
+		check_not_being_written(trigger->relid);
+
+		/* Continuity shows the gap; the marker tells consumers what caused it. */
+		if (OidIsValid(trigger->oid) && !TransactionIdIsValid(trigger->since))
+			dt_log_append_marker(trigger->log, DT_ENTRY_DISABLED);
+	}
+	dt_trigger_store(triggers);
+}
+
+/* Returns the channels that need work, with their setup locks held. */
+static List *
+claim_unready(DtFeed *feed)
+{
+	List *unready = NIL;
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+		DtSource *source = channel->source;
+
+		if (inspect_channel(channel))
+			continue;
+		dt_locks_lock_log(source->relid, source->inherit, DT_LOCK_SETUP, ExclusiveLock, true);
+
+		/* Whoever held the lock may have done the work. */
+		if (inspect_channel(channel))
+			dt_locks_unlock_log(source->relid, source->inherit, DT_LOCK_SETUP, ExclusiveLock);
+		else
+			unready = lappend(unready, channel);
+	}
+	return unready;
+}
+
+static void
+subscribe(Oid consumer, const DtChannel *channel)
+{
+	DtSource *source = channel->source;
+	DtSubscription subscription = {.consumer = consumer,
+								   .log = channel->log,
+								   .source = source->relid,
+								   .inherit = source->inherit,
+								   .columns = source->columns};
+
+	dt_registry_store_subscription(&subscription);
+	dt_retire_columns(source->relid, source->inherit);
+}
+
+static bool
+reads_log(const DtFeed *feed, Oid log)
+{
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		if (((DtChannel *) lfirst(cell))->log == log)
+			return true;
+	}
+	return false;
+}
+
+DtFeed *
+dt_capture_prepare(Oid consumer, List *sources)
+{
+	DtFeed *feed = make_feed(consumer, sources);
+	List *subscriptions;
+	List *unsubscribed = NIL;
+	ListCell *cell;
+
+	/* Writing a catalog that has a toast table needs a snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+
+	subscriptions = dt_registry_subscriptions(consumer);
+	foreach(cell, feed->channels)
+	{
+		if (!is_subscribed(lfirst(cell), subscriptions))
+			unsubscribed = lappend(unsubscribed, lfirst(cell));
+	}
+
+	/* A position vouches only for the subscriptions that it was taken under. */
+	if (unsubscribed != NIL)
+		dt_position_forget(consumer);
+	if (dt_position_load(consumer) == NULL)
+	{
+		foreach(cell, feed->channels)
+		{
+			DtSource *source = ((DtChannel *) lfirst(cell))->source;
+
+			dt_locks_lock_log(source->relid, source->inherit, DT_LOCK_RETENTION, ShareLock, true);
+		}
+	}
+
+	install_capture(claim_unready(feed));
+	foreach(cell, unsubscribed)
+		subscribe(consumer, lfirst(cell));
+
+	foreach(cell, feed->channels)
+		dt_retire_strays(lfirst(cell));
+	foreach(cell, subscriptions)
+	{
+		DtSubscription *subscription = lfirst(cell);
+
+		if (!reads_log(feed, subscription->log))
+			dt_retire_subscription(subscription);
+	}
+
+	PopActiveSnapshot();
+	return feed;
+}

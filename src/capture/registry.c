@@ -1,0 +1,187 @@
+/*
+ * registry.c
+ *		Which logs exist, and who reads them.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+
+#include "capture/registry.h"
+#include "catalog/access.h"
+#include "compat.h"
+
+enum
+{
+	LOG_SOURCE,
+	LOG_INHERIT,
+	LOG_RELID,
+	LOG_COLUMNS,
+	LOG_REVISION,
+	LOG_NCOLUMNS
+};
+
+enum
+{
+	SUBSCRIPTION_CONSUMER,
+	SUBSCRIPTION_LOG,
+	SUBSCRIPTION_SOURCE,
+	SUBSCRIPTION_INHERIT,
+	SUBSCRIPTION_COLUMNS,
+	SUBSCRIPTION_NCOLUMNS
+};
+
+static Datum
+columns_to_array(const Bitmapset *columns)
+{
+	Datum *elements = palloc(bms_num_members(columns) * sizeof(Datum));
+	int count = 0;
+	int attnum = -1;
+
+	while ((attnum = bms_next_member(columns, attnum)) >= 0)
+		elements[count++] = Int16GetDatum(attnum);
+	return PointerGetDatum(
+		construct_array(elements, count, INT2OID, sizeof(int16), true, TYPALIGN_SHORT));
+}
+
+static Bitmapset *
+array_to_columns(Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+	int16 *attnums = (int16 *) ARR_DATA_PTR(array);
+	int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < count; i++)
+		columns = bms_add_member(columns, attnums[i]);
+	return columns;
+}
+
+static bool
+seek_log(DtCatalogScan *scan, bool inherit)
+{
+	while (dt_catalog_next(scan))
+	{
+		if (DatumGetBool(scan->values[LOG_INHERIT]) == inherit)
+			return true;
+	}
+	return false;
+}
+
+DtLog *
+dt_registry_find_log(Oid source, bool inherit)
+{
+	DtCatalogScan *scan = dt_catalog_scan("logs", source);
+	DtLog *log = NULL;
+
+	if (seek_log(scan, inherit))
+	{
+		log = palloc(sizeof(DtLog));
+		log->source = source;
+		log->inherit = inherit;
+		log->relid = DatumGetObjectId(scan->values[LOG_RELID]);
+		log->columns = array_to_columns(scan->values[LOG_COLUMNS]);
+		log->stored_by = HeapTupleHeaderGetXmin(scan->tuple->t_data);
+	}
+	dt_catalog_end(scan);
+	return log;
+}
+
+void
+dt_registry_store_log(const DtLog *log)
+{
+	DtCatalogScan *scan = dt_catalog_scan("logs", log->source);
+	bool exists = seek_log(scan, log->inherit);
+	Datum values[LOG_NCOLUMNS];
+	bool nulls[LOG_NCOLUMNS] = {0};
+
+	values[LOG_SOURCE] = ObjectIdGetDatum(log->source);
+	values[LOG_INHERIT] = BoolGetDatum(log->inherit);
+	values[LOG_RELID] = ObjectIdGetDatum(log->relid);
+	values[LOG_COLUMNS] = columns_to_array(log->columns);
+	values[LOG_REVISION] = Int64GetDatum(exists ? DatumGetInt64(scan->values[LOG_REVISION]) + 1 :
+												  1);
+	if (exists)
+		dt_catalog_update(scan, values, nulls);
+	else
+		dt_catalog_insert("logs", values, nulls);
+	dt_catalog_end(scan);
+	CommandCounterIncrement();
+}
+
+void
+dt_registry_delete_log(const DtLog *log)
+{
+	DtCatalogScan *scan = dt_catalog_scan("logs", log->source);
+
+	if (seek_log(scan, log->inherit))
+		dt_catalog_delete(scan);
+	dt_catalog_end(scan);
+	CommandCounterIncrement();
+}
+
+static List *
+collect_subscriptions(DtCatalogScan *scan)
+{
+	List *subscriptions = NIL;
+
+	while (dt_catalog_next(scan))
+	{
+		DtSubscription *subscription = palloc(sizeof(DtSubscription));
+
+		subscription->consumer = DatumGetObjectId(scan->values[SUBSCRIPTION_CONSUMER]);
+		subscription->log = DatumGetObjectId(scan->values[SUBSCRIPTION_LOG]);
+		subscription->source = DatumGetObjectId(scan->values[SUBSCRIPTION_SOURCE]);
+		subscription->inherit = DatumGetBool(scan->values[SUBSCRIPTION_INHERIT]);
+		subscription->columns = array_to_columns(scan->values[SUBSCRIPTION_COLUMNS]);
+		subscriptions = lappend(subscriptions, subscription);
+	}
+	dt_catalog_end(scan);
+	return subscriptions;
+}
+
+List *
+dt_registry_subscriptions(Oid consumer)
+{
+	return collect_subscriptions(dt_catalog_scan("subscriptions", consumer));
+}
+
+List *
+dt_registry_subscribers(Oid log)
+{
+	return collect_subscriptions(
+		dt_catalog_scan_index("subscriptions", "subscriptions_by_log", log));
+}
+
+void
+dt_registry_delete_subscription(const DtSubscription *subscription)
+{
+	DtCatalogScan *scan = dt_catalog_scan("subscriptions", subscription->consumer);
+
+	while (dt_catalog_next(scan))
+	{
+		if (DatumGetObjectId(scan->values[SUBSCRIPTION_LOG]) == subscription->log)
+			dt_catalog_delete(scan);
+	}
+	dt_catalog_end(scan);
+	CommandCounterIncrement();
+}
+
+void
+dt_registry_store_subscription(const DtSubscription *subscription)
+{
+	Datum values[SUBSCRIPTION_NCOLUMNS];
+	bool nulls[SUBSCRIPTION_NCOLUMNS] = {0};
+
+	values[SUBSCRIPTION_CONSUMER] = ObjectIdGetDatum(subscription->consumer);
+	values[SUBSCRIPTION_LOG] = ObjectIdGetDatum(subscription->log);
+	values[SUBSCRIPTION_SOURCE] = ObjectIdGetDatum(subscription->source);
+	values[SUBSCRIPTION_INHERIT] = BoolGetDatum(subscription->inherit);
+	values[SUBSCRIPTION_COLUMNS] = columns_to_array(subscription->columns);
+
+	dt_registry_delete_subscription(subscription);
+	dt_catalog_insert("subscriptions", values, nulls);
+	CommandCounterIncrement();
+}

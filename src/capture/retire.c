@@ -1,0 +1,271 @@
+/*
+ * retire.c
+ *		Take away entries, columns, triggers and logs that nobody needs.
+ *
+ * A new consumer is invisible until it commits.  It holds the retention lock
+ * shared, so whoever holds it exclusively and then reads the subscriptions and
+ * positions knows of everyone.  A refresh only tries for that lock: what it
+ * cannot take away now does no harm, and is left for later.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "capture/feed.h"
+#include "capture/locks.h"
+#include "capture/log.h"
+#include "catalog/hidden.h"
+#include "compat.h"
+
+static bool
+lock_retention(Oid source, bool inherit, bool wait)
+{
+	return dt_locks_lock_log(source, inherit, DT_LOCK_RETENTION, ExclusiveLock, wait);
+}
+
+static void
+unlock_retention(Oid source, bool inherit)
+{
+	dt_locks_unlock_log(source, inherit, DT_LOCK_RETENTION, ExclusiveLock);
+}
+
+/* NULL if the log has gone, with its source or otherwise. */
+static DtLog *
+subscribed_log(const DtSubscription *subscription)
+{
+	DtLog *log = dt_registry_find_log(subscription->source, subscription->inherit);
+
+	return log != NULL && log->relid == subscription->log ? log : NULL;
+}
+
+static List *
+tables_of(List *triggers)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, triggers)
+		relids = lappend_oid(relids, ((DtTrigger *) lfirst(cell))->relid);
+	return relids;
+}
+
+/* A consumer without a position will start from a later snapshot, so it holds nothing back. */
+static bool
+prune_log(const DtLog *log)
+{
+	List *positions = NIL;
+	ListCell *cell;
+
+	foreach(cell, dt_registry_subscribers(log->relid))
+	{
+		DtPosition *position = dt_position_load(((DtSubscription *) lfirst(cell))->consumer);
+
+		if (position != NULL)
+			positions = lappend(positions, position);
+	}
+	if (positions == NIL || !dt_log_exists(log->relid) || !dt_log_prune(log->relid, positions))
+		return false;
+
+	/* The new revision warns a consumer that comes with an older snapshot. */
+	dt_registry_store_log(log);
+	return true;
+}
+
+void
+dt_retire_entries(const DtSubscription *subscription)
+{
+	DtLog *log;
+
+	if (!lock_retention(subscription->source, subscription->inherit, false))
+		return;
+	log = subscribed_log(subscription);
+	if (log == NULL || !prune_log(log))
+		unlock_retention(subscription->source, subscription->inherit);
+}
+
+static Bitmapset *
+columns_in_use(const DtLog *log)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, dt_registry_subscribers(log->relid))
+		columns = bms_add_members(columns, ((DtSubscription *) lfirst(cell))->columns);
+	return columns;
+}
+
+/* Returns whether the map had other columns. */
+static bool
+restrict_map(DtColumnMap *map, const Bitmapset *columns)
+{
+	int before = map->ncolumns;
+
+	map->ncolumns = 0;
+	for (int i = 0; i < before; i++)
+	{
+		if (!bms_is_member(map->in_source[i], columns))
+			continue;
+		map->in_source[map->ncolumns] = map->in_source[i];
+		map->in_member[map->ncolumns++] = map->in_member[i];
+	}
+	return map->ncolumns < before;
+}
+
+/*
+ * Writers may use the wide or the narrow trigger, so they need not be kept out;
+ * only others who would alter the triggers.
+ */
+static void
+narrow_log(DtLog *log)
+{
+	List *narrowed = NIL;
+	ListCell *cell;
+
+	if (!dt_locks_try_tables(tables_of(dt_trigger_list(log->relid)), ShareUpdateExclusiveLock))
+		return;
+
+	log->columns = columns_in_use(log);
+	dt_registry_store_log(log);
+	foreach(cell, dt_trigger_list(log->relid))
+	{
+		DtTrigger *trigger = lfirst(cell);
+
+		if (trigger->sound && restrict_map(&trigger->map, log->columns))
+			narrowed = lappend(narrowed, trigger);
+	}
+	dt_trigger_store(narrowed);
+}
+
+void
+dt_retire_columns(Oid source, bool inherit)
+{
+	DtLog *log = dt_registry_find_log(source, inherit);
+
+	if (log == NULL || bms_is_subset(log->columns, columns_in_use(log)) ||
+		!lock_retention(source, inherit, false))
+		return;
+	if (dt_locks_lock_log(source, inherit, DT_LOCK_SETUP, ExclusiveLock, false))
+		narrow_log(dt_registry_find_log(source, inherit));
+	else
+		unlock_retention(source, inherit);
+}
+
+/* Until they are gone, readers skip the rows that they record. */
+void
+dt_retire_strays(const DtChannel *channel)
+{
+	List *strays = channel->family->strays;
+	DtFamily *family;
+	ListCell *cell;
+
+	if (strays == NIL || !dt_locks_exclude_writers(tables_of(strays), false))
+		return;
+
+	/* A table may have been attached, and given its triggers, since we looked. */
+	family = dt_members_find(channel->source);
+	foreach(cell, strays)
+	{
+		DtTrigger *trigger = lfirst(cell);
+
+		if (dt_members_lookup(family, trigger->relid) == NULL)
+			dt_trigger_drop(trigger);
+	}
+}
+
+/* The caller holds the retention lock.  Without "insist", returns false if the log is busy. */
+static bool
+drop_log(const DtLog *log, bool insist)
+{
+	List *triggers = dt_trigger_list(log->relid);
+	ListCell *cell;
+
+	/* Get past autovacuum before holding up any writer. */
+	if (insist)
+		LockRelationOid(log->relid, ShareUpdateExclusiveLock);
+	else if (!ConditionalLockRelationOid(log->relid, ShareUpdateExclusiveLock))
+		return false;
+
+	if (!dt_locks_exclude_writers(tables_of(triggers), insist) ||
+		(!insist && !ConditionalLockRelationOid(log->relid, AccessExclusiveLock)))
+	{
+		UnlockRelationOid(log->relid, ShareUpdateExclusiveLock);
+		return false;
+	}
+
+	foreach(cell, triggers)
+		dt_trigger_drop(lfirst(cell));
+	dt_hidden_drop(log->relid);
+	dt_registry_delete_log(log);
+	return true;
+}
+
+/*
+ * The last subscription stays for as long as its log does.  That way someone
+ * goes on pruning the log, and trying to drop it.
+ */
+static void
+unsubscribe(const DtSubscription *subscription, bool insist)
+{
+	Oid source = subscription->source;
+	bool inherit = subscription->inherit;
+	DtLog *log;
+
+	if (!lock_retention(source, inherit, insist))
+		return;
+
+	log = subscribed_log(subscription);
+	if (log == NULL)
+		dt_registry_delete_subscription(subscription);
+	else if (list_length(dt_registry_subscribers(log->relid)) > 1)
+	{
+		dt_registry_delete_subscription(subscription);
+		prune_log(log);
+		dt_retire_columns(source, inherit);
+	}
+	else if (drop_log(log, insist))
+		dt_registry_delete_subscription(subscription);
+	else
+		unlock_retention(source, inherit);
+}
+
+void
+dt_retire_subscription(const DtSubscription *subscription)
+{
+	unsubscribe(subscription, false);
+}
+
+void
+dt_capture_forget_consumer(Oid consumer)
+{
+	ListCell *cell;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	dt_position_forget(consumer);
+	foreach(cell, dt_registry_subscriptions(consumer))
+		unsubscribe(lfirst(cell), true);
+	PopActiveSnapshot();
+}
+
+/* Subscriptions belong to their consumers, who drop them when next prepared or forgotten. */
+static void
+forget_log(Oid source, bool inherit)
+{
+	DtLog *log;
+
+	if (dt_registry_find_log(source, inherit) == NULL)
+		return;
+	lock_retention(source, inherit, true);
+	log = dt_registry_find_log(source, inherit);
+	if (log != NULL)
+		drop_log(log, true);
+}
+
+void
+dt_capture_forget_source(Oid relid)
+{
+	PushActiveSnapshot(GetTransactionSnapshot());
+	forget_log(relid, false);
+	forget_log(relid, true);
+	PopActiveSnapshot();
+}

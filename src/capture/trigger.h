@@ -1,0 +1,57 @@
+/*
+ * trigger.h
+ *		The triggers that feed a log.
+ */
+#ifndef DT_CAPTURE_TRIGGER_H
+#define DT_CAPTURE_TRIGGER_H
+
+#include "access/attnum.h"
+#include "nodes/pg_list.h"
+
+/* Which columns of a member are captured, and as which of the source's. */
+typedef struct DtColumnMap
+{
+	int ncolumns;
+	AttrNumber *in_source; /* ascending */
+	AttrNumber *in_member;
+} DtColumnMap;
+
+typedef struct DtTrigger
+{
+	Oid oid; /* invalid until it is stored */
+	Oid relid;
+	bool for_rows; /* otherwise for TRUNCATE */
+
+	Oid log;
+	TransactionId since; /* who began its unbroken service; invalid to begin one */
+	DtColumnMap map;
+
+	/* Set by dt_trigger_list(). */
+	bool sound; /* enabled, and altered by nobody else since it was stored */
+	TransactionId stored_by;
+} DtTrigger;
+
+extern DtColumnMap dt_trigger_make_map(int capacity);
+
+/* The log's triggers as they are now, whatever the active snapshot. */
+extern List *dt_trigger_list(Oid log);
+
+/* Creates or rewrites the triggers.  The caller has locked their tables. */
+extern void dt_trigger_store(List *triggers);
+
+/* The caller holds ShareRowExclusiveLock on the table. */
+extern void dt_trigger_drop(const DtTrigger *trigger);
+
+/* The arguments of a trigger, in order. */
+enum
+{
+	DT_ARGUMENT_LOG,
+	DT_ARGUMENT_SINCE,
+	DT_ARGUMENT_STORED_BY,
+	DT_ARGUMENT_MAP,
+	DT_NARGUMENTS
+};
+
+extern DtColumnMap dt_trigger_parse_map(const char *text);
+
+#endif
