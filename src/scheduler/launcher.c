@@ -21,7 +21,7 @@
 #include "catalog/activity.h"
 #include "catalog/background.h"
 #include "scheduler/launcher.h"
-#include "scheduler/registry.h"
+#include "scheduler/roster.h"
 
 /* Probing many databases must leave worker processes for others. */
 #define MAX_STARTING 2
@@ -64,16 +64,16 @@ void
 dt_launcher_ensure(void)
 {
 	BackgroundWorker worker = describe_launcher();
-	DtRegistry *registry;
+	DtRoster *roster;
 	bool registered;
 
 	if (dt_preloaded)
 		return;
-	registry = dt_registry_lock();
-	if (!registry->launcher_registered)
-		registry->launcher_registered = RegisterDynamicBackgroundWorker(&worker, NULL);
-	registered = registry->launcher_registered;
-	dt_registry_unlock();
+	roster = dt_roster_lock();
+	if (!roster->launcher_registered)
+		roster->launcher_registered = RegisterDynamicBackgroundWorker(&worker, NULL);
+	registered = roster->launcher_registered;
+	dt_roster_unlock();
 
 	if (!registered)
 		ereport(WARNING,
@@ -126,10 +126,10 @@ list_slots(void)
 {
 	List *dbids = NIL;
 
-	dt_registry_lock();
-	for (DtDatabaseSlot *slot = NULL; (slot = dt_registry_next(slot)) != NULL;)
+	dt_roster_lock();
+	for (DtDatabaseSlot *slot = NULL; (slot = dt_roster_next(slot)) != NULL;)
 		dbids = lappend_oid(dbids, slot->dbid);
-	dt_registry_unlock();
+	dt_roster_unlock();
 	return dbids;
 }
 
@@ -138,11 +138,11 @@ forget_database(Oid dbid)
 {
 	DtDatabaseSlot *slot;
 
-	dt_registry_lock();
-	slot = dt_registry_find(dbid);
+	dt_roster_lock();
+	slot = dt_roster_find(dbid);
 	if (slot->scheduler.pid == 0)
-		dt_registry_remove(slot);
-	dt_registry_unlock();
+		dt_roster_remove(slot);
+	dt_roster_unlock();
 	dt_activity_forget_database(dbid);
 }
 
@@ -160,11 +160,11 @@ survey_databases(void)
 		Database *database = lfirst(cell);
 		DtDatabaseSlot *slot;
 
-		dt_registry_lock();
-		slot = dt_registry_enter(database->dbid);
+		dt_roster_lock();
+		slot = dt_roster_enter(database->dbid);
 		slot->wanted = database->connectable && (slot->wanted || !slot->probed);
 		slot->probed = database->connectable;
-		dt_registry_unlock();
+		dt_roster_unlock();
 		gone = list_delete_oid(gone, database->dbid);
 	}
 	foreach(cell, gone)
@@ -191,8 +191,8 @@ next_launch_time(TimestampTz now)
 	TimestampTz vacancy = DT_NOEND;
 	int starting = 0;
 
-	dt_registry_lock();
-	for (DtDatabaseSlot *slot = NULL; (slot = dt_registry_next(slot)) != NULL;)
+	dt_roster_lock();
+	for (DtDatabaseSlot *slot = NULL; (slot = dt_roster_next(slot)) != NULL;)
 	{
 		next = Min(next, launch_time(slot));
 		if (slot->attempts > 0 && now < slot->launched_at + LAUNCH_INTERVAL)
@@ -201,7 +201,7 @@ next_launch_time(TimestampTz now)
 			vacancy = Min(vacancy, slot->launched_at + LAUNCH_INTERVAL);
 		}
 	}
-	dt_registry_unlock();
+	dt_roster_unlock();
 	return starting < MAX_STARTING ? next : Max(next, vacancy);
 }
 
@@ -215,10 +215,10 @@ launch(const Database *database, TimestampTz now)
 	bool was_starved;
 	bool launched;
 
-	dt_registry_lock();
-	slot = dt_registry_find(database->dbid);
+	dt_roster_lock();
+	slot = dt_roster_find(database->dbid);
 	due = launch_time(slot) <= now;
-	dt_registry_unlock();
+	dt_roster_unlock();
 	if (!due || next_launch_time(now) > now)
 		return DT_NOEND;
 	if (dt_launcher_database_is_busy(database->dbid))
@@ -232,7 +232,7 @@ launch(const Database *database, TimestampTz now)
 			 "dynamic_table scheduler for %s",
 			 NameStr(database->name));
 
-	dt_registry_lock();
+	dt_roster_lock();
 	launched = RegisterDynamicBackgroundWorker(&worker, NULL);
 	was_starved = slot->starved;
 	slot->starved = !launched;
@@ -241,7 +241,7 @@ launch(const Database *database, TimestampTz now)
 		slot->attempts++;
 		slot->launched_at = now;
 	}
-	dt_registry_unlock();
+	dt_roster_unlock();
 
 	if (!launched && !was_starved)
 		ereport(WARNING,
@@ -260,11 +260,11 @@ run_cycle(void)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz retry = DT_NOEND;
 	TimestampTz next;
-	DtRegistry *registry = dt_registry_lock();
-	bool changed = registry->databases_changed;
+	DtRoster *roster = dt_roster_lock();
+	bool changed = roster->databases_changed;
 
-	registry->databases_changed = false;
-	dt_registry_unlock();
+	roster->databases_changed = false;
+	dt_roster_unlock();
 
 	/* Starting a transaction also keeps us from holding back the invalidation queue. */
 	StartTransactionCommand();
@@ -290,12 +290,12 @@ run_cycle(void)
 void
 dt_launcher_main(Datum arg)
 {
-	DtRegistry *registry = dt_registry_lock();
-	bool claimed = dt_registry_claim(&registry->launcher);
+	DtRoster *roster = dt_roster_lock();
+	bool claimed = dt_roster_claim(&roster->launcher);
 
-	registry->launcher_registered = true;
-	registry->databases_changed = true;
-	dt_registry_unlock();
+	roster->launcher_registered = true;
+	roster->databases_changed = true;
+	dt_roster_unlock();
 
 	/* A crash forgets that one was registered.  Returning unregisters the second. */
 	if (!claimed)
@@ -307,10 +307,10 @@ dt_launcher_main(Datum arg)
 		TimestampTz next;
 		long timeout;
 
-		(void) dt_registry_woken(&registry->launcher, true);
+		(void) dt_roster_woken(&roster->launcher, true);
 		next = run_cycle();
 		timeout = next == DT_NOEND ? -1 :
 									 TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next);
-		dt_background_wait(dt_registry_woken(&registry->launcher, false) ? 0 : timeout);
+		dt_background_wait(dt_roster_woken(&roster->launcher, false) ? 0 : timeout);
 	}
 }

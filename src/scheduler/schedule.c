@@ -21,42 +21,42 @@
 /* Each table in a transaction takes locks and a subtransaction. */
 #define MAX_BATCH 16
 
-static DtJob *
-job_of(const DtSchedule *schedule, const DtGraphNode *node)
+static DtTask *
+task_of(const DtSchedule *schedule, const DtGraphNode *node)
 {
-	return &schedule->jobs[node->position];
+	return &schedule->tasks[node->position];
 }
 
-DtJob *
+DtTask *
 dt_schedule_find(const DtSchedule *schedule, Oid relid)
 {
 	DtGraphNode *node = dt_graph_find(schedule->graph, relid);
 
-	return node != NULL ? job_of(schedule, node) : NULL;
+	return node != NULL ? task_of(schedule, node) : NULL;
 }
 
 static void
-collect_path(const DtSchedule *schedule, DtJob *job, Bitmapset **seen, List **path)
+collect_path(const DtSchedule *schedule, DtTask *task, Bitmapset **seen, List **path)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (job->node->effective_lag == 0 || bms_is_member(job->node->position, *seen))
+	if (task->node->effective_lag == 0 || bms_is_member(task->node->position, *seen))
 		return;
-	*seen = bms_add_member(*seen, job->node->position);
-	foreach(cell, job->node->upstream)
-		collect_path(schedule, job_of(schedule, lfirst(cell)), seen, path);
-	*path = lappend(*path, job);
+	*seen = bms_add_member(*seen, task->node->position);
+	foreach(cell, task->node->upstream)
+		collect_path(schedule, task_of(schedule, lfirst(cell)), seen, path);
+	*path = lappend(*path, task);
 }
 
 List *
-dt_schedule_with_upstream(const DtSchedule *schedule, List *jobs)
+dt_schedule_with_upstream(const DtSchedule *schedule, List *tasks)
 {
 	Bitmapset *seen = NULL;
 	List *path = NIL;
 	ListCell *cell;
 
-	foreach(cell, jobs)
+	foreach(cell, tasks)
 		collect_path(schedule, lfirst(cell), &seen, &path);
 	bms_free(seen);
 	return path;
@@ -70,67 +70,67 @@ margin(int64 lag)
 }
 
 static void
-plan_job(const DtSchedule *schedule, DtJob *job)
+plan_task(const DtSchedule *schedule, DtTask *task)
 {
-	int64 lag = job->node->effective_lag;
+	int64 lag = task->node->effective_lag;
 	TimestampTz now = GetCurrentTimestamp();
-	List *self = list_make1(job);
+	List *self = list_make1(task);
 	List *path = dt_schedule_with_upstream(schedule, self);
 	ListCell *cell;
 
-	job->path_cost = 0;
+	task->path_cost = 0;
 	foreach(cell, path)
-		job->path_cost += ((DtJob *) lfirst(cell))->cost;
+		task->path_cost += ((DtTask *) lfirst(cell))->cost;
 	list_free(path);
 	list_free(self);
 
 	/* A data timestamp in the future means that the clock was set back. */
-	if (job->needs_build || job->data_timestamp > now)
+	if (task->needs_build || task->data_timestamp > now)
 	{
-		job->deadline = now + lag;
-		job->due = job->not_before;
+		task->deadline = now + lag;
+		task->due = task->not_before;
 		return;
 	}
-	job->deadline = job->data_timestamp + lag;
-	job->due = job->deadline - job->path_cost * 3 / 2 - margin(lag);
-	job->due = Max(job->due, job->not_before);
+	task->deadline = task->data_timestamp + lag;
+	task->due = task->deadline - task->path_cost * 3 / 2 - margin(lag);
+	task->due = Max(task->due, task->not_before);
 }
 
 /* Returns false if the table is gone. */
 static bool
-read_state(DtJob *job)
+read_state(DtTask *task)
 {
-	DtState *state = dt_state_load(job->node->relid);
+	DtState *state = dt_state_load(task->node->relid);
 
 	if (state == NULL)
 		return false;
-	job->data_timestamp = dt_activity_data_timestamp(state);
-	job->needs_build = !state->initialized || state->rebuild_reason != NULL ||
-					   job->data_timestamp == 0;
+	task->data_timestamp = dt_activity_data_timestamp(state);
+	task->needs_build = !state->initialized || state->rebuild_reason != NULL ||
+						task->data_timestamp == 0;
 	return true;
 }
 
 static void
-load_job(DtSchedule *schedule, DtGraphNode *node, const DtJob *previous, bool retry)
+load_task(DtSchedule *schedule, DtGraphNode *node, const DtTask *previous, bool retry)
 {
-	DtJob *job = job_of(schedule, node);
+	DtTask *task = task_of(schedule, node);
 
-	job->node = node;
+	task->node = node;
 	if (node->effective_lag == 0)
 		return;
 
 	if (previous == NULL || previous->node->effective_lag == 0)
-		job->cost = dt_history_last_duration(node->relid);
+		task->cost = dt_history_last_duration(node->relid);
 	else
 	{
-		job->cost = previous->cost;
-		job->last_state = previous->last_state;
-		job->setbacks = previous->setbacks;
-		job->not_before = retry ? 0 : previous->not_before;
+		task->cost = previous->cost;
+		task->last_state = previous->last_state;
+		task->setbacks = previous->setbacks;
+		task->not_before = retry ? 0 : previous->not_before;
 	}
-	(void) read_state(job);
-	plan_job(schedule, job);
-	schedule->scheduled = lappend(schedule->scheduled, job);
+	(void) read_state(task);
+	plan_task(schedule, task);
+	schedule->scheduled = lappend(schedule->scheduled, task);
 }
 
 DtSchedule *
@@ -144,15 +144,15 @@ dt_schedule_load(DtSchedule *previous, bool retry)
 
 	schedule->context = context;
 	schedule->graph = dt_graph_load();
-	schedule->jobs = palloc0(list_length(schedule->graph->nodes) * sizeof(DtJob));
+	schedule->tasks = palloc0(list_length(schedule->graph->nodes) * sizeof(DtTask));
 	foreach(cell, schedule->graph->nodes)
 	{
 		DtGraphNode *node = lfirst(cell);
 
-		load_job(schedule,
-				 node,
-				 previous != NULL ? dt_schedule_find(previous, node->relid) : NULL,
-				 retry);
+		load_task(schedule,
+				  node,
+				  previous != NULL ? dt_schedule_find(previous, node->relid) : NULL,
+				  retry);
 	}
 	MemoryContextSwitchTo(caller);
 
@@ -165,8 +165,8 @@ dt_schedule_load(DtSchedule *previous, bool retry)
 static int
 compare_deadlines(const ListCell *left, const ListCell *right)
 {
-	const DtJob *a = lfirst(left);
-	const DtJob *b = lfirst(right);
+	const DtTask *a = lfirst(left);
+	const DtTask *b = lfirst(right);
 
 	if (a->deadline != b->deadline)
 		return a->deadline < b->deadline ? -1 : 1;
@@ -175,19 +175,19 @@ compare_deadlines(const ListCell *left, const ListCell *right)
 
 /* Nothing shows until all commit, so a table must not keep the first one waiting long. */
 static bool
-fits_in_batch(const DtJob *job, List *batch)
+fits_in_batch(const DtTask *task, List *batch)
 {
-	const DtJob *first;
-	int64 delay = job->path_cost;
+	const DtTask *first;
+	int64 delay = task->path_cost;
 	ListCell *cell;
 
 	if (batch == NIL)
 		return true;
 	first = linitial(batch);
-	if (job->needs_build || first->needs_build)
+	if (task->needs_build || first->needs_build)
 		return false;
 	for_each_from(cell, batch, 1)
-		delay += ((DtJob *) lfirst(cell))->path_cost;
+		delay += ((DtTask *) lfirst(cell))->path_cost;
 	return delay <= margin(first->node->effective_lag) / 2;
 }
 
@@ -201,24 +201,24 @@ dt_schedule_pick(DtSchedule *schedule)
 
 	foreach(cell, schedule->scheduled)
 	{
-		if (((DtJob *) lfirst(cell))->due <= now)
+		if (((DtTask *) lfirst(cell))->due <= now)
 			due = lappend(due, lfirst(cell));
 	}
 	list_sort(due, compare_deadlines);
 
 	foreach(cell, due)
 	{
-		DtJob *job = lfirst(cell);
+		DtTask *task = lfirst(cell);
 
 		/* Nobody tells us of manual refreshes.  Of a drop we will hear soon. */
-		if (!read_state(job))
-			job->not_before = now + MILLISECONDS(1000);
-		plan_job(schedule, job);
-		if (job->due > now)
+		if (!read_state(task))
+			task->not_before = now + MILLISECONDS(1000);
+		plan_task(schedule, task);
+		if (task->due > now)
 			continue;
-		if (!fits_in_batch(job, batch))
+		if (!fits_in_batch(task, batch))
 			break;
-		batch = lappend(batch, job);
+		batch = lappend(batch, task);
 		if (list_length(batch) == MAX_BATCH)
 			break;
 	}
@@ -232,7 +232,7 @@ dt_schedule_next_due(const DtSchedule *schedule)
 	ListCell *cell;
 
 	foreach(cell, schedule->scheduled)
-		next = Min(next, ((DtJob *) lfirst(cell))->due);
+		next = Min(next, ((DtTask *) lfirst(cell))->due);
 	return next;
 }
 
@@ -248,12 +248,12 @@ predict_cost(int64 cost, const DtHistoryEntry *entry)
 }
 
 static int64
-retry_delay(const DtJob *job)
+retry_delay(const DtTask *task)
 {
-	int64 lag = job->node->effective_lag;
-	int doublings = Min(job->setbacks - 1, 20);
+	int64 lag = task->node->effective_lag;
+	int doublings = Min(task->setbacks - 1, 20);
 
-	if (job->last_state == DT_STATE_SKIPPED)
+	if (task->last_state == DT_STATE_SKIPPED)
 		return Min(MILLISECONDS(50) << doublings, MILLISECONDS(2000));
 	return Min(Min(Max(lag, MILLISECONDS(100)), MILLISECONDS(1000)) << doublings,
 			   Max(lag, MILLISECONDS(60000)));
@@ -261,47 +261,47 @@ retry_delay(const DtJob *job)
 
 /* Consumers that failed only because of this table need not sit out their delay. */
 static void
-release_consumers(DtSchedule *schedule, const DtJob *job)
+release_consumers(DtSchedule *schedule, const DtTask *task)
 {
 	ListCell *cell;
 
-	foreach(cell, job->node->consumers)
+	foreach(cell, task->node->consumers)
 	{
-		DtJob *consumer = job_of(schedule, lfirst(cell));
+		DtTask *consumer = task_of(schedule, lfirst(cell));
 
 		if (consumer->last_state != DT_STATE_UPSTREAM_FAILED)
 			continue;
 		consumer->not_before = 0;
-		plan_job(schedule, consumer);
+		plan_task(schedule, consumer);
 	}
 }
 
 void
 dt_schedule_note(DtSchedule *schedule, const DtHistoryEntry *entry)
 {
-	DtJob *job = dt_schedule_find(schedule, entry->relid);
+	DtTask *task = dt_schedule_find(schedule, entry->relid);
 
-	if (job == NULL || job->node->effective_lag == 0)
+	if (task == NULL || task->node->effective_lag == 0)
 		return;
 
 	if (entry->state == DT_STATE_SUCCEEDED)
 	{
-		if (job->setbacks > 0)
-			release_consumers(schedule, job);
-		job->setbacks = 0;
-		job->last_state = entry->state;
-		job->data_timestamp = entry->data_timestamp;
-		job->needs_build = false;
-		job->cost = predict_cost(job->cost, entry);
+		if (task->setbacks > 0)
+			release_consumers(schedule, task);
+		task->setbacks = 0;
+		task->last_state = entry->state;
+		task->data_timestamp = entry->data_timestamp;
+		task->needs_build = false;
+		task->cost = predict_cost(task->cost, entry);
 
 		/* However gloomy the prediction, an idle table must not keep us spinning. */
-		job->not_before = entry->start_time + job->node->effective_lag / 4;
+		task->not_before = entry->start_time + task->node->effective_lag / 4;
 	}
 	else
 	{
-		job->setbacks = job->last_state == entry->state ? job->setbacks + 1 : 1;
-		job->last_state = entry->state;
-		job->not_before = GetCurrentTimestamp() + retry_delay(job);
+		task->setbacks = task->last_state == entry->state ? task->setbacks + 1 : 1;
+		task->last_state = entry->state;
+		task->not_before = GetCurrentTimestamp() + retry_delay(task);
 	}
-	plan_job(schedule, job);
+	plan_task(schedule, task);
 }

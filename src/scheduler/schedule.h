@@ -9,7 +9,7 @@
 #include "catalog/history.h"
 
 /* One dynamic table.  Durations are in microseconds. */
-typedef struct DtJob
+typedef struct DtTask
 {
 	DtGraphNode *node;
 	TimestampTz data_timestamp;
@@ -23,13 +23,13 @@ typedef struct DtJob
 	int64 path_cost; /* with everything upstream */
 	TimestampTz due;
 	TimestampTz deadline;
-} DtJob;
+} DtTask;
 
 typedef struct DtSchedule
 {
 	MemoryContext context;
 	DtGraph *graph;
-	DtJob *jobs;	 /* in the order of the graph's nodes */
+	DtTask *tasks;	 /* in the order of the graph's nodes */
 	List *scheduled; /* those with an effective lag */
 } DtSchedule;
 
@@ -40,16 +40,16 @@ typedef struct DtSchedule
 extern DtSchedule *dt_schedule_load(DtSchedule *previous, bool retry);
 
 /* NULL for a table that the schedule does not know. */
-extern DtJob *dt_schedule_find(const DtSchedule *schedule, Oid relid);
+extern DtTask *dt_schedule_find(const DtSchedule *schedule, Oid relid);
 
-/* The jobs to refresh now, in one transaction.  Reads the catalog. */
+/* The tasks to refresh now, in one transaction.  Reads the catalog. */
 extern List *dt_schedule_pick(DtSchedule *schedule);
 
-/* When the next job is due. */
+/* When the next task is due. */
 extern TimestampTz dt_schedule_next_due(const DtSchedule *schedule);
 
-/* The jobs, and those that refreshing them brings along; upstream first. */
-extern List *dt_schedule_with_upstream(const DtSchedule *schedule, List *jobs);
+/* The tasks, and those that refreshing them brings along; upstream first. */
+extern List *dt_schedule_with_upstream(const DtSchedule *schedule, List *tasks);
 
 /* Learns from an attempt that is over.  Note the tables upstream first. */
 extern void dt_schedule_note(DtSchedule *schedule, const DtHistoryEntry *entry);

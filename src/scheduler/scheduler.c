@@ -24,7 +24,7 @@
 #include "catalog/pending.h"
 #include "scheduler/launcher.h"
 #include "scheduler/obstacle.h"
-#include "scheduler/registry.h"
+#include "scheduler/roster.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/shims.h"
 
@@ -49,25 +49,25 @@ find_my_slot(void)
 {
 	if (my_slot != NULL)
 		return;
-	dt_registry_lock();
-	my_slot = dt_registry_enter(MyDatabaseId);
-	dt_registry_unlock();
+	dt_roster_lock();
+	my_slot = dt_roster_enter(MyDatabaseId);
+	dt_roster_unlock();
 }
 
 static void
 announce_changes(void)
 {
-	DtRegistry *registry = dt_registry_lock();
+	DtRoster *roster = dt_roster_lock();
 
 	if (definitions_changed)
 	{
 		my_slot->wanted = true;
-		dt_registry_wake(&my_slot->scheduler);
+		dt_roster_wake(&my_slot->scheduler);
 	}
-	registry->databases_changed |= databases_changed;
+	roster->databases_changed |= databases_changed;
 	if (databases_changed || my_slot->scheduler.pid == 0)
-		dt_registry_wake(&registry->launcher);
-	dt_registry_unlock();
+		dt_roster_wake(&roster->launcher);
+	dt_roster_unlock();
 
 	if (definitions_changed)
 		dt_launcher_ensure();
@@ -83,9 +83,9 @@ at_transaction_end(XactEvent event, void *arg)
 		announce_changes();
 	else if (event == XACT_EVENT_PREPARE)
 	{
-		dt_registry_lock();
+		dt_roster_lock();
 		my_slot->prepared_horizon = ReadNextTransactionId();
-		dt_registry_unlock();
+		dt_roster_unlock();
 	}
 	else if (event != XACT_EVENT_ABORT)
 		return;
@@ -114,20 +114,20 @@ dt_scheduler_notify(void)
 const char *
 dt_scheduler_obstacle(void)
 {
-	DtRegistry *registry;
+	DtRoster *roster;
 	DtDatabaseSlot *slot;
 	const char *obstacle = NULL;
 
 	if (RecoveryInProgress())
 		return "this server is a standby";
 
-	registry = dt_registry_lock();
-	slot = dt_registry_find(MyDatabaseId);
+	roster = dt_roster_lock();
+	slot = dt_roster_find(MyDatabaseId);
 	if (slot != NULL && slot->starved)
 		obstacle = "no background worker is free: increase max_worker_processes";
-	else if (!dt_preloaded && !registry->launcher_registered && !definitions_changed)
+	else if (!dt_preloaded && !roster->launcher_registered && !definitions_changed)
 		obstacle = "no scheduler is running: add dynamic_table to shared_preload_libraries";
-	dt_registry_unlock();
+	dt_roster_unlock();
 	return obstacle;
 }
 
@@ -142,13 +142,13 @@ before_commit_prepared(void)
 		return;
 	find_my_slot();
 
-	dt_registry_lock();
+	dt_roster_lock();
 	oldest = TransactionIdIsValid(my_slot->prepared_horizon) ? GetOldestActiveTransactionId() :
 															   InvalidTransactionId;
 	suspect = TransactionIdPrecedes(oldest, my_slot->prepared_horizon);
 	if (!suspect)
 		my_slot->prepared_horizon = InvalidTransactionId;
-	dt_registry_unlock();
+	dt_roster_unlock();
 
 	if (suspect)
 		dt_scheduler_notify();
@@ -167,15 +167,15 @@ make_way(Oid dbid, LOCKMODE lockmode)
 
 	LockSharedObject(DatabaseRelationId, dbid, 0, lockmode);
 
-	/* While we hold the registry's lock, the process cannot exit and its id be reused. */
-	dt_registry_lock();
-	slot = dt_registry_find(dbid);
+	/* While we hold the roster's lock, the process cannot exit and its id be reused. */
+	dt_roster_lock();
+	slot = dt_roster_find(dbid);
 	if (slot != NULL && slot->scheduler.pid != 0)
 	{
 		pid = slot->scheduler.pid;
 		(void) kill(pid, SIGTERM);
 	}
-	dt_registry_unlock();
+	dt_roster_unlock();
 
 	/* DROP DATABASE ... FORCE would refuse an owner who may not signal that process. */
 	for (int waited = 0; waited < EXIT_WAIT_MS && BackendPidGetProc(pid) != NULL; waited++)

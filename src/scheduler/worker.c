@@ -16,9 +16,9 @@
 
 #include "catalog/access.h"
 #include "catalog/background.h"
-#include "scheduler/dispatch.h"
+#include "scheduler/runner.h"
 #include "scheduler/launcher.h"
-#include "scheduler/registry.h"
+#include "scheduler/roster.h"
 
 /* Well within the five seconds that DROP DATABASE waits for us to leave. */
 #define UNHOOKED_POLL_MS 1000
@@ -45,7 +45,7 @@ on_invalidation(Datum arg, Oid relid)
 static bool
 definitions_changed(void)
 {
-	return inputs_changed || dt_registry_woken(&slot->scheduler, false);
+	return inputs_changed || dt_roster_woken(&slot->scheduler, false);
 }
 
 /* The launcher may start a second scheduler if the first is slow to get here. */
@@ -54,22 +54,22 @@ claim_database(Oid dbid)
 {
 	bool claimed;
 
-	dt_registry_lock();
-	slot = dt_registry_find(dbid);
-	claimed = slot != NULL && dt_registry_claim(&slot->scheduler);
-	dt_registry_unlock();
+	dt_roster_lock();
+	slot = dt_roster_find(dbid);
+	claimed = slot != NULL && dt_roster_claim(&slot->scheduler);
+	dt_roster_unlock();
 	return claimed;
 }
 
 static void
 report_started(void)
 {
-	DtRegistry *registry = dt_registry_lock();
+	DtRoster *roster = dt_roster_lock();
 
 	slot->attempts = 0;
 	slot->starved = false;
-	dt_registry_wake(&registry->launcher);
-	dt_registry_unlock();
+	dt_roster_wake(&roster->launcher);
+	dt_roster_unlock();
 }
 
 /* Tells the launcher not to replace us, unless a definition has just changed. */
@@ -78,7 +78,7 @@ retire(void)
 {
 	bool idle;
 
-	dt_registry_lock();
+	dt_roster_lock();
 	idle = !slot->scheduler.woken;
 	if (idle)
 	{
@@ -86,7 +86,7 @@ retire(void)
 		slot->attempts = 0;
 		slot->launched_at = 0;
 	}
-	dt_registry_unlock();
+	dt_roster_unlock();
 	return idle;
 }
 
@@ -126,15 +126,15 @@ run_cycle(void)
 	MemoryContext cycle = CurrentMemoryContext;
 
 	/* Before the snapshot, so that a commit which we do not see wakes us again. */
-	bool notified = dt_registry_woken(&slot->scheduler, true);
+	bool notified = dt_roster_woken(&slot->scheduler, true);
 	bool has_work = dt_background_begin() && update_schedule(notified);
 
 	/* Without preloading, no hook may tell us that we are in the way. */
 	bool in_the_way = !dt_preloaded && dt_launcher_database_is_busy(MyDatabaseId);
-	List *jobs;
+	List *tasks;
 
 	MemoryContextSwitchTo(cycle);
-	jobs = has_work ? dt_schedule_pick(schedule) : NIL;
+	tasks = has_work ? dt_schedule_pick(schedule) : NIL;
 	dt_background_commit();
 	MemoryContextSwitchTo(cycle);
 
@@ -143,9 +143,9 @@ run_cycle(void)
 	if (in_the_way)
 		return false;
 
-	if (jobs != NIL)
+	if (tasks != NIL)
 	{
-		dt_dispatch_run(schedule, jobs, definitions_changed);
+		dt_runner_refresh(schedule, tasks, definitions_changed);
 		pgstat_report_stat(false);
 		dt_background_wait(0);
 	}

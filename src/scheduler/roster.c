@@ -1,5 +1,5 @@
 /*
- * registry.c
+ * roster.c
  *		Where backends, the launcher and the schedulers find one another.
  */
 #include "postgres.h"
@@ -9,54 +9,54 @@
 #include "storage/ipc.h"
 
 #include "catalog/shared.h"
-#include "scheduler/registry.h"
+#include "scheduler/roster.h"
 
 bool dt_preloaded;
 
-static DtRegistry *registry;
+static DtRoster *roster;
 
 static void
 initialize(void *contents)
 {
-	LWLockInitialize(&((DtRegistry *) contents)->lock, dt_shared_tranche());
+	LWLockInitialize(&((DtRoster *) contents)->lock, dt_shared_tranche());
 }
 
-DtRegistry *
-dt_registry_lock(void)
+DtRoster *
+dt_roster_lock(void)
 {
-	if (registry == NULL)
-		registry = dt_shared_struct("dynamic_table scheduler", sizeof(DtRegistry), initialize);
-	LWLockAcquire(&registry->lock, LW_EXCLUSIVE);
-	return registry;
+	if (roster == NULL)
+		roster = dt_shared_struct("dynamic_table scheduler", sizeof(DtRoster), initialize);
+	LWLockAcquire(&roster->lock, LW_EXCLUSIVE);
+	return roster;
 }
 
 void
-dt_registry_unlock(void)
+dt_roster_unlock(void)
 {
-	LWLockRelease(&registry->lock);
+	LWLockRelease(&roster->lock);
 }
 
 DtDatabaseSlot *
-dt_registry_next(const DtDatabaseSlot *slot)
+dt_roster_next(const DtDatabaseSlot *slot)
 {
-	Assert(LWLockHeldByMe(&registry->lock));
-	return dsa_get_address(dt_shared_area(), slot != NULL ? slot->next : registry->slots);
+	Assert(LWLockHeldByMe(&roster->lock));
+	return dsa_get_address(dt_shared_area(), slot != NULL ? slot->next : roster->slots);
 }
 
 DtDatabaseSlot *
-dt_registry_find(Oid dbid)
+dt_roster_find(Oid dbid)
 {
-	DtDatabaseSlot *slot = dt_registry_next(NULL);
+	DtDatabaseSlot *slot = dt_roster_next(NULL);
 
 	while (slot != NULL && slot->dbid != dbid)
-		slot = dt_registry_next(slot);
+		slot = dt_roster_next(slot);
 	return slot;
 }
 
 DtDatabaseSlot *
-dt_registry_enter(Oid dbid)
+dt_roster_enter(Oid dbid)
 {
-	DtDatabaseSlot *slot = dt_registry_find(dbid);
+	DtDatabaseSlot *slot = dt_roster_find(dbid);
 	dsa_pointer pointer;
 
 	if (slot != NULL)
@@ -67,21 +67,21 @@ dt_registry_enter(Oid dbid)
 
 	/* Nothing is known of transactions that were prepared before the server started. */
 	slot->prepared_horizon = ReadNextTransactionId();
-	slot->next = registry->slots;
-	registry->slots = pointer;
+	slot->next = roster->slots;
+	roster->slots = pointer;
 	return slot;
 }
 
 void
-dt_registry_remove(DtDatabaseSlot *slot)
+dt_roster_remove(DtDatabaseSlot *slot)
 {
-	dsa_pointer *link = &registry->slots;
+	dsa_pointer *link = &roster->slots;
 	dsa_pointer pointer;
 
-	for (DtDatabaseSlot *other = dt_registry_next(NULL); other != slot;)
+	for (DtDatabaseSlot *other = dt_roster_next(NULL); other != slot;)
 	{
 		link = &other->next;
-		other = dt_registry_next(other);
+		other = dt_roster_next(other);
 	}
 	pointer = *link;
 	*link = slot->next;
@@ -89,7 +89,7 @@ dt_registry_remove(DtDatabaseSlot *slot)
 }
 
 void
-dt_registry_wake(DtSleeper *sleeper)
+dt_roster_wake(DtSleeper *sleeper)
 {
 	sleeper->woken = true;
 	if (sleeper->pid != 0)
@@ -104,14 +104,14 @@ release_claim(int code, Datum arg)
 	/* An error outside a transaction leaves them held. */
 	LWLockReleaseAll();
 
-	dt_registry_lock();
+	dt_roster_lock();
 	sleeper->pid = 0;
-	dt_registry_wake(&registry->launcher);
-	dt_registry_unlock();
+	dt_roster_wake(&roster->launcher);
+	dt_roster_unlock();
 }
 
 bool
-dt_registry_claim(DtSleeper *sleeper)
+dt_roster_claim(DtSleeper *sleeper)
 {
 	if (sleeper->pid != 0)
 		return false;
@@ -122,14 +122,14 @@ dt_registry_claim(DtSleeper *sleeper)
 }
 
 bool
-dt_registry_woken(DtSleeper *sleeper, bool reset)
+dt_roster_woken(DtSleeper *sleeper, bool reset)
 {
 	bool woken;
 
-	dt_registry_lock();
+	dt_roster_lock();
 	woken = sleeper->woken;
 	if (reset)
 		sleeper->woken = false;
-	dt_registry_unlock();
+	dt_roster_unlock();
 	return woken;
 }

@@ -1,9 +1,9 @@
 /*
- * registry.h
+ * roster.h
  *		Where backends, the launcher and the schedulers find one another.
  */
-#ifndef DT_SCHEDULER_REGISTRY_H
-#define DT_SCHEDULER_REGISTRY_H
+#ifndef DT_SCHEDULER_ROSTER_H
+#define DT_SCHEDULER_ROSTER_H
 
 #include "datatype/timestamp.h"
 #include "storage/latch.h"
@@ -34,32 +34,32 @@ typedef struct DtDatabaseSlot
 	TransactionId prepared_horizon;
 } DtDatabaseSlot;
 
-typedef struct DtRegistry
+typedef struct DtRoster
 {
 	LWLock lock; /* covers all of this, and the slots */
 	DtSleeper launcher;
 	bool launcher_registered; /* on demand; the postmaster restarts it from then on */
 	bool databases_changed;
 	dsa_pointer slots;
-} DtRegistry;
+} DtRoster;
 
 /* Was the library loaded by the postmaster? */
 extern bool dt_preloaded;
 
-extern DtRegistry *dt_registry_lock(void);
-extern void dt_registry_unlock(void);
+extern DtRoster *dt_roster_lock(void);
+extern void dt_roster_unlock(void);
 
 /* These need the lock.  The slot after NULL is the first. */
-extern DtDatabaseSlot *dt_registry_next(const DtDatabaseSlot *slot);
-extern DtDatabaseSlot *dt_registry_find(Oid dbid);
-extern DtDatabaseSlot *dt_registry_enter(Oid dbid);
-extern void dt_registry_remove(DtDatabaseSlot *slot);
-extern void dt_registry_wake(DtSleeper *sleeper);
+extern DtDatabaseSlot *dt_roster_next(const DtDatabaseSlot *slot);
+extern DtDatabaseSlot *dt_roster_find(Oid dbid);
+extern DtDatabaseSlot *dt_roster_enter(Oid dbid);
+extern void dt_roster_remove(DtDatabaseSlot *slot);
+extern void dt_roster_wake(DtSleeper *sleeper);
 
 /* Makes this process the sleeper until it exits, unless another is.  Needs the lock. */
-extern bool dt_registry_claim(DtSleeper *sleeper);
+extern bool dt_roster_claim(DtSleeper *sleeper);
 
 /* Was the sleeper woken since this was last called with "reset"?  Takes the lock. */
-extern bool dt_registry_woken(DtSleeper *sleeper, bool reset);
+extern bool dt_roster_woken(DtSleeper *sleeper, bool reset);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * dispatch.c
+ * runner.c
  *		Run scheduled refreshes, and survive their errors.
  *
  * dt_refresh_run() deals with the errors of each table.  What is left for us is
@@ -17,7 +17,7 @@
 #include "catalog/background.h"
 #include "catalog/pending.h"
 #include "refresh/refresh.h"
-#include "scheduler/dispatch.h"
+#include "scheduler/runner.h"
 
 /* Other tables wait while we do.  Being below deadlock_timeout, it also makes us the victim. */
 #define LOCK_TIMEOUT "100ms"
@@ -25,7 +25,7 @@
 typedef struct Attempt
 {
 	DtSchedule *schedule;
-	List *jobs;
+	List *tasks;
 	bool (*changed)(void);
 	MemoryContext context; /* outlives the transaction */
 	List *entries;		   /* the outcomes, without their texts */
@@ -73,13 +73,13 @@ try_transaction(void (*work)(Attempt *), Attempt *attempt)
 }
 
 static List *
-relids_of(List *jobs)
+relids_of(List *tasks)
 {
 	List *relids = NIL;
 	ListCell *cell;
 
-	foreach(cell, jobs)
-		relids = lappend_oid(relids, ((DtJob *) lfirst(cell))->node->relid);
+	foreach(cell, tasks)
+		relids = lappend_oid(relids, ((DtTask *) lfirst(cell))->node->relid);
 	return relids;
 }
 
@@ -104,44 +104,51 @@ report_activity(const char *verb, List *relids)
 static void
 prepare_capture(Attempt *attempt)
 {
-	List *relids = relids_of(attempt->jobs);
+	List *relids = relids_of(attempt->tasks);
 
 	report_activity("preparing", relids);
 	dt_refresh_prepare_capture(linitial_oid(relids));
 }
 
-/* Was the table taken off the schedule after we had chosen it? */
+/*
+ * Was any of the tables suspended since we chose them?  Our snapshot may then
+ * hold writes that came after that, or a consumer have read a stale upstream.
+ */
 static bool
-is_withdrawn(const Attempt *attempt, Oid relid)
+is_withdrawn(const Attempt *attempt)
 {
-	DtJob *job = dt_schedule_find(attempt->schedule, relid);
-	DtDefinition *definition;
+	List *path;
+	ListCell *cell;
 
-	if (job == NULL || job->node->effective_lag == 0)
+	if (!attempt->changed())
 		return false;
-	definition = dt_definition_load(relid);
-	return definition != NULL && (definition->suspended || definition->target_lag == NULL);
+	path = dt_schedule_with_upstream(attempt->schedule, attempt->tasks);
+	foreach(cell, path)
+	{
+		DtDefinition *definition = dt_definition_load(((DtTask *) lfirst(cell))->node->relid);
+
+		if (definition != NULL && (definition->suspended || definition->target_lag == NULL))
+			return true;
+	}
+	return false;
 }
 
 static void
 refresh(Attempt *attempt)
 {
-	List *relids = relids_of(attempt->jobs);
+	List *relids = relids_of(attempt->tasks);
 	List *entries;
-	bool changed;
 	ListCell *cell;
 
 	report_activity("refreshing", relids);
 	entries = dt_refresh_run(relids, DT_TRIGGER_SCHEDULED, false);
-	changed = attempt->changed();
+	attempt->withdrawn = is_withdrawn(attempt);
 
 	foreach(cell, entries)
 	{
 		DtHistoryEntry *entry = lfirst(cell);
 		MemoryContext caller;
 		DtHistoryEntry *copy;
-
-		attempt->withdrawn |= changed && is_withdrawn(attempt, entry->relid);
 
 		/* Skipped refreshes gather in one row for as long as they go on. */
 		if (entry->state != DT_STATE_SKIPPED)
@@ -170,9 +177,9 @@ has_entry(List *entries, Oid relid)
 }
 
 static ErrorData *
-try_refresh(const Attempt *base, List *jobs)
+try_refresh(const Attempt *base, List *tasks)
 {
-	Attempt attempt = {.schedule = base->schedule, .jobs = jobs, .changed = base->changed};
+	Attempt attempt = {.schedule = base->schedule, .tasks = tasks, .changed = base->changed};
 	ErrorData *error = try_transaction(refresh, &attempt);
 	ListCell *cell;
 
@@ -182,9 +189,9 @@ try_refresh(const Attempt *base, List *jobs)
 		dt_schedule_note(attempt.schedule, lfirst(cell));
 
 	/* A table that was passed over, being dropped perhaps, must not stay due. */
-	foreach(cell, jobs)
+	foreach(cell, tasks)
 	{
-		DtHistoryEntry entry = {.relid = ((DtJob *) lfirst(cell))->node->relid,
+		DtHistoryEntry entry = {.relid = ((DtTask *) lfirst(cell))->node->relid,
 								.state = DT_STATE_SKIPPED};
 
 		if (!has_entry(attempt.entries, entry.relid))
@@ -196,15 +203,15 @@ try_refresh(const Attempt *base, List *jobs)
 static void
 flush_history(Attempt *attempt)
 {
-	(void) dt_history_flush(((DtJob *) linitial(attempt->jobs))->node->relid);
+	(void) dt_history_flush(((DtTask *) linitial(attempt->tasks))->node->relid);
 }
 
 static void
-record_setback(DtSchedule *schedule, DtJob *job, DtHistoryEntry *entry)
+record_setback(DtSchedule *schedule, DtTask *task, DtHistoryEntry *entry)
 {
-	Attempt attempt = {.jobs = list_make1(job)};
+	Attempt attempt = {.tasks = list_make1(task)};
 
-	entry->relid = job->node->relid;
+	entry->relid = task->node->relid;
 	entry->trigger = DT_TRIGGER_SCHEDULED;
 	entry->end_time = GetCurrentTimestamp();
 	dt_schedule_note(schedule, entry);
@@ -216,7 +223,7 @@ record_setback(DtSchedule *schedule, DtJob *job, DtHistoryEntry *entry)
 }
 
 static void
-record_error(DtSchedule *schedule, DtJob *job, const ErrorData *error, TimestampTz start_time)
+record_error(DtSchedule *schedule, DtTask *task, const ErrorData *error, TimestampTz start_time)
 {
 	DtHistoryEntry entry = {.state = DT_STATE_FAILED,
 							.sqlerrcode = error->sqlerrcode,
@@ -228,18 +235,18 @@ record_error(DtSchedule *schedule, DtJob *job, const ErrorData *error, Timestamp
 	else if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 			 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)
 		entry.state = DT_STATE_SKIPPED;
-	record_setback(schedule, job, &entry);
+	record_setback(schedule, task, &entry);
 }
 
-/* Records that the job cannot run, if one that it reads has just failed or been skipped. */
+/* Records that the task cannot run, if one that it reads has just failed or been skipped. */
 static bool
-record_if_held_up(DtSchedule *schedule, DtJob *job)
+record_if_held_up(DtSchedule *schedule, DtTask *task)
 {
 	ListCell *cell;
 
-	foreach(cell, job->node->upstream)
+	foreach(cell, task->node->upstream)
 	{
-		DtJob *input = dt_schedule_find(schedule, ((DtGraphNode *) lfirst(cell))->relid);
+		DtTask *input = dt_schedule_find(schedule, ((DtGraphNode *) lfirst(cell))->relid);
 		bool skipped = input->last_state == DT_STATE_SKIPPED;
 		DtHistoryEntry entry = {.state = skipped ? DT_STATE_SKIPPED : DT_STATE_UPSTREAM_FAILED,
 								.message = "an upstream dynamic table could not be refreshed",
@@ -247,7 +254,7 @@ record_if_held_up(DtSchedule *schedule, DtJob *job)
 
 		if (input->setbacks > 0)
 		{
-			record_setback(schedule, job, &entry);
+			record_setback(schedule, task, &entry);
 			return true;
 		}
 	}
@@ -262,23 +269,23 @@ refresh_one_by_one(const Attempt *base, List *path)
 
 	foreach(cell, path)
 	{
-		DtJob *job = lfirst(cell);
+		DtTask *task = lfirst(cell);
 		TimestampTz start_time = GetCurrentTimestamp();
 		ErrorData *error;
 
-		if (record_if_held_up(base->schedule, job))
+		if (record_if_held_up(base->schedule, task))
 			continue;
-		error = try_refresh(base, list_make1(job));
+		error = try_refresh(base, list_make1(task));
 		if (error != NULL)
-			record_error(base->schedule, job, error, start_time);
+			record_error(base->schedule, task, error, start_time);
 	}
 }
 
 void
-dt_dispatch_run(DtSchedule *schedule, List *jobs, bool (*changed)(void))
+dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void))
 {
 	Attempt base = {.schedule = schedule, .changed = changed};
-	List *path = dt_schedule_with_upstream(schedule, jobs);
+	List *path = dt_schedule_with_upstream(schedule, tasks);
 	TimestampTz start_time;
 	ErrorData *error;
 	ListCell *cell;
@@ -289,14 +296,14 @@ dt_dispatch_run(DtSchedule *schedule, List *jobs, bool (*changed)(void))
 	 */
 	foreach(cell, path)
 	{
-		DtJob *job = lfirst(cell);
+		DtTask *task = lfirst(cell);
 
-		if (job->needs_build || job->setbacks > 0)
-			(void) try_transaction(prepare_capture, &(Attempt){.jobs = list_make1(job)});
+		if (task->needs_build || task->setbacks > 0)
+			(void) try_transaction(prepare_capture, &(Attempt){.tasks = list_make1(task)});
 	}
 
 	start_time = GetCurrentTimestamp();
-	error = try_refresh(&base, jobs);
+	error = try_refresh(&base, tasks);
 	if (error != NULL && list_length(path) == 1)
 		record_error(schedule, linitial(path), error, start_time);
 	else if (error != NULL)
