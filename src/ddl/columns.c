@@ -28,7 +28,6 @@
 
 #include "catalog/binding.h"
 #include "catalog/shims.h"
-#include "catalog/state.h"
 #include "ddl/columns.h"
 #include "ddl/support.h"
 
@@ -287,11 +286,10 @@ is_remembered(List *objects, Oid catalog, Oid oid)
 	return false;
 }
 
-/* The user's indexes and constraints on any of the columns. */
+/* The indexes and constraints on any of the columns. */
 static List *
 remember_objects(Oid relid, List *attnums)
 {
-	DtState *state = dt_state_load(relid);
 	Relation catalog = table_open(DependRelationId, AccessShareLock);
 	List *objects = NIL;
 	ScanKeyData keys[2];
@@ -316,9 +314,6 @@ remember_objects(Oid relid, List *attnums)
 
 		if (!list_member_int(attnums, dependency->refobjsubid) ||
 			is_remembered(objects, dependency->classid, dependency->objid))
-			continue;
-		if (dependency->classid == RelationRelationId && state != NULL &&
-			dependency->objid == state->locator)
 			continue;
 		former = remember_object(relid, dependency->classid, dependency->objid);
 		if (former != NULL)

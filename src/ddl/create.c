@@ -21,6 +21,7 @@
 #include "ddl/options.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
+#include "refresh/locator.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
@@ -75,6 +76,9 @@ empty_table(Oid relid)
 	state = dt_state_load(relid);
 	if (state != NULL)
 	{
+		/* The next refresh makes the index that suits its query, and faster than row by row. */
+		dt_locator_drop(relid, state->locator);
+		state->locator = InvalidOid;
 		state->initialized = false;
 		state->data_timestamp = 0;
 		CacheInvalidateRelcacheByRelid(relid);

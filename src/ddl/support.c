@@ -10,13 +10,13 @@
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 #include "utils/syscache.h"
 
 #include "catalog/binding.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "ddl/support.h"
+#include "refresh/attempt.h"
 
 /* Runs before the lock is asked for, so that a stranger cannot queue for it. */
 static void
@@ -91,27 +91,7 @@ dt_ddl_alter_table(Oid relid, List *commands)
 ErrorData *
 dt_ddl_attempt(void (*action)(void *arg), void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		action(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	ErrorData *error = dt_attempt(action, arg);
 
 	/* These say nothing about the action: a cancel, a deadlock, a lock timeout, a full disk. */
 	if (error != NULL)

@@ -23,7 +23,7 @@ extern void dt_ddl_run(Node *statement);
 extern void dt_ddl_run_subcommand(Node *statement);
 extern void dt_ddl_alter_table(Oid relid, List *commands);
 
-/* Calls "action" in a subtransaction.  Returns its error, or NULL. */
+/* Like dt_attempt(), but raises an error that a second try might not meet. */
 extern ErrorData *dt_ddl_attempt(void (*action)(void *arg), void *arg);
 
 /*
