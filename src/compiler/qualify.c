@@ -5,8 +5,22 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 
 #include "compiler/passes.h"
+
+/* LIMIT ALL and OFFSET 0 leave out no row. */
+static bool
+limits_rows(Query *query)
+{
+	Const *count = (Const *) eval_const_expressions(NULL, query->limitCount);
+	Const *offset = (Const *) eval_const_expressions(NULL, query->limitOffset);
+
+	if (count != NULL && !(IsA(count, Const) && count->constisnull))
+		return true;
+	return offset != NULL &&
+		   !(IsA(offset, Const) && (offset->constisnull || DatumGetInt64(offset->constvalue) == 0));
+}
 
 static const char *
 check_query(Query *query)
@@ -19,7 +33,7 @@ check_query(Query *query)
 		return "DISTINCT ON";
 	if (query->groupingSets != NIL)
 		return "GROUPING SETS, ROLLUP or CUBE";
-	if (query->limitCount != NULL || query->limitOffset != NULL)
+	if (limits_rows(query))
 		return "LIMIT or OFFSET";
 	if (query->rowMarks != NIL)
 		return "FOR UPDATE or FOR SHARE";

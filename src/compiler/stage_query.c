@@ -121,6 +121,9 @@ key_hash(DtBuilder *builder, DtStage *stage)
 {
 	List *keys = NIL;
 
+	if (stage->nkeys == 0)
+		return (
+			Expr *) makeConst(INT8OID, -1, InvalidOid, 8, Int64GetDatum(0), false, FLOAT8PASSBYVAL);
 	for (int key = 0; key < Min(stage->nkeys, DT_MAX_HASHED_COLUMNS); key++)
 		keys = lappend(keys, key_value(builder, stage, key));
 	return dt_expr_call(DT_INTERNAL_SCHEMA, "key_hash", INT8OID, keys);

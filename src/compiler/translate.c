@@ -411,7 +411,9 @@ translate_query(Translator *translator, Scope *parent, Query *query)
 		select = distinct(translator->tree, select, keys, query->distinctClause, columns);
 	}
 	select->ordered |= query->sortClause != NIL;
-	return select;
+
+	/* OFFSET 0 is how people keep conditions out of a subquery. */
+	return fence_if(query->limitOffset != NULL, select);
 }
 
 /* A lateral subquery that could not be merged with its siblings still reads them. */

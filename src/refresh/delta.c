@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "compiler/builder.h"
 #include "compiler/join_delta.h"
@@ -22,12 +23,23 @@ typedef struct Deltas
 	DtRows **of_stage;
 } Deltas;
 
+typedef struct Reading
+{
+	DtNetter *netter;
+	MemoryContext row_context;
+} Reading;
+
 static void emit_changes(Deltas *deltas, DtOp *op, DtSink sink);
 
 static void
-net_captured(Datum *values, bool *nulls, int weight, void *netter)
+net_captured(Datum *values, bool *nulls, int weight, void *arg)
 {
-	dt_netter_add(netter, values, nulls, weight);
+	Reading *reading = arg;
+	MemoryContext caller = MemoryContextSwitchTo(reading->row_context);
+
+	dt_netter_add(reading->netter, values, nulls, weight);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(reading->row_context);
 }
 
 static DtNetter *
@@ -46,10 +58,13 @@ source_changes(Deltas *deltas, DtOp *scan)
 		i++;
 	if (deltas->of_source[i] == NULL && scan->source->nchanges > 0)
 	{
-		DtNetter *netter = netter_for(dt_op_change_columns(scan));
+		Reading reading = {netter_for(dt_op_change_columns(scan))};
 
-		dt_capture_read(deltas->feed, scan->source, net_captured, netter);
-		deltas->of_source[i] = dt_netter_store(netter);
+		reading.row_context =
+			AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+		dt_capture_read(deltas->feed, scan->source, net_captured, &reading);
+		MemoryContextDelete(reading.row_context);
+		deltas->of_source[i] = dt_netter_store(reading.netter);
 	}
 	return deltas->of_source[i];
 }
