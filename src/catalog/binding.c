@@ -438,7 +438,9 @@ load_query(const DtDefinition *definition, bool store)
 	query = analyze_text(definition);
 	if (binding != NULL)
 		check_owners(definition->relid, query, binding->owners);
-	fitted = fit_to_table(definition, query);
+
+	/* Storing drops the tree's locations, and every load must give the same tree. */
+	fitted = fit_to_table(definition, stringToNode(nodeToString(query)));
 	if (store)
 		dt_binding_store(definition->relid, query);
 	return fitted;
