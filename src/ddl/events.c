@@ -184,9 +184,8 @@ tables_naming(Oid catalog, Oid object)
 }
 
 static void
-follow_object(Oid catalog, Oid object)
+follow_tables(List *relids)
 {
-	List *relids = tables_naming(catalog, object);
 	ListCell *cell;
 
 	list_sort(relids, list_oid_cmp);
@@ -273,9 +272,13 @@ after_alter_table(AlterTableStmt *stmt)
 			case AT_AlterColumnType:
 				retyped = altered_relations(relid, stmt);
 				break;
+			case AT_AddColumn:
+				/* The text may now need an alias to stay unambiguous. */
+				follow_tables(tables_naming(RelationRelationId, relid));
+				break;
 			case AT_ChangeOwner:
 				dt_state_invalidate(relid, "its owner changed");
-				follow_object(RelationRelationId, relid);
+				follow_tables(tables_naming(RelationRelationId, relid));
 				break;
 			case AT_EnableTrig:
 			case AT_EnableReplicaTrig:
@@ -390,7 +393,8 @@ after_subcommand(const CollectedCommand *command)
 		case T_RenameStmt:
 		case T_AlterObjectSchemaStmt:
 		case T_AlterEnumStmt:
-			follow_object(object->classId, object->objectId);
+		case T_AlterOwnerStmt:
+			follow_tables(tables_naming(object->classId, object->objectId));
 			break;
 		default:
 			break;
@@ -412,6 +416,9 @@ concerns_us(Node *statement)
 			return ((CreateStmt *) statement)->inhRelations != NIL && have_dynamic_tables();
 		case T_AlterEnumStmt:
 			return ((AlterEnumStmt *) statement)->oldVal != NULL && have_dynamic_tables();
+		case T_AlterOwnerStmt:
+			return ((AlterOwnerStmt *) statement)->objectType != OBJECT_SCHEMA &&
+				   have_dynamic_tables();
 		case T_RenameStmt:
 		case T_AlterObjectSchemaStmt:
 			return have_dynamic_tables();
@@ -459,6 +466,11 @@ after_drop(void)
 		{
 			forget_if_unguarded(object);
 			dt_capture_forget_source(object);
+		}
+		else if (catalog == RelationRelationId)
+		{
+			/* A list of column aliases in the text goes by position. */
+			follow_tables(dt_binding_dependents(catalog, object, 0));
 		}
 		else if (catalog == TriggerRelationId)
 		{
