@@ -112,8 +112,8 @@ replace_storage(const DtCommand *command, Oid relid)
 
 /*
  * Fits the table to a new definition.  If the columns stay the same, so do the
- * rows until the refresh, which then touches only those that differ, and readers
- * are not locked out.  Returns whether the rows were kept.
+ * rows until the refresh, which then touches only those that differ.  Returns
+ * whether the rows were kept.
  */
 static bool
 replace_table(const DtCommand *command, DtDefinition *definition, List *columns)
