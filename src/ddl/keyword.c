@@ -322,7 +322,7 @@ emit_log(ErrorData *error)
 
 		if (text != NULL && cursor > 0 && cursor_is_at_keywords(text, cursor))
 			error->hint = pstrdup(
-				"Dynamic table statements work as typed only in simple queries and named prepared statements. Elsewhere, pass them to dynamic_table.execute().");
+				"Dynamic table statements work as typed only at the top level of simple queries and named prepared statements. Elsewhere, pass them to dynamic_table.execute().");
 	}
 	if (next_emit_log)
 		next_emit_log(error);
