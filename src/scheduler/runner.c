@@ -163,43 +163,6 @@ refresh(Attempt *attempt)
 	}
 }
 
-static bool
-has_entry(List *entries, Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, entries)
-	{
-		if (((DtHistoryEntry *) lfirst(cell))->relid == relid)
-			return true;
-	}
-	return false;
-}
-
-static ErrorData *
-try_refresh(const Attempt *base, List *tasks)
-{
-	Attempt attempt = {.schedule = base->schedule, .tasks = tasks, .changed = base->changed};
-	ErrorData *error = try_transaction(refresh, &attempt);
-	ListCell *cell;
-
-	if (error != NULL || attempt.withdrawn)
-		return error;
-	foreach(cell, attempt.entries)
-		dt_schedule_note(attempt.schedule, lfirst(cell));
-
-	/* A table that was passed over, being dropped perhaps, must not stay due. */
-	foreach(cell, tasks)
-	{
-		DtHistoryEntry entry = {.relid = ((DtTask *) lfirst(cell))->node->relid,
-								.state = DT_STATE_SKIPPED};
-
-		if (!has_entry(attempt.entries, entry.relid))
-			dt_schedule_note(attempt.schedule, &entry);
-	}
-	return NULL;
-}
-
 static void
 flush_history(Attempt *attempt)
 {
@@ -220,6 +183,70 @@ record_setback(DtSchedule *schedule, DtTask *task, DtHistoryEntry *entry)
 	dt_history_record_later(entry);
 	if (entry->state != DT_STATE_SKIPPED)
 		(void) try_transaction(flush_history, &attempt);
+}
+
+/* Records the work that was lost because a table was suspended. */
+static void
+record_withdrawal(const Attempt *attempt)
+{
+	ListCell *cell;
+
+	foreach(cell, attempt->entries)
+	{
+		DtHistoryEntry *entry = lfirst(cell);
+		DtTask *task = dt_schedule_find(attempt->schedule, entry->relid);
+
+		if (task == NULL || entry->state != DT_STATE_SUCCEEDED ||
+			entry->action == DT_ACTION_NO_DATA)
+			continue;
+		entry->state = DT_STATE_CANCELLED;
+		entry->message = "a dynamic table in this refresh was taken off the schedule";
+		record_setback(attempt->schedule, task, entry);
+	}
+}
+
+static bool
+has_entry(List *entries, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, entries)
+	{
+		if (((DtHistoryEntry *) lfirst(cell))->relid == relid)
+			return true;
+	}
+	return false;
+}
+
+static ErrorData *
+try_refresh(Attempt *base, List *tasks)
+{
+	Attempt attempt = {.schedule = base->schedule, .tasks = tasks, .changed = base->changed};
+	ErrorData *error = try_transaction(refresh, &attempt);
+	ListCell *cell;
+
+	if (error != NULL)
+		return error;
+	if (attempt.withdrawn)
+	{
+		base->withdrawn = true;
+		record_withdrawal(&attempt);
+		return NULL;
+	}
+
+	foreach(cell, attempt.entries)
+		dt_schedule_note(attempt.schedule, lfirst(cell));
+
+	/* A table that was passed over, being dropped perhaps, must not stay due. */
+	foreach(cell, tasks)
+	{
+		DtHistoryEntry entry = {.relid = ((DtTask *) lfirst(cell))->node->relid,
+								.state = DT_STATE_SKIPPED};
+
+		if (!has_entry(attempt.entries, entry.relid))
+			dt_schedule_note(attempt.schedule, &entry);
+	}
+	return NULL;
 }
 
 static void
@@ -263,7 +290,7 @@ record_if_held_up(DtSchedule *schedule, DtTask *task)
 
 /* Finds the table that spoils a shared transaction, by giving each its own. */
 static void
-refresh_one_by_one(const Attempt *base, List *path)
+refresh_one_by_one(Attempt *base, List *path)
 {
 	ListCell *cell;
 
@@ -281,7 +308,7 @@ refresh_one_by_one(const Attempt *base, List *path)
 	}
 }
 
-void
+bool
 dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void))
 {
 	Attempt base = {.schedule = schedule, .changed = changed};
@@ -308,4 +335,5 @@ dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void))
 		record_error(schedule, linitial(path), error, start_time);
 	else if (error != NULL)
 		refresh_one_by_one(&base, path);
+	return !base.withdrawn;
 }

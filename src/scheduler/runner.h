@@ -9,8 +9,9 @@
 
 /*
  * Refreshes the tasks in transactions of its own, and tells the schedule how
- * each ended.  "changed" says whether the schedule may be out of date.
+ * each ended.  "changed" says whether the schedule may be out of date.  Returns
+ * false if it was, and the work was rolled back because a table is suspended.
  */
-extern void dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void));
+extern bool dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void));
 
 #endif

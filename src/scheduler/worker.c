@@ -26,8 +26,13 @@
 /* The server reports statistics at most this often, unless forced to. */
 #define STATISTICS_INTERVAL_MS 1000
 
+/* During a burst of DDL, each reload is followed by this many times as long without one. */
+#define RELOAD_PAUSE_FACTOR 4
+
 static DtDatabaseSlot *slot;
 static DtSchedule *schedule;
+static bool notified; /* since the schedule was loaded */
+static TimestampTz earliest_reload;
 
 /* A refresh that finds new inputs invalidates the table that lists them. */
 static Oid inputs_relid;
@@ -45,7 +50,7 @@ on_invalidation(Datum arg, Oid relid)
 static bool
 definitions_changed(void)
 {
-	return inputs_changed || dt_roster_woken(&slot->scheduler, false);
+	return notified || inputs_changed || dt_roster_woken(&slot->scheduler, false);
 }
 
 /* The launcher may start a second scheduler if the first is slow to get here. */
@@ -92,15 +97,22 @@ retire(void)
 
 /* Brings the schedule up to date.  Returns whether any table is scheduled. */
 static bool
-update_schedule(bool notified)
+update_schedule(void)
 {
 	bool first = schedule == NULL;
+	TimestampTz start = GetCurrentTimestamp();
 
-	if (first || notified || inputs_changed)
+	if (first || schedule->scheduled == NIL ||
+		((notified || inputs_changed) && start >= earliest_reload))
 	{
+		TimestampTz end;
+
 		inputs_relid = dt_catalog_relid("inputs");
 		inputs_changed = false;
 		schedule = dt_schedule_load(schedule, notified);
+		notified = false;
+		end = GetCurrentTimestamp();
+		earliest_reload = end + (end - start) * RELOAD_PAUSE_FACTOR;
 	}
 	if (first)
 		report_started();
@@ -108,15 +120,20 @@ update_schedule(bool notified)
 }
 
 static void
-sleep_until(TimestampTz due)
+sleep_until_needed(void)
 {
-	long timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), due);
+	TimestampTz until = dt_schedule_next_due(schedule);
+	long timeout;
 
+	if (notified || inputs_changed)
+		until = Min(until, earliest_reload);
+	timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until);
 	if (!dt_preloaded)
 		timeout = Min(timeout, UNHOOKED_POLL_MS);
+
 	pgstat_report_activity(STATE_IDLE, NULL);
 	pgstat_report_stat(timeout >= STATISTICS_INTERVAL_MS);
-	dt_background_wait(definitions_changed() ? 0 : timeout);
+	dt_background_wait(dt_roster_woken(&slot->scheduler, false) ? 0 : timeout);
 }
 
 /* Returns false when it is time to exit. */
@@ -124,14 +141,16 @@ static bool
 run_cycle(void)
 {
 	MemoryContext cycle = CurrentMemoryContext;
+	bool has_work;
+	bool in_the_way;
+	List *tasks;
 
-	/* Before the snapshot, so that a commit which we do not see wakes us again. */
-	bool notified = dt_roster_woken(&slot->scheduler, true);
-	bool has_work = dt_background_begin() && update_schedule(notified);
+	/* Before we read anything, so that a commit which we do not see wakes us again. */
+	notified |= dt_roster_woken(&slot->scheduler, true);
+	has_work = dt_background_begin() && update_schedule();
 
 	/* Without preloading, no hook may tell us that we are in the way. */
-	bool in_the_way = !dt_preloaded && dt_launcher_database_is_busy(MyDatabaseId);
-	List *tasks;
+	in_the_way = !dt_preloaded && dt_launcher_database_is_busy(MyDatabaseId);
 
 	MemoryContextSwitchTo(cycle);
 	tasks = has_work ? dt_schedule_pick(schedule) : NIL;
@@ -142,15 +161,16 @@ run_cycle(void)
 		return !retire();
 	if (in_the_way)
 		return false;
-
-	if (tasks != NIL)
+	if (tasks == NIL)
 	{
-		dt_runner_refresh(schedule, tasks, definitions_changed);
-		pgstat_report_stat(false);
-		dt_background_wait(0);
+		sleep_until_needed();
+		return true;
 	}
-	else
-		sleep_until(dt_schedule_next_due(schedule));
+
+	if (!dt_runner_refresh(schedule, tasks, definitions_changed))
+		earliest_reload = 0;
+	pgstat_report_stat(false);
+	dt_background_wait(0);
 	return true;
 }
 
