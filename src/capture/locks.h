@@ -24,6 +24,15 @@ typedef enum DtLogLock
 	DT_LOCK_SETUP
 } DtLogLock;
 
+/* The order in which everyone locks logs. */
+static inline int
+dt_locks_compare_logs(Oid source_a, bool inherit_a, Oid source_b, bool inherit_b)
+{
+	if (source_a != source_b)
+		return source_a < source_b ? -1 : 1;
+	return inherit_a - inherit_b;
+}
+
 /* Without "wait", returns false if the lock is taken. */
 extern bool dt_locks_lock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode, bool wait);
 extern void dt_locks_unlock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode);

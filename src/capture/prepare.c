@@ -28,9 +28,7 @@ compare_channels(const ListCell *a, const ListCell *b)
 	const DtSource *left = ((DtChannel *) lfirst(a))->source;
 	const DtSource *right = ((DtChannel *) lfirst(b))->source;
 
-	if (left->relid != right->relid)
-		return left->relid < right->relid ? -1 : 1;
-	return left->inherit - right->inherit;
+	return dt_locks_compare_logs(left->relid, left->inherit, right->relid, right->inherit);
 }
 
 static DtFeed *
@@ -49,7 +47,6 @@ make_feed(Oid consumer, List *sources)
 		feed->channels = lappend(feed->channels, channel);
 	}
 
-	/* One order of locking for all consumers. */
 	list_sort(feed->channels, compare_channels);
 	foreach(cell, feed->channels)
 	{

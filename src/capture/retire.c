@@ -215,15 +215,13 @@ unsubscribe(const DtSubscription *subscription, bool insist)
 		return;
 
 	log = subscribed_log(subscription);
-	if (log == NULL)
-		dt_registry_delete_subscription(subscription);
-	else if (list_length(dt_registry_subscribers(log->relid)) > 1)
+	if (log != NULL && list_length(dt_registry_subscribers(log->relid)) > 1)
 	{
 		dt_registry_delete_subscription(subscription);
 		prune_log(log);
 		dt_retire_columns(source, inherit);
 	}
-	else if (drop_log(log, insist))
+	else if (log == NULL || drop_log(log, insist))
 		dt_registry_delete_subscription(subscription);
 	else
 		unlock_retention(source, inherit);
@@ -235,14 +233,49 @@ dt_retire_subscription(const DtSubscription *subscription)
 	unsubscribe(subscription, false);
 }
 
+/*
+ * Takes every lock that unsubscribing will need.  Going log by log, we would
+ * keep out the writers of one source while waiting for those of the next.
+ */
+static void
+lock_to_unsubscribe(List *subscriptions)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, subscriptions)
+	{
+		DtSubscription *subscription = lfirst(cell);
+
+		lock_retention(subscription->source, subscription->inherit, true);
+		if (list_length(dt_registry_subscribers(subscription->log)) > 1)
+			continue;
+		LockRelationOid(subscription->log, ShareUpdateExclusiveLock);
+		tables = list_concat(tables, tables_of(dt_trigger_list(subscription->log)));
+	}
+	dt_locks_exclude_writers(tables, true);
+}
+
+static int
+compare_subscriptions(const ListCell *a, const ListCell *b)
+{
+	const DtSubscription *left = lfirst(a);
+	const DtSubscription *right = lfirst(b);
+
+	return dt_locks_compare_logs(left->source, left->inherit, right->source, right->inherit);
+}
+
 void
 dt_capture_forget_consumer(Oid consumer)
 {
+	List *subscriptions = dt_registry_subscriptions(consumer);
 	ListCell *cell;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
+	list_sort(subscriptions, compare_subscriptions);
+	lock_to_unsubscribe(subscriptions);
 	dt_position_forget(consumer);
-	foreach(cell, dt_registry_subscriptions(consumer))
+	foreach(cell, subscriptions)
 		unsubscribe(lfirst(cell), true);
 	PopActiveSnapshot();
 }
