@@ -29,7 +29,8 @@ def build_pipeline(db):
     db.execute("SET TimeZone = 'Asia/Tokyo'")
     db.execute("""
         CREATE SCHEMA sales;
-        CREATE TABLE sales.draft (id int PRIMARY KEY, customer text, amount int, placed timestamptz);
+        CREATE TABLE sales.draft
+            (id int PRIMARY KEY, customer text, amount int, placed timestamptz);
         INSERT INTO sales.draft
             SELECT i, 'c' || i % 3, i, '2024-01-01 20:00+00' FROM generate_series(1, 30) i""")
     db.execute(f"""
