@@ -10,6 +10,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "commands/defrem.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -32,8 +33,10 @@
 /* 16 merged the ownership checks of all kinds of object. */
 #if PG_VERSION_NUM >= 160000
 #define dt_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define dt_owns_database(dbid, role) object_ownercheck(DatabaseRelationId, dbid, role)
 #else
 #define dt_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define dt_owns_database(dbid, role) pg_database_ownercheck(dbid, role)
 #endif
 
 /* 16 added the number of partitions, for progress reports. */
@@ -147,6 +150,30 @@ dt_virtual_column_expression(Oid relid, AttrNumber attnum)
 #define dt_index_beginscan(heap, index, snapshot, nkeys)                                           \
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #define dt_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
+#endif
+
+/* 18 gave NOT NULL constraints rows in pg_constraint; 17 has them for domains. */
+#if PG_VERSION_NUM < 170000
+#define CONSTRAINT_NOTNULL 'n'
+#endif
+
+/* 17 added a function that copies keys to dshash_parameters. */
+#if PG_VERSION_NUM >= 170000
+#define DT_DSHASH_BINARY_KEYS dshash_memcmp, dshash_memhash, dshash_memcpy
+#else
+#define DT_DSHASH_BINARY_KEYS dshash_memcmp, dshash_memhash
+#endif
+
+/* The keyword adapter is off by default on a release that it has not been tested with. */
+#define DT_KEYWORDS_TESTED (PG_VERSION_NUM < 190000)
+
+/* 17 added flags to a memory context's allocator. */
+#if PG_VERSION_NUM >= 170000
+#define DT_ALLOC_PARAMETERS MemoryContext context, Size size, int flags
+#define DT_ALLOC_ARGUMENTS context, size, flags
+#else
+#define DT_ALLOC_PARAMETERS MemoryContext context, Size size
+#define DT_ALLOC_ARGUMENTS context, size
 #endif
 
 #endif

@@ -17,12 +17,12 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "capture/locks.h"
 #include "catalog/access.h"
+#include "catalog/attempt.h"
 #include "compat.h"
 
 #define FIRST_WAIT_MS 50
@@ -66,33 +66,6 @@ dt_locks_unlock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode)
 	LOCKTAG tag = log_lock_tag(source, inherit, lock);
 
 	LockRelease(&tag, mode, false);
-}
-
-ErrorData *
-dt_locks_try_in_subtransaction(void (*work)(void *), void *arg)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		work(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return error;
 }
 
 bool
@@ -163,7 +136,7 @@ attempt_succeeds(Attempt *attempt)
 	ErrorData *error;
 
 	attempt->wait_ms = Min(attempt->wait_ms, Max(DeadlockTimeout / 2, 1));
-	error = dt_locks_try_in_subtransaction(make_attempt, attempt);
+	error = dt_attempt(make_attempt, attempt);
 	if (error == NULL)
 		return true;
 	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)

@@ -46,7 +46,4 @@ extern bool dt_locks_exclude_writers(List *relids, bool insist);
 /* Locks all the tables or none, without waiting. */
 extern bool dt_locks_try_tables(List *relids, LOCKMODE mode);
 
-/* Runs "work" in a subtransaction.  Returns its error, once rolled back, or NULL. */
-extern ErrorData *dt_locks_try_in_subtransaction(void (*work)(void *), void *arg);
-
 #endif

@@ -31,6 +31,7 @@
 #include "capture/locks.h"
 #include "capture/trigger.h"
 #include "catalog/access.h"
+#include "catalog/attempt.h"
 #include "compat.h"
 
 DtColumnMap
@@ -248,7 +249,7 @@ dt_trigger_store(List *triggers)
 		return;
 
 	/* The subtransaction gives the rows an xmin that no later statement can share. */
-	error = dt_locks_try_in_subtransaction(store_triggers, triggers);
+	error = dt_attempt(store_triggers, triggers);
 	if (error != NULL)
 		ReThrowError(error);
 }

@@ -15,8 +15,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
-#include "catalog/activity_shims.h"
 #include "catalog/shared.h"
+#include "compat.h"
 
 /* These bound the memory of a table whose refresh lock is never free. */
 #define MAX_PENDING_ROWS 1000

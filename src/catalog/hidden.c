@@ -122,11 +122,18 @@ become_extension_owner(Oid *user, int *security_context)
 	SetUserIdAndSecContext(dt_catalog_owner(), *security_context | SECURITY_LOCAL_USERID_CHANGE);
 }
 
+static Datum
+pack_options(List *options)
+{
+	return transformRelOptions((Datum) 0, options, NULL, NULL, false, false);
+}
+
 Oid
 dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options)
 {
 	Oid namespace = dt_catalog_namespace();
 	char *name = ChooseRelationName("dt", psprintf("%u", subject), prefix, namespace, false);
+	List *toast_options;
 	Datum reloptions;
 	ObjectAddress table;
 	ObjectAddress extension;
@@ -136,9 +143,8 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	int security_context;
 
 	/* VACUUM's truncation takes a lock that writers would wait for. */
-	options = lappend(list_copy(options),
-					  makeDefElem("vacuum_truncate", (Node *) makeString("off"), -1));
-	reloptions = transformRelOptions((Datum) 0, options, NULL, NULL, false, false);
+	toast_options = list_make1(makeDefElem("vacuum_truncate", (Node *) makeString("off"), -1));
+	reloptions = pack_options(list_concat_copy(options, toast_options));
 
 	become_extension_owner(&user, &security_context);
 	relid = heap_create_with_catalog(name,
@@ -163,7 +169,7 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 									 InvalidOid,
 									 NULL);
 	CommandCounterIncrement();
-	NewRelationCreateToastTable(relid, reloptions);
+	NewRelationCreateToastTable(relid, pack_options(toast_options));
 	store_failing_query(relid, columns);
 	disable_unsafe_statistics(relid, columns);
 
@@ -239,6 +245,13 @@ dt_hidden_analyze(Oid relid)
 	SetUserIdAndSecContext(user, security_context);
 }
 
+/* Dropping a member would drop the extension. */
+static void
+leave_extension(Oid catalog, Oid object)
+{
+	deleteDependencyRecordsForClass(catalog, object, ExtensionRelationId, DEPENDENCY_EXTENSION);
+}
+
 void
 dt_hidden_drop(Oid relid)
 {
@@ -248,10 +261,10 @@ dt_hidden_drop(Oid relid)
 	if (get_rel_namespace(relid) != dt_catalog_namespace())
 		return;
 
-	deleteDependencyRecordsForClass(RelationRelationId,
-									relid,
-									ExtensionRelationId,
-									DEPENDENCY_EXTENSION);
+	/* pg_upgrade can make the table's types members too. */
+	leave_extension(RelationRelationId, relid);
+	leave_extension(TypeRelationId, get_rel_type_id(relid));
+	leave_extension(TypeRelationId, get_array_type(get_rel_type_id(relid)));
 	CommandCounterIncrement();
 	ObjectAddressSet(table, RelationRelationId, relid);
 	performDeletion(&table, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);

@@ -42,7 +42,7 @@ typedef struct DtHistoryEntry
 	DtRefreshAction action;
 	const char *action_reason; /* may be NULL */
 	DtRefreshTrigger trigger;
-	Oid requested_by;		   /* the consumer that asked, if any */
+	Oid requested_by;			/* the consumer that asked, if any */
 	TimestampTz data_timestamp; /* 0 if no snapshot was taken */
 	TimestampTz start_time;
 	TimestampTz end_time;

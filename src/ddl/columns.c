@@ -27,7 +27,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/binding.h"
-#include "catalog/shims.h"
+#include "compat.h"
 #include "ddl/columns.h"
 #include "ddl/support.h"
 

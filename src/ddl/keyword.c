@@ -26,8 +26,8 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "ddl/keyword.h"
-#include "ddl/syntax_shims.h"
 
 /*
  * The first has too many dotted names, and is DDL to log_statement.  Neither may

@@ -12,11 +12,11 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/attempt.h"
 #include "catalog/binding.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "ddl/support.h"
-#include "refresh/attempt.h"
 
 /* Runs before the lock is asked for, so that a stranger cannot queue for it. */
 static void

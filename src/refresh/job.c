@@ -12,13 +12,13 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "catalog/attempt.h"
 #include "catalog/binding.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/builder.h"
 #include "refresh/apply.h"
-#include "refresh/attempt.h"
 #include "refresh/check.h"
 #include "refresh/delta.h"
 #include "refresh/job.h"
@@ -200,6 +200,19 @@ provide_locator(Work *work)
 		state->locator = dt_locator_provide(state->relid, work->job->plan->tree);
 }
 
+/* A new query may have another key.  Dropping an index locks readers out, so this comes last. */
+static void
+replace_locator(Work *work)
+{
+	DtState *state = work->state;
+	DtTree *tree = work->job->plan->tree;
+	Oid locator = tree != NULL ? dt_locator_provide(state->relid, tree) : InvalidOid;
+
+	if (locator != state->locator)
+		dt_locator_drop(state->relid, state->locator);
+	state->locator = locator;
+}
+
 static void
 recompute(Work *work)
 {
@@ -212,7 +225,11 @@ recompute(Work *work)
 								  work->state->locator,
 								  plan->tree != NULL ? dt_builder_current(plan->tree->root, NULL) :
 													   plan->query);
-	provide_locator(work);
+	if (work->job->entry.trigger == DT_TRIGGER_CREATION &&
+		!OidIsValid(work->job->entry.requested_by))
+		replace_locator(work);
+	else
+		provide_locator(work);
 }
 
 static void

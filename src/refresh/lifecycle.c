@@ -11,7 +11,6 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "refresh/job.h"
-#include "refresh/locator.h"
 #include "refresh/refresh.h"
 #include "refresh/stages.h"
 
@@ -62,12 +61,6 @@ dt_refresh_define(Oid relid)
 	{
 		state = palloc0(sizeof(DtState));
 		state->relid = relid;
-	}
-	else if (state->fingerprint != plan->fingerprint)
-	{
-		/* A new query may have another key.  Replacing it has locked readers out already. */
-		dt_locator_drop(relid, state->locator);
-		state->locator = InvalidOid;
 	}
 	state->full_reason = unconstify(char *, plan->full_reason);
 	dt_state_store(state);

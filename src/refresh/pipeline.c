@@ -13,8 +13,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/attempt.h"
 #include "catalog/state.h"
-#include "refresh/attempt.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 

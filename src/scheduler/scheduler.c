@@ -22,11 +22,11 @@
 
 #include "catalog/access.h"
 #include "catalog/pending.h"
+#include "compat.h"
 #include "scheduler/launcher.h"
 #include "scheduler/obstacle.h"
 #include "scheduler/roster.h"
 #include "scheduler/scheduler.h"
-#include "scheduler/shims.h"
 
 /* As long as the server itself waits for others to leave a database. */
 #define EXIT_WAIT_MS 5000

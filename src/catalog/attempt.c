@@ -7,7 +7,7 @@
 #include "access/xact.h"
 #include "utils/resowner.h"
 
-#include "refresh/attempt.h"
+#include "catalog/attempt.h"
 
 ErrorData *
 dt_attempt(void (*function)(void *arg), void *arg)
