@@ -25,7 +25,7 @@
 #include "catalog/access.h"
 #include "catalog/activity.h"
 #include "catalog/graph.h"
-#include "catalog/pending.h"
+#include "catalog/history.h"
 
 /* Bounds the work of one refresh after the retention was shortened. */
 #define MAX_ROWS_EXPIRED 50000

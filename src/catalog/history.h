@@ -6,6 +6,7 @@
 #define DT_CATALOG_HISTORY_H
 
 #include "datatype/timestamp.h"
+#include "utils/tuplestore.h"
 
 typedef enum DtRefreshState
 {
@@ -50,6 +51,8 @@ typedef struct DtHistoryEntry
 	int64 rows_deleted;
 } DtHistoryEntry;
 
+extern void dt_history_init(void);
+
 /* Shows the refresh as EXECUTING until it is recorded or its subtransaction ends. */
 extern void dt_history_begin(const DtHistoryEntry *entry);
 
@@ -71,6 +74,18 @@ extern void dt_history_record_unchanged(const DtHistoryEntry *entry);
  * raises, and reads no catalog.
  */
 extern void dt_history_record_later(const DtHistoryEntry *entry);
+
+/*
+ * Writes, in the current transaction, what dt_history_record_later() left in
+ * shared memory.  Returns false if it needed the refresh lock and that was taken.
+ */
+extern bool dt_history_flush(Oid relid);
+
+/* Adds the history rows that the active snapshot does not find in the table. */
+extern void dt_history_list_recent(Tuplestorestate *store, TupleDesc columns);
+
+/* How long the last recorded refresh took, in microseconds; 0 unless it succeeded. */
+extern int64 dt_history_last_duration(Oid relid);
 
 extern void dt_history_forget(Oid relid);
 extern const char *dt_history_action_name(DtRefreshAction action);

@@ -14,7 +14,7 @@
 
 #include "catalog/activity.h"
 #include "catalog/background.h"
-#include "catalog/pending.h"
+#include "catalog/history.h"
 
 #define MAX_POLL_INTERVAL_MS 500
 

@@ -13,8 +13,8 @@
 
 #include "catalog/activity.h"
 #include "catalog/graph.h"
-#include "catalog/pending.h"
-#include "scheduler/obstacle.h"
+#include "catalog/history.h"
+#include "scheduler/scheduler.h"
 
 enum
 {

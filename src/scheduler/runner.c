@@ -15,7 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/background.h"
-#include "catalog/pending.h"
+#include "catalog/history.h"
 #include "refresh/refresh.h"
 #include "scheduler/runner.h"
 

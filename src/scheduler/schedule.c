@@ -13,7 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
-#include "catalog/pending.h"
+#include "catalog/history.h"
 #include "scheduler/schedule.h"
 
 #define MILLISECONDS(n) ((int64) (n) *1000)

@@ -21,10 +21,9 @@
 #include "utils/syscache.h"
 
 #include "catalog/access.h"
-#include "catalog/pending.h"
+#include "catalog/history.h"
 #include "compat.h"
 #include "scheduler/launcher.h"
-#include "scheduler/obstacle.h"
 #include "scheduler/roster.h"
 #include "scheduler/scheduler.h"
 

@@ -18,4 +18,7 @@ extern void dt_scheduler_notify(void);
 /* Called with each utility statement before it runs, to make way for database DDL. */
 extern void dt_scheduler_before_utility(Node *statement);
 
+/* Why nothing in this database is refreshed on schedule, or NULL if it is or soon will be. */
+extern const char *dt_scheduler_obstacle(void);
+
 #endif
