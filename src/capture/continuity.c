@@ -58,7 +58,7 @@ digest_column(Digest *digest, Oid relid, AttrNumber attnum)
 }
 
 static void
-digest_trigger(Digest *digest, const DtTrigger *trigger)
+digest_trigger(Digest *digest, const DtLogTrigger *trigger)
 {
 	mix(&digest->capture, trigger != NULL ? trigger->oid : InvalidOid);
 	mix(&digest->capture, trigger != NULL ? trigger->since : InvalidTransactionId);

@@ -122,9 +122,9 @@ dt_members_load_triggers(DtFamily *family, Oid log)
 	for (int i = 0; i < family->nmembers; i++)
 		family->members[i].row_trigger = family->members[i].truncate_trigger = NULL;
 
-	foreach(cell, dt_trigger_list(log))
+	foreach(cell, dt_log_trigger_list(log))
 	{
-		DtTrigger *trigger = lfirst(cell);
+		DtLogTrigger *trigger = lfirst(cell);
 		DtMember *member = dt_members_lookup(family, trigger->relid);
 
 		if (member == NULL)
@@ -139,7 +139,7 @@ dt_members_load_triggers(DtFamily *family, Oid log)
 DtColumnMap
 dt_members_map(Oid source, Oid member, const Bitmapset *columns)
 {
-	DtColumnMap map = dt_trigger_make_map(bms_num_members(columns));
+	DtColumnMap map = dt_log_trigger_make_map(bms_num_members(columns));
 	int attnum = -1;
 
 	while ((attnum = bms_next_member(columns, attnum)) >= 0)
@@ -162,7 +162,7 @@ dt_members_map(Oid source, Oid member, const Bitmapset *columns)
 }
 
 bool
-dt_members_trigger_serves(const DtTrigger *trigger, const DtColumnMap *map)
+dt_members_trigger_serves(const DtLogTrigger *trigger, const DtColumnMap *map)
 {
 	int found = 0;
 

@@ -6,13 +6,13 @@
 #define DT_CAPTURE_MEMBERS_H
 
 #include "capture/capture.h"
-#include "capture/trigger.h"
+#include "capture/log_trigger.h"
 
 typedef struct DtMember
 {
 	Oid relid;
-	DtTrigger *row_trigger; /* either may be NULL */
-	DtTrigger *truncate_trigger;
+	DtLogTrigger *row_trigger; /* either may be NULL */
+	DtLogTrigger *truncate_trigger;
 } DtMember;
 
 /* A row of pg_inherits. */
@@ -48,7 +48,7 @@ extern DtMember *dt_members_lookup(const DtFamily *family, Oid relid);
 extern DtColumnMap dt_members_map(Oid source, Oid member, const Bitmapset *columns);
 
 /* Is the trigger there, sound, and recording all that the map names? */
-extern bool dt_members_trigger_serves(const DtTrigger *trigger, const DtColumnMap *map);
+extern bool dt_members_trigger_serves(const DtLogTrigger *trigger, const DtColumnMap *map);
 
 /* Do both of the member's triggers serve this source? */
 extern bool dt_members_captured(const DtMember *member, const DtSource *source);

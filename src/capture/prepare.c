@@ -131,7 +131,7 @@ provide_log(DtChannel *channel)
 
 /* Adds to "missing" the trigger that should take the place of "current", unless that serves. */
 static List *
-plan_trigger(List *missing, const DtTrigger *current, DtTrigger wanted)
+plan_trigger(List *missing, const DtLogTrigger *current, DtLogTrigger wanted)
 {
 	if (dt_members_trigger_serves(current, &wanted.map))
 		return missing;
@@ -155,7 +155,7 @@ plan_triggers(DtChannel *channel)
 	for (int i = 0; i < channel->family->nmembers; i++)
 	{
 		DtMember *member = &channel->family->members[i];
-		DtTrigger wanted = {.relid = member->relid, .log = log->relid};
+		DtLogTrigger wanted = {.relid = member->relid, .log = log->relid};
 
 		missing = plan_trigger(missing, member->truncate_trigger, wanted);
 		wanted.for_rows = true;
@@ -199,7 +199,7 @@ install_capture(List *channels)
 		foreach(cell, channels)
 			triggers = list_concat(triggers, plan_triggers(lfirst(cell)));
 		foreach(cell, triggers)
-			unlocked = lappend_oid(unlocked, ((DtTrigger *) lfirst(cell))->relid);
+			unlocked = lappend_oid(unlocked, ((DtLogTrigger *) lfirst(cell))->relid);
 		unlocked = list_difference_oid(unlocked, locked);
 		if (unlocked == NIL)
 			break;
@@ -209,7 +209,7 @@ install_capture(List *channels)
 
 	foreach(cell, triggers)
 	{
-		DtTrigger *trigger = lfirst(cell);
+		DtLogTrigger *trigger = lfirst(cell);
 
 		check_not_being_written(trigger->relid);
 
@@ -217,7 +217,7 @@ install_capture(List *channels)
 		if (OidIsValid(trigger->oid) && !TransactionIdIsValid(trigger->since))
 			dt_log_append_marker(trigger->log, DT_ENTRY_DISABLED);
 	}
-	dt_trigger_store(triggers);
+	dt_log_trigger_store(triggers);
 }
 
 /* Returns the channels that need work, with their setup locks held. */

@@ -15,7 +15,7 @@
 
 #include "capture/buffer.h"
 #include "capture/log.h"
-#include "capture/trigger.h"
+#include "capture/log_trigger.h"
 #include "compat.h"
 
 /* What a row trigger works out once for each statement. */
@@ -34,7 +34,7 @@ static Recorder *
 make_recorder(Relation rel, const Trigger *trigger)
 {
 	TupleDesc desc = RelationGetDescr(rel);
-	DtColumnMap map = dt_trigger_parse_map(trigger->tgargs[DT_ARGUMENT_MAP]);
+	DtColumnMap map = dt_log_trigger_parse_map(trigger->tgargs[DT_ARGUMENT_MAP]);
 	Recorder *recorder = palloc0(sizeof(Recorder));
 	DtLayout *layout = &recorder->layout;
 

@@ -46,7 +46,7 @@ tables_of(List *triggers)
 	ListCell *cell;
 
 	foreach(cell, triggers)
-		relids = lappend_oid(relids, ((DtTrigger *) lfirst(cell))->relid);
+		relids = lappend_oid(relids, ((DtLogTrigger *) lfirst(cell))->relid);
 	return relids;
 }
 
@@ -122,19 +122,19 @@ narrow_log(DtLog *log)
 	List *narrowed = NIL;
 	ListCell *cell;
 
-	if (!dt_locks_try_tables(tables_of(dt_trigger_list(log->relid)), ShareUpdateExclusiveLock))
+	if (!dt_locks_try_tables(tables_of(dt_log_trigger_list(log->relid)), ShareUpdateExclusiveLock))
 		return;
 
 	log->columns = columns_in_use(log);
 	dt_registry_store_log(log);
-	foreach(cell, dt_trigger_list(log->relid))
+	foreach(cell, dt_log_trigger_list(log->relid))
 	{
-		DtTrigger *trigger = lfirst(cell);
+		DtLogTrigger *trigger = lfirst(cell);
 
 		if (trigger->sound && restrict_map(&trigger->map, log->columns))
 			narrowed = lappend(narrowed, trigger);
 	}
-	dt_trigger_store(narrowed);
+	dt_log_trigger_store(narrowed);
 }
 
 void
@@ -166,10 +166,10 @@ dt_retire_strays(const DtChannel *channel)
 	family = dt_members_find(channel->source);
 	foreach(cell, strays)
 	{
-		DtTrigger *trigger = lfirst(cell);
+		DtLogTrigger *trigger = lfirst(cell);
 
 		if (dt_members_lookup(family, trigger->relid) == NULL)
-			dt_trigger_drop(trigger);
+			dt_log_trigger_drop(trigger);
 	}
 }
 
@@ -177,7 +177,7 @@ dt_retire_strays(const DtChannel *channel)
 static bool
 drop_log(const DtLog *log, bool insist)
 {
-	List *triggers = dt_trigger_list(log->relid);
+	List *triggers = dt_log_trigger_list(log->relid);
 	ListCell *cell;
 
 	/* Get past autovacuum before holding up any writer. */
@@ -194,7 +194,7 @@ drop_log(const DtLog *log, bool insist)
 	}
 
 	foreach(cell, triggers)
-		dt_trigger_drop(lfirst(cell));
+		dt_log_trigger_drop(lfirst(cell));
 	dt_hidden_drop(log->relid);
 	dt_registry_delete_log(log);
 	return true;
@@ -251,7 +251,7 @@ lock_to_unsubscribe(List *subscriptions)
 		if (list_length(dt_registry_subscribers(subscription->log)) > 1)
 			continue;
 		LockRelationOid(subscription->log, ShareUpdateExclusiveLock);
-		tables = list_concat(tables, tables_of(dt_trigger_list(subscription->log)));
+		tables = list_concat(tables, tables_of(dt_log_trigger_list(subscription->log)));
 	}
 	dt_locks_exclude_writers(tables, true);
 }

@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
@@ -206,6 +207,33 @@ dt_catalog_delete_all(const char *table, Oid key)
 	while (dt_catalog_next(scan))
 		dt_catalog_delete(scan);
 	dt_catalog_end(scan);
+}
+
+List *
+dt_catalog_dependencies_on(Oid catalog, Oid object)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *dependencies = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0],
+				Anum_pg_depend_refclassid,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(catalog));
+	ScanKeyInit(&keys[1],
+				Anum_pg_depend_refobjid,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(object));
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		dependencies = lappend(dependencies, GETSTRUCT(heap_copytuple(tuple)));
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return dependencies;
 }
 
 void

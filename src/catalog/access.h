@@ -52,6 +52,9 @@ extern void dt_catalog_delete(DtCatalogScan *scan);
 extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
 extern void dt_catalog_delete_all(const char *table, Oid key);
 
+/* Copies of the rows of pg_depend, as Form_pg_depend, that refer to an object or a part of it. */
+extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
+
 /* Makes this transaction's writes visible to the active snapshot, which the caller pushed. */
 extern void dt_catalog_advance_command(void);
 

@@ -532,26 +532,13 @@ dt_binding_forget(Oid relid)
 List *
 dt_binding_dependents(Oid catalog, Oid object, int column)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *dependencies = dt_catalog_dependencies_on(catalog, object);
 	List *relids = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0],
-				Anum_pg_depend_refclassid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(catalog));
-	ScanKeyInit(&keys[1],
-				Anum_pg_depend_refobjid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(object));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, dependencies)
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend dependency = lfirst(cell);
 		Oid relid;
 
 		if (dependency->classid != TriggerRelationId || dependency->deptype != DEPENDENCY_NORMAL ||
@@ -561,8 +548,6 @@ dt_binding_dependents(Oid catalog, Oid object, int column)
 		if (OidIsValid(relid))
 			relids = list_append_unique_oid(relids, relid);
 	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
 	list_sort(relids, list_oid_cmp);
 	return relids;
 }

@@ -1,9 +1,9 @@
 /*
  * triggers.c
- *		The two triggers of a dynamic table, as rows of pg_trigger.
+ *		Rows of pg_trigger, and the two triggers of a dynamic table.
  *
- * They are known by their functions, since a trigger can be renamed.  Their
- * rows are changed directly: the commands for that would lock out refreshes.
+ * Those two are known by their functions, since a trigger can be renamed.  Rows
+ * are changed directly: the commands for that would lock out refreshes.
  */
 #include "postgres.h"
 
@@ -61,7 +61,7 @@ dt_trigger_is(Oid function, DtTriggerKind kind)
 }
 
 static List *
-find_triggers(Oid index, AttrNumber column, Oid value, DtTriggerKind kind)
+find_triggers(Oid index, AttrNumber column, Oid value)
 {
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
 	List *triggers = NIL;
@@ -71,21 +71,35 @@ find_triggers(Oid index, AttrNumber column, Oid value, DtTriggerKind kind)
 
 	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
 	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
+
+	/* Only the scan's snapshot keeps VACUUM away from toasted arguments. */
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		/* Only the scan's snapshot keeps VACUUM away from toasted arguments. */
-		if (dt_trigger_is(dt_trigger_form(tuple)->tgfoid, kind))
-			triggers = lappend(triggers, toast_flatten_tuple(tuple, RelationGetDescr(catalog)));
-	}
+		triggers = lappend(triggers, toast_flatten_tuple(tuple, RelationGetDescr(catalog)));
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return triggers;
 }
 
+HeapTuple
+dt_trigger_fetch(Oid trigger)
+{
+	List *triggers = find_triggers(TriggerOidIndexId, Anum_pg_trigger_oid, trigger);
+
+	return triggers != NIL ? linitial(triggers) : NULL;
+}
+
 List *
 dt_trigger_find_all(Oid relid, DtTriggerKind kind)
 {
-	return find_triggers(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid, kind);
+	List *triggers = find_triggers(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid);
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		if (!dt_trigger_is(dt_trigger_form(lfirst(cell))->tgfoid, kind))
+			triggers = foreach_delete_current(triggers, cell);
+	}
+	return triggers;
 }
 
 HeapTuple
@@ -106,9 +120,11 @@ dt_trigger_find(Oid relid, DtTriggerKind kind)
 Oid
 dt_trigger_table(Oid trigger, DtTriggerKind kind)
 {
-	List *triggers = find_triggers(TriggerOidIndexId, Anum_pg_trigger_oid, trigger, kind);
+	HeapTuple tuple = dt_trigger_fetch(trigger);
 
-	return triggers != NIL ? dt_trigger_form(linitial(triggers))->tgrelid : InvalidOid;
+	if (tuple == NULL || !dt_trigger_is(dt_trigger_form(tuple)->tgfoid, kind))
+		return InvalidOid;
+	return dt_trigger_form(tuple)->tgrelid;
 }
 
 Oid

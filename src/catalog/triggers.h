@@ -1,6 +1,6 @@
 /*
  * triggers.h
- *		The two triggers of a dynamic table, as rows of pg_trigger.
+ *		Rows of pg_trigger, and the two triggers of a dynamic table.
  */
 #ifndef DT_CATALOG_TRIGGERS_H
 #define DT_CATALOG_TRIGGERS_H
@@ -40,9 +40,12 @@ extern Oid dt_trigger_table(Oid trigger, DtTriggerKind kind);
 /* "arguments" are String nodes. */
 extern Oid dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments);
 
+/* A copy of any trigger's row, or NULL. */
+extern HeapTuple dt_trigger_fetch(Oid trigger);
+
 extern List *dt_trigger_arguments(HeapTuple trigger);
 
-/* These change a row that was found under the definition lock. */
+/* These change a row that was found under a lock that keeps others from changing it. */
 extern void dt_trigger_set_arguments(HeapTuple trigger, List *arguments);
 extern void dt_trigger_update(HeapTuple trigger);
 

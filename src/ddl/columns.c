@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "access/table.h"
@@ -20,12 +19,12 @@
 #include "parser/parse_type.h"
 #include "parser/parser.h"
 #include "utils/acl.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
+#include "catalog/access.h"
 #include "catalog/binding.h"
 #include "compat.h"
 #include "ddl/columns.h"
@@ -109,15 +108,17 @@ dt_columns_derive(const DtCommand *command)
 	{
 		DtColumn *declared = i < list_length(command->columns) ? list_nth(command->columns, i) :
 																 NULL;
-		ColumnDef *column =
-			derive_column(pstate, list_nth(command->query->targetList, i), declared);
+		TargetEntry *target = list_nth(command->query->targetList, i);
+		ColumnDef *column = derive_column(pstate, target, declared);
 
 		if (has_column(columns, column->colname))
 			ereport(ERROR,
 					errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("column \"%s\" specified more than once", column->colname),
 					errhint("Give each column its own name, with AS or in a column list."),
-					parser_errposition(pstate, declared != NULL ? declared->location : -1));
+					parser_errposition(pstate,
+									   declared != NULL ? declared->location :
+														  exprLocation((Node *) target->expr)));
 		columns = lappend(columns, column);
 	}
 	free_parsestate(pstate);
@@ -290,26 +291,13 @@ is_remembered(List *objects, Oid catalog, Oid oid)
 static List *
 remember_objects(Oid relid, List *attnums)
 {
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
 	List *objects = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0],
-				Anum_pg_depend_refclassid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1],
-				Anum_pg_depend_refobjid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, dependencies)
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend dependency = lfirst(cell);
 		FormerObject *former;
 
 		if (!list_member_int(attnums, dependency->refobjsubid) ||
@@ -319,8 +307,6 @@ remember_objects(Oid relid, List *attnums)
 		if (former != NULL)
 			objects = lappend(objects, former);
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	return objects;
 }
 

@@ -1,9 +1,9 @@
 /*
- * trigger.h
+ * log_trigger.h
  *		The triggers that feed a log.
  */
-#ifndef DT_CAPTURE_TRIGGER_H
-#define DT_CAPTURE_TRIGGER_H
+#ifndef DT_CAPTURE_LOG_TRIGGER_H
+#define DT_CAPTURE_LOG_TRIGGER_H
 
 #include "access/attnum.h"
 #include "nodes/pg_list.h"
@@ -16,7 +16,7 @@ typedef struct DtColumnMap
 	AttrNumber *in_member;
 } DtColumnMap;
 
-typedef struct DtTrigger
+typedef struct DtLogTrigger
 {
 	Oid oid; /* invalid until it is stored */
 	Oid relid;
@@ -26,21 +26,21 @@ typedef struct DtTrigger
 	TransactionId since; /* who began its unbroken service; invalid to begin one */
 	DtColumnMap map;
 
-	/* Set by dt_trigger_list(). */
+	/* Set by dt_log_trigger_list(). */
 	bool sound; /* enabled, and altered by nobody else since it was stored */
 	TransactionId stored_by;
-} DtTrigger;
+} DtLogTrigger;
 
-extern DtColumnMap dt_trigger_make_map(int capacity);
+extern DtColumnMap dt_log_trigger_make_map(int capacity);
 
 /* The log's triggers as they are now, whatever the active snapshot. */
-extern List *dt_trigger_list(Oid log);
+extern List *dt_log_trigger_list(Oid log);
 
 /* Creates or rewrites the triggers.  The caller has locked their tables. */
-extern void dt_trigger_store(List *triggers);
+extern void dt_log_trigger_store(List *triggers);
 
 /* The caller holds ShareRowExclusiveLock on the table. */
-extern void dt_trigger_drop(const DtTrigger *trigger);
+extern void dt_log_trigger_drop(const DtLogTrigger *trigger);
 
 /* The arguments of a trigger, in order. */
 enum
@@ -52,6 +52,6 @@ enum
 	DT_NARGUMENTS
 };
 
-extern DtColumnMap dt_trigger_parse_map(const char *text);
+extern DtColumnMap dt_log_trigger_parse_map(const char *text);
 
 #endif

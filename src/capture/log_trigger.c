@@ -1,5 +1,5 @@
 /*
- * trigger.c
+ * log_trigger.c
  *		The triggers that feed a log.
  *
  * Each member of a source has one for rows and one for TRUNCATE.  They are
@@ -12,7 +12,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -24,18 +23,18 @@
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
 
 #include "capture/locks.h"
-#include "capture/trigger.h"
+#include "capture/log_trigger.h"
 #include "catalog/access.h"
 #include "catalog/attempt.h"
+#include "catalog/triggers.h"
 #include "compat.h"
 
 DtColumnMap
-dt_trigger_make_map(int capacity)
+dt_log_trigger_make_map(int capacity)
 {
 	return (DtColumnMap){.in_source = palloc(capacity * sizeof(AttrNumber)),
 						 .in_member = palloc(capacity * sizeof(AttrNumber))};
@@ -43,9 +42,9 @@ dt_trigger_make_map(int capacity)
 
 /* The text is a pair for each column, such as "1:1 4:2 ". */
 DtColumnMap
-dt_trigger_parse_map(const char *text)
+dt_log_trigger_parse_map(const char *text)
 {
-	DtColumnMap map = dt_trigger_make_map(strlen(text) / strlen("1:1 "));
+	DtColumnMap map = dt_log_trigger_make_map(strlen(text) / strlen("1:1 "));
 
 	while (*text != '\0')
 	{
@@ -60,7 +59,7 @@ dt_trigger_parse_map(const char *text)
 }
 
 static List *
-format_arguments(const DtTrigger *trigger)
+format_arguments(const DtLogTrigger *trigger)
 {
 	TransactionId self = GetCurrentTransactionId();
 	TransactionId since = TransactionIdIsValid(trigger->since) ? trigger->since : self;
@@ -75,94 +74,51 @@ format_arguments(const DtTrigger *trigger)
 					  makeString(map.data));
 }
 
-/* Returns a copy of the trigger's row, or NULL. */
-static HeapTuple
-fetch_row(Relation catalog, Oid trigger)
+static DtLogTrigger *
+parse_row(HeapTuple tuple)
 {
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key,
-				Anum_pg_trigger_oid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(trigger));
-	scan = systable_beginscan(catalog, TriggerOidIndexId, true, NULL, 1, &key);
-	tuple = heap_copytuple(systable_getnext(scan));
-	systable_endscan(scan);
-	return tuple;
-}
-
-static DtTrigger *
-parse_row(Relation catalog, HeapTuple tuple)
-{
-	Form_pg_trigger form = (Form_pg_trigger) GETSTRUCT(tuple);
-	DtTrigger *trigger = palloc0(sizeof(DtTrigger));
-	const char *arguments[DT_NARGUMENTS];
-	bool isnull;
-	Datum packed = heap_getattr(tuple, Anum_pg_trigger_tgargs, RelationGetDescr(catalog), &isnull);
-	bytea *bytes = DatumGetByteaPP(packed);
-
-	arguments[0] = VARDATA_ANY(bytes);
-	for (int i = 1; i < DT_NARGUMENTS; i++)
-		arguments[i] = arguments[i - 1] + strlen(arguments[i - 1]) + 1;
+	Form_pg_trigger form = dt_trigger_form(tuple);
+	List *arguments = dt_trigger_arguments(tuple);
+	DtLogTrigger *trigger = palloc0(sizeof(DtLogTrigger));
 
 	trigger->oid = form->oid;
 	trigger->relid = form->tgrelid;
 	trigger->for_rows = TRIGGER_FOR_ROW(form->tgtype) != 0;
-	trigger->log = atooid(arguments[DT_ARGUMENT_LOG]);
-	trigger->since = strtoul(arguments[DT_ARGUMENT_SINCE], NULL, 10);
-	trigger->map = dt_trigger_parse_map(arguments[DT_ARGUMENT_MAP]);
+	trigger->log = atooid(strVal(list_nth(arguments, DT_ARGUMENT_LOG)));
+	trigger->since = strtoul(strVal(list_nth(arguments, DT_ARGUMENT_SINCE)), NULL, 10);
+	trigger->map = dt_log_trigger_parse_map(strVal(list_nth(arguments, DT_ARGUMENT_MAP)));
 	trigger->stored_by = HeapTupleHeaderGetXmin(tuple->t_data);
 
 	/* Freezing leaves the raw xmin in place. */
 	trigger->sound = form->tgenabled == TRIGGER_FIRES_ALWAYS &&
 					 HeapTupleHeaderGetRawXmin(tuple->t_data) ==
-						 strtoul(arguments[DT_ARGUMENT_STORED_BY], NULL, 10);
+						 strtoul(strVal(list_nth(arguments, DT_ARGUMENT_STORED_BY)), NULL, 10);
 	return trigger;
 }
 
 List *
-dt_trigger_list(Oid log)
+dt_log_trigger_list(Oid log)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
-	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, log);
 	List *triggers = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0],
-				Anum_pg_depend_refclassid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1],
-				Anum_pg_depend_refobjid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(log));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, dependencies)
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend dependency = lfirst(cell);
 		HeapTuple row;
 
 		if (dependency->classid != TriggerRelationId || dependency->deptype != DEPENDENCY_AUTO)
 			continue;
-		row = fetch_row(catalog, dependency->objid);
-		if (row != NULL && ((Form_pg_trigger) GETSTRUCT(row))->tgisinternal)
-			triggers = lappend(triggers, parse_row(catalog, row));
+		row = dt_trigger_fetch(dependency->objid);
+		if (row != NULL && dt_trigger_form(row)->tgisinternal)
+			triggers = lappend(triggers, parse_row(row));
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	table_close(depend, AccessShareLock);
 	return triggers;
 }
 
 static void
-create_trigger(const DtTrigger *trigger)
+create_trigger(const DtLogTrigger *trigger)
 {
 	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
 	ObjectAddress address;
@@ -193,34 +149,14 @@ create_trigger(const DtTrigger *trigger)
 }
 
 static void
-rewrite_trigger(const DtTrigger *trigger)
+rewrite_trigger(const DtLogTrigger *trigger)
 {
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
-	HeapTuple tuple = fetch_row(catalog, trigger->oid);
-	int columns[] = {Anum_pg_trigger_tgenabled, Anum_pg_trigger_tgargs};
-	Datum values[lengthof(columns)];
-	bool nulls[lengthof(columns)] = {0};
-	StringInfoData packed;
-	ListCell *cell;
+	HeapTuple tuple = dt_trigger_fetch(trigger->oid);
 
 	if (tuple == NULL)
 		elog(ERROR, "could not find tuple for trigger %u", trigger->oid);
-
-	initStringInfo(&packed);
-	foreach(cell, format_arguments(trigger))
-		appendBinaryStringInfo(&packed, strVal(lfirst(cell)), strlen(strVal(lfirst(cell))) + 1);
-	values[0] = CharGetDatum(TRIGGER_FIRES_ALWAYS);
-	values[1] = PointerGetDatum(cstring_to_text_with_len(packed.data, packed.len));
-
-	tuple = heap_modify_tuple_by_cols(tuple,
-									  RelationGetDescr(catalog),
-									  lengthof(columns),
-									  columns,
-									  values,
-									  nulls);
-	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
-	CacheInvalidateRelcacheByRelid(trigger->relid);
-	table_close(catalog, RowExclusiveLock);
+	dt_trigger_form(tuple)->tgenabled = TRIGGER_FIRES_ALWAYS;
+	dt_trigger_set_arguments(tuple, format_arguments(trigger));
 }
 
 static void
@@ -230,7 +166,7 @@ store_triggers(void *triggers)
 
 	foreach(cell, (List *) triggers)
 	{
-		DtTrigger *trigger = lfirst(cell);
+		DtLogTrigger *trigger = lfirst(cell);
 
 		if (OidIsValid(trigger->oid))
 			rewrite_trigger(trigger);
@@ -241,7 +177,7 @@ store_triggers(void *triggers)
 }
 
 void
-dt_trigger_store(List *triggers)
+dt_log_trigger_store(List *triggers)
 {
 	ErrorData *error;
 
@@ -256,10 +192,10 @@ dt_trigger_store(List *triggers)
 
 /* performDeletion() would take AccessExclusiveLock, and so hold up readers. */
 void
-dt_trigger_drop(const DtTrigger *trigger)
+dt_log_trigger_drop(const DtLogTrigger *trigger)
 {
 	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
-	HeapTuple tuple = fetch_row(catalog, trigger->oid);
+	HeapTuple tuple = dt_trigger_fetch(trigger->oid);
 
 	if (tuple != NULL)
 	{
