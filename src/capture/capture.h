@@ -57,6 +57,9 @@ extern void dt_capture_recheck(DtFeed *feed);
 /* Moves the position to what dt_capture_open() saw, and prunes what nobody needs any more. */
 extern void dt_capture_advance(DtFeed *feed);
 
+/* Tells the consumers of a table that it was just made logged.  Hold its lock. */
+extern void dt_capture_note_logged(Oid relid);
+
 /* Removes a dropped dynamic table's position, and the capture that only it needed. */
 extern void dt_capture_forget_consumer(Oid consumer);
 

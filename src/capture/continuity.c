@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "capture/feed.h"
+#include "capture/log.h"
 #include "compat.h"
 
 typedef struct Digest
@@ -156,4 +157,15 @@ dt_continuity_covers_snapshot(const DtChannel *channel, bool has_held_log)
 			return false;
 	}
 	return true;
+}
+
+/* A crash may have emptied the table while it was unlogged, and the digest is as it was before. */
+void
+dt_capture_note_logged(Oid relid)
+{
+	List *logs = dt_log_trigger_logs(relid);
+	ListCell *cell;
+
+	foreach(cell, logs)
+		dt_log_append_marker(lfirst_oid(cell), DT_ENTRY_LOGGED);
 }

@@ -172,6 +172,8 @@ describe_marker(DtEntryKind kind, Oid source)
 			return psprintf("a capture trigger of table \"%s\" was disabled or altered", name);
 		case DT_ENTRY_EMPTIED:
 			return psprintf("the change log of table \"%s\" was emptied", name);
+		case DT_ENTRY_LOGGED:
+			return psprintf("table \"%s\" was unlogged for a time", name);
 		case DT_ENTRY_BATCH:
 			break;
 	}

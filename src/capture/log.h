@@ -19,7 +19,8 @@ typedef enum DtEntryKind
 	DT_ENTRY_TRUNCATED = 't',
 	DT_ENTRY_OVERSIZED = 'o',
 	DT_ENTRY_DISABLED = 'd',
-	DT_ENTRY_EMPTIED = 'e'
+	DT_ENTRY_EMPTIED = 'e',
+	DT_ENTRY_LOGGED = 'l'
 } DtEntryKind;
 
 typedef struct DtLogEntry

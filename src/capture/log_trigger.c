@@ -117,6 +117,24 @@ dt_log_trigger_list(Oid log)
 	return triggers;
 }
 
+List *
+dt_log_trigger_logs(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, "capture");
+	List *logs = NIL;
+
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		Trigger *trigger = &rel->trigdesc->triggers[i];
+
+		if (trigger->tgfoid == function && trigger->tgisinternal)
+			logs = list_append_unique_oid(logs, atooid(trigger->tgargs[DT_ARGUMENT_LOG]));
+	}
+	table_close(rel, NoLock);
+	return logs;
+}
+
 static void
 create_trigger(const DtLogTrigger *trigger)
 {

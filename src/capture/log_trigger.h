@@ -36,6 +36,9 @@ extern DtColumnMap dt_log_trigger_make_map(int capacity);
 /* The log's triggers as they are now, whatever the active snapshot. */
 extern List *dt_log_trigger_list(Oid log);
 
+/* The logs that a table feeds, as a source or as a member of one.  Hold a lock on it. */
+extern List *dt_log_trigger_logs(Oid relid);
+
 /* Creates or rewrites the triggers.  The caller has locked their tables. */
 extern void dt_log_trigger_store(List *triggers);
 

@@ -280,6 +280,10 @@ after_alter_table(AlterTableStmt *stmt)
 				dt_state_invalidate(relid, "its owner changed");
 				follow_tables(tables_naming(RelationRelationId, relid));
 				break;
+			case AT_SetLogged:
+				if (get_rel_relkind(relid) == RELKIND_RELATION)
+					dt_capture_note_logged(relid);
+				break;
 			case AT_EnableTrig:
 			case AT_EnableReplicaTrig:
 			case AT_EnableTrigAll:
