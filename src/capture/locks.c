@@ -6,6 +6,10 @@
  * every new writer queues behind it.  So we wait briefly, let the queue drain,
  * and try again.  An attempt ends before deadlock_timeout, so that in a cycle
  * with a writer it is we who give way.
+ *
+ * That does not break a cycle through a lock which we held before the attempt,
+ * and the writer's deadlock check would then abort the writer.  So an attempt
+ * begins with the table that stopped the last one, and makes its own check early.
  */
 #include "postgres.h"
 
@@ -38,6 +42,7 @@ typedef struct Attempt
 	TimestampTz deadline; /* for waits that hold up no writer */
 	int wait_ms;		  /* for those that do, all together */
 	Oid waiting_for;
+	Oid contended; /* the table that stopped the previous attempt */
 } Attempt;
 
 static LOCKTAG
@@ -83,6 +88,48 @@ dt_locks_try_tables(List *relids, LOCKMODE mode)
 	return false;
 }
 
+static const char *
+table_name(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	return name != NULL ? name : "(dropped)";
+}
+
+static void
+set_milliseconds(const char *setting, long value)
+{
+	(void) set_config_option(setting,
+							 psprintf("%ld", Max(value, 1)),
+							 PGC_SUSET,
+							 PGC_S_SESSION,
+							 GUC_ACTION_SAVE,
+							 true,
+							 0,
+							 false);
+}
+
+static void
+lock_before(Oid relid, LOCKMODE mode, TimestampTz deadline, bool check_early)
+{
+	long timeout;
+	int guc_level;
+
+	if (ConditionalLockRelationOid(relid, mode))
+		return;
+
+	timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+	guc_level = NewGUCNestLevel();
+	set_milliseconds("lock_timeout", timeout);
+	if (check_early)
+		set_milliseconds("deadlock_timeout", timeout / 2);
+	LockRelationOid(relid, mode);
+	AtEOXact_GUC(true, guc_level);
+
+	/* A timeout that fired as the lock was granted must be raised in here. */
+	CHECK_FOR_INTERRUPTS();
+}
+
 static void
 lock_all_before(Attempt *attempt, LOCKMODE mode, TimestampTz deadline)
 {
@@ -90,28 +137,8 @@ lock_all_before(Attempt *attempt, LOCKMODE mode, TimestampTz deadline)
 
 	foreach(cell, attempt->relids)
 	{
-		long timeout;
-		int guc_level;
-
 		attempt->waiting_for = lfirst_oid(cell);
-		if (ConditionalLockRelationOid(attempt->waiting_for, mode))
-			continue;
-
-		timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-		guc_level = NewGUCNestLevel();
-		(void) set_config_option("lock_timeout",
-								 psprintf("%ld", Max(timeout, 1)),
-								 PGC_USERSET,
-								 PGC_S_SESSION,
-								 GUC_ACTION_SAVE,
-								 true,
-								 0,
-								 false);
-		LockRelationOid(attempt->waiting_for, mode);
-		AtEOXact_GUC(true, guc_level);
-
-		/* A timeout that fired as the lock was granted must be raised in here. */
-		CHECK_FOR_INTERRUPTS();
+		lock_before(attempt->waiting_for, mode, deadline, false);
 	}
 }
 
@@ -119,15 +146,21 @@ static void
 make_attempt(void *arg)
 {
 	Attempt *attempt = arg;
+	TimestampTz deadline;
 
 	/*
 	 * Autovacuum yields only to a request that has waited for deadlock_timeout.
 	 * One in this mode can, because writers do not queue behind it.
 	 */
 	lock_all_before(attempt, ShareUpdateExclusiveLock, attempt->deadline);
-	lock_all_before(attempt,
-					ShareRowExclusiveLock,
-					TimestampTzPlusMilliseconds(GetCurrentTimestamp(), attempt->wait_ms));
+
+	deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), attempt->wait_ms);
+	if (OidIsValid(attempt->contended))
+	{
+		attempt->waiting_for = attempt->contended;
+		lock_before(attempt->contended, ShareRowExclusiveLock, deadline, true);
+	}
+	lock_all_before(attempt, ShareRowExclusiveLock, deadline);
 }
 
 static bool
@@ -135,13 +168,19 @@ attempt_succeeds(Attempt *attempt)
 {
 	ErrorData *error;
 
-	attempt->wait_ms = Min(attempt->wait_ms, Max(DeadlockTimeout / 2, 1));
+	/* A wait and the pause after it must fit within one deadlock_timeout. */
+	attempt->wait_ms = Min(attempt->wait_ms, Max(DeadlockTimeout / 5 * 2, 1));
 	error = dt_attempt(make_attempt, attempt);
 	if (error == NULL)
 		return true;
+	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
+		error->hint = psprintf(
+			"Retry in a transaction that first locks table \"%s\" in SHARE ROW EXCLUSIVE mode.",
+			table_name(attempt->waiting_for));
 	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
 	FreeErrorData(error);
+	attempt->contended = attempt->waiting_for;
 	return false;
 }
 
@@ -155,16 +194,12 @@ insist_on_locks(Attempt *attempt)
 	while (!attempt_succeeds(attempt))
 	{
 		if (GetCurrentTimestamp() >= attempt->deadline)
-		{
-			char *name = get_rel_name(attempt->waiting_for);
-
 			ereport(ERROR,
 					errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 					errmsg("could not lock table \"%s\" to change how it is captured",
-						   name != NULL ? name : "(dropped)"),
+						   table_name(attempt->waiting_for)),
 					errdetail("Other transactions were writing or maintaining it."),
 					errhint("Retry when they have ended, or raise lock_timeout."));
-		}
 
 		/* Sleep without the latch: a worker's wake-up must not be consumed here. */
 		(void)

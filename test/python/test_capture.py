@@ -74,6 +74,25 @@ def test_unlogged_source_is_rebuilt_after_a_crash_but_not_a_restart(new_server):
         assert refresh(db, "d") == "NO_DATA"
 
 
+def test_crash_while_a_source_was_unlogged_for_a_time_is_noticed(new_server):
+    server = new_server()
+    queries = {"of_parent": "TABLE parent", "of_child": "TABLE child"}
+    with client.connect(server) as db:
+        db.execute("CREATE TABLE parent (v int); CREATE TABLE child () INHERITS (parent)")
+        db.execute("INSERT INTO child VALUES (1)")
+        for name, query in queries.items():
+            create(db, name, query)
+        db.execute("ALTER TABLE child SET UNLOGGED")
+
+    server.crash_restart()
+    with client.connect(server) as db:
+        db.execute("ALTER TABLE child SET LOGGED")
+        for name in queries:
+            assert refresh(db, name) == "REINITIALIZE"
+            assert db.rows(f"TABLE {name}") == []
+            assert refresh(db, name) == "NO_DATA"
+
+
 def test_positions_cross_a_transaction_id_epoch(new_server):
     server = new_server({"autovacuum": "off"}, preload=False, create_extension=False)
     with client.connect(server) as db:
@@ -159,6 +178,30 @@ def test_changing_capture_gives_way_in_a_deadlock_with_a_writer(db, connect, dro
         assert db.rows("TABLE dynamic_table_internal.logs") == []
     else:
         assert db.rows("TABLE d") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE OR REPLACE DYNAMIC TABLE d SCHEDULER = DISABLE AS SELECT v, w FROM a",
+        "DROP DYNAMIC TABLE d",
+        "CREATE DYNAMIC TABLE e AS TABLE b; CREATE DYNAMIC TABLE f AS TABLE a",
+    ],
+    ids=["replace", "drop", "create twice"],
+)
+def test_writer_survives_a_deadlock_through_an_earlier_lock(db, connect, statement):
+    db.execute("CREATE TABLE a (v int, w int); CREATE TABLE b (v int)")
+    create(db, "d", "SELECT v FROM a")
+    writer = connect()
+    writer.execute("SET statement_timeout = '10s'; BEGIN; INSERT INTO a VALUES (1)")
+    queued = "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted)"
+    with ThreadPoolExecutor() as pool:
+        change = pool.submit(connect().execute, statement)
+        client.wait_until(lambda: db.value(queued), "the command to wait for a")
+        writer.execute("INSERT INTO b TABLE d; COMMIT")
+        with pytest.raises(psycopg.errors.DeadlockDetected, match='first locks table "a"'):
+            change.result()
+    assert refresh(db, "d") == "INCREMENTAL"
 
 
 def test_giving_up_on_a_lock_leaves_nothing(db, connect):
