@@ -70,6 +70,7 @@ CREATE TABLE IF NOT EXISTS w WITH (dynamic_table.scheduler = disable) AS SELECT 
 CREATE TABLE ways_in.as WITH (dynamic_table.target_lag = downstream) AS (TABLE src) WITH NO DATA;
 SELECT * FROM declared;
 DROP TABLE "as";
+CREATE TABLE e WITH (dynamic_table.lag = 'soon') AS TABLE src;
 CREATE TABLE e WITH (dynamic_table.lagg = '1 minute') AS TABLE src;
 CREATE TABLE e WITH (dynamic_table.schedule = '* * * * *') AS TABLE src;
 CREATE TEMP TABLE e WITH (dynamic_table.scheduler = disable) AS TABLE src;

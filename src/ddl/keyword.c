@@ -278,7 +278,7 @@ dt_keyword_carried_query(const Query *query, const char *source)
 	return statement_of_class(source, query->stmt_location, DT_STATEMENT_QUERY);
 }
 
-/* Explaining the statements that were out of reach */
+/* Explaining the statements that PostgreSQL's grammar was left to refuse */
 
 static const char *
 skip_word(const char *text, const char *word)
@@ -292,23 +292,48 @@ skip_word(const char *text, const char *word)
 	return text;
 }
 
-/* Is the cursor where PostgreSQL's grammar gives up on one of our statements? */
-static bool
-cursor_is_at_keywords(const char *text, int cursor)
+static const char *
+previous_word(const char *text, const char *word)
+{
+	while (word > text && scanner_isspace(word[-1]))
+		word--;
+	while (word > text && isalpha((unsigned char) word[-1]))
+		word--;
+	return word;
+}
+
+/* The word before DYNAMIC TABLE, if the cursor is where the grammar gives up on those. */
+static const char *
+find_verb(const char *text, int cursor)
 {
 	static const char *const leaders[] = {"desc", "describe", "alter", "transient"};
 	const char *word = text + pg_mbcharcliplen(text, (int) strlen(text), cursor - 1);
 
-	/* "SHOW dynamic" is a statement, so there it gives up one word later. */
-	if (pg_strncasecmp(word, "tables", strlen("tables")) == 0)
-	{
-		while (word > text && scanner_isspace(word[-1]))
-			word--;
-		word -= Min(word - text, strlen("dynamic"));
-	}
+	/* Where "dynamic" could be a name, it gives up one word later. */
+	if (pg_strncasecmp(word, "table", strlen("table")) == 0)
+		word = previous_word(text, word);
 	for (int i = 0; i < lengthof(leaders); i++)
 		word = skip_word(word, leaders[i]);
-	return dt_lexer_find_keywords(word) == word;
+	return dt_lexer_find_keywords(word) == word ? previous_word(text, word) : NULL;
+}
+
+static char *
+hint_for(const char *verb)
+{
+	static const char *const ours[] =
+		{"create", "replace", "transient", "alter", "drop", "show", "desc", "describe"};
+
+	if (skip_word(verb, "refresh") != verb)
+		return pstrdup("Use ALTER DYNAMIC TABLE ... REFRESH.");
+	if (skip_word(verb, "on") != verb)
+		return pstrdup("Leave out DYNAMIC: this statement takes a dynamic table as a TABLE.");
+	for (int i = 0; i < lengthof(ours); i++)
+	{
+		if (skip_word(verb, ours[i]) != verb)
+			return pstrdup(
+				"Dynamic table statements work as typed only at the top level of simple queries and named prepared statements. Elsewhere, pass them to dynamic_table.execute().");
+	}
+	return NULL;
 }
 
 static void
@@ -319,10 +344,10 @@ emit_log(ErrorData *error)
 	{
 		const char *text = error->cursorpos > 0 ? debug_query_string : error->internalquery;
 		int cursor = error->cursorpos > 0 ? error->cursorpos : error->internalpos;
+		const char *verb = text != NULL && cursor > 0 ? find_verb(text, cursor) : NULL;
 
-		if (text != NULL && cursor > 0 && cursor_is_at_keywords(text, cursor))
-			error->hint = pstrdup(
-				"Dynamic table statements work as typed only at the top level of simple queries and named prepared statements. Elsewhere, pass them to dynamic_table.execute().");
+		if (verb != NULL)
+			error->hint = hint_for(verb);
 	}
 	if (next_emit_log)
 		next_emit_log(error);

@@ -10,7 +10,9 @@
 #include "parser/scansup.h"
 #include "storage/lmgr.h"
 #include "utils/formatting.h"
+#include "utils/varlena.h"
 
+#include "ddl/lexer.h"
 #include "ddl/options.h"
 
 typedef enum Option
@@ -67,6 +69,36 @@ value_of(const DefElem *option)
 	return option->arg != NULL ? strVal(option->arg) : NULL;
 }
 
+/* An option's own location is that of its name, which WITH options qualify. */
+static int
+value_location(ParseState *pstate, const DefElem *option)
+{
+	DtStatement *rest;
+	int equals;
+
+	if (option->location < 0)
+		return -1;
+	rest = dt_lexer_statement_at(pstate->p_sourcetext, option->location);
+	equals = dt_lexer_match(rest, 1, ".") ? 3 : 1;
+	return dt_lexer_match(rest, equals, "=") ? dt_lexer_token(rest, equals + 1)->start :
+											   option->location;
+}
+
+static int
+suggest_option(const char *name)
+{
+	for (int i = 0; i < lengthof(known_options); i++)
+	{
+		const char *known = known_options[i].name;
+		int length = (int) strlen(known);
+
+		if (varstr_levenshtein(name, (int) strlen(name), known, length, 1, 1, 1, true) <=
+			length / 4)
+			return errhint("Perhaps you meant %s.", asc_toupper(known, length));
+	}
+	return 0;
+}
+
 static Option
 identify(ParseState *pstate, const DefElem *option)
 {
@@ -78,6 +110,7 @@ identify(ParseState *pstate, const DefElem *option)
 	ereport(ERROR,
 			errcode(ERRCODE_SYNTAX_ERROR),
 			errmsg("unrecognized dynamic table option \"%s\"", option->defname),
+			suggest_option(option->defname),
 			parser_errposition(pstate, option->location));
 	pg_unreachable();
 }
@@ -89,7 +122,7 @@ report_value(ParseState *pstate, const DefElem *option, const char *valid)
 			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for option %s: \"%s\"", keyword(option), value_of(option)),
 			errhint("Valid values are %s.", valid),
-			parser_errposition(pstate, option->location));
+			parser_errposition(pstate, value_location(pstate, option)));
 }
 
 /* Does an option with two values have the one that is not its default? */
@@ -110,7 +143,12 @@ parse_lag(ParseState *pstate, const DefElem *option)
 
 	if (pg_strcasecmp(value_of(option), DT_LAG_DOWNSTREAM) == 0)
 		return pstrdup(DT_LAG_DOWNSTREAM);
-	setup_parser_errposition_callback(&position, pstate, option->location);
+
+	/* An interval would take a bare number for seconds. */
+	if (strspn(value_of(option), "0123456789. ") == strlen(value_of(option)))
+		report_value(pstate, option, "DOWNSTREAM and intervals with a unit, such as '1 minute'");
+
+	setup_parser_errposition_callback(&position, pstate, value_location(pstate, option));
 	(void) dt_definition_parse_lag(value_of(option));
 	cancel_parser_errposition_callback(&position);
 	return value_of(option);

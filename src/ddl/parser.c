@@ -405,6 +405,7 @@ parse_option(Parser *parser, const char *expected)
 {
 	const DtToken *name = peek(parser, 0);
 	bool has_equals = dt_lexer_match(parser->statement, parser->next + 1, "=");
+	bool is_lag = looking_at(parser, "target_lag") || looking_at(parser, "lag");
 
 	/* Blame the word itself unless it looks like the start of an option. */
 	if (name->kind != DT_TOKEN_WORD || !(has_equals || peek(parser, 1)->kind == DT_TOKEN_STRING))
@@ -412,6 +413,8 @@ parse_option(Parser *parser, const char *expected)
 	parser->next++;
 	if (has_equals || strcmp(name->value, "comment") != 0)
 		expect(parser, "=");
+	if (is_lag && peek(parser, 0)->kind == DT_TOKEN_INTEGER)
+		syntax_error(parser, "an interval in single quotes, such as '1 minute', or DOWNSTREAM");
 	dt_parser_add_option(parser->command, name->value, parse_value(parser), name->start);
 }
 
@@ -692,6 +695,13 @@ parse_alter(Parser *parser)
 		command->kind = DT_COMMAND_SUSPEND;
 	else if (take(parser, "resume"))
 		command->kind = DT_COMMAND_RESUME;
+	else if (looking_at(parser, "owner to") || looking_at(parser, "set schema") ||
+			 looking_at(parser, "rename column"))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("ALTER DYNAMIC TABLE cannot make this change"),
+				errhint("Use ALTER TABLE."),
+				dt_parser_errposition(command->source, start));
 	else if (take(parser, "rename"))
 	{
 		expect(parser, "to");

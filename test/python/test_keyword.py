@@ -172,7 +172,24 @@ def test_hint_where_the_adapter_cannot_reach(db, sql):
 
 
 @pytest.mark.parametrize(
-    "sql", ["SELECT 'dynamic table', desc", "CREATE DYNAMIC TABLE t AS SELECT desc"]
+    ("sql", "hint"),
+    [
+        ("REFRESH DYNAMIC TABLE t", "Use ALTER DYNAMIC TABLE"),
+        ("COMMENT ON DYNAMIC TABLE t IS 'x'", "Leave out DYNAMIC"),
+        ("GRANT SELECT ON DYNAMIC TABLE t TO public", "Leave out DYNAMIC"),
+    ],
+)
+def test_hint_for_statements_that_are_spelled_otherwise(db, sql, hint):
+    assert failure(db, sql).message_hint.startswith(hint)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT 'dynamic table', desc",
+        "CREATE DYNAMIC TABLE t AS SELECT desc",
+        "SHOW TERSE DYNAMIC TABLES",
+    ],
 )
 def test_no_hint_for_other_syntax_errors(db, sql):
     diag = failure(db, sql)
@@ -200,6 +217,7 @@ MARKED_ERRORS = [
     "CREATE DYNAMIC TABLE été COMMENT = 'à' ^oops AS SELECT 1",
     "CREATE DYNAMIC TABLE été (à int ^oops) AS SELECT 1",
     "CREATE DYNAMIC TABLE été ^oops = 'à' AS SELECT 1",
+    "CREATE DYNAMIC TABLE été COMMENT = 'à' LAG /* à */ = ^'oops' AS SELECT 1",
     "CREATE DYNAMIC TABLE été AS SELECT 'à' FROM ^FROM",
     "CREATE DYNAMIC TABLE été AS SELECT 'à', ^oops",
     "CREATE DYNAMIC TABLE été COMMENT = ^'unterminated",
