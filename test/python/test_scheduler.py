@@ -82,7 +82,10 @@ def stall_refresh(db):
     return wait_until(lambda: db.rows(stalled), "the refresh to stall")[0][0]
 
 
-def test_insert_reaches_the_end_of_a_chain(db):
+@pytest.fixture(scope="module", autouse=True)
+def chain(server):
+    """A chain with a lag of one minute, which passes while the other tests run."""
+    db = client.create_database(server, "chain")
     for statement in [
         "CREATE TABLE people (id int, name text, created_at timestamp)",
         """CREATE OR REPLACE DYNAMIC TABLE a AS
@@ -96,12 +99,10 @@ def test_insert_reaches_the_end_of_a_chain(db):
         "INSERT INTO people VALUES (1, 'ada', '2024-01-02 03:04:05')",
     ]:
         db.execute(statement)
-
-    rows = wait_until(lambda: db.rows("TABLE c"), "the row to reach c", timeout=120)
-    assert rows == [(1, "Processed-ADA", "2024-01-02 03:04:05")]
-    for table in "abc":
-        scheduled = history(db, table, "refresh_action", "refresh_trigger = 'SCHEDULED'")
-        assert ("INCREMENTAL",) in scheduled
+    yield db
+    db.close()
+    with client.connect(server) as admin:
+        admin.execute("DROP DATABASE chain WITH (FORCE)")
 
 
 def test_consumer_pulls_its_upstream_along(db):
@@ -190,6 +191,16 @@ def test_deferred_constraint_fails_only_its_table(db):
     assert_follows(db)
     assert history(db, "copy", "state", "state = 'FAILED'") == []
     assert db.rows("TABLE checked") == []
+
+
+def test_deferred_trigger_is_not_left_to_run_at_commit(db):
+    create_copy(db)
+    db.execute("""
+        CREATE TABLE known AS SELECT 7 AS n;
+        ALTER TABLE known ADD PRIMARY KEY (n);
+        ALTER TABLE copy ADD FOREIGN KEY (n) REFERENCES known INITIALLY DEFERRED NOT VALID;
+        INSERT INTO source VALUES (7)""")
+    assert wait_for_state(db, "copy", "FAILED", "state_code") == ("42501",)
 
 
 def test_error_at_commit_is_laid_to_the_right_table(server, db):
@@ -445,7 +456,7 @@ def test_scheduler_starts_on_demand_without_preloading(new_server):
     server.restart()
     with client.connect(server, "busy") as db:
         assert "no scheduler is running" in status(db, "copy", "scheduling_reason")
-        db.execute("ALTER DYNAMIC TABLE copy SET TARGET_LAG = '60 ms'")
+        db.execute("ALTER DYNAMIC TABLE copy RESUME")
         assert_follows(db)
     with client.connect(server) as admin:
         admin.execute("DROP DATABASE busy")
@@ -528,3 +539,12 @@ def test_views_work_while_tables_come_and_go(db, connect):
         thread.join()
     assert errors == []
     assert history(db, "copy", "state", "state = 'FAILED'") == []
+
+
+# Keep this last: see the fixture.
+def test_insert_reaches_the_end_of_a_chain(chain):
+    rows = wait_until(lambda: chain.rows("TABLE c"), "the row to reach c", timeout=120)
+    assert rows == [(1, "Processed-ADA", "2024-01-02 03:04:05")]
+    for table in "abc":
+        scheduled = history(chain, table, "refresh_action", "refresh_trigger = 'SCHEDULED'")
+        assert ("INCREMENTAL",) in scheduled
