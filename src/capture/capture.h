@@ -41,6 +41,14 @@ extern void dt_capture_init(void);
 extern DtFeed *dt_capture_prepare(Oid consumer, List *sources);
 
 /*
+ * Between these two calls dt_capture_prepare() keeps no writer out: it raises
+ * 55P03 for capture that it must add, and leaves what it could remove.  The
+ * second returns whether it did either.
+ */
+extern void dt_capture_begin_postponing(void);
+extern bool dt_capture_end_postponing(void);
+
+/*
  * Finds the changes that the active snapshot sees and the stored position did
  * not, those of this transaction included.  Returns NULL if they are complete;
  * otherwise why the table must be rebuilt, such as: table "t" was truncated.

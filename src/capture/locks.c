@@ -24,6 +24,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "capture/capture.h"
 #include "capture/locks.h"
 #include "catalog/access.h"
 #include "catalog/attempt.h"
@@ -44,6 +45,9 @@ typedef struct Attempt
 	Oid waiting_for;
 	Oid contended; /* the table that stopped the previous attempt */
 } Attempt;
+
+static bool postponing;
+static bool postponed;
 
 static LOCKTAG
 log_lock_tag(Oid source, bool inherit, DtLogLock lock)
@@ -209,12 +213,40 @@ insist_on_locks(Attempt *attempt)
 	}
 }
 
+void
+dt_capture_begin_postponing(void)
+{
+	postponing = true;
+	postponed = false;
+}
+
+bool
+dt_capture_end_postponing(void)
+{
+	postponing = false;
+	return postponed;
+}
+
 bool
 dt_locks_exclude_writers(List *relids, bool insist)
 {
 	static TimestampTz last_optional_wait = 0;
 	Attempt attempt = {.relids = list_copy(relids), .wait_ms = FIRST_WAIT_MS};
 	TimestampTz now;
+
+	if (postponing && relids != NIL)
+	{
+		postponed = true;
+		if (insist)
+			ereport(
+				ERROR,
+				errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("changes to table \"%s\" are not being captured yet",
+					   table_name(linitial_oid(relids))),
+				errdetail(
+					"Capture is added in a short transaction of its own, once the table can be locked."));
+		return false;
+	}
 
 	list_sort(attempt.relids, list_oid_cmp);
 	list_deduplicate_oid(attempt.relids);

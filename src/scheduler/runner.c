@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "capture/capture.h"
 #include "catalog/background.h"
 #include "catalog/history.h"
 #include "refresh/refresh.h"
@@ -108,6 +109,16 @@ prepare_capture(Attempt *attempt)
 
 	report_activity("preparing", relids);
 	dt_refresh_prepare_capture(linitial_oid(relids));
+}
+
+/*
+ * Changing capture locks writers out until commit, so it gets a transaction of
+ * its own.  If that fails, the refresh records why capture is missing.
+ */
+static void
+try_prepare_capture(DtTask *task)
+{
+	(void) try_transaction(prepare_capture, &(Attempt){.tasks = list_make1(task)});
 }
 
 /*
@@ -222,8 +233,18 @@ static ErrorData *
 try_refresh(Attempt *base, List *tasks)
 {
 	Attempt attempt = {.schedule = base->schedule, .tasks = tasks, .changed = base->changed};
-	ErrorData *error = try_transaction(refresh, &attempt);
+	ErrorData *error;
 	ListCell *cell;
+
+	dt_capture_begin_postponing();
+	error = try_transaction(refresh, &attempt);
+	if (dt_capture_end_postponing())
+	{
+		List *path = dt_schedule_with_upstream(attempt.schedule, tasks);
+
+		foreach(cell, path)
+			try_prepare_capture(lfirst(cell));
+	}
 
 	if (error != NULL)
 		return error;
@@ -317,16 +338,13 @@ dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void))
 	ErrorData *error;
 	ListCell *cell;
 
-	/*
-	 * Writers must not wait out a long build for the lock that adding capture
-	 * takes.  If that fails, the refresh meets the same error and records it.
-	 */
+	/* These would most likely be skipped for lack of capture. */
 	foreach(cell, path)
 	{
 		DtTask *task = lfirst(cell);
 
-		if (task->needs_build || task->setbacks > 0)
-			(void) try_transaction(prepare_capture, &(Attempt){.tasks = list_make1(task)});
+		if (task->needs_build)
+			try_prepare_capture(task);
 	}
 
 	start_time = GetCurrentTimestamp();

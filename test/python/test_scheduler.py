@@ -232,6 +232,24 @@ def test_error_at_commit_is_laid_to_the_right_table(server, db):
     wait_for_rows(db, "TABLE consumer", [(3,)])
 
 
+@pytest.mark.parametrize("attached", [True, False], ids=["attached", "detached"])
+def test_writers_of_a_child_do_not_wait_for_the_rebuild(db, attached):
+    create_gated_copy(db)
+    db.execute("CREATE TABLE part (n int)")
+    capturing = "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'part'::regclass"
+    if not attached:
+        db.execute("ALTER TABLE part INHERIT source")
+        wait_for_rows(db, capturing, [(2,)])
+
+    db.execute(f"BEGIN; ALTER TABLE part {'' if attached else 'NO'} INHERIT source")
+    db.execute("INSERT INTO gate DEFAULT VALUES; INSERT INTO source VALUES (0); COMMIT")
+    stall_refresh(db)
+    db.execute("SET lock_timeout = '2s'; INSERT INTO part VALUES (9); DELETE FROM gate")
+
+    wait_until(lambda: db.rows_that_differ("copy", "TABLE source") == 0, "the rebuild")
+    wait_for_rows(db, capturing, [(2 if attached else 0,)])
+
+
 def test_locked_table_is_skipped(db, connect):
     create_copy(db)
     db.execute("CREATE TABLE other (n int)")
