@@ -25,7 +25,8 @@ CREATE TABLE dynamic_table_internal.states (
     data_timestamp timestamptz,
     fingerprint bigint NOT NULL,
     locator oid NOT NULL,
-    full_reason text,
+    incremental boolean NOT NULL,
+    mode_reason text,
     rebuild_reason text
 );
 
@@ -173,6 +174,28 @@ CREATE FUNCTION dynamic_table_internal.tally_sum(bytea) RETURNS numeric
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_sum';
 CREATE FUNCTION dynamic_table_internal.tally_avg(bytea) RETURNS numeric
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_avg';
+CREATE FUNCTION dynamic_table_internal.tally_variance(
+    "values" bytea, squares bytea, sample boolean, root boolean) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_variance';
+CREATE FUNCTION dynamic_table_internal.interval_part(interval, part bigint) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_interval_part';
+CREATE FUNCTION dynamic_table_internal.interval_of(
+    months numeric, days numeric, microseconds numeric) RETURNS interval
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_interval_of';
+
+CREATE FUNCTION dynamic_table_internal.image(VARIADIC "any") RETURNS bytea
+    LANGUAGE c IMMUTABLE LEAKPROOF PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_image';
+
+CREATE FUNCTION dynamic_table_internal.first_of(anyelement, anyelement) RETURNS anyelement
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_first_of';
+CREATE AGGREGATE dynamic_table_internal.any_value(anyelement) (
+    SFUNC = dynamic_table_internal.first_of,
+    STYPE = anyelement,
+    COMBINEFUNC = dynamic_table_internal.first_of,
+    PARALLEL = SAFE
+);
+CREATE FUNCTION dynamic_table_internal.only_value(anyelement, one_of_many boolean) RETURNS anyelement
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_only_value';
 
 /* Monitoring */
 

@@ -79,6 +79,17 @@ dt_selected_columns(Query *query, RangeTblEntry *rte)
 #endif
 }
 
+/* For a copy of an entry of "from" that is put into another query. */
+static inline void
+dt_copy_permissions(Query *from, RangeTblEntry *rte, Query *to)
+{
+#if PG_VERSION_NUM >= 160000
+	to->rteperminfos = lappend(to->rteperminfos,
+							   copyObject(getRTEPermissionInfo(from->rteperminfos, rte)));
+	rte->perminfoindex = list_length(to->rteperminfos);
+#endif
+}
+
 /* Has a new range table entry ask for no privilege.  "updated" is offset as in updatedCols. */
 static inline void
 dt_require_no_permissions(Query *query, RangeTblEntry *rte, Bitmapset *updated)
@@ -89,6 +100,20 @@ dt_require_no_permissions(Query *query, RangeTblEntry *rte, Bitmapset *updated)
 	rte->updatedCols = updated;
 #endif
 }
+
+/* 16 has a Var name the outer joins that can make it NULL. */
+#if PG_VERSION_NUM >= 160000
+#define dt_set_nulling_join(var, rtindex) ((var)->varnullingrels = bms_make_singleton(rtindex))
+#else
+#define dt_set_nulling_join(var, rtindex) ((void) 0)
+#endif
+
+/* 17 added infinite intervals.  Gives -1 or 1 for those, and 0 for others. */
+#if PG_VERSION_NUM >= 170000
+#define dt_interval_infinity(i) (INTERVAL_IS_NOEND(i) ? 1 : INTERVAL_IS_NOBEGIN(i) ? -1 : 0)
+#else
+#define dt_interval_infinity(i) 0
+#endif
 
 /* 18 added OLD and NEW in RETURNING. */
 #if PG_VERSION_NUM >= 180000

@@ -19,6 +19,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_rewrite.h"
+#include "catalog/pg_statistic.h"
 #include "catalog/pg_type.h"
 #include "catalog/toasting.h"
 #include "commands/extension.h"
@@ -37,6 +38,9 @@
 #include "catalog/access.h"
 #include "catalog/hidden.h"
 #include "compat.h"
+
+/* Each insert into a hash index walks past all the entries of its value. */
+#define MAX_HASH_DUPLICATES 20000
 
 /* A materialized view needs a query.  This one fails, so REFRESH cannot empty the table. */
 static void
@@ -219,6 +223,32 @@ dt_hidden_index(Oid relid, List *attnums)
 	return create_index(relid, attnums, "btree");
 }
 
+/* By the statistics, if there are any. */
+static bool
+has_common_value(Oid relid, AttrNumber attnum)
+{
+	HeapTuple statistics = SearchSysCache3(STATRELATTINH,
+										   ObjectIdGetDatum(relid),
+										   Int16GetDatum(attnum),
+										   BoolGetDatum(false));
+	Relation rel = table_open(relid, NoLock);
+	AttStatsSlot common = {0};
+	bool found;
+
+	found = HeapTupleIsValid(statistics) &&
+			get_attstatsslot(&common,
+							 statistics,
+							 STATISTIC_KIND_MCV,
+							 InvalidOid,
+							 ATTSTATSSLOT_NUMBERS) &&
+			common.numbers[0] * rel->rd_rel->reltuples > MAX_HASH_DUPLICATES;
+	free_attstatsslot(&common);
+	if (HeapTupleIsValid(statistics))
+		ReleaseSysCache(statistics);
+	table_close(rel, NoLock);
+	return found;
+}
+
 void
 dt_hidden_lookup_index(Oid relid, AttrNumber attnum)
 {
@@ -228,7 +258,7 @@ dt_hidden_lookup_index(Oid relid, AttrNumber attnum)
 	/* A btree refuses long values. */
 	if (entry->typlen > 0 && OidIsValid(entry->cmp_proc))
 		create_index(relid, list_make1_int(attnum), "btree");
-	else if (OidIsValid(entry->hash_proc))
+	else if (OidIsValid(entry->hash_proc) && !has_common_value(relid, attnum))
 		create_index(relid, list_make1_int(attnum), "hash");
 }
 

@@ -22,7 +22,8 @@ enum
 	STATE_DATA_TIMESTAMP,
 	STATE_FINGERPRINT,
 	STATE_LOCATOR,
-	STATE_FULL_REASON,
+	STATE_INCREMENTAL,
+	STATE_MODE_REASON,
 	STATE_REBUILD_REASON,
 	STATE_NCOLUMNS
 };
@@ -81,7 +82,8 @@ load_states(Oid relid)
 			state->data_timestamp = DatumGetTimestampTz(scan->values[STATE_DATA_TIMESTAMP]);
 		state->fingerprint = DatumGetUInt64(scan->values[STATE_FINGERPRINT]);
 		state->locator = DatumGetObjectId(scan->values[STATE_LOCATOR]);
-		state->full_reason = text_column(scan, STATE_FULL_REASON);
+		state->incremental = DatumGetBool(scan->values[STATE_INCREMENTAL]);
+		state->mode_reason = text_column(scan, STATE_MODE_REASON);
 		state->rebuild_reason = text_column(scan, STATE_REBUILD_REASON);
 		states = lappend(states, state);
 	}
@@ -115,9 +117,10 @@ dt_state_store(const DtState *state)
 	nulls[STATE_DATA_TIMESTAMP] = state->data_timestamp == 0;
 	values[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint);
 	values[STATE_LOCATOR] = ObjectIdGetDatum(state->locator);
-	nulls[STATE_FULL_REASON] = state->full_reason == NULL;
-	if (state->full_reason != NULL)
-		values[STATE_FULL_REASON] = CStringGetTextDatum(state->full_reason);
+	values[STATE_INCREMENTAL] = BoolGetDatum(state->incremental);
+	nulls[STATE_MODE_REASON] = state->mode_reason == NULL;
+	if (state->mode_reason != NULL)
+		values[STATE_MODE_REASON] = CStringGetTextDatum(state->mode_reason);
 	nulls[STATE_REBUILD_REASON] = state->rebuild_reason == NULL;
 	if (state->rebuild_reason != NULL)
 		values[STATE_REBUILD_REASON] = CStringGetTextDatum(state->rebuild_reason);

@@ -18,8 +18,9 @@ typedef struct DtState
 	TimestampTz data_timestamp; /* 0 if unknown, as after a restore */
 	uint64 fingerprint;			/* of the query, and of all that decides its result */
 	Oid locator;				/* the index by which a refresh finds rows */
-	char *full_reason;			/* why the query is not incremental, or NULL */
-	char *rebuild_reason;		/* why the next refresh must start over, or NULL */
+	bool incremental;
+	char *mode_reason;	  /* why the query, or a part of it, is not; or NULL */
+	char *rebuild_reason; /* why the next refresh must start over, or NULL */
 } DtState;
 
 /*

@@ -9,11 +9,13 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/rel.h"
 
 #include "compat.h"
 #include "compiler/builder.h"
+#include "compiler/expr.h"
 #include "compiler/stage_query.h"
 
 /* A range table entry has the columns of one operator, or those listed. */
@@ -22,7 +24,16 @@ typedef struct Range
 	int rtindex;
 	int op;
 	List *columns; /* Vars; NULL for a column that stands for nothing */
+	const bool *has_null;
+	int padded_by; /* the outer join that can make its columns NULL, or 0 */
 } Range;
+
+/* The values for a subquery's parameters. */
+typedef struct Arguments
+{
+	List *values;
+	int depth;
+} Arguments;
 
 DtBuilder *
 dt_builder_create(Bitmapset *branches)
@@ -34,6 +45,15 @@ dt_builder_create(Bitmapset *branches)
 	builder->query->canSetTag = true;
 	builder->query->jointree = makeFromExpr(NIL, NULL);
 	builder->branches = branches;
+	return builder;
+}
+
+DtBuilder *
+dt_builder_nested(DtBuilder *parent)
+{
+	DtBuilder *builder = dt_builder_create(parent != NULL ? parent->branches : NULL);
+
+	builder->parent = parent;
 	return builder;
 }
 
@@ -57,13 +77,14 @@ add_to_from(DtBuilder *builder, RangeTblEntry *rte)
 	return ref->rtindex;
 }
 
-static void
+static Range *
 add_range(DtBuilder *builder, int rtindex, int op, List *columns)
 {
 	Range *range = palloc(sizeof(Range));
 
 	*range = (Range){rtindex, op, columns};
 	builder->ranges = lappend(builder->ranges, range);
+	return range;
 }
 
 static AttrNumber
@@ -83,22 +104,30 @@ find_column(Range *range, Var *var)
 	return InvalidAttrNumber;
 }
 
-static Node *
-resolve_var(Var *var, void *builder)
+static Range *
+find_range(DtBuilder *builder, Var *var, int *levels_up)
 {
 	ListCell *cell;
 
-	foreach(cell, ((DtBuilder *) builder)->ranges)
-	{
-		Range *range = lfirst(cell);
-		AttrNumber attnum = find_column(range, var);
-
-		if (attnum != InvalidAttrNumber)
-			return (Node *)
-				makeVar(range->rtindex, attnum, var->vartype, var->vartypmod, var->varcollid, 0);
-	}
+	for (*levels_up = 0; builder != NULL; builder = builder->parent, (*levels_up)++)
+		foreach(cell, builder->ranges)
+			if (find_column(lfirst(cell), var) != InvalidAttrNumber)
+				return lfirst(cell);
 	elog(ERROR, "column %d of operator %d has not been joined", var->varattno, var->varno);
 	pg_unreachable();
+}
+
+static Node *
+resolve_var(Var *var, void *builder)
+{
+	int levels_up;
+	Range *range = find_range(builder, var, &levels_up);
+	Var *resolved = dt_expr_var_like(range->rtindex, find_column(range, var), (Expr *) var);
+
+	resolved->varlevelsup = levels_up;
+	if (range->padded_by != 0)
+		dt_set_nulling_join(resolved, range->padded_by);
+	return (Node *) resolved;
 }
 
 Expr *
@@ -114,6 +143,31 @@ dt_builder_where(DtBuilder *builder, Expr *condition)
 
 	from->quals = (Node *) make_ands_explicit(
 		lappend(make_ands_implicit((Expr *) from->quals), condition));
+}
+
+static bool
+is_never_null(DtBuilder *builder, Node *expr)
+{
+	Var *var = dt_expr_var(expr);
+	int levels_up;
+	Range *range = var != NULL ? find_range(builder, var, &levels_up) : NULL;
+
+	return range != NULL && range->has_null != NULL &&
+		   !range->has_null[find_column(range, var) - 1];
+}
+
+void
+dt_builder_conditions(DtBuilder *builder, List *quals, List *hints)
+{
+	ListCell *cell;
+
+	foreach(cell, quals)
+		dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
+
+	/* Hints are for getting from a subquery's changes to the outer rows. */
+	foreach(cell, hints)
+		if (is_never_null(builder, lsecond(lfirst_node(OpExpr, cell)->args)))
+			dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
 }
 
 TargetEntry *
@@ -217,13 +271,12 @@ apply_row_security(DtBuilder *builder, DtOp *scan)
 }
 
 Expr *
-dt_builder_join_changes(DtBuilder *builder, const char *name, List *columns, double nrows,
-						DtOp *origin)
+dt_builder_join_changes(DtBuilder *builder, const DtNamedRows *rows, List *columns, DtOp *origin)
 {
 	TupleDesc desc = dt_builder_changes_desc(columns);
-	int rtindex = dt_builder_add_rows(builder, name, desc, nrows);
+	int rtindex = dt_builder_add_rows(builder, rows->name, desc, rows->count);
 
-	add_range(builder, rtindex, 0, columns);
+	add_range(builder, rtindex, 0, columns)->has_null = rows->has_null;
 	if (origin != NULL && origin->kind == DT_OP_SCAN)
 		apply_row_security(builder, origin);
 	return (Expr *) dt_builder_var(rtindex, desc, desc->natts);
@@ -243,8 +296,6 @@ static void
 join_stage(DtBuilder *builder, DtOp *reader)
 {
 	DtStage *stage = reader->stage;
-	List *columns = NIL;
-	ListCell *cell;
 	int rtindex;
 
 	/* A stage without a table is only being explained. */
@@ -255,25 +306,69 @@ join_stage(DtBuilder *builder, DtOp *reader)
 									  psprintf("stage_%d", stage->number),
 									  dt_stage_desc(stage),
 									  0);
-
-	while (list_length(columns) < stage->natts)
-		columns = lappend(columns, NULL);
-	foreach(cell, stage->columns)
-	{
-		AttrNumber attnum = ((DtStageColumn *) lfirst(cell))->attnum;
-
-		if (attnum != 0)
-			lfirst(list_nth_cell(columns, attnum - 1)) =
-				dt_op_column(reader, foreach_current_index(cell) + 1);
-	}
-	add_range(builder, rtindex, 0, columns);
+	add_range(builder, rtindex, 0, dt_stage_table_columns(reader));
 }
 
-static void
-join_function(DtBuilder *builder, DtOp *function)
+static RangeTblEntry *
+subquery_entry(Query *query)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	List *names = NIL;
+
+	for (int i = 1; i <= count_nonjunk_tlist_entries(query->targetList); i++)
+		names = lappend(names, makeString(psprintf("c%d", i)));
+	rte->rtekind = RTE_SUBQUERY;
+	rte->subquery = query;
+	rte->alias = makeAlias("s", NIL);
+	rte->eref = makeAlias("s", names);
+	return rte;
+}
+
+static int
+add_subquery(DtBuilder *builder, Query *query)
+{
+	RangeTblEntry *rte = subquery_entry(query);
+
+	/* Such a Var is of level 1 within the subquery. */
+	rte->lateral = contain_vars_of_level((Node *) query, 1);
+	return add_to_from(builder, rte);
+}
+
+int
+dt_builder_join_query(DtBuilder *builder, Query *query, List *columns)
+{
+	return add_range(builder, add_subquery(builder, query), 0, columns)->rtindex;
+}
+
+static Node *
+fill_parameters(Node *node, Arguments *arguments)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+	{
+		arguments->depth++;
+		node = (Node *) query_tree_mutator((Query *) node, fill_parameters, arguments, 0);
+		arguments->depth--;
+		return node;
+	}
+	if (!IsA(node, Param) || ((Param *) node)->paramkind != PARAM_EXTERN)
+		return expression_tree_mutator(node, fill_parameters, arguments);
+
+	node = copyObject(list_nth(arguments->values, ((Param *) node)->paramid - 1));
+	IncrementVarSublevelsUp(node, arguments->depth, 0);
+	return node;
+}
+
+static int
+add_function(DtBuilder *builder, DtOp *function)
 {
 	RangeTblEntry *rte = copyObject(function->rte);
 	Node *call = (Node *) dt_builder_expr(builder, (Expr *) function->call);
+	Arguments arguments = {(List *) call};
+
+	if (rte->rtekind == RTE_SUBQUERY)
+		return add_subquery(builder, (Query *) fill_parameters((Node *) rte->subquery, &arguments));
 
 	if (rte->rtekind == RTE_FUNCTION)
 		rte->functions = (List *) call;
@@ -282,24 +377,7 @@ join_function(DtBuilder *builder, DtOp *function)
 	else
 		rte->tablefunc = (TableFunc *) call;
 	rte->lateral = contain_var_clause(call);
-	add_range(builder, add_to_from(builder, rte), function->id, NIL);
-}
-
-static RangeTblEntry *
-subquery_entry(DtOp *op, Bitmapset *branches)
-{
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	List *names = NIL;
-	ListCell *cell;
-
-	rte->rtekind = RTE_SUBQUERY;
-	rte->subquery = dt_builder_current(op, branches);
-	rte->security_barrier = op->fenced;
-	foreach(cell, rte->subquery->targetList)
-		names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
-	rte->alias = makeAlias("s", NIL);
-	rte->eref = makeAlias("s", names);
-	return rte;
+	return add_to_from(builder, rte);
 }
 
 static DtOp *
@@ -323,55 +401,83 @@ dt_builder_join(DtBuilder *builder, DtOp *op)
 	else if (op->kind == DT_OP_STAGE)
 		join_stage(builder, op);
 	else if (op->kind == DT_OP_FUNCTION)
-		join_function(builder, op);
+		add_range(builder, add_function(builder, op), op->id, NIL);
+	else if (op->kind == DT_OP_QUERY)
+		add_range(builder, add_subquery(builder, copyObject(op->query)), op->id, NIL);
 	else
 	{
-		RangeTblEntry *rte = subquery_entry(chosen_branch(op, builder->branches),
-											builder->branches);
+		DtOp *part = chosen_branch(op, builder->branches);
 
-		add_range(builder, add_to_from(builder, rte), 0, dt_op_change_columns(op));
+		dt_builder_join_query(builder, dt_builder_current(builder, part), dt_op_change_columns(op));
+		llast_node(RangeTblEntry, builder->query->rtable)->security_barrier = part->fenced;
 	}
 }
 
-static void
-build_select(DtBuilder *builder, DtOp *select)
+/* Returns the positions of the side's columns, which it adds to the join's. */
+static List *
+add_side(Query *query, RangeTblEntry *join, RangeTblRef *side)
 {
-	ListCell *cell;
+	List *positions = NIL;
+	List *names;
+	List *columns;
 
-	foreach(cell, select->inputs)
-		dt_builder_join(builder, lfirst(cell));
-	foreach(cell, select->quals)
-		dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
-	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
-		dt_builder_output(builder, dt_builder_expr(builder, list_nth(select->outputs, column - 1)));
+	dt_expand_rte(rt_fetch(side->rtindex, query->rtable), side->rtindex, false, &names, &columns);
+	join->eref->colnames = list_concat(join->eref->colnames, names);
+	join->joinaliasvars = list_concat(join->joinaliasvars, columns);
+	for (int i = 1; i <= list_length(columns); i++)
+		positions = lappend_int(positions, i);
+	return positions;
 }
 
-static void
-build_union(DtBuilder *builder, DtOp *op)
+void
+dt_builder_make_outer(DtBuilder *builder, JoinType type)
+{
+	FromExpr *from = builder->query->jointree;
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	JoinExpr *join = makeNode(JoinExpr);
+
+	Assert(list_length(from->fromlist) == 2 && list_length(builder->ranges) == 2);
+	join->jointype = rte->jointype = type;
+	join->larg = linitial(from->fromlist);
+	join->rarg = lsecond(from->fromlist);
+	join->quals = from->quals != NULL ? from->quals : makeBoolConst(true, false);
+
+	rte->rtekind = RTE_JOIN;
+	rte->inFromCl = true;
+	rte->eref = makeAlias("unnamed_join", NIL);
+	rte->joinleftcols = add_side(builder->query, rte, (RangeTblRef *) join->larg);
+	rte->joinrightcols = add_side(builder->query, rte, (RangeTblRef *) join->rarg);
+	join->rtindex = append_entry(builder->query, rte)->rtindex;
+
+	builder->query->jointree = makeFromExpr(list_make1(join), NULL);
+	((Range *) lsecond(builder->ranges))->padded_by = join->rtindex;
+	if (type == JOIN_FULL)
+		((Range *) linitial(builder->ranges))->padded_by = join->rtindex;
+}
+
+Query *
+dt_builder_union(DtBuilder *builder, List *queries)
 {
 	Query *query = builder->query;
 	SetOperationStmt *shape = makeNode(SetOperationStmt);
-	List *columns = dt_op_change_columns(op);
 	ListCell *cell;
 
 	/* The outputs of a set operation are those of its first branch. */
-	add_range(builder, 1, 0, columns);
 	shape->op = SETOP_UNION;
 	shape->all = true;
-	foreach(cell, columns)
+	foreach(cell, linitial_node(Query, queries)->targetList)
 	{
-		Var *column = lfirst(cell);
+		Var *column = makeVarFromTargetEntry(1, lfirst(cell));
 
-		dt_builder_output(builder, dt_builder_expr(builder, (Expr *) column));
+		dt_builder_output(builder, (Expr *) column);
 		shape->colTypes = lappend_oid(shape->colTypes, column->vartype);
 		shape->colTypmods = lappend_int(shape->colTypmods, column->vartypmod);
 		shape->colCollations = lappend_oid(shape->colCollations, column->varcollid);
 	}
 
-	foreach(cell, op->inputs)
+	foreach(cell, queries)
 	{
-		Node *branch = (Node *) append_entry(query,
-											 subquery_entry(lfirst(cell), builder->branches));
+		Node *branch = (Node *) append_entry(query, subquery_entry(lfirst(cell)));
 
 		if (query->setOperations != NULL)
 		{
@@ -383,16 +489,45 @@ build_union(DtBuilder *builder, DtOp *op)
 		}
 		query->setOperations = branch;
 	}
+	return query;
+}
+
+static Query *
+build_union(DtBuilder *builder, DtOp *op)
+{
+	List *queries = NIL;
+	ListCell *cell;
+
+	/* A branch of a set operation cannot be a barrier itself, but what it selects from can. */
+	foreach(cell, op->inputs)
+	{
+		DtBuilder *branch = dt_builder_nested(builder);
+		List *columns = dt_op_change_columns(lfirst(cell));
+		ListCell *column;
+
+		dt_builder_join(branch, lfirst(cell));
+		foreach(column, columns)
+			dt_builder_output(branch, dt_builder_expr(branch, lfirst(column)));
+		queries = lappend(queries, branch->query);
+	}
+	return dt_builder_union(builder, queries);
 }
 
 Query *
-dt_builder_current(DtOp *op, Bitmapset *branches)
+dt_builder_current(DtBuilder *parent, DtOp *op)
 {
-	DtBuilder *builder = dt_builder_create(branches);
+	DtBuilder *builder = dt_builder_nested(parent);
+	ListCell *cell;
 
-	if (op->kind == DT_OP_SELECT)
-		build_select(builder, op);
-	else
-		build_union(builder, op);
+	if (op->kind == DT_OP_UNION)
+		return build_union(builder, op);
+
+	foreach(cell, op->inputs)
+		dt_builder_join(builder, lfirst(cell));
+	dt_builder_conditions(builder, op->quals, NIL);
+	if (op->kind == DT_OP_OUTER)
+		dt_builder_make_outer(builder, op->full ? JOIN_FULL : JOIN_LEFT);
+	for (int column = -1; (column = bms_next_member(op->used, column)) >= 0;)
+		dt_builder_output(builder, dt_builder_expr(builder, list_nth(op->outputs, column - 1)));
 	return builder->query;
 }

@@ -9,9 +9,16 @@
 #include "rewrite/rewriteHandler.h"
 
 #include "compiler/passes.h"
+#include "compiler/stage.h"
 
 /* Raise this when a release stores stages or computes rows differently. */
 #define STAGE_FORMAT 1
+
+typedef struct Survey
+{
+	DtPlan *plan;
+	DtInspection inspection;
+} Survey;
 
 static Query *
 rewrite(Query *query)
@@ -42,81 +49,134 @@ start_inspection(void)
 	return inspection;
 }
 
+/* What a query that is run again reads, and whether that is all that it depends on. */
+static List *
+inspect_recomputed(DtPlan *plan, Query *query, DtInspection *inspection, bool *untracked)
+{
+	DtInspection own = {inspection->digest};
+
+	dt_inspect(&own, (Node *) query);
+	inspection->digest = own.digest;
+	*untracked = own.unstable != NULL;
+	return dt_sources_add_query(plan, query, untracked);
+}
+
 static void
 inspect_op(DtOp *op, void *arg)
 {
-	DtInspection *inspection = arg;
+	Survey *survey = arg;
+	DtInspection *inspection = &survey->inspection;
 
 	dt_inspect_number(inspection, op->kind);
 	dt_inspect_number(inspection, op->id);
 	dt_inspect_number(inspection, list_length(op->inputs));
+	dt_inspect_number(inspection, op->full);
 	dt_inspect_number(inspection, bms_hash_value(op->used));
 	dt_inspect(inspection, (Node *) op->quals);
 	dt_inspect(inspection, op->call);
+	for (int column = -1; op->outputs != NIL && (column = bms_next_member(op->used, column)) >= 0;)
+		dt_inspect(inspection, list_nth(op->outputs, column - 1));
 
 	if (op->kind == DT_OP_SCAN)
 	{
 		dt_inspect_number(inspection, op->rte->relid);
 		dt_inspect_number(inspection, op->rte->inh);
+		op->source = dt_sources_add(survey->plan, op->rte, op->used);
 	}
 	else if (op->kind == DT_OP_STAGE)
 		dt_inspect_number(inspection, op->stage->number);
-	else if (op->kind == DT_OP_SELECT)
-		for (int column = -1; (column = bms_next_member(op->used, column)) >= 0;)
-			dt_inspect(inspection, list_nth(op->outputs, column - 1));
+	else if (op->kind == DT_OP_FUNCTION)
+	{
+		dt_inspect_number(inspection, op->rte->funcordinality);
+		dt_inspect(inspection, (Node *) op->rte->subquery);
+	}
+	else if (op->kind == DT_OP_QUERY)
+	{
+		op->sources = inspect_recomputed(survey->plan, op->query, inspection, &op->untracked);
+		survey->plan->untracked |= op->untracked;
+	}
+}
+
+static void
+inspect_stage(DtStage *stage, DtInspection *inspection)
+{
+	ListCell *cell;
+
+	dt_inspect_number(inspection, stage->kind);
+	dt_inspect_number(inspection, stage->limit);
+	dt_inspect_number(inspection, stage->offset);
+	dt_inspect_number(inspection, stage->with_ties);
+	dt_inspect(inspection, (Node *) list_make3(stage->windows, stage->order, stage->keep));
+	foreach(cell, stage->stored)
+	{
+		DtStageColumn *column = lfirst(cell);
+
+		dt_inspect_number(inspection, column->rule);
+		dt_inspect(inspection, (Node *) column->expr);
+	}
+}
+
+/* The first stage that is recomputed.  Sets "has_rest" if a source is followed outside those. */
+static const char *
+find_recomputed(DtTree *tree, bool *has_rest)
+{
+	const char *first = NULL;
+	ListCell *cell;
+
+	*has_rest = dt_op_scans_source(tree->root);
+	foreach(cell, tree->stages)
+	{
+		DtStage *stage = lfirst(cell);
+
+		if (first == NULL)
+			first = stage->recomputed;
+		*has_rest |= stage->recomputed == NULL && dt_op_scans_source(stage->input);
+	}
+	return first;
+}
+
+static DtTree *
+build_tree(Query *query)
+{
+	DtTree *tree = dt_translate(query);
+
+	if (tree->refusal == NULL)
+		dt_decorrelate(tree);
+	if (tree->refusal == NULL)
+		dt_flatten(tree);
+	if (tree->refusal == NULL)
+		dt_prune(tree);
+	return tree;
 }
 
 /*
- * The tree holds only what decides the result, so changes to columns that are
- * not used leave the fingerprint alone.
+ * Returns what is not incremental, or NULL.  The fingerprint covers only what
+ * decides the result, so changes to columns that are not used leave it alone.
  */
-static DtInspection
-inspect_tree(DtTree *tree)
-{
-	DtInspection inspection = start_inspection();
-	ListCell *stage;
-	ListCell *cell;
-
-	dt_tree_walk(tree, inspect_op, &inspection);
-	foreach(stage, tree->stages)
-	{
-		foreach(cell, ((DtStage *) lfirst(stage))->columns)
-		{
-			DtStageColumn *column = lfirst(cell);
-
-			dt_inspect_number(&inspection, column->rule);
-			if (column->attnum != 0)
-				dt_inspect(&inspection, (Node *) column->expr);
-		}
-	}
-	return inspection;
-}
-
-/* Returns what stands in the way, or NULL. */
 static const char *
 plan_incremental(DtPlan *plan)
 {
-	const char *refusal = dt_qualify(plan->query);
-	DtInspection inspection;
-	DtTree *tree;
+	DtTree *tree = build_tree(plan->query);
+	Survey survey = {plan, start_inspection()};
+	const char *recomputed;
+	bool has_rest;
+	ListCell *cell;
 
-	if (refusal != NULL)
-		return refusal;
-	tree = dt_translate(plan->query);
-	if (tree->refusal == NULL)
-		dt_prune(tree);
 	if (tree->refusal != NULL)
 		return tree->refusal;
+	recomputed = find_recomputed(tree, &has_rest);
+	if (recomputed != NULL && !has_rest)
+		return recomputed;
 
-	inspection = inspect_tree(tree);
-	if (inspection.unstable != NULL)
-		return inspection.unstable;
+	dt_tree_walk(tree, inspect_op, &survey);
+	foreach(cell, tree->stages)
+		inspect_stage(lfirst(cell), &survey.inspection);
+	if (survey.inspection.unstable != NULL)
+		return survey.inspection.unstable;
 
 	plan->tree = tree;
-	plan->fingerprint = inspection.digest;
-	plan->untracked = false;
-	dt_sources_from_tree(plan);
-	return NULL;
+	plan->fingerprint = survey.inspection.digest;
+	return recomputed;
 }
 
 static void
@@ -124,24 +184,23 @@ plan_full(DtPlan *plan)
 {
 	DtInspection inspection = start_inspection();
 
-	dt_inspect(&inspection, (Node *) plan->query);
+	plan->sources = NIL;
+	inspect_recomputed(plan, plan->query, &inspection, &plan->untracked);
 	plan->fingerprint = inspection.digest;
-	plan->untracked |= inspection.unstable != NULL;
 }
 
 DtPlan *
 dt_compile(Query *query, bool incremental)
 {
 	DtPlan *plan = palloc0(sizeof(DtPlan));
-	const char *refusal;
+	const char *obstacle;
 
 	plan->query = rewrite(query);
-	refusal = dt_sources_collect(plan);
-	if (incremental && refusal == NULL)
-		refusal = plan_incremental(plan);
+	plan->inputs = dt_sources_check(plan->query);
+	obstacle = incremental ? plan_incremental(plan) : NULL;
 	if (plan->tree == NULL)
 		plan_full(plan);
-	if (incremental && refusal != NULL)
-		plan->full_reason = psprintf("The query uses %s.", refusal);
+	if (obstacle != NULL)
+		plan->obstacle = psprintf("The query uses %s.", obstacle);
 	return plan;
 }

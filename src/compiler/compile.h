@@ -9,13 +9,13 @@
 
 typedef struct DtPlan
 {
-	Query *query;			 /* rewritten */
-	DtTree *tree;			 /* NULL if the query is recomputed in full */
-	const char *full_reason; /* why, as a sentence, unless that was asked for */
-	List *inputs;			 /* OIDs of the relations read, other than views */
-	List *sources;			 /* DtSources to capture */
-	bool untracked;			 /* the result can change while the sources do not */
-	uint64 fingerprint;		 /* rows computed under another one may be wrong */
+	Query *query;		  /* rewritten */
+	DtTree *tree;		  /* NULL if the query is recomputed in full */
+	const char *obstacle; /* why it, or a stage of it, is recomputed unasked: a sentence */
+	List *inputs;		  /* OIDs of the relations read, other than views */
+	List *sources;		  /* DtSources to capture */
+	bool untracked;		  /* the result can change while the sources do not */
+	uint64 fingerprint;	  /* rows computed under another one may be wrong */
 } DtPlan;
 
 /*
@@ -23,6 +23,12 @@ typedef struct DtPlan
  * Locks the relations read, and changes nothing in the database.
  */
 extern DtPlan *dt_compile(Query *query, bool incremental);
+
+/*
+ * Chooses the stages' indexes.  Returns a CREATE INDEX statement for each index
+ * on a source without which a refresh would scan it.
+ */
+extern List *dt_compile_lookups(DtTree *tree);
 
 /* Describes the plan to a user. */
 extern char *dt_compile_explain(DtPlan *plan);

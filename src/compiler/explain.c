@@ -13,6 +13,7 @@
 #include "compiler/builder.h"
 #include "compiler/compile.h"
 #include "compiler/join_delta.h"
+#include "compiler/outer_delta.h"
 #include "compiler/stage_query.h"
 
 static const char *const rule_descriptions[] =
@@ -23,6 +24,12 @@ static const char *const rule_descriptions[] =
 	 [DT_RULE_TALLY] = "summed from the changes",
 	 [DT_RULE_EXTREME] = "kept from the changes; the group is read again if its extreme leaves",
 	 [DT_RULE_RESCAN] = "the group is read again when it changes"};
+
+static const char *const stage_descriptions[] =
+	{[DT_STAGE_GROUP] = "one row for each key",
+	 [DT_STAGE_WINDOW] = "window functions; the rows of a key are read again when one changes",
+	 [DT_STAGE_LIMIT] =
+		 "the first rows of each key; they are read again when a change reaches them"};
 
 /* The deparser cannot print a tuplestore, but prints a WITH query by its name. */
 static bool
@@ -98,18 +105,51 @@ append_sources(StringInfo out, DtPlan *plan)
 	}
 }
 
-static bool
-can_change(DtOp *op)
+static void
+append_queries(StringInfo out, List *queries)
 {
 	ListCell *cell;
 
-	foreach(cell, op->inputs)
-		if (can_change(lfirst(cell)))
-			return true;
-	return op->kind == DT_OP_SCAN || op->kind == DT_OP_STAGE;
+	foreach(cell, queries)
+		append_query(out, lfirst(cell));
 }
 
-/* For each input, what runs when it alone has changed. */
+static List *
+side_queries(DtOuterSide side, const DtNamedRows *changes, bool own_changes)
+{
+	DtNamedRows affected = {"affected", 1};
+	DtNamedRows rematched = {"rematched", 1};
+	List *queries;
+
+	if (own_changes)
+		return dt_outer_changed_rows(side, changes);
+	queries = dt_outer_affected_rows(side, NULL, changes);
+	if (side.with_matches)
+		queries = lappend(queries, dt_outer_changed_matches(side, &affected, changes));
+	queries = lappend(queries, dt_outer_match_counts(side, &affected, changes));
+	return lappend(queries, dt_outer_changed_padding(side, &rematched));
+}
+
+/* What runs when only this input has changed. */
+static List *
+delta_queries(DtOp *op, DtOp *input)
+{
+	DtNamedRows changes = {"changes", 1};
+	List *queries = NIL;
+
+	if (op->kind == DT_OP_SELECT)
+		return dt_join_queries(linitial(dt_join_steps(op, bms_make_singleton(input->id))),
+							   &changes,
+							   NULL);
+	for (int i = 0; i < dt_outer_nsides(op); i++)
+	{
+		DtOuterSide side = dt_outer_side(op, i);
+
+		queries = list_concat(queries, side_queries(side, &changes, side.preserved == input));
+	}
+	return queries;
+}
+
 static void
 append_deltas(StringInfo out, DtOp *op)
 {
@@ -118,11 +158,9 @@ append_deltas(StringInfo out, DtOp *op)
 	foreach(cell, op->inputs)
 	{
 		DtOp *input = lfirst(cell);
-		List *queries;
-		ListCell *query;
 
 		append_deltas(out, input);
-		if (op->kind == DT_OP_UNION || !can_change(input))
+		if (op->kind == DT_OP_UNION || !dt_op_can_change(input))
 			continue;
 
 		if (input->kind == DT_OP_SCAN)
@@ -131,9 +169,7 @@ append_deltas(StringInfo out, DtOp *op)
 			appendStringInfo(out, "  On changes to stage %d:\n", input->stage->number);
 		else
 			appendStringInfoString(out, "  On the changes computed above:\n");
-		queries = dt_join_queries(linitial(dt_join_steps(op, bms_make_singleton(input->id))), 1, 0);
-		foreach(query, queries)
-			append_query(out, lfirst(query));
+		append_queries(out, delta_queries(op, input));
 	}
 }
 
@@ -144,11 +180,14 @@ append_stage(StringInfo out, DtStage *stage)
 	Query *query = dt_stage_query_all(stage);
 	ListCell *cell;
 
-	appendStringInfo(out,
-					 "\nStage %d: %s\n",
-					 stage->number,
-					 stage->nkeys > 0 ? "groups" : "one group");
-	foreach(cell, stage->columns)
+	if (stage->recomputed != NULL)
+		appendStringInfo(out,
+						 "\nStage %d: recomputed, because of %s\n",
+						 stage->number,
+						 stage->recomputed);
+	else
+		appendStringInfo(out, "\nStage %d: %s\n", stage->number, stage_descriptions[stage->kind]);
+	foreach(cell, stage->kind == DT_STAGE_GROUP ? stage->columns : stage->keys)
 	{
 		DtStageColumn *column = lfirst(cell);
 
@@ -159,22 +198,24 @@ append_stage(StringInfo out, DtStage *stage)
 							 rule_descriptions[column->rule]);
 	}
 
-	foreach(cell, query->targetList)
-		lfirst_node(TargetEntry, cell)->resname = NameStr(
-			TupleDescAttr(desc, foreach_current_index(cell))->attname);
+	for (int i = 0; i < desc->natts; i++)
+		list_nth_node(TargetEntry, query->targetList, i)->resname = NameStr(
+			TupleDescAttr(desc, i)->attname);
 	appendStringInfoString(out, "  Filled by:\n");
 	append_query(out, query);
-	append_deltas(out, stage->input);
+	if (stage->recomputed == NULL)
+		append_deltas(out, stage->input);
 }
 
 char *
 dt_compile_explain(DtPlan *plan)
 {
 	StringInfo out = makeStringInfo();
+	List *advice;
 	ListCell *cell;
 
-	if (plan->full_reason != NULL)
-		appendStringInfo(out, "Reason: %s\n", plan->full_reason);
+	if (plan->obstacle != NULL)
+		appendStringInfo(out, "Reason: %s\n", plan->obstacle);
 	append_sources(out, plan);
 	if (plan->tree == NULL)
 	{
@@ -184,10 +225,16 @@ dt_compile_explain(DtPlan *plan)
 		return out->data;
 	}
 
+	advice = dt_compile_lookups(plan->tree);
+	if (advice != NIL)
+		appendStringInfoString(out, "Without these indexes a refresh may scan whole tables:\n");
+	foreach(cell, advice)
+		appendStringInfo(out, "  %s\n", (char *) lfirst(cell));
+
 	foreach(cell, plan->tree->stages)
 		append_stage(out, lfirst(cell));
 	appendStringInfoString(out, "\nResult\n  Filled by:\n");
-	append_query(out, dt_builder_current(plan->tree->root, NULL));
+	append_query(out, dt_builder_current(NULL, plan->tree->root));
 	append_deltas(out, plan->tree->root);
 	out->data[out->len - 1] = '\0';
 	return out->data;

@@ -4,31 +4,27 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
+#include "compiler/expr.h"
 #include "compiler/passes.h"
+#include "compiler/stage.h"
 
 /* A lateral child's outputs can read an earlier child, hence the recursion. */
 static Node *
 substitute_var(Var *var, void *children)
 {
-	ListCell *cell;
+	DtOp *child = dt_op_find(children, var->varno);
 
-	foreach(cell, (List *) children)
-	{
-		DtOp *child = lfirst(cell);
-
-		if (child->id == var->varno)
-			return dt_expr_replace(list_nth(child->outputs, var->varattno - 1),
-								   substitute_var,
-								   children);
-	}
-	return (Node *) copyObject(var);
+	if (child == NULL)
+		return (Node *) copyObject(var);
+	return dt_expr_replace(list_nth(child->outputs, var->varattno - 1), substitute_var, children);
 }
 
-static Node *
-substitute(Node *expr, List *children)
+static void *
+substitute(void *expr, List *children)
 {
 	return dt_expr_replace(expr, substitute_var, children);
 }
@@ -51,12 +47,14 @@ absorb(DtOp *select, List *children)
 		}
 		inputs = list_concat(inputs, input->inputs);
 		quals = list_concat(quals, input->quals);
+		select->hints = list_concat(select->hints, input->hints);
 		select->fenced |= input->fenced;
 	}
 
 	select->inputs = inputs;
-	select->quals = (List *) substitute((Node *) list_concat(quals, select->quals), children);
-	select->outputs = (List *) substitute((Node *) select->outputs, children);
+	select->quals = substitute(list_concat(quals, select->quals), children);
+	select->hints = substitute(select->hints, children);
+	select->outputs = substitute(select->outputs, children);
 	foreach(cell, inputs)
 	{
 		DtOp *input = lfirst(cell);
@@ -68,7 +66,8 @@ absorb(DtOp *select, List *children)
 static bool
 can_absorb(DtOp *input)
 {
-	return input->kind == DT_OP_SELECT && !expression_returns_set((Node *) input->outputs);
+	return input->kind == DT_OP_SELECT && !input->separate &&
+		   !expression_returns_set((Node *) input->outputs);
 }
 
 /*
@@ -78,32 +77,41 @@ can_absorb(DtOp *input)
 static bool
 fence_is_idle(DtOp *select, DtOp *child)
 {
+	List *conditions = list_concat_copy(select->quals, select->hints);
 	ListCell *cell;
 
 	foreach(cell, select->inputs)
 		if (bms_is_member(child->id, dt_expr_ops(((DtOp *) lfirst(cell))->call)))
 			return false;
-	foreach(cell, select->quals)
+	foreach(cell, conditions)
 		if (bms_is_member(child->id, dt_expr_ops(lfirst(cell))) &&
 			contain_leaked_vars(substitute(lfirst(cell), list_make1(child))))
 			return false;
 	return true;
 }
 
-void
-dt_flatten(DtOp *select)
+static bool
+rejects_rows(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		if (rejects_rows(lfirst(cell)))
+			return true;
+	return op->kind != DT_OP_SCAN && op->quals != NIL;
+}
+
+static void
+flatten_select(DtOp *select, void *unused)
 {
 	List *children = NIL;
 	ListCell *cell;
 
+	if (select->kind != DT_OP_SELECT)
+		return;
 	foreach(cell, select->inputs)
-	{
-		DtOp *input = lfirst(cell);
-
-		select->ordered |= input->ordered;
-		if (can_absorb(input) && !input->fenced)
-			children = lappend(children, input);
-	}
+		if (can_absorb(lfirst(cell)) && !((DtOp *) lfirst(cell))->fenced)
+			children = lappend(children, lfirst(cell));
 	absorb(select, children);
 
 	/* Only now are all the conditions known that could read a fenced child. */
@@ -111,4 +119,60 @@ dt_flatten(DtOp *select)
 	foreach(cell, children)
 		if (can_absorb(lfirst(cell)) && fence_is_idle(select, lfirst(cell)))
 			absorb(select, list_make1(lfirst(cell)));
+
+	select->fenced = select->fenced && rejects_rows(select);
+}
+
+/* Translation leaves behind stages that nothing reads. */
+static void
+list_stages(DtTree *tree, DtOp *op)
+{
+	DtStage *stage = op->stage;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		list_stages(tree, lfirst(cell));
+	if (op->kind != DT_OP_STAGE || stage->nreaders++ > 0)
+		return;
+
+	list_stages(tree, stage->input);
+	tree->stages = lappend(tree->stages, stage);
+	stage->number = list_length(tree->stages);
+	stage->reader = op;
+	if (stage->kind == DT_STAGE_WINDOW && stage->keys == NIL && dt_op_scans_source(stage->input))
+		stage->recomputed = DT_WINDOW_OVER_EVERYTHING;
+}
+
+/* As in "WHERE row_number = 1".  A group or a limit needs all its rows to follow changes. */
+static void
+move_conditions_into_stages(DtOp *select, void *unused)
+{
+	ListCell *cell;
+
+	if (select->kind != DT_OP_SELECT)
+		return;
+	foreach(cell, select->quals)
+	{
+		DtOp *reader;
+		int id;
+
+		if (!bms_get_singleton_member(dt_expr_ops(lfirst(cell)), &id) ||
+			contain_leaked_vars(lfirst(cell)))
+			continue;
+		reader = dt_op_find(select->inputs, id);
+		if (reader == NULL || reader->kind != DT_OP_STAGE || reader->stage->nreaders > 1 ||
+			(reader->stage->kind != DT_STAGE_WINDOW && reader->stage->kind != DT_STAGE_QUERY))
+			continue;
+		reader->stage->keep = lappend(reader->stage->keep, lfirst(cell));
+		select->quals = foreach_delete_current(select->quals, cell);
+	}
+}
+
+void
+dt_flatten(DtTree *tree)
+{
+	list_stages(tree, tree->root);
+	dt_tree_walk(tree, flatten_select, NULL);
+	dt_tree_walk(tree, move_conditions_into_stages, NULL);
 }

@@ -265,14 +265,24 @@ parses_the_clock(Node *node)
 	return false;
 }
 
+/* The owner, whose name we digest. */
+static bool
+is_current_user(Node *node)
+{
+	SQLValueFunction *value = (SQLValueFunction *) node;
+
+	return IsA(node, SQLValueFunction) &&
+		   (value->op == SVFOP_CURRENT_USER || value->op == SVFOP_CURRENT_ROLE ||
+			value->op == SVFOP_USER);
+}
+
 /* What varies by itself without being a call to a function. */
 static const char *
 unstable_construct(Node *node)
 {
-	if (IsA(node, SQLValueFunction))
-		return exprType(node) == NAMEOID ? "CURRENT_USER or a value like it" :
-										   "the current date or time";
-	if (parses_the_clock(node))
+	if (IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
+		return "a name that depends on the session";
+	if (IsA(node, SQLValueFunction) || parses_the_clock(node))
 		return "the current date or time";
 	if (IsA(node, TableSampleClause))
 		return "TABLESAMPLE";
@@ -289,7 +299,10 @@ inspect_node(Node *node, Inspector *inspector)
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, inspect_node, inspector, 0);
 
-	note_unstable(inspector->result, unstable_construct(node));
+	if (is_current_user(node))
+		digest_string(inspector->result, GetUserNameFromId(GetUserId(), false));
+	else
+		note_unstable(inspector->result, unstable_construct(node));
 	inspector->prints = IsA(node, XmlExpr) || dt_is_sql_json(node);
 	check_functions_in_node(node, inspect_function, inspector);
 	if (inspector->prints)

@@ -11,37 +11,20 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 
-#include "compiler/builder.h"
+#include "compiler/branches.h"
+#include "compiler/expr.h"
 #include "compiler/join_delta.h"
 #include "compiler/join_order.h"
 
-/* The most queries that one term is split into, one for each choice of UNION branches. */
-#define MAX_SPLIT 16
-
-/* One term of the sum.  A count of 0 means to read present rows instead of changes. */
+/* One term of the sum.  NULL means to read present rows instead of changes. */
 typedef struct Term
 {
 	DtJoinStep *step;
-	double ncarried;
-	double nchanged;
+	const DtNamedRows *carried;
+	const DtNamedRows *changed;
 } Term;
-
-static Bitmapset *
-ids_of(List *ops)
-{
-	Bitmapset *ids = NULL;
-	ListCell *cell;
-
-	foreach(cell, ops)
-		ids = bms_add_member(ids, ((DtOp *) lfirst(cell))->id);
-	return ids;
-}
 
 static List *
 joined_after(DtJoinStep *step)
@@ -56,19 +39,20 @@ static List *
 columns_to_carry(DtOp *select, Bitmapset *joined)
 {
 	List *later = NIL;
+	List *conditions = list_concat_copy(select->quals, select->hints);
 	List *columns = NIL;
 	ListCell *cell;
 
 	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
 		later = lappend(later, list_nth(select->outputs, column - 1));
-	foreach(cell, select->quals)
+	foreach(cell, conditions)
 		if (!bms_is_subset(dt_expr_ops(lfirst(cell)), joined))
 			later = lappend(later, lfirst(cell));
 	foreach(cell, select->inputs)
 		if (!bms_is_member(((DtOp *) lfirst(cell))->id, joined))
 			later = lappend(later, ((DtOp *) lfirst(cell))->call);
 
-	later = pull_var_clause((Node *) later, 0);
+	later = dt_expr_vars((Node *) later);
 	foreach(cell, later)
 		if (bms_is_member(((Var *) lfirst(cell))->varno, joined))
 			columns = list_append_unique(columns, lfirst(cell));
@@ -105,7 +89,7 @@ dt_join_steps(DtOp *select, Bitmapset *changed)
 			continue;
 		}
 		step->changed = input;
-		step->columns = columns_to_carry(select, ids_of(joined_after(step)));
+		step->columns = columns_to_carry(select, dt_op_ids(joined_after(step)));
 		steps = lappend(steps, step);
 		step = start_step(select, joined_after(step), step->columns);
 	}
@@ -116,73 +100,13 @@ dt_join_steps(DtOp *select, Bitmapset *changed)
 	return lappend(steps, step);
 }
 
-static List *split_inputs(List *inputs);
-
-/* The ways to read an operator in parts, each a set of UNION branches. */
-static List *
-split_op(DtOp *op)
-{
-	List *parts = NIL;
-	ListCell *branch;
-	ListCell *part;
-
-	check_stack_depth();
-
-	/* The planner would not look rows up through a fence anyway. */
-	if (op->kind != DT_OP_UNION)
-		return split_inputs(op->fenced ? NIL : op->inputs);
-
-	foreach(branch, op->inputs)
-	{
-		List *branch_parts = split_op(lfirst(branch));
-
-		foreach(part, branch_parts)
-			parts = lappend(parts, bms_add_member(lfirst(part), ((DtOp *) lfirst(branch))->id));
-	}
-	return parts;
-}
-
-/*
- * The planner looks up rows through a UNION ALL only if its branches are bare
- * tables.  A join distributes over a union, so join to each branch in turn.
- */
-static List *
-split_inputs(List *inputs)
-{
-	List *parts = list_make1(NULL);
-	ListCell *input;
-
-	foreach(input, inputs)
-	{
-		List *input_parts = split_op(lfirst(input));
-		List *combined = NIL;
-		ListCell *left;
-		ListCell *right;
-
-		if (list_length(parts) * list_length(input_parts) > MAX_SPLIT)
-			continue;
-		foreach(left, parts)
-			foreach(right, input_parts)
-				combined = lappend(combined, bms_union(lfirst(left), lfirst(right)));
-		parts = combined;
-	}
-	return parts;
-}
-
 static List *
 present_inputs(Term *term)
 {
 	DtJoinStep *step = term->step;
-	List *inputs = list_concat_copy(term->ncarried > 0 ? NIL : step->joined, step->unchanged);
+	List *inputs = list_concat_copy(term->carried != NULL ? NIL : step->joined, step->unchanged);
 
-	return step->changed != NULL && term->nchanged == 0 ? lappend(inputs, step->changed) : inputs;
-}
-
-static Expr *
-bigint_call(Oid function, List *args)
-{
-	return (
-		Expr *) makeFuncExpr(function, INT8OID, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return step->changed != NULL && term->changed == NULL ? lappend(inputs, step->changed) : inputs;
 }
 
 /* Returns the weight of the term's rows. */
@@ -190,46 +114,45 @@ static Expr *
 join_changes(DtBuilder *builder, Term *term)
 {
 	DtJoinStep *step = term->step;
+	DtOp *origin = list_length(step->joined) == 1 ? linitial(step->joined) : NULL;
 	Expr *carried = NULL;
 	Expr *changed = NULL;
 
-	if (term->ncarried > 0)
-		carried = dt_builder_join_changes(builder,
-										  DT_CARRIED_CHANGES,
-										  step->carried,
-										  term->ncarried,
-										  list_length(step->joined) == 1 ? linitial(step->joined) :
-																		   NULL);
-	if (term->nchanged > 0)
+	if (term->carried != NULL)
+		carried = dt_builder_join_changes(builder, term->carried, step->carried, origin);
+	if (term->changed != NULL)
 		changed = dt_builder_join_changes(builder,
-										  DT_INPUT_CHANGES,
+										  term->changed,
 										  dt_op_change_columns(step->changed),
-										  term->nchanged,
 										  step->changed);
 
 	if (carried == NULL || changed == NULL)
 		return carried != NULL ? carried : changed;
-	return bigint_call(F_INT8UM, list_make1(bigint_call(F_INT8MUL, list_make2(carried, changed))));
+	return dt_expr_builtin(F_INT8UM,
+						   list_make1(dt_expr_builtin(F_INT8MUL, list_make2(carried, changed))));
 }
 
-static void
-add_conditions(DtBuilder *builder, Term *term)
+/* Those of the conditions that the term can test, and that its changes have not met already. */
+static List *
+due_conditions(Term *term, List *conditions)
 {
 	DtJoinStep *step = term->step;
-	Bitmapset *before = ids_of(step->joined);
-	Bitmapset *after = ids_of(joined_after(step));
+	Bitmapset *before = dt_op_ids(step->joined);
+	Bitmapset *after = dt_op_ids(joined_after(step));
 
 	/* The first step carries an input's own changes, which have met no condition yet. */
-	bool some_applied = term->ncarried > 0 && list_length(step->joined) > 1;
+	bool some_applied = term->carried != NULL && list_length(step->joined) > 1;
+	List *due = NIL;
 	ListCell *cell;
 
-	foreach(cell, step->select->quals)
+	foreach(cell, conditions)
 	{
 		Bitmapset *reads = dt_expr_ops(lfirst(cell));
 
 		if (bms_is_subset(reads, after) && !(some_applied && bms_is_subset(reads, before)))
-			dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
+			due = lappend(due, lfirst(cell));
 	}
+	return due;
 }
 
 static Query *
@@ -243,7 +166,9 @@ build_part(Term *term, Bitmapset *branches)
 
 	foreach(cell, inputs)
 		dt_builder_join(builder, lfirst(cell));
-	add_conditions(builder, term);
+	dt_builder_conditions(builder,
+						  due_conditions(term, step->select->quals),
+						  due_conditions(term, step->select->hints));
 	foreach(cell, step->columns)
 	{
 		Var *column = lfirst(cell);
@@ -257,10 +182,10 @@ build_part(Term *term, Bitmapset *branches)
 }
 
 static List *
-append_term(List *queries, DtJoinStep *step, double ncarried, double nchanged)
+append_term(List *queries, DtJoinStep *step, const DtNamedRows *carried, const DtNamedRows *changed)
 {
-	Term term = {step, ncarried, nchanged};
-	List *parts = split_inputs(present_inputs(&term));
+	Term term = {step, carried, changed};
+	List *parts = dt_branches_split(present_inputs(&term));
 	ListCell *cell;
 
 	foreach(cell, parts)
@@ -269,15 +194,15 @@ append_term(List *queries, DtJoinStep *step, double ncarried, double nchanged)
 }
 
 List *
-dt_join_queries(DtJoinStep *step, double ncarried, double nchanged)
+dt_join_queries(DtJoinStep *step, const DtNamedRows *carried, const DtNamedRows *changed)
 {
 	List *queries = NIL;
 
-	if (ncarried > 0)
-		queries = append_term(queries, step, ncarried, 0);
-	if (ncarried > 0 && nchanged > 0)
-		queries = append_term(queries, step, ncarried, nchanged);
-	if (nchanged > 0)
-		queries = append_term(queries, step, 0, nchanged);
+	if (carried != NULL)
+		queries = append_term(queries, step, carried, NULL);
+	if (carried != NULL && changed != NULL)
+		queries = append_term(queries, step, carried, changed);
+	if (changed != NULL)
+		queries = append_term(queries, step, NULL, changed);
 	return queries;
 }

@@ -5,11 +5,7 @@
 #ifndef DT_COMPILER_JOIN_DELTA_H
 #define DT_COMPILER_JOIN_DELTA_H
 
-#include "compiler/op.h"
-
-/* The names under which a step's queries read their two sets of changes. */
-#define DT_CARRIED_CHANGES "changes"
-#define DT_INPUT_CHANGES "more_changes"
+#include "compiler/builder.h"
 
 /*
  * A step takes the changes of a join of some inputs, and gives the changes of a
@@ -31,7 +27,11 @@ typedef struct DtJoinStep
  */
 extern List *dt_join_steps(DtOp *select, Bitmapset *changed);
 
-/* Queries whose rows together are the step's result: its columns, then a weight. */
-extern List *dt_join_queries(DtJoinStep *step, double ncarried, double nchanged);
+/*
+ * Queries whose rows together are the step's result: its columns, then a weight.
+ * NULL stands for no changes.
+ */
+extern List *dt_join_queries(DtJoinStep *step, const DtNamedRows *carried,
+							 const DtNamedRows *changed);
 
 #endif

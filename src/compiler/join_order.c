@@ -10,6 +10,7 @@
 
 #include "miscadmin.h"
 
+#include "compiler/expr.h"
 #include "compiler/join_order.h"
 #include "compiler/keys.h"
 

@@ -12,7 +12,9 @@
 #include "utils/rel.h"
 
 #include "catalog/state.h"
+#include "compiler/expr.h"
 #include "compiler/keys.h"
+#include "compiler/stage.h"
 
 /* What some outputs of a SELECT tell about one of its inputs. */
 typedef struct Knowledge
@@ -71,8 +73,7 @@ knowledge_of(List *inputs, Var *var)
 	foreach(cell, inputs)
 		if (((Knowledge *) lfirst(cell))->input->id == var->varno)
 			return lfirst(cell);
-	elog(ERROR, "variable of an unknown operator");
-	pg_unreachable();
+	return NULL;
 }
 
 static bool
@@ -92,7 +93,9 @@ is_known(List *inputs, Node *expr)
 		Var *var = lfirst(cell);
 		Knowledge *knowledge = knowledge_of(inputs, var);
 
-		if (!row_is_known(knowledge) && !bms_is_member(var->varattno, knowledge->known))
+		/* A lateral side takes the other side's row as given. */
+		if (knowledge != NULL && !row_is_known(knowledge) &&
+			!bms_is_member(var->varattno, knowledge->known))
 			return false;
 	}
 	return true;
@@ -108,8 +111,19 @@ learn(List *inputs, Node *expr)
 	if (var == NULL || is_known(inputs, (Node *) var))
 		return false;
 	knowledge = knowledge_of(inputs, var);
+	Assert(knowledge != NULL);
 	knowledge->known = bms_add_member(knowledge->known, var->varattno);
 	return true;
+}
+
+/* A padded row says nothing about the side that is preserved. */
+static bool
+infer(DtOp *join, List *inputs, Node *from, Node *to)
+{
+	if (join->kind == DT_OP_OUTER &&
+		(join->full || bms_is_member(((DtOp *) linitial(join->inputs))->id, dt_expr_ops(to))))
+		return false;
+	return is_known(inputs, from) && learn(inputs, to);
 }
 
 /* Do these outputs pin down a row of each input, by keys and equalities? */
@@ -135,8 +149,8 @@ is_key(DtOp *select, List *inputs, Bitmapset *outputs)
 
 			if (!dt_expr_is_equality(lfirst(cell), &left, &right))
 				continue;
-			learned |= is_known(inputs, left) && learn(inputs, right);
-			learned |= is_known(inputs, right) && learn(inputs, left);
+			learned |= infer(select, inputs, left, right);
+			learned |= infer(select, inputs, right, left);
 		}
 	}
 
@@ -177,6 +191,49 @@ select_key(DtOp *select, Bitmapset **key)
 	return true;
 }
 
+/* The columns that pass on the key of the stage's input. */
+static bool
+passed_key(DtStage *stage, Bitmapset **key)
+{
+	Bitmapset *missing;
+	ListCell *cell;
+
+	if (!dt_op_key(stage->input, &missing))
+		return false;
+	foreach(cell, stage->stored)
+	{
+		DtStageColumn *column = lfirst(cell);
+
+		if (!bms_is_member(column->argument, missing))
+			continue;
+		missing = bms_del_member(missing, column->argument);
+		*key = bms_add_member(*key, column->number);
+	}
+	return bms_is_empty(missing);
+}
+
+static bool
+stage_key(DtStage *stage, Bitmapset **key)
+{
+	ListCell *cell;
+
+	*key = NULL;
+	if (stage->kind != DT_STAGE_GROUP &&
+		!(stage->kind == DT_STAGE_LIMIT && stage->limit == 1 && !stage->with_ties))
+		return passed_key(stage, key);
+	foreach(cell, stage->keys)
+		*key = bms_add_member(*key, ((DtStageColumn *) lfirst(cell))->number);
+	return true;
+}
+
+static bool
+is_single_row(DtOp *function)
+{
+	Query *query = function->rte->subquery;
+
+	return query != NULL && query->rtable == NIL && !query->hasTargetSRFs;
+}
+
 bool
 dt_op_key(DtOp *op, Bitmapset **key)
 {
@@ -186,9 +243,12 @@ dt_op_key(DtOp *op, Bitmapset **key)
 		case DT_OP_SCAN:
 			return scan_key(op, key);
 		case DT_OP_STAGE:
-			*key = bms_add_range(NULL, 1, op->stage->nkeys);
-			return true;
+			return stage_key(op->stage, key);
+		case DT_OP_FUNCTION:
+			*key = NULL;
+			return is_single_row(op);
 		case DT_OP_SELECT:
+		case DT_OP_OUTER:
 			return select_key(op, key);
 		default:
 			return false;

@@ -1,43 +1,34 @@
 /*
  * op.c
- *		Make and examine operators and their expressions.
+ *		Make and examine operators.
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/access.h"
-#include "compiler/op.h"
+#include "compiler/expr.h"
+#include "compiler/stage.h"
 
 /* Views and CTEs that each read the last one twice would otherwise never finish. */
-#define MAX_OPERATORS 10000
+#define MAX_OPERATORS 20000
 
-typedef struct Replacement
+int
+dt_tree_new_id(DtTree *tree)
 {
-	DtVarFunction replace;
-	void *arg;
-} Replacement;
-
-DtOp *
-dt_op_create(DtTree *tree, DtOpKind kind)
-{
-	DtOp *op = palloc0(sizeof(DtOp));
-
 	if (tree->nops >= MAX_OPERATORS)
-		ereport(ERROR,
-				errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
-				errmsg("query is too complex to refresh incrementally"),
-				errdetail("With its views and WITH queries expanded, it has over %d parts.",
-						  MAX_OPERATORS),
-				errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
-	op->kind = kind;
-	op->id = ++tree->nops;
-	return op;
+		ereport(
+			ERROR,
+			errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+			errmsg("query is too complex to refresh incrementally"),
+			errdetail(
+				"With its views, WITH queries and grouping sets expanded, it has over %d parts.",
+				MAX_OPERATORS),
+			errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
+	return ++tree->nops;
 }
 
 void
@@ -68,28 +59,78 @@ dt_tree_walk(DtTree *tree, DtOpFunction visit, void *arg)
 	walk(tree->root, visit, arg);
 }
 
+DtOp *
+dt_op_create(DtTree *tree, DtOpKind kind)
+{
+	DtOp *op = palloc0(sizeof(DtOp));
+
+	op->kind = kind;
+	op->id = dt_tree_new_id(tree);
+	return op;
+}
+
+DtOp *
+dt_op_project(DtTree *tree, DtOp *input, List *outputs)
+{
+	DtOp *select = dt_op_create(tree, DT_OP_SELECT);
+
+	select->inputs = list_make1(input);
+	select->outputs = outputs;
+	select->ordered = input->ordered;
+	return select;
+}
+
+static List *
+subquery_targets(DtOp *op)
+{
+	return (op->kind == DT_OP_QUERY ? op->query : op->rte->subquery)->targetList;
+}
+
+int
+dt_op_width(DtOp *op)
+{
+	switch (op->kind)
+	{
+		case DT_OP_STAGE:
+			return list_length(op->stage->columns);
+		case DT_OP_UNION:
+			return dt_op_width(linitial(op->inputs));
+		case DT_OP_FUNCTION:
+		case DT_OP_QUERY:
+			return count_nonjunk_tlist_entries(subquery_targets(op));
+		default:
+			return list_length(op->outputs);
+	}
+}
+
+static Expr *
+column_value(DtOp *op, int column)
+{
+	switch (op->kind)
+	{
+		case DT_OP_STAGE:
+			return dt_stage_column(op->stage, column)->expr;
+		case DT_OP_UNION:
+			return column_value(linitial(op->inputs), column);
+		case DT_OP_FUNCTION:
+		case DT_OP_QUERY:
+			return list_nth_node(TargetEntry, subquery_targets(op), column - 1)->expr;
+		default:
+			return list_nth(op->outputs, column - 1);
+	}
+}
+
 Var *
 dt_op_column(DtOp *op, int column)
 {
-	Node *expr;
+	Oid type;
+	int32 typmod;
+	Oid collation;
 
-	if (op->kind == DT_OP_SCAN)
-	{
-		Oid type;
-		int32 typmod;
-		Oid collation;
-
-		get_atttypetypmodcoll(op->rte->relid, column, &type, &typmod, &collation);
-		return makeVar(op->id, column, type, typmod, collation, 0);
-	}
-
-	if (op->kind == DT_OP_STAGE)
-		expr = (Node *) ((DtStageColumn *) list_nth(op->stage->columns, column - 1))->expr;
-	else if (op->kind == DT_OP_UNION)
-		expr = list_nth(((DtOp *) linitial(op->inputs))->outputs, column - 1);
-	else
-		expr = list_nth(op->outputs, column - 1);
-	return makeVar(op->id, column, exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
+	if (op->kind != DT_OP_SCAN)
+		return dt_expr_var_like(op->id, column, column_value(op, column));
+	get_atttypetypmodcoll(op->rte->relid, column, &type, &typmod, &collation);
+	return makeVar(op->id, column, type, typmod, collation, 0);
 }
 
 List *
@@ -116,82 +157,99 @@ dt_op_change_columns(DtOp *op)
 	return vars;
 }
 
-Bitmapset *
-dt_expr_ops(Node *expr)
+Var *
+dt_op_expose(DtOp *op, Expr *value)
 {
-	return pull_varnos(NULL, expr);
+	return dt_op_column(op, dt_expr_intern(&op->outputs, value));
 }
 
-Var *
-dt_expr_var(Node *expr)
+void
+dt_op_inherit_order(DtOp *select)
 {
-	while (IsA(expr, RelabelType))
-		expr = (Node *) ((RelabelType *) expr)->arg;
-	return IsA(expr, Var) ? (Var *) expr : NULL;
+	ListCell *cell;
+
+	foreach(cell, select->inputs)
+		select->ordered |= ((DtOp *) lfirst(cell))->ordered;
+	if (list_length(select->inputs) != 1)
+		return;
+
+	foreach(cell, ((DtOp *) linitial(select->inputs))->order)
+	{
+		SortGroupClause *clause = copyObject(lfirst(cell));
+		Var *column = dt_op_column(linitial(select->inputs), clause->tleSortGroupRef);
+
+		clause->tleSortGroupRef = dt_op_expose(select, (Expr *) column)->varattno;
+		select->order = lappend(select->order, clause);
+	}
 }
 
 bool
-dt_expr_is_equality(Node *qual, Node **left, Node **right)
+dt_op_can_change(DtOp *op)
 {
-	OpExpr *op = (OpExpr *) qual;
+	ListCell *cell;
 
-	if (!IsA(qual, OpExpr) || list_length(op->args) != 2)
-		return false;
-	*left = linitial(op->args);
-	*right = lsecond(op->args);
-	return op_mergejoinable(op->opno, exprType(*left)) ||
-		   op_hashjoinable(op->opno, exprType(*left));
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		if (dt_op_can_change(lfirst(cell)))
+			return true;
+	return op->kind == DT_OP_SCAN || op->kind == DT_OP_STAGE || op->kind == DT_OP_QUERY;
 }
 
-static Node *
-replace_vars(Node *node, Replacement *replacement)
+bool
+dt_op_scans_source(DtOp *op)
 {
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Var))
-		return replacement->replace((Var *) node, replacement->arg);
+	ListCell *cell;
 
-	/* Substituting expressions for columns can grow a tree exponentially. */
-	CHECK_FOR_INTERRUPTS();
-	return expression_tree_mutator(node, replace_vars, replacement);
+	foreach(cell, op->inputs)
+		if (dt_op_scans_source(lfirst(cell)))
+			return true;
+	return op->kind == DT_OP_SCAN;
 }
 
-Node *
-dt_expr_replace(Node *expr, DtVarFunction replace, void *arg)
+List *
+dt_op_free_vars(DtOp *op)
 {
-	Replacement replacement = {replace, arg};
+	Bitmapset *bound = bms_add_member(dt_op_ids(op->inputs), op->id);
+	List *vars = dt_expr_vars((Node *) list_make4(op->quals, op->hints, op->outputs, op->call));
+	List *free_vars = NIL;
+	ListCell *cell;
 
-	return replace_vars(expr, &replacement);
-}
-
-Expr *
-dt_expr_call(const char *schema, const char *name, Oid type, List *args)
-{
-	return (Expr *) makeFuncExpr(dt_catalog_function(schema, name),
-								 type,
-								 args,
-								 InvalidOid,
-								 InvalidOid,
-								 COERCE_EXPLICIT_CALL);
-}
-
-Expr *
-dt_expr_aggregate(Oid function, Oid type, Expr *argument)
-{
-	Aggref *aggregate = makeNode(Aggref);
-
-	aggregate->aggfnoid = function;
-	aggregate->aggtype = type;
-	aggregate->aggkind = AGGKIND_NORMAL;
-	aggregate->aggsplit = AGGSPLIT_SIMPLE;
-	aggregate->aggno = -1;
-	aggregate->aggtransno = -1;
-	aggregate->location = -1;
-	aggregate->aggstar = argument == NULL;
-	if (argument != NULL)
+	check_stack_depth();
+	if (op->kind == DT_OP_STAGE)
 	{
-		aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
-		aggregate->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
+		/* Remembered, because a stage can be reached along very many paths. */
+		if (!op->stage->free_vars_known)
+			op->stage->free_vars = dt_op_free_vars(op->stage->input);
+		op->stage->free_vars_known = true;
+		return op->stage->free_vars;
 	}
-	return (Expr *) aggregate;
+
+	foreach(cell, op->inputs)
+		vars = list_concat(vars, dt_op_free_vars(lfirst(cell)));
+	foreach(cell, vars)
+		if (!bms_is_member(((Var *) lfirst(cell))->varno, bound))
+			free_vars = list_append_unique(free_vars, lfirst(cell));
+	return free_vars;
+}
+
+Bitmapset *
+dt_op_ids(List *ops)
+{
+	Bitmapset *ids = NULL;
+	ListCell *cell;
+
+	foreach(cell, ops)
+		ids = bms_add_member(ids, ((DtOp *) lfirst(cell))->id);
+	return ids;
+}
+
+DtOp *
+dt_op_find(List *ops, int id)
+{
+	ListCell *cell;
+
+	foreach(cell, ops)
+		if (((DtOp *) lfirst(cell))->id == id)
+			return lfirst(cell);
+	return NULL;
 }

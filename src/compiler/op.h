@@ -15,11 +15,16 @@
 typedef enum DtOpKind
 {
 	DT_OP_SCAN,		/* a source table; its columns are attribute numbers */
-	DT_OP_STAGE,	/* the stored result of a grouping */
-	DT_OP_FUNCTION, /* functions or VALUES in FROM, which may read earlier siblings */
+	DT_OP_STAGE,	/* the stored rows of a stage */
+	DT_OP_FUNCTION, /* a FROM item that reads no table, but may read earlier siblings */
+	DT_OP_QUERY,	/* a query that has no rule, and can only be run again */
 	DT_OP_SELECT,	/* inner join of its inputs, filter and projection */
+	DT_OP_OUTER,	/* left or full join of two SELECTs */
 	DT_OP_UNION		/* UNION ALL of SELECTs with the same column types */
 } DtOpKind;
+
+/* The first output of each side of an outer join is true, so that padding can be told. */
+#define DT_SIDE_PRESENT 1
 
 typedef struct DtOp
 {
@@ -27,104 +32,89 @@ typedef struct DtOp
 	int id;
 	Bitmapset *used; /* the columns that something reads, from 1 */
 
-	List *inputs;  /* SELECT, UNION */
-	List *quals;   /* SELECT: conditions; SCAN: row security, outermost last */
-	List *outputs; /* SELECT */
+	List *inputs;  /* SELECT, OUTER, UNION */
+	List *quals;   /* SELECT, OUTER: conditions; SCAN: row security, outermost last */
+	List *hints;   /* SELECT, OUTER: equalities that the conditions imply unless a side is NULL */
+	List *outputs; /* SELECT; OUTER: columns of its sides */
 	bool fenced;   /* SELECT: only leakproof conditions may see rows that its own reject */
-	bool ordered;  /* the query asked for an order, which we do not keep */
+	bool separate; /* SELECT: most of its input's changes cancel here, so net them first */
+	bool full;	   /* OUTER */
+
+	/* We do not keep rows in order, so what depends on their order must be told it. */
+	bool ordered;
+	List *order; /* SortGroupClauses that refer to columns, if the order is known */
 
 	RangeTblEntry *rte;	   /* SCAN, FUNCTION */
+	Node *call;			   /* FUNCTION: the expressions of "rte", or its subquery's parameters */
 	DtSource *source;	   /* SCAN */
-	Node *call;			   /* FUNCTION: the expressions of "rte" */
 	struct DtStage *stage; /* STAGE */
+	Query *query;		   /* QUERY */
+	List *sources;		   /* QUERY */
+	bool untracked;		   /* QUERY: it can change while those do not */
 } DtOp;
 
-/* How a column of a stage follows the changes to its group. */
-typedef enum DtRule
+/* A subquery within an expression, as a relation of exactly one row. */
+typedef struct DtSubquery
 {
-	DT_RULE_KEY,
-	DT_RULE_DEPENDENT, /* not grouped by, but decided by a primary key that is */
-	DT_RULE_ROWS,	   /* count(*) */
-	DT_RULE_COUNT,
-	DT_RULE_TALLY,	 /* the state of an exact sum or average */
-	DT_RULE_EXTREME, /* min, max and their kin */
-	DT_RULE_RESCAN	 /* any other aggregate */
-} DtRule;
-
-typedef struct DtStageColumn
-{
-	DtRule rule;
-	Expr *expr;				 /* computes it for a group of the stage's input */
-	int argument;			 /* the input's column that it follows, or 0 */
-	SortGroupClause *clause; /* KEY */
-	Oid sortop;				 /* EXTREME */
-	Oid collation;			 /* KEY, EXTREME */
-	AttrNumber attnum;		 /* where it is stored; 0 if nothing needs it */
-} DtStageColumn;
-
-/* The columns that every stage's table starts with.  The keys come next. */
-enum
-{
-	DT_STAGE_HASH = 1, /* of the keys, by their types' equality */
-	DT_STAGE_UNIFORM,  /* whether all rows of the group spell the keys alike */
-	DT_STAGE_ROWS
-};
-
-/* A grouping, whose result is kept in a hidden table. */
-typedef struct DtStage
-{
-	int number;	   /* from 1; a stage reads only stages with lower numbers */
-	DtOp *input;   /* a SELECT */
-	List *columns; /* DtStageColumns, keys first */
-	int nkeys;
-	int natts;			/* of its table */
-	Bitmapset *used;	/* the columns that something reads, from 1 */
-	Bitmapset *indexed; /* those of them that a join looks up */
-	Oid storage;		/* the table; set by the refresh */
-} DtStage;
+	DtOp *relation;
+	int parameters; /* the varno by which it reads the arguments of a reference */
+	bool resolved;
+} DtSubquery;
 
 typedef struct DtTree
 {
-	DtOp *root; /* a SELECT */
-	List *stages;
+	DtOp *root;	  /* a SELECT */
+	List *stages; /* each after those that it reads */
 	int nops;
+
+	/*
+	 * Until decorrelation makes them inputs, subqueries are referred to by
+	 * SubPlan nodes: plan_id indexes this list and setParam holds the column.
+	 */
+	List *subqueries;
+
 	const char *refusal; /* the first construct found that has no incremental rule */
 } DtTree;
 
-typedef Node *(*DtVarFunction)(Var *var, void *arg);
 typedef void (*DtOpFunction)(DtOp *op, void *arg);
 
-extern DtOp *dt_op_create(DtTree *tree, DtOpKind kind);
+extern int dt_tree_new_id(DtTree *tree);
 extern void dt_tree_refuse(DtTree *tree, const char *construct);
 
-/* Visits every operator once, those of the stages included. */
+/* Visits every operator once, inputs first, those of the stages included. */
 extern void dt_tree_walk(DtTree *tree, DtOpFunction visit, void *arg);
 
-/* A Var for a column of any operator but a FUNCTION. */
-extern Var *dt_op_column(DtOp *op, int column);
+extern DtOp *dt_op_create(DtTree *tree, DtOpKind kind);
 
-/* Vars for the first "count" columns. */
+/* A SELECT of "outputs", which read "input". */
+extern DtOp *dt_op_project(DtTree *tree, DtOp *input, List *outputs);
+
+/* The number of columns of any operator but a SCAN. */
+extern int dt_op_width(DtOp *op);
+
+/* A Var for a column, and Vars for the first "count". */
+extern Var *dt_op_column(DtOp *op, int column);
 extern List *dt_op_columns(DtOp *op, int count);
 
 /* Vars for the columns that the operator's changes carry, in order. */
 extern List *dt_op_change_columns(DtOp *op);
 
-/* The ids of the operators that an expression reads. */
-extern Bitmapset *dt_expr_ops(Node *expr);
+/* The column of a SELECT or an OUTER that has this value, which is added if need be. */
+extern Var *dt_op_expose(DtOp *op, Expr *value);
 
-/* The expression without casts that change nothing, if that is a Var. */
-extern Var *dt_expr_var(Node *expr);
+/* Has a SELECT take over what is known of the order of its inputs. */
+extern void dt_op_inherit_order(DtOp *select);
 
-/* Whether a condition is an equality that could be used to look rows up. */
-extern bool dt_expr_is_equality(Node *qual, Node **left, Node **right);
+/* Does it read a table or a stage? */
+extern bool dt_op_can_change(DtOp *op);
 
-/* A copy with each Var replaced by what "replace" returns. */
-extern Node *dt_expr_replace(Node *expr, DtVarFunction replace, void *arg);
+/* Does it read a table other than through a stage? */
+extern bool dt_op_scans_source(DtOp *op);
 
-/* A call to one of the extension's functions. */
-extern Expr *dt_expr_call(const char *schema, const char *name, Oid type, List *args);
+/* The columns of other operators than its own inputs that it reads, at any depth. */
+extern List *dt_op_free_vars(DtOp *op);
 
-/* A call to a plain aggregate with one argument, or with none if that is NULL. */
-extern Expr *dt_expr_aggregate(Oid function, Oid type, Expr *argument);
+extern Bitmapset *dt_op_ids(List *ops);
+extern DtOp *dt_op_find(List *ops, int id);
 
 #endif

@@ -9,43 +9,34 @@
 
 /* sources.c */
 
+/* Checks the current user's privileges, and returns the relations read, other than views. */
+extern List *dt_sources_check(Query *query);
+
+/* Describes the relation, or a child of it, whose changes cannot be captured; or NULL. */
+extern const char *dt_sources_uncapturable(RangeTblEntry *rte);
+
 /*
- * Checks the current user's privileges, and sets the plan's inputs and the
- * sources of a full refresh.  Returns the first relation whose changes cannot
- * be captured, described for a message, or NULL.
+ * Adds to the plan's sources the columns that a query to be recomputed reads,
+ * and returns those sources.  Sets "untracked" if they do not cover all it reads.
  */
-extern const char *dt_sources_collect(DtPlan *plan);
+extern List *dt_sources_add_query(DtPlan *plan, Query *query, bool *untracked);
 
-/* Sets the plan's sources to the columns that its tree reads. */
-extern void dt_sources_from_tree(DtPlan *plan);
-
-/* qualify.c */
-
-/* The first clause of a rewritten query that has no incremental rule, or NULL. */
-extern const char *dt_qualify(Query *query);
+extern DtSource *dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns);
 
 /* translate.c */
 
 extern DtTree *dt_translate(Query *query);
 
-/* flatten.c */
+/* decorrelate.c: leaves no subquery in an expression, and no stage that reads an outer row. */
 
-/* Merges into a SELECT the SELECTs among its inputs, where that is safe. */
-extern void dt_flatten(DtOp *select);
+extern void dt_decorrelate(DtTree *tree);
 
-/* grouping.c */
+/* flatten.c: lists the tree's stages, and merges nested SELECTs where that is safe. */
 
-/*
- * Groups the rows of a SELECT that has no outputs yet.  "keys" pairs with
- * "clauses"; they, "targets" and "having" read the inputs of that SELECT.
- * Returns a SELECT of the targets from a new stage.
- */
-extern DtOp *dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets,
-						 Node *having);
+extern void dt_flatten(DtTree *tree);
 
-/* prune.c */
+/* prune.c: finds the columns in use, and lays out the stages' tables. */
 
-/* Finds the columns in use, and lays out the stages' tables. */
 extern void dt_prune(DtTree *tree);
 
 /* inspect.c */

@@ -10,81 +10,61 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "compiler/expr.h"
 #include "compiler/passes.h"
+#include "compiler/stage.h"
 
 static void
-use_columns(List *ops, Node *expr)
+use_column(DtOp *op, int column)
 {
-	List *vars = pull_var_clause(expr, PVC_RECURSE_AGGREGATES);
-	ListCell *var_cell;
-	ListCell *op_cell;
-
-	foreach(var_cell, vars)
-	{
-		Var *var = lfirst(var_cell);
-
-		foreach(op_cell, ops)
-		{
-			DtOp *op = lfirst(op_cell);
-
-			if (op->id == var->varno)
-				op->used = bms_add_member(op->used, var->varattno);
-		}
-	}
+	op->used = bms_add_member(op->used, column);
 }
 
-/* If a join can look up rows of a stage by this side of an equality, they need an index. */
 static void
-note_lookup(DtOp *select, Node *side, Node *other_side)
+use_columns(List *ops, void *expr)
 {
-	Var *var = dt_expr_var(side);
-	Bitmapset *others = dt_expr_ops(other_side);
+	List *vars = dt_expr_vars(expr);
 	ListCell *cell;
 
-	if (var == NULL || bms_is_empty(others) || bms_is_member(var->varno, others))
-		return;
-	foreach(cell, select->inputs)
+	foreach(cell, vars)
 	{
-		DtOp *input = lfirst(cell);
+		Var *var = lfirst(cell);
+		DtOp *op = dt_op_find(ops, var->varno);
 
-		if (input->id == var->varno && input->kind == DT_OP_STAGE)
-			input->stage->indexed = bms_add_member(input->stage->indexed, var->varattno);
+		if (op != NULL)
+			use_column(op, var->varattno);
 	}
 }
 
 static void
-prune_select(DtOp *select)
+prune_join(DtOp *join)
 {
 	ListCell *cell;
 
-	foreach(cell, select->outputs)
+	foreach(cell, join->outputs)
 	{
 		int column = foreach_current_index(cell) + 1;
 
 		/* A set multiplies the rows even if nothing reads it. */
 		if (expression_returns_set(lfirst(cell)))
-			select->used = bms_add_member(select->used, column);
-		if (bms_is_member(column, select->used))
-			use_columns(select->inputs, lfirst(cell));
+			use_column(join, column);
+		if (bms_is_member(column, join->used))
+			use_columns(join->inputs, lfirst(cell));
 	}
-	foreach(cell, select->quals)
-	{
-		Node *left;
-		Node *right;
+	use_columns(join->inputs, list_make2(join->quals, join->hints));
+	foreach(cell, join->inputs)
+		use_columns(join->inputs, ((DtOp *) lfirst(cell))->call);
 
-		use_columns(select->inputs, lfirst(cell));
-		if (dt_expr_is_equality(lfirst(cell), &left, &right))
-		{
-			note_lookup(select, left, right);
-			note_lookup(select, right, left);
-		}
+	if (join->kind == DT_OP_OUTER)
+	{
+		use_columns(join->inputs, dt_op_free_vars(lsecond(join->inputs)));
+		use_column(lsecond(join->inputs), DT_SIDE_PRESENT);
+		if (join->full)
+			use_column(linitial(join->inputs), DT_SIDE_PRESENT);
 	}
-	foreach(cell, select->inputs)
-		use_columns(select->inputs, ((DtOp *) lfirst(cell))->call);
 }
 
 /* Passes the operator's used columns down. */
@@ -94,10 +74,10 @@ prune_op(DtOp *op)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (op->kind == DT_OP_SELECT)
-		prune_select(op);
+	if (op->kind == DT_OP_SELECT || op->kind == DT_OP_OUTER)
+		prune_join(op);
 	else if (op->kind == DT_OP_SCAN)
-		use_columns(list_make1(op), (Node *) op->quals);
+		use_columns(list_make1(op), op->quals);
 	else if (op->kind == DT_OP_STAGE)
 		op->stage->used = bms_add_members(op->stage->used, op->used);
 
@@ -112,34 +92,78 @@ prune_op(DtOp *op)
 }
 
 static void
-lay_out_stage(DtTree *tree, DtStage *stage)
+use_order(DtOp *input, List *order)
 {
 	ListCell *cell;
 
-	stage->natts = DT_STAGE_ROWS;
+	foreach(cell, order)
+		use_column(input, lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+}
+
+/* What readers use, what the stage's own conditions read, and what a limit sorts by. */
+static Bitmapset *
+needed_columns(DtStage *stage)
+{
+	DtOp reader = {.id = stage->reader->id, .used = bms_copy(stage->used)};
+	ListCell *cell;
+
+	use_columns(list_make1(&reader), stage->keep);
+	foreach(cell, stage->order)
+	{
+		Var *sorted = dt_op_column(stage->input,
+								   lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+
+		use_column(&reader, dt_stage_add_value(stage, sorted)->number);
+	}
+	return reader.used;
+}
+
+static void
+store_column(DtTree *tree, DtStage *stage, DtStageColumn *column)
+{
+	Oid type = exprType((Node *) column->expr);
+
+	if (get_typtype(type) == TYPTYPE_PSEUDO)
+		dt_tree_refuse(tree,
+					   psprintf("an intermediate result of type %s, which cannot be stored",
+								format_type_be(type)));
+	column->attnum = ++stage->natts;
+	stage->stored = lappend(stage->stored, column);
+	use_columns(list_make1(stage->input), column->expr);
+}
+
+static void
+lay_out_stage(DtTree *tree, DtStage *stage)
+{
+	Bitmapset *needed = needed_columns(stage);
+	ListCell *cell;
+
+	stage->natts = DT_STAGE_HASH;
+	foreach(cell, stage->keys)
+		store_column(tree, stage, lfirst(cell));
+	if (stage->kind == DT_STAGE_GROUP)
+		stage->natts = dt_stage_uniform(stage);
+
 	foreach(cell, stage->columns)
 	{
 		DtStageColumn *column = lfirst(cell);
-		Oid type = exprType((Node *) column->expr);
 
-		if (column->rule != DT_RULE_KEY &&
-			!bms_is_member(foreach_current_index(cell) + 1, stage->used))
-			continue;
-		if (get_typtype(type) == TYPTYPE_PSEUDO)
-			dt_tree_refuse(tree,
-						   psprintf("a key or an aggregate of type %s, which cannot be stored",
-									format_type_be(type)));
-		column->attnum = column->rule == DT_RULE_ROWS ? DT_STAGE_ROWS : ++stage->natts;
-		use_columns(list_make1(stage->input), (Node *) column->expr);
+		if (column->rule == DT_RULE_ROWS)
+			column->attnum = dt_stage_rows(stage);
+		else if (column->rule != DT_RULE_KEY && bms_is_member(column->number, needed))
+			store_column(tree, stage, column);
 	}
+	foreach(cell, stage->windows)
+		use_order(stage->input, lfirst_node(WindowClause, cell)->orderClause);
+
 	if (stage->natts > MaxHeapAttributeNumber)
-		dt_tree_refuse(tree, "more keys and aggregates than a table has columns");
+		dt_tree_refuse(tree, "an intermediate result with more columns than a table can have");
 }
 
 void
 dt_prune(DtTree *tree)
 {
-	tree->root->used = bms_add_range(NULL, 1, list_length(tree->root->outputs));
+	tree->root->used = bms_add_range(NULL, 1, dt_op_width(tree->root));
 	prune_op(tree->root);
 
 	/* Backwards, so that all readers of a stage come before it. */

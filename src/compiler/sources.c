@@ -20,11 +20,21 @@
 typedef struct Collector
 {
 	DtPlan *plan;
-	const char *uncapturable;
+	List *sources;
+	bool untracked;
 } Collector;
 
-static DtSource *
-add_source(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns)
+typedef void (*RelationFunction)(Query *query, RangeTblEntry *rte, void *arg);
+
+typedef struct Visitor
+{
+	RelationFunction visit;
+	void *arg;
+	bool checks_permissions;
+} Visitor;
+
+DtSource *
+dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns)
 {
 	DtSource *source = NULL;
 	ListCell *cell;
@@ -69,8 +79,8 @@ uncapturable_kind(Oid relid)
 	}
 }
 
-static const char *
-find_uncapturable(RangeTblEntry *rte)
+const char *
+dt_sources_uncapturable(RangeTblEntry *rte)
 {
 	List *members = list_make1_oid(rte->relid);
 	ListCell *cell;
@@ -91,7 +101,7 @@ find_uncapturable(RangeTblEntry *rte)
 
 /* The columns whose change can alter the result of a full refresh. */
 static Bitmapset *
-selected_columns(DtPlan *plan, Query *query, RangeTblEntry *rte)
+selected_columns(Collector *collector, Query *query, RangeTblEntry *rte)
 {
 	Bitmapset *selected = dt_selected_columns(query, rte);
 	Relation rel = table_open(rte->relid, NoLock);
@@ -107,7 +117,7 @@ selected_columns(DtPlan *plan, Query *query, RangeTblEntry *rte)
 		if (column->attisdropped || !(wanted || everything))
 			continue;
 		if (dt_column_is_virtual(column))
-			plan->untracked = true;
+			collector->untracked = true;
 		else
 			columns = bms_add_member(columns, attnum);
 	}
@@ -115,26 +125,8 @@ selected_columns(DtPlan *plan, Query *query, RangeTblEntry *rte)
 	return columns;
 }
 
-static void
-collect_relation(Collector *collector, Query *query, RangeTblEntry *rte)
-{
-	DtPlan *plan = collector->plan;
-	const char *uncapturable = find_uncapturable(rte);
-
-	plan->inputs = list_append_unique_oid(plan->inputs, rte->relid);
-	if (collector->uncapturable == NULL)
-		collector->uncapturable = uncapturable;
-
-	/* A full refresh needs capture only to be skipped, so it can do without. */
-	if (uncapturable != NULL ||
-		pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
-		plan->untracked = true;
-	else
-		add_source(plan, rte, selected_columns(plan, query, rte));
-}
-
 static bool
-collect(Node *node, Collector *collector)
+visit_relations(Node *node, Visitor *visitor)
 {
 	Query *query = (Query *) node;
 	ListCell *cell;
@@ -142,39 +134,57 @@ collect(Node *node, Collector *collector)
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, collect, collector);
+		return expression_tree_walker(node, visit_relations, visitor);
 
-	/* Generated queries check nothing, and a refresh without changes runs none. */
-	dt_check_permissions(query);
+	if (visitor->checks_permissions)
+		dt_check_permissions(query);
 	foreach(cell, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
 		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
-			collect_relation(collector, query, rte);
+			visitor->visit(query, rte, visitor->arg);
 	}
-	return query_tree_walker(query, collect, collector, 0);
-}
-
-const char *
-dt_sources_collect(DtPlan *plan)
-{
-	Collector collector = {plan, NULL};
-
-	collect((Node *) plan->query, &collector);
-	return collector.uncapturable;
+	return query_tree_walker(query, visit_relations, visitor, 0);
 }
 
 static void
-assign_source(DtOp *op, void *plan)
+note_input(Query *query, RangeTblEntry *rte, void *inputs)
 {
-	if (op->kind == DT_OP_SCAN)
-		op->source = add_source(plan, op->rte, op->used);
+	*(List **) inputs = list_append_unique_oid(*(List **) inputs, rte->relid);
 }
 
-void
-dt_sources_from_tree(DtPlan *plan)
+/* Generated queries check nothing, and a refresh without changes runs none. */
+List *
+dt_sources_check(Query *query)
 {
-	plan->sources = NIL;
-	dt_tree_walk(plan->tree, assign_source, plan);
+	List *inputs = NIL;
+
+	visit_relations((Node *) query, &(Visitor){note_input, &inputs, true});
+	return inputs;
+}
+
+static void
+collect_source(Query *query, RangeTblEntry *rte, void *arg)
+{
+	Collector *collector = arg;
+
+	/* A recompute needs capture only to be skipped, so it can do without. */
+	if (dt_sources_uncapturable(rte) != NULL ||
+		pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		collector->untracked = true;
+	else
+		collector->sources =
+			lappend(collector->sources,
+					dt_sources_add(collector->plan, rte, selected_columns(collector, query, rte)));
+}
+
+List *
+dt_sources_add_query(DtPlan *plan, Query *query, bool *untracked)
+{
+	Collector collector = {plan};
+
+	visit_relations((Node *) query, &(Visitor){collect_source, &collector});
+	*untracked |= collector.untracked;
+	return collector.sources;
 }

@@ -4,16 +4,16 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "catalog/access.h"
+#include "compiler/branches.h"
 #include "compiler/builder.h"
+#include "compiler/expr.h"
 #include "compiler/stage_query.h"
 
 static TupleDesc
@@ -23,20 +23,24 @@ first_columns(DtStage *stage, int natts)
 	ListCell *cell;
 
 	TupleDescInitEntry(desc, DT_STAGE_HASH, "hash", INT8OID, -1, 0);
-	TupleDescInitEntry(desc, DT_STAGE_UNIFORM, "uniform", BOOLOID, -1, 0);
-	TupleDescInitEntry(desc, DT_STAGE_ROWS, "rows", INT8OID, -1, 0);
-	foreach(cell, stage->columns)
+	if (stage->kind == DT_STAGE_GROUP && natts > dt_stage_last_key(stage))
+	{
+		TupleDescInitEntry(desc, dt_stage_rows(stage), "rows", INT8OID, -1, 0);
+		TupleDescInitEntry(desc, dt_stage_uniform(stage), "uniform", BOOLOID, -1, 0);
+	}
+	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);
 		Node *expr = (Node *) column->expr;
 		char name[NAMEDATALEN];
 
-		if (column->attnum <= DT_STAGE_ROWS || column->attnum > natts)
-			continue;
+		if (column->attnum > natts)
+			break;
 		snprintf(name,
 				 sizeof(name),
-				 column->rule == DT_RULE_KEY ? "key_%d" : "value_%d",
-				 column->attnum - DT_STAGE_ROWS);
+				 "%s_%d",
+				 column->rule == DT_RULE_KEY ? "key" : "value",
+				 foreach_current_index(cell) + 1);
 		TupleDescInitEntry(desc, column->attnum, name, exprType(expr), exprTypmod(expr), 0);
 
 		/* A table's column needs a collation even where the expression has none. */
@@ -55,78 +59,170 @@ dt_stage_desc(DtStage *stage)
 TupleDesc
 dt_stage_keys_desc(DtStage *stage)
 {
-	return first_columns(stage, DT_STAGE_ROWS + stage->nkeys);
+	return first_columns(stage, dt_stage_last_key(stage));
 }
 
-bool
-dt_type_has_one_spelling(Oid type, int32 typmod, Oid collation)
+List *
+dt_stage_table_columns(DtOp *reader)
 {
-	TypeCacheEntry *entry;
-	Oid equalimage;
+	List *columns = NIL;
+	ListCell *cell;
 
-	/* Trailing spaces do not count in a character string of no set length. */
-	type = getBaseTypeAndTypmod(type, &typmod);
-	if (type == BPCHAROID && typmod < 0)
-		return false;
+	while (list_length(columns) < reader->stage->natts)
+		columns = lappend(columns, NULL);
+	foreach(cell, reader->stage->columns)
+	{
+		DtStageColumn *column = lfirst(cell);
 
-	entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
-	equalimage = get_opfamily_proc(entry->btree_opf,
-								   entry->btree_opintype,
-								   entry->btree_opintype,
-								   BTEQUALIMAGE_PROC);
-	return OidIsValid(equalimage) &&
-		   DatumGetBool(OidFunctionCall1Coll(equalimage,
-											 collation,
-											 ObjectIdGetDatum(entry->btree_opintype)));
+		if (column->attnum != 0)
+			lfirst(list_nth_cell(columns, column->attnum - 1)) = dt_op_column(reader,
+																			  column->number);
+	}
+	return columns;
 }
 
 static Expr *
-equality(Oid operator, Expr * left, Expr *right, Oid collation)
+value_of(DtBuilder *builder, DtStageColumn *column)
 {
-	return make_opclause(operator, BOOLOID, false, left, right, InvalidOid, collation);
-}
-
-static Expr *
-bigints_equal(Expr *left, Expr *right)
-{
-	return equality(lookup_type_cache(INT8OID, TYPECACHE_EQ_OPR)->eq_opr, left, right, InvalidOid);
-}
-
-static Expr *
-is_null(Expr *value)
-{
-	NullTest *test = makeNode(NullTest);
-
-	/* Not argisrow: a row of NULLs is a key of its own. */
-	test->arg = value;
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Expr *) test;
-}
-
-static DtStageColumn *
-key_column(DtStage *stage, int key)
-{
-	return list_nth(stage->columns, key);
-}
-
-static Expr *
-key_value(DtBuilder *builder, DtStage *stage, int key)
-{
-	return dt_builder_expr(builder, key_column(stage, key)->expr);
+	return dt_builder_expr(builder, column->expr);
 }
 
 static Expr *
 key_hash(DtBuilder *builder, DtStage *stage)
 {
 	List *keys = NIL;
+	ListCell *cell;
 
-	if (stage->nkeys == 0)
-		return (
-			Expr *) makeConst(INT8OID, -1, InvalidOid, 8, Int64GetDatum(0), false, FLOAT8PASSBYVAL);
-	for (int key = 0; key < Min(stage->nkeys, DT_MAX_HASHED_COLUMNS); key++)
-		keys = lappend(keys, key_value(builder, stage, key));
-	return dt_expr_call(DT_INTERNAL_SCHEMA, "key_hash", INT8OID, keys);
+	if (stage->keys == NIL)
+		return dt_expr_bigint(0);
+	foreach(cell, stage->keys)
+		keys = lappend(keys, value_of(builder, lfirst(cell)));
+	return dt_expr_call("key_hash", INT8OID, list_truncate(keys, DT_MAX_HASHED_COLUMNS));
+}
+
+static Expr *
+key_matches(DtBuilder *builder, DtStageColumn *key, Expr *wanted, bool may_be_null)
+{
+	Expr *same = dt_expr_compare(key->clause->eqop, value_of(builder, key), wanted);
+
+	if (!may_be_null)
+		return same;
+	return make_orclause(
+		list_make2(same,
+				   make_andclause(list_make2(dt_expr_is_null(value_of(builder, key)),
+											 dt_expr_is_null(copyObject(wanted))))));
+}
+
+/* The touched keys are distinct, so a join to them repeats no row. */
+static void
+restrict_to_touched(DtBuilder *builder, DtStage *stage, const DtTouched *touched)
+{
+	TupleDesc desc = dt_stage_keys_desc(stage);
+	int keys = 0;
+	ListCell *cell;
+
+	if (touched->any_nulls || bms_num_members(touched->null_keys) < list_length(stage->keys))
+		keys = dt_builder_add_rows(builder, touched->keys->name, desc, touched->keys->count);
+	if (touched->any_nulls)
+		dt_builder_where(builder,
+						 dt_expr_equal(key_hash(builder, stage),
+									   (Expr *) dt_builder_var(keys, desc, DT_STAGE_HASH)));
+
+	foreach(cell, stage->keys)
+	{
+		DtStageColumn *key = lfirst(cell);
+
+		if (!touched->any_nulls && bms_is_member(foreach_current_index(cell), touched->null_keys))
+			dt_builder_where(builder, dt_expr_is_null(value_of(builder, key)));
+		else
+			dt_builder_where(builder,
+							 key_matches(builder,
+										 key,
+										 (Expr *) dt_builder_var(keys, desc, key->attnum),
+										 touched->any_nulls));
+	}
+}
+
+static void
+join_input(DtBuilder *builder, DtStage *stage, const DtTouched *touched)
+{
+	List *columns = dt_op_change_columns(stage->input);
+	List *parts = touched != NULL ? dt_branches_split(list_make1(stage->input)) : NIL;
+	List *queries = NIL;
+	ListCell *cell;
+	ListCell *column;
+
+	if (list_length(parts) < 2)
+	{
+		dt_builder_join(builder, stage->input);
+		if (touched != NULL)
+			restrict_to_touched(builder, stage, touched);
+		return;
+	}
+
+	foreach(cell, parts)
+	{
+		DtBuilder *part = dt_builder_create(lfirst(cell));
+
+		dt_builder_join(part, stage->input);
+		restrict_to_touched(part, stage, touched);
+		foreach(column, columns)
+			dt_builder_output(part, dt_builder_expr(part, lfirst(column)));
+		queries = lappend(queries, part->query);
+	}
+	dt_builder_join_query(builder, dt_builder_union(dt_builder_create(NULL), queries), columns);
+}
+
+/* Makes a clause refer to an output that has the input's column, which it adds as junk if need be.
+ */
+static SortGroupClause *
+sort_by(DtBuilder *builder, DtStage *stage, SortGroupClause *clause, int column)
+{
+	Expr *value = dt_builder_expr(builder, (Expr *) dt_op_column(stage->input, column));
+	TargetEntry *entry = NULL;
+	ListCell *cell;
+
+	foreach(cell, builder->query->targetList)
+		if (entry == NULL && equal(lfirst_node(TargetEntry, cell)->expr, value))
+			entry = lfirst(cell);
+	if (entry == NULL)
+	{
+		entry = dt_builder_output(builder, value);
+		entry->resjunk = true;
+	}
+	clause = copyObject(clause);
+	clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
+	return clause;
+}
+
+static List *
+key_clauses(DtBuilder *builder, DtStage *stage)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, stage->keys)
+	{
+		DtStageColumn *key = lfirst(cell);
+
+		clauses = lappend(clauses, sort_by(builder, stage, key->clause, key->argument));
+	}
+	return clauses;
+}
+
+static List *
+order_clauses(DtBuilder *builder, DtStage *stage, List *order)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, order)
+		clauses = lappend(clauses,
+						  sort_by(builder,
+								  stage,
+								  lfirst(cell),
+								  lfirst_node(SortGroupClause, cell)->tleSortGroupRef));
+	return clauses;
 }
 
 /* 1.0 and 1.00 fall in one group, which must show a spelling that one of its rows has. */
@@ -134,113 +230,181 @@ static Expr *
 spelled_alike(DtBuilder *builder, DtStage *stage)
 {
 	List *conditions = NIL;
+	ListCell *cell;
 
-	for (int key = 0; key < stage->nkeys; key++)
+	foreach(cell, stage->keys)
 	{
-		Var *value = castNode(Var, key_value(builder, stage, key));
+		Var *value = castNode(Var, value_of(builder, lfirst(cell)));
 		Expr *image;
 
 		if (dt_type_has_one_spelling(value->vartype, value->vartypmod, value->varcollid))
 			continue;
-		image = dt_expr_call(DT_SCHEMA, "row_hash", INT8OID, list_make1(value));
+		image = dt_expr_row_hash(list_make1(value));
 		conditions =
 			lappend(conditions,
-					bigints_equal(dt_expr_aggregate(F_MIN_INT8, INT8OID, image),
+					dt_expr_equal(dt_expr_aggregate(F_MIN_INT8, INT8OID, image),
 								  dt_expr_aggregate(F_MAX_INT8, INT8OID, copyObject(image))));
 	}
 	return make_ands_explicit(conditions);
 }
 
-static DtBuilder *
-build_grouping(DtStage *stage)
+static void
+output_columns(DtBuilder *builder, DtStage *stage)
 {
-	DtBuilder *builder = dt_builder_create(NULL);
-	Query *query = builder->query;
+	int nkeys = list_length(stage->keys);
 	ListCell *cell;
 
-	dt_builder_join(builder, stage->input);
-	query->hasAggs = true;
 	dt_builder_output(builder, key_hash(builder, stage));
-	dt_builder_output(builder, spelled_alike(builder, stage));
-	dt_builder_output(builder, dt_expr_aggregate(F_COUNT_, INT8OID, NULL));
-
-	foreach(cell, stage->columns)
+	foreach(cell, stage->keys)
+		dt_builder_output(builder, value_of(builder, lfirst(cell)));
+	if (stage->kind == DT_STAGE_GROUP)
 	{
-		DtStageColumn *column = lfirst(cell);
-		TargetEntry *entry;
-
-		if (column->attnum <= DT_STAGE_ROWS)
-			continue;
-		entry = dt_builder_output(builder, dt_builder_expr(builder, column->expr));
-		if (column->rule == DT_RULE_KEY)
-		{
-			SortGroupClause *clause = copyObject(column->clause);
-
-			clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
-			query->groupClause = lappend(query->groupClause, clause);
-		}
+		dt_builder_output(builder, dt_expr_count(NULL));
+		dt_builder_output(builder, spelled_alike(builder, stage));
 	}
+	for_each_from(cell, stage->stored, nkeys)
+		dt_builder_output(builder, value_of(builder, lfirst(cell)));
+}
+
+static void
+add_window(DtBuilder *builder, DtStage *stage, WindowClause *window)
+{
+	Query *query = builder->query;
+
+	window->partitionClause = key_clauses(builder, stage);
+	window->orderClause = order_clauses(builder, stage, window->orderClause);
+	query->windowClause = lappend(query->windowClause, window);
+	query->hasWindowFuncs = contain_window_function((Node *) query->targetList);
+}
+
+/* A query of the stage's columns, which are the first outputs of "rows".  Its conditions are to
+ * come. */
+static DtBuilder *
+select_from(DtStage *stage, Query *rows)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+	int rtindex = dt_builder_join_query(builder, rows, dt_stage_table_columns(stage->reader));
+
+	for (int i = 0; i < stage->natts; i++)
+		dt_builder_output(builder,
+						  (Expr *) makeVarFromTargetEntry(rtindex, list_nth(rows->targetList, i)));
 	return builder;
+}
+
+/* The planner sizes its arrays of windows by their number. */
+static bool
+renumber_windows(Node *node, List *windows)
+{
+	ListCell *cell;
+
+	if (node == NULL || !IsA(node, WindowFunc))
+		return expression_tree_walker(node, renumber_windows, windows);
+	foreach(cell, windows)
+		if (lfirst_node(WindowClause, cell)->winref == ((WindowFunc *) node)->winref)
+			break;
+	((WindowFunc *) node)->winref = list_cell_number(windows, cell) + 1;
+	return false;
+}
+
+static void
+add_windows(DtBuilder *builder, DtStage *stage)
+{
+	ListCell *cell;
+
+	renumber_windows((Node *) builder->query->targetList, stage->windows);
+	foreach(cell, stage->windows)
+	{
+		WindowClause *window = copyObject(lfirst(cell));
+
+		window->winref = foreach_current_index(cell) + 1;
+		add_window(builder, stage, window);
+	}
+	if (!builder->query->hasWindowFuncs)
+		builder->query->windowClause = NIL;
+}
+
+/* Returns the place of each row among those of its key, which it adds as an output. */
+static TargetEntry *
+add_place(DtBuilder *builder, Oid function, Index winref)
+{
+	WindowFunc *place = makeNode(WindowFunc);
+
+	place->winfnoid = function;
+	place->wintype = INT8OID;
+	place->winref = winref;
+	place->location = -1;
+	return dt_builder_output(builder, (Expr *) place);
+}
+
+static Expr *
+exceeds(TargetEntry *place, int64 bound)
+{
+	return dt_expr_compare(Int8LessOperator,
+						   dt_expr_bigint(bound),
+						   (Expr *) makeVarFromTargetEntry(1, place));
+}
+
+static Query *
+limit_each_key(DtBuilder *builder, DtStage *stage)
+{
+	WindowClause *window = makeNode(WindowClause);
+	TargetEntry *number = add_place(builder, F_ROW_NUMBER, 1);
+	TargetEntry *rank = stage->with_ties ? add_place(builder, F_RANK_, 1) : number;
+	DtBuilder *kept;
+
+	window->winref = 1;
+	window->frameOptions = FRAMEOPTION_DEFAULTS;
+	window->orderClause = stage->order;
+	add_window(builder, stage, window);
+
+	kept = select_from(stage, builder->query);
+	if (stage->offset > 0 || stage->limit == 0)
+		dt_builder_where(kept, exceeds(number, stage->limit == 0 ? PG_INT64_MAX : stage->offset));
+	if (stage->limit > 0 && stage->limit <= PG_INT64_MAX - stage->offset)
+		dt_builder_where(kept, make_notclause(exceeds(rank, stage->offset + stage->limit)));
+	return kept->query;
+}
+
+static void
+limit_all(DtBuilder *builder, DtStage *stage)
+{
+	Query *query = builder->query;
+
+	query->sortClause = order_clauses(builder, stage, stage->order);
+	query->limitCount = stage->limit >= 0 ? (Node *) dt_expr_bigint(stage->limit) : NULL;
+	query->limitOffset = stage->offset > 0 ? (Node *) dt_expr_bigint(stage->offset) : NULL;
+	query->limitOption = stage->with_ties && stage->limit >= 0 ? LIMIT_OPTION_WITH_TIES :
+																 LIMIT_OPTION_COUNT;
+}
+
+Query *
+dt_stage_query_touched(DtStage *stage, const DtTouched *touched)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+
+	join_input(builder, stage, stage->keys != NIL ? touched : NULL);
+	output_columns(builder, stage);
+	if (stage->kind == DT_STAGE_GROUP)
+	{
+		builder->query->hasAggs = true;
+		builder->query->groupClause = key_clauses(builder, stage);
+	}
+	else if (stage->kind == DT_STAGE_WINDOW)
+		add_windows(builder, stage);
+	else if (stage->kind == DT_STAGE_LIMIT && stage->keys != NIL)
+		return limit_each_key(builder, stage);
+	else if (stage->kind == DT_STAGE_LIMIT)
+		limit_all(builder, stage);
+
+	if (stage->keep == NIL)
+		return builder->query;
+	builder = select_from(stage, builder->query);
+	dt_builder_conditions(builder, stage->keep, NIL);
+	return builder->query;
 }
 
 Query *
 dt_stage_query_all(DtStage *stage)
 {
-	return build_grouping(stage)->query;
-}
-
-static Expr *
-key_matches(DtBuilder *builder, DtStage *stage, int key, Var *touched)
-{
-	DtStageColumn *column = key_column(stage, key);
-
-	return equality(column->clause->eqop,
-					key_value(builder, stage, key),
-					(Expr *) touched,
-					column->collation);
-}
-
-/* The touched groups are distinct, so a join to them repeats no row. */
-Query *
-dt_stage_query_touched(DtStage *stage, Bitmapset *null_keys, double ngroups)
-{
-	DtBuilder *builder = build_grouping(stage);
-	TupleDesc desc = dt_stage_keys_desc(stage);
-	int groups = 0;
-
-	if (bms_num_members(null_keys) < stage->nkeys)
-		groups = dt_builder_add_rows(builder, DT_TOUCHED_GROUPS, desc, ngroups);
-
-	for (int key = 0; key < stage->nkeys; key++)
-	{
-		Var *touched = dt_builder_var(groups, desc, key_column(stage, key)->attnum);
-
-		dt_builder_where(builder,
-						 bms_is_member(key, null_keys) ? is_null(key_value(builder, stage, key)) :
-														 key_matches(builder, stage, key, touched));
-	}
-	return builder->query;
-}
-
-Query *
-dt_stage_query_touched_by_hash(DtStage *stage, double ngroups)
-{
-	DtBuilder *builder = build_grouping(stage);
-	TupleDesc desc = dt_stage_keys_desc(stage);
-	int groups = dt_builder_add_rows(builder, DT_TOUCHED_GROUPS, desc, ngroups);
-
-	dt_builder_where(builder,
-					 bigints_equal(key_hash(builder, stage),
-								   (Expr *) dt_builder_var(groups, desc, DT_STAGE_HASH)));
-	for (int key = 0; key < stage->nkeys; key++)
-	{
-		Var *touched = dt_builder_var(groups, desc, key_column(stage, key)->attnum);
-		Expr *both_null = make_andclause(list_make2(is_null(key_value(builder, stage, key)),
-													is_null((Expr *) copyObject(touched))));
-
-		dt_builder_where(builder,
-						 make_orclause(
-							 list_make2(key_matches(builder, stage, key, touched), both_null)));
-	}
-	return builder->query;
+	return dt_stage_query_touched(stage, NULL);
 }

@@ -7,29 +7,24 @@
 
 #include "access/tupdesc.h"
 
-#include "compiler/op.h"
+#include "compiler/builder.h"
+#include "compiler/stage.h"
 
-/* The name under which a rescan reads its groups. */
-#define DT_TOUCHED_GROUPS "touched_groups"
-
-/* Functions take no more arguments than this, so hashes cover only the first columns. */
-#define DT_MAX_HASHED_COLUMNS FUNC_MAX_ARGS
+/* The keys whose rows are to be computed, shaped like the stage through its last key. */
+typedef struct DtTouched
+{
+	const DtNamedRows *keys;
+	Bitmapset *null_keys; /* exactly these, from 0, are NULL in all of them */
+	bool any_nulls;		  /* or else nothing is known, and no index can serve */
+} DtTouched;
 
 extern TupleDesc dt_stage_desc(DtStage *stage);
-
-/* The shape of DT_TOUCHED_GROUPS: the first columns of the stage, through its keys. */
 extern TupleDesc dt_stage_keys_desc(DtStage *stage);
 
-/* Whether values that the type's equality finds equal always have the same image. */
-extern bool dt_type_has_one_spelling(Oid type, int32 typmod, Oid collation);
+/* For each column of the table, the reader's Var for it, or NULL. */
+extern List *dt_stage_table_columns(DtOp *reader);
 
-/* Computes all rows of the stage. */
 extern Query *dt_stage_query_all(DtStage *stage);
-
-/* Computes the touched groups, in all of which exactly the keys "null_keys" (from 0) are NULL. */
-extern Query *dt_stage_query_touched(DtStage *stage, Bitmapset *null_keys, double ngroups);
-
-/* Likewise, with NULLs anywhere.  No index can serve this one. */
-extern Query *dt_stage_query_touched_by_hash(DtStage *stage, double ngroups);
+extern Query *dt_stage_query_touched(DtStage *stage, const DtTouched *touched);
 
 #endif

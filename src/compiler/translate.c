@@ -1,449 +1,175 @@
 /*
  * translate.c
- *		Turn a rewritten query that qualifies into an operator tree.
+ *		Turn one level of a rewritten query into operators, clause by clause.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
-#include "parser/parse_coerce.h"
-#include "parser/parsetree.h"
-#include "rewrite/rewriteManip.h"
-#include "utils/rel.h"
 
-#include "compat.h"
 #include "compiler/passes.h"
+#include "compiler/translator.h"
 
-typedef struct Translator
-{
-	DtTree *tree;
-	List *grouped_queries; /* those translated so far */
-	List *grouped_selects; /* and what became of them */
-} Translator;
+#define MAX_DEPTH 100
 
-/* One level of the query. */
-typedef struct Scope
-{
-	Translator *translator;
-	struct Scope *parent;
-	Query *query;
-	DtOp **ops; /* by range table index */
-} Scope;
-
-static DtOp *translate_query(Translator *translator, Scope *parent, Query *query);
-static Node *translate_expr(Scope *scope, Node *expr);
-
-static Scope *
-outer_scope(Scope *scope, Index levels)
-{
-	for (; levels > 0; levels--)
-		scope = scope->parent;
-	return scope;
-}
-
-/* Changes carry columns, so a whole row is put together from them. */
-static Node *
-expand_whole_row(RangeTblEntry *rte, Var *var)
-{
-	RowExpr *row = makeNode(RowExpr);
-	bool named_type = var->vartype != RECORDOID;
-	List *names;
-
-	dt_expand_rte(rte, var->varno, named_type, &names, &row->args);
-	row->row_typeid = var->vartype;
-	row->row_format = COERCE_IMPLICIT_CAST;
-	row->colnames = named_type ? NIL : names;
-	row->location = -1;
-	return (Node *) row;
-}
-
-/* The expression that a column stands for, in terms of its own query level, or NULL. */
-static Node *
-expand_column(RangeTblEntry *rte, Var *var)
-{
-	Node *expr;
-
-	if (var->varattno == InvalidAttrNumber)
-		return expand_whole_row(rte, var);
-	if (rte->rtekind == RTE_JOIN)
-		return list_nth(rte->joinaliasvars, var->varattno - 1);
-	if (rte->rtekind != RTE_RELATION)
-		return dt_grouped_expression(rte, var->varattno);
-
-	expr = dt_virtual_column_expression(rte->relid, var->varattno);
-	ChangeVarNodes(expr, 1, var->varno, 0);
-	return expr;
-}
-
-static Node *
-translate_var(Var *var, void *arg)
-{
-	Scope *scope = outer_scope(arg, var->varlevelsup);
-	Node *expr = expand_column(rt_fetch(var->varno, scope->query->rtable), var);
-
-	if (expr != NULL)
-		return translate_expr(scope, expr);
-	return (Node *) makeVar(scope->ops[var->varno]->id,
-							var->varattno,
-							var->vartype,
-							var->vartypmod,
-							var->varcollid,
-							0);
-}
-
-static Node *
-translate_expr(Scope *scope, Node *expr)
-{
-	return dt_expr_replace(expr, translate_var, scope);
-}
-
-static List *
-translate_list(Scope *scope, List *exprs)
-{
-	return (List *) translate_expr(scope, (Node *) exprs);
-}
-
-static DtOp *
-fence_if(bool wanted, DtOp *select)
-{
-	/* A SELECT that rejects no row has nothing to protect. */
-	select->fenced |= wanted && select->quals != NIL;
-	return select;
-}
-
-static DtOp *
-translate_cte(Scope *scope, RangeTblEntry *rte)
-{
-	Scope *owner = outer_scope(scope, rte->ctelevelsup);
-	ListCell *cell;
-
-	foreach(cell, owner->query->cteList)
-	{
-		CommonTableExpr *cte = lfirst(cell);
-
-		/* Queries rely on the planner not moving conditions into a CTE that it materializes. */
-		if (strcmp(cte->ctename, rte->ctename) == 0)
-			return fence_if(cte->ctematerialized == CTEMaterializeAlways ||
-								(cte->ctematerialized == CTEMaterializeDefault &&
-								 cte->cterefcount > 1),
-							translate_query(scope->translator, owner, (Query *) cte->ctequery));
-	}
-	elog(ERROR, "could not find WITH query \"%s\"", rte->ctename);
-	pg_unreachable();
-}
-
-static DtOp *
-translate_function(Scope *scope, RangeTblEntry *rte, Node *call)
-{
-	DtOp *op = dt_op_create(scope->translator->tree, DT_OP_FUNCTION);
-
-	op->rte = rte;
-	op->call = translate_expr(scope, call);
-	return op;
-}
-
-static DtOp *
-translate_range(Scope *scope, int index)
-{
-	RangeTblEntry *rte = rt_fetch(index, scope->query->rtable);
-	DtOp *op;
-
-	switch (rte->rtekind)
-	{
-		case RTE_RELATION:
-			op = dt_op_create(scope->translator->tree, DT_OP_SCAN);
-			op->rte = rte;
-			scope->ops[index] = op;
-			op->quals = translate_list(scope, rte->securityQuals);
-			return op;
-		case RTE_SUBQUERY:
-			return fence_if(rte->security_barrier,
-							translate_query(scope->translator, scope, rte->subquery));
-		case RTE_CTE:
-			return translate_cte(scope, rte);
-		case RTE_FUNCTION:
-			return translate_function(scope, rte, (Node *) rte->functions);
-		case RTE_VALUES:
-			return translate_function(scope, rte, (Node *) rte->values_lists);
-		case RTE_TABLEFUNC:
-			return translate_function(scope, rte, (Node *) rte->tablefunc);
-		default:
-			elog(ERROR, "unrecognized range table entry kind: %d", (int) rte->rtekind);
-			pg_unreachable();
-	}
-}
-
-static List *
-append_conjuncts(List *quals, Node *condition)
+List *
+dt_translate_clauses(Query *query, List *clauses)
 {
 	ListCell *cell;
 
-	if (condition == NULL)
-		return quals;
-	if (!is_andclause(condition))
-		return lappend(quals, condition);
-	foreach(cell, ((BoolExpr *) condition)->args)
-		quals = append_conjuncts(quals, lfirst(cell));
-	return quals;
-}
-
-/* All joins are inner, so the join tree is a list of inputs and a list of conditions. */
-static void
-translate_from(Scope *scope, Node *node, DtOp *select)
-{
-	Node *condition;
-
-	check_stack_depth();
-	if (IsA(node, RangeTblRef))
+	clauses = copyObject(clauses);
+	foreach(cell, clauses)
 	{
-		int index = ((RangeTblRef *) node)->rtindex;
+		SortGroupClause *clause = lfirst(cell);
 
-		scope->ops[index] = translate_range(scope, index);
-		select->inputs = lappend(select->inputs, scope->ops[index]);
-		return;
+		clause->tleSortGroupRef = get_sortgroupclause_tle(clause, query->targetList)->resno;
 	}
-
-	if (IsA(node, JoinExpr))
-	{
-		translate_from(scope, ((JoinExpr *) node)->larg, select);
-		translate_from(scope, ((JoinExpr *) node)->rarg, select);
-		condition = ((JoinExpr *) node)->quals;
-	}
-	else
-	{
-		ListCell *cell;
-
-		foreach(cell, castNode(FromExpr, node)->fromlist)
-			translate_from(scope, lfirst(cell), select);
-		condition = ((FromExpr *) node)->quals;
-	}
-
-	/* This also pulls a join condition out of the branches of an OR that all repeat it. */
-	condition = translate_expr(scope, condition);
-	select->quals = append_conjuncts(select->quals,
-									 (Node *) canonicalize_qual((Expr *) condition, false));
+	return clauses;
 }
 
-/* A SELECT of "outputs", which read "input". */
-static DtOp *
-project(DtTree *tree, DtOp *input, List *outputs)
+List *
+dt_translate_clause_values(List *clauses, List *values)
 {
-	DtOp *select = dt_op_create(tree, DT_OP_SELECT);
-
-	select->inputs = list_make1(input);
-	select->outputs = outputs;
-	dt_flatten(select);
-	return select;
-}
-
-static DtOp *
-distinct(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets)
-{
-	DtOp *rows = dt_op_create(tree, DT_OP_SELECT);
-
-	rows->inputs = list_make1(input);
-	return dt_grouping(tree, rows, keys, clauses, targets, NULL);
-}
-
-static DtOp *translate_union(Scope *scope, SetOperationStmt *operation);
-
-static List *
-append_branches(Scope *scope, SetOperationStmt *top, Node *node, List *branches)
-{
-	SetOperationStmt *inner = (SetOperationStmt *) node;
-	List *outputs = NIL;
-	DtOp *branch;
-
-	check_stack_depth();
-	if (IsA(node, RangeTblRef))
-		branch = translate_range(scope, ((RangeTblRef *) node)->rtindex);
-	else if ((inner->all || !top->all) && equal(inner->colTypes, top->colTypes) &&
-			 equal(inner->colCollations, top->colCollations))
-	{
-		branches = append_branches(scope, top, inner->larg, branches);
-		return append_branches(scope, top, inner->rarg, branches);
-	}
-	else
-		branch = translate_union(scope, inner);
-
-	/* The parser chose the common types, but left the casts to the planner. */
-	for (int i = 0; i < list_length(top->colTypes); i++)
-	{
-		Oid type = list_nth_oid(top->colTypes, i);
-		Node *value = (Node *) dt_op_column(branch, i + 1);
-
-		outputs = lappend(outputs,
-						  applyRelabelType(coerce_to_common_type(NULL, value, type, "UNION"),
-										   type,
-										   list_nth_int(top->colTypmods, i),
-										   list_nth_oid(top->colCollations, i),
-										   COERCE_IMPLICIT_CAST,
-										   -1,
-										   false));
-	}
-	return lappend(branches, project(scope->translator->tree, branch, outputs));
-}
-
-static DtOp *
-translate_union(Scope *scope, SetOperationStmt *operation)
-{
-	DtTree *tree = scope->translator->tree;
-	DtOp *all = dt_op_create(tree, DT_OP_UNION);
-	List *columns;
-	ListCell *cell;
-
-	all->inputs = append_branches(scope, operation, (Node *) operation, NIL);
-	foreach(cell, all->inputs)
-		all->ordered |= ((DtOp *) lfirst(cell))->ordered;
-	columns = dt_op_columns(all, list_length(operation->colTypes));
-	if (operation->all)
-		return project(tree, all, columns);
-	return distinct(tree, all, columns, operation->groupClauses, columns);
-}
-
-/* The members of "targets", which pairs with the query's target list, that "clauses" name. */
-static List *
-clause_targets(Query *query, List *clauses, List *targets)
-{
-	List *keys = NIL;
+	List *chosen = NIL;
 	ListCell *cell;
 
 	foreach(cell, clauses)
-	{
-		TargetEntry *entry = get_sortgroupclause_tle(lfirst(cell), query->targetList);
-
-		keys = lappend(keys, list_nth(targets, entry->resno - 1));
-	}
-	return keys;
+		chosen = lappend(chosen,
+						 list_nth(values, lfirst_node(SortGroupClause, cell)->tleSortGroupRef - 1));
+	return chosen;
 }
 
-/* Junk columns stay, at the end: one may be a key, or a set that multiplies the rows. */
-static List *
-translate_targets(Scope *scope)
-{
-	return translate_list(scope, get_tlist_exprs(scope->query->targetList, true));
-}
-
-/* Another reader of the stage that "original" selects from. */
+/* FROM, WHERE, GROUP BY, HAVING and the target list. */
 static DtOp *
-reread_stage(DtTree *tree, DtOp *original)
+translate_body(DtScope *scope)
 {
-	DtOp *first_reader = linitial(original->inputs);
-	DtOp *reader = dt_op_create(tree, DT_OP_STAGE);
-	DtOp *select = dt_op_create(tree, DT_OP_SELECT);
-
-	reader->stage = first_reader->stage;
-	select->inputs = list_make1(reader);
-	select->outputs = copyObject(original->outputs);
-	select->quals = copyObject(original->quals);
-	ChangeVarNodes((Node *) select->outputs, first_reader->id, reader->id, 0);
-	ChangeVarNodes((Node *) select->quals, first_reader->id, reader->id, 0);
-	return select;
-}
-
-static DtOp *
-translate_grouped(Scope *scope)
-{
-	Translator *translator = scope->translator;
 	Query *query = scope->query;
-	ListCell *known_query;
-	ListCell *known_select;
-	List *targets;
-	DtOp *select;
+	DtOp *select = dt_translate_from(scope);
+	List *clauses = dt_translate_clauses(query, query->groupClause);
 
-	/* All references to a CTE must see the same sums, floats included. */
-	forboth(known_query, translator->grouped_queries, known_select, translator->grouped_selects)
-		if (lfirst(known_query) == query)
-			return reread_stage(translator->tree, lfirst(known_select));
+	/* Junk columns stay, at the end: one may be a key, or a set that multiplies the rows. */
+	List *targets = (List *) dt_translate_expr(scope,
+											   (Node *) get_tlist_exprs(query->targetList, true));
+	List *having = dt_translate_condition(scope, query->havingQual);
 
-	select = dt_op_create(translator->tree, DT_OP_SELECT);
-	translate_from(scope, (Node *) query->jointree, select);
-	targets = translate_targets(scope);
-	select = dt_grouping(translator->tree,
-						 select,
-						 clause_targets(query, query->groupClause, targets),
-						 query->groupClause,
-						 targets,
-						 translate_expr(scope, query->havingQual));
+	if (query->groupingSets != NIL)
+		return dt_grouping_sets(scope->tree, select, query, targets, having);
+	if (query->hasAggs || clauses != NIL || query->havingQual != NULL)
+		return dt_grouping(scope->tree,
+						   select,
+						   dt_translate_clause_values(clauses, targets),
+						   clauses,
+						   targets,
+						   having);
 
-	translator->grouped_queries = lappend(translator->grouped_queries, query);
-	translator->grouped_selects = lappend(translator->grouped_selects, select);
+	select->outputs = targets;
+	dt_op_inherit_order(select);
 	return select;
 }
 
 static DtOp *
-translate_plain(Scope *scope)
+translate_distinct(DtScope *scope, DtOp *select)
 {
-	DtOp *select = dt_op_create(scope->translator->tree, DT_OP_SELECT);
+	Query *query = scope->query;
+	List *clauses = dt_translate_clauses(query, query->distinctClause);
+	List *columns = dt_op_columns(select, count_nonjunk_tlist_entries(query->targetList));
 
-	translate_from(scope, (Node *) scope->query->jointree, select);
-	select->outputs = translate_targets(scope);
-	dt_flatten(select);
+	if (query->hasDistinctOn)
+		return dt_partition_limit(scope->tree, select, (DtLimit){.keys = clauses, .count = 1});
+	return dt_grouping(scope->tree,
+					   dt_op_project(scope->tree, select, NIL),
+					   dt_translate_clause_values(clauses, columns),
+					   clauses,
+					   columns,
+					   NIL);
+}
+
+static int64
+limit_value(DtScope *scope, Node *expr, int64 if_null)
+{
+	Const *value = (Const *) eval_const_expressions(NULL, expr);
+
+	if (value == NULL || (IsA(value, Const) && value->constisnull))
+		return if_null;
+	if (IsA(value, Const) && DatumGetInt64(value->constvalue) >= 0)
+		return DatumGetInt64(value->constvalue);
+	dt_tree_refuse(scope->tree, "a LIMIT or OFFSET that is not a constant");
+	return if_null;
+}
+
+static DtOp *
+translate_limit(DtScope *scope, DtOp *select)
+{
+	Query *query = scope->query;
+	DtLimit limit = {.count = limit_value(scope, query->limitCount, -1),
+					 .offset = limit_value(scope, query->limitOffset, 0),
+					 .with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES};
+
+	if (limit.count >= 0 || limit.offset > 0)
+		return dt_partition_limit(scope->tree, select, limit);
+
+	/* OFFSET 0 is how people keep conditions out of a subquery. */
+	select->fenced |= query->limitOffset != NULL;
 	return select;
 }
 
-/* Returns a SELECT whose first outputs are the query's. */
-static DtOp *
-translate_query(Translator *translator, Scope *parent, Query *query)
+static void
+apply_order(Query *query, DtOp *select)
 {
-	Scope scope = {translator, parent, query};
+	if (query->sortClause == NIL)
+		return;
+	select->ordered = true;
+	select->order = dt_translate_clauses(query, query->sortClause);
+}
+
+DtOp *
+dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure, Query *query)
+{
+	DtScope scope = {translator, translator->tree, parent, closure, query};
 	DtOp *select;
 
 	check_stack_depth();
+	if (++translator->depth > MAX_DEPTH)
+		ereport(ERROR,
+				errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("query is too deeply nested to refresh incrementally"),
+				errdetail("Its subqueries, views and WITH queries are over %d levels deep.",
+						  MAX_DEPTH),
+				errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
+	if (query->rowMarks != NIL)
+		dt_tree_refuse(scope.tree, "FOR UPDATE or FOR SHARE");
 	scope.ops = palloc0((list_length(query->rtable) + 1) * sizeof(DtOp *));
+	scope.hosts = palloc0((list_length(query->rtable) + 1) * sizeof(List *));
 
 	if (query->setOperations != NULL)
-		select = translate_union(&scope, (SetOperationStmt *) query->setOperations);
-	else if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)
-		select = translate_grouped(&scope);
+		select = dt_translate_set_operation(&scope, (SetOperationStmt *) query->setOperations);
 	else
-		select = translate_plain(&scope);
-
+		select = translate_body(&scope);
+	if (query->hasWindowFuncs)
+		select = dt_partition_windows(scope.tree, select, query);
+	apply_order(query, select);
 	if (query->distinctClause != NIL)
 	{
-		List *columns = dt_op_columns(select, count_nonjunk_tlist_entries(query->targetList));
-		List *keys = clause_targets(query, query->distinctClause, columns);
-
-		select = distinct(translator->tree, select, keys, query->distinctClause, columns);
+		select = translate_distinct(&scope, select);
+		apply_order(query, select);
 	}
-	select->ordered |= query->sortClause != NIL;
+	select = translate_limit(&scope, select);
 
-	/* OFFSET 0 is how people keep conditions out of a subquery. */
-	return fence_if(query->limitOffset != NULL, select);
-}
-
-/* A lateral subquery that could not be merged with its siblings still reads them. */
-static void
-refuse_lateral(DtOp *op, void *tree)
-{
-	Bitmapset *outside;
-	ListCell *cell;
-
-	if (op->kind != DT_OP_SELECT)
-		return;
-	outside = bms_join(dt_expr_ops((Node *) op->quals), dt_expr_ops((Node *) op->outputs));
-	foreach(cell, op->inputs)
-		outside = bms_join(outside, dt_expr_ops(((DtOp *) lfirst(cell))->call));
-	foreach(cell, op->inputs)
-		outside = bms_del_member(outside, ((DtOp *) lfirst(cell))->id);
-	if (!bms_is_empty(outside))
-		dt_tree_refuse(tree, "a LATERAL subquery that does more than join and filter");
+	translator->depth--;
+	return select;
 }
 
 DtTree *
 dt_translate(Query *query)
 {
-	Translator translator = {palloc0(sizeof(DtTree))};
+	DtTranslator translator = {palloc0(sizeof(DtTree))};
 	DtTree *tree = translator.tree;
-	DtOp *select = translate_query(&translator, NULL, query);
+	DtOp *select = dt_translate_query(&translator, NULL, NULL, query);
 
-	tree->root = project(tree,
-						 select,
-						 dt_op_columns(select, count_nonjunk_tlist_entries(query->targetList)));
-	dt_tree_walk(tree, refuse_lateral, tree);
+	tree->root = dt_op_project(tree,
+							   select,
+							   dt_op_columns(select,
+											 count_nonjunk_tlist_entries(query->targetList)));
 	return tree;
 }

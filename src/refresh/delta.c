@@ -4,13 +4,13 @@
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compiler/builder.h"
-#include "compiler/join_delta.h"
 #include "refresh/delta.h"
-#include "refresh/execute.h"
+#include "refresh/joins.h"
 #include "refresh/netter.h"
 #include "refresh/stage_update.h"
 
@@ -19,6 +19,8 @@ typedef struct Deltas
 {
 	DtPlan *plan;
 	DtFeed *feed;
+	StringInfo report;
+	int64 nrescanned;
 	DtRows **of_source; /* read when first needed */
 	DtRows **of_stage;
 } Deltas;
@@ -79,10 +81,13 @@ may_have_changed(Deltas *deltas, DtOp *op)
 		return op->source->nchanges > 0;
 	if (op->kind == DT_OP_STAGE)
 		return dt_rows_count(deltas->of_stage[op->stage->number - 1]) > 0;
+	foreach(cell, op->sources)
+		if (((DtSource *) lfirst(cell))->nchanges > 0)
+			return true;
 	foreach(cell, op->inputs)
 		if (may_have_changed(deltas, lfirst(cell)))
 			return true;
-	return false;
+	return op->untracked;
 }
 
 static DtRows *
@@ -103,76 +108,24 @@ changes_of(Deltas *deltas, DtOp *op)
 }
 
 static void
-run_step(DtJoinStep *step, DtRows *carried, DtRows *changed, DtSink sink)
+emit_join(Deltas *deltas, DtOp *join, DtSink sink)
 {
-	List *queries = dt_join_queries(step, dt_rows_count(carried), dt_rows_count(changed));
-	QueryEnvironment *env = dt_rows_register(NULL, DT_CARRIED_CHANGES, carried);
-	ListCell *cell;
-
-	dt_rows_register(env, DT_INPUT_CHANGES, changed);
-	foreach(cell, queries)
-		dt_execute_delta(lfirst(cell), env, sink);
-}
-
-/* "changes" pairs with the inputs of the step's SELECT. */
-static DtRows *
-input_changes(DtJoinStep *step, List *changes, DtOp *input)
-{
-	ListCell *input_cell;
-	ListCell *changes_cell;
-
-	forboth(input_cell, step->select->inputs, changes_cell, changes)
-		if (lfirst(input_cell) == input)
-			return lfirst(changes_cell);
-	return NULL;
-}
-
-static void
-run_steps(List *steps, List *changes, DtSink sink)
-{
-	DtJoinStep *step = linitial(steps);
-	DtRows *carried = input_changes(step, changes, linitial(step->joined));
-	DtRows *partial = NULL;
-
-	for (int i = 1; i < list_length(steps); step = list_nth(steps, i++))
-	{
-		DtNetter *netter = netter_for(step->columns);
-
-		run_step(step,
-				 carried,
-				 input_changes(step, changes, step->changed),
-				 dt_netter_changes_sink(netter));
-		dt_rows_end(partial);
-		carried = partial = dt_netter_store(netter);
-	}
-	run_step(step, carried, NULL, sink);
-	dt_rows_end(partial);
-}
-
-static void
-emit_select(Deltas *deltas, DtOp *select, DtSink sink)
-{
-	Bitmapset *changed = NULL;
 	List *changes = NIL;
 	ListCell *input_cell;
 	ListCell *changes_cell;
 
-	foreach(input_cell, select->inputs)
-	{
-		DtOp *input = lfirst(input_cell);
+	foreach(input_cell, join->inputs)
+		changes = lappend(changes, changes_of(deltas, lfirst(input_cell)));
+	if (join->kind == DT_OP_OUTER)
+		dt_joins_run_outer(join, changes, sink);
+	else
+		dt_joins_run_select(join, changes, sink);
 
-		changes = lappend(changes, changes_of(deltas, input));
-		if (dt_rows_count(llast(changes)) > 0)
-			changed = bms_add_member(changed, input->id);
-	}
-	if (changed != NULL)
-		run_steps(dt_join_steps(select, changed), changes, sink);
-
-	forboth(input_cell, select->inputs, changes_cell, changes)
+	forboth(input_cell, join->inputs, changes_cell, changes)
 	{
 		DtOpKind kind = ((DtOp *) lfirst(input_cell))->kind;
 
-		if (kind == DT_OP_SELECT || kind == DT_OP_UNION)
+		if (kind != DT_OP_SCAN && kind != DT_OP_STAGE)
 			dt_rows_end(lfirst(changes_cell));
 	}
 }
@@ -182,40 +135,71 @@ emit_changes(Deltas *deltas, DtOp *op, DtSink sink)
 {
 	ListCell *cell;
 
-	if (op->kind == DT_OP_SELECT)
-		emit_select(deltas, op, sink);
+	if (op->kind != DT_OP_UNION)
+		emit_join(deltas, op, sink);
 	else
 		foreach(cell, op->inputs)
-			emit_select(deltas, lfirst(cell), sink);
+			emit_join(deltas, lfirst(cell), sink);
 }
 
-int64
+static void
+note_recomputed(Deltas *deltas, DtStage *stage)
+{
+	appendStringInfo(deltas->report,
+					 "%sstage %d was recomputed, because of %s",
+					 deltas->report->len > 0 ? "; " : "",
+					 stage->number,
+					 stage->recomputed != NULL ? stage->recomputed : DT_WINDOW_OVER_EVERYTHING);
+}
+
+static void
+update_stage(Deltas *deltas, DtStage *stage)
+{
+	DtNetter *input = NULL;
+	DtStageTable *table;
+	int64 nrescanned;
+
+	if (stage->recomputed == NULL)
+	{
+		input = dt_stage_input_netter(stage);
+		emit_changes(deltas, stage->input, dt_netter_changes_sink(input));
+	}
+	table = dt_stage_table_open(stage);
+	nrescanned = stage->kind == DT_STAGE_GROUP ? dt_update_groups(stage, table, input) :
+												 dt_update_partitions(stage, table, input);
+	deltas->of_stage[stage->number - 1] = dt_stage_table_close(table);
+
+	if (stage->kind == DT_STAGE_GROUP || stage->kind == DT_STAGE_LIMIT || stage->keys != NIL)
+		deltas->nrescanned += nrescanned;
+	else if (nrescanned > 0)
+		note_recomputed(deltas, stage);
+}
+
+char *
 dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink)
 {
 	List *stages = plan->tree->stages;
-	Deltas deltas = {plan, feed};
-	int64 nrescanned = 0;
+	Deltas deltas = {plan, feed, makeStringInfo()};
 	ListCell *cell;
 
 	deltas.of_source = palloc0(list_length(plan->sources) * sizeof(DtRows *));
 	deltas.of_stage = palloc0(list_length(stages) * sizeof(DtRows *));
 
 	foreach(cell, stages)
-	{
-		DtStage *stage = lfirst(cell);
-		DtStageUpdate *update;
-
-		if (!may_have_changed(&deltas, stage->input))
-			continue;
-		update = dt_stage_update_begin(stage);
-		emit_changes(&deltas, stage->input, dt_stage_update_sink(update));
-		deltas.of_stage[stage->number - 1] = dt_stage_update_finish(update, &nrescanned);
-	}
+		if (may_have_changed(&deltas, ((DtStage *) lfirst(cell))->input))
+			update_stage(&deltas, lfirst(cell));
 	emit_changes(&deltas, plan->tree->root, sink);
 
 	for (int i = 0; i < list_length(plan->sources); i++)
 		dt_rows_end(deltas.of_source[i]);
 	for (int i = 0; i < list_length(stages); i++)
 		dt_rows_end(deltas.of_stage[i]);
-	return nrescanned;
+
+	if (deltas.nrescanned > 0)
+		appendStringInfo(deltas.report,
+						 "%s" INT64_FORMAT " %s computed again from the sources",
+						 deltas.report->len > 0 ? "; " : "",
+						 deltas.nrescanned,
+						 deltas.nrescanned == 1 ? "group was" : "groups were");
+	return deltas.report->len > 0 ? deltas.report->data : NULL;
 }

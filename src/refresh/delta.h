@@ -10,8 +10,9 @@
 
 /*
  * Brings the plan's stages up to date, and sends the result's changes, not yet
- * netted, to "sink".  Returns the number of groups that had to be read again.
+ * netted, to "sink".  Returns what did not follow from the changes alone, as
+ * a phrase for the history, or NULL.
  */
-extern int64 dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink);
+extern char *dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink);
 
 #endif

@@ -8,6 +8,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "jit/jit.h"
+#include "optimizer/planmain.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "tcop/tcopprot.h"
@@ -24,6 +25,9 @@
 
 /* Rows that were just written, and the index pages above them, are nearly always cached. */
 #define DELTA_RANDOM_PAGE_COST 1.1
+
+/* The changes must be free to join a table deep within a subquery first. */
+#define DELTA_COLLAPSE_LIMIT 20
 
 typedef PlannedStmt *(*PlanFunction)(Query *query);
 
@@ -104,10 +108,12 @@ static PlannedStmt *
 plan_delta(Query *query)
 {
 	double page_cost = random_page_cost;
+	int collapse_limit = from_collapse_limit;
 	bool jit = jit_enabled;
 	PlannedStmt *plan;
 
 	random_page_cost = Min(page_cost, DELTA_RANDOM_PAGE_COST * seq_page_cost);
+	from_collapse_limit = Max(collapse_limit, DELTA_COLLAPSE_LIMIT);
 	jit_enabled = false;
 	PG_TRY();
 	{
@@ -117,6 +123,7 @@ plan_delta(Query *query)
 	PG_FINALLY();
 	{
 		random_page_cost = page_cost;
+		from_collapse_limit = collapse_limit;
 		jit_enabled = jit;
 	}
 	PG_END_TRY();

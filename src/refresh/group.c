@@ -10,10 +10,10 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "compiler/stage_query.h"
 #include "refresh/check.h"
 #include "refresh/group.h"
 #include "refresh/image.h"
+#include "refresh/stage_table.h"
 #include "refresh/tally.h"
 
 /* A stored column of the stage, ready for use. */
@@ -24,14 +24,16 @@ typedef struct Rule
 	int argument; /* in a change */
 	Oid argument_type;
 	DtImageType image;
-	FmgrInfo compare; /* KEY: equality; EXTREME: the first is better */
+	FmgrInfo compare; /* EXTREME: the first is better */
 } Rule;
 
 struct DtGroupRules
 {
 	DtStage *stage;
+	int rows;	 /* where the row count is in the stage's row */
+	int uniform; /* likewise */
 	int count;
-	Rule rules[FLEXIBLE_ARRAY_MEMBER]; /* keys first */
+	Rule rules[FLEXIBLE_ARRAY_MEMBER];
 };
 
 /* What one rule remembers until the group is finished. */
@@ -47,68 +49,35 @@ DtGroupRules *
 dt_group_rules(DtStage *stage)
 {
 	DtGroupRules *rules = palloc0(offsetof(DtGroupRules, rules) +
-								  list_length(stage->columns) * sizeof(Rule));
+								  list_length(stage->stored) * sizeof(Rule));
 	ListCell *cell;
 
 	rules->stage = stage;
-	foreach(cell, stage->columns)
+	rules->rows = dt_stage_rows(stage) - 1;
+	rules->uniform = dt_stage_uniform(stage) - 1;
+	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);
-		Rule *rule = &rules->rules[rules->count];
+		Rule *rule = &rules->rules[rules->count++];
 
-		if (column->attnum <= DT_STAGE_ROWS)
-			continue;
-		rules->count++;
 		rule->column = column;
 		rule->index = column->attnum - 1;
 		rule->image = dt_image_type(exprType((Node *) column->expr));
 		if (column->argument != 0)
 		{
-			rule->argument = bms_member_index(stage->input->used, column->argument);
+			rule->argument = dt_stage_input_index(stage, column->argument);
 			rule->argument_type = dt_op_column(stage->input, column->argument)->vartype;
 		}
-		if (column->rule == DT_RULE_KEY)
-			fmgr_info(get_opcode(column->clause->eqop), &rule->compare);
-		else if (column->rule == DT_RULE_EXTREME)
+		if (column->rule == DT_RULE_EXTREME)
 			fmgr_info(get_opcode(column->sortop), &rule->compare);
 	}
 	return rules;
-}
-
-DtHasher *
-dt_group_hasher(DtGroupRules *rules)
-{
-	DtHasher *hasher = dt_hasher_create();
-
-	for (int i = 0; i < Min(rules->stage->nkeys, DT_MAX_HASHED_COLUMNS); i++)
-	{
-		Rule *rule = &rules->rules[i];
-
-		dt_hasher_add_key(hasher, rule->argument, rule->argument_type, rule->column->collation);
-	}
-	return hasher;
 }
 
 static bool
 compare(Rule *rule, Datum a, Datum b)
 {
 	return DatumGetBool(FunctionCall2Coll(&rule->compare, rule->column->collation, a, b));
-}
-
-bool
-dt_group_matches(DtGroupRules *rules, Datum *values, bool *nulls, DtChange *change)
-{
-	for (int i = 0; i < rules->stage->nkeys; i++)
-	{
-		Rule *rule = &rules->rules[i];
-
-		if (nulls[rule->index] != change->nulls[rule->argument])
-			return false;
-		if (!nulls[rule->index] &&
-			!compare(rule, values[rule->index], change->values[rule->argument]))
-			return false;
-	}
-	return true;
 }
 
 static Datum
@@ -151,8 +120,8 @@ start_empty(DtGroup *group, DtChange *change)
 {
 	memset(group->nulls, true, group->rules->stage->natts);
 	set_value(group, DT_STAGE_HASH - 1, UInt64GetDatum(change->key_hash));
-	set_value(group, DT_STAGE_UNIFORM - 1, BoolGetDatum(true));
-	set_value(group, DT_STAGE_ROWS - 1, Int64GetDatum(0));
+	set_value(group, group->rules->uniform, BoolGetDatum(true));
+	set_value(group, group->rules->rows, Int64GetDatum(0));
 	for (int i = 0; i < group->rules->count; i++)
 	{
 		Rule *rule = &group->rules->rules[i];
@@ -253,7 +222,7 @@ apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *chang
 	{
 		case DT_RULE_KEY:
 			if (!has_image(group, rule, change))
-				set_value(group, DT_STAGE_UNIFORM - 1, BoolGetDatum(false));
+				set_value(group, group->rules->uniform, BoolGetDatum(false));
 			break;
 		case DT_RULE_DEPENDENT:
 			/* All rows of the group agree on it, and one that came is among them. */
@@ -285,7 +254,7 @@ dt_group_add(DtGroup *group, DtChange *change)
 {
 	group->lost_rows |= change->weight < 0;
 	dt_check(!(group->is_new && group->lost_rows), "A row left a group that did not exist.");
-	add_to_count(group, DT_STAGE_ROWS - 1, change->weight);
+	add_to_count(group, group->rules->rows, change->weight);
 	for (int i = 0; i < group->rules->count; i++)
 		apply_rule(group, &group->rules->rules[i], &group->accumulators[i], change);
 }
@@ -320,13 +289,13 @@ DtGroupOutcome
 dt_group_finish(DtGroup *group)
 {
 	/* The last row with the spelling of the keys that the group shows may have gone. */
-	bool known = !group->lost_rows || DatumGetBool(group->values[DT_STAGE_UNIFORM - 1]);
+	bool known = !group->lost_rows || DatumGetBool(group->values[group->rules->uniform]);
 
 	for (int i = 0; i < group->rules->count; i++)
 		known &= finish_rule(group, &group->rules->rules[i], &group->accumulators[i]);
 
 	/* Without GROUP BY there is a row even for no input. */
-	if (DatumGetInt64(group->values[DT_STAGE_ROWS - 1]) == 0 && group->rules->stage->nkeys > 0)
+	if (DatumGetInt64(group->values[group->rules->rows]) == 0 && group->rules->stage->keys != NIL)
 		return DT_GROUP_EMPTY;
 	return known ? DT_GROUP_KNOWN : DT_GROUP_UNKNOWN;
 }

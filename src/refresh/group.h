@@ -7,7 +7,7 @@
 #ifndef DT_REFRESH_GROUP_H
 #define DT_REFRESH_GROUP_H
 
-#include "compiler/op.h"
+#include "compiler/stage.h"
 #include "refresh/netter.h"
 
 /* What all groups of a stage share. */
@@ -32,12 +32,6 @@ typedef enum DtGroupOutcome
 } DtGroupOutcome;
 
 extern DtGroupRules *dt_group_rules(DtStage *stage);
-
-/* Hashes the keys of a change to the stage's input as the stage does. */
-extern DtHasher *dt_group_hasher(DtGroupRules *rules);
-
-/* Does a change belong to the group with this row? */
-extern bool dt_group_matches(DtGroupRules *rules, Datum *values, bool *nulls, DtChange *change);
 
 /* From the stage's row, whose values must outlive the group; or, given none, from a change. */
 extern DtGroup *dt_group_create(DtGroupRules *rules, Datum *values, bool *nulls, DtChange *change);

@@ -9,7 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/typcache.h"
 
-#include "compiler/stage_query.h"
+#include "compiler/stage.h"
 #include "refresh/hasher.h"
 #include "refresh/image.h"
 

@@ -9,6 +9,7 @@
 #include "access/htup_details.h"
 #include "access/tupmacs.h"
 #include "common/hashfn.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
@@ -156,12 +157,17 @@ dt_image_hash(DtImageType type, Datum value)
 	return hash;
 }
 
+/* The lower bounds follow the dimensions. */
+static size_t
+bounds_size(ArrayType *array)
+{
+	return 2 * sizeof(int) * ARR_NDIM(array);
+}
+
 static bool
 same_bounds(ArrayType *a, ArrayType *b)
 {
-	/* The lower bounds follow the dimensions. */
-	return ARR_NDIM(a) == ARR_NDIM(b) &&
-		   memcmp(ARR_DIMS(a), ARR_DIMS(b), 2 * sizeof(int) * ARR_NDIM(a)) == 0;
+	return ARR_NDIM(a) == ARR_NDIM(b) && memcmp(ARR_DIMS(a), ARR_DIMS(b), bounds_size(a)) == 0;
 }
 
 static bool
@@ -195,4 +201,56 @@ dt_image_equal(DtImageType type, Datum a, bool a_null, Datum b, bool b_null)
 	get_bytes(type, b, &b_bytes);
 	return a_bytes.length == b_bytes.length &&
 		   memcmp(a_bytes.data, b_bytes.data, a_bytes.length) == 0;
+}
+
+/* Lengths come before contents, so that no two lists of values give the same bytes. */
+static void
+append_image(StringInfo out, DtImageType type, Datum value, bool isnull)
+{
+	Bytes bytes;
+	Parts parts;
+
+	if (isnull)
+		pq_sendint32(out, -1);
+	else if (type.kind == DT_IMAGE_BYTES)
+	{
+		get_bytes(type, value, &bytes);
+		pq_sendint32(out, bytes.length);
+		appendBinaryStringInfo(out, bytes.data, bytes.length);
+	}
+	else
+	{
+		parts = get_parts(type, value);
+		pq_sendint32(out, parts.count);
+		if (parts.array != NULL)
+		{
+			pq_sendint8(out, ARR_NDIM(parts.array));
+			appendBinaryStringInfo(out, (char *) ARR_DIMS(parts.array), bounds_size(parts.array));
+		}
+		for (int i = 0; i < parts.count; i++)
+			append_image(out, parts.types[i], parts.values[i], parts.nulls[i]);
+	}
+}
+
+/* Equal exactly when all the arguments have equal images. */
+PG_FUNCTION_INFO_V1(dt_sql_image);
+
+Datum
+dt_sql_image(PG_FUNCTION_ARGS)
+{
+	DtImageType *types = fcinfo->flinfo->fn_extra;
+	StringInfoData out;
+
+	if (types == NULL)
+	{
+		types = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, PG_NARGS() * sizeof(DtImageType));
+		for (int i = 0; i < PG_NARGS(); i++)
+			types[i] = dt_image_type(get_fn_expr_argtype(fcinfo->flinfo, i));
+		fcinfo->flinfo->fn_extra = types;
+	}
+
+	pq_begintypsend(&out);
+	for (int i = 0; i < PG_NARGS(); i++)
+		append_image(&out, types[i], PG_GETARG_DATUM(i), PG_ARGISNULL(i));
+	PG_RETURN_BYTEA_P(pq_endtypsend(&out));
 }

@@ -71,12 +71,12 @@ dt_job_compile(const DtDefinition *definition, Query *query)
 {
 	DtPlan *plan = dt_compile(query, definition->refresh_mode != DT_MODE_FULL);
 
-	if (plan->full_reason != NULL && definition->refresh_mode != DT_MODE_AUTO)
+	if (plan->obstacle != NULL && definition->refresh_mode != DT_MODE_AUTO)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot refresh dynamic table \"%s\" incrementally",
 					   get_rel_name(definition->relid)),
-				errdetail_internal("%s", plan->full_reason),
+				errdetail_internal("%s", plan->obstacle),
 				errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
 	return plan;
 }
@@ -223,7 +223,7 @@ recompute(Work *work)
 	dt_stages_rebuild(relid, plan->tree);
 	work->counts = dt_apply_query(relid,
 								  work->state->locator,
-								  plan->tree != NULL ? dt_builder_current(plan->tree->root, NULL) :
+								  plan->tree != NULL ? dt_builder_current(NULL, plan->tree->root) :
 													   plan->query);
 	if (work->job->entry.trigger == DT_TRIGGER_CREATION &&
 		!OidIsValid(work->job->entry.requested_by))
@@ -241,17 +241,13 @@ apply_changes(void *arg)
 		AllocSetContextCreate(CurTransactionContext, "incremental refresh", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	DtApply *apply = dt_apply_begin(work->state->relid, work->state->locator);
-	int64 nrescanned = dt_delta_run(job->plan, job->feed, dt_apply_sink(apply));
+	char *reason = dt_delta_run(job->plan, job->feed, dt_apply_sink(apply));
 
 	work->applying = true;
 	work->counts = dt_apply_finish(apply);
 	MemoryContextSwitchTo(caller);
+	job->entry.action_reason = reason != NULL ? pstrdup(reason) : NULL;
 	MemoryContextDelete(context);
-
-	if (nrescanned > 0)
-		job->entry.action_reason = psprintf(INT64_FORMAT " %s computed again from the sources",
-											nrescanned,
-											nrescanned == 1 ? "group was" : "groups were");
 }
 
 /* Could an expression have raised this for the values that it was given? */
@@ -335,7 +331,8 @@ record_success(Work *work)
 	state->initialized = true;
 	state->data_timestamp = job->entry.data_timestamp;
 	state->fingerprint = job->plan->fingerprint;
-	state->full_reason = unconstify(char *, job->plan->full_reason);
+	state->incremental = job->plan->tree != NULL;
+	state->mode_reason = unconstify(char *, job->plan->obstacle);
 	state->rebuild_reason = NULL;
 	dt_state_store(state);
 }

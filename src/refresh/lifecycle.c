@@ -35,6 +35,30 @@ reaches(List *inputs, Oid relid, List **seen)
 	return false;
 }
 
+static void
+report_plan(Oid relid, DtPlan *plan)
+{
+	List *advice = plan->tree != NULL ? dt_compile_lookups(plan->tree) : NIL;
+	ListCell *cell;
+
+	if (plan->obstacle != NULL)
+		ereport(
+			NOTICE,
+			plan->tree == NULL ?
+				errmsg("dynamic table \"%s\" will be refreshed in full", get_rel_name(relid)) :
+				errmsg(
+					"a part of dynamic table \"%s\" will be recomputed, not refreshed incrementally",
+					get_rel_name(relid)),
+			errdetail_internal("%s", plan->obstacle));
+	foreach(cell, advice)
+		ereport(
+			NOTICE,
+			errmsg(
+				"a refresh of dynamic table \"%s\" may scan a whole table for want of an index: %s",
+				get_rel_name(relid),
+				(char *) lfirst(cell)));
+}
+
 void
 dt_refresh_define(Oid relid)
 {
@@ -52,17 +76,15 @@ dt_refresh_define(Oid relid)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("dynamic table \"%s\" would depend on itself", get_rel_name(relid)));
-	if (plan->full_reason != NULL)
-		ereport(NOTICE,
-				errmsg("dynamic table \"%s\" will be refreshed in full", get_rel_name(relid)),
-				errdetail_internal("%s", plan->full_reason));
+	report_plan(relid, plan);
 
 	if (state == NULL)
 	{
 		state = palloc0(sizeof(DtState));
 		state->relid = relid;
 	}
-	state->full_reason = unconstify(char *, plan->full_reason);
+	state->incremental = plan->tree != NULL;
+	state->mode_reason = unconstify(char *, plan->obstacle);
 	dt_state_store(state);
 	dt_state_store_inputs(relid, plan->inputs);
 }

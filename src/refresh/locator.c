@@ -22,8 +22,9 @@
 
 #include "catalog/access.h"
 #include "compat.h"
+#include "compiler/expr.h"
 #include "compiler/keys.h"
-#include "compiler/stage_query.h"
+#include "compiler/stage.h"
 #include "refresh/locator.h"
 
 #define LOCATOR_LABEL "locator"
@@ -175,7 +176,7 @@ dt_locator_provide(Oid relid, DtTree *tree)
 {
 	DtTarget *target = dt_target_open(relid);
 	List *columns = key_columns(target, tree);
-	FuncExpr *hash = (FuncExpr *) dt_expr_call(DT_SCHEMA, "row_hash", INT8OID, columns);
+	FuncExpr *hash = (FuncExpr *) dt_expr_row_hash(columns);
 	Oid index = find_index(target->rel, columns, hash);
 
 	dt_target_close(target);

@@ -15,6 +15,7 @@ dt_rows_create(TupleDesc desc)
 
 	rows->desc = desc;
 	rows->store = tuplestore_begin_heap(false, false, work_mem);
+	rows->has_null = palloc0(desc->natts);
 	return rows;
 }
 
@@ -23,6 +24,20 @@ dt_rows_add(DtRows *rows, Datum *values, bool *nulls)
 {
 	tuplestore_putvalues(rows->store, rows->desc, values, nulls);
 	rows->count++;
+	for (int i = 0; i < rows->desc->natts; i++)
+		rows->has_null[i] |= nulls[i];
+}
+
+static void
+put_row(Datum *values, bool *nulls, void *rows)
+{
+	dt_rows_add(rows, values, nulls);
+}
+
+DtSink
+dt_rows_sink(DtRows *rows)
+{
+	return (DtSink){put_row, rows};
 }
 
 int64
@@ -38,15 +53,14 @@ dt_rows_end(DtRows *rows)
 		tuplestore_end(rows->store);
 }
 
-QueryEnvironment *
-dt_rows_register(QueryEnvironment *env, const char *name, DtRows *rows)
+DtNamedRows *
+dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows)
 {
 	EphemeralNamedRelation relation;
+	DtNamedRows *named;
 
-	if (env == NULL)
-		env = create_queryEnv();
-	if (rows == NULL)
-		return env;
+	if (dt_rows_count(rows) == 0)
+		return NULL;
 
 	relation = palloc0(sizeof(EphemeralNamedRelationData));
 	relation->md.name = pstrdup(name);
@@ -55,5 +69,8 @@ dt_rows_register(QueryEnvironment *env, const char *name, DtRows *rows)
 	relation->md.enrtuples = rows->count;
 	relation->reldata = rows->store;
 	register_ENR(env, relation);
-	return env;
+
+	named = palloc(sizeof(DtNamedRows));
+	*named = (DtNamedRows){name, rows->count, rows->has_null};
+	return named;
 }

@@ -12,6 +12,8 @@
 #include "utils/queryenvironment.h"
 #include "utils/tuplestore.h"
 
+#include "compiler/builder.h"
+
 /* Takes a row, which lasts only for the call, in a memory context that does too. */
 typedef struct DtSink
 {
@@ -25,16 +27,18 @@ typedef struct DtRows
 	TupleDesc desc;
 	Tuplestorestate *store;
 	int64 count;
+	bool *has_null; /* for each column */
 } DtRows;
 
 extern DtRows *dt_rows_create(TupleDesc desc);
 extern void dt_rows_add(DtRows *rows, Datum *values, bool *nulls);
+extern DtSink dt_rows_sink(DtRows *rows);
 
 /* The rest take NULL for no rows. */
 extern int64 dt_rows_count(DtRows *rows);
 extern void dt_rows_end(DtRows *rows);
 
-/* Lets queries read the rows under a name.  Makes an environment if given none. */
-extern QueryEnvironment *dt_rows_register(QueryEnvironment *env, const char *name, DtRows *rows);
+/* Lets queries in "env" read the rows under a name.  Returns NULL if there are none. */
+extern DtNamedRows *dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows);
 
 #endif

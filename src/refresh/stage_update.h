@@ -1,21 +1,19 @@
 /*
  * stage_update.h
  *		Apply the changes of a stage's input to its table.
+ *
+ * Each function ends "input", which is from dt_stage_input_netter(), and returns
+ * the number of keys whose rows it had to compute again.
  */
 #ifndef DT_REFRESH_STAGE_UPDATE_H
 #define DT_REFRESH_STAGE_UPDATE_H
 
-#include "compiler/op.h"
-#include "refresh/rows.h"
+#include "refresh/stage_table.h"
 
-typedef struct DtStageUpdate DtStageUpdate;
+/* group_update.c: for DT_STAGE_GROUP. */
+extern int64 dt_update_groups(DtStage *stage, DtStageTable *table, DtNetter *input);
 
-extern DtStageUpdate *dt_stage_update_begin(DtStage *stage);
-
-/* Takes the changes of the stage's input. */
-extern DtSink dt_stage_update_sink(DtStageUpdate *update);
-
-/* Returns the stage's own changes.  Adds to "nrescanned" the groups that had to be read again. */
-extern DtRows *dt_stage_update_finish(DtStageUpdate *update, int64 *nrescanned);
+/* partition_update.c: for the other kinds.  Without "input", all of a keyless stage is touched. */
+extern int64 dt_update_partitions(DtStage *stage, DtStageTable *table, DtNetter *input);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "catalog/access.h"
 #include "catalog/hidden.h"
+#include "compiler/compile.h"
 #include "compiler/stage_query.h"
 #include "refresh/execute.h"
 #include "refresh/stages.h"
@@ -79,13 +80,12 @@ static void
 create_indexes(DtStage *stage)
 {
 	dt_hidden_index(stage->storage, list_make1_int(DT_STAGE_HASH));
-	for (int column = -1; (column = bms_next_member(stage->indexed, column)) >= 0;)
-		dt_hidden_lookup_index(stage->storage,
-							   ((DtStageColumn *) list_nth(stage->columns, column - 1))->attnum);
 
-	/* Without statistics the planner would rather scan the stage than use those. */
+	/* Without statistics the planner would rather scan the stage than use its indexes. */
 	if (!bms_is_empty(stage->indexed))
 		dt_hidden_analyze(stage->storage);
+	for (int column = -1; (column = bms_next_member(stage->indexed, column)) >= 0;)
+		dt_hidden_lookup_index(stage->storage, dt_stage_column(stage, column)->attnum);
 }
 
 static void
@@ -114,9 +114,11 @@ dt_stages_rebuild(Oid relid, DtTree *tree)
 	ListCell *cell;
 
 	dt_stages_drop(relid);
-	if (tree != NULL)
-		foreach(cell, tree->stages)
-			build_stage(relid, lfirst(cell));
+	if (tree == NULL)
+		return;
+	dt_compile_lookups(tree);
+	foreach(cell, tree->stages)
+		build_stage(relid, lfirst(cell));
 }
 
 void

@@ -211,6 +211,63 @@ dt_sql_tally_avg(PG_FUNCTION_ARGS)
 	PG_RETURN_NUMERIC(numeric_div_opt_error(sum, int64_to_numeric(count), NULL));
 }
 
+static Numeric
+times(Numeric a, Numeric b)
+{
+	return numeric_mul_opt_error(a, b, NULL);
+}
+
+static Numeric
+minus(Numeric a, Numeric b)
+{
+	return numeric_sub_opt_error(a, b, NULL);
+}
+
+static int
+compare(Numeric a, Numeric b)
+{
+	return DatumGetInt32(DirectFunctionCall2(numeric_cmp, NumericGetDatum(a), NumericGetDatum(b)));
+}
+
+/* To the scale of its argument.  sqrt() gives more digits, so beware of rounding twice. */
+static Numeric
+square_root(Numeric value)
+{
+	Datum scale = DirectFunctionCall1(numeric_scale, NumericGetDatum(value));
+	Datum exact = DirectFunctionCall1(numeric_sqrt, NumericGetDatum(value));
+	Numeric root = DatumGetNumeric(exact);
+	Numeric nearest = DatumGetNumeric(DirectFunctionCall2(numeric_round, exact, scale));
+	Numeric below = DatumGetNumeric(DirectFunctionCall2(numeric_trunc, exact, scale));
+	bool is_halfway = compare(minus(nearest, root), minus(root, below)) == 0;
+
+	return is_halfway && compare(times(root, root), value) > 0 ? below : nearest;
+}
+
+/* From the tallies of the values and of their squares, digit for digit as the built-ins give it. */
+PG_FUNCTION_INFO_V1(dt_sql_tally_variance);
+
+Datum
+dt_sql_tally_variance(PG_FUNCTION_ARGS)
+{
+	int64 count;
+	Numeric sum = total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count);
+	Numeric squares = total(dt_tally_create(PG_GETARG_BYTEA_PP(1)), &count);
+	bool sample = PG_GETARG_BOOL(2);
+	Numeric n = int64_to_numeric(count);
+	Numeric spread = minus(times(n, squares), times(sum, sum));
+	Numeric variance;
+
+	if (sample && count <= 1)
+		PG_RETURN_NULL();
+	if (numeric_is_nan(spread))
+		PG_RETURN_NUMERIC(spread);
+	if (compare(spread, int64_to_numeric(0)) <= 0)
+		PG_RETURN_NUMERIC(int64_to_numeric(0));
+
+	variance = numeric_div_opt_error(spread, times(n, int64_to_numeric(count - sample)), NULL);
+	PG_RETURN_NUMERIC(PG_GETARG_BOOL(3) ? square_root(variance) : variance);
+}
+
 /* The tally of so many integers with this sum. */
 PG_FUNCTION_INFO_V1(dt_sql_tally_of);
 

@@ -187,13 +187,13 @@ static int64
 run_batch(DtWriter *writer, Batch *batch)
 {
 	int64 count = batch->rows->count;
+	QueryEnvironment *env = create_queryEnv();
 	int64 written = 0;
 
 	writer->running = batch;
-	if (count > 0)
-		written = dt_execute_write(build_statement(writer, batch),
-								   dt_rows_register(NULL, ROWS_NAME, batch->rows),
-								   (DtSink){note_written, writer});
+	if (dt_rows_name(env, ROWS_NAME, batch->rows) != NULL)
+		written =
+			dt_execute_write(build_statement(writer, batch), env, (DtSink){note_written, writer});
 	if (written != count || batch->digest != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),

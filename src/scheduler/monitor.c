@@ -97,7 +97,7 @@ mode_in_force(const DtDefinition *definition, const DtState *state)
 {
 	if (definition->refresh_mode != DT_MODE_AUTO)
 		return definition->refresh_mode;
-	return state->full_reason != NULL ? DT_MODE_FULL : DT_MODE_ADAPTIVE;
+	return state->incremental ? DT_MODE_ADAPTIVE : DT_MODE_FULL;
 }
 
 static Row
@@ -112,7 +112,7 @@ describe_table(const DtGraphNode *node, const DtState *state, const char *obstac
 	set_interval(&row, TABLES_EFFECTIVE_LAG, node->effective_lag, node->effective_lag > 0);
 	set_interval(&row, TABLES_LAG, GetCurrentTimestamp() - data_timestamp, data_timestamp != 0);
 	set_text(&row, TABLES_REFRESH_MODE, dt_definition_mode_name(mode_in_force(definition, state)));
-	set_text(&row, TABLES_REFRESH_MODE_REASON, state->full_reason);
+	set_text(&row, TABLES_REFRESH_MODE_REASON, state->mode_reason);
 	set_text(&row, TABLES_WAREHOUSE, definition->warehouse);
 	set_text(&row, TABLES_SCHEDULING_STATE, node->suspended_by != NULL ? "SUSPENDED" : "ACTIVE");
 	set_text(&row, TABLES_SCHEDULING_REASON, scheduling_reason(node, obstacle));

@@ -5,7 +5,7 @@ A file holds cases made of these markers, each on a line of its own:
     -- case: NAME        -- why: TEXT        -- expect: incremental | any
     -- setup             -- query            -- step (repeated)
 
-`expect: incremental` forbids recomputing in any step. The cases in not_yet_incremental.txt must
+`expect: incremental` forbids recomputing in any step. The cases in recomputed.txt must
 be refused under REFRESH_MODE = INCREMENTAL; all others must be accepted.
 """
 
@@ -36,9 +36,7 @@ def read_cases(file):
 
 
 CASES = [case for file in sorted(FOLDER.glob("*.sql")) for case in read_cases(file)]
-NOT_YET_INCREMENTAL = set(
-    re.sub("#.*", "", (FOLDER / "not_yet_incremental.txt").read_text()).split()
-)
+RECOMPUTED = set(re.sub("#.*", "", (FOLDER / "recomputed.txt").read_text()).split())
 
 
 def create(db, case, mode):
@@ -67,7 +65,7 @@ def test_case(db, case):
     # A schema outside the default search path shows up names that a refresh fails to qualify.
     db.execute("CREATE SCHEMA trial; SET search_path = trial; SET statement_timeout = '20s'")
     db.execute(case.setup)
-    if case.name in NOT_YET_INCREMENTAL:
+    if case.name in RECOMPUTED:
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             create(db, case, "INCREMENTAL")
         run_steps(db, case, ["AUTO"], may_recompute=True)
@@ -78,4 +76,4 @@ def test_case(db, case):
 
 
 def test_every_listed_case_exists():
-    assert NOT_YET_INCREMENTAL - {case.name for case in CASES} == set()
+    assert RECOMPUTED - {case.name for case in CASES} == set()

@@ -1,0 +1,27 @@
+/*
+ * aggregates.h
+ *		Choose the columns and the rules by which a stage keeps an aggregate.
+ */
+#ifndef DT_COMPILER_AGGREGATES_H
+#define DT_COMPILER_AGGREGATES_H
+
+#include "compiler/stage.h"
+
+/* A group stage in the making. */
+typedef struct DtGrouping
+{
+	DtTree *tree;
+	DtStage *stage;
+	DtOp *reader;
+	List *keys;		   /* as the query wrote them */
+	List *key_columns; /* of the stage, one for each */
+	List *distincts;
+} DtGrouping;
+
+/* Returns the aggregate's value, in terms of the reader's columns. */
+extern Expr *dt_aggregates_keep(DtGrouping *grouping, Aggref *aggregate);
+
+/* Call this last: it feeds the aggregates over distinct values. */
+extern void dt_aggregates_finish(DtGrouping *grouping);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * domain.h
+ *		Compute a correlated operator for all its outer values at once.
+ */
+#ifndef DT_COMPILER_DOMAIN_H
+#define DT_COMPILER_DOMAIN_H
+
+#include "compiler/op.h"
+
+/*
+ * "op" reads the Vars "params", which stand for "values", expressions over the
+ * inputs of the SELECT "outer".  Returns an operator with the same id and first
+ * columns that reads no params, and adds to "join" the conditions that match
+ * its rows to the outer ones.
+ */
+extern DtOp *dt_domain_apply(DtTree *tree, DtOp *outer, DtOp *op, List *params, List *values,
+							 DtOp *join);
+
+#endif

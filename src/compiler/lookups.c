@@ -1,0 +1,327 @@
+/*
+ * lookups.c
+ *		Find the indexes that refreshes need, on stages and on sources.
+ *
+ * A refresh looks rows up by the equalities of a join, and by a stage's keys when
+ * it computes them again.  Each lookup is followed down to the tables that hold
+ * those values.  An index on any one of a lookup's values is taken to serve.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+#include "utils/typcache.h"
+
+#include "catalog/access.h"
+#include "compiler/compile.h"
+#include "compiler/expr.h"
+#include "compiler/stage.h"
+
+/* What it would take to serve a lookup, from the best to the worst. */
+typedef enum Access
+{
+	ACCESS_INDEXED,
+	ACCESS_NEEDS_INDEX,
+	ACCESS_IMPOSSIBLE
+} Access;
+
+/* With "advice", each of these also asks for the indexes; without, it only judges. */
+static Access look_up(DtOp *op, List *values, List **advice);
+
+static Node *
+first_key(Relation index)
+{
+	AttrNumber attnum = index->rd_index->indkey.values[0];
+
+	if (attnum == 0)
+		return dt_expr_bare(linitial(RelationGetIndexExpressions(index)));
+	return (Node *) makeVar(1, attnum, InvalidOid, -1, InvalidOid, 0);
+}
+
+static bool
+has_index(Relation rel, Node *value)
+{
+	List *indexes = RelationGetIndexList(rel);
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		Node *key = first_key(index);
+
+		if (index->rd_index->indisvalid && RelationGetIndexPredicate(index) == NIL)
+			found |= IsA(key, Var) && IsA(value, Var) ?
+						 ((Var *) key)->varattno == ((Var *) value)->varattno :
+						 equal(key, value);
+		index_close(index, AccessShareLock);
+	}
+	return found;
+}
+
+static bool
+is_internal(Oid function, void *unused)
+{
+	return get_func_namespace(function) == dt_catalog_namespace();
+}
+
+static bool
+can_be_indexed(Node *value)
+{
+	return !contain_mutable_functions(value) &&
+		   !check_functions_in_node(value, is_internal, NULL) &&
+		   OidIsValid(lookup_type_cache(exprType(value), TYPECACHE_CMP_PROC)->cmp_proc);
+}
+
+static void
+advise(List **advice, Relation rel, List *values)
+{
+	List *context = deparse_context_for(RelationGetRelationName(rel), RelationGetRelid(rel));
+	StringInfo statement = makeStringInfo();
+	ListCell *cell;
+
+	appendStringInfo(statement,
+					 "CREATE INDEX ON %s (",
+					 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(rel)),
+												RelationGetRelationName(rel)));
+	foreach(cell, values)
+		appendStringInfo(statement,
+						 IsA(lfirst(cell), Var) ? "%s%s" : "%s(%s)",
+						 foreach_current_index(cell) > 0 ? ", " : "",
+						 deparse_expression(lfirst(cell), context, false, false));
+	appendStringInfoString(statement, ");");
+	*advice = list_append_unique(*advice, makeString(statement->data));
+}
+
+static Access
+look_up_scan(DtOp *scan, List *values, List **advice)
+{
+	Relation rel = table_open(scan->rte->relid, NoLock);
+	List *indexable = NIL;
+	bool indexed = false;
+	ListCell *cell;
+
+	foreach(cell, values)
+	{
+		Node *value = copyObject(lfirst(cell));
+
+		ChangeVarNodes(value, scan->id, 1, 0);
+		if (!can_be_indexed(value))
+			continue;
+		value = dt_expr_bare(eval_const_expressions(NULL, value));
+		fix_opfuncids(value);
+		indexable = list_append_unique(indexable, value);
+		indexed |= has_index(rel, value);
+	}
+	if (advice != NULL && !indexed && indexable != NIL)
+		advise(advice, rel, list_truncate(indexable, INDEX_MAX_KEYS));
+	table_close(rel, NoLock);
+	return indexed ? ACCESS_INDEXED : indexable != NIL ? ACCESS_NEEDS_INDEX : ACCESS_IMPOSSIBLE;
+}
+
+static Access
+look_up_stage(DtStage *stage, List *values, List **advice)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, values)
+		if (dt_expr_var(lfirst(cell)) != NULL)
+			columns = bms_add_member(columns, dt_expr_var(lfirst(cell))->varattno);
+	if (advice != NULL)
+		stage->indexed = bms_add_members(stage->indexed, columns);
+	return columns != NULL ? ACCESS_INDEXED : ACCESS_IMPOSSIBLE;
+}
+
+static Node *
+output_of(Var *var, void *op)
+{
+	return copyObject(list_nth(((DtOp *) op)->outputs, var->varattno - 1));
+}
+
+static bool
+reads_only(Node *value, DtOp *op)
+{
+	return bms_equal(dt_expr_ops(value), bms_make_singleton(op->id)) &&
+		   !expression_returns_set(value);
+}
+
+/* It is enough to get into one input; the join's own lookups lead on from there. */
+static Access
+look_up_join(DtOp *join, List *values, List **advice)
+{
+	Access best = ACCESS_IMPOSSIBLE;
+	DtOp *best_input = NULL;
+	List *best_values = NIL;
+	ListCell *input;
+	ListCell *cell;
+
+	values = (List *) dt_expr_replace((Node *) values, output_of, join);
+	foreach(input, join->inputs)
+	{
+		List *own = NIL;
+		Access access;
+
+		foreach(cell, values)
+			if (reads_only(lfirst(cell), lfirst(input)))
+				own = lappend(own, lfirst(cell));
+		access = look_up(lfirst(input), own, NULL);
+		if (access >= best)
+			continue;
+		best = access;
+		best_input = lfirst(input);
+		best_values = own;
+	}
+	if (advice != NULL && best_input != NULL)
+		look_up(best_input, best_values, advice);
+	return best;
+}
+
+static Access
+look_up_union(DtOp *all, List *values, List **advice)
+{
+	Access worst = ACCESS_INDEXED;
+	ListCell *cell;
+
+	foreach(cell, all->inputs)
+	{
+		DtOp *branch = lfirst(cell);
+		List *own = copyObject(values);
+		Access access;
+
+		ChangeVarNodes((Node *) own, all->id, branch->id, 0);
+		access = look_up(branch, own, advice);
+
+		/* A branch that gives a constant is ruled out at once. */
+		if (access != ACCESS_IMPOSSIBLE)
+			worst = Max(worst, access);
+	}
+	return worst;
+}
+
+static Access
+look_up(DtOp *op, List *values, List **advice)
+{
+	check_stack_depth();
+	if (values == NIL)
+		return ACCESS_IMPOSSIBLE;
+	switch (op->kind)
+	{
+		case DT_OP_SCAN:
+			return look_up_scan(op, values, advice);
+		case DT_OP_STAGE:
+			return look_up_stage(op->stage, values, advice);
+		case DT_OP_SELECT:
+		case DT_OP_OUTER:
+			return look_up_join(op, values, advice);
+		case DT_OP_UNION:
+			return look_up_union(op, values, advice);
+		default:
+			return ACCESS_IMPOSSIBLE;
+	}
+}
+
+static List *
+append_if_joined(List *values, DtOp *to, Node *value, DtOp *from, Node *other)
+{
+	Bitmapset *reads = dt_expr_ops(other);
+
+	if (reads_only(value, to) && bms_is_member(from->id, reads) && !bms_is_member(to->id, reads))
+		return lappend(values, value);
+	return values;
+}
+
+/* The values of input "to" that the join equates to something of input "from". */
+static List *
+joined_values(DtOp *join, DtOp *from, DtOp *to)
+{
+	List *values = NIL;
+	ListCell *cell;
+	Node *left;
+	Node *right;
+
+	foreach(cell, join->quals)
+	{
+		if (!dt_expr_is_equality(lfirst(cell), &left, &right))
+			continue;
+		values = append_if_joined(values, to, left, from, right);
+		values = append_if_joined(values, to, right, from, left);
+	}
+	foreach(cell, join->hints)
+		if (dt_expr_is_equality(lfirst(cell), &left, &right))
+			values = append_if_joined(values, to, left, from, right);
+	return values;
+}
+
+static void
+note_join(DtOp *join, void *advice)
+{
+	ListCell *from;
+	ListCell *to;
+
+	if (join->kind != DT_OP_SELECT && join->kind != DT_OP_OUTER)
+		return;
+	foreach(from, join->inputs)
+	{
+		DtOp *start = lfirst(from);
+
+		if (dt_op_can_change(start) || dt_expr_ops(start->call) != NULL)
+			foreach(to, join->inputs)
+				if (lfirst(to) != start)
+					look_up(lfirst(to), joined_values(join, start, lfirst(to)), advice);
+	}
+}
+
+static bool
+reads_input_again(DtStage *stage)
+{
+	ListCell *cell;
+
+	foreach(cell, stage->stored)
+	{
+		DtRule rule = ((DtStageColumn *) lfirst(cell))->rule;
+
+		if (rule == DT_RULE_EXTREME || rule == DT_RULE_RESCAN)
+			return true;
+	}
+	return stage->kind != DT_STAGE_GROUP;
+}
+
+static void
+note_stage(DtStage *stage, List **advice)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, stage->keys)
+		values = lappend(values, ((DtStageColumn *) lfirst(cell))->expr);
+	if (values == NIL && stage->order != NIL)
+		values = list_make1(
+			dt_op_column(stage->input,
+						 linitial_node(SortGroupClause, stage->order)->tleSortGroupRef));
+	if (reads_input_again(stage))
+		look_up(stage->input, values, advice);
+}
+
+List *
+dt_compile_lookups(DtTree *tree)
+{
+	List *advice = NIL;
+	ListCell *cell;
+
+	dt_tree_walk(tree, note_join, &advice);
+	foreach(cell, tree->stages)
+		note_stage(lfirst(cell), &advice);
+	foreach(cell, advice)
+		lfirst(cell) = strVal(lfirst(cell));
+	return advice;
+}

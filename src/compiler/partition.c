@@ -1,0 +1,205 @@
+/*
+ * partition.c
+ *		Make the stages for window functions, DISTINCT ON and LIMIT.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+
+#include "compiler/translator.h"
+
+typedef struct Windowing
+{
+	DtTree *tree;
+	DtStage *stage;
+	DtOp *reader;
+} Windowing;
+
+static Node *
+read_input(Node *node, DtStage *stage)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var) || IsA(node, SubPlan))
+		return (Node *) dt_stage_argument(stage, (Expr *) node, true);
+	return expression_tree_mutator(node, read_input, stage);
+}
+
+static WindowClause *
+find_window(DtStage *stage, Node *node)
+{
+	ListCell *cell;
+
+	if (IsA(node, WindowFunc))
+		foreach(cell, stage->windows)
+			if (lfirst_node(WindowClause, cell)->winref == ((WindowFunc *) node)->winref)
+				return lfirst(cell);
+	return NULL;
+}
+
+static DtStageColumn *
+add_window_function(Windowing *windowing, WindowFunc *call, WindowClause *window)
+{
+	DtStage *stage = windowing->stage;
+	bool is_total = call->winagg && TypeCategory(call->wintype) == TYPCATEGORY_NUMERIC &&
+					!(window->frameOptions & FRAMEOPTION_ROWS);
+
+	if (stage->input->ordered && window->orderClause == NIL && !is_total)
+		dt_tree_refuse(windowing->tree, "a window that may depend on the ORDER BY of a subquery");
+	return dt_stage_add(stage, DT_RULE_RESCAN, (Expr *) read_input((Node *) call, stage), NULL);
+}
+
+/* Window functions over other partitions stay, for a later stage. */
+static Node *
+read_stage(Node *node, Windowing *windowing)
+{
+	DtStage *stage = windowing->stage;
+	DtStageColumn *column;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+		column = dt_stage_add_value(stage, (Var *) read_input(node, stage));
+	else if (find_window(stage, node) != NULL)
+		column = add_window_function(windowing, (WindowFunc *) node, find_window(stage, node));
+	else
+		return expression_tree_mutator(node, read_stage, windowing);
+	return (Node *) dt_op_column(windowing->reader, column->number);
+}
+
+/* Makes clauses that refer to "values" refer to columns of the stage's input instead. */
+static List *
+clauses_over_input(DtTree *tree, DtStage *stage, List *clauses, List *values)
+{
+	ListCell *cell;
+
+	clauses = copyObject(clauses);
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Expr *value = list_nth(values, clause->tleSortGroupRef - 1);
+
+		if (expression_returns_set((Node *) value))
+			dt_tree_refuse(tree, "a set-returning function in a window definition");
+		clause->tleSortGroupRef = dt_stage_argument(stage, value, true)->varattno;
+	}
+	return clauses;
+}
+
+static void
+add_keys(DtTree *tree, DtStage *stage, List *clauses, List *values)
+{
+	ListCell *cell;
+
+	clauses = clauses_over_input(tree, stage, clauses, values);
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		dt_stage_add_key(tree, stage, dt_op_column(stage->input, clause->tleSortGroupRef), clause);
+	}
+}
+
+static Bitmapset *
+partition_of(WindowClause *window)
+{
+	Bitmapset *keys = NULL;
+	ListCell *cell;
+
+	foreach(cell, window->partitionClause)
+		keys = bms_add_member(keys, lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	return keys;
+}
+
+static bool
+is_constant(Node *offset)
+{
+	return offset == NULL || IsA(eval_const_expressions(NULL, offset), Const);
+}
+
+static void
+add_window(DtTree *tree, DtStage *stage, Query *query, WindowClause *original, List *targets)
+{
+	WindowClause *window = copyObject(original);
+
+	if (!is_constant(window->startOffset) || !is_constant(window->endOffset))
+		dt_tree_refuse(tree, "a window frame whose bounds are not constants");
+
+	window->name = window->refname = NULL;
+	window->copiedOrder = false;
+	window->partitionClause = NIL;
+	window->orderClause =
+		clauses_over_input(tree, stage, dt_translate_clauses(query, window->orderClause), targets);
+	stage->windows = lappend(stage->windows, window);
+}
+
+/* Computes the windows that are partitioned like the first, and removes them from the list. */
+static DtOp *
+add_window_stage(DtTree *tree, DtOp *select, Query *query, List **windows)
+{
+	WindowClause *first = linitial(*windows);
+	DtStage *stage = dt_stage_create(DT_STAGE_WINDOW, select);
+	Windowing windowing = {tree, stage, dt_stage_read(tree, stage)};
+	List *targets = select->outputs;
+	ListCell *cell;
+
+	select->outputs = NIL;
+	select->order = NIL;
+	add_keys(tree, stage, dt_translate_clauses(query, first->partitionClause), targets);
+	foreach(cell, *windows)
+	{
+		if (!bms_equal(partition_of(lfirst(cell)), partition_of(first)))
+			continue;
+		add_window(tree, stage, query, lfirst(cell), targets);
+		*windows = foreach_delete_current(*windows, cell);
+	}
+	return dt_op_project(tree, windowing.reader, (List *) read_stage((Node *) targets, &windowing));
+}
+
+DtOp *
+dt_partition_windows(DtTree *tree, DtOp *select, Query *query)
+{
+	WindowFuncLists *calls = find_window_functions((Node *) select->outputs,
+												   list_length(query->windowClause));
+	bool ordered = select->ordered;
+	List *windows = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+		if (calls->windowFuncs[lfirst_node(WindowClause, cell)->winref] != NIL)
+			windows = lappend(windows, lfirst(cell));
+	while (windows != NIL)
+	{
+		select = add_window_stage(tree, select, query, &windows);
+		select->ordered = ordered;
+	}
+	return select;
+}
+
+DtOp *
+dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit)
+{
+	List *columns = dt_op_columns(select, dt_op_width(select));
+	DtStage *stage = dt_stage_create(DT_STAGE_LIMIT, dt_op_project(tree, select, NIL));
+	Windowing windowing = {tree, stage, dt_stage_read(tree, stage)};
+	DtOp *result;
+
+	if (select->ordered && select->order == NIL)
+		dt_tree_refuse(tree, "a LIMIT or DISTINCT ON that depends on the ORDER BY of a subquery");
+
+	add_keys(tree, stage, limit.keys, columns);
+	stage->order = clauses_over_input(tree, stage, select->order, columns);
+	stage->limit = limit.count;
+	stage->offset = limit.offset;
+	stage->with_ties = limit.with_ties;
+
+	result =
+		dt_op_project(tree, windowing.reader, (List *) read_stage((Node *) columns, &windowing));
+	result->ordered = select->ordered;
+	result->order = select->order;
+	return result;
+}

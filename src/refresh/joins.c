@@ -1,0 +1,151 @@
+/*
+ * joins.c
+ *		Compute the changes of a join from those of its inputs.
+ *
+ * The compiler's join_delta.c and outer_delta.c explain the queries.
+ */
+#include "postgres.h"
+
+#include "compiler/join_delta.h"
+#include "compiler/outer_delta.h"
+#include "refresh/execute.h"
+#include "refresh/joins.h"
+#include "refresh/netter.h"
+
+static DtRows *
+input_changes(DtOp *join, List *changes, DtOp *input)
+{
+	ListCell *input_cell;
+	ListCell *changes_cell;
+
+	forboth(input_cell, join->inputs, changes_cell, changes)
+		if (lfirst(input_cell) == input)
+			return lfirst(changes_cell);
+	return NULL;
+}
+
+static void
+run_queries(List *queries, QueryEnvironment *env, DtSink sink)
+{
+	ListCell *cell;
+
+	foreach(cell, queries)
+		dt_execute_delta(lfirst(cell), env, sink);
+}
+
+static void
+run_step(DtJoinStep *step, DtRows *carried, DtRows *changed, DtSink sink)
+{
+	QueryEnvironment *env = create_queryEnv();
+
+	run_queries(dt_join_queries(step,
+								dt_rows_name(env, "carried", carried),
+								dt_rows_name(env, "changes", changed)),
+				env,
+				sink);
+}
+
+static void
+run_steps(List *steps, List *changes, DtSink sink)
+{
+	DtJoinStep *step = linitial(steps);
+	DtRows *carried = input_changes(step->select, changes, linitial(step->joined));
+	DtRows *partial = NULL;
+
+	for (int i = 1; i < list_length(steps); step = list_nth(steps, i++))
+	{
+		DtNetter *netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
+
+		run_step(step,
+				 carried,
+				 input_changes(step->select, changes, step->changed),
+				 dt_netter_changes_sink(netter));
+		dt_rows_end(partial);
+		carried = partial = dt_netter_store(netter);
+	}
+	run_step(step, carried, NULL, sink);
+	dt_rows_end(partial);
+}
+
+void
+dt_joins_run_select(DtOp *select, List *changes, DtSink sink)
+{
+	Bitmapset *changed = NULL;
+	ListCell *input_cell;
+	ListCell *changes_cell;
+
+	forboth(input_cell, select->inputs, changes_cell, changes)
+		if (dt_rows_count(lfirst(changes_cell)) > 0)
+			changed = bms_add_member(changed, ((DtOp *) lfirst(input_cell))->id);
+	if (changed != NULL)
+		run_steps(dt_join_steps(select, changed), changes, sink);
+}
+
+static void
+store_numbered(DtChange *change, void *arg)
+{
+	DtRows *rows = arg;
+	int ncolumns = rows->desc->natts - 2;
+	Datum *values = palloc(rows->desc->natts * sizeof(Datum));
+	bool *nulls = palloc0(rows->desc->natts);
+
+	memcpy(values, change->values, ncolumns * sizeof(Datum));
+	memcpy(nulls, change->nulls, ncolumns);
+	values[ncolumns] = Int64GetDatum(rows->count);
+	values[ncolumns + 1] = Int64GetDatum(change->weight);
+	dt_rows_add(rows, values, nulls);
+}
+
+static DtRows *
+find_affected(DtOuterSide side, List *queries, QueryEnvironment *env)
+{
+	DtNetter *netter =
+		dt_netter_create(dt_builder_changes_desc(dt_op_change_columns(side.preserved)), NULL);
+	DtRows *affected = dt_rows_create(dt_builder_changes_desc(dt_outer_affected_columns(side)));
+
+	run_queries(queries, env, dt_netter_changes_sink(netter));
+	dt_netter_drain(netter, store_numbered, affected);
+	return affected;
+}
+
+static void
+run_affected(DtOuterSide side, const DtNamedRows *affected, const DtNamedRows *other,
+			 QueryEnvironment *env, DtSink sink)
+{
+	DtRows *rematched = dt_rows_create(dt_builder_changes_desc(dt_outer_rematched_columns(side)));
+
+	if (side.with_matches)
+		dt_execute_delta(dt_outer_changed_matches(side, affected, other), env, sink);
+	dt_execute_delta(dt_outer_match_counts(side, affected, other), env, dt_rows_sink(rematched));
+	if (rematched->count > 0)
+		dt_execute_delta(dt_outer_changed_padding(side, dt_rows_name(env, "rematched", rematched)),
+						 env,
+						 sink);
+	dt_rows_end(rematched);
+}
+
+static void
+run_side(DtOuterSide side, List *changes, DtSink sink)
+{
+	QueryEnvironment *env = create_queryEnv();
+	DtNamedRows *own = dt_rows_name(env, "own", input_changes(side.outer, changes, side.preserved));
+	DtNamedRows *other = dt_rows_name(env, "other", input_changes(side.outer, changes, side.other));
+	DtRows *affected;
+
+	if (own != NULL)
+		run_queries(dt_outer_changed_rows(side, own), env, sink);
+	if (other == NULL)
+		return;
+
+	affected = find_affected(side, dt_outer_affected_rows(side, own, other), env);
+	if (affected->count > 0)
+		run_affected(side, dt_rows_name(env, "affected", affected), other, env, sink);
+	dt_rows_end(affected);
+}
+
+void
+dt_joins_run_outer(DtOp *outer, List *changes, DtSink sink)
+{
+	for (int i = 0; i < dt_outer_nsides(outer); i++)
+		run_side(dt_outer_side(outer, i), changes, sink);
+}
