@@ -28,7 +28,7 @@ LARGE = """
         "SELECT f.id, d.label, f.v FROM facts f JOIN dims d ON d.id = f.dim",
         "SELECT d.label, sum(v), avg(v) FROM facts f JOIN dims d ON d.id = f.dim GROUP BY d.label",
         "SELECT dim, max(v), stddev(v) FROM facts GROUP BY dim",
-        "SELECT label, s FROM (SELECT dim, sum(v) AS s FROM facts GROUP BY 1) f, dims WHERE id = dim",
+        "SELECT label, s FROM (SELECT dim, sum(v) s FROM facts GROUP BY 1) f, dims WHERE id = dim",
         """SELECT label, v FROM dims JOIN (SELECT dim, v FROM facts WHERE v > 0
            UNION ALL SELECT dim, v FROM old_facts WHERE v > 1) f ON dim = id""",
     ],
