@@ -1,0 +1,27 @@
+/*
+ * grammar.h
+ *		The parts of the grammar.  Each statement's routine starts after its first word.
+ */
+#ifndef DT_DDL_GRAMMAR_H
+#define DT_DDL_GRAMMAR_H
+
+#include "ddl/syntax.h"
+
+extern void dt_parse_create(DtParser *parser);
+extern void dt_parse_alter(DtParser *parser);
+extern void dt_parse_show(DtParser *parser);
+extern void dt_parse_describe(DtParser *parser);
+
+/* name = value */
+extern void dt_parse_option(DtParser *parser, const char *expected);
+
+/* [WITH] TAG (name = 'value', ...) */
+extern bool dt_parse_take_tags(DtParser *parser);
+
+/* CLUSTER BY [LINEAR] (expression, ...) */
+extern bool dt_parse_take_cluster_by(DtParser *parser);
+
+/* COPY {GRANTS | TAGS | = (...)}: OR REPLACE keeps the table, and so all of these. */
+extern bool dt_parse_take_copy(DtParser *parser);
+
+#endif

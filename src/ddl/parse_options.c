@@ -1,0 +1,78 @@
+/*
+ * parse_options.c
+ *		The grammar of the options that CREATE and ALTER share.  Values are not checked here.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+
+#include "ddl/grammar.h"
+
+void
+dt_parser_add_option(DtCommand *command, const char *name, const char *value, int location)
+{
+	Node *argument = value ? (Node *) makeString(pstrdup(value)) : NULL;
+
+	if (strcmp(name, "lag") == 0)
+		name = "target_lag";
+	command->options = lappend(command->options, makeDefElem(pstrdup(name), argument, location));
+}
+
+bool
+dt_parse_take_tags(DtParser *parser)
+{
+	int start;
+
+	if (dt_syntax_at(parser, "with tag"))
+		dt_syntax_expect(parser, "with");
+	else if (!dt_syntax_at(parser, "tag ("))
+		return false;
+	start = dt_syntax_location(parser);
+	dt_syntax_expect(parser, "tag");
+	dt_parser_add_option(parser->command, "tag", dt_syntax_parenthesized(parser), start);
+	return true;
+}
+
+bool
+dt_parse_take_cluster_by(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+
+	if (!dt_syntax_take(parser, "cluster"))
+		return false;
+	dt_syntax_expect(parser, "by");
+	dt_syntax_take(parser, "linear");
+	dt_parser_add_option(parser->command, "cluster_by", dt_syntax_parenthesized(parser), start);
+	return true;
+}
+
+bool
+dt_parse_take_copy(DtParser *parser)
+{
+	if (!dt_syntax_take(parser, "copy"))
+		return false;
+	if (dt_syntax_take(parser, "="))
+		dt_syntax_parenthesized(parser);
+	else if (!dt_syntax_take(parser, "grants") && !dt_syntax_take(parser, "tags"))
+		dt_syntax_error(parser, "GRANTS or TAGS");
+	return true;
+}
+
+void
+dt_parse_option(DtParser *parser, const char *expected)
+{
+	const DtToken *name = dt_syntax_peek(parser, 0);
+	bool has_equals = dt_lexer_match(parser->statement, parser->next + 1, "=");
+	bool is_lag = dt_syntax_at(parser, "target_lag") || dt_syntax_at(parser, "lag");
+
+	/* Blame the word itself unless it looks like the start of an option. */
+	if (name->kind != DT_TOKEN_WORD ||
+		!(has_equals || dt_syntax_peek(parser, 1)->kind == DT_TOKEN_STRING))
+		dt_syntax_error(parser, expected);
+	parser->next++;
+	if (has_equals || strcmp(name->value, "comment") != 0)
+		dt_syntax_expect(parser, "=");
+	if (is_lag && dt_syntax_peek(parser, 0)->kind == DT_TOKEN_INTEGER)
+		dt_syntax_error(parser, "an interval in single quotes, such as '1 minute', or DOWNSTREAM");
+	dt_parser_add_option(parser->command, name->value, dt_syntax_value(parser), name->start);
+}
