@@ -297,14 +297,14 @@ over_input(DtGrouping *grouping, Aggref *original)
 	return aggregate;
 }
 
-static Oid
-sort_operator(Aggref *aggregate)
+Oid
+dt_aggregates_sort_operator(Oid aggregate)
 {
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate->aggfnoid));
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
 	Oid sortop;
 
 	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", aggregate->aggfnoid);
+		elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
 	sortop = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
 	ReleaseSysCache(tuple);
 	return sortop;
@@ -346,29 +346,43 @@ adopt_order(DtGrouping *grouping, Aggref *aggregate)
 	}
 }
 
-static Expr *
-keep_other(DtGrouping *grouping, Aggref *original)
+static Node *
+read_input(Node *node, DtGrouping *grouping)
 {
-	Aggref *aggregate = over_input(grouping, original);
-	Expr *first = aggregate->args != NIL ? linitial_node(TargetEntry, aggregate->args)->expr : NULL;
-	Oid sortop = sort_operator(aggregate);
-	DtStageColumn *column;
+	Aggref *aggregate;
 
-	if (OidIsValid(sortop) && first != NULL && exprType((Node *) first) == aggregate->aggtype)
-	{
-		column = dt_stage_add(grouping->stage,
-							  DT_RULE_EXTREME,
-							  (Expr *) aggregate,
-							  castNode(Var, first));
-		column->sortop = sortop;
-		column->collation = aggregate->inputcollid;
-		return read_column(grouping, column);
-	}
-
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_mutator(node, read_input, grouping);
+	aggregate = over_input(grouping, (Aggref *) node);
 	if (may_depend_on_order(aggregate))
 		adopt_order(grouping, aggregate);
-	return read_column(grouping,
-					   dt_stage_add(grouping->stage, DT_RULE_RESCAN, (Expr *) aggregate, NULL));
+	return (Node *) aggregate;
+}
+
+Expr *
+dt_aggregates_keep_whole(DtGrouping *grouping, Expr *expr)
+{
+	expr = (Expr *) read_input((Node *) expr, grouping);
+	return read_column(grouping, dt_stage_add(grouping->stage, DT_RULE_RESCAN, expr, NULL));
+}
+
+static Expr *
+keep_other(DtGrouping *grouping, Aggref *aggregate)
+{
+	Oid sortop = dt_aggregates_sort_operator(aggregate->aggfnoid);
+	DtStageColumn *column;
+
+	if (!OidIsValid(sortop) || linitial_oid(aggregate->aggargtypes) != aggregate->aggtype)
+		return dt_aggregates_keep_whole(grouping, (Expr *) aggregate);
+
+	aggregate = over_input(grouping, aggregate);
+	column = dt_stage_add(grouping->stage,
+						  DT_RULE_EXTREME,
+						  (Expr *) aggregate,
+						  castNode(Var, linitial_node(TargetEntry, aggregate->args)->expr));
+	column->sortop = sortop;
+	column->collation = aggregate->inputcollid;
+	return read_column(grouping, column);
 }
 
 Expr *

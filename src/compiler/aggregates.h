@@ -21,7 +21,13 @@ typedef struct DtGrouping
 /* Returns the aggregate's value, in terms of the reader's columns. */
 extern Expr *dt_aggregates_keep(DtGrouping *grouping, Aggref *aggregate);
 
+/* Likewise for an expression that reads only aggregates.  It is stored instead of them. */
+extern Expr *dt_aggregates_keep_whole(DtGrouping *grouping, Expr *expr);
+
 /* Call this last: it feeds the aggregates over distinct values. */
 extern void dt_aggregates_finish(DtGrouping *grouping);
+
+/* Valid for min, max and their kin. */
+extern Oid dt_aggregates_sort_operator(Oid aggregate);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "compiler/copy.h"
@@ -21,9 +22,19 @@ typedef struct Resolver
 	Bitmapset *attached; /* inputs that were subqueries */
 	List *references;	 /* the first SubPlan for each of those */
 	List *relations;	 /* and its input */
+	List *guards;		 /* of the expression at hand, innermost first */
 } Resolver;
 
+/* A place in a CASE: the result of the last of these conditions, or what follows them all. */
+typedef struct Guard
+{
+	Expr *arg;
+	List *conditions;
+	bool follows;
+} Guard;
+
 static void resolve(DtTree *tree, DtOp *op);
+static Node *replace_subqueries(Node *node, Resolver *resolver);
 
 static bool
 has_subquery(Node *node, void *unused)
@@ -161,16 +172,81 @@ relation_for(Resolver *resolver, SubPlan *reference)
 	return attach(resolver, reference);
 }
 
+/* The value where the CASE gets to that place, and otherwise NULL. */
+static Expr *
+mask(Expr *value, Guard *guard)
+{
+	CaseExpr *choice = (CaseExpr *) dt_expr_when(NULL, value, guard->follows ? value : NULL);
+	ListCell *cell;
+
+	choice->arg = guard->arg;
+	choice->args = NIL;
+	foreach(cell, guard->conditions)
+	{
+		CaseWhen *when = makeNode(CaseWhen);
+		bool reached = !guard->follows && lnext(guard->conditions, cell) == NULL;
+
+		when->expr = lfirst(cell);
+		when->result = reached ? value : dt_expr_null_like(value);
+		when->location = -1;
+		choice->args = lappend(choice->args, when);
+	}
+	return (Expr *) copyObject(choice);
+}
+
+static Expr *
+replace_guarded(Expr *expr, Guard guard, Resolver *resolver)
+{
+	List *outer_guards = resolver->guards;
+
+	if (guard.conditions != NIL)
+		resolver->guards = lcons(&guard, list_copy(outer_guards));
+	expr = (Expr *) replace_subqueries((Node *) expr, resolver);
+	resolver->guards = outer_guards;
+	return expr;
+}
+
+/* People use CASE to keep values from a subquery that would fail on them. */
+static Node *
+replace_in_case(CaseExpr *choice, Resolver *resolver)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	choice->arg = (Expr *) replace_subqueries((Node *) choice->arg, resolver);
+	foreach(cell, choice->args)
+	{
+		CaseWhen *when = lfirst(cell);
+
+		when->expr = replace_guarded(when->expr, (Guard){choice->arg, conditions, true}, resolver);
+		conditions = lappend(conditions, when->expr);
+		when->result =
+			replace_guarded(when->result, (Guard){choice->arg, conditions, false}, resolver);
+	}
+	choice->defresult =
+		replace_guarded(choice->defresult, (Guard){choice->arg, conditions, true}, resolver);
+	return (Node *) choice;
+}
+
 static Node *
 replace_subqueries(Node *node, Resolver *resolver)
 {
 	SubPlan *reference;
+	ListCell *arg;
+	ListCell *guard;
+
+	if (node != NULL && IsA(node, CaseExpr) && has_subquery(node, NULL))
+		return replace_in_case((CaseExpr *) copyObject(node), resolver);
 
 	/* Its arguments may hold subqueries too. */
 	node = expression_tree_mutator(node, replace_subqueries, resolver);
 	if (node == NULL || !IsA(node, SubPlan))
 		return node;
+
 	reference = (SubPlan *) node;
+	foreach(arg, reference->args)
+		foreach(guard, resolver->guards)
+			lfirst(arg) = mask(lfirst(arg), lfirst(guard));
 	return (Node *) dt_op_column(relation_for(resolver, reference),
 								 linitial_int(reference->setParam));
 }

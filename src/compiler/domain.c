@@ -235,6 +235,24 @@ tag_of(DtTree *tree, List *values)
 	return dt_expr_call("image", BYTEAOID, copyObject(values));
 }
 
+/* A column that equals the value wherever that is not NULL, or else the value. */
+static Expr *
+unmask(Expr *value)
+{
+	List *results;
+	Expr *inner;
+	ListCell *cell;
+
+	if (!IsA(value, CaseExpr))
+		return value;
+	results = list_make1(((CaseExpr *) value)->defresult);
+	foreach(cell, ((CaseExpr *) value)->args)
+		results = list_append_unique(results, lfirst_node(CaseWhen, cell)->result);
+	results = list_delete(results, dt_expr_null_like(value));
+	inner = list_length(results) == 1 ? unmask(linitial(results)) : value;
+	return IsA(inner, Var) ? inner : value;
+}
+
 /* The tag finds the subquery's rows, but an index of a source can find outer rows only by value. */
 static List *
 append_hint(List *hints, Expr *value, Expr *carried_value)
@@ -244,7 +262,7 @@ append_hint(List *hints, Expr *value, Expr *carried_value)
 	if (!OidIsValid(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr) ||
 		(type_is_collatable(type) && !OidIsValid(exprCollation((Node *) value))))
 		return hints;
-	return lappend(hints, dt_expr_equal(copyObject(value), carried_value));
+	return lappend(hints, dt_expr_equal(copyObject(unmask(value)), carried_value));
 }
 
 DtOp *

@@ -252,3 +252,15 @@ dt_expr_count(Expr *argument)
 {
 	return dt_expr_aggregate(argument != NULL ? F_COUNT_ANY : F_COUNT_, INT8OID, argument);
 }
+
+Expr *
+dt_expr_place(Oid function)
+{
+	WindowFunc *place = makeNode(WindowFunc);
+
+	place->winfnoid = function;
+	place->wintype = INT8OID;
+	place->winref = 1;
+	place->location = -1;
+	return (Expr *) place;
+}

@@ -52,6 +52,9 @@ extern Expr *dt_expr_row_hash(List *args);
 /* A call to a plain aggregate with one argument, or with none if that is NULL. */
 extern Expr *dt_expr_aggregate(Oid function, Oid type, Expr *argument);
 
+/* row_number() or rank(), over window 1. */
+extern Expr *dt_expr_place(Oid function);
+
 /* count(argument), or count(*) if that is NULL. */
 extern Expr *dt_expr_count(Expr *argument);
 

@@ -144,28 +144,69 @@ list_stages(DtTree *tree, DtOp *op)
 		stage->recomputed = DT_WINDOW_OVER_EVERYTHING;
 }
 
+static Node *
+key_value(Var *var, void *arg)
+{
+	DtStage *stage = arg;
+
+	return copyObject(
+		list_nth(stage->input->outputs, dt_stage_column(stage, var->varattno)->argument - 1));
+}
+
+/* A condition on keys rejects all rows of a key or none, so it can as well apply to the input. */
+static bool
+move_before_stage(Node *qual, DtStage *stage)
+{
+	List *vars = dt_expr_vars(qual);
+	ListCell *cell;
+
+	foreach(cell, vars)
+	{
+		Var *var = lfirst(cell);
+
+		if (dt_stage_column(stage, var->varattno)->rule != DT_RULE_KEY ||
+			!dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid))
+			return false;
+	}
+	qual = dt_expr_replace(qual, key_value, stage);
+	if (contain_leaked_vars(qual) || expression_returns_set(qual))
+		return false;
+	stage->input->quals = lappend(stage->input->quals, qual);
+	return true;
+}
+
 /* As in "WHERE row_number = 1".  A group or a limit needs all its rows to follow changes. */
+static bool
+move_into_stage(Node *qual, DtStage *stage)
+{
+	if (stage->kind != DT_STAGE_WINDOW && stage->kind != DT_STAGE_QUERY)
+		return false;
+	stage->keep = lappend(stage->keep, qual);
+	return true;
+}
+
+/* Spares a stage the rows that its only reader would reject. */
 static void
-move_conditions_into_stages(DtOp *select, void *unused)
+move_conditions(DtOp *op)
 {
 	ListCell *cell;
 
-	if (select->kind != DT_OP_SELECT)
+	foreach(cell, op->inputs)
+		move_conditions(lfirst(cell));
+	if (op->kind != DT_OP_SELECT)
 		return;
-	foreach(cell, select->quals)
+
+	foreach(cell, op->quals)
 	{
-		DtOp *reader;
+		Node *qual = lfirst(cell);
+		DtOp *reader = NULL;
 		int id;
 
-		if (!bms_get_singleton_member(dt_expr_ops(lfirst(cell)), &id) ||
-			contain_leaked_vars(lfirst(cell)))
-			continue;
-		reader = dt_op_find(select->inputs, id);
-		if (reader == NULL || reader->kind != DT_OP_STAGE || reader->stage->nreaders > 1 ||
-			(reader->stage->kind != DT_STAGE_WINDOW && reader->stage->kind != DT_STAGE_QUERY))
-			continue;
-		reader->stage->keep = lappend(reader->stage->keep, lfirst(cell));
-		select->quals = foreach_delete_current(select->quals, cell);
+		if (bms_get_singleton_member(dt_expr_ops(qual), &id) && !contain_leaked_vars(qual))
+			reader = dt_op_find(op->inputs, id);
+		if (reader != NULL && reader->kind == DT_OP_STAGE && reader->stage->nreaders == 1 &&
+			(move_before_stage(qual, reader->stage) || move_into_stage(qual, reader->stage)))
+			op->quals = foreach_delete_current(op->quals, cell);
 	}
 }
 
@@ -174,5 +215,9 @@ dt_flatten(DtTree *tree)
 {
 	list_stages(tree, tree->root);
 	dt_tree_walk(tree, flatten_select, NULL);
-	dt_tree_walk(tree, move_conditions_into_stages, NULL);
+
+	/* From the top, so that a condition can pass through several stages. */
+	move_conditions(tree->root);
+	for (int i = list_length(tree->stages) - 1; i >= 0; i--)
+		move_conditions(((DtStage *) list_nth(tree->stages, i))->input);
 }

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "compiler/aggregates.h"
 #include "compiler/translator.h"
@@ -15,6 +16,42 @@ static Node *
 read_column(DtGrouping *grouping, DtStageColumn *column)
 {
 	return (Node *) dt_op_column(grouping->reader, column->number);
+}
+
+/* An anonymous row cannot be stored, and storing a table's row would stop ALTER TABLE. */
+static bool
+holds_rows(Node *expr)
+{
+	Oid element = get_element_type(exprType(expr));
+
+	return type_is_rowtype(OidIsValid(element) ? element : exprType(expr));
+}
+
+static bool
+is_aggregate_of_rows(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, CaseWhen) || !(IsA(node, List) || holds_rows(node)))
+		return false;
+	return IsA(node, Aggref) || expression_tree_walker(node, is_aggregate_of_rows, NULL);
+}
+
+static bool
+reads_more_than_aggregates(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, Aggref))
+		return false;
+	return IsA(node, Var) || IsA(node, SubPlan) || IsA(node, WindowFunc) ||
+		   IsA(node, GroupingFunc) ||
+		   expression_tree_walker(node, reads_more_than_aggregates, NULL);
+}
+
+/* As in array_to_json(array_agg(row)), whose result is better stored than its argument. */
+static bool
+consumes_aggregated_rows(Node *node)
+{
+	return (IsA(node, FuncExpr) || IsA(node, CoerceViaIO) || IsA(node, FieldSelect)) &&
+		   !holds_rows(node) && expression_tree_walker(node, is_aggregate_of_rows, NULL) &&
+		   !reads_more_than_aggregates(node, NULL) && !expression_returns_set(node);
 }
 
 /* Rewrites an expression that is computed for each group to read the stage. */
@@ -33,6 +70,8 @@ read_stage(Node *node, DtGrouping *grouping)
 
 	if (IsA(node, Aggref))
 		return (Node *) dt_aggregates_keep(grouping, (Aggref *) node);
+	if (consumes_aggregated_rows(node))
+		return (Node *) dt_aggregates_keep_whole(grouping, (Expr *) node);
 	if (IsA(node, GroupingFunc))
 		return (Node *)
 			makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(0), false, true);

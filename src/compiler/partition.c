@@ -9,7 +9,9 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "utils/fmgroids.h"
 
+#include "compiler/aggregates.h"
 #include "compiler/translator.h"
 
 typedef struct Windowing
@@ -45,8 +47,9 @@ static DtStageColumn *
 add_window_function(Windowing *windowing, WindowFunc *call, WindowClause *window)
 {
 	DtStage *stage = windowing->stage;
-	bool is_total = call->winagg && TypeCategory(call->wintype) == TYPCATEGORY_NUMERIC &&
-					!(window->frameOptions & FRAMEOPTION_ROWS);
+	bool is_total = call->winagg && !(window->frameOptions & FRAMEOPTION_ROWS) &&
+					(TypeCategory(call->wintype) == TYPCATEGORY_NUMERIC ||
+					 OidIsValid(dt_aggregates_sort_operator(call->winfnoid)));
 
 	if (stage->input->ordered && window->orderClause == NIL && !is_total)
 		dt_tree_refuse(windowing->tree, "a window that may depend on the ORDER BY of a subquery");
@@ -71,6 +74,14 @@ read_stage(Node *node, Windowing *windowing)
 	return (Node *) dt_op_column(windowing->reader, column->number);
 }
 
+static Var *
+sort_value(DtTree *tree, DtStage *stage, Expr *value)
+{
+	if (expression_returns_set((Node *) value))
+		dt_tree_refuse(tree, "a set-returning function in a window definition");
+	return dt_stage_argument(stage, value, true);
+}
+
 /* Makes clauses that refer to "values" refer to columns of the stage's input instead. */
 static List *
 clauses_over_input(DtTree *tree, DtStage *stage, List *clauses, List *values)
@@ -81,13 +92,24 @@ clauses_over_input(DtTree *tree, DtStage *stage, List *clauses, List *values)
 	foreach(cell, clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
-		Expr *value = list_nth(values, clause->tleSortGroupRef - 1);
 
-		if (expression_returns_set((Node *) value))
-			dt_tree_refuse(tree, "a set-returning function in a window definition");
-		clause->tleSortGroupRef = dt_stage_argument(stage, value, true)->varattno;
+		clause->tleSortGroupRef =
+			sort_value(tree, stage, list_nth(values, clause->tleSortGroupRef - 1))->varattno;
 	}
 	return clauses;
+}
+
+/* PARTITION BY (a, b) means a row, which cannot be stored, but its fields make the same keys. */
+static void
+add_key(DtTree *tree, DtStage *stage, Expr *value, SortGroupClause *clause)
+{
+	ListCell *cell;
+
+	if (IsA(value, RowExpr) && exprType((Node *) value) == RECORDOID)
+		foreach(cell, ((RowExpr *) value)->args)
+			add_key(tree, stage, lfirst(cell), NULL);
+	else
+		dt_stage_add_key(tree, stage, sort_value(tree, stage, value), clause);
 }
 
 static void
@@ -95,12 +117,11 @@ add_keys(DtTree *tree, DtStage *stage, List *clauses, List *values)
 {
 	ListCell *cell;
 
-	clauses = clauses_over_input(tree, stage, clauses, values);
 	foreach(cell, clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
 
-		dt_stage_add_key(tree, stage, dt_op_column(stage->input, clause->tleSortGroupRef), clause);
+		add_key(tree, stage, list_nth(values, clause->tleSortGroupRef - 1), clause);
 	}
 }
 
@@ -180,26 +201,69 @@ dt_partition_windows(DtTree *tree, DtOp *select, Query *query)
 	return select;
 }
 
-DtOp *
-dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit)
+/* A SELECT of the same columns from a new stage, and in "order" how that is to sort its input. */
+static DtOp *
+pass_through(DtTree *tree, DtOp *select, DtStageKind kind, List *keys, List **order)
 {
 	List *columns = dt_op_columns(select, dt_op_width(select));
-	DtStage *stage = dt_stage_create(DT_STAGE_LIMIT, dt_op_project(tree, select, NIL));
+	DtStage *stage = dt_stage_create(kind, dt_op_project(tree, select, NIL));
 	Windowing windowing = {tree, stage, dt_stage_read(tree, stage)};
 	DtOp *result;
 
 	if (select->ordered && select->order == NIL)
 		dt_tree_refuse(tree, "a LIMIT or DISTINCT ON that depends on the ORDER BY of a subquery");
-
-	add_keys(tree, stage, limit.keys, columns);
-	stage->order = clauses_over_input(tree, stage, select->order, columns);
-	stage->limit = limit.count;
-	stage->offset = limit.offset;
-	stage->with_ties = limit.with_ties;
+	add_keys(tree, stage, keys, columns);
+	*order = clauses_over_input(tree, stage, select->order, columns);
 
 	result =
 		dt_op_project(tree, windowing.reader, (List *) read_stage((Node *) columns, &windowing));
 	result->ordered = select->ordered;
 	result->order = select->order;
+	return result;
+}
+
+DtOp *
+dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit)
+{
+	List *order;
+	DtOp *result = pass_through(tree, select, DT_STAGE_LIMIT, limit.keys, &order);
+	DtStage *stage = ((DtOp *) linitial(result->inputs))->stage;
+
+	stage->order = order;
+	stage->limit = limit.count;
+	stage->offset = limit.offset;
+	stage->with_ties = limit.with_ties;
+	return result;
+}
+
+static Expr *
+read_place(DtOp *reader, Oid function)
+{
+	DtStageColumn *column =
+		dt_stage_add(reader->stage, DT_RULE_RESCAN, dt_expr_place(function), NULL);
+
+	return (Expr *) dt_op_column(reader, column->number);
+}
+
+DtOp *
+dt_partition_slice(DtTree *tree, DtOp *select, Expr *count, Expr *offset, bool with_ties)
+{
+	WindowClause *window = makeNode(WindowClause);
+	DtOp *result = pass_through(tree, select, DT_STAGE_WINDOW, NIL, &window->orderClause);
+	DtOp *reader = linitial(result->inputs);
+	Expr *number = read_place(reader, F_ROW_NUMBER);
+	Expr *rank = with_ties ? read_place(reader, F_RANK_) : number;
+	Expr *none = dt_expr_null_like(number);
+
+	window->winref = 1;
+	window->frameOptions = FRAMEOPTION_DEFAULTS;
+	reader->stage->windows = list_make1(window);
+	result->quals = list_make1(dt_expr_call("in_slice",
+											BOOLOID,
+											list_make4(number,
+													   rank,
+													   count != NULL ? count : none,
+													   offset != NULL ? offset : none)));
+	result->fenced = true;
 	return result;
 }

@@ -7,6 +7,7 @@
 #include "access/nbtree.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parse_oper.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
@@ -132,21 +133,28 @@ dt_stage_blank_row(DtStage *stage)
 	return row;
 }
 
+static bool
+filter_aggregates(Node *node, Var *filter)
+{
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, filter_aggregates, filter);
+	if (((Aggref *) node)->aggfilter == NULL)
+		((Aggref *) node)->aggfilter = (Expr *) filter;
+	return false;
+}
+
 /* Keeps added rows from an aggregate that would notice them though its arguments are NULL. */
 static void
 hide_added_rows(DtStageColumn *column, Var *is_original)
 {
-	Aggref *aggregate = (Aggref *) column->expr;
-
 	if (column->rule == DT_RULE_ROWS)
 	{
 		column->rule = DT_RULE_COUNT;
 		column->expr = dt_expr_count((Expr *) is_original);
 		column->argument = is_original->varattno;
 	}
-	else if ((column->rule == DT_RULE_RESCAN || column->rule == DT_RULE_EXTREME) &&
-			 aggregate->aggfilter == NULL)
-		aggregate->aggfilter = (Expr *) is_original;
+	else if (column->rule == DT_RULE_RESCAN || column->rule == DT_RULE_EXTREME)
+		filter_aggregates((Node *) column->expr, is_original);
 }
 
 void

@@ -323,19 +323,6 @@ add_windows(DtBuilder *builder, DtStage *stage)
 		builder->query->windowClause = NIL;
 }
 
-/* Returns the place of each row among those of its key, which it adds as an output. */
-static TargetEntry *
-add_place(DtBuilder *builder, Oid function, Index winref)
-{
-	WindowFunc *place = makeNode(WindowFunc);
-
-	place->winfnoid = function;
-	place->wintype = INT8OID;
-	place->winref = winref;
-	place->location = -1;
-	return dt_builder_output(builder, (Expr *) place);
-}
-
 static Expr *
 exceeds(TargetEntry *place, int64 bound)
 {
@@ -348,8 +335,9 @@ static Query *
 limit_each_key(DtBuilder *builder, DtStage *stage)
 {
 	WindowClause *window = makeNode(WindowClause);
-	TargetEntry *number = add_place(builder, F_ROW_NUMBER, 1);
-	TargetEntry *rank = stage->with_ties ? add_place(builder, F_RANK_, 1) : number;
+	TargetEntry *number = dt_builder_output(builder, dt_expr_place(F_ROW_NUMBER));
+	TargetEntry *rank = stage->with_ties ? dt_builder_output(builder, dt_expr_place(F_RANK_)) :
+										   number;
 	DtBuilder *kept;
 
 	window->winref = 1;

@@ -102,10 +102,15 @@ static DtOp *
 translate_limit(DtScope *scope, DtOp *select)
 {
 	Query *query = scope->query;
-	DtLimit limit = {.count = limit_value(scope, query->limitCount, -1),
-					 .offset = limit_value(scope, query->limitOffset, 0),
-					 .with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES};
+	DtLimit limit = {.with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES};
+	Expr *count = (Expr *) dt_translate_expr(scope, query->limitCount);
+	Expr *offset = (Expr *) dt_translate_expr(scope, query->limitOffset);
 
+	if (dt_expr_vars((Node *) list_make2(count, offset)) != NIL)
+		return dt_partition_slice(scope->tree, select, count, offset, limit.with_ties);
+
+	limit.count = limit_value(scope, query->limitCount, -1);
+	limit.offset = limit_value(scope, query->limitOffset, 0);
 	if (limit.count >= 0 || limit.offset > 0)
 		return dt_partition_limit(scope->tree, select, limit);
 

@@ -218,13 +218,11 @@ static Expr *
 translate_any(Link *link, bool null_is_false)
 {
 	Expr *found = some_row(link, link->test);
-	Expr *otherwise = (Expr *) makeBoolConst(false, false);
+	Expr *unknown = (Expr *) makeBoolConst(false, true);
 
 	if (null_is_false)
 		return found;
-	otherwise =
-		dt_expr_when(some_test_is_null(link), (Expr *) makeBoolConst(false, true), otherwise);
-	return dt_expr_when(found, (Expr *) makeBoolConst(true, false), otherwise);
+	return make_orclause(list_make2(found, both(some_test_is_null(link), unknown)));
 }
 
 static bool

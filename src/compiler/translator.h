@@ -112,6 +112,10 @@ typedef struct DtLimit
 /* Keeps some rows for each key, in the SELECT's order. */
 extern DtOp *dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit);
 
+/* Likewise, where the bounds depend on an outer row.  Either may be NULL. */
+extern DtOp *dt_partition_slice(DtTree *tree, DtOp *select, Expr *count, Expr *offset,
+								bool with_ties);
+
 /* Copies of a query's SortGroupClauses that refer to its columns by position. */
 extern List *dt_translate_clauses(Query *query, List *clauses);
 

@@ -147,7 +147,7 @@ recompute_is_cheaper(DtPlan *plan, int64 nchanges)
 	return nchanges > rows;
 }
 
-/* Why the table's rows or stages cannot be built upon, or NULL. */
+/* Why the table's rows cannot be built upon, or NULL. */
 static const char *
 reason_to_start_over(DtJob *job, DtState *state)
 {
@@ -161,8 +161,6 @@ reason_to_start_over(DtJob *job, DtState *state)
 		return "the table's guard trigger was disabled";
 	if (state->fingerprint != job->plan->fingerprint)
 		return "a view, function, policy or type that the query uses has changed";
-	if (job->plan->tree != NULL && !dt_stages_attach(state->relid, job->plan->tree))
-		return "intermediate results were lost";
 	return NULL;
 }
 
@@ -184,6 +182,8 @@ choose_action(DtJob *job, DtState *state)
 		choose(job, DT_ACTION_FULL, "the refresh mode is FULL");
 	else if (lost_changes != NULL)
 		choose(job, DT_ACTION_REINITIALIZE, lost_changes);
+	else if (!dt_stages_attach(state->relid, plan->tree))
+		choose(job, DT_ACTION_REINITIALIZE, "intermediate results were lost");
 	else if (job->definition->refresh_mode != DT_MODE_INCREMENTAL &&
 			 recompute_is_cheaper(plan, nchanges))
 		choose(job, DT_ACTION_FULL, "there were more changes than rows in the sources");
@@ -213,18 +213,62 @@ replace_locator(Work *work)
 	state->locator = locator;
 }
 
+/* Could an expression have raised this for the values that it was given? */
+static bool
+is_data_error(ErrorData *error)
+{
+	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
+	{
+		case ERRCODE_CARDINALITY_VIOLATION:
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
+		case ERRCODE_SQL_ROUTINE_EXCEPTION:
+		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
+		case ERRCODE_PLPGSQL_ERROR:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/* From the stages, not the query: floats might add up differently a second time. */
+static void
+rebuild_stages_and_rows(void *arg)
+{
+	Work *work = arg;
+	DtState *state = work->state;
+	DtTree *tree = work->job->plan->tree;
+
+	dt_stages_rebuild(state->relid, tree);
+	work->counts =
+		dt_apply_query(state->relid, state->locator, dt_builder_current(NULL, tree->root));
+}
+
+static void
+run_query_as_written(Work *work)
+{
+	dt_stages_drop(work->state->relid);
+	work->counts = dt_apply_query(work->state->relid, work->state->locator, work->job->plan->query);
+}
+
 static void
 recompute(Work *work)
 {
-	DtPlan *plan = work->job->plan;
-	Oid relid = work->state->relid;
+	DtJob *job = work->job;
+	ErrorData *error = job->plan->tree != NULL ? dt_attempt(rebuild_stages_and_rows, work) : NULL;
 
-	/* From the stages, not the query: floats might add up differently a second time. */
-	dt_stages_rebuild(relid, plan->tree);
-	work->counts = dt_apply_query(relid,
-								  work->state->locator,
-								  plan->tree != NULL ? dt_builder_current(NULL, plan->tree->root) :
-													   plan->query);
+	/* A stage can compute values that the query itself would skip. */
+	if (error != NULL && !is_data_error(error))
+		ReThrowError(error);
+	if (error != NULL)
+		job->entry.action_reason =
+			psprintf("%s; the query was run as written, because a stage raised an error: %s",
+					 job->entry.action_reason,
+					 error->message);
+	if (error != NULL || job->plan->tree == NULL)
+		run_query_as_written(work);
+
 	if (work->job->entry.trigger == DT_TRIGGER_CREATION &&
 		!OidIsValid(work->job->entry.requested_by))
 		replace_locator(work);
@@ -248,25 +292,6 @@ apply_changes(void *arg)
 	MemoryContextSwitchTo(caller);
 	job->entry.action_reason = reason != NULL ? pstrdup(reason) : NULL;
 	MemoryContextDelete(context);
-}
-
-/* Could an expression have raised this for the values that it was given? */
-static bool
-is_data_error(ErrorData *error)
-{
-	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
-	{
-		case ERRCODE_CARDINALITY_VIOLATION:
-		case ERRCODE_DATA_EXCEPTION:
-		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
-		case ERRCODE_SQL_ROUTINE_EXCEPTION:
-		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
-		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
-		case ERRCODE_PLPGSQL_ERROR:
-			return true;
-		default:
-			return false;
-	}
 }
 
 static void

@@ -114,8 +114,6 @@ dt_stages_rebuild(Oid relid, DtTree *tree)
 	ListCell *cell;
 
 	dt_stages_drop(relid);
-	if (tree == NULL)
-		return;
 	dt_compile_lookups(tree);
 	foreach(cell, tree->stages)
 		build_stage(relid, lfirst(cell));

@@ -10,7 +10,7 @@
 /* Finds each stage's table.  Returns false if one is missing or was emptied. */
 extern bool dt_stages_attach(Oid relid, DtTree *tree);
 
-/* Replaces the tables with new ones, filled from the active snapshot.  "tree" may be NULL. */
+/* Replaces the tables with new ones, filled from the active snapshot. */
 extern void dt_stages_rebuild(Oid relid, DtTree *tree);
 
 extern void dt_stages_drop(Oid relid);

@@ -34,6 +34,27 @@ dt_sql_only_value(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
 }
 
+/* Whether LIMIT and OFFSET keep the row with this number and rank. */
+PG_FUNCTION_INFO_V1(dt_sql_in_slice);
+
+Datum
+dt_sql_in_slice(PG_FUNCTION_ARGS)
+{
+	int64 limit = PG_ARGISNULL(2) ? PG_INT64_MAX : PG_GETARG_INT64(2);
+	int64 offset = PG_ARGISNULL(3) ? 0 : PG_GETARG_INT64(3);
+
+	if (offset < 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE),
+				errmsg("OFFSET must not be negative"));
+	if (limit < 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
+				errmsg("LIMIT must not be negative"));
+	PG_RETURN_BOOL(limit > 0 && PG_GETARG_INT64(0) > offset &&
+				   PG_GETARG_INT64(1) - offset <= limit);
+}
+
 /* The months, the days or the microseconds.  All three are infinite if the interval is. */
 PG_FUNCTION_INFO_V1(dt_sql_interval_part);
 

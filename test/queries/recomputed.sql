@@ -1,0 +1,25 @@
+-- name: recursion_joined_to_aggregate
+WITH RECURSIVE chain (id, root) AS (
+    SELECT id, id FROM customers WHERE referrer IS NULL
+    UNION ALL SELECT c.id, root FROM customers c JOIN chain ON c.referrer = chain.id)
+SELECT root, sum(amount), count(*) FROM chain JOIN sales ON customer = chain.id WHERE root < 4 GROUP BY root
+
+-- name: recursion_within_subquery
+SELECT id FROM sales WHERE customer IN (
+    WITH RECURSIVE seed AS (SELECT 8 AS id),
+        above (id) AS (TABLE seed UNION SELECT referrer FROM customers JOIN above USING (id))
+    SEARCH DEPTH FIRST BY id SET path
+    SELECT id FROM above)
+
+-- name: materialized_view_on_preserved_side
+SELECT r.region, count(c.id) FROM regions r LEFT JOIN customers c USING (region) GROUP BY 1
+
+-- name: window_over_everything_then_join
+SELECT s.id, i.place FROM sales s JOIN (SELECT id, rank() OVER (ORDER BY price DESC) AS place FROM items) i ON i.id = s.item
+
+-- name: limit_from_table
+SELECT c.name, s.id FROM customers c
+JOIN (SELECT * FROM sales ORDER BY id DESC LIMIT (SELECT count(*) FROM items)) s ON s.customer = c.id
+
+-- name: catalog
+SELECT c.id, e.enumsortorder FROM customers c JOIN pg_enum e ON e.enumlabel = c.tier::text
