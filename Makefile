@@ -3,7 +3,7 @@ TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 find = $(sort $(patsubst $(TOP)/%,%,$(wildcard $(addprefix $(TOP)/,$(1)))))
 
 # These goals install what they need, PostgreSQL included, so PGXS may not exist yet.
-STANDALONE_GOALS = demo psql test bench lint format
+STANDALONE_GOALS = demo psql test fuzz bench lint format
 ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = dynamic_table
@@ -59,6 +59,15 @@ psql:
 test:
 	@$(TOP)/tools/install-missing server psycopg test
 	@$(TOP)/tools/python $(TOP)/tools/run_tests.py $(TESTS)
+
+# The random queries of `make test`, for longer and from a new seed.
+fuzz:
+	@$(TOP)/tools/install-missing server psycopg test
+	@export FUZZ_QUERIES=$${FUZZ_QUERIES:-20000} \
+		FUZZ_SEED=$${FUZZ_SEED:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && \
+		echo "FUZZ_SEED=$$FUZZ_SEED" && \
+		$(TOP)/tools/python -m pytest -q --maxfail=1 $(FUZZ_OPTS) \
+			$(TOP)/test/python/test_random_queries.py
 
 bench:
 	@$(TOP)/tools/install-missing server psycopg

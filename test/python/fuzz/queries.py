@@ -1,0 +1,427 @@
+"""Random nested queries, each with one right result.
+
+A query is asked for a string of column names, such as "asn", and returns just those columns.
+"""
+
+import itertools
+from dataclasses import replace
+
+from fuzz.expressions import Expressions, canonical, column, comparison, literal, match, type_of
+from fuzz.schemas import TYPES, Source
+
+MERGED = "using"  # Begins the alias of the column that USING merges.
+DIRECTIONS = ["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
+FRAMES = [
+    "",
+    " ROWS BETWEEN 1 PRECEDING AND CURRENT ROW",
+    " ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING",
+    " GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING EXCLUDE TIES",
+]
+# Each is a call and what makes its result the right type. {x} is a column of that type.
+WINDOW_FUNCTIONS = {
+    "int": [
+        "row_number() {over}::int",
+        "rank() {over}::int",
+        "dense_rank() {over}::int",
+        "ntile(2) {over}",
+        "count(*) {over}::int",
+        "(sum({x}) {over} % 100)::int",
+        "min({x}) {over}",
+        "fold({x}) {over}",
+    ],
+    "numeric": ["sum({x}) {over}", "avg({x}) {over}", "max({x}) {over}"],
+    "text": ["string_agg({x}, '') {over}"],
+    "bool": ["bool_or({x}) {over}"],
+}
+ANY_TYPE_WINDOW_FUNCTIONS = ["lag({x}) {over}", "lead({x}, 2) {over}", "last_value({x}) {over}"]
+
+
+def column_names(c):
+    """Every relation has an "a", so that any two can be compared."""
+    return "a" + "".join(c.some("bnsfvj" if c.chance(0.4) else "bns", c.pick(0, 1, 1, 2, 2, 3)))
+
+
+def select_list(outputs):
+    return ", ".join(
+        sql if sql.endswith(f".{name}") else f"{sql} AS {name}" for name, sql in outputs.items()
+    )
+
+
+def order_by(c, expressions):
+    listed = c.some(expressions, len(expressions))
+    return "ORDER BY " + ", ".join(f"{sql}{c.pick(*DIRECTIONS)}" for sql in listed)
+
+
+def is_one_item(scope):
+    return sum(name.endswith(".a") for name in scope.columns) == 1
+
+
+def is_plain_key(name):
+    """Whether any expression over groups may read this key. A subquery cannot if it is merged."""
+    return type_of(name) != "numeric" and not name.startswith(MERGED)
+
+
+def exact_columns(c, scope, names):
+    return {name: canonical(column(c, scope.columns, TYPES[name]), TYPES[name]) for name in names}
+
+
+def beside(left, right):
+    return replace(left, columns=left.columns + right.columns, rows=left.rows + right.rows)
+
+
+class Query(Expressions):
+    """Makes one query over `sources`.
+
+    Given `materialized` sources it may also use parts that cannot be incremental, and sets
+    `recomputed` if it does.
+    """
+
+    def __init__(self, sources, materialized=()):
+        super().__init__()
+        self.sources = sources
+        self.materialized = materialized
+        self.recomputed = False
+        self.scans = 0
+        self._numbers = itertools.count(1)
+
+    def alias(self, prefix="t"):
+        return f"{prefix}{next(self._numbers)}"
+
+    def note_recomputed(self, construct):
+        self.constructs.add(f"recomputed: {construct}")
+        self.recomputed = True
+
+    # FROM items. Each is returned as SQL, with the scope that has its columns.
+
+    def named(self, scope, sql, columns, rename=False):
+        alias = self.alias()
+        names = tuple(f"{alias}.{name}" for name in columns)
+        sql = f"{sql} {alias}" + f" ({', '.join(columns)})" * rename
+        return sql, replace(scope, columns=names, rows=(alias,))
+
+    def relation(self, c, scope, nested):
+        """A single item, which is a subquery with probability `nested` if depth remains."""
+        columns = column_names(c / "columns")
+        source = c.pick(*self.sources)
+        if scope.ctes and (c / "cte").maybe(0.65):
+            source = c.pick(*scope.ctes)
+        elif scope.depth and (c / "nested").maybe(nested):
+            outer = scope.outer if c.chance(0.4) else ()
+            inner = replace(scope, depth=scope.depth - 1, columns=(), rows=(), outer=outer)
+            return self.named(scope, f"({self.query(c / 'query', inner, columns)})", columns)
+        elif self.materialized and (c / "materialized").maybe(0.15):
+            source = c.pick(*self.materialized)
+            self.note_recomputed("materialized view")
+        self.constructs.add(f"source: {source.kind}")
+        self.scans += source.scans
+        return self.named(scope, source.name, source.columns)
+
+    def values(self, c, scope):
+        self.constructs.add("VALUES")
+        columns = column_names(c)
+        rows = [", ".join(literal(c, TYPES[name]) for name in columns) for _ in range(3)]
+        return self.named(scope, f"(VALUES ({'), ('.join(rows)}))", columns, rename=True)
+
+    def function(self, c, scope):
+        self.constructs.add("set-returning function in FROM")
+        ordinality = c.chance(0.3)
+        sql = self.set_returning(c, scope) + " WITH ORDINALITY" * ordinality
+        if ordinality:  # Its column is a bigint.
+            sql = f"(SELECT a, b::int FROM {sql} {self.alias()} (a, b))"
+        sql, inner = self.named(scope, f"LATERAL {sql}", "ab" if ordinality else "a", rename=True)
+        return sql, replace(inner, rows=())
+
+    def set_returning(self, c, scope):
+        return c.pick(
+            f"generate_series(0, {column(c, scope.columns, 'int')} % 3)",
+            f"unnest(({column(c, scope.columns, 'int[]')})[:3])",
+        )
+
+    def lateral(self, c, scope):
+        self.constructs.add("LATERAL")
+        columns = column_names(c)
+        shape = c.pick(self.query, self.query, self.limited, self.scalar_aggregate)
+        sql = shape(c / "query", scope.inside(c), columns)
+        return self.named(scope, f"LATERAL ({sql})", columns)
+
+    def from_clause(self, c, scope):
+        sql, left = self.relation(c / "first", scope, nested=0.75)
+        joins = c.pick(0, 0, 0, 0, 0, 1, 1, 1, 2) if scope.depth else c.pick(0, 0, 0, 0, 1)
+        for part in c.parts("join", joins):
+            sql, left = self.join(part, sql, left)
+        return sql, left
+
+    def join(self, c, sql, left):
+        kind = c.weighted({"INNER": 3, "LEFT": 4, "RIGHT": 2, "FULL": 2})
+        lateral = left.depth > 0 and kind in ("INNER", "LEFT")
+        form = c.weighted(
+            {"relation": 12, "tree": 2, "values": 1, "function": lateral * 3, "query": lateral * 7}
+        )
+        if form == "values":
+            other, right = self.values(c / "right", left)
+        elif form == "function":
+            other, right = self.function(c / "right", left)
+        elif form == "query":
+            other, right = self.lateral(c / "right", left)
+        else:
+            other, right = self.relation(c / "right", left, nested=0.3)
+        if form == "tree":
+            self.constructs.add("nested join tree")
+            other, right = self.join(c / "tree", other, replace(right, depth=0))
+            other = f"({other})"
+
+        self.constructs.add(f"join: {kind}")
+        both = beside(left, right)
+        if form in ("function", "query") and c.chance(0.75):
+            return f"{sql} {kind} JOIN {other} ON true", both
+        if form == "relation" and is_one_item(left) and c.chance(0.25):
+            self.constructs.add("join: USING")
+            alias = self.alias(MERGED)
+            both = replace(both, columns=(*both.columns, f"{alias}.a", f"{alias}.a"))
+            return f"{sql} {kind} JOIN {other} USING (a) AS {alias}", both
+        return f"{sql} {kind} JOIN {other} ON {self.on(c / 'on', kind, left, right)}", both
+
+    def on(self, c, kind, left, right):
+        scope = beside(left, right)
+        if kind == "FULL":
+            sql = match(c / "match", left.columns, right.columns)
+            # A subquery here may read only one side.
+            scope = c.pick(left, right, replace(scope, depth=0))
+        else:
+            sql = comparison(c / "match", left.columns, right.columns)
+        if c.maybe(0.25):
+            sql += f" AND {self.expression(c / 'extra', scope, 'bool', 'ON')}"
+        return sql
+
+    def body(self, c, scope):
+        """FROM and WHERE. Every shape gets the same ones from `c`, which helps shrinking."""
+        sql, scope = self.from_clause(c / "from", scope)
+        c /= "where"
+        conditions = []
+        if c.maybe(0.7 * bool(scope.outer)):
+            self.constructs.add("correlation")
+            conditions.append(comparison(c / "outer", scope.columns, scope.outer))
+        if c.maybe(0.4 if scope.depth else 0.2):
+            conditions.append(self.expression(c / "filter", scope, "bool", "WHERE"))
+        return f"FROM {sql}" + f" WHERE {' AND '.join(conditions)}" * bool(conditions), scope
+
+    def outputs(self, c, scope, columns, exact=False):
+        """An expression for each column. If `exact`, values that are equal are identical."""
+        made = {}
+        for name in columns:
+            sql = self.expression(c / name, scope, TYPES[name], "select list")
+            made[name] = canonical(sql, TYPES[name]) if exact else sql
+        return made
+
+    # Queries.
+
+    def query(self, c, scope, columns):
+        if scope.depth and not (c / "wrapper").maybe():  # Shrinks to the first subquery in FROM.
+            inner = replace(scope, depth=scope.depth - 1)
+            return self.query(c / "from" / "first" / "query", inner, columns)
+        recomputing = bool(self.materialized)
+        shape = (c / "shape").weighted(
+            {
+                self.plain: 14 if scope.outer else 9,
+                self.grouped: 6,
+                self.grouping_sets: 2,
+                self.scalar_aggregate: 1,
+                self.distinct: 2,
+                self.distinct_on: 2,
+                self.set_operation: 5,
+                self.windowed: 3 + 4 * recomputing,
+                self.first_per_key: 2,
+                self.limited: 2,
+                self.expanded: 1,
+                self.with_cte: 3 * bool(scope.depth),
+                self.with_recursive: 6 * recomputing,
+            }
+        )
+        return shape(c, scope, columns)
+
+    def scalar_query(self, c, scope, name):
+        if c.chance(0.7):
+            return self.scalar_aggregate(c / "aggregate", scope, name)
+        return f"{self.plain(c / 'first', scope, name, exact=True)} {order_by(c, ['1'])} LIMIT 1"
+
+    def plain(self, c, scope, columns, exact=False, keyword="SELECT"):
+        body, scope = self.body(c, scope)
+        return f"{keyword} {select_list(self.outputs(c, scope, columns, exact))} {body}"
+
+    def expanded(self, c, scope, columns):
+        self.constructs.add("set-returning function in select list")
+        body, scope = self.body(c, scope)
+        outputs = self.outputs(c, scope, columns[1:])
+        return f"SELECT {select_list({'a': self.set_returning(c, scope)} | outputs)} {body}"
+
+    def distinct(self, c, scope, columns):
+        self.constructs.add("DISTINCT")
+        return self.plain(c, scope, columns, exact=True, keyword="SELECT DISTINCT")
+
+    def distinct_on(self, c, scope, columns):
+        self.constructs.add("DISTINCT ON")
+        body, scope = self.body(c, scope)
+        keys = ", ".join(c.some(scope.columns, c.pick(1, 1, 2)))
+        outputs = select_list(self.outputs(c, scope, columns, exact=True))
+        rest = order_by(c, columns).removeprefix("ORDER BY ")
+        return f"SELECT DISTINCT ON ({keys}) {outputs} {body} ORDER BY {keys}, {rest}"
+
+    def limited(self, c, scope, columns):
+        count = c.pick(1, 2, 3, 5)
+        if c.chance(0.3):
+            self.constructs.add("WITH TIES")
+            order = order_by(c, c.some(columns, 1))
+            return f"{self.plain(c, scope, columns)} {order} FETCH FIRST {count} ROWS WITH TIES"
+        limit = c.pick(f"LIMIT {count}", f"LIMIT {count}", f"LIMIT {count} OFFSET 1", "OFFSET 1")
+        self.constructs.update(word for word in ("LIMIT", "OFFSET") if word in limit)
+        return f"{self.plain(c, scope, columns, exact=True)} {order_by(c, columns)} {limit}"
+
+    def set_operation(self, c, scope, columns):
+        operators = ["UNION ALL", "UNION", "EXCEPT", "EXCEPT ALL"] * 2 + ["UNION ALL"]
+        if len(columns) <= 2:  # Wider rows seldom meet.
+            operators += ["INTERSECT", "INTERSECT ALL"] * 3
+        operator = c.pick(*operators)
+        self.constructs.add(operator)
+
+        def branch(c):
+            if not (scope.depth and (c / "nested").maybe(0.4)):
+                shallow = replace(scope, depth=max(0, scope.depth - 1))
+                return self.plain(c, shallow, columns, exact=operator != "UNION ALL")
+            sql = self.query(c / "branch", replace(scope, depth=scope.depth - 1), columns)
+            if operator == "UNION ALL" or "n" not in columns:
+                return f"({sql})"
+            outputs = ", ".join(name if name != "n" else "trim_scale(n) AS n" for name in columns)
+            return f"SELECT {outputs} FROM ({sql}) {self.alias()}"
+
+        others = c.parts("other", c.pick(1, 1, 1, 2) if "UNION" in operator else 1)
+        return f" {operator} ".join(map(branch, [c / "first", *others]))
+
+    def with_cte(self, c, scope, columns):
+        self.constructs.add("CTE")
+        cte, earlier_scans = Source(self.alias("c"), column_names(c), "CTE"), self.scans
+        hint = c.pick("", "", "MATERIALIZED ", "NOT MATERIALIZED ")
+        inner = replace(scope, depth=scope.depth - 1)
+        definition = self.query(c / "definition", inner, cte.columns)
+        cte.scans = self.scans - earlier_scans
+        return self.using_cte(c, scope, columns, cte, f"{cte.name} AS {hint}({definition})")
+
+    def with_recursive(self, c, scope, columns):
+        self.note_recomputed("recursive CTE")
+        cte = Source(self.alias("c"), "ab", "CTE")
+        start, edges = c.pick(*self.sources), c.pick(*self.sources)
+        self.constructs.update(f"source: {source.kind}" for source in (start, edges))
+        definition = (
+            f"RECURSIVE {cte.name} (a, b) AS (SELECT a, 0 FROM {start.name} UNION "
+            f"SELECT e.a, r.b + 1 FROM {cte.name} r JOIN {edges.name} e ON e.b = r.a WHERE r.b < 2)"
+        )
+        return self.using_cte(c, scope, columns, cte, definition)
+
+    def using_cte(self, c, scope, columns, cte, definition):
+        scope = replace(scope, ctes=(*scope.ctes, cte))
+        sql, first = self.named(scope, cte.name, cte.columns)
+        if c.maybe(0.7):
+            sql, first = self.join(c / "join", sql, first)
+        outputs = select_list(self.outputs(c, first, columns))
+        return f"WITH {definition} SELECT {outputs} FROM {sql}"
+
+    def scalar_aggregate(self, c, scope, columns):
+        self.constructs.add("aggregate without GROUP BY")
+        body, scope = self.body(c, scope)
+        outputs = {name: self.aggregate(c / name, scope, TYPES[name]) for name in columns}
+        return f"SELECT {select_list(outputs)} {body}{self.having(c / 'having', scope, [], 0.1)}"
+
+    def grouping_sets(self, c, scope, columns):
+        return self.grouped(c, scope, columns, sets=True)
+
+    def grouped(self, c, scope, columns, sets=False):
+        body, scope = self.body(c, scope)
+        shown = {}
+        for name in c.some(columns, c.pick(1, 1, 2) if len(columns) > 1 else c.pick(0, 1)):
+            key = canonical(column(c, scope.columns, TYPES[name]), TYPES[name])
+            shown[name] = f"({key} % 2)" if TYPES[name] == "int" and c.chance(0.2) else key
+        hidden = c.some(scope.columns, 1 if sets or not shown else c.pick(0, 0, 0, 1))
+        keys = list(dict.fromkeys([*shown.values(), *hidden]))
+        readable = [key for key in keys if key in scope.columns and is_plain_key(key)]
+
+        def output(c, name):
+            if name in shown:
+                return shown[name]
+            if sets and TYPES[name] == "int" and c.chance(0.4):
+                self.constructs.add("GROUPING()")
+                return f"GROUPING({', '.join(keys)})"
+            if readable and c.maybe(0.15):
+                groups = replace(scope, columns=tuple(readable), rows=())
+                return self.expression(c / "of keys", groups, TYPES[name], "select list")
+            return self.aggregate(c / "aggregate", scope, TYPES[name])
+
+        clause = ", ".join(keys)
+        if sets:
+            kind = c.pick("ROLLUP", "CUBE", "GROUPING SETS")
+            extra = c.pick("", ", ()", f", ({clause})", f", {keys[0]}")
+            clause = f"{kind} ({clause}{extra * (kind == 'GROUPING SETS')})"
+        self.constructs.add(kind if sets else "GROUP BY")
+        outputs = select_list({name: output(c / name, name) for name in columns})
+        having = self.having(c / "having", scope, readable, 0.3)
+        return f"SELECT {outputs} {body} GROUP BY {clause}{having}"
+
+    def having(self, c, scope, keys, probability):
+        if not c.maybe(probability):
+            return ""
+        self.constructs.add("HAVING")
+        groups = replace(scope, columns=tuple(keys), rows=())
+        if scope.depth and c.maybe(0.5):
+            self.constructs.add("subquery in HAVING")
+            if keys:
+                return f" HAVING {self.subquery(c / 'subquery', groups, 'bool')}"
+            return f" HAVING count(*) >= {self.subquery(c / 'subquery', groups, 'int')}"
+        aggregate = self.aggregate(c / "aggregate", scope, "int")
+        return f" HAVING {aggregate} {c.pick('> 0', '<> 1', '<= 2', '> 1')}"
+
+    def partition_by(self, c, columns):
+        if self.materialized and c.maybe(0.6):
+            self.note_recomputed("window without PARTITION BY")
+            return ""
+        return f"PARTITION BY {', '.join(c.some(columns, c.pick(1, 1, 1, 2)))} "
+
+    def windowed(self, c, scope, columns):
+        """Windows order by all that the query reads, so rows that tie are interchangeable."""
+        self.constructs.add("window")
+        body, scope = self.body(c, scope)
+        inputs = exact_columns(c, scope, columns)
+        partitioning = c.some(scope.columns, 2)
+        everything = list(dict.fromkeys([*inputs.values(), *partitioning]))
+
+        def by_position(c, name, window):
+            options = WINDOW_FUNCTIONS.get(TYPES[name], []) + ANY_TYPE_WINDOW_FUNCTIONS
+            over = f"OVER ({window}{c.pick(*FRAMES)})"
+            return c.pick(*options).format(x=inputs[name], over=over)
+
+        def by_peers(c):
+            """Gives rows that tie one value, so it can be mixed with any other window."""
+            self.constructs.add("window: several")
+            order = c.pick("", order_by(c, c.some(everything, 1)))
+            call = c.pick("count(*)", "rank()", f"max({inputs['a']})", f"sum({inputs['a']} % 4)")
+            return f"{call} OVER ({self.partition_by(c, partitioning)}{order})::int"
+
+        window = self.partition_by(c / "window", partitioning) + order_by(c, everything)
+        outputs = dict(inputs)
+        last = columns[-1]
+        outputs[last] = by_position(c / last, last, window)
+        for name in columns[:-1]:
+            if (c / name).maybe(0.4):
+                part = c / name / "function"
+                own = TYPES[name] == "int"
+                outputs[name] = by_peers(part) if own else by_position(part, name, window)
+        return f"SELECT {select_list(outputs)} {body}"
+
+    def first_per_key(self, c, scope, columns):
+        self.constructs.add("window: first rows per key")
+        body, scope = self.body(c, scope)
+        outputs = exact_columns(c, scope, columns)
+        window = self.partition_by(c, scope.columns) + order_by(c, list(outputs.values()))
+        function = c.pick("row_number", "row_number", "rank")
+        return (
+            f"SELECT {', '.join(columns)} FROM (SELECT {select_list(outputs)}, "
+            f"{function}() OVER ({window}) AS place {body}) {self.alias()} "
+            f"WHERE place {c.pick('= 1', '= 1', '<= 2')}"
+        )

@@ -1,0 +1,116 @@
+"""Runs scenarios against a server."""
+
+from collections import Counter
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import psycopg
+
+import client
+from fuzz.choices import Choices
+from fuzz.scenarios import Scenario
+
+DATABASE = "fuzz"
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    kind: str  # Shrinking keeps to one kind.
+    detail: str
+    steps: list  # Up to the one that failed.
+
+    def __str__(self):
+        comment = "\n".join(f"-- {line}" for line in [self.kind, *self.detail.splitlines()])
+        script = "\n".join(f"{step.sql};" for step in self.steps)
+        return f"CREATE EXTENSION IF NOT EXISTS dynamic_table;\n{script}\n{comment}"
+
+
+def describe(error):
+    context = [error.diag.message_detail, error.diag.context, error.diag.source_function]
+    return f"ERROR: {error.diag.message_primary}", "\n".join(filter(None, context))
+
+
+def keep_warning(warnings, notice):
+    if notice.severity_nonlocalized == "WARNING":
+        warnings.append((f"WARNING: {notice.message_primary}", notice.message_detail or ""))
+
+
+class Runner:
+    def __init__(self, server, mode):
+        self.server = server
+        self.mode = mode
+        self.statistics = Counter()  # Of queries.
+        self.actions = Counter()  # Of refreshes, by mode.
+
+    def new_database(self):
+        """Leaves behind the dead catalog rows of earlier scenarios."""
+        with client.connect(self.server) as admin:
+            admin.execute(f"DROP DATABASE IF EXISTS {DATABASE} WITH (FORCE)")
+        client.create_database(self.server, DATABASE).close()
+
+    def check(self, seed):
+        """Raises Failure unless the seed's scenario passes."""
+        results = self.run(Scenario(self.mode).generate(Choices(seed)))
+        for table, seen in results.items():
+            if table.name.startswith("q"):
+                self.statistics.update(table.constructs)
+                self.statistics["queries"] += 1
+                self.statistics["result: ever has rows"] += any(seen)
+                self.statistics["result: changes"] += len(set(seen)) > 1
+                self.statistics["result: changes twice or more"] += len(set(seen)) > 2
+
+    def run(self, scenario):
+        """The successive contents of each dynamic table."""
+        results = {table: [] for table in scenario.dynamic_tables}
+        with closing(client.connect(self.server, DATABASE)) as session:
+            session.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+            warnings = []
+            session.add_notice_handler(partial(keep_warning, warnings))
+            for count, step in enumerate(scenario.steps, 1):
+                try:
+                    problem = self.run_step(session, step, results)
+                except psycopg.Error as error:
+                    problem = self.crash(error) if session.broken else describe(error)
+                if warnings and not session.broken:  # It explains the rebuild that follows it.
+                    problem = warnings[0]
+                if problem:
+                    raise Failure(*problem, scenario.steps[:count])
+        return results
+
+    def run_step(self, session, step, results):
+        """The kind and detail of what is wrong, if anything is."""
+        if not step.table:
+            session.execute(step.sql)
+            return None
+        name = step.table.name
+        history = (
+            "SELECT refresh_action, action_reason FROM dynamic_table.refresh_history"
+            f" WHERE relid = '{name}'::regclass ORDER BY refresh_version DESC LIMIT 1"
+        )
+        [(stored, expected)] = session.rows(step.sql)
+        if stored != expected:
+            have, want = Counter(stored.splitlines()), Counter(expected.splitlines())
+            lines = [f"extra:   {row}" for row in (have - want).elements()]
+            lines += [f"missing: {row}" for row in (want - have).elements()]
+            return "The table differs from its query.", "\n".join(lines[:20])
+        results[step.table].append(stored)
+        if step.actions:
+            [(action, reason)] = session.rows(history)
+            self.actions[step.table.mode, action] += 1
+            if action not in step.actions:
+                return f"The refresh's action was {action}.", reason or ""
+        return None
+
+    def crash(self, error):
+        """Waits until the server has noticed the loss of a backend, and has recovered."""
+        lines = []
+
+        def noticed():
+            lines.extend(self.server.take_log_problems())
+            return any("terminating any other" in line for line in lines)
+
+        with suppress(TimeoutError):  # A FATAL error ends only the session.
+            client.wait_until(noticed, timeout=5)
+        client.wait_until(self.server.is_ready, "recovery from a crash")
+        return "The session was lost.", "\n".join(lines) or str(error)
