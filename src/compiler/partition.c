@@ -43,15 +43,26 @@ find_window(DtStage *stage, Node *node)
 	return NULL;
 }
 
+/* Can its value depend on the order of rows that the window does not sort? */
+static bool
+tells_peers_apart(WindowFunc *call, WindowClause *window)
+{
+	Oid function = call->winfnoid;
+
+	if (!call->winagg)
+		return function != F_RANK_ && function != F_DENSE_RANK_ && function != F_PERCENT_RANK_ &&
+			   function != F_CUME_DIST_;
+	return (window->frameOptions & FRAMEOPTION_ROWS) ||
+		   (TypeCategory(call->wintype) != TYPCATEGORY_NUMERIC &&
+			!OidIsValid(dt_aggregates_sort_operator(function)));
+}
+
 static DtStageColumn *
 add_window_function(Windowing *windowing, WindowFunc *call, WindowClause *window)
 {
 	DtStage *stage = windowing->stage;
-	bool is_total = call->winagg && !(window->frameOptions & FRAMEOPTION_ROWS) &&
-					(TypeCategory(call->wintype) == TYPCATEGORY_NUMERIC ||
-					 OidIsValid(dt_aggregates_sort_operator(call->winfnoid)));
 
-	if (stage->input->ordered && window->orderClause == NIL && !is_total)
+	if (stage->input->ordered && window->orderClause == NIL && tells_peers_apart(call, window))
 		dt_tree_refuse(windowing->tree, "a window that may depend on the ORDER BY of a subquery");
 	return dt_stage_add(stage, DT_RULE_RESCAN, (Expr *) read_input((Node *) call, stage), NULL);
 }

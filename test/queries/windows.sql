@@ -48,3 +48,6 @@ EXCEPT (SELECT sale FROM returns LIMIT 0) INTERSECT ALL SELECT id FROM sales ORD
 -- name: distinct_on_then_limit
 SELECT DISTINCT ON (extract(year FROM day), quantity) id, day FROM sales
 ORDER BY extract(year FROM day), quantity DESC, day, id LIMIT 6
+
+-- name: rank_without_order_over_joined_limit
+SELECT s.id, rank() OVER (PARTITION BY region) FROM (SELECT * FROM sales ORDER BY id LIMIT 5) s LEFT JOIN customers c ON c.id = customer
