@@ -166,6 +166,26 @@ dt_virtual_column_expression(Oid relid, AttrNumber attnum)
 #define dt_is_sql_json(node) false
 #endif
 
+/*
+ * 16 wraps the call behind JSON_ARRAYAGG and JSON_OBJECTAGG.  Returns it, and
+ * sets "cast" to what is applied to it, if anything.  NULL for other nodes.
+ */
+static inline Node *
+dt_json_aggregate(Node *node, Node **cast)
+{
+#if PG_VERSION_NUM >= 160000
+	JsonConstructorExpr *json = (JsonConstructorExpr *) node;
+
+	if (IsA(node, JsonConstructorExpr) &&
+		(json->type == JSCTOR_JSON_ARRAYAGG || json->type == JSCTOR_JSON_OBJECTAGG))
+	{
+		*cast = (Node *) json->coercion;
+		return (Node *) json->func;
+	}
+#endif
+	return NULL;
+}
+
 /* 18 added instrumentation to index scans, and dropped ExecutorRun's execute_once. */
 #if PG_VERSION_NUM >= 180000
 #define dt_index_beginscan(heap, index, snapshot, nkeys)                                           \

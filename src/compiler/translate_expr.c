@@ -104,10 +104,25 @@ is_outer_value(Node *node)
 }
 
 static Node *
+fill_cast(Node *node, Node *value)
+{
+	if (node != NULL && IsA(node, CaseTestExpr))
+		return value;
+	return expression_tree_mutator(node, fill_cast, value);
+}
+
+static Node *
 translate(Node *node, DtScope *scope)
 {
+	Node *call;
+	Node *cast;
+
 	if (node == NULL)
 		return NULL;
+
+	/* The wrapper could not be printed once a stage's column stood in for the call. */
+	if ((call = dt_json_aggregate(node, &cast)) != NULL)
+		return translate(cast != NULL ? fill_cast(cast, call) : call, scope);
 	if (is_outer_value(node))
 	{
 		node = copyObject(node);

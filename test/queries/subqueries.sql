@@ -140,7 +140,7 @@ LEFT JOIN JSON_TABLE(details, '$.parts[*]' COLUMNS (place FOR ORDINALITY, n int 
 
 -- name: json_constructors since: 16
 SELECT id, JSON_ARRAY(SELECT id FROM sales WHERE customer = c.id ORDER BY id) AS sold,
-       (SELECT JSON_OBJECTAGG(kind: 1) FROM facts WHERE customer = c.id AND kind = 'age') AS known
+       (SELECT JSON_OBJECTAGG(kind: 1 RETURNING text) FROM facts WHERE customer = c.id AND kind = 'age') AS known
 FROM customers c
 
 -- name: xmltable_and_rows_from
