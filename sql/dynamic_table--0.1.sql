@@ -144,6 +144,9 @@ CREATE FUNCTION dynamic_table_internal.capture() RETURNS trigger
 CREATE FUNCTION dynamic_table_internal.anchor() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_anchor';
 
+CREATE FUNCTION dynamic_table_internal.replica_guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_replica_guard';
+
 CREATE FUNCTION dynamic_table_internal.refuse_read() RETURNS boolean
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_refuse_read';
 
@@ -272,3 +275,9 @@ CREATE EVENT TRIGGER dynamic_table_drop ON sql_drop
 ALTER EVENT TRIGGER dynamic_table_ddl_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER dynamic_table_ddl_end ENABLE ALWAYS;
 ALTER EVENT TRIGGER dynamic_table_drop ENABLE ALWAYS;
+
+/* Every script ends with this call, which keeps the tables above out of publications. */
+
+CREATE FUNCTION dynamic_table_internal.seal_catalogs() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_seal_catalogs';
+SELECT dynamic_table_internal.seal_catalogs();

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from server import SUPERUSER, Server
+from server import PORT, SUPERUSER, Server
 
 Row = tuple[Any, ...]
 T = TypeVar("T")
@@ -41,14 +41,19 @@ class Session(psycopg.Connection[Row]):
         return str(self.value(latest, table))
 
 
-def connect(server: Server, dbname: str = "postgres", user: str = SUPERUSER) -> Session:
+def connect(
+    server: Server, dbname: str = "postgres", user: str = SUPERUSER, port: str = PORT
+) -> Session:
     """Opens a session in autocommit mode.
 
     ClientCursor binds parameters itself and never prepares, so every statement goes by the simple
     protocol, where CREATE DYNAMIC TABLE and its kin are accepted as typed.
     """
     session = Session.connect(
-        server.conninfo(dbname, user), autocommit=True, cursor_factory=psycopg.ClientCursor
+        server.conninfo(dbname, user),
+        port=port,
+        autocommit=True,
+        cursor_factory=psycopg.ClientCursor,
     )
     notices = session.notices = []
     session.add_notice_handler(lambda notice: notices.append(notice.message_primary or ""))

@@ -98,7 +98,12 @@ class Installation:
 class Server:
     """A cluster with a private Unix socket. Runs for the length of a `with` block."""
 
-    def __init__(self, installation: Installation, settings: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        installation: Installation,
+        settings: dict[str, str] | None = None,
+        backup_of: Server | None = None,
+    ) -> None:
         self.installation = installation
         self.folder = Path(tempfile.mkdtemp(prefix="server.", dir=installation.root))
         self.data = self.folder / "data"
@@ -107,10 +112,13 @@ class Server:
         self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if self._owner:
             os.chown(self.folder, self._owner.pw_uid, self._owner.pw_gid)
-        locale = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
-        self.run_as_owner(
-            "initdb", "-NA", "trust", "-U", SUPERUSER, "-E", "UTF8", "--locale", locale, "data"
-        )
+        if backup_of:
+            self.run_as_owner("pg_basebackup", "-ND", "data", "-cfast", "-d", backup_of.conninfo())
+        else:
+            locale = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
+            self.run_as_owner(
+                "initdb", "-NA", "trust", "-U", SUPERUSER, "-E", "UTF8", "--locale", locale, "data"
+            )
         socket = {"unix_socket_directories": str(self.folder)}
         self.configure(DEFAULT_SETTINGS | socket | (settings or {}))
 

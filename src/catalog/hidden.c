@@ -190,6 +190,26 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	return relid;
 }
 
+void
+dt_hidden_convert(Oid relid)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	Relation rel = table_open(relid, AccessExclusiveLock);
+	TupleDesc columns = CreateTupleDescCopyConstr(RelationGetDescr(rel));
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+
+	/* pg_upgrade would lose a default, and with it the value in older rows. */
+	if (columns->constr != NULL)
+		elog(ERROR, "table \"%s\" has a default or a constraint", RelationGetRelationName(rel));
+	table_close(rel, NoLock);
+
+	((Form_pg_class) GETSTRUCT(tuple))->relkind = RELKIND_MATVIEW;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+	store_failing_query(relid, columns);
+}
+
 static Oid
 create_index(Oid relid, List *attnums, char *method)
 {

@@ -15,6 +15,9 @@
  */
 extern Oid dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options);
 
+/* Turns a table of the extension, which has no constraints, into one of these. */
+extern void dt_hidden_convert(Oid relid);
+
 /* Adds a btree on the columns in "attnums" (integers). */
 extern Oid dt_hidden_index(Oid relid, List *attnums);
 

@@ -25,6 +25,7 @@
 #include "capture/capture.h"
 #include "catalog/access.h"
 #include "catalog/binding.h"
+#include "catalog/replication.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "compat.h"
@@ -515,6 +516,12 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 	{
 		if (have_dynamic_tables())
 			after_alter_table((AlterTableStmt *) event->parsetree);
+	}
+	else if (IsA(event->parsetree, CreateSubscriptionStmt) ||
+			 IsA(event->parsetree, AlterSubscriptionStmt))
+	{
+		if (have_dynamic_tables())
+			dt_replication_unsubscribe();
 	}
 	else if (concerns_us(event->parsetree))
 		after_command();

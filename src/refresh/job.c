@@ -15,6 +15,7 @@
 #include "catalog/attempt.h"
 #include "catalog/binding.h"
 #include "catalog/guard.h"
+#include "catalog/replication.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/builder.h"
@@ -88,6 +89,7 @@ dt_job_prepare(DtJob *job)
 	Scope scope;
 
 	enter_scope(job, &scope);
+	dt_replication_prepare(relid);
 	job->plan = dt_job_compile(job->definition, dt_binding_load(job->definition));
 	dt_state_store_inputs(relid, job->plan->inputs);
 	job->feed = dt_capture_prepare(relid, job->plan->sources);

@@ -1,0 +1,187 @@
+/*
+ * replication.c
+ *		Dynamic tables in publications and subscriptions.
+ *
+ * A subscriber whose schema is a copy of its publisher's has the same dynamic
+ * tables, and computes their rows itself.  So no subscription includes them.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_subscription.h"
+#include "catalog/pg_subscription_rel.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "replication/logicalworker.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "catalog/access.h"
+#include "catalog/guard.h"
+#include "catalog/replication.h"
+#include "catalog/triggers.h"
+
+/* Would PostgreSQL refuse to update or delete its rows? */
+static bool
+lacks_identity(Relation rel)
+{
+	PublicationDesc published;
+
+	if (rel->rd_rel->relreplident != REPLICA_IDENTITY_DEFAULT ||
+		OidIsValid(RelationGetReplicaIndex(rel)))
+		return false;
+	RelationBuildPublicationDesc(rel, &published);
+	return published.pubactions.pubupdate || published.pubactions.pubdelete;
+}
+
+/* ALTER TABLE would lock out readers.  The setting matters only to the one writer, who is us. */
+static void
+set_full_identity(Oid relid)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple;
+
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	((Form_pg_class) GETSTRUCT(tuple))->relreplident = REPLICA_IDENTITY_FULL;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+static bool
+has_replica_guard(Relation rel, Oid function)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		if (rel->trigdesc->triggers[i].tgfoid == function &&
+			rel->trigdesc->triggers[i].tgisinternal)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * An apply worker fires no statement trigger.  It also remembers that a name is
+ * subscribed, even after a dynamic table has taken that name; the error makes it
+ * start afresh.
+ */
+static void
+create_replica_guard(Oid relid, Oid function)
+{
+	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
+	ObjectAddress trigger;
+	ObjectAddress guard;
+
+	stmt->trigname = "dynamic_table_replica_guard";
+	stmt->row = true;
+	stmt->timing = TRIGGER_TYPE_AFTER;
+	stmt->events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
+	trigger = CreateTriggerFiringOn(stmt,
+									NULL,
+									relid,
+									InvalidOid,
+									InvalidOid,
+									InvalidOid,
+									function,
+									InvalidOid,
+									NULL,
+									true,
+									false,
+									TRIGGER_FIRES_ON_REPLICA);
+
+	ObjectAddressSet(guard,
+					 TriggerRelationId,
+					 dt_trigger_form(dt_trigger_find(relid, DT_GUARD))->oid);
+	recordDependencyOn(&trigger, &guard, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_replica_guard);
+
+Datum
+dt_sql_replica_guard(PG_FUNCTION_ARGS)
+{
+	if (CALLED_AS_TRIGGER(fcinfo) && IsLogicalWorker())
+		dt_guard_refuse(((TriggerData *) fcinfo->context)->tg_relation);
+	return PointerGetDatum(NULL);
+}
+
+static void
+unsubscribe(Oid subscription, Oid relid)
+{
+	ereport(NOTICE,
+			errmsg("dynamic table \"%s\" is left out of subscription \"%s\"",
+				   get_rel_name(relid),
+				   get_subscription_name(subscription, false)),
+			errdetail("Its rows come from its query."));
+	RemoveSubscriptionRel(subscription, relid);
+	CommandCounterIncrement();
+}
+
+/* Of all dynamic tables if "relid" is invalid. */
+static void
+unsubscribe_tables(Oid relid)
+{
+	Relation catalog = table_open(SubscriptionRelRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_subscription_rel member = (Form_pg_subscription_rel) GETSTRUCT(tuple);
+
+		if (OidIsValid(relid) ? member->srrelid == relid :
+								dt_trigger_find(member->srrelid, DT_GUARD) != NULL)
+			unsubscribe(member->srsubid, member->srrelid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+void
+dt_replication_unsubscribe(void)
+{
+	unsubscribe_tables(InvalidOid);
+}
+
+static bool
+database_subscribes(void)
+{
+	Relation catalog = table_open(SubscriptionRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	bool found = false;
+	HeapTuple tuple;
+
+	while (!found && HeapTupleIsValid(tuple = systable_getnext(scan)))
+		found = ((Form_pg_subscription) GETSTRUCT(tuple))->subdbid == MyDatabaseId;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+void
+dt_replication_prepare(Oid relid)
+{
+	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, "replica_guard");
+	Relation rel = table_open(relid, NoLock);
+	bool needs_identity = lacks_identity(rel);
+	bool needs_guard = !has_replica_guard(rel, function) && database_subscribes();
+
+	table_close(rel, NoLock);
+	if (needs_identity)
+		set_full_identity(relid);
+	if (needs_guard)
+	{
+		/* A restore can make a subscribed table dynamic. */
+		create_replica_guard(relid, function);
+		unsubscribe_tables(relid);
+	}
+}

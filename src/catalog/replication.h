@@ -1,0 +1,17 @@
+/*
+ * replication.h
+ *		Dynamic tables in publications and subscriptions.
+ */
+#ifndef DT_CATALOG_REPLICATION_H
+#define DT_CATALOG_REPLICATION_H
+
+/*
+ * Gives a published table a replica identity if it has none, and guards a table
+ * against subscriptions if the database has any.  Hold the refresh lock.
+ */
+extern void dt_replication_prepare(Oid relid);
+
+/* Takes all dynamic tables out of this database's subscriptions, with a notice. */
+extern void dt_replication_unsubscribe(void);
+
+#endif
