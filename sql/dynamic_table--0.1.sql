@@ -124,6 +124,12 @@ CREATE FUNCTION dynamic_table.explain(dynamic_table regclass) RETURNS text
 COMMENT ON FUNCTION dynamic_table.explain(regclass) IS
     'how a dynamic table is refreshed';
 
+CREATE FUNCTION dynamic_table.has_privilege(
+    dynamic_table regclass, privilege text, role name DEFAULT CURRENT_USER) RETURNS boolean
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_privilege';
+COMMENT ON FUNCTION dynamic_table.has_privilege(regclass, text, name) IS
+    'whether a role holds MONITOR, OPERATE or OWNERSHIP on a dynamic table';
+
 /* Functions that dumps of dynamic tables name */
 
 CREATE FUNCTION dynamic_table.guard() RETURNS trigger
@@ -242,12 +248,18 @@ CREATE FUNCTION dynamic_table_internal.recent_history()
     RETURNS SETOF dynamic_table_internal.history
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_recent_history';
 
--- Error messages can quote rows, so only a table's owner sees its history.
+-- Error messages can quote rows, so MONITOR is not enough to see them.  In a reason, one
+-- follows a colon.
 CREATE VIEW dynamic_table.refresh_history WITH (security_barrier) AS
 SELECT h.relid::regclass, n.nspname AS schema_name, c.relname AS name,
        format('%I.%I', n.nspname, c.relname) AS qualified_name,
-       h.refresh_version, h.state, h.state_code, h.state_message,
-       h.refresh_action, h.action_reason, h.refresh_trigger, h.requested_by::regclass,
+       h.refresh_version, h.state, h.state_code,
+       CASE WHEN h.state <> 'FAILED' OR pg_has_role(c.relowner, 'USAGE') THEN h.state_message
+            ELSE 'the error message is shown only to the table''s owner' END AS state_message,
+       h.refresh_action,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN h.action_reason
+            ELSE split_part(h.action_reason, ': ', 1) END AS action_reason,
+       h.refresh_trigger, h.requested_by::regclass,
        h.data_timestamp, h.refresh_start_time, h.refresh_end_time,
        h.refresh_end_time - h.refresh_start_time AS duration,
        h.completion_target, h.rows_inserted, h.rows_deleted
@@ -256,7 +268,7 @@ FROM (SELECT * FROM dynamic_table_internal.history
       SELECT * FROM dynamic_table_internal.recent_history()) h
 JOIN pg_class c ON c.oid = h.relid
 JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE pg_has_role(c.relowner, 'USAGE');
+WHERE dynamic_table.has_privilege(h.relid, 'MONITOR');
 COMMENT ON VIEW dynamic_table.refresh_history IS 'refreshes of dynamic tables, failures included';
 
 GRANT SELECT ON dynamic_table.tables, dynamic_table.refresh_history TO PUBLIC;

@@ -69,6 +69,16 @@ dt_check_permissions(Query *query)
 #endif
 }
 
+#if PG_VERSION_NUM >= 160000
+typedef RTEPermissionInfo DtPermission;
+#define DT_CHECK_PERMISSIONS_PARAMETERS List *range_table, List *permissions, bool raise
+#define DT_CHECK_PERMISSIONS_ARGUMENTS range_table, permissions, raise
+#else
+typedef RangeTblEntry DtPermission;
+#define DT_CHECK_PERMISSIONS_PARAMETERS List *permissions, bool raise
+#define DT_CHECK_PERMISSIONS_ARGUMENTS permissions, raise
+#endif
+
 static inline Bitmapset *
 dt_selected_columns(Query *query, RangeTblEntry *rte)
 {

@@ -28,6 +28,7 @@
 #include "capture/locks.h"
 #include "catalog/access.h"
 #include "catalog/attempt.h"
+#include "catalog/locking.h"
 #include "compat.h"
 
 #define FIRST_WAIT_MS 50
@@ -80,16 +81,7 @@ dt_locks_unlock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode)
 bool
 dt_locks_try_tables(List *relids, LOCKMODE mode)
 {
-	int nlocked = 0;
-
-	while (nlocked < list_length(relids) &&
-		   ConditionalLockRelationOid(list_nth_oid(relids, nlocked), mode))
-		nlocked++;
-	if (nlocked == list_length(relids))
-		return true;
-	while (nlocked > 0)
-		UnlockRelationOid(list_nth_oid(relids, --nlocked), mode);
-	return false;
+	return !OidIsValid(dt_locking_try_relations(relids, mode));
 }
 
 static const char *

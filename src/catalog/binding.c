@@ -458,14 +458,10 @@ dt_binding_peek(const DtDefinition *definition)
 	return load_query(definition, false);
 }
 
-/* Removes an anchor's dependencies on one column, or else all that its query gave it. */
-static void
-remove_dependencies(Oid anchor, Oid source, int column)
+static SysScanDesc
+scan_dependencies(Relation catalog, Oid anchor)
 {
-	Relation catalog = table_open(DependRelationId, RowExclusiveLock);
 	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
 
 	ScanKeyInit(&keys[0],
 				Anum_pg_depend_classid,
@@ -477,7 +473,38 @@ remove_dependencies(Oid anchor, Oid source, int column)
 				BTEqualStrategyNumber,
 				F_OIDEQ,
 				ObjectIdGetDatum(anchor));
-	scan = systable_beginscan(catalog, DependDependerIndexId, true, NULL, lengthof(keys), keys);
+	return systable_beginscan(catalog, DependDependerIndexId, true, NULL, lengthof(keys), keys);
+}
+
+List *
+dt_binding_relations(Oid relid)
+{
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	SysScanDesc scan = scan_dependencies(catalog, find_anchor(relid));
+	List *relids = NIL;
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (dependency->refclassid == RelationRelationId &&
+			dependency->deptype == DEPENDENCY_NORMAL)
+			relids = list_append_unique_oid(relids, dependency->refobjid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return relids;
+}
+
+/* Removes an anchor's dependencies on one column, or else all that its query gave it. */
+static void
+remove_dependencies(Oid anchor, Oid source, int column)
+{
+	Relation catalog = table_open(DependRelationId, RowExclusiveLock);
+	SysScanDesc scan = scan_dependencies(catalog, anchor);
+	HeapTuple tuple;
+
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);

@@ -35,6 +35,9 @@ extern void dt_binding_store(Oid relid, Query *query);
 extern void dt_binding_forget(Oid relid);
 extern bool dt_binding_is_valid(Oid relid);
 
+/* The relations that the anchor protects. */
+extern List *dt_binding_relations(Oid relid);
+
 /* The dynamic tables whose queries name an object; "column" 0 stands for any part of it. */
 extern List *dt_binding_dependents(Oid catalog, Oid object, int column);
 

@@ -12,7 +12,6 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -20,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/definition.h"
+#include "catalog/locking.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 
@@ -28,9 +28,6 @@
 
 #define MIN_LAG INT64CONST(10000)
 #define MAX_LAG (100 * DAYS_PER_YEAR * USECS_PER_DAY)
-
-/* Tells the definition lock from the refresh lock, whose tag is otherwise the same. */
-#define DEFINITION_LOCK_SUBID 1
 
 static const char *const mode_names[] = {
 	[DT_MODE_AUTO] = "AUTO",
@@ -172,8 +169,7 @@ dt_definition_load(Oid relid)
 void
 dt_definition_lock(Oid relid)
 {
-	LockRelationOid(relid, AccessShareLock);
-	LockDatabaseObject(RelationRelationId, relid, DEFINITION_LOCK_SUBID, ExclusiveLock);
+	dt_locking_acquire(DT_LOCK_DEFINITION, list_make1_oid(relid), NIL);
 }
 
 static List *
@@ -275,7 +271,7 @@ dt_definition_mode_name(DtRefreshMode mode)
 }
 
 void
-dt_definition_check_owner(Oid relid)
+dt_definition_check(Oid relid)
 {
 	char *name = get_rel_name(relid);
 
@@ -287,8 +283,4 @@ dt_definition_check_owner(Oid relid)
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a dynamic table", name));
-	if (!dt_owns_relation(relid, GetUserId()))
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be owner of dynamic table %s", name));
 }

@@ -66,7 +66,7 @@ extern int64 dt_definition_parse_lag(const char *lag);
 extern bool dt_definition_parse_mode(const char *name, DtRefreshMode *mode);
 extern const char *dt_definition_mode_name(DtRefreshMode mode);
 
-/* Raises an error unless "relid" is a dynamic table that the current user owns. */
-extern void dt_definition_check_owner(Oid relid);
+/* Raises an error unless "relid" is a dynamic table. */
+extern void dt_definition_check(Oid relid);
 
 #endif

@@ -169,6 +169,12 @@ dt_settings_enter_canonical(DtSavedUser *saved)
 }
 
 void
+dt_settings_silence(void)
+{
+	apply("client_min_messages", "error");
+}
+
+void
 dt_settings_leave(const DtSavedUser *saved)
 {
 	/* This also undoes whatever the query's functions have set. */

@@ -30,4 +30,7 @@ extern void dt_settings_leave(const DtSavedUser *saved);
  */
 extern void dt_settings_enter_canonical(DtSavedUser *saved);
 
+/* Keeps notices and warnings from the client until dt_settings_leave(). */
+extern void dt_settings_silence(void);
+
 #endif

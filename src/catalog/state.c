@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/access.h"
+#include "catalog/locking.h"
 #include "catalog/state.h"
 
 enum
@@ -45,7 +46,7 @@ dt_state_lock(Oid relid, bool wait)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, 0);
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, DT_LOCK_REFRESH);
 	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
 

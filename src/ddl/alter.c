@@ -15,9 +15,10 @@
 
 /* Waits neither for readers nor for a refresh.  NULL if the table is missing and may be. */
 static DtDefinition *
-lock_definition(const DtCommand *command)
+lock_definition(const DtCommand *command, DtPrivilege privilege)
 {
-	Oid relid = dt_ddl_lookup(linitial(command->names), AccessShareLock, command->missing_ok);
+	Oid relid =
+		dt_ddl_lookup(linitial(command->names), privilege, AccessShareLock, command->missing_ok);
 
 	if (!OidIsValid(relid))
 		return NULL;
@@ -28,7 +29,7 @@ lock_definition(const DtCommand *command)
 void
 dt_command_set(DtCommand *command)
 {
-	DtDefinition *definition = lock_definition(command);
+	DtDefinition *definition = lock_definition(command, dt_options_privilege(command));
 
 	if (definition == NULL)
 		return;
@@ -41,7 +42,7 @@ dt_command_set(DtCommand *command)
 void
 dt_command_suspend(DtCommand *command, bool suspended)
 {
-	DtDefinition *definition = lock_definition(command);
+	DtDefinition *definition = lock_definition(command, DT_PRIVILEGE_OPERATE);
 
 	if (definition == NULL)
 		return;
@@ -75,7 +76,10 @@ move_table(Oid relid, Oid namespace)
 void
 dt_command_rename(DtCommand *command)
 {
-	Oid relid = dt_ddl_lookup(linitial(command->names), AccessExclusiveLock, command->missing_ok);
+	Oid relid = dt_ddl_lookup(linitial(command->names),
+							  DT_PRIVILEGE_OWNERSHIP,
+							  AccessExclusiveLock,
+							  command->missing_ok);
 	char *new_name = command->new_name->relname;
 	char *old_name;
 	Oid namespace;
@@ -113,7 +117,7 @@ dt_command_refresh(DtCommand *command)
 	/* A lock held while waiting for the refresh lock would deadlock with OR REPLACE. */
 	foreach(cell, command->names)
 	{
-		Oid relid = dt_ddl_lookup(lfirst(cell), NoLock, command->missing_ok);
+		Oid relid = dt_ddl_lookup(lfirst(cell), DT_PRIVILEGE_OPERATE, NoLock, command->missing_ok);
 
 		if (OidIsValid(relid))
 			relids = list_append_unique_oid(relids, relid);

@@ -30,6 +30,9 @@ dt_command_run(DtCommand *command)
 		case DT_COMMAND_DROP:
 			dt_command_drop(command);
 			break;
+		case DT_COMMAND_GRANT:
+			dt_command_grant(command);
+			break;
 		case DT_COMMAND_SHOW:
 		case DT_COMMAND_DESCRIBE:
 			elog(ERROR, "unexpected command kind: %d", (int) command->kind);

@@ -18,6 +18,7 @@ typedef enum DtCommandKind
 	DT_COMMAND_RENAME,
 	DT_COMMAND_REFRESH,
 	DT_COMMAND_DROP,
+	DT_COMMAND_GRANT, /* also REVOKE */
 	DT_COMMAND_SHOW,
 	DT_COMMAND_DESCRIBE
 } DtCommandKind;
@@ -45,7 +46,7 @@ typedef struct DtCommand
 {
 	DtCommandKind kind;
 	const char *source; /* the text that all locations point into */
-	List *names;		/* RangeVars; several only for REFRESH and DROP */
+	List *names;		/* RangeVars; several only for REFRESH, DROP and GRANT */
 	bool missing_ok;	/* IF EXISTS */
 
 	/*
@@ -62,6 +63,11 @@ typedef struct DtCommand
 	char *query_text;	   /* as typed */
 	List *storage_options; /* DefElems for CREATE TABLE ... WITH */
 	char *tablespace;
+
+	/* GRANT */
+	List *schemas;	  /* Strings, for ALL DYNAMIC TABLES IN SCHEMA */
+	List *privileges; /* DtPrivileges */
+	GrantStmt *grant; /* the grantees, and PostgreSQL's own privileges if there are any */
 
 	RangeVar *new_name;	   /* RENAME */
 	bool force_full;	   /* REFRESH */

@@ -123,9 +123,9 @@ replace_table(const DtCommand *command, DtDefinition *definition, List *columns)
 	bool keep_rows;
 
 	/* Check before waiting, and again after. */
-	dt_definition_check_owner(relid);
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
 	dt_state_lock(relid, true);
-	dt_definition_check_owner(relid);
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
 	checkMembershipInCurrentExtension(&(ObjectAddress){RelationRelationId, relid, 0});
 
 	(void) dt_guard_repair(relid);

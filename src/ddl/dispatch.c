@@ -47,6 +47,11 @@ dt_dispatch_run(DtCommand *command)
 		name = "DROP DYNAMIC TABLE";
 		tag = CMDTAG_DROP_TABLE;
 	}
+	else if (command->kind == DT_COMMAND_GRANT)
+	{
+		tag = command->grant->is_grant ? CMDTAG_GRANT : CMDTAG_REVOKE;
+		name = GetCommandTagName(tag);
+	}
 
 	dt_dispatch_check_writable(name);
 	dt_command_run(command);

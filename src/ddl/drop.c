@@ -66,7 +66,10 @@ dt_command_drop(DtCommand *command)
 
 	foreach(cell, command->names)
 	{
-		Oid relid = dt_ddl_lookup(lfirst(cell), AccessExclusiveLock, command->missing_ok);
+		Oid relid = dt_ddl_lookup(lfirst(cell),
+								  DT_PRIVILEGE_OWNERSHIP,
+								  AccessExclusiveLock,
+								  command->missing_ok);
 		RangeVar *name;
 
 		if (!OidIsValid(relid))

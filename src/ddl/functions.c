@@ -15,6 +15,7 @@
 #include "utils/plancache.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/privileges.h"
 #include "ddl/dispatch.h"
 #include "ddl/parser.h"
 #include "ddl/show.h"
@@ -160,7 +161,7 @@ dt_sql_refresh(PG_FUNCTION_ARGS)
 	List *entries;
 	ListCell *cell;
 
-	dt_definition_check_owner(relid);
+	dt_privilege_check(relid, DT_PRIVILEGE_OPERATE);
 	dt_dispatch_check_writable("dynamic_table.refresh()");
 	entries = dt_refresh_run(list_make1_oid(relid), DT_TRIGGER_MANUAL, force_full);
 
@@ -181,7 +182,7 @@ dt_sql_verify(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
 
-	dt_definition_check_owner(relid);
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
 	PG_RETURN_INT64(dt_refresh_verify(relid));
 }
 
@@ -190,6 +191,6 @@ dt_sql_explain(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
 
-	dt_definition_check_owner(relid);
+	dt_privilege_check(relid, DT_PRIVILEGE_MONITOR);
 	PG_RETURN_TEXT_P(cstring_to_text(dt_refresh_explain(relid)));
 }

@@ -9,6 +9,7 @@
 
 extern void dt_parse_create(DtParser *parser);
 extern void dt_parse_alter(DtParser *parser);
+extern void dt_parse_grant(DtParser *parser, bool is_grant);
 extern void dt_parse_show(DtParser *parser);
 extern void dt_parse_describe(DtParser *parser);
 

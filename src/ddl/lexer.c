@@ -234,6 +234,23 @@ match_any(const DtStatement *statement, int index, const char *const *phrases)
 	return count;
 }
 
+/* {GRANT | REVOKE} ... ON [ALL | FUTURE] DYNAMIC TABLE[S] */
+static bool
+grants_on_dynamic_tables(const DtStatement *statement)
+{
+	static const char *const verbs[] = {"grant", "revoke", NULL};
+	static const char *const scopes[] = {"all", "future", NULL};
+	int index = 0;
+
+	if (!match_any(statement, 0, verbs))
+		return false;
+	while (index < list_length(statement->tokens) && !dt_lexer_match(statement, index++, "on"))
+		;
+	index += match_any(statement, index, scopes);
+	return dt_lexer_match(statement, index, "dynamic table") ||
+		   dt_lexer_match(statement, index, "dynamic tables");
+}
+
 /* Claims a little more than the parser accepts, so that the parser's error is the one shown. */
 DtStatementClass
 dt_lexer_classify(const DtStatement *statement)
@@ -247,6 +264,9 @@ dt_lexer_classify(const DtStatement *statement)
 
 	if (match_any(statement, 0, query_verbs))
 		return match_any(statement, 1, nouns) ? DT_STATEMENT_QUERY : DT_STATEMENT_OTHER;
+
+	if (grants_on_dynamic_tables(statement))
+		return DT_STATEMENT_DDL;
 
 	index = match_any(statement, 0, ddl_verbs);
 	if (index == 0)

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
+#include "common/string.h"
 #include "parser/parse_node.h"
 #include "parser/scansup.h"
 #include "storage/lmgr.h"
@@ -259,6 +260,23 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 	}
 	apply_schedule(pstate, given[OPTION_TARGET_LAG], given[OPTION_SCHEDULER], definition);
 	free_parsestate(pstate);
+}
+
+/* OPERATE decides when and where a table is refreshed. */
+DtPrivilege
+dt_options_privilege(const DtCommand *command)
+{
+	ListCell *cell;
+
+	foreach(cell, command->options)
+	{
+		const char *name = lfirst_node(DefElem, cell)->defname;
+
+		if (strcmp(name, "target_lag") != 0 && strcmp(name, "scheduler") != 0 &&
+			strcmp(name, "schedule") != 0 && !pg_str_endswith(name, "warehouse"))
+			return DT_PRIVILEGE_OWNERSHIP;
+	}
+	return DT_PRIVILEGE_OPERATE;
 }
 
 void

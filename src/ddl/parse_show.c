@@ -36,23 +36,6 @@ current_schema_name(const DtParser *parser)
 	return get_namespace_name(linitial_oid(path));
 }
 
-static char *
-parse_schema_name(DtParser *parser)
-{
-	int start = dt_syntax_location(parser);
-	List *parts = dt_syntax_qualified_name(parser, 2);
-	char *schema = strVal(llast(parts));
-
-	if (list_length(parts) == 2)
-		dt_syntax_check_database(parser, strVal(linitial(parts)), start);
-	if (!OidIsValid(get_namespace_oid(schema, true)))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_SCHEMA),
-				errmsg("schema \"%s\" does not exist", schema),
-				dt_parser_errposition(parser->command->source, start));
-	return schema;
-}
-
 /* DATABASE [name] | SCHEMA [name] | name */
 static void
 parse_scope(DtParser *parser)
@@ -75,7 +58,7 @@ parse_scope(DtParser *parser)
 	else if (dt_syntax_take(parser, "schema") && !at_scope_name(parser))
 		filter->schema = current_schema_name(parser);
 	else
-		filter->schema = parse_schema_name(parser);
+		filter->schema = dt_syntax_schema_name(parser);
 }
 
 void

@@ -34,6 +34,10 @@ dt_parser_parse(const DtStatement *statement)
 		dt_parse_alter(&parser);
 	else if (dt_syntax_take(&parser, "drop"))
 		parse_drop(&parser);
+	else if (dt_syntax_take(&parser, "grant"))
+		dt_parse_grant(&parser, true);
+	else if (dt_syntax_take(&parser, "revoke"))
+		dt_parse_grant(&parser, false);
 	else if (dt_syntax_take(&parser, "show"))
 		dt_parse_show(&parser);
 	else if (dt_syntax_take(&parser, "desc") || dt_syntax_take(&parser, "describe"))

@@ -20,16 +20,17 @@
 
 /* Runs before the lock is asked for, so that a stranger cannot queue for it. */
 static void
-check_owner(const RangeVar *name, Oid relid, Oid old_relid, void *arg)
+check_privilege(const RangeVar *name, Oid relid, Oid old_relid, void *privilege)
 {
 	if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
-		dt_definition_check_owner(relid);
+		dt_privilege_check(relid, *(DtPrivilege *) privilege);
 }
 
 Oid
-dt_ddl_lookup(RangeVar *name, LOCKMODE lockmode, bool missing_ok)
+dt_ddl_lookup(RangeVar *name, DtPrivilege privilege, LOCKMODE lockmode, bool missing_ok)
 {
-	Oid relid = RangeVarGetRelidExtended(name, lockmode, RVR_MISSING_OK, check_owner, NULL);
+	Oid relid =
+		RangeVarGetRelidExtended(name, lockmode, RVR_MISSING_OK, check_privilege, &privilege);
 	char *written;
 
 	if (OidIsValid(relid))

@@ -8,11 +8,13 @@
 #include "nodes/primnodes.h"
 #include "storage/lockdefs.h"
 
+#include "catalog/privileges.h"
+
 /*
- * Finds and locks a dynamic table that the current user owns.  If it is missing
- * and that is allowed, says so and returns InvalidOid.
+ * Finds and locks a dynamic table on which the current user holds a privilege.
+ * If it is missing and that is allowed, says so and returns InvalidOid.
  */
-extern Oid dt_ddl_lookup(RangeVar *name, LOCKMODE lockmode, bool missing_ok);
+extern Oid dt_ddl_lookup(RangeVar *name, DtPrivilege privilege, LOCKMODE lockmode, bool missing_ok);
 
 extern RangeVar *dt_ddl_name(Oid relid);
 

@@ -289,6 +289,23 @@ dt_syntax_check_database(const DtParser *parser, const char *database, int start
 				dt_parser_errposition(parser->command->source, start));
 }
 
+char *
+dt_syntax_schema_name(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+	List *parts = dt_syntax_qualified_name(parser, 2);
+	char *schema = strVal(llast(parts));
+
+	if (list_length(parts) == 2)
+		dt_syntax_check_database(parser, strVal(linitial(parts)), start);
+	if (!OidIsValid(get_namespace_oid(schema, true)))
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("schema \"%s\" does not exist", schema),
+				dt_parser_errposition(parser->command->source, start));
+	return schema;
+}
+
 RangeVar *
 dt_syntax_table_name(DtParser *parser)
 {

@@ -40,6 +40,7 @@ extern char *dt_syntax_token_value(DtParser *parser);
 extern char *dt_syntax_name(DtParser *parser);
 extern char *dt_syntax_string(DtParser *parser);
 extern char *dt_syntax_value(DtParser *parser);
+extern char *dt_syntax_schema_name(DtParser *parser);
 extern RangeVar *dt_syntax_table_name(DtParser *parser);
 extern void dt_syntax_table_names(DtParser *parser);
 

@@ -6,5 +6,6 @@
 #define DT_PLANNER_PLANNER_H
 
 extern void dt_planner_init(void);
+extern void dt_planner_hide_internals(void);
 
 #endif

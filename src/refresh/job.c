@@ -54,6 +54,8 @@ static void
 enter_scope(DtJob *job, Scope *scope)
 {
 	dt_settings_enter(job->definition, &scope->user);
+	if (job->discreet)
+		dt_settings_silence();
 	scope->error_context = (ErrorContextCallback){error_context_stack,
 												  describe_refresh,
 												  get_rel_name(job->entry.relid)};

@@ -13,6 +13,7 @@ typedef struct DtJob
 {
 	DtDefinition *definition;
 	bool force_full;
+	bool discreet; /* the client is not the owner, and must see no message */
 	DtHistoryEntry entry;
 	DtPlan *plan;
 	DtFeed *feed;

@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/binding.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "refresh/job.h"
@@ -96,5 +97,6 @@ dt_refresh_forget(Oid relid)
 	dt_stages_drop(relid);
 	dt_history_forget(relid);
 	dt_binding_forget(relid);
+	dt_privilege_forget(relid);
 	dt_state_forget(relid);
 }

@@ -16,6 +16,7 @@
 #include "catalog/attempt.h"
 #include "catalog/state.h"
 #include "refresh/job.h"
+#include "refresh/manual.h"
 #include "refresh/refresh.h"
 
 typedef struct Member
@@ -107,36 +108,6 @@ run_step(Pipeline *pipeline, Member *member, void (*step)(void *member))
 	pipeline->current = NULL;
 }
 
-static List *
-append_upstream(List *relids, Oid relid)
-{
-	List *inputs;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (list_member_oid(relids, relid) || dt_state_load(relid) == NULL)
-		return relids;
-	relids = lappend_oid(relids, relid);
-	inputs = dt_state_inputs(relid);
-	foreach(cell, inputs)
-		relids = append_upstream(relids, lfirst_oid(cell));
-	return relids;
-}
-
-/* In one order for all, so that overlapping refreshes do not deadlock. */
-static void
-lock_in_order(List *targets)
-{
-	List *relids = NIL;
-	ListCell *cell;
-
-	foreach(cell, targets)
-		relids = append_upstream(relids, lfirst_oid(cell));
-	list_sort(relids, list_oid_cmp);
-	foreach(cell, relids)
-		dt_state_lock(lfirst_oid(cell), true);
-}
-
 static bool
 takes_part(Pipeline *pipeline, DtDefinition *definition)
 {
@@ -164,7 +135,8 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	DtHistoryEntry *entry = &member->job.entry;
 
 	if (dt_state_load(relid) == NULL ||
-		(is_scheduled(pipeline) && !takes_part(pipeline, dt_definition_load(relid))))
+		(is_scheduled(pipeline) ? !takes_part(pipeline, dt_definition_load(relid)) :
+								  !is_target && !dt_manual_reaches(relid)))
 		return NULL;
 	member->locked = dt_state_lock(relid, !is_scheduled(pipeline));
 	member->job.definition = dt_definition_load(relid);
@@ -172,6 +144,7 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 		return NULL;
 
 	member->name = get_rel_name(relid);
+	member->job.discreet = !is_scheduled(pipeline) && dt_manual_is_discreet(relid);
 	member->job.force_full = is_target && pipeline->force_full;
 	entry->relid = relid;
 	entry->state = DT_STATE_EXECUTING;
@@ -277,7 +250,7 @@ run_pipeline(Pipeline *pipeline)
 
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	if (!is_scheduled(pipeline))
-		lock_in_order(pipeline->targets);
+		dt_manual_lock(pipeline->targets);
 	foreach(cell, pipeline->targets)
 		if (visit(pipeline, lfirst_oid(cell), InvalidOid) == NULL && !is_scheduled(pipeline))
 			ereport(ERROR,
@@ -339,6 +312,8 @@ dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full)
 		MemoryContextSwitchTo(context);
 		if (trigger == DT_TRIGGER_MANUAL && pipeline->current != NULL)
 			record_manual_failure(pipeline, CopyErrorData());
+		if (pipeline->current != NULL && pipeline->current->job.discreet)
+			dt_manual_conceal_error(pipeline->current->name);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();

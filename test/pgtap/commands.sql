@@ -29,7 +29,7 @@ CREATE TABLE plain (id int);
 GRANT ALL ON plain TO regress_stranger;
 
 SET ROLE regress_stranger;
-SELECT throws_ok(run(statement), '42501', 'must be owner of dynamic table days', statement)
+SELECT throws_ok(run(statement), '42501', NULL, statement)
 FROM unnest(ARRAY[
     'ALTER DYNAMIC TABLE days REFRESH',
     'ALTER DYNAMIC TABLE days SUSPEND',

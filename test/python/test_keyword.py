@@ -176,7 +176,6 @@ def test_hint_where_the_adapter_cannot_reach(db, sql):
     [
         ("REFRESH DYNAMIC TABLE t", "Use ALTER DYNAMIC TABLE"),
         ("COMMENT ON DYNAMIC TABLE t IS 'x'", "Leave out DYNAMIC"),
-        ("GRANT SELECT ON DYNAMIC TABLE t TO public", "Leave out DYNAMIC"),
     ],
 )
 def test_hint_for_statements_that_are_spelled_otherwise(db, sql, hint):

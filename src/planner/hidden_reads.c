@@ -1,0 +1,60 @@
+/*
+ * hidden_reads.c
+ *		Keep change logs, stages and error messages from pg_read_all_data.
+ *
+ * That role may read any relation without a grant, but is subject to row
+ * security, which the copies of rows in our own schema are not.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_authid.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/access.h"
+#include "compat.h"
+#include "planner/planner.h"
+
+static ExecutorCheckPerms_hook_type next_check_permissions;
+
+static bool
+holds_rows(Oid relid)
+{
+	char *schema;
+
+	if (relid < FirstNormalObjectId)
+		return false;
+	schema = get_namespace_name(get_rel_namespace(relid));
+	return schema != NULL && strcmp(schema, DT_INTERNAL_SCHEMA) == 0 &&
+		   (get_rel_relkind(relid) == RELKIND_MATVIEW || relid == dt_catalog_relid("history"));
+}
+
+/* The queries of a refresh ask for no privilege. */
+static bool
+check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
+{
+	ListCell *cell;
+
+	foreach(cell, permissions)
+	{
+		DtPermission *permission = lfirst(cell);
+		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
+
+		if (permission->requiredPerms == 0 || !has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) ||
+			!holds_rows(permission->relid) || has_privs_of_role(role, dt_catalog_owner()))
+			continue;
+		if (raise)
+			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(permission->relid));
+		return false;
+	}
+	return next_check_permissions == NULL || next_check_permissions(DT_CHECK_PERMISSIONS_ARGUMENTS);
+}
+
+void
+dt_planner_hide_internals(void)
+{
+	next_check_permissions = ExecutorCheckPerms_hook;
+	ExecutorCheckPerms_hook = check_permissions;
+}

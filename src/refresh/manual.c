@@ -1,0 +1,74 @@
+/*
+ * manual.c
+ *		What a refresh must heed when it runs in a user's session.
+ *
+ * The user need not own the tables: OPERATE is enough to ask for a refresh, and a
+ * refresh goes upstream.  Errors and notices can quote rows that only a table's
+ * owner may read.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "catalog/binding.h"
+#include "catalog/locking.h"
+#include "catalog/privileges.h"
+#include "catalog/state.h"
+#include "refresh/manual.h"
+
+/* A consumer's owner must not release rows that the table's owner is holding back. */
+bool
+dt_manual_reaches(Oid relid)
+{
+	DtDefinition *definition;
+
+	if (dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OPERATE))
+		return true;
+	definition = dt_definition_load(relid);
+	return definition != NULL && !definition->suspended && definition->target_lag != NULL;
+}
+
+void
+dt_manual_lock(List *targets)
+{
+	List *tables = list_copy(targets);
+	List *relations = NIL;
+
+	for (int i = 0; i < list_length(tables); i++)
+	{
+		Oid relid = list_nth_oid(tables, i);
+		List *inputs = list_concat_unique_oid(dt_binding_relations(relid), dt_state_inputs(relid));
+		ListCell *cell;
+
+		CHECK_FOR_INTERRUPTS();
+		foreach(cell, inputs)
+		{
+			if (dt_state_load(lfirst_oid(cell)) != NULL && dt_manual_reaches(lfirst_oid(cell)))
+				tables = list_append_unique_oid(tables, lfirst_oid(cell));
+			else
+				relations = lappend_oid(relations, lfirst_oid(cell));
+		}
+	}
+	dt_locking_acquire(DT_LOCK_REFRESH, tables, relations);
+}
+
+bool
+dt_manual_is_discreet(Oid relid)
+{
+	return !dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP);
+}
+
+void
+dt_manual_conceal_error(const char *table)
+{
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	ereport(ERROR,
+			errcode(error->sqlerrcode),
+			error->sqlerrcode == ERRCODE_QUERY_CANCELED ?
+				errmsg("the refresh of dynamic table \"%s\" was cancelled", table) :
+				errmsg("could not refresh dynamic table \"%s\"", table),
+			errdetail("The error is shown only to the table's owner, as it may quote rows."),
+			errdetail_log("%s", error->message));
+}
