@@ -17,7 +17,9 @@ REGRESS_OPTS = --load-extension=dynamic_table
 ISOLATION := $(basename $(notdir $(call find,test/isolation/specs/*.spec)))
 ISOLATION_OPTS = --load-extension=dynamic_table --inputdir=$(TOP)/test/isolation
 
-PG_CPPFLAGS = -iquote $(TOP)/src -MMD -MP
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)/dynamic_table.control)
+
+PG_CPPFLAGS = -iquote $(TOP)/src -MMD -MP -DDT_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS = -Wextra -Wformat=2 -Wno-unused-parameter -Wno-sign-compare \
 	-Wno-missing-field-initializers
 override with_llvm = no
@@ -39,6 +41,7 @@ VPATH =
 vpath %.c $(TOP)
 vpath %.control $(TOP)
 $(OBJS): $(TOP)/Makefile | $(sort $(dir $(OBJS)))
+src/catalog/version.o: $(TOP)/dynamic_table.control
 $(sort $(dir $(OBJS))):
 	@mkdir -p $@
 -include $(OBJS:.o=.d)

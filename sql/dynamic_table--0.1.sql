@@ -27,7 +27,8 @@ CREATE TABLE dynamic_table_internal.states (
     locator oid NOT NULL,
     incremental boolean NOT NULL,
     mode_reason text,
-    rebuild_reason text
+    rebuild_reason text,
+    origin bigint NOT NULL          -- digest of the cluster and the versions
 );
 
 -- The relations that each dynamic table reads, also through views.
@@ -75,7 +76,8 @@ CREATE TABLE dynamic_table_internal.positions (
     snapshot_xip xid8[] NOT NULL,
     own_xid xid8 NOT NULL,          -- the refresher's, judged by own_sequence alone
     own_sequence bigint NOT NULL,
-    continuity bigint NOT NULL      -- digest of the capture that fed the logs
+    continuity bigint NOT NULL,     -- digest of the capture that fed the logs
+    abandoned boolean NOT NULL      -- the logs no longer wait for it
 );
 
 -- A crash empties this table, as it does unlogged sources.

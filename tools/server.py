@@ -49,12 +49,12 @@ class Installation:
     def __init__(self, build: Build, root: Path) -> None:
         self.build = build
         self.root = root
-        self.bindir = self._relocated("bindir")
+        self.bindir = self.path("bindir")
         self._copy_programs()
         for name in ("pkglibdir", "sharedir"):
             shutil.copytree(
                 build.path(name),
-                self._relocated(name),
+                self.path(name),
                 ignore=shutil.ignore_patterns("dynamic_table*", "bitcode", "pgxs", "*.a", "man"),
                 symlinks=True,
                 dirs_exist_ok=True,
@@ -66,7 +66,7 @@ class Installation:
         for folder, _, _ in os.walk(root):
             Path(folder).chmod(0o755)
 
-    def _relocated(self, name: str) -> Path:
+    def path(self, name: str) -> Path:
         return self.root / self.build.path(name).relative_to("/")
 
     def _copy_programs(self) -> None:
@@ -83,13 +83,13 @@ class Installation:
         program = self.bindir / "postgres"
         image = program.read_bytes()
         for name in ("pkglibdir", "sharedir"):
-            new = bytes(self._relocated(name)) + b"\0"
+            new = bytes(self.path(name)) + b"\0"
             image = image.replace(bytes(self.build.path(name)).ljust(len(new), b"\0"), new)
         program.write_bytes(image)
 
     def _borrow_pgtap(self) -> None:
         """pgTAP is plain SQL, so Debian's copy serves an installation that has none."""
-        extensions = self._relocated("sharedir") / "extension"
+        extensions = self.path("sharedir") / "extension"
         if not (extensions / "pgtap.control").exists():
             for file in sorted(Path("/usr/share/postgresql").glob("*/extension/pgtap*")):
                 shutil.copy(file, extensions)

@@ -15,6 +15,7 @@
 
 #include "capture/buffer.h"
 #include "capture/capture.h"
+#include "capture/limit.h"
 #include "capture/log.h"
 #include "compat.h"
 
@@ -41,6 +42,9 @@ struct DtBuffer
 	int nframes;
 	int maxframes;
 	int nwritten;
+
+	int64 appended;	   /* bytes, since a refresh last read them */
+	int overflowed_at; /* level that gave up recording and said so in the log, or 0 */
 };
 
 /* In TopTransactionContext. */
@@ -146,6 +150,8 @@ flush_buffer(DtBuffer *buffer)
 	memcpy(VARDATA(batch), buffer->header.data, buffer->header.len);
 	memcpy(VARDATA(batch) + buffer->header.len, buffer->rows.data + buffer->rows.len - size, size);
 	dt_log_append_batch(buffer->log, batch, nrows);
+	dt_limit_note_append(buffer->log, DT_LOG_ENTRY_OVERHEAD + VARSIZE(batch));
+	buffer->appended += VARSIZE(batch);
 	pfree(batch);
 
 	discard_frame(buffer, level);
@@ -162,8 +168,13 @@ dt_buffer_flush(Oid log)
 	{
 		DtBuffer *buffer = lfirst(cell);
 
-		if (buffer->log == log)
-			flush_buffer(buffer);
+		if (buffer->log != log)
+			continue;
+		flush_buffer(buffer);
+
+		/* The reader consumes the marker, so that cannot stand for later rows. */
+		buffer->appended = 0;
+		buffer->overflowed_at = 0;
 	}
 }
 
@@ -191,9 +202,22 @@ current_frame(DtBuffer *buffer)
 void
 dt_buffer_add(DtBuffer *buffer, Oid member, const Datum *values, const bool *nulls, int weight)
 {
-	Size size = dt_batch_row_size(&buffer->layout, values, nulls);
+	Size size;
 	Frame *frame;
 
+	if (buffer->overflowed_at != 0)
+		return;
+
+	/* Nobody else can delete what an open transaction has written. */
+	if (buffer->appended > dt_limit_bytes())
+	{
+		dt_log_append_marker(buffer->log, DT_ENTRY_OVERFLOWED);
+		buffer->appended = 0;
+		buffer->overflowed_at = GetCurrentTransactionNestLevel();
+		return;
+	}
+
+	size = dt_batch_row_size(&buffer->layout, values, nulls);
 	if (size > MAX_ROW_SIZE)
 	{
 		dt_log_append_marker(buffer->log, DT_ENTRY_OVERSIZED);
@@ -217,6 +241,8 @@ static void
 abort_level(DtBuffer *buffer, int level)
 {
 	discard_frame(buffer, level);
+	if (buffer->overflowed_at == level)
+		buffer->overflowed_at = 0;
 	while (buffer->nwritten > 0 && buffer->frames[buffer->nwritten - 1].written_at == level)
 		buffer->frames[--buffer->nwritten].written_at = 0;
 }
@@ -229,6 +255,8 @@ commit_level(DtBuffer *buffer, int level)
 	Frame *frame = last_frame(buffer, level);
 	Frame *parent;
 
+	if (buffer->overflowed_at == level)
+		buffer->overflowed_at = level - 1;
 	if (frame != NULL)
 	{
 		child.start = frame->start;
@@ -294,6 +322,7 @@ at_transaction_event(XactEvent event, void *arg)
 void
 dt_capture_init(void)
 {
+	dt_limit_init();
 	RegisterXactCallback(at_transaction_event, NULL);
 	RegisterSubXactCallback(at_subtransaction_event, NULL);
 }

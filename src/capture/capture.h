@@ -65,6 +65,9 @@ extern void dt_capture_recheck(DtFeed *feed);
 /* Moves the position to what dt_capture_open() saw, and prunes what nobody needs any more. */
 extern void dt_capture_advance(DtFeed *feed);
 
+/* Stops keeping changes for a table, and has its next refresh rebuild.  Hold its refresh lock. */
+extern void dt_capture_abandon(Oid consumer, const char *reason);
+
 /* Tells the consumers of a table that it was just made logged.  Hold its lock. */
 extern void dt_capture_note_logged(Oid relid);
 

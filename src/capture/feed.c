@@ -168,6 +168,10 @@ describe_marker(DtEntryKind kind, Oid source)
 			return psprintf("table \"%s\" was truncated", name);
 		case DT_ENTRY_OVERSIZED:
 			return psprintf("a row of table \"%s\" was too large to capture", name);
+		case DT_ENTRY_OVERFLOWED:
+			return psprintf(
+				"a transaction's changes to table \"%s\" exceeded dynamic_table.max_log_size",
+				name);
 		case DT_ENTRY_DISABLED:
 			return psprintf("a capture trigger of table \"%s\" was disabled or altered", name);
 		case DT_ENTRY_EMPTIED:
@@ -276,6 +280,8 @@ dt_capture_open(DtFeed *feed)
 			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 			errmsg("could not serialize access due to a concurrent refresh of dynamic table \"%s\"",
 				   get_rel_name(feed->consumer)));
+	if (stored != NULL && stored->abandoned)
+		stored = NULL;
 
 	foreach(cell, feed->channels)
 		dt_buffer_flush(((DtChannel *) lfirst(cell))->log);
@@ -377,5 +383,5 @@ dt_capture_advance(DtFeed *feed)
 		dt_position_set_crash_marker(feed->consumer);
 
 	foreach(cell, dt_registry_subscriptions(feed->consumer))
-		dt_retire_entries(lfirst(cell));
+		dt_retire_entries(lfirst(cell), feed->to);
 }

@@ -38,7 +38,7 @@ extern bool dt_continuity_holds(uint64 before, uint64 now);
 extern bool dt_continuity_covers_snapshot(const DtChannel *channel, bool has_held_log);
 
 /* retire.c: none raises an error for lack of a lock. */
-extern void dt_retire_entries(const DtSubscription *subscription);
+extern void dt_retire_entries(const DtSubscription *subscription, DtPosition *own);
 extern void dt_retire_columns(Oid source, bool inherit);
 extern void dt_retire_strays(const DtChannel *channel);
 extern void dt_retire_subscription(const DtSubscription *subscription);

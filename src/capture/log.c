@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relscan.h"
@@ -18,6 +19,7 @@
 #include "commands/matview.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -38,6 +40,8 @@ enum
 	ENTRY_BATCH,
 	ENTRY_NCOLUMNS
 };
+
+#define MIN_SIZE_TO_TRUNCATE ((int64) 4 * 1024 * 1024)
 
 /* Only compared within one transaction, so it is never reset. */
 static int64 last_sequence = 0;
@@ -81,6 +85,28 @@ dt_log_is_intact(Oid log)
 	intact = RelationIsPopulated(rel);
 	table_close(rel, NoLock);
 	return intact;
+}
+
+int64
+dt_log_file_size(Oid log)
+{
+	Relation rel = try_table_open(log, AccessShareLock);
+	int64 size;
+
+	if (rel == NULL)
+		return 0;
+	size = (int64) RelationGetNumberOfBlocks(rel) * BLCKSZ;
+	if (OidIsValid(rel->rd_rel->reltoastrelid))
+		size += dt_log_file_size(rel->rd_rel->reltoastrelid);
+	table_close(rel, AccessShareLock);
+	return size;
+}
+
+int64
+dt_log_entry_size(const DtLogEntry *entry)
+{
+	return DT_LOG_ENTRY_OVERHEAD +
+		   (entry->kind == DT_ENTRY_BATCH ? toast_datum_size(entry->batch) : 0);
 }
 
 void
@@ -258,11 +284,27 @@ prune_horizon(List *positions)
 	return FullTransactionIdFromU64(horizon);
 }
 
+/*
+ * Writers wait while VACUUM truncates a file, and a log in steady use would only
+ * grow again.  So that is allowed from when a backlog goes until the file is small.
+ */
+static void
+choose_truncation(Relation rel, int64 pruned)
+{
+	Oid log = RelationGetRelid(rel);
+	bool allowed = dt_hidden_allows_truncation(rel);
+
+	if (!allowed && pruned >= MIN_SIZE_TO_TRUNCATE && pruned >= dt_log_file_size(log) / 4)
+		dt_hidden_allow_truncation(rel, true);
+	else if (allowed && dt_log_file_size(log) < MIN_SIZE_TO_TRUNCATE)
+		dt_hidden_allow_truncation(rel, false);
+}
+
 bool
 dt_log_prune(Oid log, List *positions)
 {
 	Relation rel = table_open(log, RowExclusiveLock);
-	bool pruned = false;
+	int64 pruned = 0;
 	SysScanDesc scan;
 	HeapTuple tuple;
 	DtLogEntry entry;
@@ -278,12 +320,14 @@ dt_log_prune(Oid log, List *positions)
 	{
 		if (!seen_by_all(positions, &entry))
 			continue;
+		pruned += dt_log_entry_size(&entry);
 		CatalogTupleDelete(rel, &tuple->t_self);
-		pruned = true;
 	}
 	systable_endscan(scan);
 	PopActiveSnapshot();
 
+	if (pruned > 0)
+		choose_truncation(rel, pruned);
 	table_close(rel, NoLock);
-	return pruned;
+	return pruned > 0;
 }

@@ -12,12 +12,16 @@
 /* A batch of this size is stored inline, and fills a page. */
 #define DT_LOG_BATCH_SIZE (TOAST_TUPLE_TARGET_MAIN - 64)
 
+/* The tuple header, the line pointer and the other columns. */
+#define DT_LOG_ENTRY_OVERHEAD 52
+
 /* Every kind but the first is a marker: changes were made that the log does not hold. */
 typedef enum DtEntryKind
 {
 	DT_ENTRY_BATCH = 'b',
 	DT_ENTRY_TRUNCATED = 't',
 	DT_ENTRY_OVERSIZED = 'o',
+	DT_ENTRY_OVERFLOWED = 'f',
 	DT_ENTRY_DISABLED = 'd',
 	DT_ENTRY_EMPTIED = 'e',
 	DT_ENTRY_LOGGED = 'l'
@@ -39,6 +43,12 @@ extern Oid dt_log_create(Oid source);
 /* Does the log exist, and has REFRESH ... WITH NO DATA not emptied it? */
 extern bool dt_log_exists(Oid log);
 extern bool dt_log_is_intact(Oid log);
+
+/* The bytes in its files, dead entries included and indexes not. */
+extern int64 dt_log_file_size(Oid log);
+
+/* The bytes that an entry takes in those files, roughly. */
+extern int64 dt_log_entry_size(const DtLogEntry *entry);
 
 /* Makes an emptied log usable again, and tells its readers. */
 extern void dt_log_mend(Oid log);

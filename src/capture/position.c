@@ -27,6 +27,7 @@ enum
 	POSITION_OWN_XID,
 	POSITION_OWN_SEQUENCE,
 	POSITION_CONTINUITY,
+	POSITION_ABANDONED,
 	POSITION_NCOLUMNS
 };
 
@@ -102,10 +103,19 @@ dt_position_load(Oid consumer)
 		position->own_xid = DatumGetFullTransactionId(scan->values[POSITION_OWN_XID]);
 		position->own_sequence = DatumGetInt64(scan->values[POSITION_OWN_SEQUENCE]);
 		position->continuity = DatumGetUInt64(scan->values[POSITION_CONTINUITY]);
+		position->abandoned = DatumGetBool(scan->values[POSITION_ABANDONED]);
 		position->stored_by = HeapTupleHeaderGetXmin(scan->tuple->t_data);
 	}
 	dt_catalog_end(scan);
 	return position;
+}
+
+DtPosition *
+dt_position_load_held(Oid consumer)
+{
+	DtPosition *position = dt_position_load(consumer);
+
+	return position != NULL && !position->abandoned ? position : NULL;
 }
 
 void
@@ -130,6 +140,7 @@ dt_position_store(Oid consumer, const DtPosition *position)
 	values[POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid);
 	values[POSITION_OWN_SEQUENCE] = Int64GetDatum(position->own_sequence);
 	values[POSITION_CONTINUITY] = UInt64GetDatum(position->continuity);
+	values[POSITION_ABANDONED] = BoolGetDatum(position->abandoned);
 	dt_catalog_upsert("positions", values, nulls);
 	CommandCounterIncrement();
 }

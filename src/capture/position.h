@@ -23,6 +23,7 @@ typedef struct DtPosition
 	int64 own_sequence;
 
 	uint64 continuity;
+	bool abandoned;			 /* kept only so that no older snapshot takes its place */
 	TransactionId stored_by; /* set by dt_position_load() */
 } DtPosition;
 
@@ -33,6 +34,10 @@ extern bool dt_position_sees(const DtPosition *position, FullTransactionId xid, 
 
 /* The latest position, whatever the active snapshot; NULL if there is none. */
 extern DtPosition *dt_position_load(Oid consumer);
+
+/* Likewise, but only one that the logs are kept for. */
+extern DtPosition *dt_position_load_held(Oid consumer);
+
 extern void dt_position_store(Oid consumer, const DtPosition *position);
 extern void dt_position_forget(Oid consumer);
 

@@ -293,7 +293,7 @@ dt_capture_prepare(Oid consumer, List *sources)
 	/* A position vouches only for the subscriptions that it was taken under. */
 	if (unsubscribed != NIL)
 		dt_position_forget(consumer);
-	if (dt_position_load(consumer) == NULL)
+	if (dt_position_load_held(consumer) == NULL)
 	{
 		foreach(cell, feed->channels)
 		{

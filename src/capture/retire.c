@@ -50,16 +50,19 @@ tables_of(List *triggers)
 	return relids;
 }
 
-/* A consumer without a position will start from a later snapshot, so it holds nothing back. */
+/*
+ * A consumer without a position will start from a later snapshot, so it holds
+ * nothing back.  If it is in this transaction, that is no older than "own".
+ */
 static bool
-prune_log(const DtLog *log)
+prune_log(const DtLog *log, DtPosition *own)
 {
-	List *positions = NIL;
+	List *positions = own != NULL ? list_make1(own) : NIL;
 	ListCell *cell;
 
 	foreach(cell, dt_registry_subscribers(log->relid))
 	{
-		DtPosition *position = dt_position_load(((DtSubscription *) lfirst(cell))->consumer);
+		DtPosition *position = dt_position_load_held(((DtSubscription *) lfirst(cell))->consumer);
 
 		if (position != NULL)
 			positions = lappend(positions, position);
@@ -73,14 +76,14 @@ prune_log(const DtLog *log)
 }
 
 void
-dt_retire_entries(const DtSubscription *subscription)
+dt_retire_entries(const DtSubscription *subscription, DtPosition *own)
 {
 	DtLog *log;
 
 	if (!lock_retention(subscription->source, subscription->inherit, false))
 		return;
 	log = subscribed_log(subscription);
-	if (log == NULL || !prune_log(log))
+	if (log == NULL || !prune_log(log, own))
 		unlock_retention(subscription->source, subscription->inherit);
 }
 
@@ -218,7 +221,7 @@ unsubscribe(const DtSubscription *subscription, bool insist)
 	if (log != NULL && list_length(dt_registry_subscribers(log->relid)) > 1)
 	{
 		dt_registry_delete_subscription(subscription);
-		prune_log(log);
+		prune_log(log, NULL);
 		dt_retire_columns(source, inherit);
 	}
 	else if (log == NULL || drop_log(log, insist))

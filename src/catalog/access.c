@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/access.h"
+#include "catalog/version.h"
 
 static Oid
 find_namespace(const char *name)
@@ -33,13 +34,12 @@ find_namespace(const char *name)
 bool
 dt_catalog_exists(void)
 {
-	Oid extension;
-
 	/* The cached lookup spares databases without the extension a catalog scan. */
 	if (IsBinaryUpgrade || !OidIsValid(find_namespace(DT_INTERNAL_SCHEMA)))
 		return false;
-	extension = get_extension_oid("dynamic_table", true);
-	return OidIsValid(extension) && !(creating_extension && CurrentExtensionObject == extension);
+	if (creating_extension && CurrentExtensionObject == get_extension_oid("dynamic_table", true))
+		return false;
+	return dt_version_matches();
 }
 
 Oid
@@ -71,8 +71,10 @@ dt_catalog_owner(void)
 Oid
 dt_catalog_relid(const char *table)
 {
-	Oid relid = get_relname_relid(table, dt_catalog_namespace());
+	Oid relid;
 
+	dt_version_check(ERROR);
+	relid = get_relname_relid(table, dt_catalog_namespace());
 	if (!OidIsValid(relid))
 		elog(ERROR, "relation \"%s.%s\" is missing", DT_INTERNAL_SCHEMA, table);
 	return relid;
@@ -94,7 +96,10 @@ dt_catalog_function(const char *schema, const char *name)
 	}
 	ReleaseSysCacheList(candidates);
 	if (!OidIsValid(function))
+	{
+		dt_version_check(ERROR);
 		elog(ERROR, "function \"%s.%s\" is missing", schema, name);
+	}
 	return function;
 }
 

@@ -24,11 +24,13 @@ typedef struct DtCatalogScan
 	bool *nulls;
 } DtCatalogScan;
 
-/* Is the extension completely installed in this database? */
+/* Is the extension completely installed in this database, in this library's version? */
 extern bool dt_catalog_exists(void);
 
 extern Oid dt_catalog_namespace(void);
 extern Oid dt_catalog_owner(void);
+
+/* Every use of a table begins here, and is refused if the extension has another version. */
 extern Oid dt_catalog_relid(const char *table);
 
 /* One of our functions; none is overloaded. */

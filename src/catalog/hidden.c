@@ -132,6 +132,13 @@ pack_options(List *options)
 	return transformRelOptions((Datum) 0, options, NULL, NULL, false, false);
 }
 
+static List *
+truncation_option(bool allow)
+{
+	return list_make1(
+		makeDefElem("vacuum_truncate", (Node *) makeString(allow ? "on" : "off"), -1));
+}
+
 Oid
 dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options)
 {
@@ -147,7 +154,7 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	int security_context;
 
 	/* VACUUM's truncation takes a lock that writers would wait for. */
-	toast_options = list_make1(makeDefElem("vacuum_truncate", (Node *) makeString("off"), -1));
+	toast_options = truncation_option(false);
 	reloptions = pack_options(list_concat_copy(options, toast_options));
 
 	become_extension_owner(&user, &security_context);
@@ -280,6 +287,43 @@ dt_hidden_lookup_index(Oid relid, AttrNumber attnum)
 		create_index(relid, list_make1_int(attnum), "btree");
 	else if (OidIsValid(entry->hash_proc) && !has_common_value(relid, attnum))
 		create_index(relid, list_make1_int(attnum), "hash");
+}
+
+static void
+set_options(Oid relid, List *options)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	int column = Anum_pg_class_reloptions;
+	bool isnull;
+	Datum value = heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull);
+
+	value = transformRelOptions(isnull ? (Datum) 0 : value, options, NULL, NULL, false, false);
+	isnull = false;
+	tuple =
+		heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &value, &isnull);
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+}
+
+void
+dt_hidden_allow_truncation(Relation rel, bool allow)
+{
+	Oid toast = rel->rd_rel->reltoastrelid;
+
+	if (!ConditionalLockRelationOid(RelationGetRelid(rel), ShareUpdateExclusiveLock) ||
+		(OidIsValid(toast) && !ConditionalLockRelationOid(toast, ShareUpdateExclusiveLock)))
+		return;
+	set_options(RelationGetRelid(rel), truncation_option(allow));
+	if (OidIsValid(toast))
+		set_options(toast, truncation_option(allow));
+	CommandCounterIncrement();
+}
+
+bool
+dt_hidden_allows_truncation(Relation rel)
+{
+	return rel->rd_options == NULL || ((StdRdOptions *) rel->rd_options)->vacuum_truncate;
 }
 
 void

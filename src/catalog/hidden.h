@@ -7,6 +7,7 @@
 
 #include "access/tupdesc.h"
 #include "nodes/pg_list.h"
+#include "utils/relcache.h"
 
 /*
  * Creates a heap with the given columns, named after "prefix" and "subject".
@@ -23,6 +24,10 @@ extern Oid dt_hidden_index(Oid relid, List *attnums);
 
 /* Adds an index for equality on one column, if its type allows one that takes any value. */
 extern void dt_hidden_lookup_index(Oid relid, AttrNumber attnum);
+
+/* Whether VACUUM may shorten its files.  Does nothing while the table is being vacuumed. */
+extern void dt_hidden_allow_truncation(Relation rel, bool allow);
+extern bool dt_hidden_allows_truncation(Relation rel);
 
 extern void dt_hidden_analyze(Oid relid);
 

@@ -15,6 +15,7 @@
 #include "catalog/access.h"
 #include "catalog/locking.h"
 #include "catalog/state.h"
+#include "catalog/version.h"
 
 enum
 {
@@ -26,6 +27,7 @@ enum
 	STATE_INCREMENTAL,
 	STATE_MODE_REASON,
 	STATE_REBUILD_REASON,
+	STATE_ORIGIN,
 	STATE_NCOLUMNS
 };
 
@@ -86,6 +88,7 @@ load_states(Oid relid)
 		state->incremental = DatumGetBool(scan->values[STATE_INCREMENTAL]);
 		state->mode_reason = text_column(scan, STATE_MODE_REASON);
 		state->rebuild_reason = text_column(scan, STATE_REBUILD_REASON);
+		state->origin = DatumGetUInt64(scan->values[STATE_ORIGIN]);
 		states = lappend(states, state);
 	}
 	dt_catalog_end(scan);
@@ -125,6 +128,7 @@ dt_state_store(const DtState *state)
 	nulls[STATE_REBUILD_REASON] = state->rebuild_reason == NULL;
 	if (state->rebuild_reason != NULL)
 		values[STATE_REBUILD_REASON] = CStringGetTextDatum(state->rebuild_reason);
+	values[STATE_ORIGIN] = UInt64GetDatum(state->origin != 0 ? state->origin : dt_version_origin());
 
 	dt_catalog_upsert("states", values, nulls);
 	CommandCounterIncrement();

@@ -21,6 +21,7 @@ typedef struct DtState
 	bool incremental;
 	char *mode_reason;	  /* why the query, or a part of it, is not; or NULL */
 	char *rebuild_reason; /* why the next refresh must start over, or NULL */
+	uint64 origin; /* dt_version_origin() of all its derived state; 0 stores the present one */
 } DtState;
 
 /*

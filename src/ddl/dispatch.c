@@ -10,11 +10,13 @@
 #include "miscadmin.h"
 
 #include "catalog/access.h"
+#include "catalog/version.h"
 #include "ddl/dispatch.h"
 
 void
 dt_dispatch_check_installed(void)
 {
+	dt_version_check(ERROR);
 	if (!dt_catalog_exists())
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

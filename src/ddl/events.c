@@ -28,6 +28,7 @@
 #include "catalog/replication.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
+#include "catalog/version.h"
 #include "compat.h"
 #include "ddl/support.h"
 #include "refresh/refresh.h"
@@ -489,6 +490,22 @@ after_drop(void)
 	SPI_finish();
 }
 
+/*
+ * While the extension and the library differ, other DDL goes through unseen, and
+ * the scheduler catches up afterwards.  It would not find a restored table.
+ */
+static void
+mind_version(Node *statement)
+{
+	if (IsA(statement, AlterExtensionStmt))
+		dt_scheduler_notify();
+	else if (IsA(statement, CreateTrigStmt) &&
+			 strcmp(NameListToString(((CreateTrigStmt *) statement)->funcname),
+					DT_SCHEMA ".guard") == 0 &&
+			 !IsBinaryUpgrade)
+		dt_version_check(ERROR);
+}
+
 PG_FUNCTION_INFO_V1(dt_sql_on_ddl);
 
 Datum
@@ -501,6 +518,7 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function \"%s\" was not called by event trigger manager", "on_ddl"));
 	event = (EventTriggerData *) fcinfo->context;
+	mind_version(event->parsetree);
 
 	if (strcmp(event->event, "sql_drop") == 0)
 	{

@@ -28,7 +28,7 @@ holds_rows(Oid relid)
 		return false;
 	schema = get_namespace_name(get_rel_namespace(relid));
 	return schema != NULL && strcmp(schema, DT_INTERNAL_SCHEMA) == 0 &&
-		   (get_rel_relkind(relid) == RELKIND_MATVIEW || relid == dt_catalog_relid("history"));
+		   get_rel_relkind(relid) == RELKIND_MATVIEW;
 }
 
 /* The queries of a refresh ask for no privilege. */

@@ -61,7 +61,9 @@ is_initialized(Oid relid)
 	if (hash_search(initialized_tables, &relid, HASH_FIND, NULL) != NULL)
 		return true;
 
-	state = dt_catalog_exists() ? dt_state_load(relid) : NULL;
+	if (!dt_catalog_exists())
+		return true;
+	state = dt_state_load(relid);
 	if (state != NULL && !state->initialized)
 		return false;
 	hash_search(initialized_tables, &relid, HASH_ENTER, NULL);

@@ -25,6 +25,7 @@
 #include "refresh/job.h"
 #include "refresh/locator.h"
 #include "refresh/stages.h"
+#include "refresh/upgrade.h"
 
 /* Fewer changes than this are applied quickly, whatever the size of the sources. */
 #define MIN_CHANGES_TO_RECOMPUTE 10000
@@ -91,6 +92,7 @@ dt_job_prepare(DtJob *job)
 	Scope scope;
 
 	enter_scope(job, &scope);
+	dt_upgrade_table(job->definition);
 	dt_replication_prepare(relid);
 	job->plan = dt_job_compile(job->definition, dt_binding_load(job->definition));
 	dt_state_store_inputs(relid, job->plan->inputs);

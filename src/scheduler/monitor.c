@@ -14,6 +14,7 @@
 #include "catalog/activity.h"
 #include "catalog/graph.h"
 #include "catalog/history.h"
+#include "catalog/version.h"
 #include "scheduler/scheduler.h"
 
 enum
@@ -160,6 +161,7 @@ dt_sql_recent_history(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
+	dt_version_check(ERROR);
 	InitMaterializedSRF(fcinfo, 0);
 	dt_history_list_recent(result->setResult, result->setDesc);
 	return (Datum) 0;

@@ -16,6 +16,7 @@
 
 #include "catalog/access.h"
 #include "catalog/background.h"
+#include "refresh/upgrade.h"
 #include "scheduler/runner.h"
 #include "scheduler/launcher.h"
 #include "scheduler/roster.h"
@@ -183,6 +184,7 @@ dt_worker_main(Datum dbid)
 	if (!claim_database(DatumGetObjectId(dbid)))
 		return;
 	dt_background_connect(DatumGetObjectId(dbid));
+	dt_upgrade_database();
 	CacheRegisterRelcacheCallback(on_invalidation, 0);
 
 	cycle = AllocSetContextCreate(TopMemoryContext, "dynamic table cycle", ALLOCSET_DEFAULT_SIZES);

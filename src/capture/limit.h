@@ -1,0 +1,15 @@
+/*
+ * limit.h
+ *		Keep a change log within dynamic_table.max_log_size.
+ */
+#ifndef DT_CAPTURE_LIMIT_H
+#define DT_CAPTURE_LIMIT_H
+
+extern void dt_limit_init(void);
+
+extern int64 dt_limit_bytes(void);
+
+/* Tells of a batch that this transaction appended.  Waits for nothing. */
+extern void dt_limit_note_append(Oid log, int size);
+
+#endif
