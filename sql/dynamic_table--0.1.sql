@@ -15,7 +15,7 @@ CREATE TABLE dynamic_table_internal.bindings (
     relid oid PRIMARY KEY,
     anchor oid NOT NULL,            -- the trigger that carries the query's dependencies
     query text NOT NULL,
-    source_owners oid[] NOT NULL    -- whose relations may be bound again by name
+    text_is_stale boolean NOT NULL  -- the definition's text must be printed anew
 );
 
 -- What the rows of each dynamic table were computed from.

@@ -122,7 +122,7 @@ ALTER TABLE pairs ALTER b TYPE int USING b + 1;
 ALTER DYNAMIC TABLE whole, whole_view REFRESH;
 TABLE whole UNION ALL TABLE whole_view;
 
--- An output column keeps its type, so the new one must be that or be cast to it.
+-- An output column takes the new type, unless it was declared with one.
 CREATE DYNAMIC TABLE bare SCHEDULER = DISABLE AS SELECT a FROM pairs;
 CREATE DYNAMIC TABLE declared (a int) SCHEDULER = DISABLE AS SELECT a FROM pairs;
 ALTER TABLE pairs ALTER a TYPE bigint;
@@ -131,7 +131,7 @@ ALTER DYNAMIC TABLE declared REFRESH;
 SELECT * FROM declared ORDER BY a;
 \set SHOW_CONTEXT never
 ALTER DYNAMIC TABLE bare REFRESH;
-TABLE bare;
+SELECT a, pg_typeof(a) FROM bare ORDER BY a;
 ALTER TABLE pairs ALTER a TYPE int;
 ALTER DYNAMIC TABLE bare REFRESH;
 SELECT * FROM bare ORDER BY a;

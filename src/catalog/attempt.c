@@ -9,8 +9,8 @@
 
 #include "catalog/attempt.h"
 
-ErrorData *
-dt_attempt(void (*function)(void *arg), void *arg)
+static ErrorData *
+run(void (*function)(void *arg), void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -21,7 +21,10 @@ dt_attempt(void (*function)(void *arg), void *arg)
 	PG_TRY();
 	{
 		function(arg);
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -34,5 +37,38 @@ dt_attempt(void (*function)(void *arg), void *arg)
 
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	return error;
+}
+
+ErrorData *
+dt_attempt(void (*function)(void *arg), void *arg)
+{
+	return run(function, arg, true);
+}
+
+void
+dt_attempt_and_undo(void (*function)(void *arg), void *arg)
+{
+	ErrorData *error = run(function, arg, false);
+
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+ErrorData *
+dt_attempt_unless_transient(void (*action)(void *arg), void *arg)
+{
+	ErrorData *error = dt_attempt(action, arg);
+
+	/* These say nothing about the action: a cancel, a deadlock, a lock timeout, a full disk. */
+	if (error != NULL)
+	{
+		int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+		if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
+			category == ERRCODE_INSUFFICIENT_RESOURCES ||
+			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+			ReThrowError(error);
+	}
 	return error;
 }

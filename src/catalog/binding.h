@@ -10,44 +10,51 @@
 #include "catalog/definition.h"
 
 /*
- * The analyzed query, not yet rewritten and without locks.  Its output columns
- * match the table's live columns in order, type and collation.  If the binding
- * is gone, after a restore or a cascaded drop, binds the text again.
+ * The analyzed query, not yet rewritten, with its sources locked.  If the binding
+ * is gone, after a restore, a swap or a cascaded drop, binds the text again.
+ * Without "wait", returns NULL if a source is busy.
  *
- * Call it inside dt_settings_enter(), holding the refresh lock.
+ * Call it inside dt_settings_enter().  Hold the refresh lock, unless the table
+ * has an anchor.
  */
-extern Query *dt_binding_load(const DtDefinition *definition);
+extern Query *dt_binding_bind(const DtDefinition *definition, bool wait);
 
-/* Like dt_binding_load(), but stores nothing and needs no refresh lock. */
+/* Like dt_binding_bind(), but stores nothing and needs no refresh lock. */
+extern Query *dt_binding_resolve(const DtDefinition *definition);
+
+/* The results of those two, made to match the table's live columns by dt_fit_query(). */
+extern Query *dt_binding_load(const DtDefinition *definition);
 extern Query *dt_binding_peek(const DtDefinition *definition);
 
 /* Raises an error unless a dynamic table can be defined by this query. */
 extern void dt_binding_check(Query *query);
 
-/* The text that binds to the same objects in any session. */
+/* The text that binds to the same objects in any session.  Locks the sources. */
 extern char *dt_binding_deparse(Query *query);
 
-/* Converts a value of the query to the type that its column was declared with. */
-extern Node *dt_binding_cast(Node *value, const char *column, Oid type, int32 typmod);
+/* The relations that a table reads or would be bound to, also through views.  Takes no lock. */
+extern List *dt_binding_sources(Oid relid);
+
+/* The relations that a query names. */
+extern List *dt_binding_relations(Query *query);
 
 /* "query" is without the casts to declared types.  Hold the refresh lock. */
 extern void dt_binding_store(Oid relid, Query *query);
-extern void dt_binding_forget(Oid relid);
 extern bool dt_binding_is_valid(Oid relid);
 
-/* The relations that the anchor protects. */
-extern List *dt_binding_relations(Oid relid);
+/* Has the text bound again when it is next loaded.  Hold the definition lock. */
+extern void dt_binding_discard(Oid relid);
 
-/* The dynamic tables whose queries name an object; "column" 0 stands for any part of it. */
-extern List *dt_binding_dependents(Oid catalog, Oid object, int column);
-
-/*
- * Lets a column of "source" be retyped or dropped, and has the query bound
- * again when it is next loaded.  Hold the refresh lock.
- */
+/* Likewise, and lets a column of "source" be retyped or dropped.  Hold the refresh lock. */
 extern void dt_binding_release(Oid relid, Oid source, int column);
 
-/* Takes note of the present names and owners of the objects in the query. */
-extern void dt_binding_follow(Oid relid);
+/* Removes the anchor too. */
+extern void dt_binding_forget(Oid relid);
+
+/*
+ * Takes note of the present names and owners of the objects in the query.  Without
+ * "wait", leaves the names to the next refresh if a source is busy.
+ */
+extern void dt_binding_follow(Oid relid, bool wait);
 
 #endif

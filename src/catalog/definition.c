@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
+#include "utils/varlena.h"
 
 #include "catalog/definition.h"
 #include "catalog/locking.h"
@@ -68,6 +69,21 @@ dt_definition_exists(Relation rel)
 	return false;
 }
 
+/* position.schema.name, quoted as in SQL */
+static bool
+read_former_name(DtDefinition *definition, char *value)
+{
+	DtFormerName *former = palloc(sizeof(DtFormerName));
+	List *parts;
+
+	if (!SplitIdentifierString(value, '.', &parts) || list_length(parts) != 3)
+		return false;
+	former->position = pg_strtoint32(linitial(parts));
+	former->name = makeRangeVar(lsecond(parts), lthird(parts), -1);
+	definition->former_names = lappend(definition->former_names, former);
+	return true;
+}
+
 /* Returns false if the key is unknown or the value does not suit it. */
 static bool
 read_argument(DtDefinition *definition, char *key, char *value)
@@ -95,6 +111,13 @@ read_argument(DtDefinition *definition, char *key, char *value)
 	if (strcmp(key, "typed_column") == 0)
 	{
 		definition->typed_columns = lappend_int(definition->typed_columns, pg_strtoint32(value));
+		return true;
+	}
+	if (strcmp(key, "former_name") == 0)
+		return read_former_name(definition, value);
+	if (strcmp(key, "source_owner") == 0)
+	{
+		definition->source_owners = lappend(definition->source_owners, makeString(value));
 		return true;
 	}
 	if (strncmp(key, SETTING_PREFIX, strlen(SETTING_PREFIX)) == 0)
@@ -196,6 +219,16 @@ write_arguments(const DtDefinition *definition)
 								 *(char *const *) ((const char *) definition + strings[i].offset));
 	foreach(cell, definition->typed_columns)
 		arguments = add_argument(arguments, "typed_column", psprintf("%d", lfirst_int(cell)));
+	foreach(cell, definition->former_names)
+	{
+		DtFormerName *former = lfirst(cell);
+		char *name = quote_qualified_identifier(former->name->schemaname, former->name->relname);
+
+		arguments =
+			add_argument(arguments, "former_name", psprintf("%d.%s", former->position, name));
+	}
+	foreach(cell, definition->source_owners)
+		arguments = add_argument(arguments, "source_owner", strVal(lfirst(cell)));
 	arguments =
 		add_argument(arguments, "created_on", psprintf(INT64_FORMAT, definition->created_on));
 	foreach(cell, definition->settings)

@@ -10,10 +10,11 @@
 #define DT_CATALOG_DEFINITION_H
 
 #include "datatype/timestamp.h"
-#include "nodes/pg_list.h"
+#include "nodes/primnodes.h"
 #include "utils/relcache.h"
 
 #define DT_LAG_DOWNSTREAM "DOWNSTREAM"
+#define DT_REDEFINE_HINT "Use CREATE OR ALTER DYNAMIC TABLE to define it anew."
 
 typedef enum DtRefreshMode
 {
@@ -23,6 +24,12 @@ typedef enum DtRefreshMode
 	DT_MODE_FULL
 } DtRefreshMode;
 
+typedef struct DtFormerName
+{
+	int position; /* of the source among those that the query names, from 1 */
+	RangeVar *name;
+} DtFormerName;
+
 typedef struct DtDefinition
 {
 	Oid relid;
@@ -30,6 +37,8 @@ typedef struct DtDefinition
 	char *query;		 /* the query with every name qualified and "*" expanded */
 	List *settings;		 /* DefElems: the settings that refreshes run under */
 	List *typed_columns; /* positions, from 1, of the columns declared with a type */
+	List *former_names;	 /* DtFormerNames, the latest first */
+	List *source_owners; /* Strings: whose objects the query may be bound to by name */
 	TimestampTz created_on;
 
 	char *target_lag; /* as typed, or DT_LAG_DOWNSTREAM; NULL if the scheduler is disabled */

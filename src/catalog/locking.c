@@ -13,12 +13,27 @@
 #include "storage/lmgr.h"
 
 #include "catalog/locking.h"
+#include "compat.h"
 
 static void
 unlock_relations(List *relids, int count, LOCKMODE mode)
 {
 	while (count > 0)
 		UnlockRelationOid(list_nth_oid(relids, --count), mode);
+}
+
+static bool
+is_locked_by_us(Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	for (LOCKMODE mode = AccessShareLock; mode <= MaxLockMode; mode++)
+	{
+		if (dt_lock_held_by_me(&tag, mode))
+			return true;
+	}
+	return false;
 }
 
 Oid
@@ -28,7 +43,13 @@ dt_locking_try_relations(List *relids, LOCKMODE mode)
 
 	foreach(cell, relids)
 	{
-		if (!ConditionalLockRelationOid(lfirst_oid(cell), mode))
+		if (ConditionalLockRelationOid(lfirst_oid(cell), mode))
+			continue;
+
+		/* Only a request that may wait goes ahead of those who are waiting for us. */
+		if (mode <= RowExclusiveLock && is_locked_by_us(lfirst_oid(cell)))
+			LockRelationOid(lfirst_oid(cell), mode);
+		else
 		{
 			unlock_relations(relids, foreach_current_index(cell), mode);
 			return lfirst_oid(cell);
@@ -37,10 +58,33 @@ dt_locking_try_relations(List *relids, LOCKMODE mode)
 	return InvalidOid;
 }
 
+static LOCKMODE
+table_lock_mode(DtTableLock kind)
+{
+	return kind == DT_LOCK_REFRESH ? RowExclusiveLock : AccessShareLock;
+}
+
+static void
+unlock_objects(DtTableLock kind, List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+		UnlockDatabaseObject(RelationRelationId, lfirst_oid(cell), kind, ExclusiveLock);
+}
+
+void
+dt_locking_release(DtTableLock kind, List *tables, List *relations)
+{
+	unlock_relations(relations, list_length(relations), AccessShareLock);
+	unlock_relations(tables, list_length(tables), table_lock_mode(kind));
+	unlock_objects(kind, tables);
+}
+
 void
 dt_locking_acquire(DtTableLock kind, List *tables, List *relations)
 {
-	LOCKMODE table_mode = kind == DT_LOCK_REFRESH ? RowExclusiveLock : AccessShareLock;
+	LOCKMODE table_mode = table_lock_mode(kind);
 	ListCell *cell;
 
 	tables = list_copy(tables);
@@ -63,8 +107,7 @@ dt_locking_acquire(DtTableLock kind, List *tables, List *relations)
 			unlock_relations(tables, list_length(tables), table_mode);
 		}
 
-		foreach(cell, tables)
-			UnlockDatabaseObject(RelationRelationId, lfirst_oid(cell), kind, ExclusiveLock);
+		unlock_objects(kind, tables);
 		LockRelationOid(busy, mode);
 		UnlockRelationOid(busy, mode);
 	}

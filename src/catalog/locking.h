@@ -20,6 +20,7 @@ typedef enum DtTableLock
  * with it, and AccessShareLock on "relations".  Any of them may be gone by then.
  */
 extern void dt_locking_acquire(DtTableLock kind, List *tables, List *relations);
+extern void dt_locking_release(DtTableLock kind, List *tables, List *relations);
 
 /* Locks all the relations or none, without waiting.  Returns the one that is busy, if any. */
 extern Oid dt_locking_try_relations(List *relids, LOCKMODE mode);

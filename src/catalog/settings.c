@@ -5,34 +5,42 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
-#include "utils/varlena.h"
 
 #include "catalog/settings.h"
 
-/* No other setting is ever taken from a definition. */
-static const char *const recorded[] = {
-	"TimeZone",
-	"DateStyle",
-	"IntervalStyle",
-	"extra_float_digits",
-	"bytea_output",
-	"lc_monetary",
-	"lc_numeric",
-	"lc_time",
-	"search_path",
-	"xmlbinary",
-	"xmloption",
-	"default_text_search_config",
-	"timezone_abbreviations",
-	"array_nulls",
-	"quote_all_identifiers",
+/*
+ * No other setting is ever taken from a definition.  It lists only those that
+ * differ from the values here, so these must never change.
+ */
+static const struct
+{
+	const char *name;
+	const char *usual;
+} recorded[] = {
+	{"TimeZone", "UTC"},
+	{"DateStyle", "ISO, MDY"},
+	{"IntervalStyle", "postgres"},
+	{"extra_float_digits", "1"},
+	{"bytea_output", "hex"},
+	{"lc_monetary", "C"},
+	{"lc_numeric", "C"},
+	{"lc_time", "C"},
+	{"search_path", "public, pg_temp"},
+	{"xmlbinary", "base64"},
+	{"xmloption", "content"},
+	{"default_text_search_config", "pg_catalog.english"},
+	{"timezone_abbreviations", "Default"},
+	{"array_nulls", "on"},
+	{"quote_all_identifiers", "off"},
 };
 
 static const struct
@@ -55,23 +63,25 @@ static const struct
 	{"transform_null_equals", "off"},
 };
 
-/* Unless it is named, the refreshing session's temporary schema is searched first. */
+/*
+ * The schemas that are searched now.  Neither a later owner's "$user" nor a schema
+ * that someone creates later may join them.  Unless it is named, the refreshing
+ * session's temporary schema would be searched first.
+ */
 static char *
-put_temp_schema_last(const char *search_path)
+resolve_search_path(void)
 {
+	List *schemas = fetch_search_path(false);
 	StringInfoData result;
-	List *schemas;
 	ListCell *cell;
 
-	if (!SplitIdentifierString(pstrdup(search_path), ',', &schemas))
-		elog(ERROR, "invalid list syntax in search_path");
 	initStringInfo(&result);
 	foreach(cell, schemas)
 	{
-		const char *schema = lfirst(cell);
-
-		if (schema[0] != '\0' && strncmp(schema, "pg_temp", strlen("pg_temp")) != 0)
-			appendStringInfo(&result, "%s, ", quote_identifier(schema));
+		if (!isAnyTempNamespace(lfirst_oid(cell)))
+			appendStringInfo(&result,
+							 "%s, ",
+							 quote_identifier(get_namespace_name(lfirst_oid(cell))));
 	}
 	appendStringInfoString(&result, "pg_temp");
 	return result.data;
@@ -84,25 +94,31 @@ dt_settings_record(void)
 
 	for (int i = 0; i < lengthof(recorded); i++)
 	{
-		char *value = pstrdup(GetConfigOption(recorded[i], false, false));
+		const char *name = recorded[i].name;
+		char *value = strcmp(name, "search_path") == 0 ?
+						  resolve_search_path() :
+						  pstrdup(GetConfigOption(name, false, false));
 
-		if (strcmp(recorded[i], "search_path") == 0)
-			value = put_temp_schema_last(value);
-		settings = lappend(settings,
-						   makeDefElem(pstrdup(recorded[i]), (Node *) makeString(value), -1));
+		if (strcmp(value, recorded[i].usual) != 0)
+			settings = lappend(settings,
+							   makeDefElem(pstrdup(name), (Node *) makeString(value), -1));
 	}
 	return settings;
 }
 
-static bool
-is_recorded(const char *name)
+static const char *
+recorded_value(const DtDefinition *definition, int index)
 {
-	for (int i = 0; i < lengthof(recorded); i++)
+	ListCell *cell;
+
+	foreach(cell, definition->settings)
 	{
-		if (strcmp(name, recorded[i]) == 0)
-			return true;
+		DefElem *setting = lfirst(cell);
+
+		if (strcmp(setting->defname, recorded[index].name) == 0)
+			return strVal(setting->arg);
 	}
-	return false;
+	return recorded[index].usual;
 }
 
 /* Setting a value costs much more than comparing it: some are read from files. */
@@ -145,19 +161,13 @@ relation_owner(Oid relid)
 void
 dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
 {
-	Oid owner = relation_owner(definition->relid);
-	ListCell *cell;
+	Oid owner = OidIsValid(definition->relid) ? relation_owner(definition->relid) : GetUserId();
 
 	save(saved);
 	SetUserIdAndSecContext(owner, saved->security_context | SECURITY_RESTRICTED_OPERATION);
 	apply("row_security", "on");
-	foreach(cell, definition->settings)
-	{
-		DefElem *setting = lfirst(cell);
-
-		if (is_recorded(setting->defname))
-			apply(setting->defname, strVal(setting->arg));
-	}
+	for (int i = 0; i < lengthof(recorded); i++)
+		apply(recorded[i].name, recorded_value(definition, i));
 }
 
 void

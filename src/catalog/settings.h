@@ -19,7 +19,8 @@ extern List *dt_settings_record(void);
 
 /*
  * Becomes the table's owner, restricted, under the recorded settings and at a
- * new GUC level.  An abort undoes it.
+ * new GUC level.  An abort undoes it.  For a table that is yet to be created, the
+ * owner is the current user.
  */
 extern void dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved);
 extern void dt_settings_leave(const DtSavedUser *saved);

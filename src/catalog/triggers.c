@@ -36,8 +36,7 @@ static const struct
 	bool internal; /* so neither shown nor dumped */
 } kinds[] = {
 	[DT_GUARD] = {"dynamic_table_guard", DT_SCHEMA, "guard", DT_GUARD_EVENTS, false},
-	[DT_ANCHOR] =
-		{"dynamic_table_query", DT_INTERNAL_SCHEMA, "anchor", TRIGGER_TYPE_TRUNCATE, true},
+	[DT_ANCHOR] = {DT_ANCHOR_NAME, DT_INTERNAL_SCHEMA, "anchor", TRIGGER_TYPE_TRUNCATE, true},
 };
 
 bool

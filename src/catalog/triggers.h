@@ -10,6 +10,7 @@
 #include "catalog/pg_trigger.h"
 #include "nodes/pg_list.h"
 
+#define DT_ANCHOR_NAME "dynamic_table_query"
 #define DT_GUARD_EVENTS                                                                            \
 	(TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE)
 

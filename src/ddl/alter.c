@@ -57,9 +57,9 @@ rename_table(Oid relid, char *name)
 	RenameStmt *stmt = makeNode(RenameStmt);
 
 	stmt->renameType = OBJECT_TABLE;
-	stmt->relation = dt_ddl_name(relid);
+	stmt->relation = dt_statement_name(relid);
 	stmt->newname = name;
-	dt_ddl_run((Node *) stmt);
+	dt_statement_run((Node *) stmt);
 }
 
 static void
@@ -68,9 +68,9 @@ move_table(Oid relid, Oid namespace)
 	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
 
 	stmt->objectType = OBJECT_TABLE;
-	stmt->relation = dt_ddl_name(relid);
+	stmt->relation = dt_statement_name(relid);
 	stmt->newschema = get_namespace_name(namespace);
-	dt_ddl_run((Node *) stmt);
+	dt_statement_run((Node *) stmt);
 }
 
 void

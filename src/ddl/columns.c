@@ -25,10 +25,12 @@
 #include "utils/syscache.h"
 
 #include "catalog/access.h"
-#include "catalog/binding.h"
+#include "catalog/attempt.h"
+#include "catalog/fit.h"
 #include "compat.h"
 #include "ddl/columns.h"
 #include "ddl/support.h"
+#include "refresh/reshape.h"
 
 /* What a dropped column hands on to a new one of its name. */
 typedef struct FormerColumn
@@ -61,7 +63,7 @@ derive_column(ParseState *pstate, TargetEntry *target, const DtColumn *declared)
 
 		typenameTypeIdAndMod(pstate, declared->type, &type, &typmod);
 		setup_parser_errposition_callback(&position, pstate, declared->location);
-		value = dt_binding_cast(value, name, type, typmod);
+		value = dt_fit_cast(value, name, type, typmod);
 		cancel_parser_errposition_callback(&position);
 	}
 	if (type_is_collatable(type) && !OidIsValid(exprCollation(value)))
@@ -240,7 +242,7 @@ restore_column(Oid relid, const FormerColumn *former)
 	}
 	CreateComments(relid, RelationRelationId, attnum, former->comment);
 	if (former->not_null)
-		dt_ddl_alter_table(relid, list_make1(make_command(AT_SetNotNull, former->name)));
+		dt_statement_alter_table(relid, list_make1(make_command(AT_SetNotNull, former->name)));
 }
 
 /* NULL for what is not ours to create again, or comes back in another way. */
@@ -313,13 +315,13 @@ remember_objects(Oid relid, List *attnums)
 static void
 run_statement(void *text)
 {
-	dt_ddl_run_subcommand(linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt);
+	dt_statement_run_subcommand(linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt);
 }
 
 static void
 restore_object(const FormerObject *former)
 {
-	ErrorData *error = dt_ddl_attempt(run_statement, former->statement);
+	ErrorData *error = dt_attempt_unless_transient(run_statement, former->statement);
 
 	if (error != NULL)
 		ereport(NOTICE,
@@ -343,7 +345,7 @@ dt_columns_replace(Oid relid, List *columns)
 		FormerColumn *former = remember_column(relid, lfirst_int(cell));
 
 		former_columns = lappend(former_columns, former);
-		dt_ddl_release_column(relid, lfirst_int(cell), reason);
+		dt_reshape_release_column(relid, lfirst_int(cell), reason);
 		commands = lappend(commands, make_command(AT_DropColumn, former->name));
 	}
 	for_each_from(cell, columns, common)
@@ -353,7 +355,7 @@ dt_columns_replace(Oid relid, List *columns)
 		command->def = lfirst(cell);
 		commands = lappend(commands, command);
 	}
-	dt_ddl_alter_table(relid, commands);
+	dt_statement_alter_table(relid, commands);
 
 	foreach(cell, former_columns)
 		restore_column(relid, lfirst(cell));
@@ -384,7 +386,7 @@ dt_columns_store_not_null(Oid relid, List *declared, bool not_null)
 											column->name));
 	}
 	table_close(rel, NoLock);
-	dt_ddl_alter_table(relid, commands);
+	dt_statement_alter_table(relid, commands);
 }
 
 void

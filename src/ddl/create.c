@@ -9,7 +9,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -21,8 +20,8 @@
 #include "ddl/options.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
-#include "refresh/locator.h"
 #include "refresh/refresh.h"
+#include "refresh/reshape.h"
 #include "scheduler/scheduler.h"
 
 static DtDefinition *
@@ -57,33 +56,8 @@ create_table(const DtCommand *command, RangeVar *name, Oid namespace, List *colu
 	stmt->tableElts = columns;
 	stmt->options = command->storage_options;
 	stmt->tablespacename = command->tablespace;
-	dt_ddl_run((Node *) stmt);
+	dt_statement_run((Node *) stmt);
 	return get_relname_relid(name->relname, namespace);
-}
-
-/* Afterwards reads are refused until the table has been filled again. */
-static void
-empty_table(Oid relid)
-{
-	TruncateStmt *stmt = makeNode(TruncateStmt);
-	DtState *state;
-
-	stmt->relations = list_make1(dt_ddl_name(relid));
-	stmt->behavior = DROP_RESTRICT;
-	dt_guard_permit(relid);
-	dt_ddl_run((Node *) stmt);
-
-	state = dt_state_load(relid);
-	if (state != NULL)
-	{
-		/* The next refresh makes the index that suits its query, and faster than row by row. */
-		dt_locator_drop(relid, state->locator);
-		state->locator = InvalidOid;
-		state->initialized = false;
-		state->data_timestamp = 0;
-		CacheInvalidateRelcacheByRelid(relid);
-		dt_state_store(state);
-	}
 }
 
 static void
@@ -107,7 +81,7 @@ replace_storage(const DtCommand *command, Oid relid)
 		tablespace->name = command->tablespace;
 		commands = lappend(commands, tablespace);
 	}
-	dt_ddl_alter_table(relid, commands);
+	dt_statement_alter_table(relid, commands);
 }
 
 /*
@@ -132,7 +106,7 @@ replace_table(const DtCommand *command, DtDefinition *definition, List *columns)
 	same_columns = dt_columns_match(relid, columns);
 	keep_rows = same_columns && !definition->initialize_on_schedule;
 	if (!keep_rows)
-		empty_table(relid);
+		dt_reshape_empty(relid);
 	if (!same_columns)
 		dt_columns_replace(relid, columns);
 	dt_columns_store_not_null(relid, command->columns, false);

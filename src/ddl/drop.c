@@ -11,17 +11,28 @@
 #include "catalog/pg_class.h"
 #include "storage/lmgr.h"
 
+#include "catalog/anchor.h"
 #include "catalog/binding.h"
 #include "catalog/state.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
 
-/* The inputs reach through views; the anchors cover tables not yet refreshed after a restore. */
+/*
+ * The recorded inputs reach through views, but are out of date after a swap.  The
+ * anchors cover tables not yet refreshed after that, or after a restore.
+ */
 static List *
 consumers_of(Oid relid)
 {
-	return list_union_oid(dt_state_consumers(relid),
-						  dt_binding_dependents(RelationRelationId, relid, 0));
+	List *consumers = dt_state_consumers(relid);
+	ListCell *cell;
+
+	foreach(cell, consumers)
+	{
+		if (!list_member_oid(dt_binding_sources(lfirst_oid(cell)), relid))
+			consumers = foreach_delete_current(consumers, cell);
+	}
+	return list_concat_unique_oid(consumers, dt_anchor_dependents(RelationRelationId, relid, 0));
 }
 
 /*
@@ -74,7 +85,7 @@ dt_command_drop(DtCommand *command)
 
 		if (!OidIsValid(relid))
 			continue;
-		name = dt_ddl_name(relid);
+		name = dt_statement_name(relid);
 		relids = lappend_oid(relids, relid);
 		stmt->objects = lappend(stmt->objects,
 								list_make2(makeString(name->schemaname),
@@ -87,5 +98,5 @@ dt_command_drop(DtCommand *command)
 		chain_consumers(relids);
 	stmt->removeType = OBJECT_TABLE;
 	stmt->behavior = command->behavior;
-	dt_ddl_run((Node *) stmt);
+	dt_statement_run((Node *) stmt);
 }

@@ -100,8 +100,8 @@ dt_command_grant(DtCommand *command)
 	{
 		if (command->privileges != NIL)
 			change_grantees(command, lfirst_oid(cell), roles);
-		stmt->objects = lappend(stmt->objects, dt_ddl_name(lfirst_oid(cell)));
+		stmt->objects = lappend(stmt->objects, dt_statement_name(lfirst_oid(cell)));
 	}
 	if (stmt->privileges != NIL && stmt->objects != NIL)
-		dt_ddl_run((Node *) stmt);
+		dt_statement_run((Node *) stmt);
 }

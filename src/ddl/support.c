@@ -4,19 +4,21 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "nodes/makefuncs.h"
-#include "tcop/utility.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/anchor.h"
 #include "catalog/attempt.h"
 #include "catalog/binding.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "catalog/triggers.h"
 #include "ddl/support.h"
+#include "refresh/reshape.h"
+#include "scheduler/scheduler.h"
 
 /* Runs before the lock is asked for, so that a stranger cannot queue for it. */
 static void
@@ -45,119 +47,79 @@ dt_ddl_lookup(RangeVar *name, DtPrivilege privilege, LOCKMODE lockmode, bool mis
 	return InvalidOid;
 }
 
-RangeVar *
-dt_ddl_name(Oid relid)
+typedef struct Rebinding
 {
-	return makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
-}
+	Oid relid;
+	bool wait;
+	bool retyped;
+} Rebinding;
 
 static void
-process(Node *statement, ProcessUtilityContext context)
+bind_as_owner(void *arg)
 {
-	PlannedStmt *wrapper = makeNode(PlannedStmt);
-
-	wrapper->commandType = CMD_UTILITY;
-	wrapper->utilityStmt = statement;
-	wrapper->stmt_location = -1;
-	ProcessUtility(wrapper, "", false, context, NULL, NULL, None_Receiver, NULL);
-	CommandCounterIncrement();
-}
-
-void
-dt_ddl_run(Node *statement)
-{
-	process(statement, PROCESS_UTILITY_QUERY);
-}
-
-void
-dt_ddl_run_subcommand(Node *statement)
-{
-	process(statement, PROCESS_UTILITY_SUBCOMMAND);
-}
-
-void
-dt_ddl_alter_table(Oid relid, List *commands)
-{
-	AlterTableStmt *stmt;
-
-	if (commands == NIL)
-		return;
-	stmt = makeNode(AlterTableStmt);
-	stmt->relation = dt_ddl_name(relid);
-	stmt->cmds = commands;
-	stmt->objtype = OBJECT_TABLE;
-	dt_ddl_run_subcommand((Node *) stmt);
-}
-
-ErrorData *
-dt_ddl_attempt(void (*action)(void *arg), void *arg)
-{
-	ErrorData *error = dt_attempt(action, arg);
-
-	/* These say nothing about the action: a cancel, a deadlock, a lock timeout, a full disk. */
-	if (error != NULL)
-	{
-		int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-		if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
-			category == ERRCODE_INSUFFICIENT_RESOURCES ||
-			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
-			ReThrowError(error);
-	}
-	return error;
-}
-
-static void
-bind_as_owner(void *relid)
-{
-	DtDefinition *definition = dt_definition_load(*(Oid *) relid);
+	Rebinding *rebinding = arg;
+	DtDefinition *definition = dt_definition_load(rebinding->relid);
 	DtSavedUser saved;
 
 	if (definition == NULL)
 		return;
 	dt_settings_enter(definition, &saved);
-	(void) dt_binding_load(definition);
+	(void) dt_reshape_bind(definition, rebinding->wait, &rebinding->retyped);
 	dt_settings_leave(&saved);
 }
 
-bool
-dt_ddl_bind(Oid relid)
+/* Returns the error, if the query does not bind. */
+static ErrorData *
+try_to_bind(Oid relid, bool wait)
 {
+	Rebinding rebinding = {relid, wait};
+	ErrorData *error;
+
+	check_stack_depth();
 	if (dt_binding_is_valid(relid))
-		return true;
+		return NULL;
 	dt_state_lock(relid, true);
-	return dt_ddl_attempt(bind_as_owner, &relid) == NULL;
+	error = dt_attempt_unless_transient(bind_as_owner, &rebinding);
+	if (error != NULL || !rebinding.retyped)
+		return error;
+
+	/* If it had to be emptied, reads fail until it is filled. */
+	if (!dt_state_load(relid)->initialized)
+		dt_scheduler_notify();
+	dt_ddl_bind_dependents(relid);
+	return NULL;
 }
 
 void
+dt_ddl_bind(Oid relid)
+{
+	(void) try_to_bind(relid, true);
+}
+
+/* We hold the source exclusively, so we must not wait for the others. */
+void
 dt_ddl_bind_dependents(Oid source)
 {
-	List *dependents = dt_binding_dependents(RelationRelationId, source, 0);
+	List *dependents = dt_anchor_dependents(RelationRelationId, source, 0);
 	ListCell *cell;
 
 	foreach(cell, dependents)
 	{
-		if (!dt_ddl_bind(lfirst_oid(cell)))
+		ErrorData *error = try_to_bind(lfirst_oid(cell), false);
+
+		if (error != NULL)
 			ereport(WARNING,
 					errmsg("dynamic table \"%s\" no longer fits table \"%s\"",
 						   get_rel_name(lfirst_oid(cell)),
 						   get_rel_name(source)),
-					errdetail("It keeps its rows, but its refreshes will fail."),
-					errhint("Use CREATE OR REPLACE DYNAMIC TABLE to define it anew."));
+					errdetail("It keeps its rows, but its refreshes will fail: %s.",
+							  error->message),
+					errhint(DT_REDEFINE_HINT));
 	}
 }
 
-void
-dt_ddl_release_column(Oid source, int column, const char *reason)
+bool
+dt_ddl_is_dynamic(Oid relid)
 {
-	List *dependents = dt_binding_dependents(RelationRelationId, source, column);
-	ListCell *cell;
-
-	foreach(cell, dependents)
-	{
-		/* A running refresh has loaded the old tree already. */
-		dt_state_lock(lfirst_oid(cell), true);
-		dt_binding_release(lfirst_oid(cell), source, column);
-		dt_state_invalidate(lfirst_oid(cell), reason);
-	}
+	return OidIsValid(relid) && dt_trigger_find(relid, DT_GUARD) != NULL;
 }

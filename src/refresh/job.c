@@ -13,7 +13,6 @@
 #include "utils/timestamp.h"
 
 #include "catalog/attempt.h"
-#include "catalog/binding.h"
 #include "catalog/guard.h"
 #include "catalog/replication.h"
 #include "catalog/settings.h"
@@ -24,6 +23,7 @@
 #include "refresh/delta.h"
 #include "refresh/job.h"
 #include "refresh/locator.h"
+#include "refresh/reshape.h"
 #include "refresh/stages.h"
 #include "refresh/upgrade.h"
 
@@ -94,8 +94,10 @@ dt_job_prepare(DtJob *job)
 	enter_scope(job, &scope);
 	dt_upgrade_table(job->definition);
 	dt_replication_prepare(relid);
-	job->plan = dt_job_compile(job->definition, dt_binding_load(job->definition));
-	dt_state_store_inputs(relid, job->plan->inputs);
+	job->plan = dt_job_compile(job->definition,
+							   dt_reshape_bind(job->definition, true, &job->retyped));
+	if (dt_state_store_inputs(relid, job->plan->inputs))
+		dt_state_invalidate(relid, "the query reads other relations than before");
 	job->feed = dt_capture_prepare(relid, job->plan->sources);
 	leave_scope(&scope);
 }

@@ -14,6 +14,7 @@ typedef struct DtJob
 	DtDefinition *definition;
 	bool force_full;
 	bool discreet; /* the client is not the owner, and must see no message */
+	bool retyped;  /* preparing changed its columns, so its consumers must be prepared again */
 	DtHistoryEntry entry;
 	DtPlan *plan;
 	DtFeed *feed;

@@ -15,27 +15,6 @@
 #include "refresh/refresh.h"
 #include "refresh/stages.h"
 
-static bool
-reaches(List *inputs, Oid relid, List **seen)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, inputs)
-	{
-		Oid input = lfirst_oid(cell);
-
-		if (input == relid)
-			return true;
-		if (list_member_oid(*seen, input))
-			continue;
-		*seen = lappend_oid(*seen, input);
-		if (reaches(dt_state_inputs(input), relid, seen))
-			return true;
-	}
-	return false;
-}
-
 static void
 report_plan(Oid relid, DtPlan *plan)
 {
@@ -65,7 +44,6 @@ dt_refresh_define(Oid relid)
 {
 	DtDefinition *definition = dt_definition_load(relid);
 	DtState *state = dt_state_load(relid);
-	List *seen = NIL;
 	DtSavedUser user;
 	DtPlan *plan;
 
@@ -73,7 +51,7 @@ dt_refresh_define(Oid relid)
 	plan = dt_job_compile(definition, dt_binding_load(definition));
 	dt_settings_leave(&user);
 
-	if (reaches(plan->inputs, relid, &seen))
+	if (dt_state_reaches(plan->inputs, relid))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("dynamic table \"%s\" would depend on itself", get_rel_name(relid)));

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "storage/sinval.h"
 
 #include "catalog/binding.h"
 #include "catalog/locking.h"
@@ -28,28 +29,53 @@ dt_manual_reaches(Oid relid)
 	return definition != NULL && !definition->suspended && definition->target_lag != NULL;
 }
 
-void
-dt_manual_lock(List *targets)
+typedef struct Reach
 {
-	List *tables = list_copy(targets);
-	List *relations = NIL;
+	List *tables;	 /* to be refreshed */
+	List *relations; /* only to be read */
+} Reach;
 
-	for (int i = 0; i < list_length(tables); i++)
+static Reach
+find_reach(List *targets)
+{
+	Reach reach = {list_copy(targets)};
+
+	for (int i = 0; i < list_length(reach.tables); i++)
 	{
-		Oid relid = list_nth_oid(tables, i);
-		List *inputs = list_concat_unique_oid(dt_binding_relations(relid), dt_state_inputs(relid));
+		Oid relid = list_nth_oid(reach.tables, i);
+		List *inputs = list_concat_unique_oid(dt_binding_sources(relid), dt_state_inputs(relid));
 		ListCell *cell;
 
 		CHECK_FOR_INTERRUPTS();
 		foreach(cell, inputs)
 		{
 			if (dt_state_load(lfirst_oid(cell)) != NULL && dt_manual_reaches(lfirst_oid(cell)))
-				tables = list_append_unique_oid(tables, lfirst_oid(cell));
+				reach.tables = list_append_unique_oid(reach.tables, lfirst_oid(cell));
 			else
-				relations = lappend_oid(relations, lfirst_oid(cell));
+				reach.relations = lappend_oid(reach.relations, lfirst_oid(cell));
 		}
 	}
-	dt_locking_acquire(DT_LOCK_REFRESH, tables, relations);
+	return reach;
+}
+
+/* Whatever we waited for may have changed what the tables read. */
+void
+dt_manual_lock(List *targets)
+{
+	for (;;)
+	{
+		uint64 invalidations = SharedInvalidMessageCounter;
+		Reach before = find_reach(targets);
+		Reach after;
+
+		dt_locking_acquire(DT_LOCK_REFRESH, before.tables, before.relations);
+		if (invalidations == SharedInvalidMessageCounter)
+			return;
+		after = find_reach(targets);
+		if (equal(before.tables, after.tables) && equal(before.relations, after.relations))
+			return;
+		dt_locking_release(DT_LOCK_REFRESH, before.tables, before.relations);
+	}
 }
 
 bool

@@ -200,6 +200,28 @@ visit(Pipeline *pipeline, Oid relid, Oid consumer)
 	return member;
 }
 
+/* Returns false if it must be done again, because a consumer may have been compiled too early. */
+static bool
+prepare_members(Pipeline *pipeline)
+{
+	ListCell *cell;
+
+	pipeline->members = pipeline->in_order = NIL;
+	foreach(cell, pipeline->targets)
+		if (visit(pipeline, lfirst_oid(cell), InvalidOid) == NULL && !is_scheduled(pipeline))
+			ereport(ERROR,
+					errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("dynamic table with OID %u does not exist", lfirst_oid(cell)));
+	foreach(cell, pipeline->members)
+	{
+		DtJob *job = &((Member *) lfirst(cell))->job;
+
+		if (job->retyped && job->entry.state == DT_STATE_EXECUTING)
+			return false;
+	}
+	return true;
+}
+
 /* A table whose upstream is not current at the snapshot stays as it is. */
 static void
 follow_upstream(DtHistoryEntry *entry, Member *member)
@@ -251,11 +273,8 @@ run_pipeline(Pipeline *pipeline)
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	if (!is_scheduled(pipeline))
 		dt_manual_lock(pipeline->targets);
-	foreach(cell, pipeline->targets)
-		if (visit(pipeline, lfirst_oid(cell), InvalidOid) == NULL && !is_scheduled(pipeline))
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_TABLE),
-					errmsg("dynamic table with OID %u does not exist", lfirst_oid(cell)));
+	while (!prepare_members(pipeline))
+		;
 	PopActiveSnapshot();
 
 	/* Taken first, so that all that was committed by then is in the snapshot. */

@@ -39,8 +39,8 @@ dt_upgrade_table(const DtDefinition *definition)
 	dt_state_store(state);
 	dt_capture_abandon(relid, "the server or the extension was upgraded");
 
-	(void) dt_binding_load(definition);
-	dt_binding_follow(relid);
+	(void) dt_binding_bind(definition, true);
+	dt_binding_follow(relid, true);
 }
 
 static void

@@ -61,6 +61,20 @@ def connect(server, db):
 
 
 @pytest.fixture
+def role(db, connect):
+    """Makes an ordinary role that may create tables, and returns a session of it."""
+
+    def make(name):
+        name = f"{name}_{db.info.dbname}"
+        db.execute(f"CREATE ROLE {name} LOGIN; GRANT CREATE ON SCHEMA public TO {name}")
+        session = connect(name)
+        session.name = name
+        return session
+
+    return make
+
+
+@pytest.fixture
 def new_server(installation):
     """Starts servers of the test's own, with the extension created in database "postgres"."""
     with ExitStack() as stack:

@@ -15,20 +15,6 @@ HISTORY = "SELECT h::text FROM dynamic_table.refresh_history h"
 
 
 @pytest.fixture
-def role(db, connect):
-    """Makes an ordinary role that may create tables, and returns a session of it."""
-
-    def make(name):
-        name = f"{name}_{db.info.dbname}"
-        db.execute(f"CREATE ROLE {name} LOGIN; GRANT CREATE ON SCHEMA public TO {name}")
-        session = connect(name)
-        session.name = name
-        return session
-
-    return make
-
-
-@pytest.fixture
 def alice(role):
     """Owns table `notes`, and dynamic table `numbers`, which fails on a note that is no number."""
     alice = role("alice")

@@ -13,16 +13,15 @@ setup
 	CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2);
 	CREATE TABLE p3 AS SELECT 3 AS k;
 	INSERT INTO p VALUES (1), (2);
-	CREATE VIEW gate AS SELECT 0 AS k WHERE false;
-	CREATE VIEW gateway AS TABLE gate;
-	SELECT make('upstream', 'SELECT k FROM gateway');
+	CREATE TABLE gate (k int) PARTITION BY LIST (k);
+	CREATE TABLE wicket PARTITION OF gate DEFAULT;
+	SELECT make('upstream', 'SELECT k FROM gate');
 	SELECT make('d', 'SELECT k FROM p UNION ALL SELECT k FROM upstream');
 }
 
 teardown
 {
-	DROP TABLE IF EXISTS d, upstream, p, p2, p3;
-	DROP VIEW gateway, gate;
+	DROP TABLE IF EXISTS d, upstream, gate, p, p2, p3;
 	DROP FUNCTION make;
 }
 
@@ -36,9 +35,9 @@ step triggers_on_p2	{ SELECT count(*) FROM pg_trigger WHERE tgrelid = 'p2'::regc
 session holder
 step hold_p2		{ BEGIN; LOCK p2 IN ROW EXCLUSIVE MODE; }
 step write_p2		{ INSERT INTO p2 VALUES (2); COMMIT; BEGIN; LOCK p2 IN ROW EXCLUSIVE MODE; }
-# Stops a refresh after it has prepared "d", and before its snapshot.  Only a view within a
-# view is not locked beforehand.
-step close_gate		{ BEGIN; LOCK gate; }
+# Stops a refresh after it has prepared "d", and before its snapshot.  Partitions are not
+# locked beforehand.
+step close_gate		{ BEGIN; LOCK wicket; }
 step release		{ COMMIT; }
 
 session refresher

@@ -1,0 +1,148 @@
+/*
+ * reshape.c
+ *		Change the columns of a dynamic table under its consumers.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/anchor.h"
+#include "catalog/attempt.h"
+#include "catalog/binding.h"
+#include "catalog/fit.h"
+#include "catalog/guard.h"
+#include "catalog/locking.h"
+#include "catalog/state.h"
+#include "catalog/statement.h"
+#include "refresh/locator.h"
+#include "refresh/reshape.h"
+
+/* The next refresh makes the index that suits its query, and faster than row by row. */
+static void
+drop_locator(DtState *state)
+{
+	dt_locator_drop(state->relid, state->locator);
+	state->locator = InvalidOid;
+}
+
+void
+dt_reshape_empty(Oid relid)
+{
+	TruncateStmt *stmt = makeNode(TruncateStmt);
+	DtState *state;
+
+	stmt->relations = list_make1(dt_statement_name(relid));
+	stmt->behavior = DROP_RESTRICT;
+	dt_guard_permit(relid);
+	dt_statement_run((Node *) stmt);
+
+	state = dt_state_load(relid);
+	if (state != NULL)
+	{
+		drop_locator(state);
+		state->initialized = false;
+		state->data_timestamp = 0;
+		CacheInvalidateRelcacheByRelid(relid);
+		dt_state_store(state);
+	}
+}
+
+void
+dt_reshape_release_column(Oid source, int column, const char *reason)
+{
+	List *dependents = dt_anchor_dependents(RelationRelationId, source, column);
+	ListCell *cell;
+
+	/* A running refresh has loaded the old tree already. */
+	dt_locking_acquire(DT_LOCK_REFRESH, dependents, NIL);
+	foreach(cell, dependents)
+	{
+		dt_binding_release(lfirst_oid(cell), source, column);
+		dt_state_invalidate(lfirst_oid(cell), reason);
+	}
+}
+
+typedef struct Retyping
+{
+	Oid relid;
+	List *columns; /* ColumnDefs */
+	Node *using;   /* NULL for an assignment cast */
+} Retyping;
+
+static void
+alter_types(void *arg)
+{
+	Retyping *retyping = arg;
+	List *commands = NIL;
+	ListCell *cell;
+
+	foreach(cell, retyping->columns)
+	{
+		AlterTableCmd *command = makeNode(AlterTableCmd);
+		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
+
+		column->raw_default = retyping->using;
+		command->subtype = AT_AlterColumnType;
+		command->name = column->colname;
+		command->def = (Node *) column;
+		commands = lappend(commands, command);
+	}
+	dt_statement_alter_table(retyping->relid, commands);
+}
+
+static void
+retype_columns(Oid relid, List *columns)
+{
+	char *name = get_rel_name(relid);
+	Retyping retyping = {relid, columns};
+	DtState *state;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		ColumnDef *column = lfirst(cell);
+		char *reason = psprintf("the type of column \"%s\" of dynamic table \"%s\" changed",
+								column->colname,
+								name);
+
+		ereport(NOTICE,
+				errmsg("column \"%s\" of dynamic table \"%s\" changes to type %s",
+					   column->colname,
+					   name,
+					   format_type_with_typemod(column->typeName->typeOid,
+												column->typeName->typemod)));
+		dt_reshape_release_column(relid, get_attnum(relid, column->colname), reason);
+		dt_state_invalidate(relid, reason);
+	}
+	state = dt_state_load(relid);
+	drop_locator(state);
+	dt_state_store(state);
+
+	/* The old rows stay readable until the rebuild, if they can be converted. */
+	if (dt_attempt_unless_transient(alter_types, &retyping) != NULL)
+	{
+		A_Const *null = makeNode(A_Const);
+
+		null->isnull = true;
+		null->location = -1;
+		retyping.using = (Node *) null;
+		dt_reshape_empty(relid);
+		alter_types(&retyping);
+	}
+}
+
+Query *
+dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped)
+{
+	Query *query = dt_binding_bind(definition, wait);
+	List *misfits = query != NULL ? dt_fit_misfits(definition, query) : NIL;
+
+	if (misfits != NIL)
+		retype_columns(definition->relid, misfits);
+	*retyped = misfits != NIL;
+	return query != NULL ? dt_fit_query(definition, query) : NULL;
+}

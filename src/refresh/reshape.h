@@ -1,0 +1,27 @@
+/*
+ * reshape.h
+ *		Change the columns of a dynamic table under its consumers.
+ *
+ * Hold the table's refresh lock.
+ */
+#ifndef DT_REFRESH_RESHAPE_H
+#define DT_REFRESH_RESHAPE_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/definition.h"
+
+/*
+ * Like dt_binding_load(), but first gives the table's columns the types that the
+ * query now has, and says whether it had to.  That locks out readers, and unbinds
+ * the consumers.  Without "wait", returns NULL if a source is busy.
+ */
+extern Query *dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped);
+
+/* Makes way for retyping or dropping a column of any table.  Those that use it will be rebuilt. */
+extern void dt_reshape_release_column(Oid source, int column, const char *reason);
+
+/* Afterwards reads are refused until the table has been filled again. */
+extern void dt_reshape_empty(Oid relid);
+
+#endif
