@@ -108,6 +108,7 @@ class Server:
         self.folder = Path(tempfile.mkdtemp(prefix="server.", dir=installation.root))
         self.data = self.folder / "data"
         self.log_file = self.folder / "log"
+        self.preloads = os.environ.get("SERVER_LD_PRELOAD", "").split()
         self._log_checked = 0
         self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if self._owner:
@@ -194,7 +195,7 @@ class Server:
         done = subprocess.run(
             [self.installation.bindir / program, *arguments],
             cwd=self.folder,
-            env=self.environment(),
+            env=self.environment() | {"LD_PRELOAD": " ".join(self.preloads)},
             user=self._owner.pw_uid if self._owner else None,
             group=self._owner.pw_gid if self._owner else None,
             extra_groups=[] if self._owner else None,
@@ -203,7 +204,7 @@ class Server:
             text=True,
         )
         if done.returncode:
-            raise ServerError(f"{program} failed: {done.stderr.strip()}")
+            raise ServerError(f"{program} failed: {(done.stderr or done.stdout).strip()}")
         return done.stdout
 
     def log(self) -> str:

@@ -24,6 +24,7 @@
 #include "refresh/job.h"
 #include "refresh/locator.h"
 #include "refresh/reshape.h"
+#include "refresh/restore.h"
 #include "refresh/stages.h"
 #include "refresh/upgrade.h"
 
@@ -91,6 +92,7 @@ dt_job_prepare(DtJob *job)
 	Oid relid = job->definition->relid;
 	Scope scope;
 
+	dt_restore_check(relid);
 	enter_scope(job, &scope);
 	dt_upgrade_table(job->definition);
 	dt_replication_prepare(relid);

@@ -1,0 +1,102 @@
+"""pg_upgrade needs no extra step.
+
+NEWER_PG_CONFIG names the installation to upgrade to. Without it, that is the same one.
+"""
+
+import os
+import re
+from contextlib import closing
+
+import pytest
+from psycopg import errors
+
+import client
+from server import Server, private_installation
+from test_restore import (
+    OPTIONS,
+    SEPARABLE_CASES,
+    build_cases,
+    build_pipeline,
+    check_cases,
+    check_pipeline,
+)
+
+
+@pytest.fixture(scope="module")
+def newer_installation(installation):
+    if pg_config := os.environ.get("NEWER_PG_CONFIG"):
+        with private_installation(pg_config) as newer:
+            yield newer
+    else:
+        yield installation
+
+
+@pytest.fixture
+def upgrade(newer_installation):
+    """Upgrades a running server, and returns a session in the new one."""
+    new = Server(newer_installation)
+
+    def run(old, *options):
+        old.stop()
+        # They must agree, and initdb's default changed in PostgreSQL 18.
+        for server in (old, new):
+            if not re.search(
+                r"checksum version: +0", server.run_as_owner("pg_controldata", "data")
+            ):
+                server.run_as_owner("pg_checksums", "--disable", "--no-sync", "data")
+        new.run_as_owner(
+            "pg_upgrade",
+            "--no-sync",
+            *options,
+            f"--old-bindir={old.installation.bindir}",
+            f"--new-bindir={new.installation.bindir}",
+            f"--old-datadir={old.data}",
+            f"--new-datadir={new.data}",
+        )
+        new.start()
+        return closing(client.connect(new))
+
+    yield run
+    new.kill()
+    for log in new.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+        print(*log.read_text().splitlines()[-60:], sep="\n")
+    assert not new.log() or new.take_log_problems() == []
+
+
+def test_pipeline_carries_on(new_server, upgrade):
+    old = new_server()
+    with closing(client.connect(old)) as db:
+        build_pipeline(db)
+        db.execute("""
+            CREATE TABLE source AS SELECT 1 AS id;
+            CREATE DYNAMIC TABLE scheduled TARGET_LAG = '100 ms' AS SELECT sum(id) FROM source;
+            CREATE TABLE seldom AS SELECT 1 AS id;
+            CREATE DYNAMIC TABLE manual SCHEDULER = DISABLE AS TABLE seldom""")
+        options = db.rows(OPTIONS)
+
+    with upgrade(old, "--link") as db:
+        assert db.rows(OPTIONS) == options
+        db.execute("INSERT INTO source VALUES (2); INSERT INTO seldom VALUES (2)")
+        client.wait_until(lambda: db.rows("TABLE scheduled") == [(3,)], "scheduling to resume")
+
+        # A table is bound to its sources again without waiting for a refresh.
+        with pytest.raises(errors.DependentObjectsStillExist):
+            db.execute("DROP TABLE seldom")
+        db.execute("ALTER TABLE seldom RENAME TO renamed; ALTER DYNAMIC TABLE manual REFRESH")
+        assert db.rows("TABLE manual ORDER BY id") == [(1,), (2,)]
+        reasons = "SELECT action_reason FROM dynamic_table.refresh_history WHERE name = 'manual'"
+        assert ("the server or the extension was upgraded",) in db.rows(reasons)
+        check_pipeline(db)
+
+        db.execute("DROP DYNAMIC TABLE totals, recent, scheduled, manual")
+        assert not db.rows("SELECT relname FROM pg_class WHERE relname ~ '^dt_[0-9]+_'")
+        db.execute("DROP EXTENSION dynamic_table")
+
+
+@pytest.mark.skipif("NEWER_PG_CONFIG" not in os.environ, reason="needs another major version")
+def test_every_kind_of_query_carries_on(new_server, upgrade):
+    old = new_server()
+    with closing(client.connect(old)) as db:
+        build_cases(db, SEPARABLE_CASES)
+    with upgrade(old) as db:
+        check_cases(db, SEPARABLE_CASES)
