@@ -3,7 +3,7 @@ TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 find = $(sort $(patsubst $(TOP)/%,%,$(wildcard $(addprefix $(TOP)/,$(1)))))
 
 # These goals install what they need, PostgreSQL included, so PGXS may not exist yet.
-STANDALONE_GOALS = demo psql test fuzz bench lint format
+STANDALONE_GOALS = demo psql test fuzz soak bench lint format
 ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = dynamic_table
@@ -71,6 +71,10 @@ fuzz:
 		echo "FUZZ_SEED=$$FUZZ_SEED" && \
 		$(TOP)/tools/python -m pytest -q --maxfail=1 $(FUZZ_OPTS) \
 			$(TOP)/test/python/test_random_queries.py
+
+soak:
+	@$(TOP)/tools/install-missing server psycopg
+	@$(TOP)/tools/python $(TOP)/test/soak/soak.py $(SOAK_OPTS)
 
 bench:
 	@$(TOP)/tools/install-missing server psycopg

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from build import Build
@@ -228,6 +228,14 @@ class Server:
         if problems or not succeeded:
             print(*problems, f"server log: {kept}", sep="\n", file=sys.stderr)
         return succeeded and not problems
+
+
+def private_memory(pid: int) -> int:
+    """The bytes that a server process has in RAM and does not share; 0 if it is gone."""
+    with suppress(OSError):
+        if found := re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) * 1024
+    return 0
 
 
 @contextmanager

@@ -40,7 +40,8 @@ ADDITIONS = """
     SELECT dynamic_table_internal.seal_catalogs();
 """
 MEMBERS = """
-    SELECT pg_describe_object(classid, objid, 0) FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+    SELECT pg_describe_object(classid, objid, 0)
+    FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
     WHERE refclassid = 'pg_extension'::regclass AND deptype = 'e' AND extname = 'dynamic_table'
     ORDER BY 1"""
 
