@@ -126,6 +126,11 @@ CREATE FUNCTION dynamic_table.explain(dynamic_table regclass) RETURNS text
 COMMENT ON FUNCTION dynamic_table.explain(regclass) IS
     'how a dynamic table is refreshed';
 
+CREATE FUNCTION dynamic_table.get_ddl(dynamic_table regclass) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_get_ddl';
+COMMENT ON FUNCTION dynamic_table.get_ddl(regclass) IS
+    'the statement that would create a dynamic table as it is';
+
 CREATE FUNCTION dynamic_table.has_privilege(
     dynamic_table regclass, privilege text, role name DEFAULT CURRENT_USER) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_privilege';

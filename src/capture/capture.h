@@ -40,6 +40,25 @@ extern void dt_capture_init(void);
  */
 extern DtFeed *dt_capture_prepare(Oid consumer, List *sources);
 
+/* Raises the error that dt_capture_prepare() would for lack of a privilege. */
+extern void dt_capture_check_privileges(List *sources);
+
+/*
+ * Adds the capture that a consumer which does not exist yet will need, and
+ * returns the sources that lacked it.  Once that is committed, the next
+ * transaction calls dt_capture_claim(), and dt_capture_release() if it gives up.
+ * If it aborts instead, a worker releases them.
+ */
+extern List *dt_capture_reserve(List *sources);
+extern void dt_capture_claim(List *reserved);
+extern void dt_capture_release(List *reserved);
+
+/* For a worker, between transactions: releases what was reserved when the server crashed. */
+extern void dt_capture_sweep(void);
+
+/* While this is on, dt_capture_prepare() keeps writers out only for capture that it must add. */
+extern void dt_capture_spare_writers(bool spare);
+
 /*
  * Between these two calls dt_capture_prepare() keeps no writer out: it raises
  * 55P03 for capture that it must add, and leaves what it could remove.  The

@@ -43,4 +43,7 @@ extern void dt_retire_columns(Oid source, bool inherit);
 extern void dt_retire_strays(const DtChannel *channel);
 extern void dt_retire_subscription(const DtSubscription *subscription);
 
+/* Drops a log if it has no subscriber, not even one that is yet to commit. */
+extern void dt_retire_unread(Oid source, bool inherit);
+
 #endif

@@ -37,6 +37,9 @@ static int max_log_size_kb = 1024 * 1024;
 /* The logs to trim once this transaction's entries can be seen.  In TopTransactionContext. */
 static List *large_logs = NIL;
 
+/* Likewise those that may have no reader if it aborts. */
+static List *claimed_logs = NIL;
+
 PGDLLEXPORT void dt_trimmer_main(Datum dbid);
 
 typedef struct Request
@@ -59,12 +62,19 @@ dt_limit_note_append(Oid log, int size)
 
 	if (pg_prng_double(&pg_global_prng_state) * interval < size &&
 		dt_log_file_size(log) > dt_limit_bytes())
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+		dt_limit_request_trim(log, false);
+}
 
+void
+dt_limit_request_trim(Oid log, bool only_on_abort)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (only_on_abort)
+		claimed_logs = lappend_oid(claimed_logs, log);
+	else
 		large_logs = list_append_unique_oid(large_logs, log);
-		MemoryContextSwitchTo(caller);
-	}
+	MemoryContextSwitchTo(caller);
 }
 
 /* If no process is free, a later writer asks again. */
@@ -85,9 +95,14 @@ at_transaction_event(XactEvent event, void *arg)
 
 	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE && event != XACT_EVENT_ABORT)
 		return;
+	if (event == XACT_EVENT_ABORT)
+	{
+		foreach(cell, claimed_logs)
+			launch_trimmer(lfirst_oid(cell));
+	}
 	foreach(cell, large_logs)
 		launch_trimmer(lfirst_oid(cell));
-	large_logs = NIL;
+	large_logs = claimed_logs = NIL;
 }
 
 void
@@ -161,6 +176,22 @@ abandon_if_behind(const DtSubscription *subscription)
 								source));
 }
 
+/* It was added for a table whose creation failed. */
+static void
+drop_unread(Oid relid)
+{
+	List *logs = dt_registry_logs();
+	ListCell *cell;
+
+	foreach(cell, logs)
+	{
+		DtLog *log = lfirst(cell);
+
+		if (log->relid == relid)
+			dt_retire_unread(log->source, log->inherit);
+	}
+}
+
 /* Autovacuum may be a minute away, and the file grows until then. */
 static void
 vacuum_log(Oid log)
@@ -218,6 +249,8 @@ dt_trimmer_main(Datum dbid)
 	{
 		MemoryContextSwitchTo(TopMemoryContext);
 		subscriptions = dt_registry_subscribers(request.log);
+		if (subscriptions == NIL)
+			drop_unread(request.log);
 	}
 	dt_background_commit();
 	if (subscriptions == NIL)

@@ -12,4 +12,7 @@ extern int64 dt_limit_bytes(void);
 /* Tells of a batch that this transaction appended.  Waits for nothing. */
 extern void dt_limit_note_append(Oid log, int size);
 
+/* Has the trimmer visit a log when this transaction ends.  It drops one that nobody reads. */
+extern void dt_limit_request_trim(Oid log, bool only_on_abort);
+
 #endif

@@ -49,6 +49,7 @@ typedef struct Attempt
 
 static bool postponing;
 static bool postponed;
+static bool sparing;
 
 static LOCKTAG
 log_lock_tag(Oid source, bool inherit, DtLogLock lock)
@@ -219,6 +220,12 @@ dt_capture_end_postponing(void)
 	return postponed;
 }
 
+void
+dt_capture_spare_writers(bool spare)
+{
+	sparing = spare;
+}
+
 bool
 dt_locks_exclude_writers(List *relids, bool insist)
 {
@@ -226,6 +233,8 @@ dt_locks_exclude_writers(List *relids, bool insist)
 	Attempt attempt = {.relids = list_copy(relids), .wait_ms = FIRST_WAIT_MS};
 	TimestampTz now;
 
+	if (sparing && !insist && relids != NIL)
+		return false;
 	if (postponing && relids != NIL)
 	{
 		postponed = true;

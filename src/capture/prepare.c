@@ -95,6 +95,32 @@ is_subscribed(const DtChannel *channel, List *subscriptions)
 	return false;
 }
 
+static void
+check_privilege(const DtSource *source)
+{
+	if (pg_class_aclcheck(source->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for table %s", get_rel_name(source->relid)),
+				errdetail("Capturing its changes needs the TRIGGER privilege."),
+				errhint("With REFRESH_MODE = FULL, the SELECT privilege is enough."));
+}
+
+void
+dt_capture_check_privileges(List *sources)
+{
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		DtSource *source = lfirst(cell);
+		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
+
+		if (log == NULL || !bms_is_subset(source->columns, log->columns))
+			check_privilege(source);
+	}
+}
+
 /* Creates, widens or mends the channel's log.  Its triggers are left to the caller. */
 static void
 provide_log(DtChannel *channel)
@@ -105,14 +131,7 @@ provide_log(DtChannel *channel)
 
 	if (!exists || !bms_is_subset(source->columns, log->columns))
 	{
-		AclResult access = pg_class_aclcheck(source->relid, GetUserId(), ACL_TRIGGER);
-
-		if (access != ACLCHECK_OK)
-			ereport(ERROR,
-					errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg("permission denied for table %s", get_rel_name(source->relid)),
-					errdetail("Capturing its changes needs the TRIGGER privilege."));
-
+		check_privilege(source);
 		if (log == NULL)
 		{
 			log = palloc0(sizeof(DtLog));
@@ -272,6 +291,35 @@ reads_log(const DtFeed *feed, Oid log)
 	return false;
 }
 
+static void
+retain_logs(const DtFeed *feed)
+{
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		DtSource *source = ((DtChannel *) lfirst(cell))->source;
+
+		dt_locks_lock_log(source->relid, source->inherit, DT_LOCK_RETENTION, ShareLock, true);
+	}
+}
+
+List *
+dt_capture_reserve(List *sources)
+{
+	DtFeed *feed = make_feed(InvalidOid, sources);
+	List *reserved = NIL;
+	List *unready;
+	ListCell *cell;
+
+	retain_logs(feed);
+	unready = claim_unready(feed);
+	install_capture(unready);
+	foreach(cell, unready)
+		reserved = lappend(reserved, ((DtChannel *) lfirst(cell))->source);
+	return reserved;
+}
+
 DtFeed *
 dt_capture_prepare(Oid consumer, List *sources)
 {
@@ -294,14 +342,7 @@ dt_capture_prepare(Oid consumer, List *sources)
 	if (unsubscribed != NIL)
 		dt_position_forget(consumer);
 	if (dt_position_load_held(consumer) == NULL)
-	{
-		foreach(cell, feed->channels)
-		{
-			DtSource *source = ((DtChannel *) lfirst(cell))->source;
-
-			dt_locks_lock_log(source->relid, source->inherit, DT_LOCK_RETENTION, ShareLock, true);
-		}
-	}
+		retain_logs(feed);
 
 	install_capture(claim_unready(feed));
 	foreach(cell, unsubscribed)

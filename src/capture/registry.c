@@ -70,23 +70,39 @@ seek_log(DtCatalogScan *scan, bool inherit)
 	return false;
 }
 
+static DtLog *
+read_log(const DtCatalogScan *scan)
+{
+	DtLog *log = palloc(sizeof(DtLog));
+
+	log->source = DatumGetObjectId(scan->values[LOG_SOURCE]);
+	log->inherit = DatumGetBool(scan->values[LOG_INHERIT]);
+	log->relid = DatumGetObjectId(scan->values[LOG_RELID]);
+	log->columns = array_to_columns(scan->values[LOG_COLUMNS]);
+	log->stored_by = HeapTupleHeaderGetXmin(scan->tuple->t_data);
+	return log;
+}
+
 DtLog *
 dt_registry_find_log(Oid source, bool inherit)
 {
 	DtCatalogScan *scan = dt_catalog_scan("logs", source);
-	DtLog *log = NULL;
+	DtLog *log = seek_log(scan, inherit) ? read_log(scan) : NULL;
 
-	if (seek_log(scan, inherit))
-	{
-		log = palloc(sizeof(DtLog));
-		log->source = source;
-		log->inherit = inherit;
-		log->relid = DatumGetObjectId(scan->values[LOG_RELID]);
-		log->columns = array_to_columns(scan->values[LOG_COLUMNS]);
-		log->stored_by = HeapTupleHeaderGetXmin(scan->tuple->t_data);
-	}
 	dt_catalog_end(scan);
 	return log;
+}
+
+List *
+dt_registry_logs(void)
+{
+	DtCatalogScan *scan = dt_catalog_scan("logs", InvalidOid);
+	List *logs = NIL;
+
+	while (dt_catalog_next(scan))
+		logs = lappend(logs, read_log(scan));
+	dt_catalog_end(scan);
+	return logs;
 }
 
 void

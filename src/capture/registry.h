@@ -31,6 +31,8 @@ typedef struct DtSubscription
 /* NULL if there is none. */
 extern DtLog *dt_registry_find_log(Oid source, bool inherit);
 
+extern List *dt_registry_logs(void);
+
 /*
  * Stores the log under a new revision.  Hold its retention lock: exclusively,
  * or shared together with its setup lock.

@@ -203,6 +203,25 @@ drop_log(const DtLog *log, bool insist)
 	return true;
 }
 
+static bool
+is_unread(const DtLog *log)
+{
+	return log != NULL && dt_registry_subscribers(log->relid) == NIL;
+}
+
+void
+dt_retire_unread(Oid source, bool inherit)
+{
+	DtLog *log;
+
+	if (!is_unread(dt_registry_find_log(source, inherit)))
+		return;
+	lock_retention(source, inherit, true);
+	log = dt_registry_find_log(source, inherit);
+	if (is_unread(log))
+		drop_log(log, true);
+}
+
 /*
  * The last subscription stays for as long as its log does.  That way someone
  * goes on pruning the log, and trying to drop it.

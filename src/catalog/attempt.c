@@ -16,6 +16,8 @@ run(void (*function)(void *arg), void *arg, bool keep)
 	ResourceOwner owner = CurrentResourceOwner;
 	ErrorData *volatile error = NULL;
 
+	/* A subtransaction cannot have a child while it has invalidations to process. */
+	CommandCounterIncrement();
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 	PG_TRY();
@@ -60,13 +62,14 @@ dt_attempt_unless_transient(void (*action)(void *arg), void *arg)
 {
 	ErrorData *error = dt_attempt(action, arg);
 
-	/* These say nothing about the action: a cancel, a deadlock, a lock timeout, a full disk. */
+	/* These say nothing about the action: a cancel, a deadlock, a lock timeout, a full disk, a bug.
+	 */
 	if (error != NULL)
 	{
 		int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
 		if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
-			category == ERRCODE_INSUFFICIENT_RESOURCES ||
+			category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_INTERNAL_ERROR ||
 			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
 			ReThrowError(error);
 	}

@@ -242,7 +242,7 @@ write_arguments(const DtDefinition *definition)
 	return arguments;
 }
 
-void
+bool
 dt_definition_store(const DtDefinition *definition)
 {
 	List *arguments = write_arguments(definition);
@@ -254,6 +254,9 @@ dt_definition_store(const DtDefinition *definition)
 		dt_trigger_create(definition->relid, DT_GUARD, arguments);
 	else if (!equal(arguments, dt_trigger_arguments(guard)))
 		dt_trigger_set_arguments(guard, arguments);
+	else
+		return false;
+	return true;
 }
 
 int64

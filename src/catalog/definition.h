@@ -62,8 +62,11 @@ extern DtDefinition *dt_definition_load(Oid relid);
  */
 extern void dt_definition_lock(Oid relid);
 
-/* Creates the guard trigger, or changes its arguments.  Lock before loading what you store. */
-extern void dt_definition_store(const DtDefinition *definition);
+/*
+ * Creates the guard trigger, or changes its arguments.  Returns false if they were
+ * the same.  Lock before loading what you store.
+ */
+extern bool dt_definition_store(const DtDefinition *definition);
 
 /* The lag in microseconds; 0 for DOWNSTREAM and when the scheduler is disabled. */
 extern int64 dt_definition_lag(const DtDefinition *definition);

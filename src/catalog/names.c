@@ -39,8 +39,8 @@ mentions_walker(Node *node, Mentions *mentions)
 	return raw_expression_tree_walker(node, mentions_walker, mentions);
 }
 
-static int
-compare_locations(const ListCell *a, const ListCell *b)
+int
+dt_names_compare_locations(const ListCell *a, const ListCell *b)
 {
 	return exprLocation(lfirst(a)) - exprLocation(lfirst(b));
 }
@@ -57,8 +57,8 @@ find_mentions(const char *text)
 	dt_settings_leave(&saved);
 	if (statements != NIL && IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
 		mentions_walker(linitial_node(RawStmt, statements)->stmt, &mentions);
-	list_sort(mentions.sources, compare_locations);
-	list_sort(mentions.types, compare_locations);
+	list_sort(mentions.sources, dt_names_compare_locations);
+	list_sort(mentions.types, dt_names_compare_locations);
 	return mentions;
 }
 
@@ -80,9 +80,8 @@ dt_names_equal(const RangeVar *a, const RangeVar *b)
 	return strcmp(a->schemaname, b->schemaname) == 0 && strcmp(a->relname, b->relname) == 0;
 }
 
-/* Replaces the qualified name that starts at "location".  The text was printed by PostgreSQL. */
-static char *
-splice_name(const char *text, int location, const char *replacement)
+char *
+dt_names_splice(const char *text, int location, const char *replacement)
 {
 	const char *end = text + location;
 	bool quoted = false;
@@ -108,7 +107,7 @@ replace_row_type(char *text, const RangeVar *old, const char *replacement)
 		TypeName *type = list_nth(types, i);
 
 		if (type->location >= 0 && dt_names_equal(makeRangeVarFromNameList(type->names), old))
-			text = splice_name(text, type->location, replacement);
+			text = dt_names_splice(text, type->location, replacement);
 	}
 	return text;
 }
@@ -145,11 +144,11 @@ dt_names_change(DtDefinition *definition, int position, const RangeVar *name, bo
 
 	/* The rest of the text goes on calling it by its old name. */
 	definition->query =
-		splice_name(definition->query,
-					old->location,
-					old->alias != NULL ?
-						qualified :
-						psprintf("%s %s", qualified, quote_identifier(old->relname)));
+		dt_names_splice(definition->query,
+						old->location,
+						old->alias != NULL ?
+							qualified :
+							psprintf("%s %s", qualified, quote_identifier(old->relname)));
 	definition->query = replace_row_type(definition->query, old, qualified);
 	remember_name(definition, position, remember ? old : NULL, name);
 }

@@ -29,4 +29,10 @@ extern void dt_names_recover(DtDefinition *definition);
 extern Oid dt_names_lookup(const RangeVar *name);
 extern bool dt_names_equal(const RangeVar *a, const RangeVar *b);
 
+/* Replaces the name, qualified or not but without spaces, that starts at "location". */
+extern char *dt_names_splice(const char *text, int location, const char *replacement);
+
+/* For list_sort() of raw parse nodes. */
+extern int dt_names_compare_locations(const ListCell *a, const ListCell *b);
+
 #endif

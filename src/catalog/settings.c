@@ -159,12 +159,18 @@ relation_owner(Oid relid)
 }
 
 void
-dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
+dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved)
 {
-	Oid owner = OidIsValid(definition->relid) ? relation_owner(definition->relid) : GetUserId();
+	Oid owner = OidIsValid(relid) ? relation_owner(relid) : GetUserId();
 
 	save(saved);
 	SetUserIdAndSecContext(owner, saved->security_context | SECURITY_RESTRICTED_OPERATION);
+}
+
+void
+dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
+{
+	dt_settings_enter_as_owner(definition->relid, saved);
 	apply("row_security", "on");
 	for (int i = 0; i < lengthof(recorded); i++)
 		apply(recorded[i].name, recorded_value(definition, i));

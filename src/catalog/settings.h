@@ -23,6 +23,9 @@ extern List *dt_settings_record(void);
  * owner is the current user.
  */
 extern void dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved);
+
+/* Likewise, but under the session's settings. */
+extern void dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved);
 extern void dt_settings_leave(const DtSavedUser *saved);
 
 /*

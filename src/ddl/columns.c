@@ -399,9 +399,32 @@ dt_columns_store_comments(Oid relid, List *declared)
 		DtColumn *column = lfirst(cell);
 
 		if (column->comment != NULL)
-			CreateComments(relid,
-						   RelationRelationId,
-						   get_attnum(relid, column->name),
-						   column->comment);
+			dt_ddl_store_comment(relid, get_attnum(relid, column->name), column->comment);
 	}
+}
+
+List *
+dt_columns_describe(const DtDefinition *definition)
+{
+	Relation rel = table_open(definition->relid, AccessShareLock);
+	List *columns = NIL;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(rel), i);
+		DtColumn *column;
+
+		if (attribute->attisdropped)
+			continue;
+		column = palloc0(sizeof(DtColumn));
+		columns = lappend(columns, column);
+		column->name = pstrdup(NameStr(attribute->attname));
+		if (list_member_int(definition->typed_columns, list_length(columns)))
+			column->type = makeTypeNameFromOid(attribute->atttypid, attribute->atttypmod);
+		column->not_null = attribute->attnotnull;
+		column->comment = GetComment(definition->relid, RelationRelationId, attribute->attnum);
+		column->location = -1;
+	}
+	table_close(rel, NoLock);
+	return columns;
 }

@@ -10,6 +10,9 @@
 /* ColumnDefs for the query's output, with the names and types that the command declares. */
 extern List *dt_columns_derive(const DtCommand *command);
 
+/* The column list (DtColumns) that declares a dynamic table as it is now. */
+extern List *dt_columns_describe(const DtDefinition *definition);
+
 extern bool dt_columns_match(Oid relid, List *columns);
 
 /*

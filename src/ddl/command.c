@@ -24,6 +24,9 @@ dt_command_run(DtCommand *command)
 		case DT_COMMAND_RENAME:
 			dt_command_rename(command);
 			break;
+		case DT_COMMAND_SWAP:
+			dt_command_swap(command);
+			break;
 		case DT_COMMAND_REFRESH:
 			dt_command_refresh(command);
 			break;

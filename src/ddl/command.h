@@ -16,6 +16,7 @@ typedef enum DtCommandKind
 	DT_COMMAND_SUSPEND,
 	DT_COMMAND_RESUME,
 	DT_COMMAND_RENAME,
+	DT_COMMAND_SWAP,
 	DT_COMMAND_REFRESH,
 	DT_COMMAND_DROP,
 	DT_COMMAND_GRANT, /* also REVOKE */
@@ -46,7 +47,7 @@ typedef struct DtCommand
 {
 	DtCommandKind kind;
 	const char *source; /* the text that all locations point into */
-	List *names;		/* RangeVars; several only for REFRESH, DROP and GRANT */
+	List *names;		/* RangeVars; several only for REFRESH, SWAP, DROP and GRANT */
 	bool missing_ok;	/* IF EXISTS */
 
 	/*
@@ -57,12 +58,16 @@ typedef struct DtCommand
 
 	/* CREATE */
 	bool or_replace;
+	bool or_alter;
 	bool if_not_exists;
 	List *columns;		   /* DtColumns */
 	Query *query;		   /* analyzed, not rewritten */
 	char *query_text;	   /* as typed */
 	List *storage_options; /* DefElems for CREATE TABLE ... WITH */
 	char *tablespace;
+	RangeVar *original; /* for CLONE, in place of the columns and the query */
+	bool copy_grants;
+	bool top_level; /* it came from the client, and not from a function */
 
 	/* GRANT */
 	List *schemas;	  /* Strings, for ALL DYNAMIC TABLES IN SCHEMA */

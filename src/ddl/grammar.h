@@ -22,7 +22,7 @@ extern bool dt_parse_take_tags(DtParser *parser);
 /* CLUSTER BY [LINEAR] (expression, ...) */
 extern bool dt_parse_take_cluster_by(DtParser *parser);
 
-/* COPY {GRANTS | TAGS | = (...)}: OR REPLACE keeps the table, and so all of these. */
+/* COPY {GRANTS | TAGS | = (...)}: only for a clone is there anything to copy. */
 extern bool dt_parse_take_copy(DtParser *parser);
 
 #endif

@@ -23,6 +23,13 @@
 static ProcessUtility_hook_type next_process_utility;
 static post_parse_analyze_hook_type next_post_parse_analyze;
 
+static CommandTag
+run_command(DtCommand *command, ProcessUtilityContext context)
+{
+	command->top_level = context == PROCESS_UTILITY_TOPLEVEL;
+	return dt_dispatch_run(command);
+}
+
 static void
 process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
@@ -48,10 +55,10 @@ process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
 
 	dt_dispatch_check_installed();
 	if (carried != NULL)
-		tag = dt_dispatch_run(dt_parser_parse(carried));
+		tag = run_command(dt_parser_parse(carried), context);
 	else if (IsA(planned->utilityStmt, CreateTableAsStmt))
 	{
-		tag = dt_dispatch_run(dt_with_options_create(planned, source));
+		tag = run_command(dt_with_options_create(planned, source), context);
 
 		/* SPI asserts that CREATE TABLE AS completes as a SELECT. */
 		if (context != PROCESS_UTILITY_TOPLEVEL)

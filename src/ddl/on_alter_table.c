@@ -61,7 +61,7 @@ check_alteration(Oid relid, AlterTableCmd *command)
 						errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot change the columns of dynamic table \"%s\"",
 							   get_rel_name(relid)),
-						errhint("Use CREATE OR REPLACE DYNAMIC TABLE to change its query."));
+						errhint("Use CREATE OR ALTER DYNAMIC TABLE to change its query."));
 			break;
 		case AT_SetUnLogged:
 			if (dt_ddl_is_dynamic(relid))

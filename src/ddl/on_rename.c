@@ -31,6 +31,7 @@
 #include "catalog/trust.h"
 #include "ddl/events.h"
 #include "ddl/support.h"
+#include "refresh/clustering.h"
 
 /* A name that a source gave up in this transaction. */
 typedef struct Vacancy
@@ -195,6 +196,19 @@ follow_schema(Oid namespace, char *old_schema)
 	dt_events_follow(NamespaceRelationId, namespace, true);
 }
 
+/* The rename has locked the table against any other change. */
+static void
+follow_clustering_key(Oid relid, const RenameStmt *rename)
+{
+	DtDefinition *definition = dt_definition_load(relid);
+
+	if (definition == NULL || definition->cluster_by == NULL)
+		return;
+	definition->cluster_by =
+		dt_clustering_rename(definition->cluster_by, rename->subname, rename->newname);
+	dt_definition_store(definition);
+}
+
 void
 dt_events_after_rename(const CollectedCommand *command)
 {
@@ -202,6 +216,9 @@ dt_events_after_rename(const CollectedCommand *command)
 	RenameStmt *rename = IsA(command->parsetree, RenameStmt) ? (RenameStmt *) command->parsetree :
 															   NULL;
 	bool is_relation = object->classId == RelationRelationId && object->objectSubId == 0;
+
+	if (rename != NULL && rename->renameType == OBJECT_COLUMN)
+		follow_clustering_key(object->objectId, rename);
 
 	if (rename != NULL && object->classId == NamespaceRelationId)
 		follow_schema(object->objectId, rename->subname);

@@ -4,17 +4,15 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
-#include "commands/comment.h"
 #include "common/string.h"
 #include "parser/parse_node.h"
 #include "parser/scansup.h"
-#include "storage/lmgr.h"
 #include "utils/formatting.h"
 #include "utils/varlena.h"
 
 #include "ddl/lexer.h"
 #include "ddl/options.h"
+#include "ddl/support.h"
 
 typedef enum Option
 {
@@ -213,8 +211,6 @@ apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *def
 			break;
 		case OPTION_CLUSTER_BY:
 			definition->cluster_by = value_of(option);
-			if (definition->cluster_by != NULL)
-				ereport(NOTICE, errmsg("CLUSTER BY is recorded, but has no effect yet"));
 			break;
 		case OPTION_IGNORED:
 			ereport(NOTICE, errmsg("option %s has no effect in PostgreSQL", keyword(option)));
@@ -253,7 +249,7 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot alter option %s of a dynamic table", keyword(option)),
-					errhint("Use CREATE OR REPLACE DYNAMIC TABLE."),
+					errhint("Use CREATE OR ALTER DYNAMIC TABLE."),
 					parser_errposition(pstate, option->location));
 		given[kind] = option;
 		apply_option(pstate, kind, option, definition);
@@ -279,17 +275,25 @@ dt_options_privilege(const DtCommand *command)
 	return DT_PRIVILEGE_OPERATE;
 }
 
-void
-dt_options_store_comment(const DtCommand *command, Oid relid)
+const DefElem *
+dt_options_find(const DtCommand *command, const char *name)
 {
 	ListCell *cell;
 
 	foreach(cell, command->options)
 	{
-		if (identify(NULL, lfirst(cell)) != OPTION_COMMENT)
-			continue;
-		/* The lock that COMMENT takes. */
-		LockRelationOid(relid, ShareUpdateExclusiveLock);
-		CreateComments(relid, RelationRelationId, 0, value_of(lfirst(cell)));
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
 	}
+	return NULL;
+}
+
+/* OR ALTER states all that there is to say about the table. */
+void
+dt_options_store_comment(const DtCommand *command, Oid relid)
+{
+	const DefElem *option = dt_options_find(command, "comment");
+
+	if (option != NULL || command->or_alter)
+		dt_ddl_store_comment(relid, 0, option != NULL ? value_of(option) : NULL);
 }

@@ -13,6 +13,9 @@
 /* Checks a command's options and changes "definition", in memory, to match them. */
 extern void dt_options_apply(const DtCommand *command, DtDefinition *definition);
 
+/* NULL unless the command sets or unsets the option. */
+extern const DefElem *dt_options_find(const DtCommand *command, const char *name);
+
 /* What it takes to set a command's options. */
 extern DtPrivilege dt_options_privilege(const DtCommand *command);
 

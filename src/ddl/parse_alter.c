@@ -118,6 +118,12 @@ dt_parse_alter(DtParser *parser)
 		command->kind = DT_COMMAND_RENAME;
 		command->new_name = dt_syntax_table_name(parser);
 	}
+	else if (dt_syntax_take(parser, "swap"))
+	{
+		dt_syntax_expect(parser, "with");
+		command->kind = DT_COMMAND_SWAP;
+		command->names = lappend(command->names, dt_syntax_table_name(parser));
+	}
 	else if (dt_syntax_take(parser, "set"))
 		parse_set(parser);
 	else if (dt_syntax_take(parser, "unset"))
@@ -132,5 +138,5 @@ dt_parse_alter(DtParser *parser)
 	else if (!dt_parse_take_cluster_by(parser))
 		dt_syntax_error(
 			parser,
-			"REFRESH, SUSPEND, RESUME, SET, UNSET, RENAME TO, CLUSTER BY or DROP CLUSTERING KEY");
+			"REFRESH, SUSPEND, RESUME, SET, UNSET, RENAME TO, SWAP WITH, CLUSTER BY or DROP CLUSTERING KEY");
 }

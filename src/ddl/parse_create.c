@@ -141,6 +141,15 @@ parse_query(DtParser *parser)
 						parser->next - 1);
 }
 
+static void
+parse_clause(DtParser *parser, const char *expected)
+{
+	if (!dt_parse_take_copy(parser) && !dt_parse_take_cluster_by(parser) &&
+		!dt_parse_take_tags(parser))
+		dt_parse_option(parser, expected);
+	dt_syntax_take(parser, ",");
+}
+
 void
 dt_parse_create(DtParser *parser)
 {
@@ -149,6 +158,7 @@ dt_parse_create(DtParser *parser)
 
 	command->kind = DT_COMMAND_CREATE;
 	command->or_replace = dt_syntax_take(parser, "or replace");
+	command->or_alter = !command->or_replace && dt_syntax_take(parser, "or alter");
 
 	start = dt_syntax_location(parser);
 	if (dt_syntax_take(parser, "transient"))
@@ -163,13 +173,22 @@ dt_parse_create(DtParser *parser)
 	command->if_not_exists = dt_syntax_take(parser, "if not");
 	if (command->if_not_exists)
 		dt_syntax_expect(parser, "exists");
-	if (command->if_not_exists && command->or_replace)
+	if (command->if_not_exists && (command->or_replace || command->or_alter))
 		ereport(ERROR,
 				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("cannot use both OR REPLACE and IF NOT EXISTS"),
+				errmsg("cannot use both %s and IF NOT EXISTS",
+					   command->or_alter ? "OR ALTER" : "OR REPLACE"),
 				dt_parser_errposition(command->source, start));
 
 	command->names = list_make1(dt_syntax_table_name(parser));
+
+	if (!command->or_alter && dt_syntax_take(parser, "clone"))
+	{
+		command->original = dt_syntax_table_name(parser);
+		while (!dt_syntax_at_end(parser))
+			parse_clause(parser, "an option (name = value)");
+		return;
+	}
 
 	/* COPY GRANTS may stand even before the columns. */
 	while (dt_parse_take_copy(parser))
@@ -178,11 +197,6 @@ dt_parse_create(DtParser *parser)
 		parse_columns(parser);
 
 	while (!dt_syntax_take(parser, "as"))
-	{
-		if (!dt_parse_take_copy(parser) && !dt_parse_take_cluster_by(parser) &&
-			!dt_parse_take_tags(parser))
-			dt_parse_option(parser, "an option (name = value) or AS");
-		dt_syntax_take(parser, ",");
-	}
+		parse_clause(parser, "an option (name = value) or AS");
 	parse_query(parser);
 }

@@ -49,12 +49,16 @@ dt_parse_take_cluster_by(DtParser *parser)
 bool
 dt_parse_take_copy(DtParser *parser)
 {
+	int first = parser->next;
+
 	if (!dt_syntax_take(parser, "copy"))
 		return false;
 	if (dt_syntax_take(parser, "="))
 		dt_syntax_parenthesized(parser);
 	else if (!dt_syntax_take(parser, "grants") && !dt_syntax_take(parser, "tags"))
 		dt_syntax_error(parser, "GRANTS or TAGS");
+	while (first < parser->next)
+		parser->command->copy_grants |= dt_lexer_match(parser->statement, first++, "grants") > 0;
 	return true;
 }
 

@@ -11,6 +11,7 @@ extern void dt_command_create(DtCommand *command);
 extern void dt_command_set(DtCommand *command);
 extern void dt_command_suspend(DtCommand *command, bool suspended);
 extern void dt_command_rename(DtCommand *command);
+extern void dt_command_swap(DtCommand *command);
 extern void dt_command_refresh(DtCommand *command);
 extern void dt_command_drop(DtCommand *command);
 extern void dt_command_grant(DtCommand *command);

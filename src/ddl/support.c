@@ -6,7 +6,9 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "commands/comment.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -17,6 +19,7 @@
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "ddl/support.h"
+#include "refresh/clustering.h"
 #include "refresh/reshape.h"
 #include "scheduler/scheduler.h"
 
@@ -122,4 +125,28 @@ bool
 dt_ddl_is_dynamic(Oid relid)
 {
 	return OidIsValid(relid) && dt_trigger_find(relid, DT_GUARD) != NULL;
+}
+
+void
+dt_ddl_store_comment(Oid relid, AttrNumber attnum, const char *comment)
+{
+	char *present = GetComment(relid, RelationRelationId, attnum);
+
+	if (strcmp(present != NULL ? present : "", comment != NULL ? comment : "") == 0)
+		return;
+
+	/* The lock that COMMENT takes. */
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	CreateComments(relid, RelationRelationId, attnum, comment);
+}
+
+void
+dt_ddl_recluster(const DtDefinition *definition)
+{
+	DtSavedUser saved;
+
+	dt_clustering_drop(definition->relid);
+	dt_settings_enter(definition, &saved);
+	dt_clustering_provide(definition);
+	dt_settings_leave(&saved);
 }

@@ -8,6 +8,7 @@
 #include "nodes/primnodes.h"
 #include "storage/lockdefs.h"
 
+#include "catalog/definition.h"
 #include "catalog/privileges.h"
 #include "catalog/statement.h"
 
@@ -18,6 +19,12 @@
 extern Oid dt_ddl_lookup(RangeVar *name, DtPrivilege privilege, LOCKMODE lockmode, bool missing_ok);
 
 extern bool dt_ddl_is_dynamic(Oid relid);
+
+/* Has the clustering index match a definition whose key has changed.  Hold the refresh lock. */
+extern void dt_ddl_recluster(const DtDefinition *definition);
+
+/* On a table, or with "attnum" on its column.  Does nothing if it is there already. */
+extern void dt_ddl_store_comment(Oid relid, AttrNumber attnum, const char *comment);
 
 /*
  * Binds a table's query now if it is not bound and can be, so that its sources

@@ -26,10 +26,9 @@ typedef struct Unsupported
 #define POLICY_HINT "Protect the data with column privileges (GRANT) and row-level security."
 
 static const Unsupported unsupported_clauses[] = {
-	{"or alter", "OR ALTER", "Use OR REPLACE, which also keeps grants and consumers."},
 	{"undrop", "UNDROP"},
-	{"clone", "CLONE"},
-	{"swap with", "SWAP WITH"},
+	{"at (", "time travel"},
+	{"before (", "time travel"},
 	{"frozen", "FROZEN WHERE"},
 	{"immutable", "IMMUTABLE WHERE"},
 	{"backfill from", "BACKFILL FROM"},

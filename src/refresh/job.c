@@ -20,6 +20,7 @@
 #include "compiler/builder.h"
 #include "refresh/apply.h"
 #include "refresh/check.h"
+#include "refresh/clustering.h"
 #include "refresh/delta.h"
 #include "refresh/job.h"
 #include "refresh/locator.h"
@@ -388,6 +389,8 @@ dt_job_run(DtJob *job)
 		refresh_incrementally(&work);
 	else if (job->entry.action != DT_ACTION_NO_DATA)
 		recompute(&work);
+	if (!work.state->initialized)
+		dt_clustering_sort(job->definition);
 	record_success(&work);
 	leave_scope(&scope);
 }

@@ -11,6 +11,7 @@
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "refresh/clustering.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/stages.h"
@@ -49,6 +50,8 @@ dt_refresh_define(Oid relid)
 
 	dt_settings_enter(definition, &user);
 	plan = dt_job_compile(definition, dt_binding_load(definition));
+	dt_clustering_check(definition);
+	dt_capture_check_privileges(plan->sources);
 	dt_settings_leave(&user);
 
 	if (dt_state_reaches(plan->inputs, relid))

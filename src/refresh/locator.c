@@ -27,8 +27,6 @@
 #include "compiler/stage.h"
 #include "refresh/locator.h"
 
-#define LOCATOR_LABEL "locator"
-
 /* Past this many bytes of key, a hash makes the smaller index. */
 #define MAX_PLAIN_KEY_WIDTH 64
 
@@ -152,7 +150,7 @@ create_index(Oid relid, List *columns, FuncExpr *hash)
 	ObjectAddress index;
 	ListCell *cell;
 
-	stmt->idxname = ChooseRelationName(table, NULL, LOCATOR_LABEL, namespace, false);
+	stmt->idxname = ChooseRelationName(table, NULL, DT_LOCATOR_LABEL, namespace, false);
 	stmt->relation = makeRangeVar(get_namespace_name(namespace), table, -1);
 	stmt->accessMethod = "btree";
 	stmt->transformed = true;
@@ -189,7 +187,7 @@ dt_locator_drop(Oid relid, Oid index)
 	ObjectAddress address;
 
 	if (!dt_locator_is_valid(relid, index) || OidIsValid(get_index_constraint(index)) ||
-		strstr(get_rel_name(index), "_" LOCATOR_LABEL) == NULL)
+		strstr(get_rel_name(index), "_" DT_LOCATOR_LABEL) == NULL)
 		return;
 	ObjectAddressSet(address, RelationRelationId, index);
 	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);

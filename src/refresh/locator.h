@@ -11,6 +11,9 @@
 #include "compiler/op.h"
 #include "refresh/target.h"
 
+/* In the name of an index that was made to be a locator. */
+#define DT_LOCATOR_LABEL "locator"
+
 typedef struct DtLocator DtLocator;
 
 /* Is this still an index of the table that can be used? */

@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "capture/capture.h"
 #include "catalog/access.h"
 #include "catalog/background.h"
 #include "refresh/upgrade.h"
@@ -185,6 +186,7 @@ dt_worker_main(Datum dbid)
 		return;
 	dt_background_connect(DatumGetObjectId(dbid));
 	dt_upgrade_database();
+	dt_capture_sweep();
 	CacheRegisterRelcacheCallback(on_invalidation, 0);
 
 	cycle = AllocSetContextCreate(TopMemoryContext, "dynamic table cycle", ALLOCSET_DEFAULT_SIZES);

@@ -183,7 +183,7 @@ def test_changing_capture_gives_way_in_a_deadlock_with_a_writer(db, connect, dro
 @pytest.mark.parametrize(
     "statement",
     [
-        "CREATE OR REPLACE DYNAMIC TABLE d SCHEDULER = DISABLE AS SELECT v, w FROM a",
+        "BEGIN; CREATE OR REPLACE DYNAMIC TABLE d AS SELECT v, w FROM a; COMMIT",
         "DROP DYNAMIC TABLE d",
         "CREATE DYNAMIC TABLE e AS TABLE b; CREATE DYNAMIC TABLE f AS TABLE a",
     ],

@@ -1,0 +1,158 @@
+/*
+ * get_ddl.c
+ *		The statement that would create a dynamic table as it is.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "fmgr.h"
+#include "lib/stringinfo.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+
+#include "catalog/attempt.h"
+#include "catalog/binding.h"
+#include "catalog/settings.h"
+#include "catalog/trust.h"
+#include "ddl/columns.h"
+#include "ddl/dispatch.h"
+#include "ddl/support.h"
+
+typedef struct Trial
+{
+	const DtDefinition *definition;
+	bool means_the_same;
+} Trial;
+
+static void
+compare_texts(void *arg)
+{
+	Trial *trial = arg;
+	const char *text = trial->definition->text;
+	List *statements = raw_parser(text, RAW_PARSE_DEFAULT);
+	DtSavedUser user;
+	Query *typed;
+
+	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		return;
+
+	/* Analysis can run the owner's code. */
+	dt_settings_enter_as_owner(trial->definition->relid, &user);
+	dt_trust_check_constants(trial->definition, linitial_node(RawStmt, statements)->stmt);
+	typed = parse_analyze_fixedparams(linitial(statements), text, NULL, 0, NULL);
+	dt_binding_check(typed);
+	trial->means_the_same = strcmp(dt_binding_deparse(typed),
+								   dt_binding_deparse(dt_binding_resolve(trial->definition))) == 0;
+	dt_settings_leave(&user);
+}
+
+/* As typed, unless a rename, a new column or this session's settings have changed what that means.
+ */
+static const char *
+query_text(const DtDefinition *definition)
+{
+	Trial trial = {definition};
+
+	(void) dt_attempt_unless_transient(compare_texts, &trial);
+	return trial.means_the_same ? definition->text : definition->query;
+}
+
+static void
+append_columns(StringInfo sql, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		DtColumn *column = lfirst(cell);
+
+		appendStringInfo(sql,
+						 "%s\n    %s",
+						 foreach_current_index(cell) > 0 ? "," : " (",
+						 quote_identifier(column->name));
+		if (column->type != NULL)
+			appendStringInfo(sql,
+							 " %s",
+							 format_type_with_typemod(column->type->typeOid,
+													  column->type->typemod));
+		if (column->not_null)
+			appendStringInfoString(sql, " NOT NULL");
+		if (column->comment != NULL)
+			appendStringInfo(sql, " COMMENT %s", quote_literal_cstr(column->comment));
+	}
+	appendStringInfoString(sql, "\n)");
+}
+
+static void
+append_option(StringInfo sql, const char *name, const char *value,
+			  const char *(*quote)(const char *) )
+{
+	if (value != NULL)
+		appendStringInfo(sql, "\n%s = %s", name, quote != NULL ? quote(value) : value);
+}
+
+static const char *
+quote_string(const char *value)
+{
+	return quote_literal_cstr(value);
+}
+
+static void
+append_options(StringInfo sql, const DtDefinition *definition)
+{
+	const char *lag = definition->target_lag;
+
+	if (lag == NULL)
+		append_option(sql, "SCHEDULER", "DISABLE", NULL);
+	else
+		append_option(sql,
+					  "TARGET_LAG",
+					  lag,
+					  strcmp(lag, DT_LAG_DOWNSTREAM) != 0 ? quote_string : NULL);
+	append_option(sql, "REFRESH_MODE", dt_definition_mode_name(definition->refresh_mode), NULL);
+	append_option(sql,
+				  "INITIALIZE",
+				  definition->initialize_on_schedule ? "ON_SCHEDULE" : "ON_CREATE",
+				  NULL);
+	append_option(sql, "WAREHOUSE", definition->warehouse, quote_identifier);
+	append_option(sql,
+				  "INITIALIZATION_WAREHOUSE",
+				  definition->initialization_warehouse,
+				  quote_identifier);
+	if (definition->cluster_by != NULL)
+		appendStringInfo(sql, "\nCLUSTER BY (%s)", definition->cluster_by);
+	append_option(sql,
+				  "COMMENT",
+				  GetComment(definition->relid, RelationRelationId, 0),
+				  quote_string);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_get_ddl);
+
+Datum
+dt_sql_get_ddl(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	DtDefinition *definition;
+	RangeVar *name;
+	StringInfoData sql;
+
+	dt_dispatch_check_installed();
+	dt_privilege_check(relid, DT_PRIVILEGE_MONITOR);
+	LockRelationOid(relid, AccessShareLock);
+	dt_definition_check(relid);
+	definition = dt_definition_load(relid);
+	name = dt_statement_name(relid);
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql,
+					 "CREATE OR REPLACE DYNAMIC TABLE %s",
+					 quote_qualified_identifier(name->schemaname, name->relname));
+	append_columns(&sql, dt_columns_describe(definition));
+	append_options(&sql, definition);
+	appendStringInfo(&sql, "\nAS %s;", query_text(definition));
+	PG_RETURN_TEXT_P(cstring_to_text(sql.data));
+}

@@ -1,0 +1,232 @@
+/*
+ * clustering.c
+ *		CLUSTER BY: an index on the key, and the first rows in its order.
+ *
+ * The index is the table's clustering index, so a plain CLUSTER restores the order.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_am.h"
+#include "catalog/index.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/names.h"
+#include "catalog/statement.h"
+#include "refresh/clustering.h"
+
+#define KEY_PREFIX "SELECT "
+
+static void
+describe_key(void *key)
+{
+	/* The position is in a text that the client never sent. */
+	errposition(0);
+	errcontext("CLUSTER BY (%s)", (char *) key);
+}
+
+/* ResTargets */
+static List *
+parse_key(const char *key)
+{
+	List *statements = raw_parser(psprintf(KEY_PREFIX "%s", key), RAW_PARSE_DEFAULT);
+	SelectStmt *select = castNode(SelectStmt, linitial_node(RawStmt, statements)->stmt);
+	SelectStmt *bare = makeNode(SelectStmt);
+
+	bare->targetList = select->targetList;
+	if (list_length(statements) != 1 || bare->targetList == NIL || !equal(select, bare))
+		ereport(ERROR,
+				errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("a clustering key must be a list of expressions"));
+	return select->targetList;
+}
+
+static List *
+add_element(List *elements, char *column, Node *raw, Oid type)
+{
+	IndexElem *element = makeNode(IndexElem);
+
+	if (!OidIsValid(GetDefaultOpClass(type, BTREE_AM_OID)))
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("cannot cluster by a value of type %s", format_type_be(type)),
+				errdetail("The type has no default ordering."));
+	element->name = column;
+	element->expr = raw;
+	return list_append_unique(elements, element);
+}
+
+/* An index cannot hold a key such as ts::date, but one on its columns gives much the same order. */
+static List *
+add_key(List *elements, ParseState *pstate, Oid relid, Node *raw)
+{
+	Node *value = transformExpr(pstate, copyObject(raw), EXPR_KIND_INDEX_EXPRESSION);
+	List *vars = pull_var_clause(value, 0);
+	ListCell *cell;
+
+	assign_expr_collations(pstate, value);
+	if (vars == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("a clustering key must refer to a column"));
+	if (!IsA(value, Var) && !contain_mutable_functions(value))
+		return add_element(elements, NULL, raw, exprType(value));
+	foreach(cell, vars)
+	{
+		Var *var = lfirst(cell);
+
+		if (var->varattno <= 0)
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot cluster by a system column or the whole row"));
+		elements =
+			add_element(elements, get_attname(relid, var->varattno, false), NULL, var->vartype);
+	}
+	return elements;
+}
+
+/* IndexElems */
+static List *
+index_elements(const DtDefinition *definition)
+{
+	ErrorContextCallback context = {error_context_stack, describe_key, definition->cluster_by};
+	Relation rel = table_open(definition->relid, AccessShareLock);
+	ParseState *pstate = make_parsestate(NULL);
+	List *elements = NIL;
+	List *targets;
+	ListCell *cell;
+
+	error_context_stack = &context;
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
+					 false,
+					 true,
+					 true);
+	targets = parse_key(definition->cluster_by);
+	foreach(cell, targets)
+		elements = add_key(elements, pstate, definition->relid, lfirst_node(ResTarget, cell)->val);
+	error_context_stack = context.previous;
+	free_parsestate(pstate);
+	table_close(rel, NoLock);
+	return elements;
+}
+
+void
+dt_clustering_check(const DtDefinition *definition)
+{
+	if (definition->cluster_by != NULL)
+		(void) index_elements(definition);
+}
+
+static bool
+columns_walker(Node *node, void *columns)
+{
+	if (node != NULL && IsA(node, ColumnRef))
+		*(List **) columns = lappend(*(List **) columns, node);
+	return node != NULL && raw_expression_tree_walker(node, columns_walker, columns);
+}
+
+char *
+dt_clustering_rename(char *key, const char *old_name, const char *new_name)
+{
+	List *columns = NIL;
+
+	columns_walker((Node *) parse_key(key), &columns);
+	list_sort(columns, dt_names_compare_locations);
+	for (int i = list_length(columns) - 1; i >= 0; i--)
+	{
+		ColumnRef *column = list_nth(columns, i);
+
+		if (equal(llast(column->fields), makeString(pstrdup(old_name))))
+			key = dt_names_splice(key,
+								  column->location - (int) strlen(KEY_PREFIX),
+								  quote_identifier(new_name));
+	}
+	return key;
+}
+
+/* It is known by its name, as a restore brings it back. */
+Oid
+dt_clustering_index(Oid relid)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	List *indexes = RelationGetIndexList(rel);
+	ListCell *cell;
+
+	table_close(rel, NoLock);
+	foreach(cell, indexes)
+	{
+		if (strstr(get_rel_name(lfirst_oid(cell)), "_" DT_CLUSTERING_LABEL) != NULL)
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
+void
+dt_clustering_provide(const DtDefinition *definition)
+{
+	Oid relid = definition->relid;
+	IndexStmt *stmt;
+	AlterTableCmd *mark;
+
+	if (definition->cluster_by == NULL || OidIsValid(dt_clustering_index(relid)))
+		return;
+	stmt = makeNode(IndexStmt);
+	stmt->relation = dt_statement_name(relid);
+	stmt->idxname = ChooseRelationName(get_rel_name(relid),
+									   NULL,
+									   DT_CLUSTERING_LABEL,
+									   get_rel_namespace(relid),
+									   false);
+	stmt->accessMethod = "btree";
+	stmt->indexParams = index_elements(definition);
+	dt_statement_run_subcommand((Node *) stmt);
+
+	mark = makeNode(AlterTableCmd);
+	mark->subtype = AT_ClusterOn;
+	mark->name = stmt->idxname;
+	dt_statement_alter_table(relid, list_make1(mark));
+}
+
+void
+dt_clustering_drop(Oid relid)
+{
+	ObjectAddress index = {RelationRelationId, dt_clustering_index(relid), 0};
+
+	if (!OidIsValid(index.objectId))
+		return;
+	LockRelationOid(relid, AccessExclusiveLock);
+	performDeletion(&index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+void
+dt_clustering_sort(const DtDefinition *definition)
+{
+	ClusterStmt *stmt;
+
+	if (definition->cluster_by == NULL)
+		return;
+	dt_clustering_provide(definition);
+
+	/* The order is not worth failing for. */
+	if (!ConditionalLockRelationOid(definition->relid, AccessExclusiveLock))
+		return;
+	stmt = makeNode(ClusterStmt);
+	stmt->relation = dt_statement_name(definition->relid);
+	stmt->indexname = get_rel_name(dt_clustering_index(definition->relid));
+	dt_statement_run_subcommand((Node *) stmt);
+}

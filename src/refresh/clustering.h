@@ -1,0 +1,32 @@
+/*
+ * clustering.h
+ *		CLUSTER BY: an index on the key, and the first rows in its order.
+ *
+ * Hold the refresh lock.  Those that take a definition must be called inside
+ * dt_settings_enter(), and do nothing if it has no key.
+ */
+#ifndef DT_REFRESH_CLUSTERING_H
+#define DT_REFRESH_CLUSTERING_H
+
+#include "catalog/definition.h"
+
+/* In the name of the index. */
+#define DT_CLUSTERING_LABEL "clustering_key"
+
+/* Raises an error unless the key suits the table's columns. */
+extern void dt_clustering_check(const DtDefinition *definition);
+
+/* Creates the index, unless the table has one. */
+extern void dt_clustering_provide(const DtDefinition *definition);
+
+/* Also orders the rows.  That locks out readers, so it is for a table that had no rows. */
+extern void dt_clustering_sort(const DtDefinition *definition);
+
+/* A key with another name for one of its columns. */
+extern char *dt_clustering_rename(char *key, const char *old_name, const char *new_name);
+
+/* InvalidOid if there is none. */
+extern Oid dt_clustering_index(Oid relid);
+extern void dt_clustering_drop(Oid relid);
+
+#endif
