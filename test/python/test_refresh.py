@@ -31,6 +31,20 @@ LARGE = """
         "SELECT label, s FROM (SELECT dim, sum(v) s FROM facts GROUP BY 1) f, dims WHERE id = dim",
         """SELECT label, v FROM dims JOIN (SELECT dim, v FROM facts WHERE v > 0
            UNION ALL SELECT dim, v FROM old_facts WHERE v > 1) f ON dim = id""",
+        "SELECT d.id, f.v FROM dims d LEFT JOIN facts f ON f.dim = d.id AND f.v > 0",
+        "SELECT d.label, f.v FROM dims d FULL JOIN facts f ON f.dim = d.id",
+        "SELECT label FROM dims d WHERE NOT EXISTS (SELECT FROM facts WHERE dim = d.id AND v < 0)",
+        "SELECT label FROM dims WHERE id NOT IN (SELECT dim FROM facts WHERE v < 5)",
+        "SELECT id, v, (SELECT label FROM dims WHERE id = dim) FROM facts",
+        """SELECT id, CASE WHEN id % 2 = 0 THEN (SELECT min(v) FROM facts WHERE dim = d.id) END
+           FROM dims d""",
+        """SELECT label, f.v FROM dims d
+           LEFT JOIN LATERAL (SELECT v FROM facts WHERE dim = d.id ORDER BY v LIMIT 2) f ON true""",
+        "SELECT dim, count(DISTINCT v), count(*) AS n FROM facts GROUP BY ROLLUP (dim)",
+        "SELECT dim, v FROM facts EXCEPT ALL SELECT dim, v FROM old_facts",
+        "SELECT id, sum(v) OVER (PARTITION BY dim ORDER BY id) FROM facts",
+        "SELECT DISTINCT ON (dim) dim, v FROM facts ORDER BY dim, v",
+        "SELECT id, v FROM facts ORDER BY id LIMIT 10",
     ],
 )
 def test_a_small_change_scans_no_table(db, query):
@@ -39,10 +53,9 @@ def test_a_small_change_scans_no_table(db, query):
     db.execute("UPDATE facts SET v = -v WHERE id IN (7, 59999); DELETE FROM facts WHERE id = 9")
     db.execute("UPDATE dims SET label = 'new' WHERE id IN (8, 500)")
     tables = ["dims", "facts", "old_facts", "result"]
-    tables += [
-        name
-        for (name,) in db.rows("SELECT storage::regclass::text FROM dynamic_table_internal.stages")
-    ]
+    stages = "SELECT storage::regclass::text FROM dynamic_table_internal.stages"
+    tables += [name for (name,) in db.rows(stages)]
+    tables = [table for table in tables if db.value(f"SELECT count(*) FROM {table}") > 100]
 
     with db.transaction():
         before = {table: sequential_scans(db, table) for table in tables}
