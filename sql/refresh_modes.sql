@@ -75,7 +75,7 @@ CREATE DYNAMIC TABLE summed SCHEDULER = DISABLE AS
     SELECT a.g, sum(a.v), min(b.v), stddev(a.v) FROM t a JOIN t b ON b.id = a.g GROUP BY a.g;
 SELECT line FROM string_to_table(dynamic_table.explain('summed'), E'\n') line
 WHERE line !~ '^   ' \g (format=unaligned tuples_only)
-SELECT dynamic_table.explain('summed') ~ 'FROM changes,\s+t' AS joins_changes_to_table;
+SELECT dynamic_table.explain('summed') ~ 'FROM narrowed,\s+t' AS joins_changes_to_table;
 
 -- Temporary sources, and a query that doubles with each step, are refused.
 CREATE TEMP TABLE scratch (id int);

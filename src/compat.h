@@ -152,6 +152,13 @@ dt_grouped_expression(RangeTblEntry *rte, AttrNumber attnum)
 	return NULL;
 }
 
+/* 18 renamed this, and takes any ordered index for it. */
+#if PG_VERSION_NUM >= 180000
+#define dt_op_index_interpretation get_op_index_interpretation
+#else
+#define dt_op_index_interpretation get_op_btree_interpretation
+#endif
+
 /* 18 added virtual generated columns. */
 #if PG_VERSION_NUM >= 180000
 #define dt_column_is_virtual(column) ((column)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)

@@ -10,6 +10,7 @@
 #include "capture/capture.h"
 #include "ddl/hooks.h"
 #include "planner/planner.h"
+#include "refresh/planning.h"
 #include "scheduler/scheduler.h"
 
 PG_MODULE_MAGIC;
@@ -21,6 +22,7 @@ _PG_init(void)
 {
 	dt_capture_init();
 	dt_planner_init();
+	dt_planning_init();
 	dt_scheduler_init();
 	dt_hooks_init();
 	MarkGUCPrefixReserved("dynamic_table");

@@ -12,8 +12,10 @@
 
 #include "compiler/builder.h"
 #include "compiler/compile.h"
+#include "compiler/expr.h"
 #include "compiler/join_delta.h"
 #include "compiler/outer_delta.h"
+#include "compiler/scalar_delta.h"
 #include "compiler/stage_query.h"
 
 static const char *const rule_descriptions[] =
@@ -127,7 +129,37 @@ side_queries(DtOuterSide side, const DtNamedRows *changes, bool own_changes)
 	if (side.with_matches)
 		queries = lappend(queries, dt_outer_changed_matches(side, &affected, changes));
 	queries = lappend(queries, dt_outer_match_counts(side, &affected, changes));
-	return lappend(queries, dt_outer_changed_padding(side, &rematched));
+	return lappend(queries, linitial(dt_outer_changed_padding(side, &rematched)));
+}
+
+/* The values of a single row are shown as parameters: first the old ones, then the new. */
+static DtOp *
+bind_parameters(DtOp *select, List *columns, int first)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		values = lappend(values,
+						 dt_expr_parameter(first + foreach_current_index(cell), lfirst(cell)));
+	return dt_scalar_bind(select, columns, values);
+}
+
+static List *
+select_queries(DtOp *select, DtOp *input, const DtNamedRows *changes)
+{
+	DtJoinStep *narrowing = dt_join_narrowing(select, input);
+	DtJoinStep *step = linitial(dt_join_steps(select, bms_make_singleton(input->id)));
+	List *columns = dt_op_change_columns(input);
+	DtNamedRows narrowed = {"narrowed", 1};
+
+	if (columns != NIL && dt_scalar_is_threshold(select, input))
+		return dt_scalar_queries(bind_parameters(select, columns, 1),
+								 bind_parameters(select, columns, 1 + list_length(columns)));
+	if (narrowing == NULL)
+		return dt_join_queries(step, changes, NULL);
+	return list_concat(dt_join_queries(narrowing, changes, NULL),
+					   dt_join_queries(step, &narrowed, NULL));
 }
 
 /* What runs when only this input has changed. */
@@ -138,9 +170,7 @@ delta_queries(DtOp *op, DtOp *input)
 	List *queries = NIL;
 
 	if (op->kind == DT_OP_SELECT)
-		return dt_join_queries(linitial(dt_join_steps(op, bms_make_singleton(input->id))),
-							   &changes,
-							   NULL);
+		return select_queries(op, input, &changes);
 	for (int i = 0; i < dt_outer_nsides(op); i++)
 	{
 		DtOuterSide side = dt_outer_side(op, i);

@@ -16,6 +16,7 @@
 #include "utils/typcache.h"
 
 #include "catalog/access.h"
+#include "compat.h"
 #include "compiler/expr.h"
 
 typedef struct Replacement
@@ -34,6 +35,18 @@ Bitmapset *
 dt_expr_ops(Node *expr)
 {
 	return pull_varnos(NULL, expr);
+}
+
+bool
+dt_expr_has_column(List *vars, Var *column)
+{
+	ListCell *cell;
+
+	foreach(cell, vars)
+		if (lfirst_node(Var, cell)->varno == column->varno &&
+			lfirst_node(Var, cell)->varattno == column->varattno)
+			return true;
+	return false;
 }
 
 Node *
@@ -62,6 +75,13 @@ dt_expr_is_equality(Node *qual, Node **left, Node **right)
 	*right = lsecond(op->args);
 	return op_mergejoinable(op->opno, exprType(*left)) ||
 		   op_hashjoinable(op->opno, exprType(*left));
+}
+
+bool
+dt_expr_is_comparison(Node *qual)
+{
+	return IsA(qual, OpExpr) && op_strict(((OpExpr *) qual)->opno) &&
+		   dt_op_index_interpretation(((OpExpr *) qual)->opno) != NIL;
 }
 
 static Node *
@@ -111,6 +131,20 @@ dt_expr_null_like(Expr *value)
 	Node *node = (Node *) value;
 
 	return (Expr *) makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
+}
+
+Expr *
+dt_expr_parameter(int number, Expr *value)
+{
+	Param *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = number;
+	param->paramtype = exprType((Node *) value);
+	param->paramtypmod = exprTypmod((Node *) value);
+	param->paramcollid = exprCollation((Node *) value);
+	param->location = -1;
+	return (Expr *) param;
 }
 
 Expr *

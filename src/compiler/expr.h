@@ -13,6 +13,9 @@ typedef Node *(*DtVarFunction)(Var *var, void *arg);
 extern List *dt_expr_vars(Node *expr);
 extern Bitmapset *dt_expr_ops(Node *expr);
 
+/* Is one of these Vars for the same column? */
+extern bool dt_expr_has_column(List *vars, Var *column);
+
 /* The expression without casts that change nothing; and that, if it is a Var. */
 extern Node *dt_expr_bare(Node *expr);
 extern Var *dt_expr_var(Node *expr);
@@ -20,15 +23,19 @@ extern Var *dt_expr_var(Node *expr);
 /* Whether a condition is an equality that could be used to look rows up. */
 extern bool dt_expr_is_equality(Node *qual, Node **left, Node **right);
 
+/* Whether it is one of = <> < <= > >=, and so NULL exactly when one of its sides is. */
+extern bool dt_expr_is_comparison(Node *qual);
+
 /* A copy with each Var replaced by what "replace" returns. */
 extern Node *dt_expr_replace(Node *expr, DtVarFunction replace, void *arg);
 
 /* The position of a value in a list, from 1.  Appends it if it is not there. */
 extern int dt_expr_intern(List **list, Expr *value);
 
-/* A Var, and a NULL, of the same type as "value". */
+/* A Var, a NULL and an external Param, of the same type as "value". */
 extern Var *dt_expr_var_like(int varno, int column, Expr *value);
 extern Expr *dt_expr_null_like(Expr *value);
+extern Expr *dt_expr_parameter(int number, Expr *value);
 
 extern Expr *dt_expr_bigint(int64 value);
 extern Expr *dt_expr_cast(Expr *value, Oid type);

@@ -70,15 +70,57 @@ start_step(DtOp *select, List *joined, List *carried)
 	return step;
 }
 
+static DtJoinStep *
+next_step(List **steps, DtJoinStep *step)
+{
+	step->columns = columns_to_carry(step->select, dt_op_ids(joined_after(step)));
+	*steps = lappend(*steps, step);
+	return start_step(step->select, joined_after(step), step->columns);
+}
+
+/* With one input, the only step does it all. */
+static List *
+narrowed_columns(DtOp *select, DtOp *input)
+{
+	List *columns = dt_op_change_columns(input);
+	List *needed;
+	ListCell *cell;
+
+	if (list_length(select->inputs) == 1)
+		return columns;
+	needed = columns_to_carry(select, bms_make_singleton(input->id));
+	foreach(cell, columns)
+		if (!dt_expr_has_column(needed, lfirst(cell)))
+			columns = foreach_delete_current(columns, cell);
+	return columns;
+}
+
+DtJoinStep *
+dt_join_narrowing(DtOp *select, DtOp *input)
+{
+	DtJoinStep *step = start_step(select, list_make1(input), dt_op_change_columns(input));
+	bool filters = input->kind == DT_OP_SCAN && input->quals != NIL;
+	ListCell *cell;
+
+	if (list_length(select->inputs) == 1)
+		return NULL;
+	foreach(cell, select->quals)
+		filters |= bms_is_subset(dt_expr_ops(lfirst(cell)), dt_op_ids(step->joined));
+	step->raw = true;
+	step->columns = narrowed_columns(select, input);
+	return filters || list_length(step->columns) < list_length(step->carried) ? step : NULL;
+}
+
 List *
 dt_join_steps(DtOp *select, Bitmapset *changed)
 {
 	List *order = dt_join_order(select, changed);
 	DtJoinStep *step =
-		start_step(select, list_make1(linitial(order)), dt_op_change_columns(linitial(order)));
+		start_step(select, list_make1(linitial(order)), narrowed_columns(select, linitial(order)));
 	List *steps = NIL;
 	ListCell *cell;
 
+	step->raw = list_length(select->inputs) == 1;
 	for_each_from(cell, order, 1)
 	{
 		DtOp *input = lfirst(cell);
@@ -88,15 +130,18 @@ dt_join_steps(DtOp *select, Bitmapset *changed)
 			step->unchanged = lappend(step->unchanged, input);
 			continue;
 		}
+
+		/* Two of the terms would otherwise each join those. */
+		if (step->unchanged != NIL)
+			step = next_step(&steps, step);
 		step->changed = input;
-		step->columns = columns_to_carry(select, dt_op_ids(joined_after(step)));
-		steps = lappend(steps, step);
-		step = start_step(select, joined_after(step), step->columns);
+		step = next_step(&steps, step);
 	}
 
 	/* Outputs wait for this step, by when pairs of rows that never coexisted have cancelled. */
 	step->unchanged = list_difference_ptr(select->inputs, order);
 	step->columns = dt_op_change_columns(select);
+	step->last = true;
 	return lappend(steps, step);
 }
 
@@ -114,7 +159,7 @@ static Expr *
 join_changes(DtBuilder *builder, Term *term)
 {
 	DtJoinStep *step = term->step;
-	DtOp *origin = list_length(step->joined) == 1 ? linitial(step->joined) : NULL;
+	DtOp *origin = step->raw ? linitial(step->joined) : NULL;
 	Expr *carried = NULL;
 	Expr *changed = NULL;
 
@@ -123,8 +168,8 @@ join_changes(DtBuilder *builder, Term *term)
 	if (term->changed != NULL)
 		changed = dt_builder_join_changes(builder,
 										  term->changed,
-										  dt_op_change_columns(step->changed),
-										  step->changed);
+										  narrowed_columns(step->select, step->changed),
+										  NULL);
 
 	if (carried == NULL || changed == NULL)
 		return carried != NULL ? carried : changed;
@@ -139,9 +184,6 @@ due_conditions(Term *term, List *conditions)
 	DtJoinStep *step = term->step;
 	Bitmapset *before = dt_op_ids(step->joined);
 	Bitmapset *after = dt_op_ids(joined_after(step));
-
-	/* The first step carries an input's own changes, which have met no condition yet. */
-	bool some_applied = term->carried != NULL && list_length(step->joined) > 1;
 	List *due = NIL;
 	ListCell *cell;
 
@@ -149,7 +191,11 @@ due_conditions(Term *term, List *conditions)
 	{
 		Bitmapset *reads = dt_expr_ops(lfirst(cell));
 
-		if (bms_is_subset(reads, after) && !(some_applied && bms_is_subset(reads, before)))
+		if (term->carried != NULL && !step->raw && bms_is_subset(reads, before))
+			continue;
+		if (term->changed != NULL && bms_is_subset(reads, bms_make_singleton(step->changed->id)))
+			continue;
+		if (bms_is_subset(reads, after))
 			due = lappend(due, lfirst(cell));
 	}
 	return due;
@@ -172,8 +218,8 @@ build_part(Term *term, Bitmapset *branches)
 	foreach(cell, step->columns)
 	{
 		Var *column = lfirst(cell);
-		Expr *value = step->changed != NULL ? (Expr *) column :
-											  list_nth(step->select->outputs, column->varattno - 1);
+		Expr *value = !step->last ? (Expr *) column :
+									list_nth(step->select->outputs, column->varattno - 1);
 
 		dt_builder_output(builder, dt_builder_expr(builder, value));
 	}

@@ -16,14 +16,22 @@ typedef struct DtJoinStep
 	DtOp *select;
 	List *joined;	 /* the inputs behind the carried changes */
 	List *carried;	 /* their columns, as Vars */
+	bool raw;		 /* they are an input's own, and have met no condition */
 	List *unchanged; /* the inputs without changes that this step joins */
-	DtOp *changed;	 /* the one with changes; NULL in the last step */
+	DtOp *changed;	 /* the one with changes, or NULL */
 	List *columns;	 /* of the result, as Vars */
+	bool last;
 } DtJoinStep;
 
 /*
- * Plans the steps for the inputs whose ids are in "changed", which is not
- * empty.  The first step carries the changes of the one input it has joined.
+ * The step that applies an input's own conditions to its changes, and drops the
+ * columns that are then of no use.  NULL if there is nothing to do.
+ */
+extern DtJoinStep *dt_join_narrowing(DtOp *select, DtOp *input);
+
+/*
+ * Plans the steps for the inputs whose ids are in "changed", which is not empty.
+ * They take narrowed changes; the first carries those of the input it has joined.
  */
 extern List *dt_join_steps(DtOp *select, Bitmapset *changed);
 

@@ -4,7 +4,8 @@
  *
  * The changes of each partial join are stored, so they should stay few.  We
  * grow the join from one changed input along the cheapest path to another,
- * where following a key is cheap.  The planner orders everything else.
+ * where following a key is cheap.  Inputs that can only remove rows are joined as
+ * soon as a key leads to them.  The planner orders everything else.
  */
 #include "postgres.h"
 
@@ -16,9 +17,10 @@
 
 enum
 {
-	COST_KEY = 1,
-	COST_EQUALITY = 4,
-	COST_CONDITION = 16,
+	COST_FILTER = 1,
+	COST_KEY = 2,
+	COST_EQUALITY = 8,
+	COST_CONDITION = 32,
 	COST_UNREACHED = PG_INT32_MAX
 };
 
@@ -26,7 +28,10 @@ typedef struct Vertex
 {
 	DtOp *op;
 	Bitmapset *key;
+	bool changed;
+	bool filtered; /* it has a condition of its own */
 	bool joined;
+	bool visiting;
 	int distance; /* from what is joined */
 	struct Vertex *previous;
 } Vertex;
@@ -36,6 +41,7 @@ typedef struct Edge
 	Vertex *from;
 	Vertex *to;
 	int cost;
+	bool to_one; /* a row of "from" has at most one match */
 } Edge;
 
 static Vertex *
@@ -50,44 +56,47 @@ find_vertex(List *vertices, int id)
 	pg_unreachable();
 }
 
-static List *
-add_edge(List *edges, Vertex *from, Vertex *to, int cost)
-{
-	Edge *edge = palloc(sizeof(Edge));
-
-	*edge = (Edge){from, to, cost};
-	return lappend(edges, edge);
-}
-
 static bool
-is_key(List *vertices, Node *expr)
+is_key(Vertex *vertex, Node *expr)
 {
 	Var *var = dt_expr_var(expr);
 
-	return var != NULL &&
-		   bms_equal(find_vertex(vertices, var->varno)->key, bms_make_singleton(var->varattno));
+	return var != NULL && var->varno == vertex->op->id &&
+		   bms_equal(vertex->key, bms_make_singleton(var->varattno));
 }
 
-static int
-condition_cost(List *vertices, Node *qual)
+/* "qual" is NULL between a function and what it reads. */
+static Edge *
+make_edge(Vertex *from, Vertex *to, Node *qual)
 {
+	Edge *edge = palloc(sizeof(Edge));
 	Node *left;
 	Node *right;
 
-	if (!dt_expr_is_equality(qual, &left, &right))
-		return COST_CONDITION;
-	return is_key(vertices, left) || is_key(vertices, right) ? COST_KEY : COST_EQUALITY;
+	*edge = (Edge){from, to, qual == NULL ? COST_KEY : COST_CONDITION};
+	if (qual == NULL || !dt_expr_is_equality(qual, &left, &right))
+		return edge;
+
+	edge->to_one = is_key(to, left) || is_key(to, right);
+	if (edge->to_one && to->filtered)
+		edge->cost = COST_FILTER;
+	else
+		edge->cost = edge->to_one || is_key(from, left) || is_key(from, right) ? COST_KEY :
+																				 COST_EQUALITY;
+	return edge;
 }
 
 /* An edge between each two of "ids", both ways. */
 static List *
-connect(List *edges, List *vertices, Bitmapset *ids, int cost)
+connect(List *edges, List *vertices, Bitmapset *ids, Node *qual)
 {
 	for (int from = -1; (from = bms_next_member(ids, from)) >= 0;)
 		for (int to = -1; (to = bms_next_member(ids, to)) >= 0;)
 			if (from != to)
-				edges =
-					add_edge(edges, find_vertex(vertices, from), find_vertex(vertices, to), cost);
+				edges = lappend(edges,
+								make_edge(find_vertex(vertices, from),
+										  find_vertex(vertices, to),
+										  qual));
 	return edges;
 }
 
@@ -96,20 +105,18 @@ find_edges(DtOp *select, List *vertices)
 {
 	List *edges = NIL;
 	ListCell *cell;
+	int id;
 
 	foreach(cell, select->quals)
-	{
-		Bitmapset *ids = dt_expr_ops(lfirst(cell));
-
-		if (bms_membership(ids) == BMS_MULTIPLE)
-			edges = connect(edges, vertices, ids, condition_cost(vertices, lfirst(cell)));
-	}
+		if (bms_get_singleton_member(dt_expr_ops(lfirst(cell)), &id))
+			find_vertex(vertices, id)->filtered = true;
+	foreach(cell, select->quals)
+		edges = connect(edges, vertices, dt_expr_ops(lfirst(cell)), lfirst(cell));
 	foreach(cell, select->inputs)
 	{
 		DtOp *input = lfirst(cell);
 
-		edges =
-			connect(edges, vertices, bms_add_member(dt_expr_ops(input->call), input->id), COST_KEY);
+		edges = connect(edges, vertices, bms_add_member(dt_expr_ops(input->call), input->id), NULL);
 	}
 	return edges;
 }
@@ -146,7 +153,7 @@ measure_distances(List *vertices, List *edges)
 }
 
 static Vertex *
-nearest_changed(List *vertices, Bitmapset *changed)
+nearest_changed(List *vertices)
 {
 	Vertex *nearest = NULL;
 	ListCell *cell;
@@ -155,7 +162,7 @@ nearest_changed(List *vertices, Bitmapset *changed)
 	{
 		Vertex *vertex = lfirst(cell);
 
-		if (!vertex->joined && bms_is_member(vertex->op->id, changed) &&
+		if (!vertex->joined && vertex->changed &&
 			(nearest == NULL || vertex->distance < nearest->distance))
 			nearest = vertex;
 	}
@@ -184,6 +191,42 @@ append_path(List *order, List *vertices, Vertex *end)
 	return append_vertex(order, vertices, end);
 }
 
+/* Do keys lead from this unchanged input to one with a condition?  Each is tried only once. */
+static bool
+leads_to_filter(Vertex *vertex, List *edges)
+{
+	ListCell *cell;
+
+	if (vertex->joined || vertex->changed || vertex->visiting)
+		return false;
+	vertex->visiting = true;
+	foreach(cell, edges)
+	{
+		Edge *edge = lfirst(cell);
+
+		if (edge->from == vertex && edge->to_one && leads_to_filter(edge->to, edges))
+			return true;
+	}
+	return vertex->filtered;
+}
+
+static List *
+append_filters(List *order, List *vertices, List *edges)
+{
+	ListCell *cell;
+
+	foreach(cell, vertices)
+		((Vertex *) lfirst(cell))->visiting = false;
+	foreach(cell, edges)
+	{
+		Edge *edge = lfirst(cell);
+
+		if (edge->from->joined && edge->to_one && leads_to_filter(edge->to, edges))
+			return append_filters(append_vertex(order, vertices, edge->to), vertices, edges);
+	}
+	return order;
+}
+
 List *
 dt_join_order(DtOp *select, Bitmapset *changed)
 {
@@ -199,6 +242,7 @@ dt_join_order(DtOp *select, Bitmapset *changed)
 		Vertex *vertex = palloc0(sizeof(Vertex));
 
 		vertex->op = lfirst(cell);
+		vertex->changed = bms_is_member(vertex->op->id, changed);
 		if (!has_choice || !dt_op_key(vertex->op, &vertex->key))
 			vertex->key = NULL;
 		vertices = lappend(vertices, vertex);
@@ -206,13 +250,13 @@ dt_join_order(DtOp *select, Bitmapset *changed)
 	if (has_choice)
 		edges = find_edges(select, vertices);
 
-	while ((next = nearest_changed(vertices, changed)) != NULL)
+	while ((next = nearest_changed(vertices)) != NULL)
 	{
-		order = append_path(order, vertices, next);
+		order = append_filters(append_path(order, vertices, next), vertices, edges);
 		measure_distances(vertices, edges);
 	}
 
-	/* A function's needs can bring a changed input in ahead of the path to it. */
+	/* What comes after the last changed input is for the planner. */
 	while (!bms_is_member(((DtOp *) llast(order))->id, changed))
 		order = list_delete_last(order);
 	return order;

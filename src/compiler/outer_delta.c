@@ -233,22 +233,13 @@ dt_outer_match_counts(DtOuterSide side, const DtNamedRows *affected, const DtNam
 							   dt_expr_equal(copyObject(difference), dt_expr_bigint(0))));
 }
 
-Query *
-dt_outer_changed_padding(DtOuterSide side, const DtNamedRows *rematched)
+/* Outputs the padding that follows from the number of matches, and returns when there is any. */
+static Expr *
+output_padding(DtBuilder *builder, DtOuterSide side, Expr *copies, Expr *matches)
 {
-	DtBuilder *builder = dt_builder_create(NULL);
-	Expr *copies =
-		dt_builder_join_changes(builder, rematched, dt_outer_rematched_columns(side), NULL);
-	Expr *matches;
-	Expr *has_none;
-	Expr *had_none;
-
-	left_join_other(builder, side);
-	matches = dt_expr_count(
-		dt_builder_expr(builder, (Expr *) dt_op_column(side.other, DT_SIDE_PRESENT)));
-	has_none = dt_expr_equal(matches, dt_expr_bigint(0));
-	had_none = dt_expr_equal(copyObject(matches),
-							 dt_builder_expr(builder, extra_column(side, COLUMN_DIFFERENCE)));
+	Expr *difference = dt_builder_expr(builder, extra_column(side, COLUMN_DIFFERENCE));
+	Expr *has_none = dt_expr_equal(matches, dt_expr_bigint(0));
+	Expr *had_none = dt_expr_equal(copyObject(matches), difference);
 
 	output_joined(builder,
 				  side,
@@ -256,5 +247,60 @@ dt_outer_changed_padding(DtOuterSide side, const DtNamedRows *rematched)
 				  dt_expr_when(copyObject(has_none),
 							   copies,
 							   dt_expr_builtin(F_INT8UM, list_make1(copyObject(copies)))));
-	return group_by_number(builder, side, make_orclause(list_make2(has_none, had_none)));
+	return make_orclause(list_make2(has_none, had_none));
+}
+
+static Expr *
+join_rematched(DtBuilder *builder, DtOuterSide side, const DtNamedRows *rematched)
+{
+	return dt_builder_join_changes(builder, rematched, dt_outer_rematched_columns(side), NULL);
+}
+
+static Query *
+padding_by_join(DtOuterSide side, const DtNamedRows *rematched)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+	Expr *copies = join_rematched(builder, side, rematched);
+	Expr *present = (Expr *) dt_op_column(side.other, DT_SIDE_PRESENT);
+
+	left_join_other(builder, side);
+	return group_by_number(builder,
+						   side,
+						   output_padding(builder,
+										  side,
+										  copies,
+										  dt_expr_count(dt_builder_expr(builder, present))));
+}
+
+/* Counting can stop at the first match beyond those that came. */
+static Query *
+padding_by_lookup(DtOuterSide side, const DtNamedRows *rematched)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+	Expr *copies = join_rematched(builder, side, rematched);
+	DtBuilder *counter = dt_builder_nested(builder);
+	DtBuilder *matches = dt_builder_nested(counter);
+	Expr *came = dt_expr_builtin(F_INT8LARGER,
+								 list_make2(extra_column(side, COLUMN_DIFFERENCE),
+											dt_expr_bigint(0)));
+	TargetEntry *count = dt_builder_output(counter, dt_expr_count(NULL));
+	Var *counted;
+
+	dt_builder_join(matches, side.other);
+	add_conditions(matches, side);
+	matches->query->limitCount =
+		(Node *) dt_builder_expr(matches, dt_expr_builtin(F_INT8INC, list_make1(came)));
+	matches->query->limitOption = LIMIT_OPTION_COUNT;
+	dt_builder_join_query(counter, matches->query, NIL);
+	counter->query->hasAggs = true;
+
+	counted = makeVarFromTargetEntry(dt_builder_join_query(builder, counter->query, NIL), count);
+	dt_builder_where(builder, output_padding(builder, side, copies, (Expr *) counted));
+	return builder->query;
+}
+
+List *
+dt_outer_changed_padding(DtOuterSide side, const DtNamedRows *rematched)
+{
+	return list_make2(padding_by_lookup(side, rematched), padding_by_join(side, rematched));
 }

@@ -42,7 +42,10 @@ extern List *dt_outer_rematched_columns(DtOuterSide side);
 extern Query *dt_outer_match_counts(DtOuterSide side, const DtNamedRows *affected,
 									const DtNamedRows *changes);
 
-/* Changes of the join: padding for rows that lost their last match or found their first. */
-extern Query *dt_outer_changed_padding(DtOuterSide side, const DtNamedRows *rematched);
+/*
+ * Changes of the join: padding for rows that lost their last match or found
+ * their first.  Any one of the queries gives them; the first needs an index.
+ */
+extern List *dt_outer_changed_padding(DtOuterSide side, const DtNamedRows *rematched);
 
 #endif

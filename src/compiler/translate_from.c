@@ -210,11 +210,21 @@ DtOp *
 dt_translate_from(DtScope *scope)
 {
 	FromExpr *from = scope->query->jointree;
+	List *conditions = list_copy(make_ands_implicit((Expr *) from->quals));
 	DtOp *select = dt_op_create(scope->tree, DT_OP_SELECT);
 	ListCell *cell;
 
 	foreach(cell, from->fromlist)
 		translate_item(scope, lfirst(cell), select);
-	select->quals = list_concat(select->quals, dt_translate_condition(scope, from->quals));
+
+	/* A join would lose what is known of the order. */
+	if (list_length(select->inputs) != 1 || !((DtOp *) linitial(select->inputs))->ordered)
+		foreach(cell, conditions)
+			if (dt_translate_membership(scope, lfirst(cell), select))
+				conditions = foreach_delete_current(conditions, cell);
+	if (conditions != NIL)
+		select->quals =
+			list_concat(select->quals,
+						dt_translate_condition(scope, (Node *) make_ands_explicit(conditions)));
 	return select;
 }

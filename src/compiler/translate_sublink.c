@@ -16,6 +16,7 @@
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "catalog/access.h"
 #include "compiler/copy.h"
@@ -138,13 +139,6 @@ side_as_parameter(Link *link, Node *side)
 	return dt_translate_parameter(&link->closure, side_as_value(link, side));
 }
 
-static bool
-is_comparison(Oid operator)
-{
-	return OidIsValid(operator) && (get_mergejoin_opfamilies(operator) != NIL ||
-									OidIsValid(get_equality_op_for_ordering_op(operator, NULL)));
-}
-
 /* The test's comparisons, if each is NULL exactly when one of its sides is; else NIL. */
 static List *
 plain_comparisons(Node *test)
@@ -153,13 +147,8 @@ plain_comparisons(Node *test)
 	ListCell *cell;
 
 	foreach(cell, comparisons)
-	{
-		OpExpr *comparison = lfirst(cell);
-
-		if (!IsA(comparison, OpExpr) || !op_strict(comparison->opno) ||
-			!(is_comparison(comparison->opno) || is_comparison(get_negator(comparison->opno))))
+		if (!dt_expr_is_comparison(lfirst(cell)))
 			return NIL;
-	}
 	return comparisons;
 }
 
@@ -357,6 +346,73 @@ translate(Link *link, SubLink *sublink, bool null_is_false)
 			elog(ERROR, "unrecognized sublink type: %d", (int) sublink->subLinkType);
 			pg_unreachable();
 	}
+}
+
+/* The clause by which the right side of "left = Param" is to be made distinct, or NULL. */
+static SortGroupClause *
+membership_clause(Node *test, Var *column)
+{
+	OpExpr *equality = (OpExpr *) test;
+	TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR);
+	SortGroupClause *clause = makeNode(SortGroupClause);
+	Node *left;
+	Node *right;
+
+	if (!dt_expr_is_equality(test, &left, &right) || !IsA(dt_expr_bare(right), Param) ||
+		!OidIsValid(type->lt_opr) || get_typtype(column->vartype) == TYPTYPE_PSEUDO ||
+		!equality_ops_are_compatible(equality->opno, type->eq_opr) ||
+		equality->inputcollid != column->varcollid)
+		return NULL;
+	clause->eqop = type->eq_opr;
+	clause->sortop = type->lt_opr;
+	clause->hashable = op_hashjoinable(type->eq_opr, column->vartype);
+	return clause;
+}
+
+bool
+dt_translate_membership(DtScope *scope, Node *condition, DtOp *select)
+{
+	SubLink *sublink = (SubLink *) condition;
+	Link link = {scope, scope->tree};
+	List *clauses = NIL;
+	List *tests;
+	List *columns;
+	Query *query;
+	DtOp *rows;
+	ListCell *cell;
+
+	if (!IsA(condition, SubLink) || sublink->subLinkType != ANY_SUBLINK)
+		return false;
+	query = castNode(Query, sublink->subselect);
+	if (dt_translate_is_function(query) || dt_translate_reads_outer_values(scope, query))
+		return false;
+
+	tests = make_ands_implicit((Expr *) sublink->testexpr);
+	foreach(cell, tests)
+	{
+		clauses = lappend(clauses,
+						  membership_clause(lfirst(cell),
+											makeVarFromTargetEntry(1,
+																   list_nth(query->targetList,
+																			foreach_current_index(
+																				cell)))));
+		if (llast(clauses) == NULL)
+			return false;
+	}
+
+	rows = dt_translate_subquery(scope, NULL, query);
+	columns = dt_op_columns(rows, list_length(clauses));
+	rows = dt_grouping(scope->tree,
+					   dt_op_project(scope->tree, rows, NIL),
+					   columns,
+					   clauses,
+					   columns,
+					   NIL);
+	condition = fill_in(map_left_sides(&link, sublink->testexpr, side_as_value),
+						dt_op_columns(rows, list_length(clauses)));
+	select->inputs = lappend(select->inputs, rows);
+	select->quals = list_concat(select->quals, make_ands_implicit((Expr *) condition));
+	return true;
 }
 
 Node *

@@ -96,20 +96,27 @@ dt_translate_is_function(Query *query)
 	return !reach.relations && reach.ctes == NIL;
 }
 
+bool
+dt_translate_reads_outer_values(DtScope *scope, Query *query)
+{
+	Reach reach = reach_of(query);
+	int top = 0;
+	ListCell *cell;
+
+	for (; scope->parent != NULL; scope = scope->parent)
+		top++;
+	foreach(cell, reach.ctes)
+		reach.values |= lfirst_node(RangeTblEntry, cell)->ctelevelsup != top;
+	return reach.values;
+}
+
 Node *
 dt_translate_parameter(DtClosure *closure, Node *value)
 {
-	Param *param = makeNode(Param);
-
 	if (IsA(value, Const))
 		return value;
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = dt_expr_intern(&closure->args, (Expr *) value);
-	param->paramtype = exprType(value);
-	param->paramtypmod = exprTypmod(value);
-	param->paramcollid = exprCollation(value);
-	param->location = -1;
-	return (Node *) param;
+	return (Node *) dt_expr_parameter(dt_expr_intern(&closure->args, (Expr *) value),
+									  (Expr *) value);
 }
 
 static Node *

@@ -65,6 +65,9 @@ extern DtOp *dt_translate_recomputed(DtTree *tree, Query *query, const char *rea
 /* Does a subquery read no table and no outer CTE?  Then it is only a function of outer values. */
 extern bool dt_translate_is_function(Query *query);
 
+/* Might it read an outer value, if only through a CTE? */
+extern bool dt_translate_reads_outer_values(DtScope *scope, Query *query);
+
 /* A copy with a Param for each outer value, numbered as in the closure. */
 extern Query *dt_translate_parameterize(DtScope *scope, DtClosure *closure, Query *query);
 extern Node *dt_translate_parameter(DtClosure *closure, Node *value);
@@ -79,6 +82,9 @@ extern Node *dt_translate_import(DtClosure *closure, Node *value);
 
 /* translate_sublink.c */
 extern Node *dt_translate_sublink(DtScope *scope, SubLink *sublink, bool null_is_false);
+
+/* Joins "select" to the distinct rows of an uncorrelated IN, if the condition is one. */
+extern bool dt_translate_membership(DtScope *scope, Node *condition, DtOp *select);
 
 /* translate_setop.c */
 extern DtOp *dt_translate_set_operation(DtScope *scope, SetOperationStmt *operation);

@@ -7,11 +7,7 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "jit/jit.h"
-#include "optimizer/planmain.h"
-#include "optimizer/planner.h"
 #include "parser/parsetree.h"
-#include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -19,15 +15,7 @@
 #include "catalog/guard.h"
 #include "compat.h"
 #include "refresh/execute.h"
-
-/* What parallel workers and auto_explain show. */
-#define QUERY_TEXT "/* refresh of a dynamic table */"
-
-/* Rows that were just written, and the index pages above them, are nearly always cached. */
-#define DELTA_RANDOM_PAGE_COST 1.1
-
-/* The changes must be free to join a table deep within a subquery first. */
-#define DELTA_COLLAPSE_LIMIT 20
+#include "refresh/planning.h"
 
 typedef PlannedStmt *(*PlanFunction)(Query *query);
 
@@ -60,8 +48,24 @@ receive_row(TupleTableSlot *slot, DestReceiver *dest)
 	return true;
 }
 
+static PlannedStmt *
+cheapest_plan(List *queries, PlanFunction plan)
+{
+	PlannedStmt *cheapest = plan(linitial(queries));
+	ListCell *cell;
+
+	for_each_from(cell, queries, 1)
+	{
+		PlannedStmt *other = plan(lfirst(cell));
+
+		if (other->planTree->total_cost < cheapest->planTree->total_cost)
+			cheapest = other;
+	}
+	return cheapest;
+}
+
 static uint64
-execute(Query *query, PlanFunction plan, QueryEnvironment *env, DtSink sink)
+execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "refresh query", ALLOCSET_DEFAULT_SIZES);
@@ -76,8 +80,8 @@ execute(Query *query, PlanFunction plan, QueryEnvironment *env, DtSink sink)
 	/* A copy, because the executor registers it and the caller will advance its own. */
 	PushCopiedSnapshot(GetActiveSnapshot());
 	dt_catalog_advance_command();
-	desc = CreateQueryDesc(plan(query),
-						   QUERY_TEXT,
+	desc = CreateQueryDesc(cheapest_plan(queries, plan),
+						   DT_QUERY_TEXT,
 						   GetActiveSnapshot(),
 						   InvalidSnapshot,
 						   &receiver.dest,
@@ -97,56 +101,29 @@ execute(Query *query, PlanFunction plan, QueryEnvironment *env, DtSink sink)
 	return processed;
 }
 
-static PlannedStmt *
-plan_whole(Query *query)
-{
-	return pg_plan_query(query, QUERY_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
-}
-
-/* A write bypasses the planner hook, which would refuse it. */
-static PlannedStmt *
-plan_delta(Query *query)
-{
-	double page_cost = random_page_cost;
-	int collapse_limit = from_collapse_limit;
-	bool jit = jit_enabled;
-	PlannedStmt *plan;
-
-	random_page_cost = Min(page_cost, DELTA_RANDOM_PAGE_COST * seq_page_cost);
-	from_collapse_limit = Max(collapse_limit, DELTA_COLLAPSE_LIMIT);
-	jit_enabled = false;
-	PG_TRY();
-	{
-		plan = query->commandType == CMD_SELECT ? pg_plan_query(query, QUERY_TEXT, 0, NULL) :
-												  standard_planner(query, QUERY_TEXT, 0, NULL);
-	}
-	PG_FINALLY();
-	{
-		random_page_cost = page_cost;
-		from_collapse_limit = collapse_limit;
-		jit_enabled = jit;
-	}
-	PG_END_TRY();
-	return plan;
-}
-
 void
 dt_execute_whole(Query *query, DtSink sink)
 {
-	execute(query, plan_whole, NULL, sink);
+	execute(list_make1(query), dt_plan_whole, NULL, sink);
 }
 
 void
 dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink)
 {
-	execute(query, plan_delta, env, sink);
+	execute(list_make1(query), dt_plan_delta, env, sink);
+}
+
+void
+dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink)
+{
+	execute(queries, dt_plan_delta, env, sink);
 }
 
 uint64
 dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning)
 {
 	dt_guard_permit(rt_fetch(query->resultRelation, query->rtable)->relid);
-	return execute(query, plan_delta, env, returning);
+	return execute(list_make1(query), dt_plan_delta, env, returning);
 }
 
 static void
@@ -180,7 +157,7 @@ dt_execute_fill(Query *query, Relation rel)
 	/* Neither can be assigned in parallel mode. */
 	GetCurrentTransactionId();
 	filler.command = GetCurrentCommandId(true);
-	count = execute(query, plan_whole, NULL, (DtSink){insert_row, &filler});
+	count = execute(list_make1(query), dt_plan_whole, NULL, (DtSink){insert_row, &filler});
 
 	FreeBulkInsertState(filler.bulk);
 	table_finish_bulk_insert(rel, TABLE_INSERT_SKIP_FSM);

@@ -19,6 +19,9 @@ extern void dt_execute_whole(Query *query, DtSink sink);
 /* Runs a query that starts from the changes in "env". */
 extern void dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink);
 
+/* Likewise, for whichever of these equivalent queries the planner finds cheapest. */
+extern void dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink);
+
 /* Writes a dynamic table, and returns the number of rows.  "returning" gets what RETURNING gives.
  */
 extern uint64 dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning);

@@ -2,12 +2,14 @@
  * joins.c
  *		Compute the changes of a join from those of its inputs.
  *
- * The compiler's join_delta.c and outer_delta.c explain the queries.
+ * The compiler's join_delta.c, scalar_delta.c and outer_delta.c explain the queries.
  */
 #include "postgres.h"
 
 #include "compiler/join_delta.h"
 #include "compiler/outer_delta.h"
+#include "compiler/scalar_delta.h"
+#include "refresh/check.h"
 #include "refresh/execute.h"
 #include "refresh/joins.h"
 #include "refresh/netter.h"
@@ -67,18 +69,70 @@ run_steps(List *steps, List *changes, DtSink sink)
 	dt_rows_end(partial);
 }
 
+static DtRows *
+narrow(DtOp *select, DtOp *input, DtRows *changes)
+{
+	DtJoinStep *step = dt_rows_count(changes) > 0 ? dt_join_narrowing(select, input) : NULL;
+	DtNetter *netter;
+
+	if (step == NULL)
+		return changes;
+	netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
+	run_step(step, changes, NULL, dt_netter_changes_sink(netter));
+	return dt_netter_store(netter);
+}
+
+static void
+run_join(DtOp *select, List *changes, DtSink sink)
+{
+	Bitmapset *changed = NULL;
+	List *narrowed = NIL;
+	ListCell *cell;
+	ListCell *original;
+
+	forboth(cell, select->inputs, original, changes)
+	{
+		narrowed = lappend(narrowed, narrow(select, lfirst(cell), lfirst(original)));
+		if (dt_rows_count(llast(narrowed)) > 0)
+			changed = bms_add_member(changed, ((DtOp *) lfirst(cell))->id);
+	}
+	if (changed != NULL)
+		run_steps(dt_join_steps(select, changed), narrowed, sink);
+
+	forboth(cell, narrowed, original, changes)
+		if (lfirst(cell) != lfirst(original))
+			dt_rows_end(lfirst(cell));
+}
+
+/* The other inputs change under the single rows' old values, and then those change. */
 void
 dt_joins_run_select(DtOp *select, List *changes, DtSink sink)
 {
-	Bitmapset *changed = NULL;
-	ListCell *input_cell;
-	ListCell *changes_cell;
+	List *columns = NIL;
+	List *before = NIL;
+	List *after = NIL;
+	List *others = NIL;
+	ListCell *input;
+	ListCell *rows;
+	DtOp *former;
 
-	forboth(input_cell, select->inputs, changes_cell, changes)
-		if (dt_rows_count(lfirst(changes_cell)) > 0)
-			changed = bms_add_member(changed, ((DtOp *) lfirst(input_cell))->id);
-	if (changed != NULL)
-		run_steps(dt_join_steps(select, changed), changes, sink);
+	forboth(input, select->inputs, rows, changes)
+	{
+		if (dt_rows_count(lfirst(rows)) == 0 || !dt_scalar_is_threshold(select, lfirst(input)))
+		{
+			others = lappend(others, lfirst(rows));
+			continue;
+		}
+		dt_check(dt_rows_count(lfirst(rows)) == 2, "An aggregate without groups has several rows.");
+		columns = list_concat(columns, dt_op_change_columns(lfirst(input)));
+		before = list_concat(before, dt_rows_constants(lfirst(rows), -1));
+		after = list_concat(after, dt_rows_constants(lfirst(rows), 1));
+	}
+
+	former = columns != NIL ? dt_scalar_bind(select, columns, before) : select;
+	run_join(former, others, sink);
+	if (columns != NIL)
+		run_queries(dt_scalar_queries(former, dt_scalar_bind(select, columns, after)), NULL, sink);
 }
 
 static void
@@ -118,9 +172,10 @@ run_affected(DtOuterSide side, const DtNamedRows *affected, const DtNamedRows *o
 		dt_execute_delta(dt_outer_changed_matches(side, affected, other), env, sink);
 	dt_execute_delta(dt_outer_match_counts(side, affected, other), env, dt_rows_sink(rematched));
 	if (rematched->count > 0)
-		dt_execute_delta(dt_outer_changed_padding(side, dt_rows_name(env, "rematched", rematched)),
-						 env,
-						 sink);
+		dt_execute_cheapest(dt_outer_changed_padding(side,
+													 dt_rows_name(env, "rematched", rematched)),
+							env,
+							sink);
 	dt_rows_end(rematched);
 }
 

@@ -2,31 +2,51 @@
  * netter.c
  *		Add up the weights of identical rows, and drop those that cancel.
  *
- * Rows are sorted by hash, which needs no ordering of their types and spills to
- * disk like any sort.  Rows with the same hash are then compared.
+ * While they fit in memory, changes come out in the order in which they first
+ * came.  Rows that were written together are then looked up together.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "common/int.h"
-#include "executor/tuptable.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "refresh/image.h"
-#include "refresh/netter.h"
+#include "refresh/net_sort.h"
 
-/* The sort keys, which come before the columns of a change. */
-enum
+typedef struct Tid
 {
-	SORT_KEY_HASH,
-	SORT_ROW_HASH,
-	SORT_TID, /* 0 for none, so that a table's rows come after what may cancel them */
-	SORT_NKEYS
-};
+	ItemPointerData tid;
+	struct Tid *next;
+} Tid;
+
+/* A distinct row. */
+typedef struct Entry
+{
+	DtChange change;
+	uint64 row_hash;
+	Tid *subtracted;
+	struct Entry *collision; /* another with this row hash */
+	struct Entry *next;		 /* to come out */
+} Entry;
+
+typedef struct Bucket
+{
+	uint64 hash;
+	Entry *entry;
+	char status;
+} Bucket;
+
+#define SH_PREFIX buckets
+#define SH_ELEMENT_TYPE Bucket
+#define SH_KEY_TYPE uint64
+#define SH_KEY hash
+#define SH_HASH_KEY(table, key) ((uint32) (key))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 struct DtNetter
 {
@@ -35,43 +55,21 @@ struct DtNetter
 	DtImageType *types;
 	DtHasher *key_hasher;
 	DtHasher *row_hasher;
-	Tuplesortstate *sort;
-	TupleTableSlot *input;
+
+	MemoryContext context; /* of the entries */
+	size_t memory_limit;
+	buckets_hash *by_row;
+	buckets_hash *by_key; /* the latest entry of each */
+	Entry *first;
+	Entry *last;
+
+	DtNetSort *sort; /* takes over when memory runs out */
 };
-
-/* The distinct rows with one hash: nearly always one. */
-typedef struct Run
-{
-	DtNetter *netter;
-	DtNetFunction receive;
-	void *arg;
-	MemoryContext context;
-	int64 key_hash;
-	int64 row_hash;
-	List *changes;
-} Run;
-
-static TupleDesc
-make_sort_desc(TupleDesc desc)
-{
-	TupleDesc sorted = CreateTemplateTupleDesc(SORT_NKEYS + desc->natts);
-
-	for (int i = 0; i < SORT_NKEYS; i++)
-		TupleDescInitEntry(sorted, i + 1, NULL, INT8OID, -1, 0);
-	for (int i = 0; i < desc->natts; i++)
-		TupleDescCopyEntry(sorted, SORT_NKEYS + i + 1, desc, i + 1);
-	return sorted;
-}
 
 DtNetter *
 dt_netter_create(TupleDesc desc, DtHasher *key)
 {
 	DtNetter *netter = palloc0(sizeof(DtNetter));
-	TupleDesc sorted = make_sort_desc(desc);
-	AttrNumber columns[SORT_NKEYS] = {1, 2, 3};
-	Oid operators[SORT_NKEYS] = {Int8LessOperator, Int8LessOperator, Int8LessOperator};
-	Oid collations[SORT_NKEYS] = {0};
-	bool nulls_first[SORT_NKEYS] = {0};
 
 	netter->desc = desc;
 	netter->ncolumns = desc->natts - 1;
@@ -80,55 +78,172 @@ dt_netter_create(TupleDesc desc, DtHasher *key)
 	netter->row_hasher = dt_hasher_create();
 	for (int i = 0; i < netter->ncolumns; i++)
 		dt_hasher_add_image(netter->row_hasher, i, TupleDescAttr(desc, i)->atttypid);
-	netter->input = MakeSingleTupleTableSlot(sorted, &TTSOpsVirtual);
-	netter->sort = tuplesort_begin_heap(sorted,
-										SORT_NKEYS,
-										columns,
-										operators,
-										collations,
-										nulls_first,
-										work_mem,
-										NULL,
-										TUPLESORT_NONE);
+
+	netter->context = AllocSetContextCreate(CurrentMemoryContext, "netter", ALLOCSET_DEFAULT_SIZES);
+	netter->memory_limit = (size_t) work_mem * 1024;
+	netter->by_row = buckets_create(netter->context, 16, NULL);
+	if (key != NULL)
+		netter->by_key = buckets_create(netter->context, 16, NULL);
 	return netter;
 }
 
-static void
-put(DtNetter *netter, Datum *values, bool *nulls, int64 weight, int64 tid)
+static Bucket *
+find_bucket(buckets_hash *table, uint64 hash)
 {
-	TupleTableSlot *slot = ExecClearTuple(netter->input);
-	uint64 row_hash = dt_hasher_hash(netter->row_hasher, values, nulls);
-	uint64 key_hash = netter->key_hasher != NULL ?
-						  dt_hasher_hash(netter->key_hasher, values, nulls) :
-						  row_hash;
+	bool found;
+	Bucket *bucket = buckets_insert(table, hash, &found);
 
-	memset(slot->tts_isnull, false, slot->tts_tupleDescriptor->natts);
-	slot->tts_values[SORT_KEY_HASH] = UInt64GetDatum(key_hash);
-	slot->tts_values[SORT_ROW_HASH] = UInt64GetDatum(row_hash);
-	slot->tts_values[SORT_TID] = Int64GetDatum(tid);
+	if (!found)
+		bucket->entry = NULL;
+	return bucket;
+}
+
+static uint64
+key_hash(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	if (netter->key_hasher == NULL)
+		return row_hash;
+	return dt_hasher_hash(netter->key_hasher, change->values, change->nulls);
+}
+
+/* Behind the others with its key, or else at the end. */
+static void
+enqueue(DtNetter *netter, Entry *entry)
+{
+	Entry *before = netter->last;
+
+	if (netter->by_key != NULL)
+	{
+		Bucket *bucket = find_bucket(netter->by_key, entry->change.key_hash);
+
+		if (bucket->entry != NULL)
+			before = bucket->entry;
+		bucket->entry = entry;
+	}
+
+	if (before == NULL)
+		netter->first = entry;
+	else
+	{
+		entry->next = before->next;
+		before->next = entry;
+	}
+	if (entry->next == NULL)
+		netter->last = entry;
+}
+
+static Entry *
+create_entry(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	int natts = netter->desc->natts;
+	uint64 hash = key_hash(netter, change, row_hash);
+	MemoryContext caller = MemoryContextSwitchTo(netter->context);
+	Entry *entry = palloc(sizeof(Entry) + natts * (sizeof(Datum) + sizeof(bool)));
+	Datum *values = (Datum *) (entry + 1);
+	bool *nulls = (bool *) (values + natts);
+
+	*entry = (Entry){{values, nulls, 0, hash}, row_hash};
 	for (int i = 0; i < netter->ncolumns; i++)
 	{
-		slot->tts_values[SORT_NKEYS + i] = values[i];
-		slot->tts_isnull[SORT_NKEYS + i] = nulls[i];
+		DtImageType type = netter->types[i];
+
+		nulls[i] = change->nulls[i];
+		values[i] = nulls[i] || type.by_value ? change->values[i] :
+												datumCopy(change->values[i], false, type.length);
 	}
-	slot->tts_values[SORT_NKEYS + netter->ncolumns] = Int64GetDatum(weight);
-	tuplesort_puttupleslot(netter->sort, ExecStoreVirtualTuple(slot));
+	nulls[netter->ncolumns] = false;
+	MemoryContextSwitchTo(caller);
+
+	enqueue(netter, entry);
+	return entry;
+}
+
+static Entry *
+find_entry(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	Bucket *bucket = find_bucket(netter->by_row, row_hash);
+	Entry *entry;
+
+	for (entry = bucket->entry; entry != NULL; entry = entry->collision)
+		if (dt_change_same_row(netter->types, netter->ncolumns, &entry->change, change))
+			return entry;
+
+	entry = create_entry(netter, change, row_hash);
+	entry->collision = bucket->entry;
+	return bucket->entry = entry;
+}
+
+/* Gives what is left of an entry, a change at a time.  False when nothing is. */
+static bool
+take_change(Entry *entry, DtChange *change)
+{
+	for (; entry->subtracted != NULL && entry->change.weight > 0; entry->change.weight--)
+		entry->subtracted = entry->subtracted->next;
+
+	*change = entry->change;
+	if (entry->subtracted != NULL)
+	{
+		change->weight = -1;
+		change->tid = entry->subtracted->tid;
+		entry->subtracted = entry->subtracted->next;
+	}
+	else
+		entry->change.weight = 0;
+	return change->weight != 0;
+}
+
+static void
+spill(DtNetter *netter)
+{
+	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(netter->context));
+	DtChange change;
+
+	netter->sort = dt_net_sort_create(netter->desc);
+	MemoryContextSwitchTo(caller);
+	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
+		while (take_change(entry, &change))
+			dt_net_sort_put(netter->sort, &change, entry->row_hash);
+	MemoryContextDelete(netter->context);
+}
+
+static void
+put(DtNetter *netter, DtChange *change)
+{
+	uint64 row_hash = dt_hasher_hash(netter->row_hasher, change->values, change->nulls);
+	Entry *entry;
+
+	if (netter->sort != NULL)
+	{
+		change->key_hash = key_hash(netter, change, row_hash);
+		dt_net_sort_put(netter->sort, change, row_hash);
+		return;
+	}
+
+	entry = find_entry(netter, change, row_hash);
+	if (ItemPointerIsValid(&change->tid))
+	{
+		Tid *subtracted = MemoryContextAlloc(netter->context, sizeof(Tid));
+
+		*subtracted = (Tid){change->tid, entry->subtracted};
+		entry->subtracted = subtracted;
+	}
+	else
+		dt_change_add_weight(&entry->change, change->weight);
+
+	if (MemoryContextMemAllocated(netter->context, false) > netter->memory_limit)
+		spill(netter);
 }
 
 void
 dt_netter_add(DtNetter *netter, Datum *values, bool *nulls, int64 weight)
 {
-	put(netter, values, nulls, weight, 0);
+	put(netter, &(DtChange){values, nulls, weight});
 }
 
 void
 dt_netter_subtract(DtNetter *netter, Datum *values, bool *nulls, ItemPointer tid)
 {
-	put(netter,
-		values,
-		nulls,
-		-1,
-		(int64) ItemPointerGetBlockNumber(tid) << 16 | ItemPointerGetOffsetNumber(tid));
+	put(netter, &(DtChange){values, nulls, -1, .tid = *tid});
 }
 
 static void
@@ -136,13 +251,13 @@ put_change(Datum *values, bool *nulls, void *arg)
 {
 	DtNetter *netter = arg;
 
-	put(netter, values, nulls, DatumGetInt64(values[netter->ncolumns]), 0);
+	dt_netter_add(netter, values, nulls, DatumGetInt64(values[netter->ncolumns]));
 }
 
 static void
 put_row(Datum *values, bool *nulls, void *netter)
 {
-	put(netter, values, nulls, 1, 0);
+	dt_netter_add(netter, values, nulls, 1);
 }
 
 DtSink
@@ -157,119 +272,31 @@ dt_netter_rows_sink(DtNetter *netter)
 	return (DtSink){put_row, netter};
 }
 
-static DtChange *
-find_change(Run *run, DtChange *wanted)
-{
-	DtNetter *netter = run->netter;
-	ListCell *cell;
-
-	foreach(cell, run->changes)
-	{
-		DtChange *change = lfirst(cell);
-		int i = 0;
-
-		while (i < netter->ncolumns && dt_image_equal(netter->types[i],
-													  change->values[i],
-													  change->nulls[i],
-													  wanted->values[i],
-													  wanted->nulls[i]))
-			i++;
-		if (i == netter->ncolumns)
-			return change;
-	}
-	return NULL;
-}
-
-static void
-keep_change(Run *run, DtChange *change, TupleTableSlot *slot)
-{
-	MemoryContext caller = MemoryContextSwitchTo(run->context);
-	TupleDesc sorted = slot->tts_tupleDescriptor;
-	DtChange *copy = palloc(sizeof(DtChange));
-	Datum *values = palloc(sorted->natts * sizeof(Datum));
-	bool *nulls = palloc(sorted->natts);
-
-	heap_deform_tuple(ExecCopySlotHeapTuple(slot), sorted, values, nulls);
-	*copy = *change;
-	copy->values = values + SORT_NKEYS;
-	copy->nulls = nulls + SORT_NKEYS;
-	run->changes = lappend(run->changes, copy);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-end_run(Run *run)
-{
-	ListCell *cell;
-
-	foreach(cell, run->changes)
-	{
-		DtChange *change = lfirst(cell);
-
-		change->values[run->netter->ncolumns] = Int64GetDatum(change->weight);
-		if (change->weight != 0)
-			run->receive(change, run->arg);
-	}
-	run->changes = NIL;
-	MemoryContextReset(run->context);
-}
-
-static void
-net_row(Run *run, TupleTableSlot *slot)
-{
-	DtChange change = {slot->tts_values + SORT_NKEYS, slot->tts_isnull + SORT_NKEYS};
-	int64 key_hash = DatumGetInt64(slot->tts_values[SORT_KEY_HASH]);
-	int64 row_hash = DatumGetInt64(slot->tts_values[SORT_ROW_HASH]);
-	int64 tid = DatumGetInt64(slot->tts_values[SORT_TID]);
-	DtChange *same;
-
-	if (key_hash != run->key_hash || row_hash != run->row_hash)
-		end_run(run);
-	run->key_hash = key_hash;
-	run->row_hash = row_hash;
-
-	change.weight = DatumGetInt64(change.values[run->netter->ncolumns]);
-	change.key_hash = key_hash;
-	same = find_change(run, &change);
-	if (tid != 0 && (same == NULL || same->weight == 0))
-	{
-		ItemPointerSet(&change.tid, tid >> 16, tid & PG_UINT16_MAX);
-		run->receive(&change, run->arg);
-	}
-	else if (same == NULL)
-		keep_change(run, &change, slot);
-	else if (pg_add_s64_overflow(same->weight, change.weight, &same->weight))
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE), errmsg("too many equal rows"));
-}
-
 void
 dt_netter_drain(DtNetter *netter, DtNetFunction receive, void *arg)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(netter->input->tts_tupleDescriptor,
-													&TTSOpsMinimalTuple);
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "netted row", ALLOCSET_DEFAULT_SIZES);
-	Run run = {netter, receive, arg};
+	MemoryContext row_context;
 	MemoryContext caller;
+	DtChange change;
 
-	run.context = AllocSetContextCreate(CurrentMemoryContext, "netted run", ALLOCSET_DEFAULT_SIZES);
-	tuplesort_performsort(netter->sort);
-	caller = MemoryContextSwitchTo(row_context);
-	while (tuplesort_gettupleslot(netter->sort, true, false, slot, NULL))
+	if (netter->sort != NULL)
 	{
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
-		net_row(&run, slot);
-		MemoryContextReset(row_context);
+		dt_net_sort_drain(netter->sort, receive, arg);
+		return;
 	}
-	end_run(&run);
-	MemoryContextSwitchTo(caller);
 
-	MemoryContextDelete(row_context);
-	MemoryContextDelete(run.context);
-	ExecDropSingleTupleTableSlot(slot);
-	ExecDropSingleTupleTableSlot(netter->input);
-	tuplesort_end(netter->sort);
+	row_context = AllocSetContextCreate(netter->context, "netted row", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(row_context);
+	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
+		while (take_change(entry, &change))
+		{
+			CHECK_FOR_INTERRUPTS();
+			change.values[netter->ncolumns] = Int64GetDatum(change.weight);
+			receive(&change, arg);
+			MemoryContextReset(row_context);
+		}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(netter->context);
 }
 
 static void

@@ -8,21 +8,11 @@
 #ifndef DT_REFRESH_NETTER_H
 #define DT_REFRESH_NETTER_H
 
-#include "storage/itemptr.h"
-
+#include "refresh/change.h"
 #include "refresh/hasher.h"
 #include "refresh/rows.h"
 
 typedef struct DtNetter DtNetter;
-
-typedef struct DtChange
-{
-	Datum *values; /* the columns, then the weight */
-	bool *nulls;
-	int64 weight;
-	uint64 key_hash;
-	ItemPointerData tid; /* of a row given to dt_netter_subtract(); else invalid */
-} DtChange;
 
 /* The change lasts only for the call, as does the current memory context. */
 typedef void (*DtNetFunction)(DtChange *change, void *arg);

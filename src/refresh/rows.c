@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "executor/tuptable.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/datum.h"
 
 #include "refresh/rows.h"
 
@@ -38,6 +41,44 @@ DtSink
 dt_rows_sink(DtRows *rows)
 {
 	return (DtSink){put_row, rows};
+}
+
+static Const *
+make_constant(Form_pg_attribute column, Datum value, bool isnull)
+{
+	if (!isnull)
+		value = column->attlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value)) :
+									   datumCopy(value, column->attbyval, column->attlen);
+	return makeConst(column->atttypid,
+					 column->atttypmod,
+					 column->attcollation,
+					 column->attlen,
+					 value,
+					 isnull,
+					 column->attbyval);
+}
+
+List *
+dt_rows_constants(DtRows *rows, int64 weight)
+{
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(rows->desc, &TTSOpsMinimalTuple);
+	int ncolumns = rows->desc->natts - 1;
+	List *constants = NIL;
+
+	/* Queries use read pointers of their own. */
+	tuplestore_select_read_pointer(rows->store, 0);
+	tuplestore_rescan(rows->store);
+	while (tuplestore_gettupleslot(rows->store, true, false, slot))
+	{
+		slot_getallattrs(slot);
+		for (int i = 0; i < ncolumns && DatumGetInt64(slot->tts_values[ncolumns]) == weight; i++)
+			constants = lappend(constants,
+								make_constant(TupleDescAttr(rows->desc, i),
+											  slot->tts_values[i],
+											  slot->tts_isnull[i]));
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	return constants;
 }
 
 int64

@@ -34,6 +34,9 @@ extern DtRows *dt_rows_create(TupleDesc desc);
 extern void dt_rows_add(DtRows *rows, Datum *values, bool *nulls);
 extern DtSink dt_rows_sink(DtRows *rows);
 
+/* Consts for the columns of the changes that have this weight. */
+extern List *dt_rows_constants(DtRows *rows, int64 weight);
+
 /* The rest take NULL for no rows. */
 extern int64 dt_rows_count(DtRows *rows);
 extern void dt_rows_end(DtRows *rows);

@@ -126,10 +126,13 @@ dt_tally_add(DtTally *tally, Numeric value, int64 weight)
 	int64 class = class_of(value);
 
 	count_class(tally, class, weight);
-	if (class >= 0)
-		add_to_sum(tally,
-				   weight == 1 ? value :
-								 numeric_mul_opt_error(value, int64_to_numeric(weight), NULL));
+	if (class < 0)
+		return;
+	if (weight == -1)
+		value = DatumGetNumeric(DirectFunctionCall1(numeric_uminus, NumericGetDatum(value)));
+	else if (weight != 1)
+		value = numeric_mul_opt_error(value, int64_to_numeric(weight), NULL);
+	add_to_sum(tally, value);
 }
 
 bool

@@ -147,3 +147,14 @@ FROM customers c
 SELECT c.id, x.n, f.* FROM customers c,
     XMLTABLE('/a' PASSING xmlelement(NAME a, c.id) COLUMNS n int PATH '.') x
     LEFT JOIN LATERAL ROWS FROM (unnest(c.tags), generate_series(1, c.quota)) WITH ORDINALITY f (tag, g, place) ON g <> 2
+
+-- name: thresholds_that_move_and_turn_null
+SELECT id FROM sales
+WHERE amount BETWEEN (SELECT min(amount) FROM returns) AND (SELECT avg(amount) + 3 FROM sales)
+    AND (quantity <> (SELECT count(*) % 4 FROM items) OR item = (SELECT max(item) FROM returns))
+
+-- name: membership_across_types_and_collations
+SELECT id FROM customers
+WHERE id IN (SELECT amount * 2 FROM returns UNION ALL SELECT quantity::numeric(5, 2) FROM sales)
+    AND (id, quota) IN (SELECT customer::bigint, quantity FROM sales)
+    AND name COLLATE caseless IN (SELECT 'CUSTOMER ' || customer FROM sales UNION ALL SELECT name FROM customers)

@@ -1,0 +1,20 @@
+/*
+ * planning.h
+ *		Plan the queries of a refresh.  The planner changes the tree.
+ */
+#ifndef DT_REFRESH_PLANNING_H
+#define DT_REFRESH_PLANNING_H
+
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+
+/* What parallel workers and auto_explain show. */
+#define DT_QUERY_TEXT "/* refresh of a dynamic table */"
+
+extern void dt_planning_init(void);
+
+/* For a query that reads whole tables, and for one that starts from changes. */
+extern PlannedStmt *dt_plan_whole(Query *query);
+extern PlannedStmt *dt_plan_delta(Query *query);
+
+#endif
