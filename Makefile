@@ -3,7 +3,7 @@ TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 find = $(sort $(patsubst $(TOP)/%,%,$(wildcard $(addprefix $(TOP)/,$(1)))))
 
 # These goals install what they need, PostgreSQL included, so PGXS may not exist yet.
-STANDALONE_GOALS = demo psql test fuzz soak bench lint format
+STANDALONE_GOALS = demo psql test fuzz soak sanitize bench lint format
 ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = dynamic_table
@@ -75,6 +75,14 @@ fuzz:
 soak:
 	@$(TOP)/tools/install-missing server psycopg
 	@$(TOP)/tools/python $(TOP)/test/soak/soak.py $(SOAK_OPTS)
+
+# AddressSanitizer cannot see inside a memory context, so use a server with assertions if you can.
+sanitize:
+	@SERVER_LD_PRELOAD=$$(cc -print-file-name=libasan.so) \
+		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1 \
+		$(MAKE) -f $(TOP)/Makefile test COPT=-fsanitize=address,undefined \
+			BUILD_DIR=$(or $(BUILD_DIR),$(TOP)/build)/sanitize \
+			TESTS="$(or $(TESTS),regress isolation test/python/test_random_queries.py)"
 
 bench:
 	@$(TOP)/tools/install-missing server psycopg

@@ -70,10 +70,10 @@ def time_cancel(server: Server, statement: str, after: float) -> float:
         return time.monotonic() - start
 
 
-def run(server: Server, rows: int) -> bool:
+def run(server: Server, rows: int, queries: dict[str, str]) -> bool:
     db = create_database(server, "memory")
     db.execute(SCHEMA)
-    for name, query in QUERIES.items():
+    for name, query in queries.items():
         for table in (name, f"{name}_cancelled"):
             db.execute(f"""
                 CREATE DYNAMIC TABLE {table} SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL
@@ -88,7 +88,7 @@ def run(server: Server, rows: int) -> bool:
     met = capture - queue <= WORK_MEM
 
     print(f"\n{'refresh':14}{'times work_mem':>16}{'seconds to cancel':>20}")
-    for name, query in QUERIES.items():
+    for name, query in queries.items():
         growth, seconds = measure(server, f"ALTER DYNAMIC TABLE {name} REFRESH")
         cancel = time_cancel(server, f"ALTER DYNAMIC TABLE {name}_cancelled REFRESH", seconds / 3)
         print(f"{name:14}{growth / WORK_MEM:16.1f}{cancel:20.3f}", flush=True)
@@ -104,9 +104,10 @@ def run(server: Server, rows: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--only", choices=QUERIES, nargs="+", default=list(QUERIES))
     options = parser.parse_args()
     with private_installation() as installation, Server(installation, SETTINGS) as server:
-        met = run(server, options.rows)
+        met = run(server, options.rows, {name: QUERIES[name] for name in options.only})
         print(
             f"\ntargets: {MAX_MULTIPLE} times work_mem, and {MAX_CANCEL_SECONDS} second to cancel"
         )

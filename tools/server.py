@@ -35,7 +35,7 @@ DEFAULT_SETTINGS = {
 }
 LOG_PROBLEM = re.compile(
     r"failed a consistency check|was terminated by signal|TRAP: |PANIC: "
-    r"|terminating any other active server processes"
+    r"|terminating any other active server processes|AddressSanitizer|: runtime error: "
 )
 
 
