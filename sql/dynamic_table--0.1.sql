@@ -104,6 +104,37 @@ CREATE TABLE dynamic_table_internal.history (
     PRIMARY KEY (relid, refresh_version)
 );
 
+-- The settings that each dynamic table has had.
+CREATE TABLE dynamic_table_internal.graph_history (
+    relid oid,
+    valid_from timestamptz,
+    alter_trigger text[] NOT NULL,
+    query_text text NOT NULL,
+    target_lag text,
+    schedule text,
+    warehouse text,
+    initialization_warehouse text,
+    suspension text,                -- the reason, if it is suspended
+    inputs oid[] NOT NULL,
+    PRIMARY KEY (relid, valid_from)
+);
+
+-- The pg_cron job of each dynamic table that has a schedule.
+CREATE TABLE dynamic_table_internal.cron_jobs (
+    relid oid PRIMARY KEY,
+    jobname text NOT NULL,
+    username text NOT NULL,
+    command text NOT NULL
+);
+
+/* Warehouses are the servers of this wrapper.  USAGE on it is the right to create one. */
+
+CREATE FUNCTION dynamic_table_internal.validate_warehouse(text[], oid) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_validate_warehouse';
+CREATE FOREIGN DATA WRAPPER dynamic_table_warehouse
+    VALIDATOR dynamic_table_internal.validate_warehouse;
+GRANT USAGE ON FOREIGN DATA WRAPPER dynamic_table_warehouse TO pg_database_owner;
+
 /* Commands */
 
 CREATE FUNCTION dynamic_table.execute(statements text) RETURNS text
@@ -136,6 +167,11 @@ CREATE FUNCTION dynamic_table.has_privilege(
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_privilege';
 COMMENT ON FUNCTION dynamic_table.has_privilege(regclass, text, name) IS
     'whether a role holds MONITOR, OPERATE or OWNERSHIP on a dynamic table';
+
+CREATE FUNCTION dynamic_table.start_scheduler() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_start_scheduler';
+COMMENT ON FUNCTION dynamic_table.start_scheduler() IS
+    'start scheduling after a restart, where the library is not preloaded';
 
 /* Functions that dumps of dynamic tables name */
 
@@ -235,7 +271,17 @@ CREATE FUNCTION dynamic_table_internal.list_tables(
     OUT initialize text,
     OUT initialization_warehouse text,
     OUT cluster_by text,
-    OUT created_on timestamptz)
+    OUT created_on timestamptz,
+    OUT schedule text,
+    OUT effective_warehouse text,
+    OUT scheduling_reason_code text,
+    OUT mean_lag interval,
+    OUT maximum_lag interval,
+    OUT time_above_target_lag interval,
+    OUT time_within_target_lag_ratio float8,
+    OUT consecutive_failures integer,
+    OUT last_refresh_state text,
+    OUT last_refresh_state_code text)
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_list_tables';
 
 CREATE VIEW dynamic_table.tables AS
@@ -244,7 +290,9 @@ SELECT t.relid, n.nspname AS schema_name, c.relname AS name,
        t.target_lag, t.effective_lag, t.lag, t.refresh_mode, t.refresh_mode_reason, t.warehouse,
        t.scheduling_state, t.scheduling_reason, t.data_timestamp, t.definition,
        t.scheduler, t.configured_refresh_mode, t.initialize, t.initialization_warehouse,
-       t.cluster_by, t.created_on
+       t.cluster_by, t.created_on, t.schedule, t.effective_warehouse, t.scheduling_reason_code,
+       t.mean_lag, t.maximum_lag, t.time_above_target_lag, t.time_within_target_lag_ratio,
+       t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code
 FROM dynamic_table_internal.list_tables() t
 JOIN pg_class c ON c.oid = t.relid
 JOIN pg_namespace n ON n.oid = c.relnamespace;
@@ -278,7 +326,283 @@ JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE dynamic_table.has_privilege(h.relid, 'MONITOR');
 COMMENT ON VIEW dynamic_table.refresh_history IS 'refreshes of dynamic tables, failures included';
 
-GRANT SELECT ON dynamic_table.tables, dynamic_table.refresh_history TO PUBLIC;
+CREATE VIEW dynamic_table_internal.relations AS
+SELECT c.oid, n.nspname AS schema_name, c.relname AS name,
+       format('%I.%I', n.nspname, c.relname) AS qualified_name,
+       CASE WHEN EXISTS (SELECT FROM dynamic_table_internal.states s WHERE s.relid = c.oid)
+                THEN 'DYNAMIC_TABLE'
+            WHEN c.relkind = 'm' THEN 'MATERIALIZED_VIEW'
+            WHEN c.relkind = 'f' THEN 'FOREIGN_TABLE'
+            WHEN c.relkind = 'S' THEN 'SEQUENCE'
+            ELSE 'TABLE' END AS kind
+FROM pg_class c
+JOIN pg_namespace n ON n.oid = c.relnamespace;
+
+CREATE VIEW dynamic_table.graph AS
+SELECT e.relid::regclass, t.schema_name, t.name, t.qualified_name,
+       e.input::regclass, i.schema_name AS input_schema_name, i.name AS input_name,
+       i.qualified_name AS input_qualified_name, i.kind AS input_kind
+FROM dynamic_table_internal.inputs e
+JOIN dynamic_table_internal.relations t ON t.oid = e.relid
+JOIN dynamic_table_internal.relations i ON i.oid = e.input;
+COMMENT ON VIEW dynamic_table.graph IS 'which relations each dynamic table reads, also through views';
+
+-- Inputs and a suspension from upstream change without DDL, so the last row takes them as they are.
+CREATE VIEW dynamic_table.graph_history AS
+SELECT h.relid::regclass, r.schema_name, r.name, r.qualified_name,
+       (SELECT coalesce(jsonb_agg(jsonb_build_object('name', i.qualified_name, 'kind', i.kind)
+                                  ORDER BY i.qualified_name), '[]')
+        FROM dynamic_table_internal.relations i
+        WHERE i.oid = ANY (CASE WHEN h.valid_to IS NOT NULL THEN h.inputs
+                                ELSE ARRAY(SELECT e.input FROM dynamic_table_internal.inputs e
+                                           WHERE e.relid = h.relid) END)) AS inputs,
+       h.target_lag,
+       CASE WHEN h.target_lag = 'DOWNSTREAM' THEN 'DOWNSTREAM'
+            WHEN h.target_lag IS NOT NULL THEN 'USER_DEFINED' END AS target_lag_type,
+       trim_scale(extract(epoch FROM nullif(h.target_lag, 'DOWNSTREAM')::interval))
+           AS target_lag_sec,
+       h.schedule, h.warehouse, h.initialization_warehouse, h.query_text, h.valid_from, h.valid_to,
+       CASE WHEN h.suspension IS NOT NULL THEN 'SUSPENDED'
+            ELSE coalesce(t.scheduling_state, 'ACTIVE') END AS scheduling_state,
+       coalesce(h.suspension, t.scheduling_reason) AS scheduling_reason,
+       h.alter_trigger
+FROM (SELECT *, lead(valid_from) OVER (PARTITION BY relid ORDER BY valid_from) AS valid_to
+      FROM dynamic_table_internal.graph_history) h
+JOIN dynamic_table_internal.relations r ON r.oid = h.relid
+LEFT JOIN dynamic_table_internal.list_tables() t ON t.relid::oid = h.relid AND h.valid_to IS NULL;
+COMMENT ON VIEW dynamic_table.graph_history IS 'present and past settings of dynamic tables';
+
+CREATE FUNCTION dynamic_table_internal.list_progress(
+    OUT relid regclass,
+    OUT pid integer,
+    OUT phase text,
+    OUT rows_processed bigint,
+    OUT refresh_action text,
+    OUT refresh_trigger text,
+    OUT requested_by regclass,
+    OUT warehouse text,
+    OUT data_timestamp timestamptz,
+    OUT refresh_start_time timestamptz)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dt_sql_list_progress';
+
+-- A table that is still being created has no name for others to see, and no owner but its creator.
+CREATE VIEW dynamic_table.progress WITH (security_barrier) AS
+SELECT p.relid, r.schema_name, r.name, r.qualified_name, p.pid, p.phase, p.rows_processed,
+       p.refresh_action, p.refresh_trigger, p.requested_by, p.warehouse, p.data_timestamp,
+       p.refresh_start_time, clock_timestamp() - p.refresh_start_time AS duration
+FROM dynamic_table_internal.list_progress() p
+LEFT JOIN dynamic_table_internal.relations r ON r.oid = p.relid
+WHERE CASE WHEN r.oid IS NOT NULL THEN dynamic_table.has_privilege(p.relid, 'MONITOR')
+           ELSE pg_has_role('pg_read_all_stats', 'USAGE')
+                OR pg_has_role((SELECT usesysid FROM pg_stat_get_activity(p.pid)), 'USAGE') END;
+COMMENT ON VIEW dynamic_table.progress IS 'refreshes that are running now';
+
+CREATE FUNCTION dynamic_table_internal.backlog(
+    source oid, inherit boolean, OUT pending_rows bigint, OUT slowest_consumer regclass)
+    RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'dt_sql_backlog';
+
+CREATE VIEW dynamic_table.change_logs WITH (security_barrier) AS
+SELECT l.source::regclass, r.schema_name, r.name, r.qualified_name,
+       l.inherit AS includes_children,
+       ARRAY(SELECT s.relid::regclass FROM dynamic_table_internal.subscriptions s
+             WHERE s.log = l.log ORDER BY s.relid) AS consumers,
+       b.pending_rows, b.slowest_consumer, pg_total_relation_size(l.log) AS bytes
+FROM dynamic_table_internal.logs l
+JOIN dynamic_table_internal.relations r ON r.oid = l.source
+LEFT JOIN dynamic_table_internal.backlog(l.source, l.inherit) b ON true
+WHERE EXISTS (SELECT FROM dynamic_table_internal.subscriptions s
+              WHERE s.log = l.log AND dynamic_table.has_privilege(s.relid, 'MONITOR'))
+   OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = l.source), 'USAGE');
+COMMENT ON VIEW dynamic_table.change_logs IS 'the changes of each source that are yet to be applied';
+
+CREATE FUNCTION dynamic_table_internal.list_warehouses(
+    OUT server oid,
+    OUT name text,
+    OUT state text,
+    OUT max_concurrency_level integer,
+    OUT priority integer,
+    OUT work_mem_kb integer,
+    OUT parallel_workers integer,
+    OUT statement_timeout interval,
+    OUT running integer,
+    OUT queued integer,
+    OUT refreshes bigint,
+    OUT time_used interval)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dt_sql_list_warehouses';
+
+CREATE VIEW dynamic_table.warehouses AS
+SELECT w.name, w.state, pg_get_userbyid(s.srvowner) AS owner, w.max_concurrency_level, w.priority,
+       pg_size_pretty(w.work_mem_kb * 1024::bigint) AS work_mem, w.parallel_workers,
+       w.statement_timeout, w.running, w.queued, w.refreshes, w.time_used,
+       obj_description(s.oid, 'pg_foreign_server') AS comment
+FROM dynamic_table_internal.list_warehouses() w
+LEFT JOIN pg_foreign_server s ON s.oid = w.server;
+COMMENT ON VIEW dynamic_table.warehouses IS 'warehouses, their limits and their load';
+
+GRANT SELECT ON dynamic_table.tables, dynamic_table.refresh_history, dynamic_table.graph,
+    dynamic_table.graph_history, dynamic_table.progress, dynamic_table.change_logs,
+    dynamic_table.warehouses TO PUBLIC;
+
+/* Snowflake's functions, over the views */
+
+-- The ways to write a table's name, in lower case: bare, with its schema, and with its database.
+CREATE FUNCTION dynamic_table_internal.spellings(schema_name name, name name) RETURNS text[]
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ARRAY(
+        SELECT lower(format(pattern, name, schema_name, current_database()) COLLATE "default")
+        FROM unnest('{%1$s, %2$s.%1$s, %3$s.%2$s.%1$s, %1$I, %2$I.%1$I, %3$I.%2$I.%1$I}'::text[])
+            pattern);
+
+CREATE FUNCTION dynamic_table_internal.find_tables(wanted text, prefix text)
+    RETURNS SETOF regclass LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT c.oid
+    FROM pg_class c
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind = 'r' AND c.relhastriggers
+      AND (wanted IS NULL
+           OR lower(wanted) = ANY (dynamic_table_internal.spellings(n.nspname, c.relname)))
+      AND (prefix IS NULL
+           OR EXISTS (SELECT FROM unnest(dynamic_table_internal.spellings(n.nspname, c.relname)) s
+                      WHERE starts_with(s, lower(prefix))));
+END;
+
+CREATE FUNCTION dynamic_table.dynamic_table_refresh_history(
+    name text DEFAULT NULL,
+    name_prefix text DEFAULT NULL,
+    error_only boolean DEFAULT false,
+    result_limit integer DEFAULT 100,
+    data_timestamp_start timestamptz DEFAULT NULL,
+    data_timestamp_end timestamptz DEFAULT NULL)
+    RETURNS SETOF dynamic_table.refresh_history LANGUAGE sql
+BEGIN ATOMIC
+    SELECT h.*
+    FROM dynamic_table.refresh_history h
+    WHERE h.relid IN (SELECT dynamic_table_internal.find_tables(dynamic_table_refresh_history.name,
+                                                                name_prefix))
+      AND (error_only IS NOT TRUE OR h.state IN ('FAILED', 'CANCELLED', 'UPSTREAM_FAILED'))
+      AND coalesce(h.data_timestamp, h.refresh_start_time)
+          BETWEEN coalesce(data_timestamp_start, '-infinity')
+              AND coalesce(data_timestamp_end, 'infinity')
+    ORDER BY h.refresh_start_time DESC, h.refresh_version DESC
+    LIMIT result_limit;
+END;
+COMMENT ON FUNCTION dynamic_table.dynamic_table_refresh_history IS
+    'the newest rows of refresh_history, filtered as in Snowflake';
+
+CREATE FUNCTION dynamic_table.dynamic_table_graph_history(
+    as_of timestamptz DEFAULT NULL,
+    history_start timestamptz DEFAULT NULL,
+    history_end timestamptz DEFAULT NULL)
+    RETURNS SETOF dynamic_table.graph_history LANGUAGE sql
+BEGIN ATOMIC
+    SELECT h.*
+    FROM dynamic_table.graph_history h
+    WHERE h.valid_from <= coalesce(as_of, history_end, 'infinity')
+      AND (h.valid_to IS NULL OR h.valid_to > coalesce(as_of, history_start)
+           OR (coalesce(as_of, history_start) IS NULL AND history_end IS NOT NULL))
+    ORDER BY h.qualified_name, h.valid_from;
+END;
+COMMENT ON FUNCTION dynamic_table.dynamic_table_graph_history IS
+    'the rows of graph_history that hold now, at a time or during a period';
+
+CREATE FUNCTION dynamic_table.dynamic_tables(
+    name text DEFAULT NULL,
+    result_limit integer DEFAULT 100,
+    include_connected boolean DEFAULT false)
+    RETURNS TABLE (
+        name name,
+        schema_name name,
+        database_name name,
+        qualified_name text,
+        target_lag_sec numeric,
+        target_lag_type text,
+        scheduling_state text,
+        scheduling_reason text,
+        mean_lag_sec numeric,
+        maximum_lag_sec numeric,
+        time_above_target_lag_sec numeric,
+        time_within_target_lag_ratio float8,
+        latest_data_timestamp timestamptz,
+        last_completed_refresh_state text,
+        last_completed_refresh_state_code text,
+        last_completed_refresh_state_message text)
+    LANGUAGE sql
+BEGIN ATOMIC
+    WITH RECURSIVE edges AS (
+        SELECT relid, input FROM dynamic_table.graph WHERE input_kind = 'DYNAMIC_TABLE'
+        UNION ALL
+        SELECT input, relid FROM dynamic_table.graph WHERE input_kind = 'DYNAMIC_TABLE'
+    ), chosen (relid) AS (
+        SELECT dynamic_table_internal.find_tables(dynamic_tables.name, NULL)
+        UNION
+        SELECT e.input FROM chosen JOIN edges e USING (relid) WHERE include_connected
+    )
+    SELECT t.name, t.schema_name, current_database(), format('%I.%I', t.schema_name, t.name),
+           trim_scale(extract(epoch FROM CASE WHEN t.target_lag = 'DOWNSTREAM' THEN t.effective_lag
+                                              ELSE t.target_lag::interval END)),
+           CASE WHEN t.target_lag = 'DOWNSTREAM' THEN 'DOWNSTREAM'
+                WHEN t.target_lag IS NOT NULL THEN 'USER_DEFINED' END,
+           t.scheduling_state, t.scheduling_reason,
+           extract(epoch FROM t.mean_lag), extract(epoch FROM t.maximum_lag),
+           extract(epoch FROM t.time_above_target_lag), t.time_within_target_lag_ratio,
+           t.data_timestamp, t.last_refresh_state, t.last_refresh_state_code,
+           CASE WHEN t.last_refresh_state <> 'SUCCEEDED' OR t.last_refresh_state_code IS NOT NULL THEN
+               (SELECT h.state_message FROM dynamic_table.refresh_history h
+                WHERE h.relid = t.relid AND h.state = t.last_refresh_state
+                ORDER BY h.refresh_version DESC LIMIT 1) END
+    FROM dynamic_table.tables t
+    JOIN chosen USING (relid)
+    ORDER BY array_position('{FAILED, UPSTREAM_FAILED, SUCCEEDED, CANCELLED}', t.last_refresh_state),
+             t.name, t.schema_name
+    LIMIT CASE WHEN include_connected THEN NULL ELSE result_limit END;
+END;
+COMMENT ON FUNCTION dynamic_table.dynamic_tables IS
+    'how well each dynamic table keeps its lag, failing tables first';
+
+-- Mermaid has a meaning for most of ASCII's punctuation, even within quotes.
+CREATE FUNCTION dynamic_table_internal.mermaid_text(text) RETURNS text
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+    RETURN (SELECT string_agg(CASE WHEN c ~ '[A-Za-z0-9_ .,:-]' OR ascii(c) > 127 THEN c
+                                   ELSE '#' || ascii(c) || ';' END, '' ORDER BY position)
+            FROM string_to_table($1 COLLATE "C", NULL) WITH ORDINALITY AS characters (c, position));
+
+CREATE FUNCTION dynamic_table.diagram() RETURNS text LANGUAGE sql
+BEGIN ATOMIC
+    WITH tables AS (
+        SELECT relid, format('%s.%s', schema_name, name) AS name,
+               coalesce('lag ' || target_lag, 'cron ' || schedule, 'manual') AS timing,
+               CASE WHEN scheduling_state = 'SUSPENDED' THEN 'SUSPENDED'
+                    WHEN last_refresh_state IN ('FAILED', 'UPSTREAM_FAILED') THEN last_refresh_state
+                    ELSE 'ACTIVE' END AS state
+        FROM dynamic_table.tables
+    ), nodes AS (
+        SELECT *, row_number() OVER (ORDER BY name COLLATE "C", relid) AS id
+        FROM (TABLE tables
+              UNION
+              SELECT input, format('%s.%s', input_schema_name, input_name), NULL, NULL
+              FROM dynamic_table.graph WHERE input_kind <> 'DYNAMIC_TABLE') AS relations
+    )
+    SELECT concat_ws(E'\n    ', 'flowchart LR',
+        (SELECT string_agg(
+             CASE WHEN state IS NULL
+                  THEN format('n%s[("%s")]', id, dynamic_table_internal.mermaid_text(name))
+                  ELSE format('n%s["%s<br/>%s<br/>%s"]:::%s', id,
+                              dynamic_table_internal.mermaid_text(name),
+                              dynamic_table_internal.mermaid_text(timing), state, lower(state)) END,
+             E'\n    ' ORDER BY id)
+         FROM nodes),
+        (SELECT string_agg(format('n%s --> n%s', i.id, t.id), E'\n    ' ORDER BY i.id, t.id)
+         FROM dynamic_table.graph g
+         JOIN nodes i ON i.relid = g.input
+         JOIN nodes t ON t.relid = g.relid),
+        (SELECT string_agg(format('classDef %s fill:%s,color:#000', lower(state), fill), E'\n    ')
+         FROM (VALUES ('ACTIVE', '#cfc'), ('SUSPENDED', '#ddd'), ('FAILED', '#f99'),
+                      ('UPSTREAM_FAILED', '#fd9')) AS styles (state, fill)
+         WHERE state IN (SELECT state FROM tables)));
+END;
+COMMENT ON FUNCTION dynamic_table.diagram() IS
+    'the dynamic tables, their states and their inputs as a Mermaid flowchart';
 
 /* Event triggers see DDL even in a backend that has not loaded the library. */
 
@@ -294,6 +618,11 @@ CREATE EVENT TRIGGER dynamic_table_drop ON sql_drop
 ALTER EVENT TRIGGER dynamic_table_ddl_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER dynamic_table_ddl_end ENABLE ALWAYS;
 ALTER EVENT TRIGGER dynamic_table_drop ENABLE ALWAYS;
+
+CREATE FUNCTION dynamic_table_internal.advise_loading() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_advise_loading';
+SELECT dynamic_table_internal.advise_loading();
+DROP FUNCTION dynamic_table_internal.advise_loading();
 
 /* Every script ends with this call, which keeps the tables above out of publications. */
 

@@ -49,7 +49,7 @@ BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END \; ALTER DYNAMIC TABLE t REFR
 CREATE RULE r AS ON UPDATE TO more DO ALSO (SELECT 1; SHOW DYNAMIC TABLES);
 
 -- As typed: the adapter's stand-ins mean what they always meant
-DROP TYPE d.y.n.t /* DYNAMIC TABLE */;
+DROP TYPE int /* DYNAMIC TABLE */;
 ALTER DYNAMIC TABLE t REFRESH \; SELECT 0/0;
 
 -- As typed: the setting

@@ -33,10 +33,21 @@
 /* 16 merged the ownership checks of all kinds of object. */
 #if PG_VERSION_NUM >= 160000
 #define dt_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define dt_owns_server(server, role) object_ownercheck(ForeignServerRelationId, server, role)
 #define dt_owns_database(dbid, role) object_ownercheck(DatabaseRelationId, dbid, role)
 #else
 #define dt_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define dt_owns_server(server, role) pg_foreign_server_ownercheck(server, role)
 #define dt_owns_database(dbid, role) pg_database_ownercheck(dbid, role)
+#endif
+
+/* 16 did the same for privileges. */
+#if PG_VERSION_NUM >= 160000
+#define dt_may_use_server(server, role)                                                            \
+	(object_aclcheck(ForeignServerRelationId, server, role, ACL_USAGE) == ACLCHECK_OK)
+#else
+#define dt_may_use_server(server, role)                                                            \
+	(pg_foreign_server_aclcheck(server, role, ACL_USAGE) == ACLCHECK_OK)
 #endif
 
 /* 16 added the number of partitions, for progress reports. */

@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "capture/capture.h"
+#include "catalog/marks.h"
 #include "ddl/hooks.h"
 #include "planner/planner.h"
 #include "refresh/planning.h"
@@ -20,6 +21,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	dt_marks_init();
 	dt_capture_init();
 	dt_planner_init();
 	dt_planning_init();

@@ -84,8 +84,20 @@ extern void dt_capture_recheck(DtFeed *feed);
 /* Moves the position to what dt_capture_open() saw, and prunes what nobody needs any more. */
 extern void dt_capture_advance(DtFeed *feed);
 
+/* Only prunes.  Writes nothing unless there is something to take away. */
+extern void dt_capture_prune(DtFeed *feed);
+
 /* Stops keeping changes for a table, and has its next refresh rebuild.  Hold its refresh lock. */
 extern void dt_capture_abandon(Oid consumer, const char *reason);
+
+typedef struct DtBacklog
+{
+	int64 rows;	 /* row images that the slowest consumer has yet to read */
+	Oid slowest; /* InvalidOid if none is behind */
+} DtBacklog;
+
+/* As of the active snapshot.  Returns false if that cannot be told without waiting. */
+extern bool dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog);
 
 /* Tells the consumers of a table that it was just made logged.  Hold its lock. */
 extern void dt_capture_note_logged(Oid relid);

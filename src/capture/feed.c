@@ -374,13 +374,18 @@ dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *
 void
 dt_capture_advance(DtFeed *feed)
 {
-	ListCell *cell;
-
 	Assert(feed->to != NULL);
 	dt_capture_recheck(feed);
 	dt_position_store(feed->consumer, feed->to);
 	if (feed->has_unlogged)
 		dt_position_set_crash_marker(feed->consumer);
+	dt_capture_prune(feed);
+}
+
+void
+dt_capture_prune(DtFeed *feed)
+{
+	ListCell *cell;
 
 	foreach(cell, dt_registry_subscriptions(feed->consumer))
 		dt_retire_entries(lfirst(cell), feed->to);

@@ -29,6 +29,7 @@
 #include "capture/log.h"
 #include "catalog/access.h"
 #include "catalog/hidden.h"
+#include "catalog/marks.h"
 #include "compat.h"
 
 enum
@@ -131,6 +132,7 @@ append_entry(Oid log, DtEntryKind kind, bytea *batch, int nrows)
 	if (rel == NULL)
 		return;
 
+	dt_marks_set(log);
 	values[ENTRY_XID] = FullTransactionIdGetDatum(GetTopFullTransactionId());
 	values[ENTRY_SEQUENCE] = Int64GetDatum(++last_sequence);
 	values[ENTRY_NROWS] = Int32GetDatum(nrows);

@@ -7,33 +7,28 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "lib/dshash.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/lwlock.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
 #include "catalog/shared.h"
-#include "compat.h"
+#include "catalog/vitals.h"
 
 /* These bound the memory of a table whose refresh lock is never free. */
 #define MAX_PENDING_ROWS 1000
 #define MAX_TEXT_BYTES 4096
 
-typedef struct ActivityKey
-{
-	Oid dbid;
-	Oid relid;
-} ActivityKey;
-
 typedef struct Activity
 {
-	ActivityKey key;
+	DtSharedKey key;
 
-	int running_pid;		/* 0 if no refresh is running */
-	DtHistoryEntry running; /* without its texts */
+	DtProgress running; /* its pid is 0 if there is none; its entry has no texts */
+	TimestampTz queued_since;
+	Oid queued_for; /* the warehouse */
 
 	TimestampTz unchanged_through;
 	TimestampTz checked_timestamp; /* these two identify the state that was checked */
@@ -50,6 +45,12 @@ typedef struct PendingRow
 	char texts[FLEXIBLE_ARRAY_MEMBER]; /* the message, then the action's reason */
 } PendingRow;
 
+typedef struct Clock
+{
+	LWLock lock;
+	TimestampTz last;
+} Clock;
+
 /* Something to do to a table's entry when a transaction ends. */
 typedef struct Promise
 {
@@ -58,80 +59,61 @@ typedef struct Promise
 	bool forget; /* remove the entry at commit; otherwise, end its running refresh */
 } Promise;
 
-static dshash_table *activities;
+static DtSharedHash activities = {"dynamic_table activity", sizeof(Activity)};
 static List *promises; /* in TopTransactionContext */
+
+/* Our running refresh, whose entry cannot go.  Its row count is written without the lock. */
+static Activity *ours;
 
 static void at_transaction_end(XactEvent event, void *arg);
 static void at_subtransaction_end(SubXactEvent event, SubTransactionId subxact,
 								  SubTransactionId parent, void *arg);
 
-static dshash_parameters
-hash_parameters(void)
-{
-	return (dshash_parameters){sizeof(ActivityKey),
-							   sizeof(Activity),
-							   DT_DSHASH_BINARY_KEYS,
-							   dt_shared_tranche()};
-}
-
 static void
-create_hash(void *handle)
+initialize_clock(void *contents)
 {
-	dshash_parameters parameters = hash_parameters();
-	dshash_table *table = dshash_create(dt_shared_area(), &parameters, NULL);
-
-	*(dshash_table_handle *) handle = dshash_get_hash_table_handle(table);
-	dshash_detach(table);
+	LWLockInitialize(&((Clock *) contents)->lock, dt_shared_tranche());
 }
 
-static dshash_table *
-attach(void)
+TimestampTz
+dt_activity_instant(void)
 {
-	if (activities == NULL)
-	{
-		dshash_table_handle *handle =
-			dt_shared_struct("dynamic_table activity", sizeof(dshash_table_handle), create_hash);
-		dshash_parameters parameters = hash_parameters();
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	static Clock *shared = NULL;
+	TimestampTz now;
 
-		activities = dshash_attach(dt_shared_area(), &parameters, *handle, NULL);
-		MemoryContextSwitchTo(caller);
-		RegisterXactCallback(at_transaction_end, NULL);
-		RegisterSubXactCallback(at_subtransaction_end, NULL);
-	}
-	return activities;
+	if (shared == NULL)
+		shared = dt_shared_struct("dynamic_table clock", sizeof(Clock), initialize_clock);
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	do
+		now = GetCurrentTimestamp();
+	while (now == shared->last);
+	shared->last = now;
+	LWLockRelease(&shared->lock);
+	return now;
 }
 
 /* Returns the entry locked, or NULL. */
 static Activity *
 find(Oid relid, bool exclusive)
 {
-	ActivityKey key = {MyDatabaseId, relid};
-
-	return dshash_find(attach(), &key, exclusive);
+	return dt_shared_find(&activities, relid, exclusive);
 }
 
 static Activity *
 find_or_create(Oid relid)
 {
-	ActivityKey key = {MyDatabaseId, relid};
-	bool found;
-	Activity *activity = dshash_find_or_insert(attach(), &key, &found);
-
-	if (!found)
-		*activity = (Activity){.key = key};
-	return activity;
+	return dt_shared_enter(&activities, relid);
 }
 
 /* Unlocks an entry that was locked exclusively, and removes it if it says nothing. */
 static void
 release(Activity *activity)
 {
-	if (activity->running_pid == 0 && activity->unchanged_through == 0 &&
-		!DsaPointerIsValid(activity->pending))
-		dshash_delete_entry(activities, activity);
+	if (activity->running.pid == 0 && activity->queued_since == 0 &&
+		activity->unchanged_through == 0 && !DsaPointerIsValid(activity->pending))
+		dshash_delete_entry(activities.table, activity);
 	else
-		dshash_release_lock(activities, activity);
+		dshash_release_lock(activities.table, activity);
 }
 
 static PendingRow *
@@ -150,8 +132,10 @@ unlink_row(dsa_pointer *link)
 }
 
 static void
-free_rows(Activity *activity)
+free_rows(void *entry)
 {
+	Activity *activity = entry;
+
 	while (DsaPointerIsValid(activity->pending))
 		unlink_row(&activity->pending);
 }
@@ -169,9 +153,19 @@ without_texts(const DtHistoryEntry *entry)
 static void
 promise(Oid relid, bool forget)
 {
+	static bool registered = false;
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	Promise *made = palloc(sizeof(Promise));
 
+	if (!registered)
+	{
+		/* Attaching could fail, and the callbacks must not. */
+		(void) dt_shared_attach(&activities);
+		(void) dt_vitals_get(relid);
+		RegisterXactCallback(at_transaction_end, NULL);
+		RegisterSubXactCallback(at_subtransaction_end, NULL);
+		registered = true;
+	}
 	*made = (Promise){relid, GetCurrentSubTransactionId(), forget};
 	promises = lappend(promises, made);
 	MemoryContextSwitchTo(caller);
@@ -180,14 +174,29 @@ promise(Oid relid, bool forget)
 void
 dt_activity_begin(const DtHistoryEntry *entry)
 {
-	Activity *activity;
-
-	attach();
 	promise(entry->relid, false);
-	activity = find_or_create(entry->relid);
-	activity->running_pid = MyProcPid;
-	activity->running = without_texts(entry);
+	ours = find_or_create(entry->relid);
+	ours->running = (DtProgress){MyProcPid, without_texts(entry), DT_PHASE_FINDING_CHANGES};
+	release(ours);
+}
+
+void
+dt_activity_enter_phase(DtPhase phase, DtRefreshAction action)
+{
+	Activity *activity = ours != NULL ? find(ours->key.oid, true) : NULL;
+
+	if (activity == NULL)
+		return;
+	activity->running.phase = phase;
+	activity->running.entry.action = action;
 	release(activity);
+}
+
+void
+dt_activity_count_row(void)
+{
+	if (ours != NULL)
+		ours->running.rows++;
 }
 
 void
@@ -197,30 +206,48 @@ dt_activity_end(Oid relid)
 
 	if (activity == NULL)
 		return;
-	if (activity->running_pid == MyProcPid)
-		activity->running_pid = 0;
+	if (activity == ours)
+	{
+		activity->running.pid = 0;
+		ours = NULL;
+	}
 	release(activity);
 }
 
-/* Returns the process that is refreshing the table, or 0. */
-static int
-copy_running(Oid relid, DtHistoryEntry *entry)
+bool
+dt_activity_running(Oid relid, DtProgress *progress)
 {
 	Activity *activity = find(relid, false);
-	int pid;
+
+	if (activity == NULL)
+		return false;
+	*progress = activity->running;
+	dshash_release_lock(activities.table, activity);
+	return progress->pid != 0;
+}
+
+void
+dt_activity_set_queued(Oid relid, TimestampTz since, Oid warehouse)
+{
+	Activity *activity = find_or_create(relid);
+
+	activity->queued_since = since;
+	activity->queued_for = warehouse;
+	release(activity);
+}
+
+TimestampTz
+dt_activity_queued(Oid relid, Oid *warehouse)
+{
+	Activity *activity = find(relid, false);
+	TimestampTz since;
 
 	if (activity == NULL)
 		return 0;
-	pid = activity->running_pid;
-	*entry = activity->running;
-	dshash_release_lock(activities, activity);
-	return pid;
-}
-
-bool
-dt_activity_running(Oid relid, DtHistoryEntry *entry)
-{
-	return copy_running(relid, entry) != 0;
+	since = activity->queued_since;
+	*warehouse = activity->queued_for;
+	dshash_release_lock(activities.table, activity);
+	return since;
 }
 
 void
@@ -231,6 +258,17 @@ dt_activity_set_unchanged(const DtState *state, TimestampTz through)
 	activity->unchanged_through = through;
 	activity->checked_timestamp = state->data_timestamp;
 	activity->checked_fingerprint = state->fingerprint;
+	release(activity);
+}
+
+void
+dt_activity_extend_unchanged(Oid relid, TimestampTz through)
+{
+	Activity *activity = find(relid, true);
+
+	if (activity == NULL)
+		return;
+	activity->unchanged_through = through;
 	release(activity);
 }
 
@@ -245,7 +283,7 @@ dt_activity_data_timestamp(const DtState *state)
 	if (activity->checked_timestamp == state->data_timestamp &&
 		activity->checked_fingerprint == state->fingerprint)
 		result = Max(result, activity->unchanged_through);
-	dshash_release_lock(activities, activity);
+	dshash_release_lock(activities.table, activity);
 	return result;
 }
 
@@ -345,7 +383,7 @@ dt_activity_pending(Oid relid)
 		rows = lappend(rows, row);
 		next = shared->next;
 	}
-	dshash_release_lock(activities, activity);
+	dshash_release_lock(activities.table, activity);
 	return rows;
 }
 
@@ -400,11 +438,11 @@ dt_activity_tables(void)
 	Activity *activity;
 	List *relids = NIL;
 
-	dshash_seq_init(&scan, attach(), false);
+	dshash_seq_init(&scan, dt_shared_attach(&activities), false);
 	while ((activity = dshash_seq_next(&scan)) != NULL)
 	{
 		if (activity->key.dbid == MyDatabaseId)
-			relids = lappend_oid(relids, activity->key.relid);
+			relids = lappend_oid(relids, activity->key.oid);
 	}
 	dshash_seq_term(&scan);
 	return relids;
@@ -413,36 +451,29 @@ dt_activity_tables(void)
 void
 dt_activity_forget_at_commit(Oid relid)
 {
-	attach();
 	promise(relid, true);
 }
 
 void
 dt_activity_forget_database(Oid dbid)
 {
-	dshash_seq_status scan;
-	Activity *activity;
-
-	dshash_seq_init(&scan, attach(), true);
-	while ((activity = dshash_seq_next(&scan)) != NULL)
-	{
-		if (activity->key.dbid != dbid)
-			continue;
-		free_rows(activity);
-		dshash_delete_current(&scan);
-	}
-	dshash_seq_term(&scan);
+	dt_shared_purge(&activities, dbid, free_rows);
+	dt_vitals_forget_database(dbid);
 }
 
 static void
 forget(Oid relid)
 {
-	Activity *activity = find(relid, true);
+	Activity *activity;
 
+	dt_vitals_forget(relid);
+	activity = find(relid, true);
 	if (activity == NULL)
 		return;
+	if (activity == ours)
+		ours = NULL;
 	free_rows(activity);
-	dshash_delete_entry(activities, activity);
+	dshash_delete_entry(activities.table, activity);
 }
 
 /* A FATAL error passes every PG_CATCH, so nobody else can record it. */
@@ -451,8 +482,9 @@ abandon_refresh(Oid relid)
 {
 	DtHistoryRow row = {0};
 
-	if (copy_running(relid, &row.entry) != MyProcPid)
+	if (ours == NULL || ours->key.oid != relid)
 		return;
+	row.entry = ours->running.entry;
 	if (proc_exit_inprogress && row.entry.trigger != DT_TRIGGER_CREATION)
 	{
 		row.entry.state = DT_STATE_CANCELLED;

@@ -12,6 +12,7 @@
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
+#include "storage/sinval.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
@@ -96,6 +97,15 @@ dt_background_wait(long timeout)
 		ResetLatch(MyLatch);
 	}
 	CHECK_FOR_INTERRUPTS();
+
+	/* Falling behind the invalidation queue would cost us every cache. */
+	if (catchupInterruptPending)
+	{
+		MemoryContext caller = CurrentMemoryContext;
+
+		ProcessCatchupInterrupt();
+		MemoryContextSwitchTo(caller);
+	}
 	if (ConfigReloadPending)
 	{
 		ConfigReloadPending = false;

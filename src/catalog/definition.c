@@ -44,6 +44,8 @@ static const struct
 	size_t offset;
 } strings[] = {
 	{"target_lag", offsetof(DtDefinition, target_lag)},
+	{"schedule", offsetof(DtDefinition, schedule)},
+	{"suspension_reason", offsetof(DtDefinition, suspension_reason)},
 	{"warehouse", offsetof(DtDefinition, warehouse)},
 	{"initialization_warehouse", offsetof(DtDefinition, initialization_warehouse)},
 	{"cluster_by", offsetof(DtDefinition, cluster_by)},

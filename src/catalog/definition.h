@@ -45,7 +45,9 @@ typedef struct DtDefinition
 	DtRefreshMode refresh_mode;
 	bool initialize_on_schedule;
 	bool suspended;
-	char *warehouse; /* this and the rest may be NULL */
+	char *warehouse;		 /* this and the rest may be NULL */
+	char *suspension_reason; /* if the scheduler suspended it */
+	char *schedule;			 /* for pg_cron */
 	char *initialization_warehouse;
 	char *cluster_by;
 } DtDefinition;

@@ -10,85 +10,222 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "catalog/definition.h"
 #include "catalog/graph.h"
 #include "catalog/state.h"
+#include "catalog/warehouse.h"
 
-static const DtGraph *remembered;
+/* The positions of nodes while their part of the graph is being put in order. */
+#define COLLECTED (-1)
+#define VISITED (-2)
 
-static DtGraph *
-create_graph(void)
+static HTAB *
+create_hash(const char *name, Size entry_size, MemoryContext context)
 {
-	DtGraph *graph = palloc0(sizeof(DtGraph));
-	HASHCTL options = {.keysize = sizeof(Oid),
-					   .entrysize = sizeof(DtGraphNode),
-					   .hcxt = CurrentMemoryContext};
+	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = entry_size, .hcxt = context};
 
-	graph->by_relid =
-		hash_create("dynamic table graph", 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return hash_create(name, 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+DtGraph *
+dt_graph_create(void)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "dynamic table graph", ALLOCSET_DEFAULT_SIZES);
+	DtGraph *graph = MemoryContextAllocZero(context, sizeof(DtGraph));
+
+	graph->context = context;
+	graph->nodes = create_hash("dynamic table nodes", sizeof(DtGraphNode), context);
 	return graph;
 }
 
 DtGraphNode *
 dt_graph_find(const DtGraph *graph, Oid relid)
 {
-	DtGraphNode *node = hash_search(graph->by_relid, &relid, HASH_FIND, NULL);
-
-	return node != NULL && node->position >= 0 ? node : NULL;
+	return hash_search(graph->nodes, &relid, HASH_FIND, NULL);
 }
 
-/*
- * Adds a table after everything upstream of it.  Returns NULL for a relation
- * that is not a dynamic table, and for one that is still being added: reading
- * without locks, we may see edges from before and after a change as a cycle.
- */
-static DtGraphNode *
-add_node(DtGraph *graph, Oid relid)
+/* Returns false if the relation is not a dynamic table. */
+static bool
+read_declared(Oid relid, DtDeclared *declared)
 {
-	bool found;
-	DtGraphNode *node = hash_search(graph->by_relid, &relid, HASH_ENTER, &found);
-	List *inputs;
+	DtDefinition *definition = dt_state_load(relid) != NULL ? dt_definition_load(relid) : NULL;
+	DtWarehouse warehouse;
+
+	if (definition == NULL)
+		return false;
+	warehouse = dt_warehouse_find(definition->warehouse);
+
+	declared->lag = dt_definition_lag(definition);
+	declared->enabled = definition->target_lag != NULL;
+	declared->suspended = definition->suspended;
+	declared->warehouse_suspended = declared->enabled && warehouse.suspended;
+	declared->warehouse = declared->initialization_warehouse = warehouse.id;
+	if (definition->initialization_warehouse != NULL)
+		declared->initialization_warehouse =
+			dt_warehouse_find(definition->initialization_warehouse).id;
+	return true;
+}
+
+static bool
+same_declared(const DtDeclared *a, const DtDeclared *b)
+{
+	return a->lag == b->lag && a->enabled == b->enabled && a->suspended == b->suspended &&
+		   a->warehouse_suspended == b->warehouse_suspended && a->warehouse == b->warehouse &&
+		   a->initialization_warehouse == b->initialization_warehouse;
+}
+
+/* Adds the former neighbours to "touched". */
+static List *
+unlink_inputs(DtGraphNode *node, List *touched)
+{
 	ListCell *cell;
 
-	check_stack_depth();
-	CHECK_FOR_INTERRUPTS();
-	if (found)
-		return node->position >= 0 ? node : NULL;
-
-	*node = (DtGraphNode){.relid = relid, .position = -1};
-	node->definition = dt_definition_load(relid);
-	if (node->definition == NULL)
-		return NULL;
-	if (node->definition->suspended)
-		node->suspended_by = node;
-
-	inputs = dt_state_inputs(relid);
-	foreach(cell, inputs)
+	foreach(cell, node->upstream)
 	{
-		DtGraphNode *input = add_node(graph, lfirst_oid(cell));
+		DtGraphNode *input = lfirst(cell);
 
-		if (input == NULL)
-			continue;
-		node->upstream = lappend(node->upstream, input);
-		input->consumers = lappend(input->consumers, node);
-		if (node->suspended_by == NULL && node->definition->target_lag != NULL)
-			node->suspended_by = input->suspended_by;
+		input->consumers = list_delete_ptr(input->consumers, node);
+		touched = lappend_oid(touched, input->relid);
 	}
-	node->position = list_length(graph->nodes);
-	graph->nodes = lappend(graph->nodes, node);
-	return node;
+	list_free(node->upstream);
+	node->upstream = NIL;
+	return touched;
 }
 
 static void
-propagate_lags(DtGraph *graph)
+link_inputs(DtGraph *graph, DtGraphNode *node)
 {
-	for (int i = list_length(graph->nodes) - 1; i >= 0; i--)
+	MemoryContext caller = MemoryContextSwitchTo(graph->context);
+	ListCell *cell;
+
+	foreach(cell, node->inputs)
 	{
-		DtGraphNode *node = list_nth(graph->nodes, i);
+		DtGraphNode *input = dt_graph_find(graph, lfirst_oid(cell));
+
+		if (input == NULL || list_member_ptr(node->upstream, input))
+			continue;
+		node->upstream = lappend(node->upstream, input);
+		input->consumers = lappend(input->consumers, node);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static List *
+remove_node(DtGraph *graph, DtGraphNode *node, List *touched)
+{
+	ListCell *cell;
+
+	touched = unlink_inputs(node, touched);
+	foreach(cell, node->consumers)
+	{
+		DtGraphNode *consumer = lfirst(cell);
+
+		consumer->upstream = list_delete_ptr(consumer->upstream, node);
+		touched = lappend_oid(touched, consumer->relid);
+	}
+	list_free(node->consumers);
+	list_free(node->inputs);
+	hash_search(graph->nodes, &node->relid, HASH_REMOVE, NULL);
+	return touched;
+}
+
+/* Adds to "touched" the tables whose edges or declarations are not what they were. */
+static List *
+read_node(DtGraph *graph, Oid relid, bool has_others, List *touched, MemoryContext scratch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	DtGraphNode *node = dt_graph_find(graph, relid);
+	DtDeclared declared;
+	bool exists = read_declared(relid, &declared);
+	List *inputs = exists ? dt_state_inputs(relid) : NIL;
+	List *consumers = exists && node == NULL && has_others ? dt_state_consumers(relid) : NIL;
+
+	MemoryContextSwitchTo(caller);
+	if (!exists)
+		return node != NULL ? remove_node(graph, node, touched) : touched;
+
+	if (node == NULL)
+	{
+		node = hash_search(graph->nodes, &relid, HASH_ENTER, NULL);
+		*node = (DtGraphNode){.relid = relid};
+	}
+	else if (same_declared(&node->declared, &declared) && equal(node->inputs, inputs))
+		return touched;
+
+	touched = unlink_inputs(node, touched);
+	list_free(node->inputs);
+	MemoryContextSwitchTo(graph->context);
+	node->inputs = list_copy(inputs);
+	MemoryContextSwitchTo(caller);
+	node->declared = declared;
+	return list_concat(lappend_oid(touched, relid), consumers);
+}
+
+static List *
+collect(List *collected, DtGraphNode *node)
+{
+	if (node->position == COLLECTED)
+		return collected;
+	node->position = COLLECTED;
+	node->suspended_by = NULL;
+	node->effective_lag = 0;
+	return lappend(collected, node);
+}
+
+/* Adds every node that is connected to one in the list. */
+static List *
+collect_connected(List *collected)
+{
+	for (int i = 0; i < list_length(collected); i++)
+	{
+		DtGraphNode *node = list_nth(collected, i);
 		ListCell *cell;
 
-		if (node->definition->target_lag == NULL || node->suspended_by != NULL)
+		foreach(cell, node->upstream)
+			collected = collect(collected, lfirst(cell));
+		foreach(cell, node->consumers)
+			collected = collect(collected, lfirst(cell));
+	}
+	return collected;
+}
+
+/* Appends the node after all that is upstream of it, and works out whether it is suspended. */
+static List *
+place(DtGraph *graph, DtGraphNode *node, List *ordered)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (node->position != COLLECTED)
+		return ordered;
+	node->position = VISITED;
+
+	if (node->declared.suspended || node->declared.warehouse_suspended)
+		node->suspended_by = node;
+	foreach(cell, node->upstream)
+	{
+		DtGraphNode *input = lfirst(cell);
+
+		ordered = place(graph, input, ordered);
+		if (node->suspended_by == NULL && node->declared.enabled)
+			node->suspended_by = input->suspended_by;
+	}
+	node->position = ++graph->last_position;
+	return lappend(ordered, node);
+}
+
+static void
+propagate_lags(List *ordered)
+{
+	for (int i = list_length(ordered) - 1; i >= 0; i--)
+	{
+		DtGraphNode *node = list_nth(ordered, i);
+		ListCell *cell;
+
+		if (!node->declared.enabled || node->suspended_by != NULL)
 			continue;
-		node->effective_lag = dt_definition_lag(node->definition);
+		node->effective_lag = node->declared.lag;
 		foreach(cell, node->consumers)
 		{
 			int64 demand = ((DtGraphNode *) lfirst(cell))->effective_lag;
@@ -99,64 +236,97 @@ propagate_lags(DtGraph *graph)
 	}
 }
 
-DtGraph *
-dt_graph_load(void)
+List *
+dt_graph_update(DtGraph *graph, List *relids)
 {
-	DtGraph *graph = create_graph();
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "dynamic table node", ALLOCSET_DEFAULT_SIZES);
+	bool has_others = hash_get_num_entries(graph->nodes) > 0;
+	List *touched = NIL;
+	List *collected = NIL;
+	List *ordered = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		CHECK_FOR_INTERRUPTS();
+		touched = read_node(graph, lfirst_oid(cell), has_others, touched, scratch);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+
+	foreach(cell, touched)
+	{
+		DtGraphNode *node = dt_graph_find(graph, lfirst_oid(cell));
+
+		if (node == NULL)
+			continue;
+		link_inputs(graph, node);
+		collected = collect(collected, node);
+	}
+	collected = collect_connected(collected);
+	foreach(cell, collected)
+		ordered = place(graph, lfirst(cell), ordered);
+	propagate_lags(ordered);
+	return ordered;
+}
+
+List *
+dt_graph_all_tables(const DtGraph *graph)
+{
 	List *states = dt_state_load_all();
+	List *relids = NIL;
+	HASH_SEQ_STATUS scan;
+	DtGraphNode *node;
 	ListCell *cell;
 
 	foreach(cell, states)
-		add_node(graph, ((DtState *) lfirst(cell))->relid);
-	propagate_lags(graph);
-	return graph;
+		relids = lappend_oid(relids, ((DtState *) lfirst(cell))->relid);
+	list_free_deep(states);
+
+	hash_seq_init(&scan, graph->nodes);
+	while ((node = hash_seq_search(&scan)) != NULL)
+		relids = lappend_oid(relids, node->relid);
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+	return relids;
 }
 
-/* A table, all that is downstream of it, and all that could suspend any of those. */
-static DtGraph *
-load_around(Oid relid)
+/* Adds to the list all that "neighbours" leads to from it. */
+static List *
+add_reachable(List *relids, List *(*neighbours)(Oid relid))
 {
-	DtGraph *graph = create_graph();
-	List *queue = list_make1_oid(relid);
-	Bitmapset *expanded = NULL;
+	HTAB *seen = create_hash("dynamic tables seen", sizeof(Oid), CurrentMemoryContext);
+	List *reached = NIL;
 
-	for (int i = 0; i < list_length(queue); i++)
+	for (int i = 0; i < list_length(relids); i++)
 	{
-		DtGraphNode *node = add_node(graph, list_nth_oid(queue, i));
+		Oid relid = list_nth_oid(relids, i);
+		bool found;
 
-		if (node == NULL || node->definition->target_lag == NULL ||
-			bms_is_member(node->position, expanded))
+		hash_search(seen, &relid, HASH_ENTER, &found);
+		if (found)
 			continue;
-		expanded = bms_add_member(expanded, node->position);
-		queue = list_concat(queue, dt_state_consumers(node->relid));
+		reached = lappend_oid(reached, relid);
+		relids = list_concat(relids, neighbours(relid));
 	}
-	propagate_lags(graph);
-	return graph;
+	return reached;
 }
 
 int64
 dt_graph_effective_lag(Oid relid)
 {
-	DtGraphNode *node = remembered != NULL ? dt_graph_find(remembered, relid) : NULL;
-	MemoryContext scratch;
-	MemoryContext caller;
+	DtGraph *graph = dt_graph_create();
+	MemoryContext caller = MemoryContextSwitchTo(graph->context);
+	List *downstream = add_reachable(list_make1_oid(relid), dt_state_consumers);
+	DtGraphNode *node;
 	int64 lag;
 
-	if (node != NULL)
-		return node->effective_lag;
-
-	scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "dynamic table graph", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
-	node = dt_graph_find(load_around(relid), relid);
+	/* Whatever is upstream of a consumer can suspend it. */
+	(void) dt_graph_update(graph, add_reachable(downstream, dt_state_inputs));
+	node = dt_graph_find(graph, relid);
 	lag = node != NULL ? node->effective_lag : 0;
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(graph->context);
 	return lag;
-}
-
-void
-dt_graph_remember(const DtGraph *graph)
-{
-	remembered = graph;
 }

@@ -18,14 +18,17 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/access.h"
 #include "catalog/activity.h"
+#include "catalog/alert.h"
 #include "catalog/graph.h"
 #include "catalog/history.h"
+#include "catalog/vitals.h"
 
 /* Bounds the work of one refresh after the retention was shortened. */
 #define MAX_ROWS_EXPIRED 50000
@@ -63,6 +66,7 @@ typedef struct StoredRow
 	TimestampTz start_time;
 	TimestampTz end_time;
 	bool succeeded;
+	bool late;
 	bool ours; /* written by this transaction */
 	ItemPointerData tid;
 } StoredRow;
@@ -81,6 +85,7 @@ static const char *const state_names[] = {
 	[DT_STATE_CANCELLED] = "CANCELLED",
 	[DT_STATE_SKIPPED] = "SKIPPED",
 	[DT_STATE_UPSTREAM_FAILED] = "UPSTREAM_FAILED",
+	[DT_STATE_SCHEDULED] = "SCHEDULED",
 };
 
 static const char *const action_names[] = {
@@ -120,6 +125,18 @@ const char *
 dt_history_action_name(DtRefreshAction action)
 {
 	return action_names[action];
+}
+
+const char *
+dt_history_trigger_name(DtRefreshTrigger trigger)
+{
+	return trigger_names[trigger];
+}
+
+TimestampTz
+dt_history_cutoff(void)
+{
+	return GetCurrentTimestamp() - retention_seconds * USECS_PER_SEC;
 }
 
 /* Scans one version of a table, or with 0 all.  A NULL snapshot sees the latest rows. */
@@ -165,6 +182,7 @@ next_row(HistoryScan *history, ScanDirection direction)
 					   row.start_time :
 					   DatumGetTimestampTz(columns.values[HISTORY_END_TIME]);
 	row.succeeded = !columns.nulls[HISTORY_ROWS_INSERTED];
+	row.late = row.succeeded && !columns.nulls[HISTORY_STATE_CODE];
 	row.ours = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data));
 	row.tid = tuple->t_self;
 	return row;
@@ -222,6 +240,28 @@ set_time(Columns *columns, int column, TimestampTz time)
 	set_column(columns, column, TimestampTzGetDatum(time), time != 0);
 }
 
+static const char *
+explain_miss(const DtHistoryRow *row)
+{
+	const DtHistoryEntry *entry = &row->entry;
+
+	switch (entry->delay)
+	{
+		case DT_DELAY_WORKER:
+			return "it had to wait for a worker of its warehouse";
+		case DT_DELAY_PIPELINE:
+			return "it had to wait for another refresh in its pipeline";
+		case DT_DELAY_SETBACK:
+			return "earlier attempts did not succeed";
+		case DT_DELAY_NONE:
+			break;
+	}
+	if (row->repeats > 0 || entry->data_timestamp > row->completion_target)
+		return "it was not started in time";
+	return psprintf("the refresh took %.3f ms, with those upstream",
+					(entry->end_time - entry->data_timestamp) / 1000.0);
+}
+
 static Columns
 form_columns(const DtHistoryRow *row)
 {
@@ -235,7 +275,9 @@ form_columns(const DtHistoryRow *row)
 	if (row->missed_by > 0 && message == NULL)
 	{
 		code = ERRCODE_WARNING;
-		message = psprintf("missed the target lag by %.3f ms", row->missed_by / 1000.0);
+		message = psprintf("missed the target lag by %.3f ms: %s",
+						   row->missed_by / 1000.0,
+						   explain_miss(row));
 	}
 	if (row->repeats > 0)
 		reason = psprintf(succeeded ? "%lld refreshes in a row found no change" :
@@ -263,32 +305,55 @@ form_columns(const DtHistoryRow *row)
 	return columns;
 }
 
+/* A table that stays late is announced once. */
 static void
-insert_row(const DtHistoryRow *row)
+insert_row(const DtHistoryRow *row, const StoredRow *last)
 {
 	Columns columns = form_columns(row);
 
 	dt_catalog_insert("history", columns.values, columns.nulls);
+	if ((row->entry.state == DT_STATE_FAILED || row->entry.state == DT_STATE_CANCELLED) &&
+		row->entry.sqlerrcode != 0)
+		dt_alert("failure", row->entry.relid, row->entry.sqlerrcode);
+	else if (row->missed_by > 0 && !last->late)
+		dt_alert("missed_lag", row->entry.relid, 0);
 }
 
-/* The time by which the table's next refresh should end, or 0. */
 static TimestampTz
-completion_target(const DtState *state)
+present_data_timestamp(Oid relid)
 {
-	TimestampTz previous = state != NULL ? dt_activity_data_timestamp(state) : 0;
-	int64 lag = previous != 0 ? dt_graph_effective_lag(state->relid) : 0;
+	DtState *state = dt_state_load(relid);
 
-	return lag != 0 ? previous + lag : 0;
+	return state != NULL ? dt_activity_data_timestamp(state) : 0;
 }
 
+/* "previous" is the data timestamp that the table had before, or 0. */
 static DtHistoryRow
-make_row(const DtHistoryEntry *entry, const DtState *state)
+make_row(const DtHistoryEntry *entry, TimestampTz previous)
 {
-	DtHistoryRow row = {.entry = *entry, .completion_target = completion_target(state)};
+	DtHistoryRow row = {.entry = *entry};
 
-	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED &&
-		row.completion_target != 0)
+	if (previous != 0 && entry->effective_lag == 0)
+		row.entry.effective_lag = dt_graph_effective_lag(entry->relid);
+	if (previous == 0 || row.entry.effective_lag == 0)
+		return row;
+
+	row.completion_target = previous + row.entry.effective_lag;
+	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED)
 		row.missed_by = Max(entry->end_time - row.completion_target, 0);
+	return row;
+}
+
+/* Like make_row(), for a refresh that is over and counts towards the table's totals. */
+static DtHistoryRow
+conclude(const DtHistoryEntry *entry, TimestampTz previous)
+{
+	DtHistoryRow row = make_row(entry, previous);
+
+	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED)
+		dt_vitals_note_scheduled(entry->relid, previous, entry->end_time, row.entry.effective_lag);
+	else if (entry->state == DT_STATE_SUCCEEDED)
+		dt_vitals_clear_failures(entry->relid);
 	return row;
 }
 
@@ -352,7 +417,7 @@ write_rows(Oid relid, DtHistoryRow *newest)
 		if (row->version == 0)
 		{
 			row->version = ++version;
-			insert_row(row);
+			insert_row(row, &last);
 		}
 
 		/* If it expired before it was found committed, it would be written again. */
@@ -364,11 +429,9 @@ write_rows(Oid relid, DtHistoryRow *newest)
 	if (newest != NULL)
 	{
 		newest->version = ++version;
-		insert_row(newest);
+		insert_row(newest, &last);
 		if (time_to_expire(last.end_time, newest->entry.end_time))
-			expire_rows(relid,
-						Min(keep, version),
-						GetCurrentTimestamp() - retention_seconds * USECS_PER_SEC);
+			expire_rows(relid, Min(keep, version), dt_history_cutoff());
 	}
 	CommandCounterIncrement();
 }
@@ -382,7 +445,7 @@ dt_history_begin(const DtHistoryEntry *entry)
 void
 dt_history_record(const DtHistoryEntry *entry)
 {
-	DtHistoryRow row = make_row(entry, dt_state_load(entry->relid));
+	DtHistoryRow row = conclude(entry, present_data_timestamp(entry->relid));
 
 	write_rows(entry->relid, &row);
 	dt_activity_end(entry->relid);
@@ -392,13 +455,22 @@ void
 dt_history_record_unchanged(const DtHistoryEntry *entry)
 {
 	DtState *state = dt_state_load(entry->relid);
-	DtHistoryRow row = make_row(entry, state);
+	DtHistoryRow row = conclude(entry, dt_activity_data_timestamp(state));
 
-	Assert(state != NULL && entry->state == DT_STATE_SUCCEEDED);
+	Assert(entry->state == DT_STATE_SUCCEEDED);
 	dt_activity_store_versions(entry->relid, check_pending(entry->relid));
 	dt_activity_append(&row);
 	dt_activity_set_unchanged(state, entry->data_timestamp);
 	dt_activity_end(entry->relid);
+}
+
+void
+dt_history_record_idle(const DtHistoryEntry *entry, TimestampTz previous)
+{
+	DtHistoryRow row = conclude(entry, previous);
+
+	dt_activity_append(&row);
+	dt_activity_extend_unchanged(entry->relid, entry->data_timestamp);
 }
 
 bool
@@ -428,16 +500,22 @@ list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 {
 	List *rows = dt_activity_pending(relid);
 	int64 version = fetch_row(relid, 0, GetActiveSnapshot()).version;
-	DtHistoryEntry entry;
-	DtHistoryRow running;
+	DtHistoryEntry queued = {relid, DT_STATE_SCHEDULED, .trigger = DT_TRIGGER_SCHEDULED};
+	DtProgress progress;
+	DtHistoryRow unfinished;
 	ListCell *cell;
 
-	if (dt_activity_running(relid, &entry))
+	if (dt_activity_running(relid, &progress))
 	{
-		entry.state = DT_STATE_EXECUTING;
-		entry.end_time = 0;
-		running = make_row(&entry, dt_state_load(relid));
-		rows = lappend(rows, &running);
+		progress.entry.state = DT_STATE_EXECUTING;
+		progress.entry.end_time = 0;
+		unfinished = make_row(&progress.entry, present_data_timestamp(relid));
+		rows = lappend(rows, &unfinished);
+	}
+	else if ((queued.start_time = dt_activity_queued(relid, &queued.warehouse)) != 0)
+	{
+		unfinished = make_row(&queued, present_data_timestamp(relid));
+		rows = lappend(rows, &unfinished);
 	}
 
 	foreach(cell, rows)
@@ -457,13 +535,19 @@ void
 dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 {
 	List *relids = dt_activity_tables();
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "recent history", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	ListCell *cell;
 
 	foreach(cell, relids)
 	{
 		CHECK_FOR_INTERRUPTS();
 		list_table(lfirst_oid(cell), store, columns);
+		MemoryContextReset(scratch);
 	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
 }
 
 int64
@@ -472,6 +556,48 @@ dt_history_last_duration(Oid relid)
 	StoredRow last = fetch_row(relid, 0, NULL);
 
 	return last.succeeded ? Max(last.end_time - last.start_time, 0) : 0;
+}
+
+static DtLastRefresh
+outcome_of(const Columns *columns)
+{
+	return (DtLastRefresh){TextDatumGetCString(columns->values[HISTORY_STATE]),
+						   columns->nulls[HISTORY_STATE_CODE] ?
+							   NULL :
+							   TextDatumGetCString(columns->values[HISTORY_STATE_CODE])};
+}
+
+DtLastRefresh
+dt_history_last_refresh(Oid relid)
+{
+	List *pending = dt_activity_pending(relid);
+	DtLastRefresh last = {0};
+	HistoryScan history;
+	HeapTuple tuple;
+	Columns columns;
+
+	/* A row that no transaction has written yet is newer than any that one has. */
+	for (int i = list_length(pending) - 1; i >= 0; i--)
+	{
+		DtHistoryRow *row = list_nth(pending, i);
+
+		if (row->entry.state == DT_STATE_SKIPPED || fetch_written(row, NULL).version != 0)
+			continue;
+		columns = form_columns(row);
+		return outcome_of(&columns);
+	}
+
+	history = begin_scan(relid, 0, NULL);
+	while (last.state == NULL &&
+		   HeapTupleIsValid(tuple = systable_getnext_ordered(history.scan, BackwardScanDirection)))
+	{
+		heap_deform_tuple(tuple, RelationGetDescr(history.rel), columns.values, columns.nulls);
+		last = outcome_of(&columns);
+		if (strcmp(last.state, state_names[DT_STATE_SKIPPED]) == 0)
+			last = (DtLastRefresh){0};
+	}
+	end_scan(&history);
+	return last;
 }
 
 void

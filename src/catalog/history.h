@@ -15,7 +15,8 @@ typedef enum DtRefreshState
 	DT_STATE_FAILED,
 	DT_STATE_CANCELLED,
 	DT_STATE_SKIPPED,
-	DT_STATE_UPSTREAM_FAILED
+	DT_STATE_UPSTREAM_FAILED,
+	DT_STATE_SCHEDULED
 } DtRefreshState;
 
 typedef enum DtRefreshAction
@@ -34,6 +35,15 @@ typedef enum DtRefreshTrigger
 	DT_TRIGGER_MANUAL
 } DtRefreshTrigger;
 
+/* What kept a scheduled refresh from starting when it was due. */
+typedef enum DtDelay
+{
+	DT_DELAY_NONE,
+	DT_DELAY_WORKER,
+	DT_DELAY_PIPELINE,
+	DT_DELAY_SETBACK
+} DtDelay;
+
 typedef struct DtHistoryEntry
 {
 	Oid relid;
@@ -49,6 +59,9 @@ typedef struct DtHistoryEntry
 	TimestampTz end_time;
 	int64 rows_inserted;
 	int64 rows_deleted;
+	Oid warehouse;		 /* as in DtWarehouse */
+	int64 effective_lag; /* 0 has it looked up */
+	DtDelay delay;
 } DtHistoryEntry;
 
 extern void dt_history_init(void);
@@ -69,6 +82,12 @@ extern void dt_history_record(const DtHistoryEntry *entry);
 extern void dt_history_record_unchanged(const DtHistoryEntry *entry);
 
 /*
+ * Likewise, for a table that is known not to have changed since such a refresh,
+ * and whose data timestamp was "previous".  Needs no lock, and reads no catalog.
+ */
+extern void dt_history_record_idle(const DtHistoryEntry *entry, TimestampTz previous);
+
+/*
  * Has another process record the entry once it can take the refresh lock: for
  * a transaction that is about to abort, or that could not get the lock.  Never
  * raises, and reads no catalog.
@@ -87,7 +106,20 @@ extern void dt_history_list_recent(Tuplestorestate *store, TupleDesc columns);
 /* How long the last recorded refresh took, in microseconds; 0 unless it succeeded. */
 extern int64 dt_history_last_duration(Oid relid);
 
+/* The table's last refresh that ended and was not skipped.  Both are NULL if there is none. */
+typedef struct DtLastRefresh
+{
+	const char *state;
+	const char *state_code;
+} DtLastRefresh;
+
+extern DtLastRefresh dt_history_last_refresh(Oid relid);
+
+/* Whatever ended before this is past the retention. */
+extern TimestampTz dt_history_cutoff(void);
+
 extern void dt_history_forget(Oid relid);
 extern const char *dt_history_action_name(DtRefreshAction action);
+extern const char *dt_history_trigger_name(DtRefreshTrigger trigger);
 
 #endif

@@ -143,8 +143,8 @@ save(DtSavedUser *saved)
 	saved->guc_level = NewGUCNestLevel();
 }
 
-static Oid
-relation_owner(Oid relid)
+Oid
+dt_settings_owner(Oid relid)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	Oid owner;
@@ -161,7 +161,7 @@ relation_owner(Oid relid)
 void
 dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved)
 {
-	Oid owner = OidIsValid(relid) ? relation_owner(relid) : GetUserId();
+	Oid owner = OidIsValid(relid) ? dt_settings_owner(relid) : GetUserId();
 
 	save(saved);
 	SetUserIdAndSecContext(owner, saved->security_context | SECURITY_RESTRICTED_OPERATION);

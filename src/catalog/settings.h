@@ -17,6 +17,9 @@ typedef struct DtSavedUser
 /* The current values of the settings that can change a query's result. */
 extern List *dt_settings_record(void);
 
+/* Raises an error if the table is gone. */
+extern Oid dt_settings_owner(Oid relid);
+
 /*
  * Becomes the table's owner, restricted, under the recorded settings and at a
  * new GUC level.  An abort undoes it.  For a table that is yet to be created, the

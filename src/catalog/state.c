@@ -10,10 +10,12 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/access.h"
 #include "catalog/locking.h"
+#include "catalog/marks.h"
 #include "catalog/state.h"
 #include "catalog/version.h"
 
@@ -131,6 +133,7 @@ dt_state_store(const DtState *state)
 	values[STATE_ORIGIN] = UInt64GetDatum(state->origin != 0 ? state->origin : dt_version_origin());
 
 	dt_catalog_upsert("states", values, nulls);
+	dt_marks_set(state->relid);
 	CommandCounterIncrement();
 }
 
@@ -143,6 +146,10 @@ dt_state_invalidate(Oid relid, const char *reason)
 		return;
 	state->rebuild_reason = pstrdup(reason);
 	dt_state_store(state);
+
+	/* The scheduler listens for this. */
+	if (get_rel_relkind(relid) != '\0')
+		CacheInvalidateRelcacheByRelid(relid);
 }
 
 static List *
@@ -201,7 +208,7 @@ dt_state_store_inputs(Oid relid, List *inputs)
 	}
 
 	/* The scheduler keeps the graph in memory, and listens for this. */
-	CacheInvalidateRelcacheByRelid(dt_catalog_relid("inputs"));
+	CacheInvalidateRelcacheByRelid(relid);
 	CommandCounterIncrement();
 	return true;
 }

@@ -41,7 +41,7 @@ dt_command_set(DtCommand *command)
 	if (dt_options_find(command, "cluster_by") != NULL)
 		dt_ddl_recluster(definition);
 	dt_options_store_comment(command, definition->relid);
-	dt_scheduler_notify();
+	dt_scheduler_note_change(definition->relid);
 }
 
 void
@@ -52,8 +52,9 @@ dt_command_suspend(DtCommand *command, bool suspended)
 	if (definition == NULL)
 		return;
 	definition->suspended = suspended;
+	definition->suspension_reason = NULL;
 	dt_definition_store(definition);
-	dt_scheduler_notify();
+	dt_scheduler_note_change(definition->relid);
 }
 
 void

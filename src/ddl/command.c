@@ -9,6 +9,12 @@
 void
 dt_command_run(DtCommand *command)
 {
+	if (command->on_warehouse)
+	{
+		dt_command_warehouse(command);
+		return;
+	}
+
 	switch (command->kind)
 	{
 		case DT_COMMAND_CREATE:

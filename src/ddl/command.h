@@ -49,6 +49,7 @@ typedef struct DtCommand
 	const char *source; /* the text that all locations point into */
 	List *names;		/* RangeVars; several only for REFRESH, SWAP, DROP and GRANT */
 	bool missing_ok;	/* IF EXISTS */
+	bool on_warehouse;	/* then the names are Strings, and RENAME has two */
 
 	/*
 	 * CREATE and SET: DefElems with lower-case names and String values, not yet

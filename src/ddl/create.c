@@ -49,6 +49,7 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 		*definition = *original;
 		definition->typed_columns = NIL;
 		definition->suspended = true;
+		definition->suspension_reason = NULL;
 	}
 	else
 	{
@@ -130,6 +131,7 @@ carry_over(DtDefinition *definition, const DtDefinition *former)
 {
 	definition->created_on = former->created_on;
 	definition->suspended = former->suspended;
+	definition->suspension_reason = former->suspension_reason;
 }
 
 /* A lock on the table, if kept, would deadlock with whoever is replacing it. */
@@ -182,7 +184,7 @@ alter_options(const Creation *creation)
 	altered.former_names = former->former_names;
 	altered.source_owners = former->source_owners;
 	if (dt_definition_store(&altered))
-		dt_scheduler_notify();
+		dt_scheduler_note_change(relid);
 	dt_options_store_comment(command, relid);
 	dt_columns_store_comments(relid, command->columns);
 	dt_columns_store_not_null(relid, command->columns, false);
@@ -291,7 +293,7 @@ define_and_fill(const Creation *creation)
 		dt_columns_store_not_null(relid, command->columns, true);
 	if (has_old_rows && !same_text(former->cluster_by, definition->cluster_by))
 		dt_ddl_recluster(definition);
-	dt_scheduler_notify();
+	dt_scheduler_note_change(relid);
 }
 
 /* Nothing kept the name from being taken or given up while capture was committed. */

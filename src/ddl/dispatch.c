@@ -39,7 +39,14 @@ dt_dispatch_run(DtCommand *command)
 	const char *name = "ALTER DYNAMIC TABLE";
 	CommandTag tag = CMDTAG_ALTER_TABLE;
 
-	if (command->kind == DT_COMMAND_CREATE)
+	if (command->on_warehouse && command->kind != DT_COMMAND_GRANT)
+	{
+		tag = command->kind == DT_COMMAND_CREATE ? CMDTAG_CREATE_SERVER :
+			  command->kind == DT_COMMAND_DROP	 ? CMDTAG_DROP_SERVER :
+												   CMDTAG_ALTER_SERVER;
+		name = "a statement on a warehouse";
+	}
+	else if (command->kind == DT_COMMAND_CREATE)
 	{
 		name = "CREATE DYNAMIC TABLE";
 		tag = CMDTAG_CREATE_TABLE;

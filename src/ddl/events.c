@@ -22,6 +22,7 @@
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "catalog/version.h"
+#include "ddl/cycles.h"
 #include "ddl/events.h"
 #include "ddl/support.h"
 #include "refresh/refresh.h"
@@ -131,7 +132,7 @@ forget_if_unguarded(Oid relid)
 	if (dt_state_load(relid) != NULL && !dt_ddl_is_dynamic(relid))
 	{
 		dt_refresh_forget(relid);
-		dt_scheduler_notify();
+		dt_scheduler_note_drop(relid);
 	}
 }
 
@@ -214,6 +215,7 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 				errmsg("function \"%s\" was not called by event trigger manager", "on_ddl"));
 	event = (EventTriggerData *) fcinfo->context;
 	mind_version(event->parsetree);
+	dt_scheduler_on_ddl(event);
 
 	if (strcmp(event->event, "sql_drop") == 0)
 	{
@@ -235,6 +237,12 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 	{
 		if (have_dynamic_tables())
 			dt_replication_unsubscribe();
+	}
+	else if (IsA(event->parsetree, ViewStmt))
+	{
+		if (((ViewStmt *) event->parsetree)->replace && have_dynamic_tables())
+			dt_cycles_check_view(
+				RangeVarGetRelid(((ViewStmt *) event->parsetree)->view, NoLock, false));
 	}
 	else if (concerns_us(event->parsetree))
 		after_command();

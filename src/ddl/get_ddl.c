@@ -112,6 +112,7 @@ append_options(StringInfo sql, const DtDefinition *definition)
 					  "TARGET_LAG",
 					  lag,
 					  strcmp(lag, DT_LAG_DOWNSTREAM) != 0 ? quote_string : NULL);
+	append_option(sql, "SCHEDULE", definition->schedule, quote_string);
 	append_option(sql, "REFRESH_MODE", dt_definition_mode_name(definition->refresh_mode), NULL);
 	append_option(sql,
 				  "INITIALIZE",

@@ -13,6 +13,12 @@ extern void dt_parse_grant(DtParser *parser, bool is_grant);
 extern void dt_parse_show(DtParser *parser);
 extern void dt_parse_describe(DtParser *parser);
 
+/* This one starts at the first word. */
+extern void dt_parse_warehouse(DtParser *parser);
+
+/* The end of GRANT or REVOKE, from TO or FROM on.  Returns where a grant option would stand. */
+extern int dt_parse_grantees(DtParser *parser);
+
 /* name = value */
 extern void dt_parse_option(DtParser *parser, const char *expected);
 

@@ -20,6 +20,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/memnodes.h"
+#include "parser/parser.h"
 #include "parser/scansup.h"
 #include "tcop/tcopprot.h"
 #include "utils/fmgroids.h"
@@ -30,10 +31,10 @@
 #include "ddl/keyword.h"
 
 /*
- * The first has too many dotted names, and is DDL to log_statement.  Neither may
- * be longer than "DROP DYNAMIC TABLE" less one character: see write_carrier().
+ * The first names a type that nobody can drop, and is DDL to log_statement.  Neither
+ * may be longer than "DROP WAREHOUSE" less one character: see write_carrier().
  */
-#define DDL_CARRIER "DROP TYPE d.y.n.t"
+#define DDL_CARRIER "DROP TYPE int"
 #define QUERY_CARRIER "SELECT 0/0"
 
 static bool keywords_enabled;
@@ -57,7 +58,7 @@ static emit_log_hook_type next_emit_log;
  * characters, which error cursors count.  For that, its non-ASCII characters go
  * into a comment in place of the carrier's first space.  The comment takes two
  * more bytes; a statement with such a character has at least one ASCII byte
- * besides its three keywords and their separators.
+ * besides its keywords and their separators.
  */
 static void
 write_carrier(char *copy, const DtStatement *statement)
@@ -252,7 +253,7 @@ dt_keyword_carried_ddl(const PlannedStmt *planned, const char *source)
 	const DropStmt *drop = (const DropStmt *) planned->utilityStmt;
 
 	if (!IsA(drop, DropStmt) || drop->removeType != OBJECT_TYPE ||
-		list_length(linitial_node(TypeName, drop->objects)->names) != 4)
+		!equal(linitial_node(TypeName, drop->objects)->names, SystemTypeName("int4")->names))
 		return NULL;
 	return statement_of_class(source, planned->stmt_location, DT_STATEMENT_DDL);
 }
@@ -314,7 +315,9 @@ find_verb(const char *text, int cursor)
 		word = previous_word(text, word);
 	for (int i = 0; i < lengthof(leaders); i++)
 		word = skip_word(word, leaders[i]);
-	return dt_lexer_find_keywords(word) == word ? previous_word(text, word) : NULL;
+	if (dt_lexer_find_keywords(word) != word && skip_word(word, "warehouse") == word)
+		return NULL;
+	return previous_word(text, word);
 }
 
 static char *

@@ -234,21 +234,52 @@ match_any(const DtStatement *statement, int index, const char *const *phrases)
 	return count;
 }
 
+/* In GRANT and REVOKE, the index of the token after ON.  Otherwise the terminator's. */
+static int
+find_granted_object(const DtStatement *statement)
+{
+	static const char *const verbs[] = {"grant", "revoke", NULL};
+	int index = match_any(statement, 0, verbs) ? 0 : list_length(statement->tokens);
+
+	while (index < list_length(statement->tokens) && !dt_lexer_match(statement, index++, "on"))
+		;
+	return index;
+}
+
 /* {GRANT | REVOKE} ... ON [ALL | FUTURE] DYNAMIC TABLE[S] */
 static bool
 grants_on_dynamic_tables(const DtStatement *statement)
 {
-	static const char *const verbs[] = {"grant", "revoke", NULL};
 	static const char *const scopes[] = {"all", "future", NULL};
-	int index = 0;
+	int index = find_granted_object(statement);
 
-	if (!match_any(statement, 0, verbs))
-		return false;
-	while (index < list_length(statement->tokens) && !dt_lexer_match(statement, index++, "on"))
-		;
 	index += match_any(statement, index, scopes);
 	return dt_lexer_match(statement, index, "dynamic table") ||
 		   dt_lexer_match(statement, index, "dynamic tables");
+}
+
+bool
+dt_lexer_is_on_warehouse(const DtStatement *statement)
+{
+	static const char *const openings[] = {"create warehouse",
+										   "create or replace warehouse",
+										   "create or alter warehouse",
+										   "alter warehouse",
+										   "drop warehouse",
+										   "show warehouses",
+										   NULL};
+
+	/* In these the word is the name of a table, a schema or a setting's class. */
+	static const char *const names[] = {"warehouse to",
+										"warehouse from",
+										"warehouse ,",
+										"warehouse .",
+										NULL};
+	int object = find_granted_object(statement);
+
+	if (match_any(statement, 0, openings))
+		return !dt_lexer_match(statement, 0, "show warehouses .");
+	return dt_lexer_match(statement, object, "warehouse") && !match_any(statement, object, names);
 }
 
 /* Claims a little more than the parser accepts, so that the parser's error is the one shown. */
@@ -262,6 +293,8 @@ dt_lexer_classify(const DtStatement *statement)
 	static const char *const nouns[] = {"dynamic table", "dynamic tables", NULL};
 	int index;
 
+	if (dt_lexer_is_on_warehouse(statement))
+		return match_any(statement, 0, query_verbs) ? DT_STATEMENT_QUERY : DT_STATEMENT_DDL;
 	if (match_any(statement, 0, query_verbs))
 		return match_any(statement, 1, nouns) ? DT_STATEMENT_QUERY : DT_STATEMENT_OTHER;
 
@@ -281,6 +314,31 @@ starts_with(const char *text, const char *prefix)
 	return pg_strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* Applications have tables of that name, so the word before it must fit too. */
+static const char *
+find_warehouse(const char *text)
+{
+	static const char *const leaders[] = {"create", "replace", "alter", "drop", "show", "on", "*/"};
+
+	for (const char *w = strpbrk(text, "wW"); w != NULL; w = strpbrk(w + 1, "wW"))
+	{
+		const char *end = w;
+
+		if (!starts_with(w, "warehouse") || w[strlen("warehouse")] == '.' ||
+			w[strlen("warehouse")] == '_')
+			continue;
+		while (end > text && scanner_isspace(end[-1]))
+			end--;
+		for (int i = 0; i < lengthof(leaders); i++)
+		{
+			if (end - text >= strlen(leaders[i]) &&
+				starts_with(end - strlen(leaders[i]), leaders[i]))
+				return w;
+		}
+	}
+	return NULL;
+}
+
 const char *
 dt_lexer_find_keywords(const char *text)
 {
@@ -296,5 +354,5 @@ dt_lexer_find_keywords(const char *text)
 		if (starts_with(next, "table") || starts_with(next, "--") || starts_with(next, "/*"))
 			return y - 1;
 	}
-	return NULL;
+	return find_warehouse(text);
 }

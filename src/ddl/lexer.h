@@ -64,10 +64,11 @@ extern int dt_lexer_match(const DtStatement *statement, int index, const char *p
 
 /* Stock PostgreSQL rejects every statement that this claims. */
 extern DtStatementClass dt_lexer_classify(const DtStatement *statement);
+extern bool dt_lexer_is_on_warehouse(const DtStatement *statement);
 
 /*
- * Finds what may be the words DYNAMIC TABLE, or returns NULL.  Knows nothing of
- * strings and comments, but is fast and never raises.
+ * Finds what may be the words DYNAMIC TABLE or WAREHOUSE, or returns NULL.  Knows
+ * nothing of strings and comments, but is fast and never raises.
  */
 extern const char *dt_lexer_find_keywords(const char *text);
 

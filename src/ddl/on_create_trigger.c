@@ -72,7 +72,7 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	/* What the query needs may be restored later; then the first refresh binds it. */
 	dt_binding_forget(relid);
 	dt_ddl_bind(relid);
-	dt_scheduler_notify();
+	dt_scheduler_note_restore(relid);
 }
 
 void

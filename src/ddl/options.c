@@ -5,19 +5,23 @@
 #include "postgres.h"
 
 #include "common/string.h"
+#include "miscadmin.h"
 #include "parser/parse_node.h"
 #include "parser/scansup.h"
 #include "utils/formatting.h"
 #include "utils/varlena.h"
 
+#include "catalog/warehouse.h"
 #include "ddl/lexer.h"
 #include "ddl/options.h"
 #include "ddl/support.h"
+#include "scheduler/cron.h"
 
 typedef enum Option
 {
 	OPTION_TARGET_LAG,
 	OPTION_SCHEDULER,
+	OPTION_SCHEDULE,
 	OPTION_WAREHOUSE,
 	OPTION_INITIALIZATION_WAREHOUSE,
 	OPTION_REFRESH_MODE,
@@ -37,6 +41,7 @@ static const struct
 	{"target_lag", OPTION_TARGET_LAG},
 	{"lag", OPTION_TARGET_LAG},
 	{"scheduler", OPTION_SCHEDULER},
+	{"schedule", OPTION_SCHEDULE},
 	{"warehouse", OPTION_WAREHOUSE},
 	{"initialization_warehouse", OPTION_INITIALIZATION_WAREHOUSE},
 	{"refresh_mode", OPTION_REFRESH_MODE},
@@ -49,7 +54,6 @@ static const struct
 	{"max_data_extension_time_in_days", OPTION_IGNORED},
 	{"log_level", OPTION_IGNORED},
 	{"log_event_level", OPTION_IGNORED},
-	{"schedule", OPTION_UNSUPPORTED},
 	{"immutable_where", OPTION_UNSUPPORTED},
 	{"frozen_where", OPTION_UNSUPPORTED},
 	{"backfill_from", OPTION_UNSUPPORTED},
@@ -179,11 +183,14 @@ static char *
 parse_warehouse(const DefElem *option)
 {
 	char *name = value_of(option);
+	DtWarehouse warehouse;
 
 	if (name == NULL)
 		return NULL;
 	name = downcase_truncate_identifier(name, strlen(name), true);
-	if (strcmp(name, "default") != 0)
+	warehouse = dt_warehouse_find(name);
+	dt_warehouse_check_usage(&warehouse, GetUserId());
+	if (strcmp(name, NameStr(warehouse.name)) != 0)
 		ereport(NOTICE,
 				errmsg("warehouse \"%s\" does not exist, using the default pool of workers", name));
 	return name;
@@ -194,6 +201,11 @@ apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *def
 {
 	switch (kind)
 	{
+		case OPTION_SCHEDULE:
+			definition->schedule = value_of(option);
+			if (definition->schedule != NULL)
+				dt_cron_check_available();
+			break;
 		case OPTION_WAREHOUSE:
 			definition->warehouse = parse_warehouse(option);
 			break;
@@ -254,6 +266,10 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 		given[kind] = option;
 		apply_option(pstate, kind, option, definition);
 	}
+
+	/* A table that is created with a schedule has no target lag unless it asks for one. */
+	if (command->kind == DT_COMMAND_CREATE && command->original == NULL && definition->schedule != NULL)
+		definition->target_lag = NULL;
 	apply_schedule(pstate, given[OPTION_TARGET_LAG], given[OPTION_SCHEDULER], definition);
 	free_parsestate(pstate);
 }

@@ -109,12 +109,34 @@ parse_grantee(DtParser *parser)
 	return role;
 }
 
+int
+dt_parse_grantees(DtParser *parser)
+{
+	GrantStmt *stmt = parser->command->grant;
+	int end_location;
+
+	dt_syntax_expect(parser, stmt->is_grant ? "to" : "from");
+	do
+		stmt->grantees = lappend(stmt->grantees, parse_grantee(parser));
+	while (dt_syntax_take(parser, ","));
+
+	end_location = dt_syntax_location(parser);
+	if (stmt->is_grant)
+		stmt->grant_option = dt_syntax_take(parser, "with grant option");
+	else if (dt_syntax_take(parser, "cascade"))
+		stmt->behavior = DROP_CASCADE;
+	else
+		dt_syntax_take(parser, "restrict");
+	return end_location;
+}
+
 void
 dt_parse_grant(DtParser *parser, bool is_grant)
 {
 	DtCommand *command = parser->command;
 	GrantStmt *stmt = command->grant = makeNode(GrantStmt);
-	int option_location = dt_syntax_location(parser);
+	int start_location = dt_syntax_location(parser);
+	int end_location;
 
 	command->kind = DT_COMMAND_GRANT;
 	stmt->is_grant = is_grant;
@@ -126,24 +148,11 @@ dt_parse_grant(DtParser *parser, bool is_grant)
 	while (dt_syntax_take(parser, ","));
 	dt_syntax_expect(parser, "on");
 	parse_objects(parser);
-	dt_syntax_expect(parser, is_grant ? "to" : "from");
-	do
-		stmt->grantees = lappend(stmt->grantees, parse_grantee(parser));
-	while (dt_syntax_take(parser, ","));
-
-	if (is_grant)
-	{
-		option_location = dt_syntax_location(parser);
-		stmt->grant_option = dt_syntax_take(parser, "with grant option");
-	}
-	else if (dt_syntax_take(parser, "cascade"))
-		stmt->behavior = DROP_CASCADE;
-	else
-		dt_syntax_take(parser, "restrict");
+	end_location = dt_parse_grantees(parser);
 
 	if (stmt->grant_option && command->privileges != NIL)
 		dt_syntax_refuse(command,
-						 option_location,
+						 is_grant ? end_location : start_location,
 						 "GRANT OPTION on MONITOR and OPERATE",
 						 "Grant the privilege to a role, and ADMIN OPTION on that role.");
 }

@@ -28,7 +28,9 @@ dt_parser_parse(const DtStatement *statement)
 	command->behavior = DROP_RESTRICT;
 	command->filter.limit = -1;
 
-	if (dt_syntax_take(&parser, "create"))
+	if (dt_lexer_is_on_warehouse(statement))
+		dt_parse_warehouse(&parser);
+	else if (dt_syntax_take(&parser, "create"))
 		dt_parse_create(&parser);
 	else if (dt_syntax_take(&parser, "alter"))
 		dt_parse_alter(&parser);

@@ -1,6 +1,6 @@
 /*
  * show.c
- *		SHOW DYNAMIC TABLES and DESCRIBE DYNAMIC TABLE, as queries.
+ *		SHOW DYNAMIC TABLES, DESCRIBE DYNAMIC TABLE and SHOW WAREHOUSES, as queries.
  *
  * The queries run as the user and under the user's search_path, so every
  * function, operator and type in them is qualified.  The columns are Snowflake's.
@@ -112,6 +112,10 @@ describe_query(Oid relid)
 char *
 dt_show_query(const DtCommand *command)
 {
+	if (command->on_warehouse)
+		return psprintf("SELECT * FROM dynamic_table.warehouses"
+						" WHERE name OPERATOR(pg_catalog.~~*) %s ORDER BY name",
+						quote_literal_cstr(command->filter.like ? command->filter.like : "%"));
 	if (command->kind == DT_COMMAND_SHOW)
 		return show_query(&command->filter);
 	return describe_query(find_dynamic_table(linitial(command->names), command->source));

@@ -15,5 +15,6 @@ extern void dt_command_swap(DtCommand *command);
 extern void dt_command_refresh(DtCommand *command);
 extern void dt_command_drop(DtCommand *command);
 extern void dt_command_grant(DtCommand *command);
+extern void dt_command_warehouse(DtCommand *command);
 
 #endif

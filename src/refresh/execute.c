@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/access.h"
+#include "catalog/activity.h"
 #include "catalog/guard.h"
 #include "compat.h"
 #include "refresh/execute.h"
@@ -40,6 +41,7 @@ receive_row(TupleTableSlot *slot, DestReceiver *dest)
 	Receiver *receiver = (Receiver *) dest;
 	MemoryContext caller;
 
+	dt_activity_count_row();
 	slot_getallattrs(slot);
 	caller = MemoryContextSwitchTo(receiver->row_context);
 	receiver->sink.put(slot->tts_values, slot->tts_isnull, receiver->sink.arg);

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "catalog/activity.h"
 #include "catalog/attempt.h"
 #include "catalog/guard.h"
 #include "catalog/replication.h"
@@ -267,7 +268,10 @@ static void
 recompute(Work *work)
 {
 	DtJob *job = work->job;
-	ErrorData *error = job->plan->tree != NULL ? dt_attempt(rebuild_stages_and_rows, work) : NULL;
+	ErrorData *error;
+
+	dt_activity_enter_phase(DT_PHASE_RECOMPUTING, job->entry.action);
+	error = job->plan->tree != NULL ? dt_attempt(rebuild_stages_and_rows, work) : NULL;
 
 	/* A stage can compute values that the query itself would skip. */
 	if (error != NULL && !is_data_error(error))
@@ -299,6 +303,7 @@ apply_changes(void *arg)
 	char *reason = dt_delta_run(job->plan, job->feed, dt_apply_sink(apply));
 
 	work->applying = true;
+	dt_activity_enter_phase(DT_PHASE_APPLYING_CHANGES, job->entry.action);
 	work->counts = dt_apply_finish(apply);
 	MemoryContextSwitchTo(caller);
 	job->entry.action_reason = reason != NULL ? pstrdup(reason) : NULL;
@@ -311,6 +316,7 @@ refresh_incrementally(Work *work)
 	DtJob *job = work->job;
 	ErrorData *error;
 
+	dt_activity_enter_phase(DT_PHASE_COMPUTING_CHANGES, job->entry.action);
 	provide_locator(work);
 	error = dt_attempt(apply_changes, work);
 	if (error == NULL)
@@ -352,11 +358,16 @@ record_success(Work *work)
 	if (job->entry.action == DT_ACTION_NO_DATA && job->entry.trigger == DT_TRIGGER_SCHEDULED)
 	{
 		dt_capture_recheck(job->feed);
+
+		/* Consumers that were refreshed side by side each left the log for the other. */
+		if (dt_activity_data_timestamp(state) == state->data_timestamp)
+			dt_capture_prune(job->feed);
 		job->entry.end_time = GetCurrentTimestamp();
 		dt_history_record_unchanged(&job->entry);
 		return;
 	}
 
+	dt_activity_enter_phase(DT_PHASE_FINISHING, job->entry.action);
 	dt_capture_advance(job->feed);
 	job->entry.end_time = GetCurrentTimestamp();
 	dt_history_record(&job->entry);
@@ -379,8 +390,6 @@ dt_job_run(DtJob *job)
 	Work work = {job, dt_state_load(job->entry.relid)};
 	Scope scope;
 
-	/* An old transaction's snapshot is at least as new as the last refresh, or capture refuses. */
-	job->entry.data_timestamp = Max(job->entry.data_timestamp, work.state->data_timestamp);
 	dt_history_begin(&job->entry);
 
 	enter_scope(job, &scope);

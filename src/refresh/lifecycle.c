@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/binding.h"
+#include "catalog/graph_history.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
@@ -77,6 +78,7 @@ dt_refresh_forget(Oid relid)
 	dt_capture_forget_consumer(relid);
 	dt_stages_drop(relid);
 	dt_history_forget(relid);
+	dt_graph_history_forget(relid);
 	dt_binding_forget(relid);
 	dt_privilege_forget(relid);
 	dt_state_forget(relid);

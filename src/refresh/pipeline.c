@@ -13,16 +13,24 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/activity.h"
 #include "catalog/attempt.h"
+#include "catalog/settings.h"
 #include "catalog/state.h"
+#include "catalog/warehouse.h"
 #include "refresh/job.h"
 #include "refresh/manual.h"
 #include "refresh/refresh.h"
+
+/* An input that is refreshed often can move on just as we take the snapshot. */
+#define INHERIT_ATTEMPTS 3
 
 typedef struct Member
 {
 	DtJob job;
 	char *name;
+	DtWarehouse warehouse;
+	DtWatch *watch;
 	bool locked;
 	bool visiting;
 	List *upstream; /* Members */
@@ -33,6 +41,11 @@ typedef struct Pipeline
 	List *targets;
 	DtRefreshTrigger trigger;
 	bool force_full;
+	List *requests; /* these four are those of dt_refresh_run_leg() */
+	bool inherit;
+	void (*started)(void *arg);
+	void *started_arg;
+
 	List *members;
 	List *in_order; /* upstream first */
 	Member *current;
@@ -57,15 +70,15 @@ set_outcome(DtHistoryEntry *entry, DtRefreshState state, int sqlerrcode, const c
 	entry->end_time = GetCurrentTimestamp();
 }
 
-static void
-set_error(Pipeline *pipeline, DtHistoryEntry *entry, ErrorData *error)
+void
+dt_refresh_describe_error(DtHistoryEntry *entry, const ErrorData *error)
 {
 	DtRefreshState state = DT_STATE_FAILED;
 
 	/* The scheduler will simply try again after a conflict. */
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		state = DT_STATE_CANCELLED;
-	else if (is_scheduled(pipeline) &&
+	else if (entry->trigger == DT_TRIGGER_SCHEDULED &&
 			 (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 			  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
 		state = DT_STATE_SKIPPED;
@@ -77,19 +90,59 @@ set_error(Pipeline *pipeline, DtHistoryEntry *entry, ErrorData *error)
 }
 
 static void
+set_error(Member *member, const ErrorData *error)
+{
+	DtHistoryEntry *entry = &member->job.entry;
+	int timeout = member->warehouse.statement_timeout;
+
+	dt_refresh_describe_error(entry, error);
+	if (entry->state == DT_STATE_CANCELLED && timeout > 0 &&
+		TimestampDifferenceExceeds(entry->start_time, entry->end_time, timeout))
+		set_outcome(entry,
+					DT_STATE_FAILED,
+					error->sqlerrcode,
+					psprintf("the refresh exceeded the statement timeout of warehouse \"%s\"",
+							 NameStr(member->warehouse.name)));
+}
+
+static void
+choose_warehouse(Member *member)
+{
+	DtDefinition *definition = member->job.definition;
+	DtState *state = dt_state_load(definition->relid);
+	bool builds = !state->initialized || state->rebuild_reason != NULL;
+
+	member->warehouse = dt_warehouse_find(builds && definition->initialization_warehouse != NULL ?
+											  definition->initialization_warehouse :
+											  definition->warehouse);
+	member->job.entry.warehouse = member->warehouse.id;
+	dt_warehouse_check_usage(&member->warehouse, dt_settings_owner(definition->relid));
+}
+
+static void
 prepare_member(void *arg)
 {
 	Member *member = arg;
 
+	choose_warehouse(member);
 	dt_job_prepare(&member->job);
+}
+
+static void
+run_job(void *job)
+{
+	dt_job_run(job);
 }
 
 static void
 run_member(void *arg)
 {
 	Member *member = arg;
+	DtJob *job = &member->job;
 
-	dt_job_run(&member->job);
+	dt_warehouse_run(&member->warehouse, run_job, job);
+	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA)
+		member->watch = dt_watch_make(job->entry.relid, job->plan);
 }
 
 /* In a scheduled refresh one table's error must not undo the others. */
@@ -104,15 +157,39 @@ run_step(Pipeline *pipeline, Member *member, void (*step)(void *member))
 	else
 		step(member);
 	if (error != NULL)
-		set_error(pipeline, &member->job.entry, error);
+		set_error(member, error);
 	pipeline->current = NULL;
+}
+
+/* NULL unless the relation is a dynamic table. */
+static DtDefinition *
+load_definition(Oid relid)
+{
+	return dt_state_load(relid) != NULL ? dt_definition_load(relid) : NULL;
 }
 
 static bool
 takes_part(Pipeline *pipeline, DtDefinition *definition)
 {
-	return definition != NULL && dt_state_load(definition->relid) != NULL &&
+	return definition != NULL &&
 		   (!is_scheduled(pipeline) || (definition->target_lag != NULL && !definition->suspended));
+}
+
+static void
+apply_request(Pipeline *pipeline, DtHistoryEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, pipeline->requests)
+	{
+		DtRequest *request = lfirst(cell);
+
+		if (request->relid != entry->relid)
+			continue;
+		entry->requested_by = request->requested_by;
+		entry->effective_lag = request->effective_lag;
+		entry->delay = request->delay;
+	}
 }
 
 static Member *
@@ -126,7 +203,7 @@ find_member(Pipeline *pipeline, Oid relid)
 	return NULL;
 }
 
-/* NULL if the relation is not a dynamic table that this refresh is to touch. */
+/* Locks and prepares it.  NULL if it is not a dynamic table that this refresh is to touch. */
 static Member *
 add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 {
@@ -134,12 +211,11 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	Member *member = palloc0(sizeof(Member));
 	DtHistoryEntry *entry = &member->job.entry;
 
-	if (dt_state_load(relid) == NULL ||
-		(is_scheduled(pipeline) ? !takes_part(pipeline, dt_definition_load(relid)) :
-								  !is_target && !dt_manual_reaches(relid)))
+	if (!takes_part(pipeline, load_definition(relid)) ||
+		(!is_scheduled(pipeline) && !is_target && !dt_manual_reaches(relid)))
 		return NULL;
 	member->locked = dt_state_lock(relid, !is_scheduled(pipeline));
-	member->job.definition = dt_definition_load(relid);
+	member->job.definition = load_definition(relid);
 	if (!takes_part(pipeline, member->job.definition))
 		return NULL;
 
@@ -151,7 +227,16 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	entry->trigger = pipeline->trigger;
 	entry->requested_by = is_target ? InvalidOid : consumer;
 	entry->start_time = GetCurrentTimestamp();
+	apply_request(pipeline, entry);
 	pipeline->members = lappend(pipeline->members, member);
+
+	if (member->locked)
+		run_step(pipeline, member, prepare_member);
+	else
+		set_outcome(entry,
+					DT_STATE_SKIPPED,
+					ERRCODE_LOCK_NOT_AVAILABLE,
+					"another transaction is refreshing or altering the table");
 	return member;
 }
 
@@ -165,11 +250,50 @@ refuse_cycle(void *arg)
 			errmsg("dynamic table \"%s\" depends on itself", member->name));
 }
 
+/* A table whose upstream is not current at the snapshot stays as it is. */
+void
+dt_refresh_follow_upstream(DtHistoryEntry *entry, DtRefreshState upstream, const char *name)
+{
+	if (upstream == DT_STATE_FAILED || upstream == DT_STATE_UPSTREAM_FAILED)
+		set_outcome(entry,
+					DT_STATE_UPSTREAM_FAILED,
+					0,
+					psprintf("upstream dynamic table \"%s\" could not be refreshed", name));
+	else if (upstream != DT_STATE_SUCCEEDED && entry->state == DT_STATE_EXECUTING)
+		set_outcome(entry,
+					DT_STATE_SKIPPED,
+					0,
+					psprintf("upstream dynamic table \"%s\" was not refreshed", name));
+}
+
+static void
+follow_upstream(DtHistoryEntry *entry, Member *member)
+{
+	dt_refresh_follow_upstream(entry, member->job.entry.state, member->name);
+}
+
+/* The scheduler may not have heard yet that an input is suspended. */
+static void
+follow_absent(DtHistoryEntry *entry, Oid input)
+{
+	DtDefinition *definition = load_definition(input);
+
+	if (definition != NULL && definition->suspended)
+		dt_refresh_follow_upstream(entry, DT_STATE_SKIPPED, get_rel_name(input));
+}
+
+static List *
+inputs_of(Member *member)
+{
+	return member->job.entry.state == DT_STATE_EXECUTING ? member->job.plan->inputs : NIL;
+}
+
 /* Prepares a table and what it turns out to read. */
 static Member *
 visit(Pipeline *pipeline, Oid relid, Oid consumer)
 {
 	Member *member = find_member(pipeline, relid);
+	List *inputs;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -178,23 +302,20 @@ visit(Pipeline *pipeline, Oid relid, Oid consumer)
 	if (member != NULL || (member = add_member(pipeline, relid, consumer)) == NULL)
 		return member;
 
-	if (member->locked)
-		run_step(pipeline, member, prepare_member);
-	else
-		set_outcome(&member->job.entry,
-					DT_STATE_SKIPPED,
-					ERRCODE_LOCK_NOT_AVAILABLE,
-					"another transaction is refreshing or altering the table");
-
 	member->visiting = true;
-	if (member->job.entry.state == DT_STATE_EXECUTING)
-		foreach(cell, member->job.plan->inputs)
-		{
-			Member *upstream = visit(pipeline, lfirst_oid(cell), relid);
+	inputs = inputs_of(member);
+	foreach(cell, inputs)
+	{
+		Member *upstream;
 
-			if (upstream != NULL)
-				member->upstream = lappend(member->upstream, upstream);
-		}
+		if (pipeline->inherit && !list_member_oid(pipeline->targets, lfirst_oid(cell)))
+			continue;
+		upstream = visit(pipeline, lfirst_oid(cell), relid);
+		if (upstream != NULL)
+			member->upstream = lappend(member->upstream, upstream);
+		else if (is_scheduled(pipeline))
+			follow_absent(&member->job.entry, lfirst_oid(cell));
+	}
 	member->visiting = false;
 	pipeline->in_order = lappend(pipeline->in_order, member);
 	return member;
@@ -222,23 +343,106 @@ prepare_members(Pipeline *pipeline)
 	return true;
 }
 
-/* A table whose upstream is not current at the snapshot stays as it is. */
 static void
-follow_upstream(DtHistoryEntry *entry, Member *member)
+visit_targets(Pipeline *pipeline)
 {
-	DtHistoryEntry *upstream = &member->job.entry;
-	const char *name = member->name;
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	if (!is_scheduled(pipeline))
+		dt_manual_lock(pipeline->targets);
+	while (!prepare_members(pipeline))
+		;
+	PopActiveSnapshot();
+}
 
-	if (upstream->state == DT_STATE_FAILED || upstream->state == DT_STATE_UPSTREAM_FAILED)
-		set_outcome(entry,
-					DT_STATE_UPSTREAM_FAILED,
-					0,
-					psprintf("upstream dynamic table \"%s\" could not be refreshed", name));
-	else if (upstream->state != DT_STATE_SUCCEEDED && entry->state == DT_STATE_EXECUTING)
-		set_outcome(entry,
-					DT_STATE_SKIPPED,
-					0,
-					psprintf("upstream dynamic table \"%s\" was not refreshed", name));
+static TimestampTz
+newest_data_timestamp(Pipeline *pipeline)
+{
+	TimestampTz newest = 0;
+	ListCell *cell;
+
+	foreach(cell, pipeline->members)
+	{
+		DtState *state = dt_state_load(((Member *) lfirst(cell))->job.entry.relid);
+		TimestampTz data_timestamp = state != NULL ? dt_activity_data_timestamp(state) : 0;
+
+		newest = Max(newest, data_timestamp);
+	}
+	return newest;
+}
+
+/* The data timestamp of all that the members read besides each other; 0 unless they share one. */
+static TimestampTz
+timestamp_of_inputs(Pipeline *pipeline)
+{
+	TimestampTz shared = 0;
+	ListCell *cell;
+
+	foreach(cell, pipeline->members)
+	{
+		List *inputs = inputs_of(lfirst(cell));
+		ListCell *input;
+
+		foreach(input, inputs)
+		{
+			DtState *state;
+			TimestampTz data_timestamp;
+
+			if (find_member(pipeline, lfirst_oid(input)) != NULL)
+				continue;
+			state = dt_state_load(lfirst_oid(input));
+			data_timestamp = state != NULL && state->rebuild_reason == NULL ?
+								 dt_activity_data_timestamp(state) :
+								 0;
+			if (data_timestamp == 0 || (shared != 0 && data_timestamp != shared))
+				return 0;
+			shared = data_timestamp;
+		}
+	}
+	return shared;
+}
+
+/*
+ * Pushes a snapshot in which the inputs have one data timestamp, and returns that;
+ * or returns 0.  Every refresh raises a table's data timestamp, so if it is the
+ * same before and after, it is the snapshot's.
+ */
+static TimestampTz
+push_inherited_snapshot(Pipeline *pipeline)
+{
+	for (int i = 0; i < INHERIT_ATTEMPTS; i++)
+	{
+		TimestampTz inherited = timestamp_of_inputs(pipeline);
+
+		if (inherited <= newest_data_timestamp(pipeline))
+			break;
+		PushCopiedSnapshot(GetTransactionSnapshot());
+		if (timestamp_of_inputs(pipeline) == inherited)
+			return inherited;
+		PopActiveSnapshot();
+	}
+	return 0;
+}
+
+static TimestampTz
+push_own_snapshot(Pipeline *pipeline)
+{
+	static TimestampTz last_in_transaction = 0;
+	TimestampTz earliest = newest_data_timestamp(pipeline) + 1;
+	TimestampTz data_timestamp;
+
+	/*
+	 * Taken first, so that all that was committed by then is in the snapshot.  An
+	 * old transaction's is at least as new as the last refresh, or capture refuses.
+	 */
+	if (IsolationUsesXactSnapshot())
+	{
+		data_timestamp = Max(GetCurrentTransactionStartTimestamp(), last_in_transaction + 1);
+		last_in_transaction = Max(data_timestamp, earliest);
+	}
+	else
+		data_timestamp = dt_activity_instant();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	return Max(data_timestamp, earliest);
 }
 
 static void
@@ -265,22 +469,25 @@ refresh_member(Pipeline *pipeline, Member *member, TimestampTz data_timestamp)
 }
 
 static void
-run_pipeline(Pipeline *pipeline)
+refresh_members(Pipeline *pipeline)
 {
-	TimestampTz data_timestamp;
+	TimestampTz data_timestamp = 0;
 	ListCell *cell;
 
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	if (!is_scheduled(pipeline))
-		dt_manual_lock(pipeline->targets);
-	while (!prepare_members(pipeline))
-		;
-	PopActiveSnapshot();
+	if (pipeline->inherit)
+	{
+		visit_targets(pipeline);
+		data_timestamp = push_inherited_snapshot(pipeline);
+		pipeline->inherit = false;
+	}
+	if (data_timestamp == 0)
+	{
+		visit_targets(pipeline);
+		data_timestamp = push_own_snapshot(pipeline);
+	}
+	if (pipeline->started != NULL)
+		pipeline->started(pipeline->started_arg);
 
-	/* Taken first, so that all that was committed by then is in the snapshot. */
-	data_timestamp = IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() :
-												   GetCurrentTimestamp();
-	PushCopiedSnapshot(GetTransactionSnapshot());
 	foreach(cell, pipeline->in_order)
 		refresh_member(pipeline, lfirst(cell), data_timestamp);
 	PopActiveSnapshot();
@@ -293,7 +500,7 @@ record_manual_failure(Pipeline *pipeline, ErrorData *error)
 {
 	Member *failed = pipeline->current;
 
-	set_error(pipeline, &failed->job.entry, error);
+	set_error(failed, error);
 	dt_history_record_later(&failed->job.entry);
 
 	for (Oid consumer = failed->job.entry.requested_by; OidIsValid(consumer);)
@@ -306,30 +513,26 @@ record_manual_failure(Pipeline *pipeline, ErrorData *error)
 	}
 }
 
-List *
-dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full)
+static void
+run_pipeline(Pipeline *pipeline)
 {
-	Pipeline *pipeline = palloc0(sizeof(Pipeline));
 	MemoryContext context = CurrentMemoryContext;
-	List *entries = NIL;
-	ListCell *cell;
 
 	if (refresh_is_running)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot refresh a dynamic table from within a refresh"));
 
-	*pipeline = (Pipeline){relids, trigger, force_full};
 	refresh_is_running = true;
 	PG_TRY();
 	{
-		run_pipeline(pipeline);
+		refresh_members(pipeline);
 	}
 	PG_CATCH();
 	{
 		refresh_is_running = false;
 		MemoryContextSwitchTo(context);
-		if (trigger == DT_TRIGGER_MANUAL && pipeline->current != NULL)
+		if (pipeline->trigger == DT_TRIGGER_MANUAL && pipeline->current != NULL)
 			record_manual_failure(pipeline, CopyErrorData());
 		if (pipeline->current != NULL && pipeline->current->job.discreet)
 			dt_manual_conceal_error(pipeline->current->name);
@@ -337,10 +540,41 @@ dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full)
 	}
 	PG_END_TRY();
 	refresh_is_running = false;
+}
 
-	foreach(cell, pipeline->in_order)
+List *
+dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full)
+{
+	Pipeline pipeline = {relids, trigger, force_full};
+	List *entries = NIL;
+	ListCell *cell;
+
+	run_pipeline(&pipeline);
+	foreach(cell, pipeline.in_order)
 		entries = lappend(entries, &((Member *) lfirst(cell))->job.entry);
 	return entries;
+}
+
+List *
+dt_refresh_run_leg(List *requests, bool inherit, void (*started)(void *arg), void *arg)
+{
+	Pipeline pipeline = {NIL, DT_TRIGGER_SCHEDULED, false, requests, inherit, started, arg};
+	List *outcomes = NIL;
+	ListCell *cell;
+
+	foreach(cell, requests)
+		pipeline.targets = lappend_oid(pipeline.targets, ((DtRequest *) lfirst(cell))->relid);
+	run_pipeline(&pipeline);
+
+	foreach(cell, pipeline.in_order)
+	{
+		Member *member = lfirst(cell);
+		DtOutcome *outcome = palloc(sizeof(DtOutcome));
+
+		*outcome = (DtOutcome){&member->job.entry, member->watch};
+		outcomes = lappend(outcomes, outcome);
+	}
+	return outcomes;
 }
 
 void

@@ -11,6 +11,22 @@
 #include "nodes/pg_list.h"
 
 #include "catalog/history.h"
+#include "refresh/watch.h"
+
+/* A table in a scheduled refresh, with what its history row needs. */
+typedef struct DtRequest
+{
+	Oid relid;
+	Oid requested_by;
+	int64 effective_lag;
+	DtDelay delay;
+} DtRequest;
+
+typedef struct DtOutcome
+{
+	DtHistoryEntry *entry;
+	DtWatch *watch; /* if it found no change, and none can come unnoticed */
+} DtOutcome;
 
 /*
  * Compiles a definition that was just stored or replaced, with its binding.
@@ -24,13 +40,27 @@ extern void dt_refresh_define(Oid relid);
  * Refreshes the tables, and first those upstream of them, on one snapshot and
  * in the current transaction.  "force_full" applies to the named tables only.
  * Returns a DtHistoryEntry for each table, upstream first, already recorded.
- *
- * A scheduled refresh does not raise a table's error: it returns the table as
- * FAILED, CANCELLED or SKIPPED (a lock was not to be had), and its consumers as
- * UPSTREAM_FAILED or SKIPPED.  It neither refreshes nor waits for an upstream
- * table whose scheduler is disabled, and reads it as it stands.
  */
 extern List *dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full);
+
+/*
+ * Likewise for a scheduled refresh, given DtRequests.  Returns DtOutcomes, and
+ * calls "started" once it has its snapshot.
+ *
+ * It does not raise a table's error: it returns the table as FAILED, CANCELLED
+ * or SKIPPED (a lock was not to be had), and its consumers as UPSTREAM_FAILED or
+ * SKIPPED.  It reads a table whose scheduler is disabled as it stands.
+ *
+ * With "inherit", if all else that the tables read is dynamic tables with one
+ * data timestamp, they take that on and leave those alone.
+ */
+extern List *dt_refresh_run_leg(List *requests, bool inherit, void (*started)(void *arg),
+								void *arg);
+
+/* These give an entry its outcome: from an error, or from that of a table upstream. */
+extern void dt_refresh_describe_error(DtHistoryEntry *entry, const ErrorData *error);
+extern void dt_refresh_follow_upstream(DtHistoryEntry *entry, DtRefreshState upstream,
+									   const char *name);
 
 /*
  * Adds or repairs the capture that a table needs.  Committing this before a

@@ -5,6 +5,9 @@
  * Only a process connected to a database can tell whether it has dynamic
  * tables, so each database gets one scheduler at first, which exits if it finds
  * nothing to do.  One that exits for any other reason is started again.
+ *
+ * When processes run short we say so in the roster.  Schedulers then give up
+ * their workers and take turns, and whoever has waited longest goes next.
  */
 #include "postgres.h"
 
@@ -32,13 +35,16 @@
 
 /* How soon to look again at a database that was locked, or for a free worker process. */
 #define BUSY_INTERVAL (USECS_PER_SEC / 10)
-#define STARVED_INTERVAL USECS_PER_SEC
+#define STARVED_INTERVAL (USECS_PER_SEC / 20)
+
+#define WARNING_INTERVAL_MS (10 * 60 * 1000)
 
 typedef struct Database
 {
 	Oid dbid;
 	NameData name;
 	bool connectable;
+	TimestampTz launch_time;
 } Database;
 
 PGDLLEXPORT void dt_launcher_main(Datum arg);
@@ -146,7 +152,20 @@ forget_database(Oid dbid)
 	dt_activity_forget_database(dbid);
 }
 
-/* Makes the slots match the databases, and returns those. */
+static TimestampTz
+launch_time(const DtDatabaseSlot *slot)
+{
+	return slot->wanted && slot->scheduler.pid == 0 ? slot->launch_at : DT_NOEND;
+}
+
+static int
+compare_launch_times(const ListCell *a, const ListCell *b)
+{
+	return timestamp_cmp_internal(((Database *) lfirst(a))->launch_time,
+								  ((Database *) lfirst(b))->launch_time);
+}
+
+/* Makes the slots match the databases, and returns those in the order of their turns. */
 static List *
 survey_databases(void)
 {
@@ -164,23 +183,15 @@ survey_databases(void)
 		slot = dt_roster_enter(database->dbid);
 		slot->wanted = database->connectable && (slot->wanted || !slot->probed);
 		slot->probed = database->connectable;
+		slot->starved &= slot->wanted;
+		database->launch_time = launch_time(slot);
 		dt_roster_unlock();
 		gone = list_delete_oid(gone, database->dbid);
 	}
 	foreach(cell, gone)
 		forget_database(lfirst_oid(cell));
+	list_sort(databases, compare_launch_times);
 	return databases;
-}
-
-/* When a slot next needs a launch.  A scheduler that keeps dying at once is backed off. */
-static TimestampTz
-launch_time(const DtDatabaseSlot *slot)
-{
-	int doublings = Min(Max(slot->attempts - 1, 0), 10);
-
-	if (!slot->wanted || slot->scheduler.pid != 0)
-		return DT_NOEND;
-	return slot->launched_at + Min(LAUNCH_INTERVAL << doublings, MAX_LAUNCH_INTERVAL);
 }
 
 /* When anything next needs a launch, and may have one. */
@@ -205,6 +216,40 @@ next_launch_time(TimestampTz now)
 	return starting < MAX_STARTING ? next : Max(next, vacancy);
 }
 
+static void
+warn_starved(const Database *database, TimestampTz now)
+{
+	static TimestampTz last_warning = 0;
+
+	if (last_warning != 0 && !TimestampDifferenceExceeds(last_warning, now, WARNING_INTERVAL_MS))
+		return;
+	last_warning = now;
+	ereport(WARNING,
+			errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("could not start the dynamic table scheduler for database \"%s\"",
+				   NameStr(database->name)),
+			errdetail("Databases take turns until enough background workers are free."),
+			errhint("Increase max_worker_processes."));
+}
+
+/* Tells the schedulers whether to make room. */
+static void
+publish_crowding(void)
+{
+	DtRoster *roster = dt_roster_lock();
+	bool crowded = false;
+
+	for (DtDatabaseSlot *slot = NULL; (slot = dt_roster_next(slot)) != NULL;)
+		crowded |= slot->starved;
+	for (DtDatabaseSlot *slot = NULL; (slot = dt_roster_next(slot)) != NULL;)
+	{
+		if (crowded && !roster->crowded)
+			dt_roster_wake(&slot->scheduler);
+	}
+	roster->crowded = crowded;
+	dt_roster_unlock();
+}
+
 /* Launches the database's scheduler if it is time.  Returns when to try again if it could not. */
 static TimestampTz
 launch(const Database *database, TimestampTz now)
@@ -212,7 +257,6 @@ launch(const Database *database, TimestampTz now)
 	BackgroundWorker worker;
 	DtDatabaseSlot *slot;
 	bool due;
-	bool was_starved;
 	bool launched;
 
 	dt_roster_lock();
@@ -225,7 +269,7 @@ launch(const Database *database, TimestampTz now)
 		return now + BUSY_INTERVAL;
 
 	/* Being told of its exit, we learn when a worker process has become free. */
-	worker = dt_background_describe("scheduler", "dt_worker_main", database->dbid);
+	worker = dt_background_describe("scheduler", "dt_scheduler_main", database->dbid);
 	worker.bgw_notify_pid = MyProcPid;
 	snprintf(worker.bgw_name,
 			 BGW_MAXLEN,
@@ -234,22 +278,19 @@ launch(const Database *database, TimestampTz now)
 
 	dt_roster_lock();
 	launched = RegisterDynamicBackgroundWorker(&worker, NULL);
-	was_starved = slot->starved;
 	slot->starved = !launched;
 	if (launched)
 	{
+		/* A scheduler that keeps dying at once is backed off. */
+		slot->launch_at = now +
+						  Min(LAUNCH_INTERVAL << Min(slot->attempts, 10), MAX_LAUNCH_INTERVAL);
 		slot->attempts++;
 		slot->launched_at = now;
 	}
 	dt_roster_unlock();
 
-	if (!launched && !was_starved)
-		ereport(WARNING,
-				errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("could not start the dynamic table scheduler for database \"%s\"",
-					   NameStr(database->name)),
-				errdetail("It will start when a background worker becomes free."),
-				errhint("Increase max_worker_processes."));
+	if (!launched)
+		warn_starved(database, now);
 	return launched ? DT_NOEND : now + STARVED_INTERVAL;
 }
 
@@ -280,6 +321,7 @@ run_cycle(void)
 
 			retry = Min(retry, again);
 		}
+		publish_crowding();
 	}
 	CommitTransactionCommand();
 

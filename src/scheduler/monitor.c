@@ -1,96 +1,147 @@
 /*
  * monitor.c
- *		The functions behind the views "tables" and "refresh_history".
+ *		The functions behind the monitoring views.
  *
- * They lock no dynamic table, so they never wait for a refresh or for DDL.
+ * They lock no dynamic table, so they never wait for a refresh or for DDL on one.
  */
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "capture/capture.h"
 #include "catalog/activity.h"
+#include "catalog/definition.h"
 #include "catalog/graph.h"
 #include "catalog/history.h"
 #include "catalog/version.h"
+#include "catalog/vitals.h"
+#include "catalog/warehouse.h"
+#include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
 
-enum
-{
-	TABLES_RELID,
-	TABLES_TARGET_LAG,
-	TABLES_EFFECTIVE_LAG,
-	TABLES_LAG,
-	TABLES_REFRESH_MODE,
-	TABLES_REFRESH_MODE_REASON,
-	TABLES_WAREHOUSE,
-	TABLES_SCHEDULING_STATE,
-	TABLES_SCHEDULING_REASON,
-	TABLES_DATA_TIMESTAMP,
-	TABLES_DEFINITION,
-	TABLES_SCHEDULER,
-	TABLES_CONFIGURED_REFRESH_MODE,
-	TABLES_INITIALIZE,
-	TABLES_INITIALIZATION_WAREHOUSE,
-	TABLES_CLUSTER_BY,
-	TABLES_CREATED_ON,
-	TABLES_NCOLUMNS
-};
+#define MAX_COLUMNS 32
 
+/* Filled from left to right, in the order of the function's OUT parameters. */
 typedef struct Row
 {
-	Datum values[TABLES_NCOLUMNS];
-	bool nulls[TABLES_NCOLUMNS];
+	int ncolumns;
+	Datum values[MAX_COLUMNS];
+	bool nulls[MAX_COLUMNS];
 } Row;
+
+typedef struct Reason
+{
+	const char *code; /* Snowflake's, where it has one */
+	const char *message;
+} Reason;
+
+static const char *const phase_names[] = {
+	[DT_PHASE_FINDING_CHANGES] = "finding changes",
+	[DT_PHASE_COMPUTING_CHANGES] = "computing changes",
+	[DT_PHASE_APPLYING_CHANGES] = "applying changes",
+	[DT_PHASE_RECOMPUTING] = "recomputing",
+	[DT_PHASE_FINISHING] = "finishing",
+};
 
 PG_FUNCTION_INFO_V1(dt_sql_list_tables);
 PG_FUNCTION_INFO_V1(dt_sql_recent_history);
+PG_FUNCTION_INFO_V1(dt_sql_list_progress);
+PG_FUNCTION_INFO_V1(dt_sql_list_warehouses);
+PG_FUNCTION_INFO_V1(dt_sql_backlog);
 
 static void
-set_text(Row *row, int column, const char *text)
+add(Row *row, Datum value, bool present)
 {
-	row->nulls[column] = text == NULL;
-	if (text != NULL)
-		row->values[column] = CStringGetTextDatum(text);
+	Assert(row->ncolumns < MAX_COLUMNS);
+	row->values[row->ncolumns] = value;
+	row->nulls[row->ncolumns++] = !present;
 }
 
 static void
-set_time(Row *row, int column, TimestampTz time)
+add_text(Row *row, const char *text)
 {
-	row->nulls[column] = time == 0;
-	row->values[column] = TimestampTzGetDatum(time);
+	add(row, text != NULL ? CStringGetTextDatum(text) : 0, text != NULL);
 }
 
 static void
-set_interval(Row *row, int column, int64 microseconds, bool known)
+add_oid(Row *row, Oid oid)
+{
+	add(row, ObjectIdGetDatum(oid), OidIsValid(oid));
+}
+
+static void
+add_time(Row *row, TimestampTz time)
+{
+	add(row, TimestampTzGetDatum(time), time != 0);
+}
+
+static void
+add_interval(Row *row, int64 microseconds, bool present)
 {
 	Interval *interval = palloc0(sizeof(Interval));
 
 	interval->day = microseconds / USECS_PER_DAY;
 	interval->time = microseconds % USECS_PER_DAY;
-	row->nulls[column] = !known;
-	row->values[column] = IntervalPGetDatum(interval);
+	add(row, IntervalPGetDatum(interval), present);
 }
 
-static const char *
-scheduling_reason(const DtGraphNode *node, const char *obstacle)
+static void
+emit(FunctionCallInfo fcinfo, Row *row)
 {
-	if (node->suspended_by == node)
-		return "suspended by a user";
-	if (node->suspended_by != NULL)
-	{
-		char *name = get_rel_name(node->suspended_by->relid);
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
-		return name != NULL ? psprintf("upstream dynamic table \"%s\" is suspended", name) :
-							  "an upstream dynamic table is suspended";
+	if (row->ncolumns != result->setDesc->natts)
+		elog(ERROR, "wrong number of result columns");
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+/* dynamic_table.tables */
+
+static Reason
+suspension_reason(const DtGraphNode *node)
+{
+	const DtGraphNode *root = node->suspended_by;
+	DtDefinition *definition = dt_definition_load(root->relid);
+	char *name = get_rel_name(root->relid);
+	Reason reason = {"USER_SUSPENDED", "suspended by a user"};
+
+	if (!root->declared.suspended)
+	{
+		DtWarehouse warehouse = dt_warehouse_get(root->declared.warehouse);
+
+		reason = (Reason){"WAREHOUSE_SUSPENDED",
+						  psprintf("warehouse \"%s\" is suspended", NameStr(warehouse.name))};
 	}
-	if (node->definition->target_lag == NULL)
-		return "the scheduler is disabled";
+	else if (definition != NULL && definition->suspension_reason != NULL)
+		reason = (Reason){"SUSPENDED_DUE_TO_ERRORS", definition->suspension_reason};
+
+	if (root == node)
+		return reason;
+	return (Reason){psprintf("UPSTREAM_%s", reason.code),
+					name != NULL ? psprintf("upstream dynamic table \"%s\" is suspended", name) :
+								   "an upstream dynamic table is suspended"};
+}
+
+static Reason
+scheduling_reason(const DtGraphNode *node, const DtDefinition *definition, const char *obstacle)
+{
+	if (node->suspended_by != NULL)
+		return suspension_reason(node);
+	if (definition->schedule != NULL && !dt_cron_has_job(node->relid))
+		return (Reason){"NO_CRON_JOB", "its pg_cron job is missing: set its SCHEDULE again"};
+	if (definition->schedule != NULL && node->effective_lag == 0)
+		return (Reason){0};
+	if (!node->declared.enabled)
+		return (Reason){"SCHEDULER_DISABLED", "the scheduler is disabled"};
 	if (node->effective_lag == 0)
-		return "the target lag is DOWNSTREAM, and no consumer is scheduled";
-	return obstacle;
+		return (Reason){"NO_CONSUMER",
+						"the target lag is DOWNSTREAM, and no consumer is scheduled"};
+	return (Reason){obstacle != NULL ? "NO_SCHEDULER" : NULL, obstacle};
 }
 
 static DtRefreshMode
@@ -101,60 +152,93 @@ mode_in_force(const DtDefinition *definition, const DtState *state)
 	return state->incremental ? DT_MODE_ADAPTIVE : DT_MODE_FULL;
 }
 
-static Row
-describe_table(const DtGraphNode *node, const DtState *state, const char *obstacle)
+static void
+add_health(Row *row, const DtGraphNode *node, TimestampTz data_timestamp, TimestampTz now)
 {
-	const DtDefinition *definition = node->definition;
-	TimestampTz data_timestamp = dt_activity_data_timestamp(state);
+	DtVitals vitals = dt_vitals_get(node->relid);
+	DtLagTotals *totals = &vitals.lag;
+	DtLastRefresh last = dt_history_last_refresh(node->relid);
+	bool known;
+
+	dt_vitals_extend(totals, data_timestamp, now, node->effective_lag);
+	known = node->effective_lag > 0 && totals->observed > 0;
+	add_interval(row, known ? (int64) (totals->integral / (double) totals->observed) : 0, known);
+	add_interval(row, totals->maximum, known);
+	add_interval(row, totals->above_target, known);
+	add(row,
+		Float8GetDatum(known ? 1 - (double) totals->above_target / (double) totals->observed : 0),
+		known);
+	add(row, Int32GetDatum(vitals.failures), true);
+	add_text(row, last.state);
+	add_text(row, last.state_code);
+}
+
+static void
+emit_table(FunctionCallInfo fcinfo, const DtGraphNode *node, const char *obstacle)
+{
+	DtState *state = dt_state_load(node->relid);
+	DtDefinition *definition = dt_definition_load(node->relid);
+	DtWarehouse warehouse = dt_warehouse_get(node->declared.warehouse);
+	TimestampTz data_timestamp;
+	TimestampTz now;
+	Reason reason;
 	Row row = {0};
 
-	row.values[TABLES_RELID] = ObjectIdGetDatum(node->relid);
-	set_text(&row, TABLES_TARGET_LAG, definition->target_lag);
-	set_interval(&row, TABLES_EFFECTIVE_LAG, node->effective_lag, node->effective_lag > 0);
-	set_interval(&row, TABLES_LAG, GetCurrentTimestamp() - data_timestamp, data_timestamp != 0);
-	set_text(&row, TABLES_REFRESH_MODE, dt_definition_mode_name(mode_in_force(definition, state)));
-	set_text(&row, TABLES_REFRESH_MODE_REASON, state->mode_reason);
-	set_text(&row, TABLES_WAREHOUSE, definition->warehouse);
-	set_text(&row, TABLES_SCHEDULING_STATE, node->suspended_by != NULL ? "SUSPENDED" : "ACTIVE");
-	set_text(&row, TABLES_SCHEDULING_REASON, scheduling_reason(node, obstacle));
-	set_time(&row, TABLES_DATA_TIMESTAMP, data_timestamp);
-	set_text(&row, TABLES_DEFINITION, definition->text);
-	set_text(&row, TABLES_SCHEDULER, definition->target_lag != NULL ? "ENABLE" : "DISABLE");
-	set_text(&row,
-			 TABLES_CONFIGURED_REFRESH_MODE,
-			 dt_definition_mode_name(definition->refresh_mode));
-	set_text(&row,
-			 TABLES_INITIALIZE,
-			 definition->initialize_on_schedule ? "ON_SCHEDULE" : "ON_CREATE");
-	set_text(&row, TABLES_INITIALIZATION_WAREHOUSE, definition->initialization_warehouse);
-	set_text(&row, TABLES_CLUSTER_BY, definition->cluster_by);
-	set_time(&row, TABLES_CREATED_ON, definition->created_on);
-	return row;
+	/* It was dropped just now. */
+	if (state == NULL || definition == NULL)
+		return;
+	reason = scheduling_reason(node, definition, obstacle);
+	data_timestamp = dt_activity_data_timestamp(state);
+	now = GetCurrentTimestamp();
+
+	add_oid(&row, node->relid);
+	add_text(&row, definition->target_lag);
+	add_interval(&row, node->effective_lag, node->effective_lag > 0);
+	add_interval(&row, now - data_timestamp, data_timestamp != 0);
+	add_text(&row, dt_definition_mode_name(mode_in_force(definition, state)));
+	add_text(&row, state->mode_reason);
+	add_text(&row, definition->warehouse);
+	add_text(&row, node->suspended_by != NULL ? "SUSPENDED" : "ACTIVE");
+	add_text(&row, reason.message);
+	add_time(&row, data_timestamp);
+	add_text(&row, definition->text);
+	add_text(&row, definition->target_lag != NULL ? "ENABLE" : "DISABLE");
+	add_text(&row, dt_definition_mode_name(definition->refresh_mode));
+	add_text(&row, definition->initialize_on_schedule ? "ON_SCHEDULE" : "ON_CREATE");
+	add_text(&row, definition->initialization_warehouse);
+	add_text(&row, definition->cluster_by);
+	add_time(&row, definition->created_on);
+	add_text(&row, definition->schedule);
+	add_text(&row, NameStr(warehouse.name));
+	add_text(&row, reason.code);
+	add_health(&row, node, data_timestamp, now);
+	emit(fcinfo, &row);
 }
 
 Datum
 dt_sql_list_tables(PG_FUNCTION_ARGS)
 {
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const char *obstacle = dt_scheduler_obstacle();
-	DtGraph *graph = dt_graph_load();
+	DtGraph *graph = dt_graph_create();
+	List *nodes = dt_graph_update(graph, dt_graph_all_tables(graph));
+	MemoryContext scratch = AllocSetContextCreate(graph->context, "row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller;
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, graph->nodes)
+	caller = MemoryContextSwitchTo(scratch);
+	foreach(cell, nodes)
 	{
-		DtGraphNode *node = lfirst(cell);
-		DtState *state = dt_state_load(node->relid);
-		Row row;
-
-		/* It was dropped just now. */
-		if (state == NULL)
-			continue;
-		row = describe_table(node, state, obstacle);
-		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);
+		CHECK_FOR_INTERRUPTS();
+		emit_table(fcinfo, lfirst(cell), obstacle);
+		MemoryContextReset(scratch);
 	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(graph->context);
 	return (Datum) 0;
 }
+
+/* dynamic_table.refresh_history */
 
 Datum
 dt_sql_recent_history(PG_FUNCTION_ARGS)
@@ -164,5 +248,128 @@ dt_sql_recent_history(PG_FUNCTION_ARGS)
 	dt_version_check(ERROR);
 	InitMaterializedSRF(fcinfo, 0);
 	dt_history_list_recent(result->setResult, result->setDesc);
+	return (Datum) 0;
+}
+
+/* dynamic_table.progress */
+
+Datum
+dt_sql_list_progress(PG_FUNCTION_ARGS)
+{
+	List *relids = dt_activity_tables();
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, relids)
+	{
+		DtProgress progress;
+		DtWarehouse warehouse;
+		Row row = {0};
+
+		if (!dt_activity_running(lfirst_oid(cell), &progress))
+			continue;
+		warehouse = dt_warehouse_get(progress.entry.warehouse);
+		add_oid(&row, progress.entry.relid);
+		add(&row, Int32GetDatum(progress.pid), true);
+		add_text(&row, phase_names[progress.phase]);
+		add(&row, Int64GetDatum(progress.rows), true);
+		add_text(&row, dt_history_action_name(progress.entry.action));
+		add_text(&row, dt_history_trigger_name(progress.entry.trigger));
+		add_oid(&row, progress.entry.requested_by);
+		add_text(&row, NameStr(warehouse.name));
+		add_time(&row, progress.entry.data_timestamp);
+		add_time(&row, progress.entry.start_time);
+		emit(fcinfo, &row);
+	}
+	return (Datum) 0;
+}
+
+/* dynamic_table.warehouses */
+
+static void
+add_limit(Row *row, int value)
+{
+	add(row, Int32GetDatum(value), value != DT_WAREHOUSE_UNSET);
+}
+
+static int
+count_occurrences(List *oids, Oid oid)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, oids)
+		count += lfirst_oid(cell) == oid;
+	return count;
+}
+
+static void
+emit_warehouse(FunctionCallInfo fcinfo, DtWarehouse warehouse, List *running, List *queued)
+{
+	DtUsage usage = dt_vitals_usage(warehouse.id);
+	Row row = {0};
+
+	add_oid(&row, dt_warehouse_server(NameStr(warehouse.name)));
+	add_text(&row, NameStr(warehouse.name));
+	add_text(&row, warehouse.suspended ? "SUSPENDED" : "STARTED");
+	add_limit(&row, warehouse.max_concurrency);
+	add(&row, Int32GetDatum(warehouse.priority), true);
+	add_limit(&row, warehouse.work_mem);
+	add_limit(&row, warehouse.parallel_workers);
+	add_interval(&row, (int64) warehouse.statement_timeout * 1000, warehouse.statement_timeout > 0);
+	add(&row, Int32GetDatum(count_occurrences(running, warehouse.id)), true);
+	add(&row, Int32GetDatum(count_occurrences(queued, warehouse.id)), true);
+	add(&row, Int64GetDatum(usage.refreshes), true);
+	add_interval(&row, usage.time, true);
+	emit(fcinfo, &row);
+}
+
+Datum
+dt_sql_list_warehouses(PG_FUNCTION_ARGS)
+{
+	List *relids = dt_activity_tables();
+	List *servers = dt_warehouse_servers();
+	List *running = NIL;
+	List *queued = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		DtProgress progress;
+		Oid warehouse;
+
+		if (dt_activity_running(lfirst_oid(cell), &progress))
+			running = lappend_oid(running, progress.entry.warehouse);
+		else if (dt_activity_queued(lfirst_oid(cell), &warehouse) != 0)
+			queued = lappend_oid(queued, warehouse);
+	}
+
+	InitMaterializedSRF(fcinfo, 0);
+	emit_warehouse(fcinfo, dt_warehouse_get(InvalidOid), running, queued);
+	foreach(cell, servers)
+	{
+		DtWarehouse warehouse = dt_warehouse_get(lfirst_oid(cell));
+
+		if (OidIsValid(warehouse.id))
+			emit_warehouse(fcinfo, warehouse, running, queued);
+	}
+	return (Datum) 0;
+}
+
+/* dynamic_table.change_logs */
+
+Datum
+dt_sql_backlog(PG_FUNCTION_ARGS)
+{
+	DtBacklog backlog;
+	Row row = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (dt_capture_measure_backlog(PG_GETARG_OID(0), PG_GETARG_BOOL(1), &backlog))
+	{
+		add(&row, Int64GetDatum(backlog.rows), true);
+		add_oid(&row, backlog.slowest);
+		emit(fcinfo, &row);
+	}
 	return (Datum) 0;
 }

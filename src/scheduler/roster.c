@@ -96,6 +96,15 @@ dt_roster_wake(DtSleeper *sleeper)
 		SetLatch(sleeper->latch);
 }
 
+bool
+dt_roster_is_crowded(void)
+{
+	bool crowded = dt_roster_lock()->crowded;
+
+	dt_roster_unlock();
+	return crowded;
+}
+
 static void
 release_claim(int code, Datum arg)
 {

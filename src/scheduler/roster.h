@@ -26,9 +26,10 @@ typedef struct DtDatabaseSlot
 	DtSleeper scheduler;
 	bool probed;  /* a scheduler was asked to look since the database became connectable */
 	bool wanted;  /* a scheduler should be running */
-	bool starved; /* but no worker process was to be had */
+	bool starved; /* and its time has come, but no worker process was to be had */
 	int attempts; /* launches since one last got as far as reading the definitions */
 	TimestampTz launched_at;
+	TimestampTz launch_at; /* the next launch is not before this, and the earliest goes first */
 
 	/* A prepared transaction older than this may have changed definitions. */
 	TransactionId prepared_horizon;
@@ -40,6 +41,7 @@ typedef struct DtRoster
 	DtSleeper launcher;
 	bool launcher_registered; /* on demand; the postmaster restarts it from then on */
 	bool databases_changed;
+	bool crowded; /* some slot is starved */
 	dsa_pointer slots;
 } DtRoster;
 
@@ -55,6 +57,9 @@ extern DtDatabaseSlot *dt_roster_find(Oid dbid);
 extern DtDatabaseSlot *dt_roster_enter(Oid dbid);
 extern void dt_roster_remove(DtDatabaseSlot *slot);
 extern void dt_roster_wake(DtSleeper *sleeper);
+
+/* Is some database waiting for a process?  Takes the lock. */
+extern bool dt_roster_is_crowded(void);
 
 /* Makes this process the sleeper until it exits, unless another is.  Needs the lock. */
 extern bool dt_roster_claim(DtSleeper *sleeper);

@@ -5,13 +5,14 @@
 #ifndef DT_SCHEDULER_RUNNER_H
 #define DT_SCHEDULER_RUNNER_H
 
-#include "scheduler/schedule.h"
+#include "scheduler/order.h"
+
+extern void dt_runner_init(void);
 
 /*
- * Refreshes the tasks in transactions of its own, and tells the schedule how
- * each ended.  "changed" says whether the schedule may be out of date.  Returns
- * false if it was, and the work was rolled back because a table is suspended.
+ * Carries out the order in transactions of its own.  A table is reported on once
+ * its refresh is committed and it may be refreshed again; some may get no report.
  */
-extern bool dt_runner_refresh(DtSchedule *schedule, List *tasks, bool (*changed)(void));
+extern void dt_runner_run(const DtOrder *order, DtReportFunction report, void *arg);
 
 #endif

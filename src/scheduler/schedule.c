@@ -1,307 +1,566 @@
 /*
  * schedule.c
- *		Decide which dynamic tables to refresh, and when.
+ *		When each dynamic table of this database is next due.
  *
  * A table's deadline is its data timestamp plus its effective lag.  It becomes
- * due just early enough to meet that, and of those due the earliest deadline
- * goes first.
+ * due just early enough to meet that.  If its watch then shows that nothing has
+ * changed, we move its data timestamp on ourselves.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "storage/ipc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
-#include "catalog/history.h"
+#include "catalog/vitals.h"
 #include "scheduler/schedule.h"
 
-#define MILLISECONDS(n) ((int64) (n) *1000)
+static DtGraph *graph;
+static HTAB *tasks;
+static pairingheap *timers;
+static uint64 last_visit;
 
-/* Each table in a transaction takes locks and a subtransaction. */
-#define MAX_BATCH 16
+/* Heaps */
 
-static DtTask *
-task_of(const DtSchedule *schedule, const DtGraphNode *node)
+static int
+compare_keys(const pairingheap_node *left, const pairingheap_node *right, void *arg)
 {
-	return &schedule->tasks[node->position];
+	const DtTask *a = pairingheap_const_container(DtTask, link, left);
+	const DtTask *b = pairingheap_const_container(DtTask, link, right);
+
+	if (a->key != b->key)
+		return a->key < b->key ? 1 : -1;
+	return 0;
+}
+
+pairingheap *
+dt_schedule_create_queue(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	pairingheap *queue = pairingheap_allocate(compare_keys, NULL);
+
+	MemoryContextSwitchTo(caller);
+	return queue;
 }
 
 DtTask *
-dt_schedule_find(const DtSchedule *schedule, Oid relid)
+dt_schedule_first(pairingheap *queue)
 {
-	DtGraphNode *node = dt_graph_find(schedule->graph, relid);
+	if (pairingheap_is_empty(queue))
+		return NULL;
+	return pairingheap_container(DtTask, link, pairingheap_first(queue));
+}
 
-	return node != NULL ? task_of(schedule, node) : NULL;
+void
+dt_schedule_move(DtTask *task, pairingheap *queue, TimestampTz key)
+{
+	if (task->heap != NULL)
+		pairingheap_remove(task->heap, &task->link);
+	task->heap = queue;
+	task->key = key;
+	if (queue != NULL)
+		pairingheap_add(queue, &task->link);
+}
+
+void
+dt_schedule_show_queued(DtTask *task)
+{
+	dt_activity_set_queued(task->relid, task->queued_at, dt_schedule_warehouse(task));
+	task->shown_as_queued = true;
 }
 
 static void
-collect_path(const DtSchedule *schedule, DtTask *task, Bitmapset **seen, List **path)
+leave_queue(DtTask *task)
+{
+	if (task->shown_as_queued)
+		dt_activity_set_queued(task->relid, 0, InvalidOid);
+	task->shown_as_queued = false;
+}
+
+TimestampTz
+dt_schedule_next_timer(void)
+{
+	DtTask *first = timers != NULL ? dt_schedule_first(timers) : NULL;
+
+	return first != NULL ? first->key : DT_NOEND;
+}
+
+/* Tasks */
+
+bool
+dt_schedule_is_empty(void)
+{
+	return tasks == NULL || hash_get_num_entries(tasks) == 0;
+}
+
+DtTask *
+dt_schedule_find(Oid relid)
+{
+	return hash_search(tasks, &relid, HASH_FIND, NULL);
+}
+
+Oid
+dt_schedule_warehouse(const DtTask *task)
+{
+	return task->needs_build ? task->node->declared.initialization_warehouse :
+							   task->node->declared.warehouse;
+}
+
+static List *
+append_path(List *path, DtTask *task)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (task->node->effective_lag == 0 || bms_is_member(task->node->position, *seen))
-		return;
-	*seen = bms_add_member(*seen, task->node->position);
-	foreach(cell, task->node->upstream)
-		collect_path(schedule, task_of(schedule, lfirst(cell)), seen, path);
-	*path = lappend(*path, task);
+	if (task->visit == last_visit)
+		return path;
+	task->visit = last_visit;
+	foreach(cell, task->upstream)
+		path = append_path(path, lfirst(cell));
+	return lappend(path, task);
 }
 
 List *
-dt_schedule_with_upstream(const DtSchedule *schedule, List *tasks)
+dt_schedule_path(DtTask *task)
 {
-	Bitmapset *seen = NULL;
-	List *path = NIL;
-	ListCell *cell;
-
-	foreach(cell, tasks)
-		collect_path(schedule, lfirst(cell), &seen, &path);
-	bms_free(seen);
-	return path;
+	last_visit++;
+	return append_path(NIL, task);
 }
 
-/* For waking up, committing, and waiting for other tables. */
-static int64
-margin(int64 lag)
+/* Timing */
+
+/* For waking up, starting a worker, and the unforeseen. */
+int64
+dt_schedule_margin(const DtTask *task)
 {
-	return Min(lag / 4, MILLISECONDS(100)) + lag / 20;
+	return Min(task->lag / 4, MILLISECONDS(100)) + task->lag / 10;
 }
 
 static void
-plan_task(const DtSchedule *schedule, DtTask *task)
+sum_path_cost(DtTask *task)
 {
-	int64 lag = task->node->effective_lag;
-	TimestampTz now = GetCurrentTimestamp();
-	List *self = list_make1(task);
-	List *path = dt_schedule_with_upstream(schedule, self);
+	List *path = dt_schedule_path(task);
 	ListCell *cell;
 
 	task->path_cost = 0;
 	foreach(cell, path)
 		task->path_cost += ((DtTask *) lfirst(cell))->cost;
 	list_free(path);
-	list_free(self);
-
-	/* A data timestamp in the future means that the clock was set back. */
-	if (task->needs_build || task->data_timestamp > now)
-	{
-		task->deadline = now + lag;
-		task->due = task->not_before;
-		return;
-	}
-	task->deadline = task->data_timestamp + lag;
-	task->due = task->deadline - task->path_cost * 3 / 2 - margin(lag);
-	task->due = Max(task->due, task->not_before);
-}
-
-/* Returns false if the table is gone. */
-static bool
-read_state(DtTask *task)
-{
-	DtState *state = dt_state_load(task->node->relid);
-
-	if (state == NULL)
-		return false;
-	task->data_timestamp = dt_activity_data_timestamp(state);
-	task->needs_build = !state->initialized || state->rebuild_reason != NULL ||
-						task->data_timestamp == 0;
-	return true;
 }
 
 static void
-load_task(DtSchedule *schedule, DtGraphNode *node, const DtTask *previous, bool retry)
+compute_due(DtTask *task, TimestampTz now)
 {
-	DtTask *task = task_of(schedule, node);
-
-	task->node = node;
-	if (node->effective_lag == 0)
-		return;
-
-	if (previous == NULL || previous->node->effective_lag == 0)
-		task->cost = dt_history_last_duration(node->relid);
+	/* A data timestamp in the future means that the clock was set back. */
+	if (task->needs_build || task->data_timestamp > now)
+	{
+		task->deadline = now + task->lag;
+		task->due = 0;
+	}
 	else
 	{
-		task->cost = previous->cost;
-		task->last_state = previous->last_state;
-		task->setbacks = previous->setbacks;
-		task->not_before = retry ? 0 : previous->not_before;
+		task->deadline = task->data_timestamp + task->lag;
+		task->due = task->deadline - task->path_cost * 3 / 2 - task->wait -
+					dt_schedule_margin(task);
 	}
-	(void) read_state(task);
-	plan_task(schedule, task);
-	schedule->scheduled = lappend(schedule->scheduled, task);
+
+	/* Idle tables come due together, so that we wake seldom however many there are. */
+	if (task->watch != NULL)
+		task->due &= ~(int64) (pg_prevpower2_64(task->lag / 16) - 1);
+	task->due = Max(task->due, Max(task->not_before, task->retry_at));
 }
 
-DtSchedule *
-dt_schedule_load(DtSchedule *previous, bool retry)
+static void
+set_timer(DtTask *task, TimestampTz now)
 {
-	MemoryContext context =
-		AllocSetContextCreate(TopMemoryContext, "dynamic table schedule", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	DtSchedule *schedule = palloc0(sizeof(DtSchedule));
-	ListCell *cell;
+	TimestampTz wake;
 
-	schedule->context = context;
-	schedule->graph = dt_graph_load();
-	schedule->tasks = palloc0(list_length(schedule->graph->nodes) * sizeof(DtTask));
-	foreach(cell, schedule->graph->nodes)
+	if (task->job != NULL)
+		return;
+	compute_due(task, now);
+	leave_queue(task);
+
+	/* Nobody tells us when a manual refresh has ended a run of failures. */
+	wake = task->due;
+	if (task->retry_at > now)
+		wake = Min(wake, now + Max(task->lag / 2, MILLISECONDS(100)));
+	dt_schedule_move(task, timers, wake);
+}
+
+/* The first four delays add up to about one lag, but to no less than several seconds. */
+static int64
+retry_delay(const DtTask *task, int attempts)
+{
+	int64 first = Min(Max(task->lag, MILLISECONDS(500)), MILLISECONDS(1000));
+	int64 longest = Max(task->lag, MILLISECONDS(60000));
+	int64 delay = task->data_timestamp != 0 ? Max(first, task->lag / 16) : first;
+
+	while (--attempts > 0 && delay < longest)
+		delay *= 2;
+	return Min(delay, longest);
+}
+
+static void
+read_failures(DtTask *task)
+{
+	DtVitals vitals = dt_vitals_get(task->relid);
+
+	task->retry_at = vitals.failures > 0 ? vitals.failed_at + retry_delay(task, vitals.failures) :
+										   0;
+}
+
+bool
+dt_schedule_is_backing_off(DtTask *task, TimestampTz now)
+{
+	if (task->retry_at > now)
+		read_failures(task);
+	return task->retry_at > now;
+}
+
+/* Nobody tells us of manual refreshes.  Of a drop we will hear soon. */
+static void
+read_state(DtTask *task, TimestampTz now)
+{
+	DtState *state = dt_state_load(task->relid);
+
+	if (state == NULL)
 	{
-		DtGraphNode *node = lfirst(cell);
-
-		load_task(schedule,
-				  node,
-				  previous != NULL ? dt_schedule_find(previous, node->relid) : NULL,
-				  retry);
+		task->not_before = now + MILLISECONDS(1000);
+		return;
 	}
+	task->data_timestamp = dt_activity_data_timestamp(state);
+	task->needs_build = !state->initialized || state->rebuild_reason != NULL ||
+						task->data_timestamp == 0;
+	read_failures(task);
+}
+
+/* Following the graph */
+
+static void
+at_exit(int code, Datum arg)
+{
+	HASH_SEQ_STATUS scan;
+	DtTask *task;
+
+	hash_seq_init(&scan, tasks);
+	while ((task = hash_seq_search(&scan)) != NULL)
+		leave_queue(task);
+}
+
+static void
+create_schedule(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(DtTask)};
+
+	graph = dt_graph_create();
+	tasks = hash_create("dynamic table tasks", 16, &options, HASH_ELEM | HASH_BLOBS);
+	timers = dt_schedule_create_queue();
+	before_shmem_exit(at_exit, 0);
 	MemoryContextSwitchTo(caller);
-
-	dt_graph_remember(schedule->graph);
-	if (previous != NULL)
-		MemoryContextDelete(previous->context);
-	return schedule;
-}
-
-static int
-compare_deadlines(const ListCell *left, const ListCell *right)
-{
-	const DtTask *a = lfirst(left);
-	const DtTask *b = lfirst(right);
-
-	if (a->deadline != b->deadline)
-		return a->deadline < b->deadline ? -1 : 1;
-	return a->node->position - b->node->position;
-}
-
-/* Nothing shows until all commit, so a table must not keep the first one waiting long. */
-static bool
-fits_in_batch(const DtTask *task, List *batch)
-{
-	const DtTask *first;
-	int64 delay = task->path_cost;
-	ListCell *cell;
-
-	if (batch == NIL)
-		return true;
-	first = linitial(batch);
-	if (task->needs_build || first->needs_build)
-		return false;
-	for_each_from(cell, batch, 1)
-		delay += ((DtTask *) lfirst(cell))->path_cost;
-	return delay <= margin(first->node->effective_lag) / 2;
 }
 
 List *
-dt_schedule_pick(DtSchedule *schedule)
+dt_schedule_all_tables(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	List *due = NIL;
-	List *batch = NIL;
-	ListCell *cell;
-
-	foreach(cell, schedule->scheduled)
-	{
-		if (((DtTask *) lfirst(cell))->due <= now)
-			due = lappend(due, lfirst(cell));
-	}
-	list_sort(due, compare_deadlines);
-
-	foreach(cell, due)
-	{
-		DtTask *task = lfirst(cell);
-
-		/* Nobody tells us of manual refreshes.  Of a drop we will hear soon. */
-		if (!read_state(task))
-			task->not_before = now + MILLISECONDS(1000);
-		plan_task(schedule, task);
-		if (task->due > now)
-			continue;
-		if (!fits_in_batch(task, batch))
-			break;
-		batch = lappend(batch, task);
-		if (list_length(batch) == MAX_BATCH)
-			break;
-	}
-	return batch;
+	if (graph == NULL)
+		create_schedule();
+	return dt_graph_all_tables(graph);
 }
 
-TimestampTz
-dt_schedule_next_due(const DtSchedule *schedule)
+static void
+remove_task(Oid relid)
 {
-	TimestampTz next = DT_NOEND;
+	DtTask *task = dt_schedule_find(relid);
+
+	if (task == NULL)
+		return;
+	leave_queue(task);
+	dt_schedule_move(task, NULL, 0);
+	dt_schedule_set_watch(task, NULL, 0);
+	list_free(task->upstream);
+	hash_search(tasks, &relid, HASH_REMOVE, NULL);
+}
+
+static void
+link_upstream(DtTask *task)
+{
+	MemoryContext caller = MemoryContextSwitchTo(graph->context);
 	ListCell *cell;
 
-	foreach(cell, schedule->scheduled)
-		next = Min(next, ((DtTask *) lfirst(cell))->due);
-	return next;
+	list_free(task->upstream);
+	task->upstream = NIL;
+	foreach(cell, task->node->upstream)
+	{
+		DtGraphNode *input = lfirst(cell);
+
+		/* An edge that closes a cycle is left for the refresh to report. */
+		if (input->effective_lag > 0 && input->position < task->node->position)
+			task->upstream = lappend(task->upstream, dt_schedule_find(input->relid));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+update_task(DtGraphNode *node, TimestampTz now)
+{
+	bool found;
+	DtTask *task = hash_search(tasks, &node->relid, HASH_ENTER, &found);
+
+	if (!found)
+		*task = (DtTask){.relid = node->relid, .last_state = DT_STATE_SUCCEEDED};
+	if (task->lag != node->effective_lag)
+		task->not_before = task->wait = 0;
+	task->node = node;
+	task->lag = node->effective_lag;
+	link_upstream(task);
+	if (!found)
+	{
+		task->cost = dt_history_last_duration(node->relid);
+		read_state(task, now);
+	}
+	sum_path_cost(task);
+	set_timer(task, now);
+}
+
+void
+dt_schedule_update(List *relids)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "dynamic table task", ALLOCSET_DEFAULT_SIZES);
+	List *affected = dt_graph_update(graph, relids);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	/* A definition can be replaced, or a rebuild called for, with the node staying as it is. */
+	foreach(cell, relids)
+	{
+		DtTask *task = dt_schedule_find(lfirst_oid(cell));
+
+		if (dt_graph_find(graph, lfirst_oid(cell)) == NULL)
+			remove_task(lfirst_oid(cell));
+		else if (task != NULL && task->heap == timers && task->job == NULL)
+		{
+			read_state(task, now);
+			set_timer(task, now);
+		}
+		MemoryContextReset(scratch);
+	}
+
+	/* Whoever points to a task that goes is among these, and comes after it. */
+	foreach(cell, affected)
+	{
+		DtGraphNode *node = lfirst(cell);
+
+		if (node->effective_lag > 0)
+			update_task(node, now);
+		else
+			remove_task(node->relid);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* Idle tables */
+
+void
+dt_schedule_set_watch(DtTask *task, const DtWatch *watch, uint64 clock)
+{
+	Size size = watch != NULL ? DT_WATCH_SIZE(watch->nrelids) : 0;
+
+	if (task->watch != NULL)
+		pfree(task->watch);
+	task->watch = watch != NULL ? memcpy(MemoryContextAlloc(graph->context, size), watch, size) :
+								  NULL;
+	task->watch_clock = clock;
+}
+
+/* However gloomy the prediction, a table must not keep us spinning. */
+static void
+advance(DtTask *task, TimestampTz data_timestamp, TimestampTz now)
+{
+	task->data_timestamp = data_timestamp;
+	task->not_before = Min(data_timestamp, now) + task->lag / 4;
+	task->delay = DT_DELAY_NONE;
+}
+
+/*
+ * Moves an unchanged table on as far as its upstream has got.  The watch is
+ * checked last, so it covers whatever those wrote to get there.
+ */
+static void
+sweep(DtTask *task, TimestampTz instant)
+{
+	DtHistoryEntry entry = {.relid = task->relid,
+							.state = DT_STATE_SUCCEEDED,
+							.action = DT_ACTION_NO_DATA,
+							.trigger = DT_TRIGGER_SCHEDULED,
+							.data_timestamp = instant,
+							.effective_lag = task->lag,
+							.delay = task->delay};
+	ListCell *cell;
+
+	check_stack_depth();
+	if (task->swept_at == instant)
+		return;
+	task->swept_at = instant;
+
+	foreach(cell, task->upstream)
+	{
+		DtTask *input = lfirst(cell);
+
+		sweep(input, instant);
+		entry.data_timestamp = Min(entry.data_timestamp, input->data_timestamp);
+	}
+	if (task->watch == NULL || task->job != NULL || task->needs_build ||
+		entry.data_timestamp <= task->data_timestamp ||
+		dt_watch_check(task->watch, task->watch_clock) != DT_UNCHANGED)
+		return;
+
+	entry.start_time = entry.end_time = GetCurrentTimestamp();
+	dt_history_record_idle(&entry, task->data_timestamp);
+	advance(task, entry.data_timestamp, instant);
+	set_timer(task, instant);
+}
+
+bool
+dt_schedule_is_due(DtTask *task, TimestampTz instant)
+{
+	TimestampTz now;
+
+	sweep(task, instant);
+	if (task->heap == timers && task->key > instant)
+		return false;
+
+	now = GetCurrentTimestamp();
+	read_state(task, now);
+	sum_path_cost(task);
+	compute_due(task, now);
+	if (task->due > now)
+		set_timer(task, now);
+	return task->due <= now;
+}
+
+/* Running tables */
+
+static void
+set_overrun_timer(DtTask *task, TimestampTz now)
+{
+	dt_schedule_move(task, timers, now + Max(task->lag, MILLISECONDS(100)));
+}
+
+void
+dt_schedule_start(DtTask *task, void *job)
+{
+	leave_queue(task);
+	task->job = job;
+	set_overrun_timer(task, GetCurrentTimestamp());
+}
+
+/* The next refresh should be under way by now.  Whoever next writes the history stores this. */
+static void
+record_overrun(DtTask *task)
+{
+	DtHistoryEntry entry = {.relid = task->relid,
+							.state = DT_STATE_SKIPPED,
+							.trigger = DT_TRIGGER_SCHEDULED,
+							.message = "the previous refresh is still running"};
+	DtProgress progress;
+
+	if (!dt_activity_running(task->relid, &progress))
+		entry.message = "it is waiting for the refresh of another table in its pipeline";
+	entry.start_time = entry.end_time = GetCurrentTimestamp();
+	if (!task->needs_build)
+		dt_history_record_later(&entry);
+	task->delay = DT_DELAY_PIPELINE;
+	set_overrun_timer(task, entry.end_time);
+}
+
+List *
+dt_schedule_collect_due(TimestampTz instant)
+{
+	List *due = NIL;
+	DtTask *task;
+
+	while ((task = dt_schedule_first(timers)) != NULL && task->key <= instant)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (task->job != NULL)
+			record_overrun(task);
+		else if (dt_schedule_is_due(task, instant))
+		{
+			dt_schedule_move(task, NULL, 0);
+			due = lappend(due, task);
+		}
+	}
+	return due;
 }
 
 /* Rises at once and falls slowly; finding no change says little of the next change. */
 static int64
-predict_cost(int64 cost, const DtHistoryEntry *entry)
+predict_cost(int64 cost, int64 measured, DtRefreshAction action)
 {
-	int64 duration = Max(entry->end_time - entry->start_time, 0);
-
-	if (duration >= cost)
-		return duration;
-	return cost - (cost - duration) / (entry->action == DT_ACTION_NO_DATA ? 16 : 4);
+	if (measured >= cost)
+		return measured;
+	return cost - (cost - measured) / (action == DT_ACTION_NO_DATA ? 16 : 4);
 }
 
-static int64
-retry_delay(const DtTask *task)
-{
-	int64 lag = task->node->effective_lag;
-	int doublings = Min(task->setbacks - 1, 20);
-
-	if (task->last_state == DT_STATE_SKIPPED)
-		return Min(MILLISECONDS(50) << doublings, MILLISECONDS(2000));
-	return Min(Min(Max(lag, MILLISECONDS(100)), MILLISECONDS(1000)) << doublings,
-			   Max(lag, MILLISECONDS(60000)));
-}
-
-/* Consumers that failed only because of this table need not sit out their delay. */
+/* Consumers that were held up only by this table need not sit out their delay. */
 static void
-release_consumers(DtSchedule *schedule, const DtTask *task)
+release_consumers(const DtTask *task, TimestampTz now)
 {
 	ListCell *cell;
 
 	foreach(cell, task->node->consumers)
 	{
-		DtTask *consumer = task_of(schedule, lfirst(cell));
+		DtTask *consumer = dt_schedule_find(((DtGraphNode *) lfirst(cell))->relid);
 
-		if (consumer->last_state != DT_STATE_UPSTREAM_FAILED)
+		if (consumer == NULL || consumer->last_state != DT_STATE_UPSTREAM_FAILED)
 			continue;
 		consumer->not_before = 0;
-		plan_task(schedule, consumer);
+		set_timer(consumer, now);
 	}
 }
 
-void
-dt_schedule_note(DtSchedule *schedule, const DtHistoryEntry *entry)
+static void
+note_setback(DtTask *task, DtRefreshState state, TimestampTz now)
 {
-	DtTask *task = dt_schedule_find(schedule, entry->relid);
+	task->setbacks = task->last_state == state ? task->setbacks + 1 : 1;
+	task->delay = DT_DELAY_SETBACK;
+	if (state == DT_STATE_UPSTREAM_FAILED)
+		task->not_before = now + retry_delay(task, task->setbacks);
+	else
+		task->not_before = now +
+						   Min(MILLISECONDS(50) << Min(task->setbacks - 1, 10), MILLISECONDS(2000));
+}
 
-	if (task == NULL || task->node->effective_lag == 0)
-		return;
+void
+dt_schedule_note(DtTask *task, const DtHistoryEntry *entry, int64 cost)
+{
+	TimestampTz now = GetCurrentTimestamp();
 
-	if (entry->state == DT_STATE_SUCCEEDED)
-	{
-		if (task->setbacks > 0)
-			release_consumers(schedule, task);
-		task->setbacks = 0;
-		task->last_state = entry->state;
-		task->data_timestamp = entry->data_timestamp;
-		task->needs_build = false;
-		task->cost = predict_cost(task->cost, entry);
-
-		/* However gloomy the prediction, an idle table must not keep us spinning. */
-		task->not_before = entry->start_time + task->node->effective_lag / 4;
-	}
+	if (entry->state != DT_STATE_SUCCEEDED)
+		note_setback(task, entry->state, now);
 	else
 	{
-		task->setbacks = task->last_state == entry->state ? task->setbacks + 1 : 1;
-		task->last_state = entry->state;
-		task->not_before = GetCurrentTimestamp() + retry_delay(task);
+		bool overran = task->delay == DT_DELAY_PIPELINE && now > entry->data_timestamp + task->lag;
+
+		if (task->last_state != DT_STATE_SUCCEEDED || task->retry_at != 0)
+			release_consumers(task, now);
+		task->needs_build = false;
+		task->cost = predict_cost(task->cost, cost, entry->action);
+		advance(task, entry->data_timestamp, now);
+		if (overran && now - entry->end_time > entry->end_time - entry->start_time)
+			task->delay = DT_DELAY_PIPELINE;
 	}
-	plan_task(schedule, task);
+	task->last_state = entry->state;
+	read_failures(task);
+	sum_path_cost(task);
+	set_timer(task, now);
 }

@@ -17,14 +17,24 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
+#include "tcop/utility.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
+#include "utils/varlena.h"
 
 #include "catalog/access.h"
+#include "catalog/graph_history.h"
 #include "catalog/history.h"
+#include "catalog/vitals.h"
 #include "compat.h"
+#include "scheduler/cron.h"
 #include "scheduler/launcher.h"
+#include "scheduler/pool.h"
 #include "scheduler/roster.h"
+#include "scheduler/runner.h"
 #include "scheduler/scheduler.h"
 
 /* As long as the server itself waits for others to leave a database. */
@@ -60,6 +70,11 @@ announce_changes(void)
 
 	if (definitions_changed)
 	{
+		/* One that is waiting for its next turn comes at once, but one that keeps dying does not.
+		 */
+		if (my_slot->attempts == 0 && my_slot->scheduler.pid == 0)
+			my_slot->launch_at = my_slot->wanted ? Min(my_slot->launch_at, GetCurrentTimestamp()) :
+												   GetCurrentTimestamp();
 		my_slot->wanted = true;
 		dt_roster_wake(&my_slot->scheduler);
 	}
@@ -95,6 +110,8 @@ void
 dt_scheduler_init(void)
 {
 	dt_history_init();
+	dt_pool_init();
+	dt_runner_init();
 	RegisterXactCallback(at_transaction_end, NULL);
 	dt_preloaded = process_shared_preload_libraries_in_progress;
 	if (dt_preloaded && !IsBinaryUpgrade)
@@ -110,6 +127,106 @@ dt_scheduler_notify(void)
 	definitions_changed = true;
 }
 
+void
+dt_scheduler_note_change(Oid relid)
+{
+	dt_vitals_clear_failures(relid);
+	dt_graph_history_record(relid);
+	dt_cron_sync(relid);
+	dt_scheduler_notify();
+}
+
+void
+dt_scheduler_note_restore(Oid relid)
+{
+	dt_graph_history_record(relid);
+	dt_cron_adopt(relid);
+	dt_scheduler_notify();
+}
+
+void
+dt_scheduler_note_drop(Oid relid)
+{
+	dt_cron_sync(relid);
+	dt_scheduler_notify();
+}
+
+void
+dt_scheduler_on_ddl(const EventTriggerData *event)
+{
+	Node *statement = event->parsetree;
+
+	if (strcmp(event->event, "ddl_command_start") == 0)
+	{
+		/* Our event triggers go with the extension. */
+		if (event->tag == CMDTAG_DROP_EXTENSION &&
+			list_member(((DropStmt *) statement)->objects, makeString("dynamic_table")) &&
+			dt_catalog_exists())
+		{
+			dt_cron_remove_all();
+			dt_scheduler_notify();
+		}
+	}
+	else if (event->tag == CMDTAG_CREATE_SERVER || event->tag == CMDTAG_ALTER_SERVER ||
+			 event->tag == CMDTAG_DROP_SERVER)
+		dt_scheduler_notify();
+	else if ((event->tag == CMDTAG_ALTER_TABLE || event->tag == CMDTAG_ALTER_SCHEMA) &&
+			 dt_catalog_exists())
+		dt_cron_follow_tables();
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_start_scheduler);
+
+Datum
+dt_sql_start_scheduler(PG_FUNCTION_ARGS)
+{
+	PreventCommandDuringRecovery("dynamic_table.start_scheduler()");
+	dt_scheduler_notify();
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_advise_loading);
+
+/* Says how new sessions can be given the typed statements, unless they have them. */
+Datum
+dt_sql_advise_loading(PG_FUNCTION_ARGS)
+{
+	List *libraries;
+	StringInfoData list;
+	int guc_level;
+	ListCell *cell;
+
+	if (dt_preloaded ||
+		!SplitDirectoriesString(pstrdup(session_preload_libraries_string), ',', &libraries))
+		PG_RETURN_VOID();
+	initStringInfo(&list);
+	foreach(cell, libraries)
+	{
+		if (strstr(lfirst(cell), "dynamic_table") != NULL)
+			PG_RETURN_VOID();
+		appendStringInfo(&list, "%s, ", quote_literal_cstr(lfirst(cell)));
+	}
+
+	/* An extension's script runs with notices turned off. */
+	guc_level = NewGUCNestLevel();
+	(void) set_config_option("client_min_messages",
+							 "notice",
+							 PGC_USERSET,
+							 PGC_S_SESSION,
+							 GUC_ACTION_SAVE,
+							 true,
+							 0,
+							 false);
+	ereport(
+		NOTICE,
+		errmsg(
+			"to use CREATE DYNAMIC TABLE in new sessions, run: ALTER DATABASE %s SET session_preload_libraries = %s'dynamic_table';",
+			quote_identifier(get_database_name(MyDatabaseId)),
+			list.data));
+	AtEOXact_GUC(true, guc_level);
+	PG_RETURN_VOID();
+}
+
 const char *
 dt_scheduler_obstacle(void)
 {
@@ -123,9 +240,11 @@ dt_scheduler_obstacle(void)
 	roster = dt_roster_lock();
 	slot = dt_roster_find(MyDatabaseId);
 	if (slot != NULL && slot->starved)
-		obstacle = "no background worker is free: increase max_worker_processes";
+		obstacle =
+			"no background worker is free, so databases take turns: increase max_worker_processes";
 	else if (!dt_preloaded && !roster->launcher_registered && !definitions_changed)
-		obstacle = "no scheduler is running: add dynamic_table to shared_preload_libraries";
+		obstacle =
+			"no scheduler is running: call dynamic_table.start_scheduler(), or add dynamic_table to shared_preload_libraries";
 	dt_roster_unlock();
 	return obstacle;
 }
@@ -294,11 +413,6 @@ dt_scheduler_before_utility(Node *statement)
 		case T_TransactionStmt:
 			if (((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
 				before_commit_prepared();
-			break;
-		case T_DropStmt:
-			/* Our event triggers go with the extension. */
-			if (((DropStmt *) statement)->removeType == OBJECT_EXTENSION && dt_catalog_exists())
-				dt_scheduler_notify();
 			break;
 		default:
 			break;

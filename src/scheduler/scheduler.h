@@ -5,7 +5,7 @@
 #ifndef DT_SCHEDULER_SCHEDULER_H
 #define DT_SCHEDULER_SCHEDULER_H
 
-#include "nodes/nodes.h"
+#include "commands/event_trigger.h"
 
 extern void dt_scheduler_init(void);
 
@@ -14,6 +14,14 @@ extern void dt_scheduler_init(void);
  * transaction commits, starting it if need be.
  */
 extern void dt_scheduler_notify(void);
+
+/* Call one of these after storing or removing a table's definition.  They include the above. */
+extern void dt_scheduler_note_change(Oid relid);
+extern void dt_scheduler_note_restore(Oid relid);
+extern void dt_scheduler_note_drop(Oid relid);
+
+/* Called with each event of our event triggers. */
+extern void dt_scheduler_on_ddl(const EventTriggerData *event);
 
 /* Called with each utility statement before it runs, to make way for database DDL. */
 extern void dt_scheduler_before_utility(Node *statement);

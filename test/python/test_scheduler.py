@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
 
 import psycopg
@@ -10,76 +10,22 @@ import pytest
 
 import client
 from client import wait_until
+from scheduling import (
+    FAST,
+    assert_follows,
+    create_copy,
+    create_cron_server,
+    create_gated_copy,
+    has_cron,
+    history,
+    stall_refresh,
+    status,
+    wait_for_refreshes,
+    wait_for_rows,
+    wait_for_state,
+    workers,
+)
 from server import Server
-
-FAST = "TARGET_LAG = '50 ms'"
-
-
-def wait_for_rows(db, query, expected):
-    wait_until(lambda: db.rows(query) == expected, f"{query} to return {expected}")
-
-
-def status(db, table, column):
-    return db.value(f"SELECT {column} FROM dynamic_table.tables WHERE name = %s", table)
-
-
-def history(db, table, columns, where="state <> 'EXECUTING'"):
-    return db.rows(
-        f"SELECT {columns} FROM dynamic_table.refresh_history"
-        f" WHERE name = '{table}' AND {where} ORDER BY refresh_version"
-    )
-
-
-def wait_for_state(db, table, state, columns="state"):
-    """Returns the first history row that has the state."""
-    return wait_until(lambda: history(db, table, columns, f"state = '{state}'"), state)[0]
-
-
-def wait_for_refreshes(db, table, count=3):
-    """Waits until the table has been refreshed so many times on snapshots newer than the call."""
-    for _ in range(count):
-        newer = f"data_timestamp > '{db.value('SELECT clock_timestamp()')}'"
-        wait_until(lambda newer=newer: status(db, table, newer), f"a refresh of {table}")
-
-
-def workers(db, role="scheduler", dbname=None):
-    running = """
-        SELECT pid FROM pg_stat_activity
-        WHERE backend_type = %s AND coalesce(datname = %s, true)"""
-    return [pid for (pid,) in db.rows(running, f"dynamic_table {role}", dbname or db.info.dbname)]
-
-
-def create_copy(db, options=FAST):
-    db.execute("CREATE TABLE source (n int)")
-    db.execute(f"CREATE DYNAMIC TABLE copy {options} AS SELECT n FROM source")
-
-
-def assert_follows(db):
-    """A new row of `source` reaches `copy` with no further command."""
-    n = db.value("INSERT INTO source SELECT count(*) + 1 FROM source RETURNING n")
-    wait_for_rows(db, f"SELECT n FROM copy WHERE n = {n}", [(n,)])
-
-
-def create_gated_copy(db):
-    """Makes `copy`, whose refresh of a new row stalls while the table `gate` has a row."""
-    db.execute("CREATE TABLE gate ()")
-    create_copy(db)
-    db.execute("""
-        CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$
-        BEGIN
-            WHILE EXISTS (SELECT FROM public.gate) LOOP PERFORM pg_sleep(0.01); END LOOP;
-            RETURN NEW;
-        END $$;
-        CREATE TRIGGER stall BEFORE INSERT ON copy FOR EACH ROW EXECUTE FUNCTION stall()""")
-
-
-def stall_refresh(db):
-    """Returns the process id of the scheduler once it is stalled."""
-    db.execute("INSERT INTO gate DEFAULT VALUES; INSERT INTO source VALUES (0)")
-    stalled = """
-        SELECT pid FROM pg_stat_activity
-        WHERE wait_event = 'PgSleep' AND datname = current_database()"""
-    return wait_until(lambda: db.rows(stalled), "the refresh to stall")[0][0]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -103,6 +49,27 @@ def chain(server):
     db.close()
     with client.connect(server) as admin:
         admin.execute("DROP DATABASE chain WITH (FORCE)")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def restarted_with_cron(installation):
+    """Likewise for pg_cron's next minute, on a server that does not preload us. May be None."""
+    if not has_cron(installation):
+        yield None
+        return
+    with create_cron_server(installation, {"shared_preload_libraries": "pg_cron"}) as server:
+        with client.connect(server) as db:
+            db.execute("CREATE EXTENSION pg_cron; CREATE EXTENSION dynamic_table")
+            create_copy(db)
+            db.execute("CREATE DYNAMIC TABLE minutely SCHEDULE = '* * * * *' AS TABLE source")
+            db.execute(
+                "SELECT cron.schedule('* * * * *', 'SELECT dynamic_table.start_scheduler()')"
+            )
+        server.restart()
+        with client.connect(server) as db:
+            db.execute("INSERT INTO source VALUES (1)")
+            yield db
+        assert server.take_log_problems() == []
 
 
 def test_consumer_pulls_its_upstream_along(db):
@@ -225,7 +192,7 @@ def test_error_at_commit_is_laid_to_the_right_table(server, db):
     assert wait_for_state(db, "checked", "FAILED", "state_code") == ("23505",)
     wait_for_state(db, "consumer", "UPSTREAM_FAILED")
     assert_follows(db)
-    assert history(db, "copy", "state", "state NOT IN ('SUCCEEDED', 'EXECUTING')") == []
+    assert history(db, "copy", "state", "state IN ('FAILED', 'UPSTREAM_FAILED')") == []
     assert history(db, "consumer", "state", "state = 'FAILED'") == []
 
     db.execute("DELETE FROM source WHERE n = 7")
@@ -258,7 +225,7 @@ def test_locked_table_is_skipped(db, connect):
     with holder.transaction():
         holder.execute("ALTER DYNAMIC TABLE held REFRESH")
         db.execute("INSERT INTO other VALUES (1)")
-        wait_for_state(db, "held", "SKIPPED")
+        wait_until(lambda: history(db, "held", "state", "state_code = '55P03'"), "a skip")
         assert_follows(db)
     wait_for_rows(db, "TABLE held", [(1,)])
     assert db.value("SELECT count(*) FROM dynamic_table_internal.history WHERE state = 'SKIPPED'")
@@ -332,16 +299,24 @@ def test_run_without_changes_is_stored_once(db, connect):
     assert db.value("SELECT count(*) FROM dynamic_table_internal.history") == len(before) + 2
 
 
-@pytest.mark.parametrize("signal", ["pg_cancel_backend", "pg_terminate_backend"])
-def test_interrupted_refresh_is_cancelled_and_done_again(db, signal):
+@pytest.mark.parametrize(
+    ("signal", "role"),
+    [
+        ("pg_cancel_backend", "worker"),
+        ("pg_terminate_backend", "worker"),
+        ("pg_terminate_backend", "scheduler"),
+    ],
+)
+def test_interrupted_refresh_is_cancelled_and_done_again(db, signal, role):
     create_gated_copy(db)
     pid = stall_refresh(db)
+    assert pid in workers(db, "worker")
     assert history(db, "copy", "refresh_trigger, duration", "state = 'EXECUTING'") == [
         ("SCHEDULED", None)
     ]
     assert "copy" in db.value("SELECT query FROM pg_stat_activity WHERE pid = %s", pid)
 
-    db.execute(f"SELECT {signal}({pid})")
+    db.execute(f"SELECT {signal}({pid if role == 'worker' else workers(db)[0]})")
     wait_for_state(db, "copy", "CANCELLED")
     db.execute("DELETE FROM gate")
     wait_for_rows(db, "TABLE copy", [(0,)])
@@ -451,18 +426,40 @@ def test_killed_launcher_returns(new_server):
         assert_follows(db)
 
 
-def test_database_waits_for_a_free_worker(new_server):
+def test_database_says_that_it_waits_for_a_process(new_server):
     server = new_server({"max_worker_processes": "3"})
     with client.connect(server) as first, closing(client.create_database(server, "next")) as second:
-        create_copy(first)
-        assert_follows(first)
+        create_gated_copy(first)
+        stall_refresh(first)
         create_copy(second)
         reason = wait_until(lambda: status(second, "copy", "scheduling_reason"), "a reason")
         assert "max_worker_processes" in reason
 
+        first.execute("DELETE FROM gate")
         first.execute("DROP TABLE copy")
         assert_follows(second)
-        assert status(second, "copy", "scheduling_reason") is None
+        wait_until(lambda: status(second, "copy", "scheduling_reason") is None, "no reason")
+
+
+@pytest.mark.parametrize("processes", [1, 3])
+def test_databases_take_turns(new_server, processes):
+    """Every table is always due, so no scheduler runs out of work. Two launchers take a slot."""
+    server = new_server({"max_worker_processes": str(processes + 2)})
+    with ExitStack() as stack:
+        databases = [
+            stack.enter_context(closing(client.create_database(server, f"db{number}")))
+            for number in range(5)
+        ]
+        for db in databases:
+            create_copy(db)
+            db.execute("CREATE DYNAMIC TABLE restless TARGET_LAG = '10 ms' AS SELECT random()")
+        for _ in range(2):
+            for db in databases:
+                assert_follows(db)
+            databases[0].execute("""
+                SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                WHERE backend_type IN ('dynamic_table scheduler', 'dynamic_table worker')""")
+    assert server.log().count("could not start the dynamic table scheduler") == 1
 
 
 def test_scheduler_starts_on_demand_without_preloading(new_server):
@@ -474,10 +471,25 @@ def test_scheduler_starts_on_demand_without_preloading(new_server):
     server.restart()
     with client.connect(server, "busy") as db:
         assert "no scheduler is running" in status(db, "copy", "scheduling_reason")
-        db.execute("ALTER DYNAMIC TABLE copy RESUME")
+        db.execute("SELECT dynamic_table.start_scheduler()")
         assert_follows(db)
+        assert status(db, "copy", "scheduling_reason") is None
     with client.connect(server) as admin:
         admin.execute("DROP DATABASE busy")
+
+
+def test_extension_says_how_to_get_the_statements_without_preloading(new_server):
+    server = new_server(preload=False, create_extension=False)
+    with client.connect(server) as db:
+        db.execute("CREATE EXTENSION dynamic_table")
+        [notice] = db.notices
+        db.execute(notice.partition("run: ")[2])
+    with client.connect(server) as db:
+        create_copy(db)
+        assert_follows(db)
+        db.execute("SET client_min_messages = warning; DROP EXTENSION dynamic_table CASCADE")
+        db.execute("CREATE EXTENSION dynamic_table")
+        assert db.notices == []
 
 
 def test_scheduler_makes_way_for_database_ddl(new_server):
@@ -559,7 +571,14 @@ def test_views_work_while_tables_come_and_go(db, connect):
     assert history(db, "copy", "state", "state = 'FAILED'") == []
 
 
-# Keep this last: see the fixture.
+# Keep these last: see their fixtures.
+def test_cron_refreshes_a_table_and_brings_the_scheduler_back(restarted_with_cron):
+    db = restarted_with_cron or pytest.skip("pg_cron is not installed")
+    both = "TABLE copy UNION ALL TABLE minutely"
+    wait_until(lambda: db.rows(both) == [(1,), (1,)], "pg_cron's jobs", timeout=120)
+    assert history(db, "minutely", "refresh_trigger", "rows_inserted = 1") == [("MANUAL",)]
+
+
 def test_insert_reaches_the_end_of_a_chain(chain):
     rows = wait_until(lambda: chain.rows("TABLE c"), "the row to reach c", timeout=120)
     assert rows == [(1, "Processed-ADA", "2024-01-02 03:04:05")]

@@ -1,0 +1,11 @@
+/*
+ * alert.h
+ *		Tell listeners that a dynamic table is in trouble.
+ */
+#ifndef DT_CATALOG_ALERT_H
+#define DT_CATALOG_ALERT_H
+
+/* Notifies channel "dynamic_table" when the transaction commits.  "sqlerrcode" may be 0. */
+extern void dt_alert(const char *event, Oid relid, int sqlerrcode);
+
+#endif

@@ -1,0 +1,127 @@
+"""A SCHEDULE's pg_cron job follows its table. test_scheduler.py waits for one to fire."""
+
+import pytest
+from psycopg import errors
+
+import client
+from scheduling import create_copy, create_cron_server, has_cron, status
+from test_restore import run
+
+YEARLY = "SCHEDULE = '0 0 1 1 *'"
+REFRESH_COPY = "SELECT dynamic_table.refresh('public.copy')"
+
+
+@pytest.fixture(scope="module")
+def cron_server(installation):
+    if not has_cron(installation):
+        pytest.skip("pg_cron is not installed")
+    with create_cron_server(installation) as server:
+        yield server
+        assert server.take_log_problems() == []
+
+
+@pytest.fixture
+def db(cron_server):
+    with client.connect(cron_server) as session:
+        session.execute("CREATE EXTENSION pg_cron; CREATE EXTENSION dynamic_table")
+        yield session
+        session.execute("""
+            RESET ROLE;
+            DROP EXTENSION IF EXISTS dynamic_table, pg_cron CASCADE;
+            DROP SCHEMA public CASCADE;
+            CREATE SCHEMA public""")
+
+
+def jobs(db, columns="schedule, command, username, active"):
+    return db.rows(f"SELECT {columns} FROM cron.job ORDER BY jobid")
+
+
+def test_job_follows_the_schedule(db):
+    create_copy(db, YEARLY)
+    assert jobs(db) == [("0 0 1 1 *", REFRESH_COPY, "postgres", True)]
+    assert status(db, "copy", "effective_lag IS NULL AND scheduling_reason IS NULL")
+    identity = jobs(db, "jobid")
+
+    db.execute(
+        "ALTER DYNAMIC TABLE copy SET SCHEDULE = '5 4 1 2 *'; ALTER DYNAMIC TABLE copy SUSPEND"
+    )
+    assert jobs(db, "schedule, active") == [("5 4 1 2 *", False)]
+    db.execute("ALTER DYNAMIC TABLE copy RESUME")
+    assert jobs(db, "active") == [(True,)] and jobs(db, "jobid") == identity
+
+    with pytest.raises(errors.InvalidParameterValue):
+        db.execute("ALTER DYNAMIC TABLE copy SET SCHEDULE = 'now and then'")
+    with db.transaction(force_rollback=True):
+        db.execute("ALTER DYNAMIC TABLE copy UNSET SCHEDULE")
+        assert jobs(db) == []
+    assert jobs(db, "schedule") == [(status(db, "copy", "schedule"),)] == [("5 4 1 2 *",)]
+
+    db.execute(f"CREATE OR REPLACE DYNAMIC TABLE copy {YEARLY} LAG = '1 day' AS TABLE source")
+    assert jobs(db, "schedule") == [("0 0 1 1 *",)] and status(db, "copy", "effective_lag")
+    statement = db.value("SELECT dynamic_table.get_ddl('copy')")
+    db.execute("CREATE OR ALTER DYNAMIC TABLE copy AS TABLE source")
+    assert jobs(db) == []
+    db.execute(statement)
+    db.execute("CREATE DYNAMIC TABLE twin CLONE copy")
+    assert jobs(db, "schedule, active") == [("0 0 1 1 *", True), ("0 0 1 1 *", False)]
+
+
+def test_job_follows_names_and_owner(db):
+    create_copy(db, YEARLY)
+    db.execute("CREATE ROLE heir LOGIN; GRANT SELECT ON source TO heir; CREATE SCHEMA here")
+    db.execute("""ALTER DYNAMIC TABLE copy RENAME TO here."it's; \\ ""odd""" + '"""')
+    db.execute("ALTER SCHEMA here RENAME TO there; GRANT USAGE ON SCHEMA there TO heir")
+    table = db.value("SELECT relid::text FROM dynamic_table.tables")
+    db.execute(f"ALTER TABLE {table} OWNER TO heir; INSERT INTO source VALUES (1)")
+
+    [(command, user)] = jobs(db, "command, username")
+    db.execute(f"SET ROLE {user}; {command}; RESET ROLE")
+    assert (user, db.rows(f"TABLE {table}")) == ("heir", [(1,)])
+    db.execute("DROP SCHEMA there CASCADE")
+    assert jobs(db) == []
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["DROP DYNAMIC TABLE copy", "DROP TABLE copy", "DROP EXTENSION dynamic_table CASCADE"],
+)
+def test_job_goes_with_its_table(db, statement):
+    db.execute("SELECT cron.schedule('other', '0 0 1 1 *', 'SELECT 1')")
+    create_copy(db, YEARLY)
+    db.execute(statement)
+    assert jobs(db, "command") == [("SELECT 1",)]
+
+
+def test_schedule_needs_the_right_to_use_cron(db):
+    db.execute("CREATE ROLE analyst LOGIN; GRANT ALL ON SCHEMA public TO analyst; SET ROLE analyst")
+    with pytest.raises(errors.InsufficientPrivilege):
+        create_copy(db, YEARLY)
+    db.execute("RESET ROLE; GRANT USAGE ON SCHEMA cron TO analyst; SET ROLE analyst")
+    db.execute(f"CREATE DYNAMIC TABLE copy {YEARLY} AS TABLE source")
+    assert jobs(db, "username") == [("analyst",)]
+
+
+def test_missing_job_is_reported(db):
+    create_copy(db, YEARLY)
+    db.execute("SELECT cron.unschedule(jobid) FROM cron.job")
+    assert status(db, "copy", "scheduling_reason_code") == "NO_CRON_JOB"
+    db.execute("ALTER DYNAMIC TABLE copy RESUME")
+    assert status(db, "copy", "scheduling_reason_code") is None
+
+    db.execute("DROP EXTENSION pg_cron")
+    assert status(db, "copy", "scheduling_reason_code") == "NO_CRON_JOB"
+    db.execute("ALTER DYNAMIC TABLE copy SUSPEND; DROP DYNAMIC TABLE copy")
+
+
+def test_restored_table_finds_its_job(cron_server, db, tmp_path):
+    create_copy(db, YEARLY)
+    run(cron_server, "pg_dump", "-Fc", "-f", tmp_path / "dump")
+    db.execute("DROP TABLE copy, source; DROP EXTENSION pg_cron, dynamic_table")
+    run(cron_server, "pg_restore", "-d", "postgres", tmp_path / "dump")
+    assert jobs(db, "command") == [(REFRESH_COPY,)]
+    assert status(db, "copy", "scheduling_reason") is None
+
+    # pg_cron 1.4 goes on using the OID that its table had when a session first saw it.
+    with client.connect(cron_server) as later:
+        later.execute("DROP TABLE copy")
+    assert jobs(db) == []
