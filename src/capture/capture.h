@@ -102,6 +102,9 @@ extern bool dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *back
 /* Tells the consumers of a table that it was just made logged.  Hold its lock. */
 extern void dt_capture_note_logged(Oid relid);
 
+/* Removes the capture that a table no longer needs now that it has left its parent. */
+extern void dt_capture_note_detached(Oid relid);
+
 /* Removes a dropped dynamic table's position, and the capture that only it needed. */
 extern void dt_capture_forget_consumer(Oid consumer);
 

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -174,6 +175,47 @@ dt_retire_strays(const DtChannel *channel)
 		if (dt_members_lookup(family, trigger->relid) == NULL)
 			dt_log_trigger_drop(trigger);
 	}
+}
+
+static void
+drop_triggers_of(List *tables, Oid log)
+{
+	List *subscribers = dt_registry_subscribers(log);
+	List *triggers = subscribers != NIL ? dt_log_trigger_list(log) : NIL;
+	ListCell *cell;
+
+	if (triggers == NIL)
+		return;
+	tables =
+		list_difference_oid(tables,
+							find_all_inheritors(((DtSubscription *) linitial(subscribers))->source,
+												NoLock,
+												NULL));
+	foreach(cell, triggers)
+	{
+		if (list_member_oid(tables, ((DtLogTrigger *) lfirst(cell))->relid))
+			dt_log_trigger_drop(lfirst(cell));
+	}
+}
+
+/* A table below the detached one may be busy.  Then a refresh finds the triggers to be strays. */
+void
+dt_capture_note_detached(Oid relid)
+{
+	List *tables = find_all_inheritors(relid, NoLock, NULL);
+	List *logs = NIL;
+	ListCell *cell;
+
+	if (!dt_locks_try_tables(tables, ShareRowExclusiveLock))
+		return;
+	foreach(cell, tables)
+		logs = list_concat_unique_oid(logs, dt_log_trigger_logs(lfirst_oid(cell)));
+
+	/* DETACH CONCURRENTLY ends without a snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, logs)
+		drop_triggers_of(tables, lfirst_oid(cell));
+	PopActiveSnapshot();
 }
 
 /* The caller holds the retention lock.  Without "insist", returns false if the log is busy. */

@@ -18,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/fmgroids.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
@@ -126,6 +127,31 @@ inspect_aggregate(Inspector *inspector, Oid aggregate)
 	ReleaseSysCache(tuple);
 }
 
+static void
+digest_bodies(DtInspection *inspection, Oid function)
+{
+	List *functions = dt_callees_find(function);
+	ListCell *cell;
+
+	foreach(cell, functions)
+	{
+		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Datum settings;
+		bool isnull;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		dt_inspect_number(inspection, lfirst_oid(cell));
+		dt_inspect_number(inspection, ((Form_pg_proc) GETSTRUCT(tuple))->proisstrict);
+		digest_text_column(inspection, PROCOID, tuple, Anum_pg_proc_prosrc);
+		digest_text_column(inspection, PROCOID, tuple, Anum_pg_proc_prosqlbody);
+		settings = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proconfig, &isnull);
+		if (!isnull)
+			digest_string(inspection, OidOutputFunctionCall(F_ARRAY_OUT, settings));
+		ReleaseSysCache(tuple);
+	}
+}
+
 static bool
 inspect_function(Oid function, void *arg)
 {
@@ -147,12 +173,7 @@ inspect_function(Oid function, void *arg)
 							   proc->provolatile == PROVOLATILE_STABLE ? "STABLE" : "VOLATILE"));
 
 	if (function >= FirstNormalObjectId)
-	{
-		dt_inspect_number(result, function);
-		dt_inspect_number(result, proc->proisstrict);
-		digest_text_column(result, PROCOID, tuple, Anum_pg_proc_prosrc);
-		digest_text_column(result, PROCOID, tuple, Anum_pg_proc_prosqlbody);
-	}
+		digest_bodies(result, function);
 	if (proc->prokind == PROKIND_AGGREGATE)
 		inspect_aggregate(inspector, function);
 	ReleaseSysCache(tuple);

@@ -51,4 +51,7 @@ typedef struct DtInspection
 extern void dt_inspect(DtInspection *inspection, Node *node);
 extern void dt_inspect_number(DtInspection *inspection, uint64 number);
 
+/* callees.c: a function, and the user-defined functions that it may call, near and far. */
+extern List *dt_callees_find(Oid function);
+
 #endif

@@ -194,6 +194,14 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 				dt_state_invalidate(relid, "its owner changed");
 				dt_events_follow(RelationRelationId, relid, false);
 				break;
+			case AT_DetachPartition:
+			case AT_DetachPartitionFinalize:
+				dt_capture_note_detached(
+					RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
+				break;
+			case AT_DropInherit:
+				dt_capture_note_detached(relid);
+				break;
 			case AT_SetLogged:
 				if (get_rel_relkind(relid) == RELKIND_RELATION)
 					dt_capture_note_logged(relid);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/plancat.h"
 #include "utils/inval.h"
@@ -384,10 +385,17 @@ record_success(Work *work)
 	dt_state_store(state);
 }
 
+static bool
+has_used_temporary_objects(void)
+{
+	return (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
+}
+
 void
 dt_job_run(DtJob *job)
 {
 	Work work = {job, dt_state_load(job->entry.relid)};
+	bool used_temporary_before = has_used_temporary_objects();
 	Scope scope;
 
 	dt_history_begin(&job->entry);
@@ -398,6 +406,13 @@ dt_job_run(DtJob *job)
 		refresh_incrementally(&work);
 	else if (job->entry.action != DT_ACTION_NO_DATA)
 		recompute(&work);
+
+	/* The search path cannot leave them out, and no other session would find them. */
+	if (has_used_temporary_objects() && !used_temporary_before)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a function called by dynamic table \"%s\" uses a temporary table",
+					   get_rel_name(job->entry.relid)));
 	if (!work.state->initialized)
 		dt_clustering_sort(job->definition);
 	record_success(&work);

@@ -27,7 +27,13 @@ teardown
 
 session ddl
 step attach			{ ALTER TABLE p ATTACH PARTITION p3 FOR VALUES IN (3); }
-step detach			{ ALTER TABLE p DETACH PARTITION p2; }
+step detach
+{
+	-- Unseen, so that it keeps its triggers.
+	ALTER EVENT TRIGGER dynamic_table_ddl_end DISABLE;
+	ALTER TABLE p DETACH PARTITION p2;
+	ALTER EVENT TRIGGER dynamic_table_ddl_end ENABLE ALWAYS;
+}
 step write_p1		{ INSERT INTO p VALUES (1); }
 step write_unseen	{ ALTER TABLE p1 DISABLE TRIGGER ALL; INSERT INTO p VALUES (1); }
 step triggers_on_p2	{ SELECT count(*) FROM pg_trigger WHERE tgrelid = 'p2'::regclass; }

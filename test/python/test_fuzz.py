@@ -1,0 +1,136 @@
+"""Seeded fuzzing of the grammar and the keyword adapter: an error or a result, never a crash.
+
+FUZZ_SEEDS sets how many seeds are tried, from FUZZ_FIRST_SEED on.
+"""
+
+import os
+import random
+import re
+
+import psycopg
+import pytest
+
+FIRST_SEED = int(os.environ.get("FUZZ_FIRST_SEED", "0"))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUZZ_SEEDS", "3")))
+STATEMENTS_PER_SEED = 700
+
+SETUP = """
+    CREATE TABLE src (id int PRIMARY KEY, note text);
+    INSERT INTO src VALUES (1, 'one');
+    CREATE DYNAMIC TABLE t SCHEDULER = DISABLE AS SELECT id, note FROM src;
+    CREATE DYNAMIC TABLE u SCHEDULER = DISABLE AS SELECT count(*) FROM t"""
+CORPUS = [
+    "CREATE OR REPLACE TRANSIENT DYNAMIC TABLE public.e COPY GRANTS (k numeric(4, 1) NOT NULL"
+    " COMMENT 'c' WITH TAG (a = 'b'), n) TARGET_LAG = '1 day' WAREHOUSE = w, REFRESH_MODE = auto"
+    " CLUSTER BY LINEAR (k, upper(n)) COMMENT = $$é$$ AS (SELECT id, note FROM src)",
+    "CREATE OR ALTER DYNAMIC TABLE t LAG = DOWNSTREAM INITIALIZE = on_schedule AS TABLE src",
+    "CREATE DYNAMIC TABLE IF NOT EXISTS e AS WITH w AS (VALUES (1)) SELECT * FROM w",
+    "CREATE DYNAMIC TABLE e CLONE t COPY = (GRANTS, TAGS) TARGET_LAG = '1 hour'",
+    "CREATE TABLE e (a) WITH (dynamic_table.lag = '1 day', dynamic_table.cluster_by = 'a')"
+    " AS SELECT id FROM src WITH NO DATA",
+    "ALTER TABLE t SET (dynamic_table.suspended = true, fillfactor = 50), RESET (dynamic_table.lag)",
+    "ALTER DYNAMIC TABLE IF EXISTS t, u REFRESH MODE FULL COPY SESSION",
+    "ALTER DYNAMIC TABLE t SET TARGET_LAG = '2 h' COMMENT = U&'!00e9' UESCAPE '!', TAG a.b = -1",
+    "ALTER DYNAMIC TABLE t UNSET COMMENT, WAREHOUSE",
+    'ALTER DYNAMIC TABLE t RENAME TO public.U&"\\00e9"',
+    "ALTER DYNAMIC TABLE t SWAP WITH u",
+    "ALTER DYNAMIC TABLE t CLUSTER BY (id % 2, note)",
+    "ALTER DYNAMIC TABLE t DROP CLUSTERING KEY",
+    "ALTER DYNAMIC TABLE t SUSPEND; ALTER DYNAMIC TABLE t RESUME",
+    "ALTER DYNAMIC TABLE t MODIFY COLUMN id SET MASKING POLICY p",
+    "DROP DYNAMIC TABLE IF EXISTS t, u CASCADE",
+    "SHOW DYNAMIC TABLES LIKE 't%' IN SCHEMA public STARTS WITH 't' LIMIT 5",
+    "DESCRIBE DYNAMIC TABLE public.t",
+    "GRANT SELECT (id), MONITOR ON DYNAMIC TABLE t, u TO ROLE postgres, PUBLIC",
+    "REVOKE ALL PRIVILEGES ON ALL DYNAMIC TABLES IN SCHEMA public FROM current_user CASCADE",
+]
+ODDITIES = [
+    *"( ) (( )) , ; . = - * :: [ ] ' \" $$ $1 \\ /* */ -- é 😀 0 -1 1e999 2147483648".split(),
+    *["''", '""', "\n", "E'\\", "U&'\\zz'", 'U&"\\0000"', "B'2'", "X'f'", "N'n'", "'a'\n'b'"],
+    *["x" * 70, "é" * 40, "(" * 300, "BEGIN ATOMIC", "/* DYNAMIC TABLE */", "NULL", "SETOF"],
+]
+
+
+def tokens(text):
+    return re.findall(r"(?:U&)?'[^']*'|\$\$.*?\$\$|\w+|\S", text)
+
+
+VOCABULARY = sorted({token for text in CORPUS for token in tokens(text)})
+
+
+def mutate(rng):
+    words = tokens(rng.choice(CORPUS))
+    for _ in range(rng.choice([0, 1, 1, 1, 2, 3, 8])):
+        at = rng.randrange(len(words) + 1)
+        donor = tokens(rng.choice(CORPUS))
+        start = rng.randrange(len(donor))
+        words[at : at + rng.choice([0, 0, 1, 1, 3, 100])] = rng.choice(
+            [[], [rng.choice(VOCABULARY)], [rng.choice(ODDITIES)], donor[start : start + 4]]
+        )
+    separators = rng.choice([[" "], [" "], [" ", " ", " ", "\n", "\t", "/*é*/", "--\n", ""]])
+    text = "".join(word + rng.choice(separators) for word in words)
+    if rng.random() < 0.05:
+        text = text[: rng.randrange(len(text) + 1)]
+    return text.swapcase() if rng.random() < 0.1 else text
+
+
+def outcome(db, send):
+    """The SQLSTATE, or None on success.  Nothing that the statement did is kept."""
+    db.execute("BEGIN")
+    try:
+        send()
+    except psycopg.Error as error:
+        assert error.sqlstate is not None, error
+        return error.sqlstate
+    finally:
+        db.execute("ROLLBACK")
+    return None
+
+
+def send_prepared(db, text):
+    prepared = db.pgconn.prepare(b"fuzz", text.encode())
+    if prepared.status == psycopg.pq.ExecStatus.COMMAND_OK:
+        prepared = db.pgconn.exec_prepared(b"fuzz", [])
+    if prepared.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+        raise psycopg.errors.error_from_result(prepared)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mutated_statements(db, seed):
+    rng = random.Random(seed)
+    db.execute(SETUP)
+    succeeded = 0
+    for _ in range(STATEMENTS_PER_SEED):
+        text = mutate(rng)
+        if rng.random() < 0.2:
+            text = f"SELECT 'é dynamic table'; {text}; {mutate(rng)}"
+        if re.search(r"\b(begin|end)\b", text, re.IGNORECASE) and ";" in text:
+            continue
+        outcomes = [
+            outcome(db, lambda: db.execute(text)),  # noqa: B023
+            outcome(db, lambda: db.execute("SELECT dynamic_table.execute(%s)", (text,))),  # noqa: B023
+            outcome(db, lambda: send_prepared(db, text)),  # noqa: B023
+        ]
+        db.execute("DEALLOCATE ALL")
+        assert not [code for code in outcomes if code and code.startswith("XX")], text
+        assert (outcomes[0] is None) == (outcomes[1] is None), text
+        succeeded += outcomes[0] is None
+    assert succeeded > STATEMENTS_PER_SEED / 20
+    assert db.rows("TABLE u") == [(1,)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_adapter_leaves_other_statements_alone(db, seed):
+    """Our statements are hidden in strings, comments and names, which must come back unchanged."""
+    rng = random.Random(seed)
+    for _ in range(STATEMENTS_PER_SEED):
+        text = f"; {mutate(rng)}"
+        comment = re.sub(r"[*/]", "", text)
+        name = text.replace('"', "").encode()[:60].decode(errors="ignore")
+        quoted = text.replace("'", "''")
+        escaped = quoted.replace("\\", "\\\\")
+        cursor = db.execute(f"""
+            SELECT '{quoted}' AS "{name}", /* /* */ {comment} */ E'{escaped}',
+                $q${text}$q$ -- {text.replace(chr(10), " ")}""")
+        assert cursor.fetchall() == [(text, text, text)]
+        assert cursor.description[0].name == name
