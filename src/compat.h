@@ -136,6 +136,13 @@ dt_require_no_permissions(Query *query, RangeTblEntry *rte, Bitmapset *updated)
 #define dt_lock_held_by_me(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+/* 17 added ALTER COLUMN ... SET EXPRESSION. */
+#if PG_VERSION_NUM >= 170000
+#define dt_sets_expression(command) ((command)->subtype == AT_SetExpression)
+#else
+#define dt_sets_expression(command) false
+#endif
+
 /* 17 added infinite intervals.  Gives -1 or 1 for those, and 0 for others. */
 #if PG_VERSION_NUM >= 170000
 #define dt_interval_infinity(i) (INTERVAL_IS_NOEND(i) ? 1 : INTERVAL_IS_NOBEGIN(i) ? -1 : 0)

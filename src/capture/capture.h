@@ -102,6 +102,9 @@ extern bool dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *back
 /* Tells the consumers of a table that it was just made logged.  Hold its lock. */
 extern void dt_capture_note_logged(Oid relid);
 
+/* Likewise that ALTER TABLE has given one of its columns new values. */
+extern void dt_capture_note_rewritten(Oid relid, const char *column);
+
 /* Removes the capture that a table no longer needs now that it has left its parent. */
 extern void dt_capture_note_detached(Oid relid);
 

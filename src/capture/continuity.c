@@ -5,11 +5,8 @@
  * A position stores a digest of everything that its capture rested on.  If the
  * digest is the same at the next refresh, the logs hold all that has happened.
  *
- * A rewrite that changes values (ALTER COLUMN ... TYPE ... USING) leaves no
- * trace of its own.  It gives the table a new file, but so does CLUSTER, and it
- * updates the column's catalog row, but so does SET NOT NULL.  Hence one half of
- * the digest also covers the files and the other half the catalog rows, and it
- * is enough for either to match.
+ * What leaves no trace there, such as ALTER COLUMN ... TYPE ... USING with the
+ * same type, is reported by an event trigger and leaves a marker in the log.
  */
 #include "postgres.h"
 
@@ -18,19 +15,14 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "common/hashfn.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "capture/feed.h"
 #include "capture/log.h"
+#include "catalog/access.h"
 #include "compat.h"
-
-typedef struct Digest
-{
-	uint64 capture;
-	uint64 files;
-	uint64 column_rows;
-} Digest;
 
 static void
 mix(uint64 *digest, uint64 value)
@@ -41,7 +33,7 @@ mix(uint64 *digest, uint64 value)
 }
 
 static void
-digest_column(Digest *digest, Oid relid, AttrNumber attnum)
+digest_column(uint64 *digest, Oid relid, AttrNumber attnum)
 {
 	HeapTuple tuple = SearchSysCacheAttNum(relid, attnum);
 	Form_pg_attribute column;
@@ -49,31 +41,28 @@ digest_column(Digest *digest, Oid relid, AttrNumber attnum)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for attribute %d of relation %u", attnum, relid);
 	column = (Form_pg_attribute) GETSTRUCT(tuple);
-	mix(&digest->capture, attnum);
-	mix(&digest->capture, column->atttypid);
-	mix(&digest->capture, column->atttypmod);
-	mix(&digest->capture, column->attcollation);
-	mix(&digest->column_rows, HeapTupleHeaderGetRawXmin(tuple->t_data));
-	mix(&digest->column_rows, HeapTupleHeaderGetRawCommandId(tuple->t_data));
+	mix(digest, attnum);
+	mix(digest, column->atttypid);
+	mix(digest, column->atttypmod);
+	mix(digest, column->attcollation);
 	ReleaseSysCache(tuple);
 }
 
 static void
-digest_trigger(Digest *digest, const DtLogTrigger *trigger)
+digest_trigger(uint64 *digest, const DtLogTrigger *trigger)
 {
-	mix(&digest->capture, trigger != NULL ? trigger->oid : InvalidOid);
-	mix(&digest->capture, trigger != NULL ? trigger->since : InvalidTransactionId);
+	mix(digest, trigger != NULL ? trigger->oid : InvalidOid);
+	mix(digest, trigger != NULL ? trigger->since : InvalidTransactionId);
 }
 
 static void
-digest_member(Digest *digest, const DtMember *member, const DtSource *source)
+digest_member(uint64 *digest, const DtMember *member, const DtSource *source)
 {
 	Relation rel = table_open(member->relid, NoLock);
 	DtColumnMap map = dt_members_map(source->relid, member->relid, source->columns);
 
-	mix(&digest->capture, member->relid);
-	mix(&digest->capture, rel->rd_rel->relpersistence);
-	mix(&digest->files, rel->rd_rel->relfilenode);
+	mix(digest, member->relid);
+	mix(digest, rel->rd_rel->relpersistence);
 	digest_trigger(digest, member->row_trigger);
 	digest_trigger(digest, member->truncate_trigger);
 	for (int i = 0; i < map.ncolumns; i++)
@@ -84,32 +73,30 @@ digest_member(Digest *digest, const DtMember *member, const DtSource *source)
 uint64
 dt_continuity_digest(const DtFeed *feed)
 {
-	Digest digest = {0};
+	uint64 digest = 0;
 	ListCell *cell;
 
 	/* Another cluster's transaction ids and stored values mean nothing here. */
-	mix(&digest.capture, GetSystemIdentifier());
-	mix(&digest.capture, PG_VERSION_NUM / 10000);
+	mix(&digest, GetSystemIdentifier());
+	mix(&digest, PG_VERSION_NUM / 10000);
 
 	foreach(cell, feed->channels)
 	{
 		DtChannel *channel = lfirst(cell);
 
-		mix(&digest.capture, channel->log);
-		mix(&digest.capture, channel->family->digest);
+		mix(&digest, channel->log);
+		mix(&digest, channel->family->digest);
 		for (int i = 0; i < channel->family->nmembers; i++)
 			digest_member(&digest, &channel->family->members[i], channel->source);
 	}
 
-	mix(&digest.files, digest.capture);
-	mix(&digest.column_rows, digest.capture);
-	return (digest.files << 32) | (uint32) digest.column_rows;
+	return digest;
 }
 
 bool
 dt_continuity_holds(uint64 before, uint64 now)
 {
-	return before != DT_UNTRUSTED && (before >> 32 == now >> 32 || (uint32) before == (uint32) now);
+	return before != DT_UNTRUSTED && before == now;
 }
 
 /* Could others have written the table after the active snapshot, but before "xid" acted? */
@@ -168,4 +155,37 @@ dt_capture_note_logged(Oid relid)
 
 	foreach(cell, logs)
 		dt_log_append_marker(lfirst_oid(cell), DT_ENTRY_LOGGED);
+}
+
+/* The number that a member's column has in the source, if this trigger records it. */
+static AttrNumber
+recorded_as(const Trigger *trigger, AttrNumber attnum)
+{
+	DtColumnMap map = dt_log_trigger_parse_map(trigger->tgargs[DT_ARGUMENT_MAP]);
+
+	for (int i = 0; i < map.ncolumns; i++)
+	{
+		if (map.in_member[i] == attnum)
+			return map.in_source[i];
+	}
+	return InvalidAttrNumber;
+}
+
+void
+dt_capture_note_rewritten(Oid relid, const char *column)
+{
+	Relation rel = table_open(relid, NoLock);
+	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, "capture");
+
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		Trigger *trigger = &rel->trigdesc->triggers[i];
+		AttrNumber attnum = trigger->tgfoid == function && trigger->tgisinternal ?
+								recorded_as(trigger, get_attnum(relid, column)) :
+								InvalidAttrNumber;
+
+		if (attnum != InvalidAttrNumber)
+			dt_log_append_rewrite(atooid(trigger->tgargs[DT_ARGUMENT_LOG]), attnum);
+	}
+	table_close(rel, NoLock);
 }

@@ -176,6 +176,8 @@ describe_marker(DtEntryKind kind, Oid source)
 			return psprintf("a capture trigger of table \"%s\" was disabled or altered", name);
 		case DT_ENTRY_EMPTIED:
 			return psprintf("the change log of table \"%s\" was emptied", name);
+		case DT_ENTRY_REWRITTEN:
+			return psprintf("a column of table \"%s\" was rewritten", name);
 		case DT_ENTRY_LOGGED:
 			return psprintf("table \"%s\" was unlogged for a time", name);
 		case DT_ENTRY_BATCH:
@@ -230,7 +232,8 @@ survey_entry(const DtLogEntry *entry, void *arg)
 	DtSource *source = survey->channel->source;
 
 	source->nchanges += entry->nrows;
-	if (survey->reason != NULL)
+	if (survey->reason != NULL || (entry->kind == DT_ENTRY_REWRITTEN &&
+								   !bms_is_member(dt_log_rewritten_column(entry), source->columns)))
 		return;
 	if (entry->kind != DT_ENTRY_BATCH)
 		survey->reason = describe_marker(entry->kind, source->relid);
@@ -321,10 +324,13 @@ static void
 deliver_entry(const DtLogEntry *entry, void *arg)
 {
 	Delivery *delivery = arg;
-	MemoryContext caller = MemoryContextSwitchTo(delivery->batch_context);
+	MemoryContext caller;
 	DtBatchReader reader;
 
+	if (entry->kind == DT_ENTRY_REWRITTEN)
+		return;
 	Assert(entry->kind == DT_ENTRY_BATCH);
+	caller = MemoryContextSwitchTo(delivery->batch_context);
 	dt_batch_begin(&reader, entry->batch, &delivery->channel->layout);
 	while (dt_batch_next(&reader))
 	{

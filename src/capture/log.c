@@ -20,6 +20,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -162,6 +163,18 @@ void
 dt_log_append_marker(Oid log, DtEntryKind kind)
 {
 	append_entry(log, kind, NULL, 0);
+}
+
+void
+dt_log_append_rewrite(Oid log, AttrNumber column)
+{
+	append_entry(log, DT_ENTRY_REWRITTEN, cstring_to_text(psprintf("%d", column)), 0);
+}
+
+AttrNumber
+dt_log_rewritten_column(const DtLogEntry *entry)
+{
+	return pg_strtoint16(TextDatumGetCString(entry->batch));
 }
 
 int64

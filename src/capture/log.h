@@ -24,6 +24,7 @@ typedef enum DtEntryKind
 	DT_ENTRY_OVERFLOWED = 'f',
 	DT_ENTRY_DISABLED = 'd',
 	DT_ENTRY_EMPTIED = 'e',
+	DT_ENTRY_REWRITTEN = 'r', /* concerns only those who read one column */
 	DT_ENTRY_LOGGED = 'l'
 } DtEntryKind;
 
@@ -56,6 +57,10 @@ extern void dt_log_mend(Oid log);
 /* These do nothing if the log has been dropped. */
 extern void dt_log_append_batch(Oid log, bytea *batch, int nrows);
 extern void dt_log_append_marker(Oid log, DtEntryKind kind);
+extern void dt_log_append_rewrite(Oid log, AttrNumber column);
+
+/* The column of an entry of kind DT_ENTRY_REWRITTEN. */
+extern AttrNumber dt_log_rewritten_column(const DtLogEntry *entry);
 
 /* Entries written so far by this transaction have at most this number; later ones a higher. */
 extern int64 dt_log_sequence(void);

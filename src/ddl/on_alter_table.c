@@ -156,6 +156,18 @@ dt_events_before_alter_table(AlterTableStmt *stmt)
 }
 
 static void
+note_rewritten(List *relids, const char *column)
+{
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			dt_capture_note_rewritten(lfirst_oid(cell), column);
+	}
+}
+
+static void
 check_guard_enabled(Oid relid)
 {
 	HeapTuple guard = dt_trigger_find(relid, DT_GUARD);
@@ -181,6 +193,8 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 		/* The check at the start only spares the work: it had no lock. */
 		check_alteration(relid, command);
 
+		if (command->subtype == AT_AlterColumnType || dt_sets_expression(command))
+			note_rewritten(altered_relations(relid, stmt), command->name);
 		switch (command->subtype)
 		{
 			case AT_AlterColumnType:

@@ -63,12 +63,14 @@ def test_a_writer_needs_nothing_but_its_table(db, role, trouble):
 def test_columns_change_while_changes_are_pending(db):
     db.execute("CREATE SCHEMA other; CREATE TABLE t (gone text, k int, unused int, v int)")
     create(db, query="SELECT k, sum(v) FROM t GROUP BY k")
+    create(db, "neighbour", "SELECT count(unused) FROM t")
     table, key = "t", "k"
     for change, action in [
         ("ADD extra text DEFAULT 'x'", "INCREMENTAL"),
         ("ADD rewriting float DEFAULT random()", "INCREMENTAL"),
         ("DROP gone", "INCREMENTAL"),
         ("RENAME unused TO idle", "INCREMENTAL"),
+        ("ALTER idle TYPE int USING 1", "INCREMENTAL"),
         ("ALTER idle TYPE text", "INCREMENTAL"),
         ("ALTER v SET NOT NULL", "INCREMENTAL"),
         ("RENAME k TO key", "INCREMENTAL"),
