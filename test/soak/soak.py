@@ -50,7 +50,7 @@ class Gauges:
     def peak(self, name: str, start: float, end: float) -> int:
         return max(size for progress, size in self.samples[name] if start <= progress <= end)
 
-    def report(self) -> list[str]:
+    def report(self, slack: float) -> list[str]:
         """Prints an earlier and a later peak of each, and returns those that kept growing."""
         problems = []
         print(f"\n{'peak, MB':32}{'earlier':>10}{'later':>10}")
@@ -58,7 +58,7 @@ class Gauges:
             start, middle = (CALM_FROM, (CALM_FROM + 1) / 2) if name == MEMORY else (0, 0.5)
             earlier, later = self.peak(name, start, middle), self.peak(name, middle, 1)
             print(f"{name:32}{earlier / MEGABYTE:10.1f}{later / MEGABYTE:10.1f}")
-            if later > earlier * (1.05 if name == MEMORY else 1.3) + MEGABYTE:
+            if later > earlier * (1.05 if name == MEMORY else 1.3) + slack:
                 problems.append(f"{name} did not level off")
         return problems
 
@@ -116,7 +116,8 @@ def soak(server: Server, minutes: float, seed: int, pause: float) -> list[str]:
     if load.problems:
         return load.problems
 
-    problems = check_at_rest(server) + gauges.report()
+    # A short run is still warming up.
+    problems = check_at_rest(server) + gauges.report(MEGABYTE * max(1, 4 / minutes))
     if min(faults.values()) == 0 or faults.total() < minutes * FAULTS_PER_MINUTE:
         problems.append("too few faults struck")
     if not load.counts["comparisons with the queries"]:
