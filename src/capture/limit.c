@@ -85,7 +85,12 @@ launch_trimmer(Oid log)
 	Request request = {log, max_log_size_kb};
 
 	memcpy(worker.bgw_extra, &request, sizeof(request));
-	(void) RegisterDynamicBackgroundWorker(&worker, NULL);
+	if (!RegisterDynamicBackgroundWorker(&worker, NULL))
+		ereport(LOG,
+				errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("could not start a process to trim the change log with OID %u", log),
+				errdetail("It can grow past dynamic_table.max_log_size until one is free."),
+				errhint("Increase max_worker_processes."));
 }
 
 static void

@@ -268,7 +268,8 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 	}
 
 	/* A table that is created with a schedule has no target lag unless it asks for one. */
-	if (command->kind == DT_COMMAND_CREATE && command->original == NULL && definition->schedule != NULL)
+	if (command->kind == DT_COMMAND_CREATE && command->original == NULL &&
+		definition->schedule != NULL)
 		definition->target_lag = NULL;
 	apply_schedule(pstate, given[OPTION_TARGET_LAG], given[OPTION_SCHEDULER], definition);
 	free_parsestate(pstate);

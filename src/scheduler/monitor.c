@@ -54,6 +54,14 @@ PG_FUNCTION_INFO_V1(dt_sql_list_progress);
 PG_FUNCTION_INFO_V1(dt_sql_list_warehouses);
 PG_FUNCTION_INFO_V1(dt_sql_backlog);
 
+/* Another version's function may be declared with other columns. */
+static void
+begin_result(FunctionCallInfo fcinfo)
+{
+	dt_version_check(ERROR);
+	InitMaterializedSRF(fcinfo, 0);
+}
+
 static void
 add(Row *row, Datum value, bool present)
 {
@@ -225,7 +233,7 @@ dt_sql_list_tables(PG_FUNCTION_ARGS)
 	MemoryContext caller;
 	ListCell *cell;
 
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 	caller = MemoryContextSwitchTo(scratch);
 	foreach(cell, nodes)
 	{
@@ -245,8 +253,7 @@ dt_sql_recent_history(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
-	dt_version_check(ERROR);
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 	dt_history_list_recent(result->setResult, result->setDesc);
 	return (Datum) 0;
 }
@@ -259,7 +266,7 @@ dt_sql_list_progress(PG_FUNCTION_ARGS)
 	List *relids = dt_activity_tables();
 	ListCell *cell;
 
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 	foreach(cell, relids)
 	{
 		DtProgress progress;
@@ -344,7 +351,7 @@ dt_sql_list_warehouses(PG_FUNCTION_ARGS)
 			queued = lappend_oid(queued, warehouse);
 	}
 
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 	emit_warehouse(fcinfo, dt_warehouse_get(InvalidOid), running, queued);
 	foreach(cell, servers)
 	{
@@ -364,7 +371,7 @@ dt_sql_backlog(PG_FUNCTION_ARGS)
 	DtBacklog backlog;
 	Row row = {0};
 
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 	if (dt_capture_measure_backlog(PG_GETARG_OID(0), PG_GETARG_BOOL(1), &backlog))
 	{
 		add(&row, Int64GetDatum(backlog.rows), true);

@@ -112,6 +112,18 @@ def test_limit_holds_without_preloading_or_a_scheduler(new_server):
         assert db.rows_that_differ("d", QUERY) == 0
 
 
+def test_lack_of_a_worker_process_is_logged_and_fails_no_write(new_server):
+    server = new_server({"max_worker_processes": "0"}, preload=False)
+    with closing(client.connect(server)) as db:
+        db.execute("LOAD 'dynamic_table'")
+        set_up(db)
+        create(db, "d", QUERY)
+        write_past_the_limit(db, 4)
+        assert "could not start a process to trim the change log" in server.log()
+        assert refresh(db, "d") == "INCREMENTAL"
+        assert db.rows_that_differ("d", QUERY) == 0
+
+
 def test_old_snapshot_cannot_take_the_place_of_an_abandoned_position(db, connect):
     set_up(db)
     create(db, "d", "TABLE t")
@@ -170,7 +182,8 @@ def test_backlog_within_the_limit_is_kept_and_its_space_given_back(db, connect, 
     for _ in range(4):
         write(db, 4_000_000, width=16)
         assert refresh(db, "fast") == "INCREMENTAL"
-    assert db.value(f"SELECT sum(nrows) FROM {log}") == 1_000_000
+    pending = "SELECT pending_rows, slowest_consumer::text FROM dynamic_table.change_logs"
+    assert db.rows(pending) == [(1_000_000, "slow")]
 
     db.execute(ending)
     if "REFRESH" in ending:

@@ -91,17 +91,10 @@ def check_updates(server):
 class Release:
     """Installs the library and the scripts of the next version over those of this one."""
 
-    def __init__(self, installation, folder):
+    def __init__(self, installation, build):
         self.extensions = installation.path("sharedir") / "extension"
         self.libraries = installation.path("pkglibdir")
-        self.build = Build()
-        self.build.folder = shutil.copytree(
-            installation.build.folder,
-            folder / "build",
-            ignore=shutil.ignore_patterns("*.log", "results", "output_iso"),
-        )
-        os.utime(self.build.folder / "src/catalog/version.o", (0, 0))
-        self.build.run(f"EXTVERSION={NEXT}")
+        self.build = build
 
     def install_scripts(self, update=UPDATE + ADDITIONS):
         script = (self.extensions / f"dynamic_table--{CURRENT}.sql").read_text()
@@ -135,9 +128,22 @@ def own_server(own_installation):
         assert server.take_log_problems() == []
 
 
+@pytest.fixture(scope="module")
+def next_build(installation, tmp_path_factory):
+    build = Build()
+    build.folder = shutil.copytree(
+        installation.build.folder,
+        tmp_path_factory.mktemp("next") / "build",
+        ignore=shutil.ignore_patterns("*.log", "results", "output_iso"),
+    )
+    os.utime(build.folder / "src/catalog/version.o", (0, 0))
+    build.run(f"EXTVERSION={NEXT}")
+    return build
+
+
 @pytest.fixture
-def release(own_installation, tmp_path):
-    return Release(own_installation, tmp_path)
+def release(own_installation, next_build):
+    return Release(own_installation, next_build)
 
 
 def test_every_update_gives_what_a_fresh_install_does(own_server, release):
@@ -178,6 +184,10 @@ def use_while_mismatched(db, installed, library):
         "SELECT dynamic_table.verify('manual')",
         "TABLE dynamic_table.tables",
         "TABLE dynamic_table.refresh_history",
+        "TABLE dynamic_table.progress",
+        "TABLE dynamic_table.change_logs",
+        "TABLE dynamic_table.warehouses",
+        "CREATE WAREHOUSE more",
         "CREATE TRIGGER g BEFORE INSERT ON source EXECUTE FUNCTION dynamic_table.guard()",
     ]:
         with pytest.raises(errors.ObjectNotInPrerequisiteState, match=message):
