@@ -91,6 +91,7 @@ CREATE DYNAMIC TABLE triplet CLONE stock COPY GRANTS TARGET_LAG = '2 days';
 RESET DateStyle;
 TABLE options;
 SELECT count(*), actions('twin') FROM twin;
+SELECT scheduling_reason_code FROM dynamic_table.tables WHERE name = 'twin';
 SELECT count(DISTINCT data_timestamp) FROM dynamic_table.tables WHERE name IN ('stock', 'twin');
 SELECT name, has_table_privilege('regress_redefining', name, 'SELECT'),
        dynamic_table.has_privilege(name, 'MONITOR', 'regress_redefining')

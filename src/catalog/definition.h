@@ -14,6 +14,7 @@
 #include "utils/relcache.h"
 
 #define DT_LAG_DOWNSTREAM "DOWNSTREAM"
+#define DT_SUSPENDED_AS_CLONE "suspended because it is a new clone"
 #define DT_REDEFINE_HINT "Use CREATE OR ALTER DYNAMIC TABLE to define it anew."
 
 typedef enum DtRefreshMode
@@ -46,7 +47,7 @@ typedef struct DtDefinition
 	bool initialize_on_schedule;
 	bool suspended;
 	char *warehouse;		 /* this and the rest may be NULL */
-	char *suspension_reason; /* if the scheduler suspended it */
+	char *suspension_reason; /* unless a user suspended it */
 	char *schedule;			 /* for pg_cron */
 	char *initialization_warehouse;
 	char *cluster_by;

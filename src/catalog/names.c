@@ -15,6 +15,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/anchor.h"
+#include "catalog/attempt.h"
 #include "catalog/names.h"
 #include "catalog/settings.h"
 
@@ -192,4 +194,38 @@ dt_names_recover(DtDefinition *definition)
 			}
 		}
 	}
+}
+
+typedef struct Search
+{
+	DtDefinition *definition;
+	RangeVar *missing;
+} Search;
+
+static void
+find_missing(void *arg)
+{
+	Search *search = arg;
+	List *sources;
+	ListCell *cell;
+
+	dt_names_recover(search->definition);
+	sources = dt_names_sources(search->definition);
+	foreach(cell, sources)
+	{
+		if (search->missing == NULL && !OidIsValid(dt_names_lookup(lfirst(cell))))
+			search->missing = lfirst(cell);
+	}
+}
+
+/* One table's text, written by hand or by another release, must not stop the scheduler or a view.
+ */
+RangeVar *
+dt_names_missing(Oid relid)
+{
+	Search search = {OidIsValid(dt_anchor_find(relid)) ? NULL : dt_definition_load(relid)};
+
+	if (search.definition != NULL)
+		(void) dt_attempt_unless_transient(find_missing, &search);
+	return search.missing;
 }

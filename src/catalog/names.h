@@ -25,6 +25,9 @@ extern void dt_names_change(DtDefinition *definition, int position, const RangeV
 /* Gives each source that is missing the latest of its former names that a relation has. */
 extern void dt_names_recover(DtDefinition *definition);
 
+/* A source that a table is waiting for, none of whose names exists; or NULL. */
+extern RangeVar *dt_names_missing(Oid relid);
+
 /* These take qualified names.  The lookup checks no privilege, and may return InvalidOid. */
 extern Oid dt_names_lookup(const RangeVar *name);
 extern bool dt_names_equal(const RangeVar *a, const RangeVar *b);

@@ -27,6 +27,7 @@
 #include "refresh/clustering.h"
 #include "refresh/refresh.h"
 #include "refresh/reshape.h"
+#include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
 
 typedef struct Creation
@@ -49,7 +50,7 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 		*definition = *original;
 		definition->typed_columns = NIL;
 		definition->suspended = true;
-		definition->suspension_reason = NULL;
+		definition->suspension_reason = DT_SUSPENDED_AS_CLONE;
 	}
 	else
 	{
@@ -57,6 +58,8 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 		definition->settings = dt_settings_record();
 	}
 	dt_options_apply(command, definition);
+	if (definition->schedule != NULL)
+		dt_cron_check_available();
 
 	dt_binding_check(command->query);
 	definition->query = dt_binding_deparse(command->query);

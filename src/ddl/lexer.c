@@ -319,6 +319,7 @@ static const char *
 find_warehouse(const char *text)
 {
 	static const char *const leaders[] = {"create", "replace", "alter", "drop", "show", "on", "*/"};
+	const char *comment = NULL;
 
 	for (const char *w = strpbrk(text, "wW"); w != NULL; w = strpbrk(w + 1, "wW"))
 	{
@@ -329,6 +330,12 @@ find_warehouse(const char *text)
 			continue;
 		while (end > text && scanner_isspace(end[-1]))
 			end--;
+
+		/* A comment may stand between the two words. */
+		if (comment == NULL && (comment = strstr(text, "--")) == NULL)
+			comment = text + strlen(text);
+		if (comment < end && (memchr(end, '\n', w - end) || memchr(end, '\r', w - end)))
+			return w;
 		for (int i = 0; i < lengthof(leaders); i++)
 		{
 			if (end - text >= strlen(leaders[i]) &&

@@ -194,6 +194,9 @@ dt_cron_adopt(Oid relid)
 {
 	Job *wanted = wanted_job(dt_definition_load(relid));
 
+	/* Anyone can write a guard trigger, and the job is later made as a superuser. */
+	if (wanted != NULL && is_installed())
+		dt_cron_check_available();
 	if (wanted != NULL && load_job(relid) == NULL)
 		store_job(relid, wanted);
 }

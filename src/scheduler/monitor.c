@@ -18,6 +18,7 @@
 #include "catalog/definition.h"
 #include "catalog/graph.h"
 #include "catalog/history.h"
+#include "catalog/names.h"
 #include "catalog/version.h"
 #include "catalog/vitals.h"
 #include "catalog/warehouse.h"
@@ -126,7 +127,10 @@ suspension_reason(const DtGraphNode *node)
 						  psprintf("warehouse \"%s\" is suspended", NameStr(warehouse.name))};
 	}
 	else if (definition != NULL && definition->suspension_reason != NULL)
-		reason = (Reason){"SUSPENDED_DUE_TO_ERRORS", definition->suspension_reason};
+		reason = (Reason){strcmp(definition->suspension_reason, DT_SUSPENDED_AS_CLONE) == 0 ?
+							  "CLONED_AUTO_SUSPENDED" :
+							  "SUSPENDED_DUE_TO_ERRORS",
+						  definition->suspension_reason};
 
 	if (root == node)
 		return reason;
@@ -138,8 +142,15 @@ suspension_reason(const DtGraphNode *node)
 static Reason
 scheduling_reason(const DtGraphNode *node, const DtDefinition *definition, const char *obstacle)
 {
+	RangeVar *missing;
+
 	if (node->suspended_by != NULL)
 		return suspension_reason(node);
+	if ((missing = dt_names_missing(node->relid)) != NULL)
+		return (Reason){"MISSING_SOURCE",
+						psprintf("relation \"%s.%s\" does not exist",
+								 missing->schemaname,
+								 missing->relname)};
 	if (definition->schedule != NULL && !dt_cron_has_job(node->relid))
 		return (Reason){"NO_CRON_JOB", "its pg_cron job is missing: set its SCHEDULE again"};
 	if (definition->schedule != NULL && node->effective_lag == 0)

@@ -17,6 +17,7 @@
 #include "capture/capture.h"
 #include "catalog/alert.h"
 #include "catalog/background.h"
+#include "catalog/binding.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
 #include "catalog/vitals.h"
@@ -182,8 +183,10 @@ suspend(void *arg)
 	if (definition == NULL || state == NULL || definition->suspended || failures < max_failures)
 		return false;
 
-	/* A restore brings privileges last, and that can take hours. */
-	if (state->rebuild_reason != NULL && state->data_timestamp == 0 &&
+	/* A restore brings privileges last, and a dropped source may be built again.  That can take
+	 * hours. */
+	if (((state->rebuild_reason != NULL && state->data_timestamp == 0) ||
+		 !dt_binding_is_valid(entry->relid)) &&
 		ERRCODE_TO_CATEGORY(entry->sqlerrcode) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
 		return false;
 

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
+#include "catalog/names.h"
 #include "catalog/vitals.h"
 #include "scheduler/schedule.h"
 
@@ -221,6 +222,17 @@ dt_schedule_is_backing_off(DtTask *task, TimestampTz now)
 	return task->retry_at > now;
 }
 
+/* Once a dropped source is back, there is no reason to back off any longer. */
+static void
+look_for_source(DtTask *task)
+{
+	bool lacked = task->lacks_source;
+
+	task->lacks_source = task->retry_at != 0 && dt_names_missing(task->relid) != NULL;
+	if (lacked && !task->lacks_source)
+		dt_vitals_clear_failures(task->relid);
+}
+
 /* Nobody tells us of manual refreshes.  Of a drop we will hear soon. */
 static void
 read_state(DtTask *task, TimestampTz now)
@@ -235,6 +247,7 @@ read_state(DtTask *task, TimestampTz now)
 	task->data_timestamp = dt_activity_data_timestamp(state);
 	task->needs_build = !state->initialized || state->rebuild_reason != NULL ||
 						task->data_timestamp == 0;
+	look_for_source(task);
 	read_failures(task);
 }
 

@@ -37,6 +37,7 @@ typedef struct DtTask
 	int setbacks; /* attempts in a row that ended in that state, unless it is SUCCEEDED */
 	TimestampTz not_before;
 	TimestampTz retry_at; /* after a failure, or 0 */
+	bool lacks_source;
 
 	TimestampTz due;
 	TimestampTz deadline;

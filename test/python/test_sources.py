@@ -139,14 +139,17 @@ def test_cascade_keeps_the_rows_and_any_former_name_will_do(server, db, source, 
 
 
 def test_the_scheduler_waits_for_a_missing_source(db, source):
+    db.execute(f"ALTER DATABASE {db.info.dbname} SET dynamic_table.max_consecutive_failures = 1")
     create(db, options="TARGET_LAG = '10 ms'")
     db.execute("DROP TABLE source CASCADE")
-    failures = """
-        SELECT count(*) FROM dynamic_table.refresh_history
-        WHERE state = 'FAILED' AND state_message LIKE '%public.source%'"""
-    client.wait_until(lambda: db.value(failures), "the source to be missed")
+    status = "SELECT scheduling_state, scheduling_reason FROM dynamic_table.tables"
+    failures = "SELECT consecutive_failures FROM dynamic_table.tables"
+    client.wait_until(lambda: db.value(failures) > 1, "a second failure")
+    assert db.rows(status) == [("ACTIVE", 'relation "public.source" does not exist')]
+
     db.execute(f"CREATE TABLE source AS {NEW}")
     client.wait_until(lambda: db.rows("TABLE result") == [(2, 20)], "the new source")
+    assert db.rows(status) == [("ACTIVE", None)]
 
 
 TRAP = """

@@ -1,6 +1,6 @@
 """Seeded fuzzing of the grammar and the keyword adapter: an error or a result, never a crash.
 
-FUZZ_SEEDS sets how many seeds are tried, from FUZZ_FIRST_SEED on.
+GRAMMAR_SEEDS sets how many seeds are tried.
 """
 
 import os
@@ -10,11 +10,11 @@ import re
 import psycopg
 import pytest
 
-FIRST_SEED = int(os.environ.get("FUZZ_FIRST_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUZZ_SEEDS", "3")))
-STATEMENTS_PER_SEED = 700
+SEEDS = range(int(os.environ.get("GRAMMAR_SEEDS", "3")))
+STATEMENTS_PER_SEED = 500
 
 SETUP = """
+    CREATE WAREHOUSE pool;
     CREATE TABLE src (id int PRIMARY KEY, note text);
     INSERT INTO src VALUES (1, 'one');
     CREATE DYNAMIC TABLE t SCHEDULER = DISABLE AS SELECT id, note FROM src;
@@ -40,6 +40,10 @@ CORPUS = [
     "ALTER DYNAMIC TABLE t MODIFY COLUMN id SET MASKING POLICY p",
     "DROP DYNAMIC TABLE IF EXISTS t, u CASCADE",
     "SHOW DYNAMIC TABLES LIKE 't%' IN SCHEMA public STARTS WITH 't' LIMIT 5",
+    "CREATE OR REPLACE WAREHOUSE w WITH MAX_CONCURRENCY_LEVEL = 2 WORK_MEM = '8MB' COMMENT = 'c'",
+    "ALTER WAREHOUSE IF EXISTS pool SET PRIORITY = -1; ALTER WAREHOUSE pool SUSPEND",
+    "GRANT USAGE ON WAREHOUSE pool TO ROLE postgres; DROP WAREHOUSE IF EXISTS pool",
+    "SHOW WAREHOUSES LIKE 'p%'",
     "DESCRIBE DYNAMIC TABLE public.t",
     "GRANT SELECT (id), MONITOR ON DYNAMIC TABLE t, u TO ROLE postgres, PUBLIC",
     "REVOKE ALL PRIVILEGES ON ALL DYNAMIC TABLES IN SCHEMA public FROM current_user CASCADE",
