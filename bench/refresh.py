@@ -7,16 +7,12 @@ so that noise falls on both. Times are medians after a warm-up round, durable co
 """
 
 import argparse
-import os
-import platform
 import random
-import re
 import statistics
 import sys
-import time
-from pathlib import Path
 
 from client import Session, create_database
+from measure import machine, timed
 from server import Server, private_installation
 
 MIN_SPEEDUP = 50
@@ -66,8 +62,8 @@ class Shop:
 
     def run_round(self) -> None:
         self._change(self.batches.pop())
-        self.incremental_ms.append(self._time("ALTER DYNAMIC TABLE maintained REFRESH"))
-        self.matview_ms.append(self._time("REFRESH MATERIALIZED VIEW recomputed"))
+        self.incremental_ms.append(timed(self.db, "ALTER DYNAMIC TABLE maintained REFRESH"))
+        self.matview_ms.append(timed(self.db, "REFRESH MATERIALIZED VIEW recomputed"))
         if (action := self.db.last_refresh_action("maintained")) != "INCREMENTAL":
             sys.exit(f"a refresh over {self.orders:,} rows was {action}, not INCREMENTAL")
         if differing := self.db.rows_that_differ("maintained", "TABLE recomputed"):
@@ -80,11 +76,6 @@ class Shop:
                 if self.db.execute(statement, [ids]).rowcount != len(ids):
                     sys.exit(f"{statement} did not change {len(ids)} rows")
 
-    def _time(self, statement: str) -> float:
-        start = time.perf_counter()
-        self.db.execute(statement)
-        return (time.perf_counter() - start) * 1000
-
 
 def median(times: list[float]) -> float:
     """Leaves out the warm-up round."""
@@ -93,13 +84,6 @@ def median(times: list[float]) -> float:
 
 def describe(times: list[float]) -> str:
     return f"{median(times):.1f} ({min(times[1:]):.1f} to {max(times[1:]):.1f})"
-
-
-def machine() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    return f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB"
 
 
 def report(large: Shop, small: Shop) -> bool:

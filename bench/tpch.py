@@ -1,0 +1,201 @@
+"""Times keeping TPC-H results current, beside REFRESH MATERIALIZED VIEW and any installed peer.
+
+A batch inserts and deletes a share of the orders with their line items, and updates that share of
+customer, part, partsupp and supplier. After a warm-up round, a refresh time is the median and a
+write time the minimum. The cost is the refresh plus what is added to the write. Every result is
+compared with its query.
+
+The TPC's material is not part of this project. DATA holds .tbl files, as `tpchgen-cli` writes them.
+SQL holds schema.sql, indexes.sql (primary and foreign keys' indexes) and queries.sql, in which each
+query follows a line "-- name: NAME".
+"""
+
+import argparse
+import re
+import statistics
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg
+
+from client import Session, create_database
+from engines import DynamicTable, MaterializedView, installed_peers
+from measure import serve, timed
+from server import private_installation
+
+TABLES = ["region", "nation", "part", "supplier", "partsupp", "customer", "orders", "lineitem"]
+SLICES = 8
+
+
+def load(db: Session, data: Path, sql: Path) -> None:
+    db.execute((sql / "schema.sql").read_text())
+    for table in TABLES:
+        print(f"loading {table}", flush=True)
+        with (
+            (data / f"{table}.tbl").open("rb") as file,
+            db.cursor().copy(f"COPY {table} FROM STDIN (DELIMITER '|')") as copy,
+        ):
+            while lines := file.readlines(1 << 20):
+                copy.write(b"".join(lines).replace(b"|\n", b"\n"))
+    db.execute((sql / "indexes.sql").read_text())
+    db.execute("VACUUM ANALYZE")
+
+
+class Batches:
+    """One slice of the orders is always absent. A batch brings it back and removes the next."""
+
+    def __init__(self, db: Session, share: float) -> None:
+        self.share = share
+        self.number = 0
+        keys = {
+            "orders": "o_orderkey",
+            "customer": "c_custkey",
+            "part": "p_partkey",
+            "supplier": "s_suppkey",
+        }
+        self.spans = {
+            table: max(1, int(db.value(f"SELECT max({key}) FROM {table}") * share))
+            for table, key in keys.items()
+        }
+        for n in range(SLICES):
+            db.execute(f"""
+                CREATE TABLE orders_{n} AS SELECT * FROM orders WHERE o_orderkey {self._keys("orders", n)};
+                CREATE TABLE lineitem_{n} AS SELECT * FROM lineitem WHERE l_orderkey {self._keys("orders", n)}""")
+        db.execute(self._remove(0))
+
+    def _keys(self, table: str, n: int) -> str:
+        return f"BETWEEN {n * self.spans[table] + 1} AND {(n + 1) * self.spans[table]}"
+
+    def _remove(self, n: int) -> str:
+        keys = self._keys("orders", n)
+        return f"DELETE FROM lineitem WHERE l_orderkey {keys}; DELETE FROM orders WHERE o_orderkey {keys}"
+
+    def next(self) -> str:
+        absent = self.number % SLICES
+        self.number += 1
+        n = self.number % int(1 / self.share)
+        return f"""
+            INSERT INTO orders TABLE orders_{absent};
+            INSERT INTO lineitem TABLE lineitem_{absent};
+            {self._remove(self.number % SLICES)};
+            UPDATE customer SET c_acctbal = c_acctbal + 1, c_mktsegment =
+                CASE c_mktsegment WHEN 'BUILDING' THEN 'MACHINERY' ELSE 'BUILDING' END
+            WHERE c_custkey {self._keys("customer", n)};
+            UPDATE part SET p_size = p_size % 50 + 1 WHERE p_partkey {self._keys("part", n)};
+            UPDATE partsupp SET ps_supplycost = ps_supplycost + 1, ps_availqty = ps_availqty + 1
+            WHERE ps_partkey {self._keys("part", n)};
+            UPDATE supplier SET s_acctbal = s_acctbal + 1 WHERE s_suppkey {self._keys("supplier", n)}"""
+
+
+@dataclass
+class Outcome:
+    write: float
+    refresh: float
+    incremental: bool
+    right: bool
+
+
+def run(
+    db: Session, engine: MaterializedView, query: str, batches: Batches, rounds: int
+) -> Outcome:
+    query = engine.accepted_form(query)
+    db.execute("VACUUM")
+    db.execute(engine.create(query))
+    try:
+        writes, refreshes, incremental = [], [], True
+        for _ in range(rounds + 1):
+            writes.append(timed(db, batches.next()))
+            refreshes.append(timed(db, engine.refresh))
+            incremental &= engine.was_incremental(db)
+        right = (
+            type(engine) is MaterializedView
+            or db.rows_that_differ(engine.stored_rows(db), query) == 0
+        )
+    finally:
+        db.execute(engine.drop)
+    return Outcome(min(writes[1:]), statistics.median(refreshes[1:]), incremental, right)
+
+
+def compare(
+    db: Session, engines: list[MaterializedView], query: str, batches: Batches, rounds: int
+) -> dict[str, float]:
+    """How many times cheaper than a materialized view each engine is that gets the query right."""
+    full = run(db, MaterializedView(), query, batches, min(rounds, 3)).refresh
+    plain_write = min(timed(db, batches.next()) for _ in range(rounds + 1))
+    print(f"  plain write {plain_write:.0f} ms, full refresh {full:.0f} ms", flush=True)
+    speedups = {}
+    for engine in engines:
+        try:
+            outcome = run(db, engine, query, batches, rounds)
+        except psycopg.Error as error:
+            print(f"  {engine.name}: {str(error).splitlines()[0][:80]}", flush=True)
+            continue
+        # The floor keeps noise from inflating a ratio.
+        cost = max(outcome.refresh + max(outcome.write - plain_write, 0), 1)
+        if outcome.right:
+            speedups[engine.name] = full / cost
+        print(
+            f"  {engine.name}: write {outcome.write:.0f} ms, refresh {outcome.refresh:.1f} ms,"
+            f" {full / cost:.1f} times cheaper"
+            f"{'' if outcome.incremental else ', recomputed'}{'' if outcome.right else ', WRONG'}",
+            flush=True,
+        )
+    return speedups
+
+
+def summarize(engines: list[MaterializedView], results: list[dict[str, float]]) -> None:
+    for engine in engines:
+        found = [result for result in results if engine.name in result]
+        print(f"{engine.name}: {len(found)} of {len(results)} right")
+        for name in dict.fromkeys([engine.name, DynamicTable.name]):
+            if speedups := [result[name] for result in found if name in result]:
+                mean = statistics.geometric_mean(speedups)
+                print(f"  on those, {name}: geometric mean {mean:.1f}, worst {min(speedups):.1f}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("sql", metavar="SQL", type=Path)
+    parser.add_argument("--pipelines", action="store_true", help="run bench/pipelines.sql instead")
+    parser.add_argument("--only", nargs="+", help="names of queries")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument(
+        "--share", type=float, default=0.001, help="of rows in a batch, up to 0.125"
+    )
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--timeout", default="5min", help="for one statement")
+    options = parser.parse_args()
+    file = (
+        Path(__file__).with_name("pipelines.sql")
+        if options.pipelines
+        else options.sql / "queries.sql"
+    )
+    queries = re.findall(r"-- name: (\w+)\n(.*?)\s*(?=-- name:|\Z)", file.read_text(), re.S)
+
+    with private_installation() as installation:
+        peers = [] if options.no_peers else installed_peers(installation)
+        engines = [DynamicTable(), *peers]
+        libraries = ",".join(engine.name for engine in engines)
+        with serve(installation, {"shared_preload_libraries": libraries}) as server:
+            db = create_database(server, "tpch")
+            load(db, options.data, options.sql)
+            batches = Batches(db, options.share)
+            for peer in peers:
+                db.execute(f"CREATE EXTENSION {peer.name}")
+            db.execute("SELECT set_config('statement_timeout', %s, false)", [options.timeout])
+            results = []
+            for name, query in queries:
+                if not options.only or name in options.only:
+                    print(name)
+                    results.append(compare(db, engines, query, batches, options.rounds))
+
+    summarize(engines, results)
+    return 0 if results and all(DynamicTable.name in result for result in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
