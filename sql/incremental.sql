@@ -139,7 +139,7 @@ CREATE OR REPLACE VIEW some_moods AS SELECT * FROM moods WHERE n < 2;
 SELECT * FROM step('printed');
 TABLE printed;
 
--- AUTO recomputes when more has changed than the sources hold; INCREMENTAL does not.
+-- AUTO recomputes when much of a source has changed; INCREMENTAL does not.
 CREATE TABLE many AS SELECT i, 0 AS v FROM generate_series(1, 6000) i;
 CREATE DYNAMIC TABLE adaptive SCHEDULER = DISABLE AS SELECT sum(v) FROM many;
 CREATE DYNAMIC TABLE insistent SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL AS

@@ -204,3 +204,14 @@ dt_compile(Query *query, bool incremental)
 		plan->obstacle = psprintf("The query uses %s.", obstacle);
 	return plan;
 }
+
+int64
+dt_plan_count_changes(DtPlan *plan)
+{
+	int64 nchanges = 0;
+	ListCell *cell;
+
+	foreach(cell, plan->sources)
+		nchanges += ((DtSource *) lfirst(cell))->nchanges;
+	return nchanges;
+}

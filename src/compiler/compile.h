@@ -24,6 +24,9 @@ typedef struct DtPlan
  */
 extern DtPlan *dt_compile(Query *query, bool incremental);
 
+/* As counted by dt_capture_open(). */
+extern int64 dt_plan_count_changes(DtPlan *plan);
+
 /*
  * Chooses the stages' indexes.  Returns a CREATE INDEX statement for each index
  * on a source without which a refresh would scan it.

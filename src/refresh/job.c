@@ -6,8 +6,6 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
-#include "optimizer/plancat.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -23,6 +21,7 @@
 #include "refresh/apply.h"
 #include "refresh/check.h"
 #include "refresh/clustering.h"
+#include "refresh/costs.h"
 #include "refresh/delta.h"
 #include "refresh/job.h"
 #include "refresh/locator.h"
@@ -30,9 +29,6 @@
 #include "refresh/restore.h"
 #include "refresh/stages.h"
 #include "refresh/upgrade.h"
-
-/* Fewer changes than this are applied quickly, whatever the size of the sources. */
-#define MIN_CHANGES_TO_RECOMPUTE 10000
 
 typedef struct Work
 {
@@ -114,52 +110,6 @@ choose(DtJob *job, DtRefreshAction action, const char *reason)
 	job->entry.action_reason = reason;
 }
 
-static int64
-count_changes(DtPlan *plan)
-{
-	int64 nchanges = 0;
-	ListCell *cell;
-
-	foreach(cell, plan->sources)
-		nchanges += ((DtSource *) lfirst(cell))->nchanges;
-	return nchanges;
-}
-
-static double
-estimate_rows(DtSource *source)
-{
-	List *members = source->inherit ? find_all_inheritors(source->relid, NoLock, NULL) :
-									  list_make1_oid(source->relid);
-	double total = 0;
-	ListCell *cell;
-
-	foreach(cell, members)
-	{
-		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
-		BlockNumber pages;
-		double rows;
-		double all_visible;
-
-		estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
-		total += Max(rows, 0);
-		table_close(rel, NoLock);
-	}
-	return total;
-}
-
-static bool
-recompute_is_cheaper(DtPlan *plan, int64 nchanges)
-{
-	double rows = 0;
-	ListCell *cell;
-
-	if (nchanges < MIN_CHANGES_TO_RECOMPUTE)
-		return false;
-	foreach(cell, plan->sources)
-		rows += estimate_rows(lfirst(cell));
-	return nchanges > rows;
-}
-
 /* Why the table's rows cannot be built upon, or NULL. */
 static const char *
 reason_to_start_over(DtJob *job, DtState *state)
@@ -183,7 +133,7 @@ choose_action(DtJob *job, DtState *state)
 	DtPlan *plan = job->plan;
 	const char *lost_changes = dt_capture_open(job->feed);
 	const char *start_over = reason_to_start_over(job, state);
-	int64 nchanges = count_changes(plan);
+	int64 nchanges = dt_plan_count_changes(plan);
 
 	if (start_over != NULL)
 		choose(job, DT_ACTION_REINITIALIZE, start_over);
@@ -198,8 +148,8 @@ choose_action(DtJob *job, DtState *state)
 	else if (!dt_stages_attach(state->relid, plan->tree))
 		choose(job, DT_ACTION_REINITIALIZE, "intermediate results were lost");
 	else if (job->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-			 recompute_is_cheaper(plan, nchanges))
-		choose(job, DT_ACTION_FULL, "there were more changes than rows in the sources");
+			 dt_costs_prefer_rebuild(state->relid, plan))
+		choose(job, DT_ACTION_FULL, "there were so many changes that a rebuild looked quicker");
 	else
 		choose(job, DT_ACTION_INCREMENTAL, NULL);
 }
