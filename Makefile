@@ -84,9 +84,14 @@ sanitize:
 			BUILD_DIR=$(or $(BUILD_DIR),$(TOP)/build)/sanitize \
 			TESTS="$(or $(TESTS),regress isolation test/python/test_random_queries.py)"
 
+# BENCH names scripts in bench/. A missed target fails the goal, once all have run.
+BENCH = refresh shares writers overheads
 bench:
 	@$(TOP)/tools/install-missing server psycopg
-	@$(TOP)/tools/python $(TOP)/bench/refresh.py $(BENCH_OPTS)
+	@status=0; for name in $(BENCH); do \
+		echo "=== $$name"; \
+		$(TOP)/tools/python $(TOP)/bench/$$name.py $(BENCH_OPTS) || status=1; \
+	done; exit $$status
 
 lint:
 	@$(TOP)/tools/lint

@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -297,4 +298,20 @@ dt_expr_place(Oid function)
 	place->winref = 1;
 	place->location = -1;
 	return (Expr *) place;
+}
+
+SortGroupClause *
+dt_expr_default_clause(Oid type)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(type,
+							 true,
+							 true,
+							 false,
+							 &clause->sortop,
+							 &clause->eqop,
+							 NULL,
+							 &clause->hashable);
+	return clause;
 }

@@ -5,7 +5,7 @@
 #ifndef DT_COMPILER_EXPR_H
 #define DT_COMPILER_EXPR_H
 
-#include "nodes/primnodes.h"
+#include "nodes/parsenodes.h"
 
 typedef Node *(*DtVarFunction)(Var *var, void *arg);
 
@@ -64,5 +64,8 @@ extern Expr *dt_expr_place(Oid function);
 
 /* count(argument), or count(*) if that is NULL. */
 extern Expr *dt_expr_count(Expr *argument);
+
+/* Sorts and groups by the type's default operators, which it must have. */
+extern SortGroupClause *dt_expr_default_clause(Oid type);
 
 #endif

@@ -14,7 +14,6 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
 
 #include "compiler/branches.h"
@@ -196,16 +195,8 @@ group_by_number(DtBuilder *builder, DtOuterSide side, Expr *having)
 {
 	TargetEntry *number =
 		dt_builder_output(builder, dt_builder_expr(builder, extra_column(side, COLUMN_NUMBER)));
-	SortGroupClause *clause = makeNode(SortGroupClause);
+	SortGroupClause *clause = dt_expr_default_clause(INT8OID);
 
-	get_sort_group_operators(INT8OID,
-							 true,
-							 true,
-							 false,
-							 &clause->sortop,
-							 &clause->eqop,
-							 NULL,
-							 &clause->hashable);
 	clause->tleSortGroupRef = number->ressortgroupref = number->resno;
 	number->resjunk = true;
 	builder->query->groupClause = list_make1(clause);

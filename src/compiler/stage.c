@@ -8,7 +8,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_oper.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -81,29 +80,13 @@ dt_stage_add(DtStage *stage, DtRule rule, Expr *expr, Var *argument)
 	return column;
 }
 
-static SortGroupClause *
-default_clause(Oid type)
-{
-	SortGroupClause *clause = makeNode(SortGroupClause);
-
-	get_sort_group_operators(type,
-							 true,
-							 true,
-							 false,
-							 &clause->sortop,
-							 &clause->eqop,
-							 NULL,
-							 &clause->hashable);
-	return clause;
-}
-
 /* A NULL clause groups by the type's default operators. */
 DtStageColumn *
 dt_stage_add_key(DtTree *tree, DtStage *stage, Var *argument, SortGroupClause *clause)
 {
 	DtStageColumn *column = dt_stage_add(stage, DT_RULE_KEY, (Expr *) argument, argument);
 
-	column->clause = clause != NULL ? clause : default_clause(argument->vartype);
+	column->clause = clause != NULL ? clause : dt_expr_default_clause(argument->vartype);
 	column->collation = argument->varcollid;
 	stage->keys = list_append_unique_ptr(stage->keys, column);
 

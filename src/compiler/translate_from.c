@@ -11,6 +11,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
+#include "compiler/builder.h"
 #include "compiler/passes.h"
 #include "compiler/translator.h"
 
@@ -28,32 +29,32 @@ all_attributes(RangeTblEntry *rte, int varno)
 	return columns;
 }
 
-/* SELECT * FROM the relation, with its row security and sampling. */
-static Query *
-relation_query(DtScope *scope, int index)
+Query *
+dt_translate_select_all(RangeTblEntry *rte)
 {
-	RangeTblEntry *rte = copyObject(rt_fetch(index, scope->query->rtable));
-	Query *query = makeNode(Query);
+	DtBuilder *builder = dt_builder_create(NULL);
 	RangeTblRef *from = makeNode(RangeTblRef);
 	List *columns = all_attributes(rte, 1);
 	ListCell *cell;
 
+	from->rtindex = 1;
+	builder->query->rtable = list_make1(rte);
+	builder->query->jointree->fromlist = list_make1(from);
+	foreach(cell, columns)
+		dt_builder_output(builder, lfirst(cell));
+	return builder->query;
+}
+
+/* All of the relation, with its row security. */
+static Query *
+relation_query(DtScope *scope, int index)
+{
+	RangeTblEntry *rte = copyObject(rt_fetch(index, scope->query->rtable));
+	Query *query = dt_translate_select_all(rte);
+
 	ChangeVarNodes((Node *) rte->securityQuals, index, 1, 0);
 	dt_copy_permissions(scope->query, rte, query);
-	from->rtindex = 1;
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
 	query->hasSubLinks = checkExprHasSubLink((Node *) rte->securityQuals);
-	query->rtable = list_make1(rte);
-	query->jointree = makeFromExpr(list_make1(from), NULL);
-	foreach(cell, columns)
-	{
-		int attnum = foreach_current_index(cell) + 1;
-
-		query->targetList =
-			lappend(query->targetList,
-					makeTargetEntry(lfirst(cell), attnum, psprintf("c%d", attnum), false));
-	}
 	return query;
 }
 

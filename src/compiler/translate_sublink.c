@@ -354,7 +354,6 @@ membership_clause(Node *test, Var *column)
 {
 	OpExpr *equality = (OpExpr *) test;
 	TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR);
-	SortGroupClause *clause = makeNode(SortGroupClause);
 	Node *left;
 	Node *right;
 
@@ -363,10 +362,7 @@ membership_clause(Node *test, Var *column)
 		!equality_ops_are_compatible(equality->opno, type->eq_opr) ||
 		equality->inputcollid != column->varcollid)
 		return NULL;
-	clause->eqop = type->eq_opr;
-	clause->sortop = type->lt_opr;
-	clause->hashable = op_hashjoinable(type->eq_opr, column->vartype);
-	return clause;
+	return dt_expr_default_clause(column->vartype);
 }
 
 bool

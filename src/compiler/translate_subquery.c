@@ -257,30 +257,12 @@ needed_ctes(Query *owner, CommonTableExpr *cte)
 static Query *
 cte_query(Query *owner, CommonTableExpr *cte, RangeTblEntry *reference)
 {
-	Query *query = makeNode(Query);
 	RangeTblEntry *rte = copyObject(reference);
-	RangeTblRef *from = makeNode(RangeTblRef);
-	List *columns;
-	ListCell *cell;
+	Query *query = dt_translate_select_all(rte);
 
 	rte->ctelevelsup = 0;
-	from->rtindex = 1;
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
 	query->hasRecursive = owner->hasRecursive;
 	query->cteList = needed_ctes(owner, cte);
-	query->rtable = list_make1(rte);
-	query->jointree = makeFromExpr(list_make1(from), NULL);
-
-	dt_expand_rte(rte, 1, false, NULL, &columns);
-	foreach(cell, columns)
-	{
-		int resno = foreach_current_index(cell) + 1;
-
-		query->targetList =
-			lappend(query->targetList,
-					makeTargetEntry(lfirst(cell), resno, psprintf("c%d", resno), false));
-	}
 	return query;
 }
 

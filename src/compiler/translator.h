@@ -55,6 +55,9 @@ extern DtOp *dt_translate_query(DtTranslator *translator, DtScope *parent, DtClo
 extern DtOp *dt_translate_from(DtScope *scope);
 extern DtOp *dt_translate_range(DtScope *scope, int index);
 
+/* SELECT * FROM the entry, with a NULL for each dropped column. */
+extern Query *dt_translate_select_all(RangeTblEntry *rte);
+
 /* translate_subquery.c: each returns a SELECT. */
 extern DtOp *dt_translate_subquery(DtScope *scope, DtClosure *closure, Query *query);
 extern DtOp *dt_translate_cte(DtScope *scope, RangeTblEntry *rte);
