@@ -270,6 +270,27 @@ dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to, DtEntryFuncti
 	table_close(rel, NoLock);
 }
 
+bool
+dt_log_is_empty(Oid log)
+{
+	Relation rel = try_table_open(log, AccessShareLock);
+	SysScanDesc scan;
+	DtLogEntry entry;
+	bool empty;
+
+	if (rel == NULL)
+		return true;
+	scan = begin_scan(rel,
+					  find_xid_index(rel),
+					  BTGreaterEqualStrategyNumber,
+					  F_XID8GE,
+					  InvalidFullTransactionId);
+	empty = next_entry(scan, &entry) == NULL;
+	systable_endscan(scan);
+	table_close(rel, NoLock);
+	return empty;
+}
+
 static bool
 seen_by_all(List *positions, const DtLogEntry *entry)
 {

@@ -69,6 +69,9 @@ extern int64 dt_log_sequence(void);
 extern void dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to,
 						DtEntryFunction visit, void *arg);
 
+/* As of the active snapshot. */
+extern bool dt_log_is_empty(Oid log);
+
 /*
  * Deletes the entries that all the positions have seen, and returns whether
  * there were any.  The caller keeps other pruners out.

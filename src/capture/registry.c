@@ -185,6 +185,20 @@ dt_registry_delete_subscription(const DtSubscription *subscription)
 	CommandCounterIncrement();
 }
 
+Bitmapset *
+dt_registry_columns_in_use(const DtLog *log)
+{
+	DtCatalogScan *scan =
+		dt_catalog_scan_index("subscriptions", "subscriptions_by_log", log->relid);
+	Bitmapset *columns = NULL;
+
+	/* Of thousands of subscribers, the first few usually want them all. */
+	while (!bms_is_subset(log->columns, columns) && dt_catalog_next(scan))
+		columns = bms_add_members(columns, array_to_columns(scan->values[SUBSCRIPTION_COLUMNS]));
+	dt_catalog_end(scan);
+	return columns;
+}
+
 void
 dt_registry_store_subscription(const DtSubscription *subscription)
 {

@@ -42,6 +42,7 @@ extern void dt_registry_delete_log(const DtLog *log);
 
 extern List *dt_registry_subscriptions(Oid consumer);
 extern List *dt_registry_subscribers(Oid log);
+extern Bitmapset *dt_registry_columns_in_use(const DtLog *log);
 extern void dt_registry_store_subscription(const DtSubscription *subscription);
 extern void dt_registry_delete_subscription(const DtSubscription *subscription);
 

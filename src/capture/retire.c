@@ -81,22 +81,13 @@ dt_retire_entries(const DtSubscription *subscription, DtPosition *own)
 {
 	DtLog *log;
 
-	if (!lock_retention(subscription->source, subscription->inherit, false))
+	/* Pruning reads the position of every consumer, and there may be thousands. */
+	if (dt_log_is_empty(subscription->log) ||
+		!lock_retention(subscription->source, subscription->inherit, false))
 		return;
 	log = subscribed_log(subscription);
 	if (log == NULL || !prune_log(log, own))
 		unlock_retention(subscription->source, subscription->inherit);
-}
-
-static Bitmapset *
-columns_in_use(const DtLog *log)
-{
-	Bitmapset *columns = NULL;
-	ListCell *cell;
-
-	foreach(cell, dt_registry_subscribers(log->relid))
-		columns = bms_add_members(columns, ((DtSubscription *) lfirst(cell))->columns);
-	return columns;
 }
 
 /* Returns whether the map had other columns. */
@@ -129,7 +120,7 @@ narrow_log(DtLog *log)
 	if (!dt_locks_try_tables(tables_of(dt_log_trigger_list(log->relid)), ShareUpdateExclusiveLock))
 		return;
 
-	log->columns = columns_in_use(log);
+	log->columns = dt_registry_columns_in_use(log);
 	dt_registry_store_log(log);
 	foreach(cell, dt_log_trigger_list(log->relid))
 	{
@@ -146,7 +137,7 @@ dt_retire_columns(Oid source, bool inherit)
 {
 	DtLog *log = dt_registry_find_log(source, inherit);
 
-	if (log == NULL || bms_is_subset(log->columns, columns_in_use(log)) ||
+	if (log == NULL || bms_is_subset(log->columns, dt_registry_columns_in_use(log)) ||
 		!lock_retention(source, inherit, false))
 		return;
 	if (dt_locks_lock_log(source, inherit, DT_LOCK_SETUP, ExclusiveLock, false))

@@ -13,17 +13,14 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/activity.h"
 #include "catalog/attempt.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"
+#include "refresh/instant.h"
 #include "refresh/job.h"
 #include "refresh/manual.h"
 #include "refresh/refresh.h"
-
-/* An input that is refreshed often can move on just as we take the snapshot. */
-#define INHERIT_ATTEMPTS 3
 
 typedef struct Member
 {
@@ -354,95 +351,27 @@ visit_targets(Pipeline *pipeline)
 	PopActiveSnapshot();
 }
 
-static TimestampTz
-newest_data_timestamp(Pipeline *pipeline)
+static List *
+member_relids(Pipeline *pipeline)
 {
-	TimestampTz newest = 0;
+	List *relids = NIL;
 	ListCell *cell;
 
 	foreach(cell, pipeline->members)
-	{
-		DtState *state = dt_state_load(((Member *) lfirst(cell))->job.entry.relid);
-		TimestampTz data_timestamp = state != NULL ? dt_activity_data_timestamp(state) : 0;
-
-		newest = Max(newest, data_timestamp);
-	}
-	return newest;
+		relids = lappend_oid(relids, ((Member *) lfirst(cell))->job.entry.relid);
+	return relids;
 }
 
-/* The data timestamp of all that the members read besides each other; 0 unless they share one. */
-static TimestampTz
-timestamp_of_inputs(Pipeline *pipeline)
+/* What the members read besides each other. */
+static List *
+outside_inputs(Pipeline *pipeline)
 {
-	TimestampTz shared = 0;
+	List *inputs = NIL;
 	ListCell *cell;
 
 	foreach(cell, pipeline->members)
-	{
-		List *inputs = inputs_of(lfirst(cell));
-		ListCell *input;
-
-		foreach(input, inputs)
-		{
-			DtState *state;
-			TimestampTz data_timestamp;
-
-			if (find_member(pipeline, lfirst_oid(input)) != NULL)
-				continue;
-			state = dt_state_load(lfirst_oid(input));
-			data_timestamp = state != NULL && state->rebuild_reason == NULL ?
-								 dt_activity_data_timestamp(state) :
-								 0;
-			if (data_timestamp == 0 || (shared != 0 && data_timestamp != shared))
-				return 0;
-			shared = data_timestamp;
-		}
-	}
-	return shared;
-}
-
-/*
- * Pushes a snapshot in which the inputs have one data timestamp, and returns that;
- * or returns 0.  Every refresh raises a table's data timestamp, so if it is the
- * same before and after, it is the snapshot's.
- */
-static TimestampTz
-push_inherited_snapshot(Pipeline *pipeline)
-{
-	for (int i = 0; i < INHERIT_ATTEMPTS; i++)
-	{
-		TimestampTz inherited = timestamp_of_inputs(pipeline);
-
-		if (inherited <= newest_data_timestamp(pipeline))
-			break;
-		PushCopiedSnapshot(GetTransactionSnapshot());
-		if (timestamp_of_inputs(pipeline) == inherited)
-			return inherited;
-		PopActiveSnapshot();
-	}
-	return 0;
-}
-
-static TimestampTz
-push_own_snapshot(Pipeline *pipeline)
-{
-	static TimestampTz last_in_transaction = 0;
-	TimestampTz earliest = newest_data_timestamp(pipeline) + 1;
-	TimestampTz data_timestamp;
-
-	/*
-	 * Taken first, so that all that was committed by then is in the snapshot.  An
-	 * old transaction's is at least as new as the last refresh, or capture refuses.
-	 */
-	if (IsolationUsesXactSnapshot())
-	{
-		data_timestamp = Max(GetCurrentTransactionStartTimestamp(), last_in_transaction + 1);
-		last_in_transaction = Max(data_timestamp, earliest);
-	}
-	else
-		data_timestamp = dt_activity_instant();
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	return Max(data_timestamp, earliest);
+		inputs = list_concat_unique_oid(inputs, inputs_of(lfirst(cell)));
+	return list_difference_oid(inputs, member_relids(pipeline));
 }
 
 static void
@@ -477,13 +406,14 @@ refresh_members(Pipeline *pipeline)
 	if (pipeline->inherit)
 	{
 		visit_targets(pipeline);
-		data_timestamp = push_inherited_snapshot(pipeline);
+		data_timestamp = dt_instant_push_inherited(member_relids(pipeline),
+												   outside_inputs(pipeline));
 		pipeline->inherit = false;
 	}
 	if (data_timestamp == 0)
 	{
 		visit_targets(pipeline);
-		data_timestamp = push_own_snapshot(pipeline);
+		data_timestamp = dt_instant_push_new(member_relids(pipeline));
 	}
 	if (pipeline->started != NULL)
 		pipeline->started(pipeline->started_arg);

@@ -38,6 +38,7 @@ static const int general_caches[] = {PROCOID,
 									 ENUMOID,
 									 TSCONFIGMAP,
 									 TSDICTOID,
+									 NAMESPACEOID,
 									 AUTHOID,
 									 AUTHMEMROLEMEM,
 									 FOREIGNSERVEROID};

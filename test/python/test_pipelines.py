@@ -2,7 +2,6 @@
 
 import threading
 from datetime import timedelta
-from itertools import pairwise
 
 import client
 from client import wait_until
@@ -96,7 +95,7 @@ def test_consumers_share_a_refresh_of_their_upstream(db):
         return [instant for (instant,) in history(db, table, "data_timestamp", done)]
 
     own = instants("c0")
-    assert all(b - a >= timedelta(milliseconds=200) for a, b in pairwise(own))
+    assert (own[-1] - own[0]) / (len(own) - 1) >= timedelta(milliseconds=250)
     assert set(own) <= set(instants("clock"))
     assert len(instants("clock")) < 4 * len(own)
 

@@ -1,0 +1,170 @@
+"""Measures creation, idleness and lag with many dynamic tables in one database.
+
+Every table has a lag of five seconds. The first hundred have a source each, and are the ones that
+change; the others share sources in groups. A write's lag runs from before its statement until the
+poll that first returned it has ended. Needs Linux, for the processes' CPU time.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from refresh import machine
+
+from client import Session, create_database, wait_until
+from server import Server, private_installation
+
+LAG_SECONDS = 5
+CHANGING = 100
+SAMPLE = 50  # creations whose median stands for the hundredth, and for the last
+MAX_IDLE_CPU = 0.02
+MAX_CREATION_GROWTH = 2
+
+# Without autovacuum and standbys, nothing else writes WAL on an idle server.
+SETTINGS = {
+    "shared_buffers": "2GB",
+    "max_wal_size": "32GB",
+    "checkpoint_timeout": "1d",
+    "autovacuum": "off",
+    "wal_level": "minimal",
+    "max_wal_senders": "0",
+}
+POSITIONS = "SELECT pg_current_wal_insert_lsn() - '0/0', pg_snapshot_xmax(pg_current_snapshot())"
+REFRESHES = "SELECT sum(refreshes) FROM dynamic_table.warehouses"
+
+
+def create(db: Session, numbers: range, group: int) -> list[float]:
+    """Returns the milliseconds that each dynamic table took. The last few have a source each."""
+    times = []
+    for number in numbers:
+        alone = number < CHANGING or number >= numbers.stop - SAMPLE
+        source = number if alone else number - (number - CHANGING) % group
+        db.execute(f"CREATE TABLE IF NOT EXISTS s{source} (id int, n int)")
+        start = time.perf_counter()
+        db.execute(
+            f"CREATE DYNAMIC TABLE t{number} TARGET_LAG = '{LAG_SECONDS} s'"
+            f" AS SELECT id, n + {number} AS n FROM s{source}"
+        )
+        times.append((time.perf_counter() - start) * 1000)
+    db.notices.clear()
+    return times
+
+
+def wait_for_calm(db: Session) -> float:
+    """Returns the seconds until no worker had been needed for longer than a lag."""
+    start = time.monotonic()
+
+    def is_calm() -> bool:
+        before = db.value(REFRESHES)
+        time.sleep(LAG_SECONDS + 1)
+        return bool(db.value(REFRESHES) == before)
+
+    wait_until(is_calm, "every table to be found idle", timeout=3600)
+    return time.monotonic() - start
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    """Counts nothing for a process that has gone; an idle worker uses none."""
+    nanoseconds = 0
+    for pid in pids:
+        if (path := Path(f"/proc/{pid}/schedstat")).exists():
+            nanoseconds += int(path.read_text().split()[0])
+    return nanoseconds / 1e9
+
+
+def measure_idle(db: Session, seconds: int) -> bool:
+    ours = "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE ANY (%s)"
+    pids = [pid for (pid,) in db.rows(ours, ["dynamic_table launcher", "dynamic_table scheduler"])]
+    refreshes = db.value(REFRESHES)
+    [(wal, xid)] = db.rows(POSITIONS)
+    cpu = cpu_seconds(pids)
+    time.sleep(seconds)
+    share = (cpu_seconds(pids) - cpu) / seconds
+    [(wal_after, xid_after)] = db.rows(POSITIONS)
+    refreshes = db.value(REFRESHES) - refreshes
+    pages = max(
+        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) - shared(pid) for pid in pids
+    )
+
+    start = time.perf_counter()
+    worst = db.value("SELECT extract(epoch FROM max(lag)) FROM dynamic_table.tables")
+    print(
+        f"idle: {share:.2%} of a core, {refreshes} refreshes by workers, {wal_after - wal} bytes of"
+        f" WAL, {int(xid_after) - int(xid)} transaction ids; the greatest lag is {worst:.1f} s\n"
+        f"the scheduler has {pages * os.sysconf('SC_PAGE_SIZE') / 2**20:.0f} MB of its own;"
+        f" reading dynamic_table.tables takes {time.perf_counter() - start:.1f} s",
+        flush=True,
+    )
+    is_silent = (wal, xid, 0) == (wal_after, xid_after, refreshes)
+    return share < MAX_IDLE_CPU and is_silent and worst <= LAG_SECONDS
+
+
+def shared(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[2])
+
+
+def measure_lag(db: Session, seconds: int) -> bool:
+    """Writes to each changing table's source twice a second."""
+    polls = (f"SELECT {table}, coalesce(max(id), -1) FROM t{table}" for table in range(CHANGING))
+    db.execute(f"PREPARE poll AS {' UNION ALL '.join(polls)}")
+    unseen: list[dict[int, float]] = [{} for _ in range(CHANGING)]
+    lags = []
+    writes = 0
+    start = time.monotonic()
+    while time.monotonic() < start + seconds or any(unseen):
+        while writes < min(time.monotonic() - start, seconds) * 2 * CHANGING:
+            unseen[writes % CHANGING][writes] = time.monotonic()
+            db.execute(f"INSERT INTO s{writes % CHANGING} VALUES ({writes}, 0)")
+            writes += 1
+        newest = db.rows("EXECUTE poll")
+        now = time.monotonic()
+        for table, latest in newest:
+            lags += [now - unseen[table].pop(key) for key in list(unseen[table]) if key <= latest]
+        if now > start + seconds + 20 * LAG_SECONDS:
+            sys.exit("a write never showed")
+        time.sleep(0.025)
+
+    share = sum(lag <= LAG_SECONDS for lag in lags) / len(lags)
+    print(f"{CHANGING} changing: {share:.2%} of {writes:,} writes in time, worst {max(lags):.2f} s")
+    return share == 1
+
+
+def report_creation(times: list[float]) -> bool:
+    early = statistics.median(times[CHANGING - SAMPLE : CHANGING])
+    last = statistics.median(times[-SAMPLE:])
+    sharing = statistics.median(times[-2 * SAMPLE : -SAMPLE])
+    print(
+        f"creation: {early:.1f} ms for the hundredth, {last:.1f} ms for the last,"
+        f" {sharing:.1f} ms for the last of a group",
+        flush=True,
+    )
+    return max(last, sharing) <= early * MAX_CREATION_GROWTH
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=int, default=10_000, help="dynamic tables")
+    parser.add_argument("--group", type=int, default=10, help="idle tables on each source")
+    parser.add_argument("--seconds", type=int, default=20, help="length of each measurement")
+    options = parser.parse_args()
+    if options.tables < CHANGING + 2 * SAMPLE or options.group < 1 or options.seconds < 1:
+        parser.error(f"--tables must be at least {CHANGING + 2 * SAMPLE}, and the others positive")
+
+    with private_installation() as installation, Server(installation, SETTINGS) as server:
+        print(f"{installation.build.config('version')} on {machine()}, {options.tables:,} tables")
+        with closing(create_database(server, "many")) as db:
+            met = [report_creation(create(db, range(options.tables), options.group))]
+            wait_for_calm(db)
+            met += [measure_idle(db, options.seconds), measure_lag(db, options.seconds)]
+        if not server.conclude(True, "bench"):
+            return 1
+    print("All targets are met." if all(met) else "A target is missed.")
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

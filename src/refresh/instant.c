@@ -1,0 +1,94 @@
+/*
+ * instant.c
+ *		Choose the snapshot of a refresh, and the data timestamp that stands for it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/activity.h"
+#include "catalog/state.h"
+#include "refresh/instant.h"
+
+/* An input that is refreshed often can move on just as we take the snapshot. */
+#define INHERIT_ATTEMPTS 3
+
+static TimestampTz
+newest_timestamp(List *tables)
+{
+	TimestampTz newest = 0;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		DtState *state = dt_state_load(lfirst_oid(cell));
+		TimestampTz data_timestamp = state != NULL ? dt_activity_data_timestamp(state) : 0;
+
+		newest = Max(newest, data_timestamp);
+	}
+	return newest;
+}
+
+TimestampTz
+dt_instant_push_new(List *tables)
+{
+	static TimestampTz last_in_transaction = 0;
+	TimestampTz earliest = newest_timestamp(tables) + 1;
+	TimestampTz data_timestamp;
+
+	/*
+	 * Taken first, so that all that was committed by then is in the snapshot.  An
+	 * old transaction's is at least as new as the last refresh, or capture refuses.
+	 */
+	if (IsolationUsesXactSnapshot())
+	{
+		data_timestamp = Max(GetCurrentTransactionStartTimestamp(), last_in_transaction + 1);
+		last_in_transaction = Max(data_timestamp, earliest);
+	}
+	else
+		data_timestamp = dt_activity_instant();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	return Max(data_timestamp, earliest);
+}
+
+/* 0 unless they share one. */
+static TimestampTz
+shared_timestamp(List *inputs)
+{
+	TimestampTz shared = 0;
+	ListCell *cell;
+
+	foreach(cell, inputs)
+	{
+		DtState *state = dt_state_load(lfirst_oid(cell));
+		TimestampTz data_timestamp;
+
+		if (state == NULL || state->rebuild_reason != NULL)
+			return 0;
+		data_timestamp = dt_activity_data_timestamp(state);
+		if (data_timestamp == 0 || (shared != 0 && data_timestamp != shared))
+			return 0;
+		shared = data_timestamp;
+	}
+	return shared;
+}
+
+TimestampTz
+dt_instant_push_inherited(List *tables, List *inputs)
+{
+	for (int i = 0; i < INHERIT_ATTEMPTS; i++)
+	{
+		TimestampTz inherited = shared_timestamp(inputs);
+
+		if (inherited <= newest_timestamp(tables))
+			break;
+
+		/* The inputs are not locked.  If it is the same before and after, it is the snapshot's. */
+		PushCopiedSnapshot(GetTransactionSnapshot());
+		if (shared_timestamp(inputs) == inherited)
+			return inherited;
+		PopActiveSnapshot();
+	}
+	return 0;
+}
