@@ -1,7 +1,7 @@
 """A top-level CREATE commits its capture first, and takes it back if it fails."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import psycopg
 import pytest
@@ -106,10 +106,8 @@ def test_replacing_holds_up_the_writers_of_neither_source(db, connect):
     ],
 )
 def test_nothing_is_committed_within_a_transaction(db, statement):
-    try:
+    with suppress(errors.DivisionByZero):
         db.execute(statement)
-    except errors.DivisionByZero:
-        pass
     assert db.rows(CAPTURE) == NO_CAPTURE
     assert db.rows("SELECT to_regclass('result'), count(*) FROM source") == [(None, 1)]
 

@@ -241,7 +241,8 @@ def test_logs_stages_and_their_statistics_are_closed(db, alice, role):
     db.execute(f"GRANT pg_read_all_data TO {auditor.name}")
     db.execute("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC")
     alice.execute(f"""
-        CREATE TABLE t AS SELECT i % 5 AS k, '{SECRET}' || i % 10 AS v FROM generate_series(1, 99) i;
+        CREATE TABLE t AS SELECT i % 5 AS k, '{SECRET}' || i % 10 AS v
+            FROM generate_series(1, 99) i;
         CREATE DYNAMIC TABLE counts SCHEDULER = DISABLE AS
             SELECT count(*) FROM (SELECT v FROM t GROUP BY k, v) g;
         DELETE FROM t WHERE k = 0""")

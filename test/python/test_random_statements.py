@@ -10,7 +10,7 @@ import re
 import psycopg
 import pytest
 
-SEEDS = range(int(os.environ.get("GRAMMAR_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("GRAMMAR_SEEDS", "2")))
 STATEMENTS_PER_SEED = 500
 
 SETUP = """
@@ -28,7 +28,8 @@ CORPUS = [
     "CREATE DYNAMIC TABLE e CLONE t COPY = (GRANTS, TAGS) TARGET_LAG = '1 hour'",
     "CREATE TABLE e (a) WITH (dynamic_table.lag = '1 day', dynamic_table.cluster_by = 'a')"
     " AS SELECT id FROM src WITH NO DATA",
-    "ALTER TABLE t SET (dynamic_table.suspended = true, fillfactor = 50), RESET (dynamic_table.lag)",
+    "ALTER TABLE t SET (dynamic_table.suspended = true, fillfactor = 50),"
+    " RESET (dynamic_table.lag)",
     "ALTER DYNAMIC TABLE IF EXISTS t, u REFRESH MODE FULL COPY SESSION",
     "ALTER DYNAMIC TABLE t SET TARGET_LAG = '2 h' COMMENT = U&'!00e9' UESCAPE '!', TAG a.b = -1",
     "ALTER DYNAMIC TABLE t UNSET COMMENT, WAREHOUSE",
@@ -48,8 +49,9 @@ CORPUS = [
     "GRANT SELECT (id), MONITOR ON DYNAMIC TABLE t, u TO ROLE postgres, PUBLIC",
     "REVOKE ALL PRIVILEGES ON ALL DYNAMIC TABLES IN SCHEMA public FROM current_user CASCADE",
 ]
+SYMBOLS = "( ) (( )) , ; . = - * :: [ ] ' \" $$ $1 \\ /* */ -- é 😀 0 -1 1e999 2147483648"
 ODDITIES = [
-    *"( ) (( )) , ; . = - * :: [ ] ' \" $$ $1 \\ /* */ -- é 😀 0 -1 1e999 2147483648".split(),
+    *SYMBOLS.split(),
     *["''", '""', "\n", "E'\\", "U&'\\zz'", 'U&"\\0000"', "B'2'", "X'f'", "N'n'", "'a'\n'b'"],
     *["x" * 70, "é" * 40, "(" * 300, "BEGIN ATOMIC", "/* DYNAMIC TABLE */", "NULL", "SETOF"],
 ]

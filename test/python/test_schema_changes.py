@@ -113,7 +113,8 @@ def test_partitions_come_and_go_under_load(db, connect):
         writer = pool.submit(write, connect())
         try:
             for change in [
-                "CREATE TABLE fresh PARTITION OF p FOR VALUES IN (1000); INSERT INTO p VALUES (1000)",
+                "CREATE TABLE fresh PARTITION OF p FOR VALUES IN (1000);"
+                " INSERT INTO p VALUES (1000)",
                 "CREATE TABLE loaded AS SELECT 1001 AS k, 1 AS v",
                 "ALTER TABLE p ATTACH PARTITION loaded FOR VALUES IN (1001)",
                 "INSERT INTO p SELECT generate_series(990, 1001), 2",
@@ -174,7 +175,8 @@ def test_creation_fails_if_an_inner_name_would_not_resolve_later(db):
 
 def test_one_time_zone_and_date_style_apply(db, connect):
     query = """
-        SELECT date_trunc('day', at) AS day, at::date::text AS shown, count(*) FROM t GROUP BY 1, 2"""
+        SELECT date_trunc('day', at) AS day, at::date::text AS shown, count(*)
+        FROM t GROUP BY 1, 2"""
     db.execute(
         "SET TimeZone = 'Asia/Tokyo'; SET DateStyle = German; CREATE TABLE t (at timestamptz)"
     )
@@ -229,7 +231,8 @@ def test_what_changes_by_itself_is_recomputed_on_schedule(server, db):
         ("CREATE OR REPLACE FUNCTION middle(n int) RETURNS int IMMUTABLE RETURN 6", "6 sad"),
         ('CREATE OR REPLACE FUNCTION lib."Inner"(n int) RETURNS int IMMUTABLE RETURN 7', "7 sad"),
         (
-            "ALTER TABLE t DISABLE TRIGGER ALL; UPDATE t SET n = 4; ALTER TABLE t ENABLE TRIGGER ALL",
+            "ALTER TABLE t DISABLE TRIGGER ALL; UPDATE t SET n = 4;"
+            " ALTER TABLE t ENABLE TRIGGER ALL",
             "8 sad",
         ),
         ("TRUNCATE t; INSERT INTO t VALUES (5, 'sad')", "10 sad"),

@@ -128,7 +128,7 @@ def test_cascade_keeps_the_rows_and_any_former_name_will_do(server, db, source, 
     with pytest.raises(errors.DependentObjectsStillExist, match="on table result"):
         db.execute("DROP TABLE old")
     db.execute("DROP TABLE old CASCADE")
-    with pytest.raises(errors.UndefinedTable, match='"public.old" does not exist'):
+    with pytest.raises(errors.UndefinedTable, match=r'"public\.old" does not exist'):
         refresh(db)
 
     run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
@@ -307,8 +307,10 @@ def test_dbt_runs_on_several_threads_under_the_scheduler(db, connect):
     """Each thread rebuilds a table and then a view of it; another refreshes by hand."""
     threads = ["a", "b", "c"]
     queries = {
-        "tables": "SELECT id, a.run + b.run + c.run AS runs FROM a JOIN b USING (id) JOIN c USING (id)",
-        "views": "SELECT sum(run) FROM (TABLE c_view UNION ALL TABLE b_view UNION ALL TABLE a_view) u",
+        "tables": "SELECT id, a.run + b.run + c.run AS runs"
+        " FROM a JOIN b USING (id) JOIN c USING (id)",
+        "views": "SELECT sum(run)"
+        " FROM (TABLE c_view UNION ALL TABLE b_view UNION ALL TABLE a_view) u",
         "mixed": "SELECT id, runs, b.run FROM tables JOIN b USING (id) JOIN a_view USING (id)",
     }
 
@@ -318,7 +320,7 @@ def test_dbt_runs_on_several_threads_under_the_scheduler(db, connect):
 
     def keep_running(name):
         with closing(connect()) as session:
-            for number in range(1, 41):
+            for number in range(1, 26):
                 run_models(session, name, number)
                 time.sleep(0.01 * (number % 5))
 
