@@ -10,9 +10,8 @@ import sys
 import time
 from contextlib import closing
 
-from refresh import machine
-
 from client import Session, create_database
+from measure import machine
 from server import Server, private_installation
 
 # The target lag in milliseconds, and the share of writes that must show within it.

@@ -13,9 +13,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from refresh import machine
-
 from client import Session, create_database, wait_until
+from measure import machine
 from server import Server, private_installation
 
 LAG_SECONDS = 5
