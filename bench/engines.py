@@ -72,7 +72,8 @@ class PgTrickle(MaterializedView):
     def create(self, query: str) -> str:
         return f"""
             SET pg_trickle.refresh_strategy = 'differential';
-            SELECT pgtrickle.create_stream_table('result', $query${query}$query$, '24h', 'DIFFERENTIAL')"""
+            SELECT pgtrickle.create_stream_table(
+                'result', $query${query}$query$, '24h', 'DIFFERENTIAL')"""
 
     refresh = "SELECT pgtrickle.refresh_stream_table('result')"
     drop = "SELECT pgtrickle.drop_stream_table('result')"

@@ -14,7 +14,8 @@ from server import private_installation
 
 SCHEMA = """
     CREATE TABLE events AS
-        SELECT id, id % 100000 AS g, id % 977 AS v, 'event ' || id AS s FROM generate_series(1, 2000000) id;
+        SELECT id, id % 100000 AS g, id % 977 AS v, 'event ' || id AS s
+        FROM generate_series(1, 2000000) id;
     ALTER TABLE events ADD PRIMARY KEY (id)"""
 AGGREGATE = "SELECT g, count(*) AS n, sum(v) AS total FROM events GROUP BY g"
 PROJECTION = "SELECT id, upper(s) AS s, v + 1 AS v FROM events WHERE v > 100"

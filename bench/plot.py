@@ -45,7 +45,8 @@ def draw_panel(panel: Panel) -> list[str]:
 def draw(panels: list[Panel]) -> str:
     width, height = len(panels) * (SIDE + MARGIN) + MARGIN // 2, SIDE + 2 * MARGIN
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" font-size="11">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
+        ' font-family="sans-serif" font-size="11">',
         '<rect width="100%" height="100%" fill="#fff"/>',
     ]
     for number, panel in enumerate(panels):

@@ -15,7 +15,7 @@ from server import private_installation
 
 SHARES = [0.0001, 0.001, 0.01, 0.03, 0.1, 0.3, 1]
 QUERIES = {
-    "few groups": "SELECT district, count(*), sum(v) FROM facts JOIN dims d ON d.id = dim GROUP BY 1",
+    "few groups": "SELECT district, sum(v) FROM facts JOIN dims d ON d.id = dim GROUP BY 1",
     "many groups": "SELECT dim, count(*), sum(v) FROM facts GROUP BY dim",
     "join": "SELECT f.id, v, district FROM facts f JOIN dims d ON d.id = dim",
     "window": "SELECT id, sum(v) OVER (PARTITION BY dim ORDER BY id) FROM facts",
@@ -29,7 +29,8 @@ WAYS = {
 
 def prepare(db: Session, rows: int, query: str) -> None:
     db.execute(f"""
-        CREATE TABLE dims AS SELECT id, id % 100 AS district FROM generate_series(0, {rows // 10}) id;
+        CREATE TABLE dims AS SELECT id, id % 100 AS district
+        FROM generate_series(0, {rows // 10}) id;
         CREATE TABLE facts AS SELECT id, abs(hashint4(id)) % {rows // 10} AS dim, id % 1000 AS v
         FROM generate_series(1, {rows}) id;
         ALTER TABLE dims ADD PRIMARY KEY (id);
@@ -65,10 +66,9 @@ def sweep(db: Session, name: str, rounds: int) -> Panel:
 
 
 def worst_ratio(panel: Panel) -> float:
-    return max(
-        auto / min(incremental, rebuild)
-        for (_, incremental), (_, rebuild), (_, auto) in zip(*panel.lines.values(), strict=True)
-    )
+    times = {way: [time for _, time in points] for way, points in panel.lines.items()}
+    better = map(min, times["incremental"], times["rebuild"])
+    return float(max(auto / best for auto, best in zip(times["auto"], better, strict=True)))
 
 
 def main() -> int:

@@ -59,9 +59,10 @@ class Batches:
             for table, key in keys.items()
         }
         for n in range(SLICES):
+            between = self._keys("orders", n)
             db.execute(f"""
-                CREATE TABLE orders_{n} AS SELECT * FROM orders WHERE o_orderkey {self._keys("orders", n)};
-                CREATE TABLE lineitem_{n} AS SELECT * FROM lineitem WHERE l_orderkey {self._keys("orders", n)}""")
+                CREATE TABLE orders_{n} AS SELECT * FROM orders WHERE o_orderkey {between};
+                CREATE TABLE lineitem_{n} AS SELECT * FROM lineitem WHERE l_orderkey {between}""")
         db.execute(self._remove(0))
 
     def _keys(self, table: str, n: int) -> str:
@@ -69,7 +70,9 @@ class Batches:
 
     def _remove(self, n: int) -> str:
         keys = self._keys("orders", n)
-        return f"DELETE FROM lineitem WHERE l_orderkey {keys}; DELETE FROM orders WHERE o_orderkey {keys}"
+        return f"""
+            DELETE FROM lineitem WHERE l_orderkey {keys};
+            DELETE FROM orders WHERE o_orderkey {keys}"""
 
     def next(self) -> str:
         absent = self.number % SLICES
@@ -85,7 +88,8 @@ class Batches:
             UPDATE part SET p_size = p_size % 50 + 1 WHERE p_partkey {self._keys("part", n)};
             UPDATE partsupp SET ps_supplycost = ps_supplycost + 1, ps_availqty = ps_availqty + 1
             WHERE ps_partkey {self._keys("part", n)};
-            UPDATE supplier SET s_acctbal = s_acctbal + 1 WHERE s_suppkey {self._keys("supplier", n)}"""
+            UPDATE supplier SET s_acctbal = s_acctbal + 1
+            WHERE s_suppkey {self._keys("supplier", n)}"""
 
 
 @dataclass

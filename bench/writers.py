@@ -36,7 +36,8 @@ def bulk_writes(server: Server, db: Session) -> bool:
         db.execute(f"CREATE TABLE t{count} (id int PRIMARY KEY, g int, v numeric, s text)")
         for n in range(count):
             db.execute(
-                f"CREATE DYNAMIC TABLE d{count}_{n} SCHEDULER = DISABLE AS SELECT * FROM t{count} WHERE g = {n}"
+                f"CREATE DYNAMIC TABLE d{count}_{n} SCHEDULER = DISABLE"
+                f" AS SELECT * FROM t{count} WHERE g = {n}"
             )
 
     times = defaultdict(list)
