@@ -121,9 +121,11 @@ def test_racing_refreshes_each_include_the_write_once(db, connect):
                 refresh(old, "d")
             old.execute("ROLLBACK")
 
+    # The scheduler finds a table unchanged without locking it, so those rows fall in no order.
     timestamps = db.rows("""
-        SELECT data_timestamp FROM dynamic_table.refresh_history WHERE state = 'SUCCEEDED'
+        SELECT data_timestamp FROM dynamic_table.refresh_history WHERE rows_deleted > 0
         ORDER BY refresh_version""")
+    assert len(timestamps) == 30
     assert timestamps == sorted(timestamps)
 
 
