@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/attempt.h"
+#include "catalog/marks.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"
@@ -215,6 +216,10 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	member->job.definition = load_definition(relid);
 	if (!takes_part(pipeline, member->job.definition))
 		return NULL;
+
+	/* The scheduler takes no lock to move an idle table's timestamp, and must not pass ours. */
+	if (!is_scheduled(pipeline))
+		dt_marks_set(relid);
 
 	member->name = get_rel_name(relid);
 	member->job.discreet = !is_scheduled(pipeline) && dt_manual_is_discreet(relid);

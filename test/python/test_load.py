@@ -163,6 +163,29 @@ def test_slow_refresh_blocks_no_reader_and_keeps_to_its_snapshot(db, connect):
     assert db.rows(summary) == [(70, 200, 6)]
 
 
+def test_slow_manual_refresh_does_not_set_an_idle_table_back(db, connect):
+    db.execute(f"{GATE}; CREATE TABLE t AS SELECT 1 AS v")
+    db.execute("CREATE DYNAMIC TABLE d TARGET_LAG = '100 ms' AS SELECT gate(v) FROM t")
+    timestamp = "SELECT data_timestamp FROM dynamic_table.tables"
+    skipped = "SELECT count(*) FROM dynamic_table.refresh_history WHERE state = 'SKIPPED'"
+    for _ in range(3):
+        last = db.value(timestamp)
+        wait_until(lambda last=last: db.value(timestamp) > last, "a check that finds no change")
+
+    db.execute("SELECT pg_advisory_lock(1)")
+    skipped_before = db.value(skipped)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(connect().execute, "ALTER DYNAMIC TABLE d REFRESH MODE FULL")
+        try:
+            wait_for_waiters(db, 1)
+            wait_until(lambda: db.value(skipped) > skipped_before, "the scheduler to stand back")
+            meanwhile = db.value(timestamp)
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+        slow.result()
+    assert db.value(timestamp) >= meanwhile
+
+
 def test_repeated_changes_to_a_row_collapse(db):
     db.execute("""
         CREATE TABLE t AS SELECT 0 AS v;
