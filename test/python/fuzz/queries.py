@@ -11,11 +11,12 @@ from fuzz.schemas import TYPES, Source
 
 MERGED = "using"  # Begins the alias of the column that USING merges.
 DIRECTIONS = ["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
+# A wider frame that moves takes PostgreSQL quadratic time.
 FRAMES = [
     "",
     " ROWS BETWEEN 1 PRECEDING AND CURRENT ROW",
-    " ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING",
-    " GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING EXCLUDE TIES",
+    " ROWS BETWEEN 1 FOLLOWING AND 3 FOLLOWING",
+    " ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING EXCLUDE TIES",
 ]
 # Each is a call and what makes its result the right type. {x} is a column of that type.
 WINDOW_FUNCTIONS = {
