@@ -25,9 +25,10 @@ typedef struct DtTask
 	int64 lag;
 
 	TimestampTz data_timestamp;
-	bool needs_build; /* it must be filled or rebuilt, however fresh it is */
-	DtWatch *watch;	  /* set if its last refresh found no change */
+	DtWatch *watch; /* set if its last refresh found no change */
 	uint64 watch_clock;
+	bool needs_build; /* it must be filled or rebuilt, however fresh it is */
+	bool lacks_source;
 
 	int64 cost;		 /* the predicted duration of its own refresh */
 	int64 path_cost; /* with everything upstream */
@@ -37,7 +38,6 @@ typedef struct DtTask
 	int setbacks; /* attempts in a row that ended in that state, unless it is SUCCEEDED */
 	TimestampTz not_before;
 	TimestampTz retry_at; /* after a failure, or 0 */
-	bool lacks_source;
 
 	TimestampTz due;
 	TimestampTz deadline;
