@@ -11,7 +11,7 @@ import time
 from contextlib import closing
 
 from client import Session, create_database
-from measure import machine
+from measure import serve
 from server import Server, private_installation
 
 # The target lag in milliseconds, and the share of writes that must show within it.
@@ -94,11 +94,8 @@ def main() -> int:
     if options.rate < 1 or options.seconds < 1:
         parser.error("--rate and --seconds must be positive")
 
-    with private_installation() as installation, Server(installation, SETTINGS) as server:
-        print(f"{installation.build.config('version')} on {machine()}", flush=True)
+    with private_installation() as installation, serve(installation, SETTINGS) as server:
         met = [measure(server, lag, options.rate, options.seconds) >= goal for lag, goal in TARGETS]
-        if not server.conclude(True, "bench"):
-            return 1
     print("Both targets are met." if all(met) else "A target is missed.")
     return 0 if all(met) else 1
 

@@ -6,7 +6,6 @@ poll that first returned it has ended. Needs Linux, for the processes' CPU time.
 """
 
 import argparse
-import os
 import statistics
 import sys
 import time
@@ -14,8 +13,8 @@ from contextlib import closing
 from pathlib import Path
 
 from client import Session, create_database, wait_until
-from measure import machine
-from server import Server, private_installation
+from measure import serve, timed
+from server import private_installation, private_memory
 
 LAG_SECONDS = 5
 CHANGING = 100
@@ -43,12 +42,11 @@ def create(db: Session, numbers: range, group: int) -> list[float]:
         alone = number < CHANGING or number >= numbers.stop - SAMPLE
         source = number if alone else number - (number - CHANGING) % group
         db.execute(f"CREATE TABLE IF NOT EXISTS s{source} (id int, n int)")
-        start = time.perf_counter()
-        db.execute(
+        statement = (
             f"CREATE DYNAMIC TABLE t{number} TARGET_LAG = '{LAG_SECONDS} s'"
             f" AS SELECT id, n + {number} AS n FROM s{source}"
         )
-        times.append((time.perf_counter() - start) * 1000)
+        times.append(timed(db, statement))
     db.notices.clear()
     return times
 
@@ -85,25 +83,19 @@ def measure_idle(db: Session, seconds: int) -> bool:
     share = (cpu_seconds(pids) - cpu) / seconds
     [(wal_after, xid_after)] = db.rows(POSITIONS)
     refreshes = db.value(REFRESHES) - refreshes
-    pages = max(
-        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) - shared(pid) for pid in pids
-    )
+    memory = max(private_memory(pid) for pid in pids)
 
     start = time.perf_counter()
     worst = db.value("SELECT extract(epoch FROM max(lag)) FROM dynamic_table.tables")
     print(
         f"idle: {share:.2%} of a core, {refreshes} refreshes by workers, {wal_after - wal} bytes of"
         f" WAL, {int(xid_after) - int(xid)} transaction ids; the greatest lag is {worst:.1f} s\n"
-        f"the scheduler has {pages * os.sysconf('SC_PAGE_SIZE') / 2**20:.0f} MB of its own;"
+        f"the scheduler has {memory / 2**20:.0f} MB of its own;"
         f" reading dynamic_table.tables takes {time.perf_counter() - start:.1f} s",
         flush=True,
     )
     is_silent = (wal, xid, 0) == (wal_after, xid_after, refreshes)
     return share < MAX_IDLE_CPU and is_silent and worst <= LAG_SECONDS
-
-
-def shared(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[2])
 
 
 def measure_lag(db: Session, seconds: int) -> bool:
@@ -153,14 +145,12 @@ def main() -> int:
     if options.tables < CHANGING + 2 * SAMPLE or options.group < 1 or options.seconds < 1:
         parser.error(f"--tables must be at least {CHANGING + 2 * SAMPLE}, and the others positive")
 
-    with private_installation() as installation, Server(installation, SETTINGS) as server:
-        print(f"{installation.build.config('version')} on {machine()}, {options.tables:,} tables")
+    with private_installation() as installation, serve(installation, SETTINGS) as server:
+        print(f"{options.tables:,} tables")
         with closing(create_database(server, "many")) as db:
             met = [report_creation(create(db, range(options.tables), options.group))]
             wait_for_calm(db)
             met += [measure_idle(db, options.seconds), measure_lag(db, options.seconds)]
-        if not server.conclude(True, "bench"):
-            return 1
     print("All targets are met." if all(met) else "A target is missed.")
     return 0 if all(met) else 1
 

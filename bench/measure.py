@@ -32,10 +32,10 @@ def machine() -> str:
 
 
 @contextmanager
-def serve(installation: Installation, settings: dict[str, str] | None = None) -> Iterator[Server]:
+def serve(installation: Installation, settings: dict[str, str] = SETTINGS) -> Iterator[Server]:
     """A server whose log must show no crash and no failed consistency check."""
     print(f"{installation.build.config('version')} on {machine()}", flush=True)
-    with Server(installation, SETTINGS | (settings or {})) as server:
+    with Server(installation, settings) as server:
         yield server
         if not server.conclude(True, "bench"):
             sys.exit(1)

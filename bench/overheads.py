@@ -9,7 +9,7 @@ import statistics
 import sys
 
 from client import Session, create_database
-from measure import at_most, require_equal, serve, timed
+from measure import SETTINGS, at_most, require_equal, serve, timed
 from server import private_installation
 
 SCHEMA = """
@@ -65,7 +65,8 @@ def one_row(db: Session) -> bool:
 
 
 def main() -> int:
-    with private_installation() as installation, serve(installation, {"fsync": "on"}) as server:
+    settings = SETTINGS | {"fsync": "on"}
+    with private_installation() as installation, serve(installation, settings) as server:
         db = create_database(server, "overheads")
         db.execute(SCHEMA)
         db.execute("VACUUM ANALYZE")

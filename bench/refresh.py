@@ -12,8 +12,8 @@ import statistics
 import sys
 
 from client import Session, create_database
-from measure import machine, timed
-from server import Server, private_installation
+from measure import serve, timed
+from server import private_installation
 
 MIN_SPEEDUP = 50
 MAX_GROWTH = 2
@@ -111,8 +111,7 @@ def main() -> int:
     if rounds * options.changes > min(options.rows, options.small_rows):
         parser.error("each table needs a row for every change of every round")
 
-    with private_installation() as installation, Server(installation, SETTINGS) as server:
-        print(f"{installation.build.config('version')} on {machine()}")
+    with private_installation() as installation, serve(installation, SETTINGS) as server:
         print(f"{options.changes:,} changed rows, median of {options.rounds} rounds", flush=True)
         large, small = (
             Shop(create_database(server, name), orders, rounds, options.changes)
@@ -121,8 +120,6 @@ def main() -> int:
         for _ in range(rounds):
             large.run_round()
             small.run_round()
-        if not server.conclude(True, "bench"):
-            return 1
 
     met = report(large, small)
     sizes = ("rows", "small_rows", "changes")

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from client import Session, create_database
-from measure import at_most, serve, timed
+from measure import at_most, require_equal, serve, timed
 from plot import Panel, draw
 from server import private_installation
 
@@ -60,8 +60,8 @@ def sweep(db: Session, name: str, rounds: int) -> Panel:
             points.append((share, min(run[way] for run in runs)))
         times = ", ".join(f"{way} {points[-1][1]:.1f} ms" for way, points in panel.lines.items())
         print(f"{name}, {share:.2%}: {times} ({db.last_refresh_action('auto')})", flush=True)
-    if any(db.rows_that_differ(way, QUERIES[name]) for way in WAYS):
-        sys.exit(f"a table differs from its query: {name}")
+    for way in WAYS:
+        require_equal(db, way, QUERIES[name])
     return panel
 
 

@@ -21,7 +21,7 @@ import psycopg
 
 from client import Session, create_database
 from engines import DynamicTable, MaterializedView, installed_peers
-from measure import serve, timed
+from measure import SETTINGS, serve, timed
 from server import private_installation
 
 TABLES = ["region", "nation", "part", "supplier", "partsupp", "customer", "orders", "lineitem"]
@@ -184,7 +184,7 @@ def main() -> int:
         peers = [] if options.no_peers else installed_peers(installation)
         engines = [DynamicTable(), *peers]
         libraries = ",".join(engine.name for engine in engines)
-        with serve(installation, {"shared_preload_libraries": libraries}) as server:
+        with serve(installation, SETTINGS | {"shared_preload_libraries": libraries}) as server:
             db = create_database(server, "tpch")
             load(db, options.data, options.sql)
             batches = Batches(db, options.share)
