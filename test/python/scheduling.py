@@ -10,6 +10,10 @@ def wait_for_rows(db, query, expected):
     wait_until(lambda: db.rows(query) == expected, f"{query} to return {expected}")
 
 
+def wait_for_match(db, table, query):
+    wait_until(lambda: db.rows_that_differ(table, query) == 0, f"{table} to catch up")
+
+
 def status(db, table, column):
     return db.value(f"SELECT {column} FROM dynamic_table.tables WHERE name = %s", table)
 

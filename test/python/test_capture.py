@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 import client
+from scheduling import wait_for_match
 
 
 def create(session, name, query, options="SCHEDULER = DISABLE"):
@@ -256,7 +257,7 @@ def test_repair_by_the_scheduler_still_leads_to_a_rebuild(db):
         db.execute(
             f"CREATE TABLE p{k} PARTITION OF p FOR VALUES IN ({k}); INSERT INTO p VALUES ({k})"
         )
-        client.wait_until(lambda: db.rows_that_differ("d", "TABLE p") == 0, "the new partition")
+        wait_for_match(db, "d", "TABLE p")
 
 
 def test_new_generation_expression_on_a_partition_leads_to_a_rebuild(db):

@@ -11,6 +11,7 @@ from psycopg import errors
 import client
 import full_disk
 from client import wait_until
+from scheduling import wait_for_refreshes
 from test_capture import create, log_of, refresh
 
 # A refresh that calls this stops for as long as a test holds advisory lock 1.
@@ -28,12 +29,9 @@ def wait_for_waiters(db, count):
     wait_until(lambda: db.value(waiting) == count, f"{count} sessions to wait")
 
 
-def test_late_commits_reach_a_role_that_cannot_see_other_backends(db, connect):
-    role = f"blind_{db.info.dbname}"
-    db.execute(f"""
-        CREATE ROLE {role} LOGIN; GRANT CREATE ON SCHEMA public TO {role};
-        CREATE TABLE t (v text); GRANT SELECT, TRIGGER ON t TO {role}""")
-    owner, slow = connect(role), connect()
+def test_late_commits_reach_a_role_that_cannot_see_other_backends(db, connect, role):
+    owner, slow = role("blind"), connect()
+    db.execute(f"CREATE TABLE t (v text); GRANT SELECT, TRIGGER ON t TO {owner.name}")
     owner.execute("SET statement_timeout = '10s'")
     create(owner, "d", "TABLE t")
     slow.execute("BEGIN; INSERT INTO t VALUES ('open')")
@@ -168,9 +166,7 @@ def test_slow_manual_refresh_does_not_set_an_idle_table_back(db, connect):
     db.execute("CREATE DYNAMIC TABLE d TARGET_LAG = '100 ms' AS SELECT gate(v) FROM t")
     timestamp = "SELECT data_timestamp FROM dynamic_table.tables"
     skipped = "SELECT count(*) FROM dynamic_table.refresh_history WHERE state = 'SKIPPED'"
-    for _ in range(3):
-        last = db.value(timestamp)
-        wait_until(lambda last=last: db.value(timestamp) > last, "a check that finds no change")
+    wait_for_refreshes(db, "d")
 
     db.execute("SELECT pg_advisory_lock(1)")
     skipped_before = db.value(skipped)
@@ -205,7 +201,7 @@ def test_repeated_changes_to_a_row_collapse(db):
     assert db.rows("TABLE d") == [(100000,)]
 
 
-def test_pending_changes_survive_vacuum_full_freeze_and_reindex(db, connect):
+def test_pending_changes_survive_vacuum_full_freeze_and_reindex(db):
     query = "SELECT v % 3 AS k, count(*), max(v) FROM t GROUP BY 1"
     db.execute("CREATE TABLE t AS SELECT generate_series(1, 1000) AS v")
     create(db, "d", query)

@@ -7,6 +7,7 @@ from psycopg import errors
 
 import client
 from client import wait_until
+from scheduling import wait_for_match
 from test_capture import create, log_of, refresh
 
 LIMIT = 1024 * 1024
@@ -47,11 +48,12 @@ def write_past_the_limit(db, times, width=500, after_each=lambda: None):
         wait_for_trimmers(db)
 
 
-def wait_for_bound(db):
+def wait_for_bound(db, after_each=lambda: None):
     """The log is looked at by chance as it grows, so a trickle of writes goes on."""
 
     def is_bounded():
         write(db, LIMIT // 64)
+        after_each()
         return backlog(db) <= LIMIT
 
     wait_until(is_bounded, "the log to be trimmed")
@@ -74,7 +76,7 @@ def test_log_of_a_suspended_table_levels_off(db, width):
     assert file_size(db) < 8 * LIMIT, "the space of dead entries should be used again"
 
     db.execute("ALTER DYNAMIC TABLE d RESUME")
-    wait_until(lambda: db.rows_that_differ("d", QUERY) == 0, "the rebuild")
+    wait_for_match(db, "d", QUERY)
     assert last_reason(db, "d") == EXCEEDED
     db.execute("ALTER DYNAMIC TABLE d SUSPEND; DELETE FROM t WHERE ctid = '(0,1)'")
     assert refresh(db, "d") == "INCREMENTAL"
@@ -91,7 +93,7 @@ def test_only_the_table_that_fell_behind_is_rebuilt(db):
         assert refresh(db, "healthy") == "INCREMENTAL"
 
     write_past_the_limit(db, 4, after_each=keep_up)
-    wait_until(lambda: (write(db, LIMIT // 64), keep_up(), backlog(db) <= LIMIT)[-1], "the trimmer")
+    wait_for_bound(db, after_each=keep_up)
     assert db.rows_that_differ("healthy", QUERY) == 0
 
     with db.transaction():

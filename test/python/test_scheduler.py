@@ -20,6 +20,7 @@ from scheduling import (
     history,
     stall_refresh,
     status,
+    wait_for_match,
     wait_for_refreshes,
     wait_for_rows,
     wait_for_state,
@@ -213,7 +214,7 @@ def test_writers_of_a_child_do_not_wait_for_the_rebuild(db, attached):
     stall_refresh(db)
     db.execute("SET lock_timeout = '2s'; INSERT INTO part VALUES (9); DELETE FROM gate")
 
-    wait_until(lambda: db.rows_that_differ("copy", "TABLE source") == 0, "the rebuild")
+    wait_for_match(db, "copy", "TABLE source")
     wait_for_rows(db, capturing, [(2 if attached else 0,)])
 
 

@@ -7,14 +7,11 @@ import pytest
 from psycopg import errors
 
 import client
+from scheduling import wait_for_match
 from test_restore import run
 from test_sources import create, refresh, refreshed_rows
 
 SCHEDULED = "TARGET_LAG = '10 ms'"
-
-
-def wait_for_match(db, table, query):
-    client.wait_until(lambda: db.rows_that_differ(table, query) == 0, f"{table} to catch up")
 
 
 def require_extension(db, name):

@@ -8,6 +8,7 @@ import pytest
 from psycopg import errors
 
 import client
+from scheduling import wait_for_match
 from test_restore import run
 
 QUERY = "SELECT id, amount FROM source"
@@ -342,5 +343,5 @@ def test_dbt_runs_on_several_threads_under_the_scheduler(db, connect):
             future.result()
 
     for name, query in queries.items():
-        client.wait_until(lambda: db.rows_that_differ(name, query) == 0, name)  # noqa: B023
+        wait_for_match(db, name, query)
     client.wait_until(lambda: db.value("SELECT count(*) FROM dynamic_table_internal.logs") == 4)

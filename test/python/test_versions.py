@@ -17,6 +17,7 @@ from psycopg import errors
 import client
 from build import CHECKOUT, Build
 from client import wait_until
+from scheduling import wait_for_match
 from server import Installation, Server
 
 CONTROL = (CHECKOUT / "dynamic_table.control").read_text()
@@ -223,7 +224,7 @@ def test_update_with_changes_pending(own_server, release, restart_first):
         server.restart()
 
     with closing(client.connect(server)) as db:
-        wait_until(lambda: db.rows_that_differ("scheduled", QUERY) == 0, "scheduling to resume")
+        wait_for_match(db, "scheduled", QUERY)
         assert db.value("SELECT dynamic_table.refresh('manual')") == "REINITIALIZE"
         reasons = "SELECT action_reason FROM dynamic_table.refresh_history WHERE name = 'manual'"
         assert ("the server or the extension was upgraded",) in db.rows(reasons)
