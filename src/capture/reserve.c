@@ -11,6 +11,7 @@
 #include "capture/locks.h"
 #include "catalog/attempt.h"
 #include "catalog/background.h"
+#include "catalog/settings.h"
 
 /* How long a failed statement waits for writers before it leaves the work to the trimmer. */
 #define PATIENCE "2s"
@@ -42,14 +43,7 @@ release_logs(void *reserved)
 	int guc_level = NewGUCNestLevel();
 	ListCell *cell;
 
-	(void) set_config_option("lock_timeout",
-							 PATIENCE,
-							 PGC_USERSET,
-							 PGC_S_SESSION,
-							 GUC_ACTION_SAVE,
-							 true,
-							 0,
-							 false);
+	dt_settings_apply("lock_timeout", PATIENCE);
 	foreach(cell, (List *) reserved)
 	{
 		DtSource *source = lfirst(cell);

@@ -7,6 +7,9 @@
 
 #include "postmaster/bgworker.h"
 
+/* The server reports statistics at most this often, unless forced to. */
+#define DT_STATISTICS_INTERVAL_MS 1000
+
 /* A worker called "dynamic_table <role>" that runs once, with "dbid" as its argument. */
 extern BackgroundWorker dt_background_describe(const char *role, const char *function, Oid dbid);
 

@@ -274,15 +274,9 @@ dt_graph_update(DtGraph *graph, List *relids)
 List *
 dt_graph_all_tables(const DtGraph *graph)
 {
-	List *states = dt_state_load_all();
-	List *relids = NIL;
+	List *relids = dt_state_all_tables();
 	HASH_SEQ_STATUS scan;
 	DtGraphNode *node;
-	ListCell *cell;
-
-	foreach(cell, states)
-		relids = lappend_oid(relids, ((DtState *) lfirst(cell))->relid);
-	list_free_deep(states);
 
 	hash_seq_init(&scan, graph->nodes);
 	while ((node = hash_seq_search(&scan)) != NULL)

@@ -122,8 +122,8 @@ recorded_value(const DtDefinition *definition, int index)
 }
 
 /* Setting a value costs much more than comparing it: some are read from files. */
-static void
-apply(const char *name, const char *value)
+void
+dt_settings_apply(const char *name, const char *value)
 {
 	if (strcmp(GetConfigOption(name, false, false), value) != 0)
 		(void) set_config_option(name,
@@ -171,9 +171,9 @@ void
 dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
 {
 	dt_settings_enter_as_owner(definition->relid, saved);
-	apply("row_security", "on");
+	dt_settings_apply("row_security", "on");
 	for (int i = 0; i < lengthof(recorded); i++)
-		apply(recorded[i].name, recorded_value(definition, i));
+		dt_settings_apply(recorded[i].name, recorded_value(definition, i));
 }
 
 void
@@ -181,13 +181,13 @@ dt_settings_enter_canonical(DtSavedUser *saved)
 {
 	save(saved);
 	for (int i = 0; i < lengthof(canonical); i++)
-		apply(canonical[i].name, canonical[i].value);
+		dt_settings_apply(canonical[i].name, canonical[i].value);
 }
 
 void
 dt_settings_silence(void)
 {
-	apply("client_min_messages", "error");
+	dt_settings_apply("client_min_messages", "error");
 }
 
 void

@@ -17,6 +17,9 @@ typedef struct DtSavedUser
 /* The current values of the settings that can change a query's result. */
 extern List *dt_settings_record(void);
 
+/* Changes a setting that any user may change, until the present GUC level ends. */
+extern void dt_settings_apply(const char *name, const char *value);
+
 /* Raises an error if the table is gone. */
 extern Oid dt_settings_owner(Oid relid);
 

@@ -111,6 +111,19 @@ dt_state_load_all(void)
 	return load_states(InvalidOid);
 }
 
+List *
+dt_state_all_tables(void)
+{
+	List *states = dt_state_load_all();
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, states)
+		relids = lappend_oid(relids, ((DtState *) lfirst(cell))->relid);
+	list_free_deep(states);
+	return relids;
+}
+
 void
 dt_state_store(const DtState *state)
 {

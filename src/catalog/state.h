@@ -36,6 +36,9 @@ extern DtState *dt_state_load(Oid relid);
 extern List *dt_state_load_all(void);
 extern void dt_state_store(const DtState *state);
 
+/* The OIDs of the dynamic tables in this database. */
+extern List *dt_state_all_tables(void);
+
 /* Makes the next refresh start over. */
 extern void dt_state_invalidate(Oid relid, const char *reason);
 

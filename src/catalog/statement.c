@@ -17,6 +17,19 @@ dt_statement_name(Oid relid)
 	return makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
 }
 
+DefElem *
+dt_statement_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
 static void
 process(Node *statement, ProcessUtilityContext context)
 {

@@ -5,9 +5,12 @@
 #ifndef DT_CATALOG_STATEMENT_H
 #define DT_CATALOG_STATEMENT_H
 
-#include "nodes/primnodes.h"
+#include "nodes/parsenodes.h"
 
 extern RangeVar *dt_statement_name(Oid relid);
+
+/* The first option with this name, or NULL. */
+extern DefElem *dt_statement_option(List *options, const char *name);
 
 /* Runs a statement with event triggers. */
 extern void dt_statement_run(Node *statement);

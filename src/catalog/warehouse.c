@@ -19,6 +19,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "catalog/settings.h"
 #include "catalog/vitals.h"
 #include "catalog/warehouse.h"
 #include "compat.h"
@@ -210,14 +211,7 @@ static void
 apply_setting(const char *name, int value)
 {
 	if (value != DT_WAREHOUSE_UNSET)
-		(void) set_config_option(name,
-								 psprintf("%d", value),
-								 PGC_USERSET,
-								 PGC_S_SESSION,
-								 GUC_ACTION_SAVE,
-								 true,
-								 0,
-								 false);
+		dt_settings_apply(name, psprintf("%d", value));
 }
 
 void

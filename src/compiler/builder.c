@@ -182,6 +182,15 @@ dt_builder_output(DtBuilder *builder, Expr *value)
 	return entry;
 }
 
+void
+dt_builder_output_columns(DtBuilder *builder, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+		dt_builder_output(builder, dt_builder_expr(builder, lfirst(cell)));
+}
+
 Var *
 dt_builder_var(int rtindex, TupleDesc desc, AttrNumber attnum)
 {
@@ -502,12 +511,9 @@ build_union(DtBuilder *builder, DtOp *op)
 	foreach(cell, op->inputs)
 	{
 		DtBuilder *branch = dt_builder_nested(builder);
-		List *columns = dt_op_change_columns(lfirst(cell));
-		ListCell *column;
 
 		dt_builder_join(branch, lfirst(cell));
-		foreach(column, columns)
-			dt_builder_output(branch, dt_builder_expr(branch, lfirst(column)));
+		dt_builder_output_columns(branch, dt_op_change_columns(lfirst(cell)));
 		queries = lappend(queries, branch->query);
 	}
 	return dt_builder_union(builder, queries);

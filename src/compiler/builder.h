@@ -62,6 +62,9 @@ extern void dt_builder_conditions(DtBuilder *builder, List *quals, List *hints);
 extern void dt_builder_where(DtBuilder *builder, Expr *condition);
 extern TargetEntry *dt_builder_output(DtBuilder *builder, Expr *value);
 
+/* Translates columns of operators, and outputs each. */
+extern void dt_builder_output_columns(DtBuilder *builder, List *columns);
+
 /* The present rows of a SELECT, an OUTER or a UNION, with the columns in use. */
 extern Query *dt_builder_current(DtBuilder *parent, DtOp *op);
 

@@ -66,15 +66,6 @@ add_conditions(DtBuilder *builder, DtOuterSide side)
 	dt_builder_conditions(builder, side.outer->quals, side.outer->hints);
 }
 
-static void
-output_all(DtBuilder *builder, List *columns)
-{
-	ListCell *cell;
-
-	foreach(cell, columns)
-		dt_builder_output(builder, dt_builder_expr(builder, lfirst(cell)));
-}
-
 static Query *
 finish(DtBuilder *builder, Expr *weight)
 {
@@ -142,7 +133,7 @@ static Query *
 select_affected(DtBuilder *builder, DtOuterSide side, const DtNamedRows *changes, Expr *weight)
 {
 	dt_builder_where(builder, has_match(builder, side, changes));
-	output_all(builder, dt_op_change_columns(side.preserved));
+	dt_builder_output_columns(builder, dt_op_change_columns(side.preserved));
 	return finish(builder, weight);
 }
 
@@ -215,7 +206,7 @@ dt_outer_match_counts(DtOuterSide side, const DtNamedRows *affected, const DtNam
 	Expr *difference = dt_expr_cast(dt_expr_aggregate(F_SUM_INT8, NUMERICOID, weight), INT8OID);
 
 	add_conditions(builder, side);
-	output_all(builder, dt_outer_affected_columns(side));
+	dt_builder_output_columns(builder, dt_outer_affected_columns(side));
 	dt_builder_output(builder, difference);
 	finish(builder, copies);
 	return group_by_number(builder,

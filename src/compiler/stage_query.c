@@ -150,7 +150,6 @@ join_input(DtBuilder *builder, DtStage *stage, const DtTouched *touched)
 	List *parts = touched != NULL ? dt_branches_split(list_make1(stage->input)) : NIL;
 	List *queries = NIL;
 	ListCell *cell;
-	ListCell *column;
 
 	if (list_length(parts) < 2)
 	{
@@ -166,8 +165,7 @@ join_input(DtBuilder *builder, DtStage *stage, const DtTouched *touched)
 
 		dt_builder_join(part, stage->input);
 		restrict_to_touched(part, stage, touched);
-		foreach(column, columns)
-			dt_builder_output(part, dt_builder_expr(part, lfirst(column)));
+		dt_builder_output_columns(part, columns);
 		queries = lappend(queries, part->query);
 	}
 	dt_builder_join_query(builder, dt_builder_union(dt_builder_create(NULL), queries), columns);

@@ -16,15 +16,13 @@ static List *
 add_schema(List *relids, const char *schema)
 {
 	Oid namespace = LookupExplicitNamespace(schema, false);
-	List *states = dt_state_load_all();
+	List *tables = dt_state_all_tables();
 	ListCell *cell;
 
-	foreach(cell, states)
+	foreach(cell, tables)
 	{
-		Oid relid = ((DtState *) lfirst(cell))->relid;
-
-		if (get_rel_namespace(relid) == namespace)
-			relids = lappend_oid(relids, relid);
+		if (get_rel_namespace(lfirst_oid(cell)) == namespace)
+			relids = lappend_oid(relids, lfirst_oid(cell));
 	}
 	return relids;
 }

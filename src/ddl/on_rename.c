@@ -50,18 +50,6 @@ add_dependents(List *relids, Oid catalog, Oid object)
 	return list_concat_unique_oid(relids, dt_anchor_dependents(catalog, object, 0));
 }
 
-static List *
-all_dynamic_tables(void)
-{
-	List *states = dt_state_load_all();
-	List *relids = NIL;
-	ListCell *cell;
-
-	foreach(cell, states)
-		relids = lappend_oid(relids, ((DtState *) lfirst(cell))->relid);
-	return relids;
-}
-
 /* The dynamic tables whose text may name an object, or a part of it. */
 static List *
 tables_naming(Oid catalog, Oid object)
@@ -75,7 +63,7 @@ tables_naming(Oid catalog, Oid object)
 	if (catalog == NamespaceRelationId || catalog == ExtensionRelationId ||
 		catalog == TypeRelationId ||
 		(catalog == RelationRelationId && get_rel_relkind(object) == RELKIND_COMPOSITE_TYPE))
-		return all_dynamic_tables();
+		return dt_state_all_tables();
 	if (catalog != RelationRelationId)
 		return add_dependents(NIL, catalog, object);
 

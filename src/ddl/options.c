@@ -11,6 +11,7 @@
 #include "utils/formatting.h"
 #include "utils/varlena.h"
 
+#include "catalog/statement.h"
 #include "catalog/warehouse.h"
 #include "ddl/lexer.h"
 #include "ddl/options.h"
@@ -295,14 +296,7 @@ dt_options_privilege(const DtCommand *command)
 const DefElem *
 dt_options_find(const DtCommand *command, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, command->options)
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	}
-	return NULL;
+	return dt_statement_option(command->options, name);
 }
 
 /* OR ALTER states all that there is to say about the table. */

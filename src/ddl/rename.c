@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/locking.h"
+#include "catalog/settings.h"
 #include "catalog/state.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
@@ -140,14 +141,7 @@ dt_command_swap(DtCommand *command)
 	/* Consumers would announce each name in between. */
 	guc_level = NewGUCNestLevel();
 	if (client_min_messages < WARNING)
-		(void) set_config_option("client_min_messages",
-								 "warning",
-								 PGC_USERSET,
-								 PGC_S_SESSION,
-								 GUC_ACTION_SAVE,
-								 true,
-								 0,
-								 false);
+		dt_settings_apply("client_min_messages", "warning");
 	for (int i = 0; i < 2; i++)
 	{
 		rename_relation(relids[i], unused_name(relids[i], "swapped"));

@@ -66,19 +66,6 @@ canonical_option(DefElem *option)
 					   option->location);
 }
 
-static DefElem *
-find_option(List *options, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 /* Returns "options" as the command leaves them.  The comment is not among them. */
 static List *
 merge_options(const DtCommand *command, List *options)
@@ -95,7 +82,7 @@ merge_options(const DtCommand *command, List *options)
 
 		if (is_ignored(option))
 			continue;
-		if (find_option(given, option->defname) != NULL)
+		if (dt_statement_option(given, option->defname) != NULL)
 			ereport(ERROR,
 					errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("option %s specified more than once",
@@ -108,7 +95,7 @@ merge_options(const DtCommand *command, List *options)
 		setup_parser_errposition_callback(&position, pstate, option->location);
 		dt_warehouse_check_option(option);
 		cancel_parser_errposition_callback(&position);
-		options = list_delete_ptr(options, find_option(options, option->defname));
+		options = list_delete_ptr(options, dt_statement_option(options, option->defname));
 		if (option->arg != NULL)
 			options = lappend(options, option);
 	}
@@ -118,7 +105,7 @@ merge_options(const DtCommand *command, List *options)
 static void
 store_comment(const DtCommand *command, char *name)
 {
-	DefElem *option = find_option(command->options, "comment");
+	DefElem *option = dt_statement_option(command->options, "comment");
 	CommentStmt *stmt = makeNode(CommentStmt);
 
 	if (option == NULL && !command->or_replace)

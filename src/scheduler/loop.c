@@ -28,9 +28,6 @@
 /* Well within the five seconds that DROP DATABASE waits for us to leave. */
 #define UNHOOKED_POLL_MS 1000
 
-/* The server reports statistics at most this often, unless forced to. */
-#define STATISTICS_INTERVAL_MS 1000
-
 /* With more invalidations than this between two cycles, all tables are read again. */
 #define MAX_INVALIDATED 16384
 
@@ -173,7 +170,7 @@ sleep_until(TimestampTz until)
 		timeout = Min(timeout, UNHOOKED_POLL_MS);
 
 	pgstat_report_activity(STATE_IDLE, NULL);
-	pgstat_report_stat(timeout >= STATISTICS_INTERVAL_MS);
+	pgstat_report_stat(timeout >= DT_STATISTICS_INTERVAL_MS);
 	dt_background_wait(timeout);
 }
 

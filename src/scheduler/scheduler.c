@@ -28,6 +28,8 @@
 #include "catalog/access.h"
 #include "catalog/graph_history.h"
 #include "catalog/history.h"
+#include "catalog/settings.h"
+#include "catalog/statement.h"
 #include "catalog/vitals.h"
 #include "compat.h"
 #include "scheduler/cron.h"
@@ -209,14 +211,7 @@ dt_sql_advise_loading(PG_FUNCTION_ARGS)
 
 	/* An extension's script runs with notices turned off. */
 	guc_level = NewGUCNestLevel();
-	(void) set_config_option("client_min_messages",
-							 "notice",
-							 PGC_USERSET,
-							 PGC_S_SESSION,
-							 GUC_ACTION_SAVE,
-							 true,
-							 0,
-							 false);
+	dt_settings_apply("client_min_messages", "notice");
 	ereport(
 		NOTICE,
 		errmsg(
@@ -312,19 +307,6 @@ before_exclusive_use(const char *name)
 		make_way(dbid, AccessExclusiveLock);
 }
 
-static DefElem *
-find_option(List *options, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 static bool
 is_template(Oid dbid)
 {
@@ -357,7 +339,7 @@ may_create_databases(void)
 static void
 before_copy(const CreatedbStmt *statement)
 {
-	DefElem *option = find_option(statement->options, "template");
+	DefElem *option = dt_statement_option(statement->options, "template");
 	bool named = option != NULL && option->arg != NULL;
 	Oid dbid = get_database_oid(named ? defGetString(option) : "template1", true);
 
@@ -388,7 +370,7 @@ before_database_statement(Node *statement)
 	{
 		AlterDatabaseStmt *alter = (AlterDatabaseStmt *) statement;
 
-		if (find_option(alter->options, "tablespace") != NULL)
+		if (dt_statement_option(alter->options, "tablespace") != NULL)
 			before_exclusive_use(alter->dbname);
 	}
 }

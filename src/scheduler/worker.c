@@ -18,16 +18,13 @@
 /* The server never trims its caches, so a worker that has seen many tables makes way. */
 #define MAX_CACHE_BYTES ((Size) 64 * 1024 * 1024)
 
-/* The server reports statistics at most this often, unless forced to. */
-#define STATISTICS_INTERVAL_MS 1000
-
 PGDLLEXPORT void dt_worker_main(Datum dbid);
 
 /* NULL once the scheduler has detached. */
 static DtOrder *
 await_order(shm_mq_handle *orders)
 {
-	for (long timeout = STATISTICS_INTERVAL_MS;; timeout = -1)
+	for (long timeout = DT_STATISTICS_INTERVAL_MS;; timeout = -1)
 	{
 		Size size;
 		void *order;
