@@ -162,6 +162,16 @@ CREATE FUNCTION dynamic_table.get_ddl(dynamic_table regclass) RETURNS text
 COMMENT ON FUNCTION dynamic_table.get_ddl(regclass) IS
     'the statement that would create a dynamic table as it is';
 
+CREATE FUNCTION dynamic_table.has_query(dynamic_table regclass, query text) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_query';
+COMMENT ON FUNCTION dynamic_table.has_query(regclass, text) IS
+    'whether a query means the same as that of a dynamic table';
+
+CREATE FUNCTION dynamic_table.prepare_capture(statement text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_prepare_capture';
+COMMENT ON FUNCTION dynamic_table.prepare_capture(text) IS
+    'add the change capture that a CREATE DYNAMIC TABLE statement will need';
+
 CREATE FUNCTION dynamic_table.has_privilege(
     dynamic_table regclass, privilege text, role name DEFAULT CURRENT_USER) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_privilege';

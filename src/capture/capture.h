@@ -53,6 +53,9 @@ extern List *dt_capture_reserve(List *sources);
 extern void dt_capture_claim(List *reserved);
 extern void dt_capture_release(List *reserved);
 
+/* In place of those two: a worker releases what has no consumer when this session ends. */
+extern void dt_capture_hold(List *reserved);
+
 /* For a worker, between transactions: releases what was reserved when the server crashed. */
 extern void dt_capture_sweep(void);
 

@@ -78,8 +78,8 @@ dt_limit_request_trim(Oid log, bool only_on_abort)
 }
 
 /* If no process is free, a later writer asks again. */
-static void
-launch_trimmer(Oid log)
+void
+dt_limit_launch_trimmer(Oid log)
 {
 	BackgroundWorker worker = dt_background_describe("trimmer", "dt_trimmer_main", MyDatabaseId);
 	Request request = {log, max_log_size_kb};
@@ -103,10 +103,10 @@ at_transaction_event(XactEvent event, void *arg)
 	if (event == XACT_EVENT_ABORT)
 	{
 		foreach(cell, claimed_logs)
-			launch_trimmer(lfirst_oid(cell));
+			dt_limit_launch_trimmer(lfirst_oid(cell));
 	}
 	foreach(cell, large_logs)
-		launch_trimmer(lfirst_oid(cell));
+		dt_limit_launch_trimmer(lfirst_oid(cell));
 	large_logs = claimed_logs = NIL;
 }
 

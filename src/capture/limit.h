@@ -15,4 +15,7 @@ extern void dt_limit_note_append(Oid log, int size);
 /* Has the trimmer visit a log when this transaction ends.  It drops one that nobody reads. */
 extern void dt_limit_request_trim(Oid log, bool only_on_abort);
 
+/* Likewise at once.  Needs no transaction. */
+extern void dt_limit_launch_trimmer(Oid log);
+
 #endif

@@ -264,10 +264,12 @@ claim_unready(DtFeed *feed)
 	return unready;
 }
 
+/* Only a consumer that was reading the log can free columns.  Others may have been reserved. */
 static void
-subscribe(Oid consumer, const DtChannel *channel)
+subscribe(Oid consumer, const DtChannel *channel, List *former_subscriptions)
 {
 	DtSource *source = channel->source;
+	ListCell *cell;
 	DtSubscription subscription = {.consumer = consumer,
 								   .log = channel->log,
 								   .source = source->relid,
@@ -275,7 +277,11 @@ subscribe(Oid consumer, const DtChannel *channel)
 								   .columns = source->columns};
 
 	dt_registry_store_subscription(&subscription);
-	dt_retire_columns(source->relid, source->inherit);
+	foreach(cell, former_subscriptions)
+	{
+		if (((DtSubscription *) lfirst(cell))->log == channel->log)
+			dt_retire_columns(source->relid, source->inherit);
+	}
 }
 
 static bool
@@ -346,7 +352,7 @@ dt_capture_prepare(Oid consumer, List *sources)
 
 	install_capture(claim_unready(feed));
 	foreach(cell, unsubscribed)
-		subscribe(consumer, lfirst(cell));
+		subscribe(consumer, lfirst(cell), subscriptions);
 
 	foreach(cell, feed->channels)
 		dt_retire_strays(lfirst(cell));

@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "storage/ipc.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "capture/feed.h"
 #include "capture/limit.h"
@@ -16,9 +18,13 @@
 /* How long a failed statement waits for writers before it leaves the work to the trimmer. */
 #define PATIENCE "2s"
 
-static void
-request_trims(List *reserved, bool only_on_abort)
+/* The logs that dt_capture_hold() was given.  In TopMemoryContext. */
+static List *held_logs = NIL;
+
+static List *
+logs_of(List *reserved)
 {
+	List *logs = NIL;
 	ListCell *cell;
 
 	foreach(cell, reserved)
@@ -27,8 +33,40 @@ request_trims(List *reserved, bool only_on_abort)
 		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
 
 		if (log != NULL)
-			dt_limit_request_trim(log->relid, only_on_abort);
+			logs = lappend_oid(logs, log->relid);
 	}
+	return logs;
+}
+
+static void
+request_trims(List *reserved, bool only_on_abort)
+{
+	List *logs = logs_of(reserved);
+	ListCell *cell;
+
+	foreach(cell, logs)
+		dt_limit_request_trim(lfirst_oid(cell), only_on_abort);
+}
+
+static void
+trim_held_logs(int code, Datum unused)
+{
+	ListCell *cell;
+
+	foreach(cell, held_logs)
+		dt_limit_launch_trimmer(lfirst_oid(cell));
+}
+
+void
+dt_capture_hold(List *reserved)
+{
+	List *logs = logs_of(reserved);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	if (held_logs == NIL && logs != NIL)
+		before_shmem_exit(trim_held_logs, 0);
+	held_logs = list_concat_unique_oid(held_logs, logs);
+	MemoryContextSwitchTo(caller);
 }
 
 void

@@ -130,14 +130,37 @@ dt_binding_check(Query *query)
 	dt_trust_check_permanent(query);
 }
 
+/* A swap leaves a source with its own name for an alias. */
+static bool
+drop_idle_aliases(Node *node, void *unused)
+{
+	RangeTblEntry *rte = (RangeTblEntry *) node;
+	char *name;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, drop_idle_aliases, NULL, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, drop_idle_aliases, NULL);
+
+	name = rte->rtekind == RTE_RELATION ? get_rel_name(rte->relid) : NULL;
+	if (name != NULL && rte->alias != NULL && rte->alias->colnames == NIL &&
+		strcmp(rte->alias->aliasname, name) == 0)
+		rte->alias = NULL;
+	return false;
+}
+
 char *
 dt_binding_deparse(Query *query)
 {
 	DtSavedUser saved;
 	char *text;
 
+	query = copyObject(query);
+	drop_idle_aliases((Node *) query, NULL);
 	dt_settings_enter_canonical(&saved);
-	text = pg_get_querydef((Query *) copyObject(query), false);
+	text = pg_get_querydef(query, false);
 	dt_settings_leave(&saved);
 	return text + strspn(text, " ");
 }

@@ -22,8 +22,10 @@
 #include "ddl/clone.h"
 #include "ddl/columns.h"
 #include "ddl/options.h"
+#include "ddl/same_query.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
+#include "ddl/views.h"
 #include "refresh/clustering.h"
 #include "refresh/refresh.h"
 #include "refresh/reshape.h"
@@ -150,7 +152,8 @@ has_same_query(const Creation *creation)
 	same = former != NULL && dt_binding_is_valid(relid) &&
 		   equal(former->typed_columns, creation->definition->typed_columns) &&
 		   dt_columns_match(relid, creation->columns) &&
-		   strcmp(dt_binding_deparse(dt_binding_resolve(former)), creation->definition->query) == 0;
+		   dt_same_query(dt_binding_deparse(dt_binding_resolve(former)),
+						 creation->definition->query);
 	UnlockRelationOid(relid, AccessShareLock);
 	return same;
 }
@@ -210,6 +213,7 @@ replace_table(const Creation *creation, bool fill)
 	Oid relid = creation->definition->relid;
 	bool same_columns = dt_columns_match(relid, creation->columns);
 	bool keep_rows = same_columns && fill;
+	List *views = same_columns ? NIL : dt_views_release(relid);
 
 	(void) dt_guard_repair(relid);
 	if (!keep_rows)
@@ -219,6 +223,7 @@ replace_table(const Creation *creation, bool fill)
 	}
 	if (!same_columns)
 		dt_columns_replace(relid, creation->columns);
+	dt_views_restore(relid, views);
 	dt_columns_store_not_null(relid, creation->command->columns, false);
 	replace_storage(creation->command, relid);
 	dt_state_invalidate(relid, "the definition was replaced");
