@@ -5,9 +5,12 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 
+#include "compiler/clock.h"
+#include "compiler/clock_delta.h"
 #include "compiler/passes.h"
 #include "compiler/stage.h"
 
@@ -61,6 +64,20 @@ inspect_recomputed(DtPlan *plan, Query *query, DtInspection *inspection, bool *u
 	return dt_sources_add_query(plan, query, untracked);
 }
 
+static Node *
+stop_clock(Node *test, void *unused)
+{
+	return dt_clock_bind(test, 0);
+}
+
+/* A SELECT follows the clock within its tests, and nothing follows it elsewhere. */
+static void
+inspect_expression(DtInspection *inspection, DtOp *op, Node *expr)
+{
+	dt_inspect(inspection,
+			   op->kind == DT_OP_SELECT ? dt_clock_replace_tests(expr, stop_clock, NULL) : expr);
+}
+
 static void
 inspect_op(DtOp *op, void *arg)
 {
@@ -72,10 +89,10 @@ inspect_op(DtOp *op, void *arg)
 	dt_inspect_number(inspection, list_length(op->inputs));
 	dt_inspect_number(inspection, op->full);
 	dt_inspect_number(inspection, bms_hash_value(op->used));
-	dt_inspect(inspection, (Node *) op->quals);
+	inspect_expression(inspection, op, (Node *) op->quals);
 	dt_inspect(inspection, op->call);
 	for (int column = -1; op->outputs != NIL && (column = bms_next_member(op->used, column)) >= 0;)
-		dt_inspect(inspection, list_nth(op->outputs, column - 1));
+		inspect_expression(inspection, op, list_nth(op->outputs, column - 1));
 
 	if (op->kind == DT_OP_SCAN)
 	{
@@ -110,9 +127,12 @@ inspect_stage(DtStage *stage, DtInspection *inspection)
 	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);
+		const char *unstable = inspection->unstable;
 
 		dt_inspect_number(inspection, column->rule);
 		dt_inspect(inspection, (Node *) column->expr);
+		if (column->rule == DT_RULE_ONCE)
+			inspection->unstable = unstable;
 	}
 }
 
@@ -136,16 +156,23 @@ find_recomputed(DtTree *tree, bool *has_rest)
 }
 
 static DtTree *
-build_tree(Query *query)
+build_tree(DtPlan *plan, DtRefreshMode mode)
 {
-	DtTree *tree = dt_translate(query);
+	DtTree *tree = dt_translate(plan->query);
 
 	if (tree->refusal == NULL)
 		dt_decorrelate(tree);
 	if (tree->refusal == NULL)
 		dt_flatten(tree);
+	if (tree->refusal == NULL && mode == DT_MODE_INCREMENTAL &&
+		contain_mutable_functions((Node *) plan->query))
+		dt_once(tree, plan->query);
+	if (tree->refusal == NULL && plan->reads_clock)
+		dt_clock_place_tests(tree);
 	if (tree->refusal == NULL)
 		dt_prune(tree);
+	if (tree->refusal == NULL && plan->reads_clock)
+		dt_clock_find_tests(tree);
 	return tree;
 }
 
@@ -154,9 +181,9 @@ build_tree(Query *query)
  * decides the result, so changes to columns that are not used leave it alone.
  */
 static const char *
-plan_incremental(DtPlan *plan)
+plan_incremental(DtPlan *plan, DtRefreshMode mode)
 {
-	DtTree *tree = build_tree(plan->query);
+	DtTree *tree = build_tree(plan, mode);
 	Survey survey = {plan, start_inspection()};
 	const char *recomputed;
 	bool has_rest;
@@ -190,19 +217,28 @@ plan_full(DtPlan *plan)
 }
 
 DtPlan *
-dt_compile(Query *query, bool incremental)
+dt_compile(Query *query, DtRefreshMode mode)
 {
 	DtPlan *plan = palloc0(sizeof(DtPlan));
 	const char *obstacle;
 
 	plan->query = rewrite(query);
 	plan->inputs = dt_sources_check(plan->query);
-	obstacle = incremental ? plan_incremental(plan) : NULL;
+	plan->reads_clock = dt_clock_is_read((Node *) plan->query);
+	obstacle = mode != DT_MODE_FULL ? plan_incremental(plan, mode) : NULL;
 	if (plan->tree == NULL)
 		plan_full(plan);
 	if (obstacle != NULL)
 		plan->obstacle = psprintf("The query uses %s.", obstacle);
 	return plan;
+}
+
+bool
+dt_plan_could_compute_once(const DtPlan *plan)
+{
+	DtPlan other = {plan->query, .reads_clock = plan->reads_clock};
+
+	return plan->obstacle != NULL && plan_incremental(&other, DT_MODE_INCREMENTAL) == NULL;
 }
 
 int64

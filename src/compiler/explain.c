@@ -11,6 +11,8 @@
 #include "utils/ruleutils.h"
 
 #include "compiler/builder.h"
+#include "compiler/clock.h"
+#include "compiler/clock_delta.h"
 #include "compiler/compile.h"
 #include "compiler/expr.h"
 #include "compiler/join_delta.h"
@@ -25,11 +27,13 @@ static const char *const rule_descriptions[] =
 	 [DT_RULE_COUNT] = "counted from the changes",
 	 [DT_RULE_TALLY] = "summed from the changes",
 	 [DT_RULE_EXTREME] = "kept from the changes; the group is read again if its extreme leaves",
+	 [DT_RULE_ONCE] = "computed once",
 	 [DT_RULE_RESCAN] = "the group is read again when it changes"};
 
 static const char *const stage_descriptions[] =
 	{[DT_STAGE_GROUP] = "one row for each key",
 	 [DT_STAGE_WINDOW] = "window functions; the rows of a key are read again when one changes",
+	 [DT_STAGE_ONCE] = "values computed once, beside the inputs that they were computed from",
 	 [DT_STAGE_LIMIT] =
 		 "the first rows of each key; they are read again when a change reaches them"};
 
@@ -181,6 +185,19 @@ delta_queries(DtOp *op, DtOp *input)
 }
 
 static void
+append_clock(StringInfo out, DtOp *select)
+{
+	Expr *instant = dt_clock_instant(0);
+	DtTick *tick =
+		dt_clock_tick(select, dt_expr_parameter(1, instant), dt_expr_parameter(2, instant));
+
+	if (tick == NULL)
+		return;
+	appendStringInfoString(out, "  As the data timestamp moves from $1 to $2:\n");
+	append_queries(out, dt_clock_queries(tick));
+}
+
+static void
 append_deltas(StringInfo out, DtOp *op)
 {
 	ListCell *cell;
@@ -201,6 +218,8 @@ append_deltas(StringInfo out, DtOp *op)
 			appendStringInfoString(out, "  On the changes computed above:\n");
 		append_queries(out, delta_queries(op, input));
 	}
+	if (op->kind == DT_OP_SELECT)
+		append_clock(out, op);
 }
 
 static void

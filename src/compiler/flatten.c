@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
+#include "compiler/clock.h"
 #include "compiler/expr.h"
 #include "compiler/passes.h"
 #include "compiler/stage.h"
@@ -179,7 +180,7 @@ move_before_stage(Node *qual, DtStage *stage)
 static bool
 move_into_stage(Node *qual, DtStage *stage)
 {
-	if (stage->kind != DT_STAGE_WINDOW && stage->kind != DT_STAGE_QUERY)
+	if ((stage->kind != DT_STAGE_WINDOW && stage->kind != DT_STAGE_QUERY) || dt_clock_is_read(qual))
 		return false;
 	stage->keep = lappend(stage->keep, qual);
 	return true;

@@ -65,8 +65,14 @@ read_stage(Node *node, DtGrouping *grouping)
 	if (node == NULL || IsA(node, Const))
 		return node;
 	forboth(key, grouping->keys, column, grouping->key_columns)
-		if (equal(node, lfirst(key)))
-			return read_column(grouping, lfirst(column));
+	{
+		Expr *constant;
+
+		if (!equal(node, lfirst(key)))
+			continue;
+		constant = dt_op_run_constant(stage->input->inputs, lfirst(key));
+		return constant != NULL ? (Node *) constant : read_column(grouping, lfirst(column));
+	}
 
 	if (IsA(node, Aggref))
 		return (Node *) dt_aggregates_keep(grouping, (Aggref *) node);
@@ -95,11 +101,18 @@ dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets,
 
 	dt_op_inherit_order(input);
 	forboth(key, keys, clause, clauses)
+	{
+		/* A key such as now() tells no rows apart, and would move them all at each refresh. */
+		Expr *value = dt_op_run_constant(input->inputs, lfirst(key)) != NULL ?
+						  dt_expr_null_like(lfirst(key)) :
+						  lfirst(key);
+
 		grouping.key_columns = lappend(grouping.key_columns,
 									   dt_stage_add_key(tree,
 														stage,
-														dt_stage_argument(stage, lfirst(key), true),
+														dt_stage_argument(stage, value, true),
 														lfirst(clause)));
+	}
 
 	select = dt_op_project(tree, grouping.reader, (List *) read_stage((Node *) targets, &grouping));
 	select->quals = (List *) read_stage((Node *) having, &grouping);

@@ -38,7 +38,7 @@ static const char *const repeatable_functions[] = {
 	/* dates and times */
 	"date", "date_*", "extract", "generate_series", "in_range", "interval_*", "make_timestamptz",
 	"overlaps", "time", "time_in", "timestamp", "timestamp_*", "timestamptz", "timestamptz_*",
-	"timezone", "to_date", "to_timestamp",
+	"timetz", "timezone", "to_date", "to_timestamp",
 	/* text */
 	"anytextcat", "array_to_string", "concat", "concat_ws", "convert*", "format", "length",
 	"quote_literal", "quote_nullable", "textanycat", "to_char", "to_number",
@@ -94,7 +94,7 @@ is_repeatable(Form_pg_proc proc)
 {
 	/* A time with a zone takes its offset from today's date. */
 	if (proc->oid >= FirstNormalObjectId || proc->provolatile != PROVOLATILE_STABLE ||
-		proc->prorettype == TIMETZOID)
+		(proc->prorettype == TIMETZOID && proc->oid != F_TIMETZ_TIMESTAMPTZ))
 		return false;
 
 	for (int i = 0; i < lengthof(repeatable_functions); i++)

@@ -22,6 +22,7 @@
 #include "utils/typcache.h"
 
 #include "catalog/access.h"
+#include "compiler/clock.h"
 #include "compiler/compile.h"
 #include "compiler/expr.h"
 #include "compiler/stage.h"
@@ -262,6 +263,21 @@ joined_values(DtOp *join, DtOp *from, DtOp *to)
 	return values;
 }
 
+/* The rows that cross a test of the clock are found by the side that does not read it. */
+static void
+note_clock(DtOp *select, List **advice)
+{
+	ListCell *test;
+	ListCell *value;
+	ListCell *input;
+
+	foreach(test, select->clock_tests)
+		foreach(value, dt_expr_is_comparison(lfirst(test)) ? lfirst_node(OpExpr, test)->args : NIL)
+			foreach(input, select->inputs)
+				if (!dt_clock_is_read(lfirst(value)) && reads_only(lfirst(value), lfirst(input)))
+					look_up(lfirst(input), list_make1(lfirst(value)), advice);
+}
+
 static void
 note_join(DtOp *join, void *advice)
 {
@@ -270,6 +286,7 @@ note_join(DtOp *join, void *advice)
 
 	if (join->kind != DT_OP_SELECT && join->kind != DT_OP_OUTER)
 		return;
+	note_clock(join, advice);
 	foreach(from, join->inputs)
 	{
 		DtOp *start = lfirst(from);

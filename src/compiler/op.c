@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
@@ -181,6 +182,40 @@ dt_op_inherit_order(DtOp *select)
 		clause->tleSortGroupRef = dt_op_expose(select, (Expr *) column)->varattno;
 		select->order = lappend(select->order, clause);
 	}
+}
+
+static Node *
+look_through(Var *var, void *inputs)
+{
+	DtOp *op = dt_op_find(inputs, var->varno);
+	List *values = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op == NULL || (op->kind != DT_OP_SELECT && op->kind != DT_OP_UNION))
+		return (Node *) var;
+	foreach(cell, op->kind == DT_OP_UNION ? op->inputs : list_make1(op))
+	{
+		DtOp *select = lfirst(cell);
+
+		values = list_append_unique(values,
+									dt_expr_replace(list_nth(select->outputs, var->varattno - 1),
+													look_through,
+													select->inputs));
+	}
+	return list_length(values) == 1 && dt_expr_vars(linitial(values)) == NIL ? linitial(values) :
+																			   (Node *) var;
+}
+
+Expr *
+dt_op_run_constant(List *inputs, Expr *expr)
+{
+	Node *value = dt_expr_replace((Node *) expr, look_through, inputs);
+
+	if (dt_expr_vars(value) != NIL || contain_subplans(value) || expression_returns_set(value) ||
+		!contain_mutable_functions(value) || contain_volatile_functions(value))
+		return NULL;
+	return (Expr *) value;
 }
 
 bool

@@ -44,6 +44,9 @@ typedef struct DtOp
 	bool ordered;
 	List *order; /* SortGroupClauses that refer to columns, if the order is known */
 
+	List *clock_tests;	 /* SELECT: in its conditions and used outputs */
+	struct DtTick *tick; /* SELECT: how those change it in this refresh, if they do */
+
 	RangeTblEntry *rte;	   /* SCAN, FUNCTION */
 	Node *call;			   /* FUNCTION: the expressions of "rte", or its subquery's parameters */
 	DtSource *source;	   /* SCAN */
@@ -63,8 +66,9 @@ typedef struct DtSubquery
 
 typedef struct DtTree
 {
-	DtOp *root;	  /* a SELECT */
-	List *stages; /* each after those that it reads */
+	DtOp *root;			  /* a SELECT */
+	List *stages;		  /* each after those that it reads */
+	struct DtStage *once; /* the last of them, if it computes values once */
 	int nops;
 
 	/*
@@ -104,6 +108,12 @@ extern Var *dt_op_expose(DtOp *op, Expr *value);
 
 /* Has a SELECT take over what is known of the order of its inputs. */
 extern void dt_op_inherit_order(DtOp *select);
+
+/*
+ * An expression over the inputs, if it has the same value for all rows and
+ * depends on when the query runs, as now() does; with no Var left in it.
+ */
+extern Expr *dt_op_run_constant(List *inputs, Expr *expr);
 
 /* Does it read a table or a stage? */
 extern bool dt_op_can_change(DtOp *op);

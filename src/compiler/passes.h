@@ -35,6 +35,10 @@ extern void dt_decorrelate(DtTree *tree);
 
 extern void dt_flatten(DtTree *tree);
 
+/* once.c: moves the outputs that are not repeatable into a last stage. */
+
+extern void dt_once(DtTree *tree, Query *query);
+
 /* prune.c: finds the columns in use, and lays out the stages' tables. */
 
 extern void dt_prune(DtTree *tree);

@@ -107,6 +107,8 @@ needed_columns(DtStage *stage)
 	DtOp reader = {.id = stage->reader->id, .used = bms_copy(stage->used)};
 	ListCell *cell;
 
+	if (stage->kind == DT_STAGE_ONCE)
+		return bms_add_range(NULL, 1, list_length(stage->columns));
 	use_columns(list_make1(&reader), stage->keep);
 	foreach(cell, stage->order)
 	{

@@ -15,7 +15,8 @@ typedef enum DtStageKind
 	DT_STAGE_GROUP,	 /* one row for each key */
 	DT_STAGE_WINDOW, /* the input's rows, with window functions over each key's */
 	DT_STAGE_LIMIT,	 /* some of each key's rows, in an order */
-	DT_STAGE_QUERY	 /* the rows of a QUERY; no keys */
+	DT_STAGE_QUERY,	 /* the rows of a QUERY; no keys */
+	DT_STAGE_ONCE	 /* the input's rows, with values computed once; found by all of the input */
 } DtStageKind;
 
 /* How a column of a stage follows the changes to its input. */
@@ -27,6 +28,7 @@ typedef enum DtRule
 	DT_RULE_COUNT,
 	DT_RULE_TALLY,	 /* the state of an exact sum */
 	DT_RULE_EXTREME, /* min, max and their kin */
+	DT_RULE_ONCE,	 /* computed when its row comes */
 	DT_RULE_RESCAN	 /* anything else */
 } DtRule;
 

@@ -87,12 +87,22 @@ value_of(DtBuilder *builder, DtStageColumn *column)
 	return dt_builder_expr(builder, column->expr);
 }
 
+Expr *
+dt_stage_inputs_hash(List *inputs)
+{
+	return inputs != NIL ? dt_expr_row_hash(list_truncate(inputs, DT_MAX_HASHED_COLUMNS)) :
+						   dt_expr_bigint(0);
+}
+
 static Expr *
 key_hash(DtBuilder *builder, DtStage *stage)
 {
 	List *keys = NIL;
 	ListCell *cell;
 
+	if (stage->kind == DT_STAGE_ONCE)
+		return dt_stage_inputs_hash(
+			(List *) dt_builder_expr(builder, (Expr *) dt_op_change_columns(stage->input)));
 	if (stage->keys == NIL)
 		return dt_expr_bigint(0);
 	foreach(cell, stage->keys)

@@ -21,6 +21,9 @@ typedef struct DtTouched
 extern TupleDesc dt_stage_desc(DtStage *stage);
 extern TupleDesc dt_stage_keys_desc(DtStage *stage);
 
+/* The hash of a row of a stage that computes values once. */
+extern Expr *dt_stage_inputs_hash(List *inputs);
+
 /* For each column of the table, the reader's Var for it, or NULL. */
 extern List *dt_stage_table_columns(DtOp *reader);
 

@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "compiler/builder.h"
+#include "compiler/clock.h"
 #include "compiler/passes.h"
 #include "compiler/translator.h"
 
@@ -58,7 +59,7 @@ relation_query(DtScope *scope, int index)
 	return query;
 }
 
-/* A policy with a subquery joins more than its table, so it cannot stay on the scan. */
+/* A policy with a subquery or the clock depends on more than its table, so it leaves the scan. */
 static DtOp *
 apply_policies(DtScope *scope, int index, DtOp *rows)
 {
@@ -96,7 +97,8 @@ translate_relation(DtScope *scope, int index)
 
 	scan = dt_op_create(scope->tree, DT_OP_SCAN);
 	scan->rte = rte;
-	if (checkExprHasSubLink((Node *) rte->securityQuals))
+	if (checkExprHasSubLink((Node *) rte->securityQuals) ||
+		dt_clock_is_read((Node *) rte->securityQuals))
 		return apply_policies(scope, index, scan);
 	scope->ops[index] = scan;
 	scan->quals = (List *) dt_translate_expr(scope, (Node *) rte->securityQuals);

@@ -9,9 +9,11 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
+#include "compiler/clock.h"
 #include "compiler/copy.h"
 #include "compiler/translator.h"
 
@@ -147,17 +149,58 @@ dt_translate_parameterize(DtScope *scope, DtClosure *closure, Query *query)
 	return (Query *) parameterize((Node *) query, &context);
 }
 
+static bool
+is_bare_row(Query *query)
+{
+	return query->rtable == NIL && query->jointree->quals == NULL && query->havingQual == NULL &&
+		   query->groupClause == NIL && query->groupingSets == NIL && !query->hasAggs &&
+		   !query->hasWindowFuncs && !query->hasTargetSRFs && query->limitCount == NULL &&
+		   query->limitOffset == NULL && query->sortClause == NIL && query->distinctClause == NIL;
+}
+
+static bool
+needs_its_query(Node *node, void *unused)
+{
+	return node != NULL && (IsA(node, Param) || IsA(node, SubLink) ||
+							expression_tree_walker(node, needs_its_query, NULL));
+}
+
+/* As in "(SELECT now() - interval '1 day')", whose value belongs in the test that reads it. */
+static void
+take_out_clock(TargetEntry *target, ListCell *output)
+{
+	Node *value = (Node *) target->expr;
+	SubLink *sublink = (SubLink *) value;
+
+	if (IsA(value, SubLink) && sublink->subLinkType == EXPR_SUBLINK &&
+		is_bare_row((Query *) sublink->subselect))
+		value =
+			(Node *) linitial_node(TargetEntry, ((Query *) sublink->subselect)->targetList)->expr;
+	if (!dt_clock_is_read(value) || needs_its_query(value, NULL) ||
+		contain_volatile_functions(value))
+		return;
+	lfirst(output) = value;
+	target->expr = dt_expr_null_like((Expr *) value);
+}
+
 DtOp *
 dt_translate_function(DtTree *tree, Query *parameterized, List *args)
 {
 	DtOp *function = dt_op_create(tree, DT_OP_FUNCTION);
+	List *outputs;
+	ListCell *target;
+	ListCell *output;
 
 	function->rte = makeNode(RangeTblEntry);
 	function->rte->rtekind = RTE_SUBQUERY;
 	function->rte->subquery = parameterized;
 	function->call = (Node *) args;
 	function->ordered = parameterized->sortClause != NIL;
-	return dt_op_project(tree, function, dt_op_columns(function, dt_op_width(function)));
+	outputs = dt_op_columns(function, dt_op_width(function));
+	if (is_bare_row(parameterized))
+		forboth(target, parameterized->targetList, output, outputs)
+			take_out_clock(lfirst(target), output);
+	return dt_op_project(tree, function, outputs);
 }
 
 DtOp *

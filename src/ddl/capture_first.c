@@ -31,7 +31,7 @@ plan_and_reserve(const DtDefinition *definition, Query *query, List **reserved)
 	DtPlan *plan;
 
 	dt_settings_enter(definition, &user);
-	plan = dt_compile(query, definition->refresh_mode != DT_MODE_FULL);
+	plan = dt_compile(query, definition->refresh_mode);
 	if (plan->obstacle == NULL || definition->refresh_mode == DT_MODE_AUTO)
 		*reserved = dt_capture_reserve(plan->sources);
 	dt_settings_leave(&user);

@@ -93,7 +93,7 @@ select_all(Oid relid)
 	char *sql = psprintf("TABLE %s", quote_qualified_identifier(name->schemaname, name->relname));
 	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
 
-	return dt_compile(parse_analyze_fixedparams(raw, sql, NULL, 0, NULL), false)->query;
+	return dt_compile(parse_analyze_fixedparams(raw, sql, NULL, 0, NULL), DT_MODE_FULL)->query;
 }
 
 static void

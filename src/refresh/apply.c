@@ -36,6 +36,13 @@ struct DtApply
 	MemoryContext held_context;
 };
 
+typedef struct Comparison
+{
+	DtNetter *netter;
+	int ncolumns;
+	Bitmapset *ignored;
+} Comparison;
+
 /* Sets the unique columns, and returns a hasher of the key, or NULL if there is none. */
 static DtHasher *
 examine_indexes(DtApply *apply)
@@ -262,8 +269,19 @@ count_difference(DtChange *change, void *count)
 	*(int64 *) count += change->weight < 0 ? -change->weight : change->weight;
 }
 
+static void
+add_without_ignored(DtChange *change, void *arg)
+{
+	Comparison *comparison = arg;
+	bool nulls[MaxHeapAttributeNumber];
+
+	for (int i = 0; i < comparison->ncolumns; i++)
+		nulls[i] = change->nulls[i] || bms_is_member(i, comparison->ignored);
+	dt_netter_add(comparison->netter, change->values, nulls, change->weight);
+}
+
 int64
-dt_apply_count_differences(Oid relid, Query *query)
+dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored)
 {
 	DtTarget *target = dt_target_open(relid);
 	DtNetter *netter = dt_netter_create(target->changes_desc, NULL);
@@ -271,6 +289,13 @@ dt_apply_count_differences(Oid relid, Query *query)
 
 	dt_execute_whole(query, dt_netter_rows_sink(netter));
 	dt_target_subtract_rows(target, netter);
+	if (ignored != NULL)
+	{
+		Comparison rest = {dt_netter_create(target->changes_desc, NULL), target->ncolumns, ignored};
+
+		dt_netter_drain(netter, add_without_ignored, &rest);
+		netter = rest.netter;
+	}
 	dt_netter_drain(netter, count_difference, &count);
 	dt_target_close(target);
 	return count;

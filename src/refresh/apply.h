@@ -19,7 +19,8 @@ extern DtRowCounts dt_apply_finish(DtApply *apply);
 /* Makes the table equal to a query.  "locator" may be invalid. */
 extern DtRowCounts dt_apply_query(Oid relid, Oid locator, Query *query);
 
-/* The number of rows that dt_apply_query() would insert and delete. */
-extern int64 dt_apply_count_differences(Oid relid, Query *query);
+/* The number of rows that dt_apply_query() would insert and delete, but for some columns, from 0.
+ */
+extern int64 dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored);
 
 #endif

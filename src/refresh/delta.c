@@ -9,9 +9,12 @@
 #include "utils/memutils.h"
 
 #include "compiler/builder.h"
+#include "compiler/clock_delta.h"
 #include "refresh/delta.h"
+#include "refresh/execute.h"
 #include "refresh/joins.h"
 #include "refresh/netter.h"
+#include "refresh/once.h"
 #include "refresh/stage_update.h"
 
 /* Netted changes, or NULL for none.  All readers of a source or a stage share them. */
@@ -30,6 +33,12 @@ typedef struct Reading
 	DtNetter *netter;
 	MemoryContext row_context;
 } Reading;
+
+typedef struct Counter
+{
+	DtSink sink;
+	int64 *count;
+} Counter;
 
 static void emit_changes(Deltas *deltas, DtOp *op, DtSink sink);
 
@@ -87,7 +96,7 @@ may_have_changed(Deltas *deltas, DtOp *op)
 	foreach(cell, op->inputs)
 		if (may_have_changed(deltas, lfirst(cell)))
 			return true;
-	return op->untracked;
+	return op->untracked || op->tick != NULL;
 }
 
 static DtRows *
@@ -108,6 +117,27 @@ changes_of(Deltas *deltas, DtOp *op)
 }
 
 static void
+count_and_pass(Datum *values, bool *nulls, void *arg)
+{
+	Counter *counter = arg;
+
+	(*counter->count)++;
+	counter->sink.put(values, nulls, counter->sink.arg);
+}
+
+static void
+emit_crossings(Deltas *deltas, DtTick *tick, DtSink sink)
+{
+	List *queries = dt_clock_queries(tick);
+	Counter counter = {sink, &deltas->plan->ncrossed};
+	ListCell *cell;
+
+	foreach(cell, queries)
+		dt_execute_delta(lfirst(cell), NULL, (DtSink){count_and_pass, &counter});
+}
+
+/* The inputs change at the former instant, and then the clock moves. */
+static void
 emit_join(Deltas *deltas, DtOp *join, DtSink sink)
 {
 	List *changes = NIL;
@@ -119,7 +149,9 @@ emit_join(Deltas *deltas, DtOp *join, DtSink sink)
 	if (join->kind == DT_OP_OUTER)
 		dt_joins_run_outer(join, changes, sink);
 	else
-		dt_joins_run_select(join, changes, sink);
+		dt_joins_run_select(join->tick != NULL ? join->tick->before : join, changes, sink);
+	if (join->tick != NULL)
+		emit_crossings(deltas, join->tick, sink);
 
 	forboth(input_cell, join->inputs, changes_cell, changes)
 	{
@@ -157,7 +189,7 @@ update_stage(Deltas *deltas, DtStage *stage)
 {
 	DtNetter *input = NULL;
 	DtStageTable *table;
-	int64 nrescanned;
+	int64 nrescanned = 0;
 
 	if (stage->recomputed == NULL)
 	{
@@ -165,8 +197,12 @@ update_stage(Deltas *deltas, DtStage *stage)
 		emit_changes(deltas, stage->input, dt_netter_changes_sink(input));
 	}
 	table = dt_stage_table_open(stage);
-	nrescanned = stage->kind == DT_STAGE_GROUP ? dt_update_groups(stage, table, input) :
-												 dt_update_partitions(stage, table, input);
+	if (stage->kind == DT_STAGE_GROUP)
+		nrescanned = dt_update_groups(stage, table, input);
+	else if (stage->kind == DT_STAGE_ONCE)
+		dt_once_update(stage, table, input);
+	else
+		nrescanned = dt_update_partitions(stage, table, input);
 	deltas->of_stage[stage->number - 1] = dt_stage_table_close(table);
 
 	if (stage->kind == DT_STAGE_GROUP || stage->kind == DT_STAGE_LIMIT || stage->keys != NIL)

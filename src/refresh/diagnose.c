@@ -4,11 +4,15 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/activity.h"
 #include "catalog/binding.h"
 #include "catalog/settings.h"
+#include "catalog/state.h"
+#include "compiler/clock.h"
 #include "refresh/apply.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
@@ -27,19 +31,33 @@ lock_definition(Oid relid)
 	return definition;
 }
 
+/* A restored table has none until its first refresh. */
+static TimestampTz
+data_timestamp(Oid relid)
+{
+	DtState *state = dt_state_load(relid);
+	TimestampTz known = state != NULL ? dt_activity_data_timestamp(state) : 0;
+
+	return known != 0 ? known : GetCurrentTransactionStartTimestamp();
+}
+
 int64
 dt_refresh_verify(Oid relid)
 {
 	DtDefinition *definition = lock_definition(relid);
 	DtSavedUser user;
 	DtPlan *plan;
+	Query *query;
 	int64 count;
 
 	/* The query as written, so that the check owes nothing to stages or rules. */
 	dt_settings_enter(definition, &user);
-	plan = dt_compile(dt_binding_peek(definition), false);
+	plan = dt_compile(dt_binding_peek(definition),
+					  definition->refresh_mode == DT_MODE_INCREMENTAL ? DT_MODE_INCREMENTAL :
+																		DT_MODE_FULL);
 	PushCopiedSnapshot(GetTransactionSnapshot());
-	count = dt_apply_count_differences(relid, plan->query);
+	query = (Query *) dt_clock_bind((Node *) dt_plan_query_to_check(plan), data_timestamp(relid));
+	count = dt_apply_count_differences(relid, query, dt_plan_once_columns(plan));
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
 	return count;

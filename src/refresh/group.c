@@ -244,6 +244,7 @@ apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *chang
 				add_to_extreme(group, rule, accumulator, value, change->weight);
 			break;
 		case DT_RULE_ROWS:
+		case DT_RULE_ONCE:
 		case DT_RULE_RESCAN:
 			break;
 	}

@@ -18,6 +18,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/builder.h"
+#include "compiler/clock_delta.h"
 #include "refresh/apply.h"
 #include "refresh/check.h"
 #include "refresh/clustering.h"
@@ -25,6 +26,7 @@
 #include "refresh/delta.h"
 #include "refresh/job.h"
 #include "refresh/locator.h"
+#include "refresh/once.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
 #include "refresh/stages.h"
@@ -73,7 +75,7 @@ leave_scope(Scope *scope)
 DtPlan *
 dt_job_compile(const DtDefinition *definition, Query *query)
 {
-	DtPlan *plan = dt_compile(query, definition->refresh_mode != DT_MODE_FULL);
+	DtPlan *plan = dt_compile(query, definition->refresh_mode);
 
 	if (plan->obstacle != NULL && definition->refresh_mode != DT_MODE_AUTO)
 		ereport(ERROR,
@@ -81,7 +83,9 @@ dt_job_compile(const DtDefinition *definition, Query *query)
 				errmsg("cannot refresh dynamic table \"%s\" incrementally",
 					   get_rel_name(definition->relid)),
 				errdetail_internal("%s", plan->obstacle),
-				errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
+				dt_plan_could_compute_once(plan) ?
+					errhint(DT_ONCE_HINT) :
+					errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
 	return plan;
 }
 
@@ -131,6 +135,7 @@ static void
 choose_action(DtJob *job, DtState *state)
 {
 	DtPlan *plan = job->plan;
+	bool ticks = dt_clock_set(plan, state->data_timestamp, job->entry.data_timestamp);
 	const char *lost_changes = dt_capture_open(job->feed);
 	const char *start_over = reason_to_start_over(job, state);
 	int64 nchanges = dt_plan_count_changes(plan);
@@ -139,7 +144,7 @@ choose_action(DtJob *job, DtState *state)
 		choose(job, DT_ACTION_REINITIALIZE, start_over);
 	else if (job->force_full)
 		choose(job, DT_ACTION_FULL, "a full refresh was requested");
-	else if (lost_changes == NULL && nchanges == 0 && !plan->untracked)
+	else if (lost_changes == NULL && nchanges == 0 && !plan->untracked && !ticks)
 		choose(job, DT_ACTION_NO_DATA, NULL);
 	else if (plan->tree == NULL)
 		choose(job, DT_ACTION_FULL, "the refresh mode is FULL");
@@ -195,6 +200,31 @@ is_data_error(ErrorData *error)
 	}
 }
 
+static bool
+is_being_defined(DtJob *job)
+{
+	return job->entry.trigger == DT_TRIGGER_CREATION && !OidIsValid(job->entry.requested_by);
+}
+
+/* A rebuild keeps values computed once, unless it was asked for or they may mean something else. */
+static Query *
+rows_to_keep(Work *work)
+{
+	DtJob *job = work->job;
+	DtState *state = work->state;
+	DtTree *tree = job->plan->tree;
+
+	if (tree->once == NULL || !state->initialized || job->force_full || is_being_defined(job))
+		return NULL;
+
+	/* Restored, cloned and upgraded tables have no fingerprint, and only their own rows. */
+	if (state->fingerprint == job->plan->fingerprint)
+		(void) dt_stages_attach(state->relid, tree);
+	else if (state->fingerprint != 0)
+		return NULL;
+	return dt_once_former_rows(state->relid, tree);
+}
+
 /* From the stages, not the query: floats might add up differently a second time. */
 static void
 rebuild_stages_and_rows(void *arg)
@@ -203,7 +233,7 @@ rebuild_stages_and_rows(void *arg)
 	DtState *state = work->state;
 	DtTree *tree = work->job->plan->tree;
 
-	dt_stages_rebuild(state->relid, tree);
+	dt_stages_rebuild(state->relid, tree, rows_to_keep(work));
 	work->counts =
 		dt_apply_query(state->relid, state->locator, dt_builder_current(NULL, tree->root));
 }
@@ -235,8 +265,7 @@ recompute(Work *work)
 	if (error != NULL || job->plan->tree == NULL)
 		run_query_as_written(work);
 
-	if (work->job->entry.trigger == DT_TRIGGER_CREATION &&
-		!OidIsValid(work->job->entry.requested_by))
+	if (is_being_defined(job))
 		replace_locator(work);
 	else
 		provide_locator(work);
@@ -261,6 +290,13 @@ apply_changes(void *arg)
 	MemoryContextDelete(context);
 }
 
+static bool
+only_time_passed(DtPlan *plan)
+{
+	return plan->reads_clock && plan->ncrossed == 0 && dt_plan_count_changes(plan) == 0 &&
+		   !plan->untracked;
+}
+
 static void
 refresh_incrementally(Work *work)
 {
@@ -270,6 +306,8 @@ refresh_incrementally(Work *work)
 	dt_activity_enter_phase(DT_PHASE_COMPUTING_CHANGES, job->entry.action);
 	provide_locator(work);
 	error = dt_attempt(apply_changes, work);
+	if (error == NULL && only_time_passed(job->plan))
+		choose(job, DT_ACTION_NO_DATA, NULL);
 	if (error == NULL)
 		return;
 

@@ -16,14 +16,38 @@
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/stages.h"
+#include "refresh/target.h"
 
 static void
-report_plan(Oid relid, DtPlan *plan)
+report_once(Oid relid, Bitmapset *columns)
+{
+	DtTarget *target = dt_target_open(relid);
+
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+		ereport(NOTICE,
+				errmsg("column \"%s\" of dynamic table \"%s\" will be computed once for each row",
+					   get_attname(relid, target->attnums[column], false),
+					   get_rel_name(relid)),
+				errdetail(
+					"It is not immutable, so it is kept while the row's inputs stay the same."));
+	dt_target_close(target);
+}
+
+static void
+report_plan(Oid relid, DtPlan *plan, bool could_compute_once)
 {
 	List *advice = plan->tree != NULL ? dt_compile_lookups(plan->tree) : NIL;
 	ListCell *cell;
 
-	if (plan->obstacle != NULL)
+	if (could_compute_once)
+		ereport(
+			NOTICE,
+			errmsg(
+				"dynamic table \"%s\" will be refreshed in full, which REFRESH_MODE = INCREMENTAL would avoid",
+				get_rel_name(relid)),
+			errdetail_internal("%s", plan->obstacle),
+			errhint(DT_ONCE_HINT));
+	else if (plan->obstacle != NULL)
 		ereport(
 			NOTICE,
 			plan->tree == NULL ?
@@ -32,6 +56,7 @@ report_plan(Oid relid, DtPlan *plan)
 					"a part of dynamic table \"%s\" will be recomputed, not refreshed incrementally",
 					get_rel_name(relid)),
 			errdetail_internal("%s", plan->obstacle));
+	report_once(relid, dt_plan_once_columns(plan));
 	foreach(cell, advice)
 		ereport(
 			NOTICE,
@@ -48,9 +73,11 @@ dt_refresh_define(Oid relid)
 	DtState *state = dt_state_load(relid);
 	DtSavedUser user;
 	DtPlan *plan;
+	bool could_compute_once;
 
 	dt_settings_enter(definition, &user);
 	plan = dt_job_compile(definition, dt_binding_load(definition));
+	could_compute_once = dt_plan_could_compute_once(plan);
 	dt_clustering_check(definition);
 	dt_capture_check_privileges(plan->sources);
 	dt_settings_leave(&user);
@@ -59,7 +86,7 @@ dt_refresh_define(Oid relid)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("dynamic table \"%s\" would depend on itself", get_rel_name(relid)));
-	report_plan(relid, plan);
+	report_plan(relid, plan, could_compute_once);
 
 	if (state == NULL)
 	{

@@ -139,7 +139,10 @@ run_member(void *arg)
 	DtJob *job = &member->job;
 
 	dt_warehouse_run(&member->warehouse, run_job, job);
-	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA)
+
+	/* Rows can cross a test of the clock at any time, so such a table gets no watch. */
+	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA &&
+		!job->plan->reads_clock)
 		member->watch = dt_watch_make(job->entry.relid, job->plan);
 }
 

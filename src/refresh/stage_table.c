@@ -43,7 +43,11 @@ DtNetter *
 dt_stage_input_netter(DtStage *stage)
 {
 	DtHasher *hasher = dt_hasher_create();
+	TupleDesc desc = dt_builder_changes_desc(dt_op_change_columns(stage->input));
 
+	if (stage->kind == DT_STAGE_ONCE)
+		for (int i = 0; i < Min(desc->natts - 1, DT_MAX_HASHED_COLUMNS); i++)
+			dt_hasher_add_image(hasher, i, TupleDescAttr(desc, i)->atttypid);
 	for (int i = 0; i < Min(list_length(stage->keys), DT_MAX_HASHED_COLUMNS); i++)
 	{
 		DtStageColumn *key = list_nth(stage->keys, i);
@@ -53,7 +57,7 @@ dt_stage_input_netter(DtStage *stage)
 						  exprType((Node *) key->expr),
 						  key->collation);
 	}
-	return dt_netter_create(dt_builder_changes_desc(dt_op_change_columns(stage->input)), hasher);
+	return dt_netter_create(desc, hasher);
 }
 
 static Key *

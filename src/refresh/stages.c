@@ -14,6 +14,7 @@
 #include "compiler/compile.h"
 #include "compiler/stage_query.h"
 #include "refresh/execute.h"
+#include "refresh/once.h"
 #include "refresh/stages.h"
 
 /* Room for a group's next version on its page, which spares the indexes. */
@@ -89,7 +90,7 @@ create_indexes(DtStage *stage)
 }
 
 static void
-build_stage(Oid relid, DtStage *stage)
+build_stage(Oid relid, DtStage *stage, Query *former_rows)
 {
 	DefElem *fillfactor = makeDefElem("fillfactor", (Node *) makeInteger(STAGE_FILLFACTOR), -1);
 	Datum values[STAGES_NCOLUMNS];
@@ -98,9 +99,11 @@ build_stage(Oid relid, DtStage *stage)
 
 	stage->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
 	rel = relation_open(stage->storage, RowExclusiveLock);
-	dt_execute_fill(dt_stage_query_all(stage), rel);
+	dt_execute_fill(former_rows != NULL ? former_rows : dt_stage_query_all(stage), rel);
 	relation_close(rel, NoLock);
 	create_indexes(stage);
+	if (former_rows != NULL)
+		dt_once_catch_up(stage);
 
 	values[STAGES_RELID] = ObjectIdGetDatum(relid);
 	values[STAGES_STAGE] = Int32GetDatum(stage->number);
@@ -108,25 +111,35 @@ build_stage(Oid relid, DtStage *stage)
 	dt_catalog_insert("stages", values, nulls);
 }
 
-void
-dt_stages_rebuild(Oid relid, DtTree *tree)
+static void
+drop_tables(List *tables)
 {
 	ListCell *cell;
 
-	dt_stages_drop(relid);
+	foreach(cell, tables)
+		dt_hidden_drop(lfirst_oid(cell));
+	CommandCounterIncrement();
+}
+
+void
+dt_stages_rebuild(Oid relid, DtTree *tree, Query *former_rows)
+{
+	List *former_tables = stored_tables(relid);
+	ListCell *cell;
+
+	dt_catalog_delete_all("stages", relid);
+	CommandCounterIncrement();
 	dt_compile_lookups(tree);
 	foreach(cell, tree->stages)
-		build_stage(relid, lfirst(cell));
+		build_stage(relid, lfirst(cell), lfirst(cell) == tree->once ? former_rows : NULL);
+	drop_tables(former_tables);
 }
 
 void
 dt_stages_drop(Oid relid)
 {
 	List *tables = stored_tables(relid);
-	ListCell *cell;
 
-	foreach(cell, tables)
-		dt_hidden_drop(lfirst_oid(cell));
 	dt_catalog_delete_all("stages", relid);
-	CommandCounterIncrement();
+	drop_tables(tables);
 }

@@ -10,8 +10,11 @@
 /* Finds each stage's table.  Returns false if one is missing or was emptied. */
 extern bool dt_stages_attach(Oid relid, DtTree *tree);
 
-/* Replaces the tables with new ones, filled from the active snapshot. */
-extern void dt_stages_rebuild(Oid relid, DtTree *tree);
+/*
+ * Replaces the tables with new ones, filled from the active snapshot.  Values
+ * computed once are kept from "former_rows", if given; see dt_once_former_rows().
+ */
+extern void dt_stages_rebuild(Oid relid, DtTree *tree, Query *former_rows);
 
 extern void dt_stages_drop(Oid relid);
 

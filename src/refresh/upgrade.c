@@ -36,6 +36,7 @@ dt_upgrade_table(const DtDefinition *definition)
 	if (!is_outdated(state))
 		return;
 	state->origin = dt_version_origin();
+	state->fingerprint = 0;
 	dt_state_store(state);
 	dt_capture_abandon(relid, "the server or the extension was upgraded");
 

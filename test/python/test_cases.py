@@ -6,7 +6,7 @@ A file holds cases made of these markers, each on a line of its own:
     -- setup             -- query            -- step (repeated)
 
 `expect: incremental` forbids recomputing in any step. The cases in recomputed.txt must
-be refused under REFRESH_MODE = INCREMENTAL; all others must be accepted.
+be refused under REFRESH_MODE = ADAPTIVE; all others must be accepted under INCREMENTAL.
 """
 
 import re
@@ -67,7 +67,7 @@ def test_case(db, case):
     db.execute(case.setup)
     if case.name in RECOMPUTED:
         with pytest.raises(psycopg.errors.FeatureNotSupported):
-            create(db, case, "INCREMENTAL")
+            create(db, case, "ADAPTIVE")
         run_steps(db, case, ["AUTO"], may_recompute=True)
     elif case.may_recompute:
         run_steps(db, case, ["INCREMENTAL", "AUTO"], may_recompute=True)

@@ -207,7 +207,7 @@ def test_what_changes_by_itself_is_recomputed_on_schedule(server, db):
     }
     for name, query in queries.items():
         with pytest.raises(errors.FeatureNotSupported):
-            create(db, name, query, "REFRESH_MODE = INCREMENTAL")
+            create(db, name, query, "REFRESH_MODE = ADAPTIVE")
         create(db, name, query, SCHEDULED)
 
     for _ in range(2):
