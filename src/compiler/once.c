@@ -16,7 +16,7 @@
 #include "compiler/passes.h"
 #include "compiler/stage.h"
 
-static Node *lift(DtOp *op, int column);
+static Node *lift(Var *var, void *inputs);
 
 static bool
 is_unstable(Node *expr)
@@ -28,17 +28,9 @@ is_unstable(Node *expr)
 }
 
 static Node *
-lift_var(Var *var, void *inputs)
-{
-	DtOp *input = dt_op_find(inputs, var->varno);
-
-	return input != NULL ? lift(input, var->varattno) : (Node *) var;
-}
-
-static Node *
 lift_output(DtOp *op, int column)
 {
-	return dt_expr_replace(list_nth(op->outputs, column - 1), lift_var, op->inputs);
+	return dt_expr_replace(list_nth(op->outputs, column - 1), lift, op->inputs);
 }
 
 static Node *
@@ -82,7 +74,7 @@ lift_from_stage(DtOp *reader, int number)
 
 	if (column->rule != DT_RULE_RESCAN || !IsA(column->expr, Var))
 		return NULL;
-	value = lift(reader->stage->input, column->argument);
+	value = lift((Var *) column->expr, list_make1(reader->stage->input));
 	return IsA(value, Var) ? NULL : dt_expr_replace(value, pass_through_stage, reader);
 }
 
@@ -137,23 +129,27 @@ lift_from_union(DtOp *all, int column)
 }
 
 /*
- * A column, as an expression over the operator's columns that does what is not
+ * A column of an input, as an expression over its columns that does what is not
  * repeatable itself.  The column is then unused, unless a condition, a key or an
  * order needs it, and in that case the query is refused.
  */
 static Node *
-lift(DtOp *op, int column)
+lift(Var *var, void *inputs)
 {
+	DtOp *op = dt_op_find(inputs, var->varno);
+	int column = var->varattno;
 	Node *value = NULL;
 
 	check_stack_depth();
+	if (op == NULL)
+		return (Node *) var;
 	if (op->kind == DT_OP_SELECT || op->kind == DT_OP_OUTER)
 		value = lift_from_join(op, column);
 	else if (op->kind == DT_OP_STAGE)
 		value = lift_from_stage(op, column);
 	else if (op->kind == DT_OP_UNION)
 		value = lift_from_union(op, column);
-	return value != NULL ? value : (Node *) dt_op_column(op, column);
+	return value != NULL ? value : (Node *) var;
 }
 
 /* Would lifting call each volatile function as often as the query does, for a row of the result? */

@@ -75,7 +75,7 @@ add_needs(Needs *needs, const DtDefinition *definition, Query *query)
 
 	dt_settings_enter(definition, &user);
 	plan = dt_compile(query != NULL ? query : dt_binding_resolve(definition),
-					  definition->refresh_mode != DT_MODE_FULL);
+					  definition->refresh_mode);
 	dt_settings_leave(&user);
 	needs->inputs = list_concat_unique_oid(needs->inputs, plan->inputs);
 	foreach(cell, plan->sources)

@@ -91,6 +91,7 @@ def test_equal_rows_each_keep_their_own_value(docs):
         "SELECT * FROM (SELECT name, now(), rank() OVER (PARTITION BY name ORDER BY id) FROM docs) s WHERE rank = 1",
         "WITH final AS (SELECT name, gen_random_uuid() FROM docs) SELECT * FROM final",
         "SELECT a.name, b.at FROM docs a LEFT JOIN (SELECT id, now() AS at FROM docs) b USING (id)",
+        "SELECT name, x, now() FROM docs, unnest(ARRAY[id]) x",
         "SELECT name, (SELECT now()), unnest(ARRAY[id]) FROM docs",
     ],
 )

@@ -91,6 +91,9 @@ AGGREGATES = {
     "jsonb": [("mode() WITHIN GROUP (ORDER BY {jsonb})", "{}")],
 }
 
+# Looks like any of the small integers at one refresh or another. No seed repeats its values.
+CLOCK = "(extract(microseconds FROM now())::int % 4)"
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -101,6 +104,7 @@ class Scope:
     outer: tuple[str, ...] = ()  # Those of every enclosing level.
     rows: tuple[str, ...] = ()  # Aliases for whole-row references.
     ctes: tuple = ()
+    timed: bool = False  # Its rows come from a table, so a condition on them may read the clock.
 
     def inside(self, c):
         """The scope of a subquery that can see this one's columns. Most such are shallow."""
@@ -198,6 +202,7 @@ class Expressions:
                 "CASE": bool(nesting),
                 "COALESCE": bool(nesting),
                 "literal": not nesting,
+                "clock": 3 * (is_condition and scope.timed and place in ("WHERE", "aggregate")),
                 "outer column": 2 * bool(scope.outer),
                 "whole row": bool(scope.rows) and type_ in ("bool", "text"),
                 "subquery": subquery_weight * (1 + (place == "select list")),
@@ -215,6 +220,8 @@ class Expressions:
                 return f"coalesce({operand(c / 1, type_)}, {literal(c, type_)})"
             case "literal":
                 return literal(c, type_)
+            case "clock":
+                return self.clock_test(c, scope.columns, place)
             case "outer column":
                 return column(c, scope.outer, type_)
             case "whole row":
@@ -224,6 +231,18 @@ class Expressions:
                 self.constructs.add(f"subquery in {place}")
                 return self.subquery(c / "subquery", scope, type_)
         return column(c, scope.columns, type_)
+
+    def clock_test(self, c, columns, place):
+        self.constructs.add(f"clock in {place}")
+        x, y = column(c, columns, "int"), column(c, columns, "int")
+        return c.pick(
+            f"({x} > {CLOCK})",
+            f"({CLOCK} >= {x})",
+            f"({x} = {CLOCK})",
+            f"({x} BETWEEN {CLOCK} - 1 AND {CLOCK})",
+            f"({x} + {CLOCK} > {y})",
+            f"({x} <> nullif({CLOCK}, 1))",
+        )
 
     def subquery(self, c, scope, type_):
         inner = scope.inside(c)

@@ -77,10 +77,11 @@ class Query(Expressions):
     `recomputed` if it does.
     """
 
-    def __init__(self, sources, materialized=()):
+    def __init__(self, sources, materialized=(), clock=False):
         super().__init__()
         self.sources = sources
         self.materialized = materialized
+        self.clock = clock
         self.recomputed = False
         self.scans = 0
         self._numbers = itertools.count(1)
@@ -158,6 +159,7 @@ class Query(Expressions):
         form = c.weighted(
             {"relation": 12, "tree": 2, "values": 1, "function": lateral * 3, "query": lateral * 7}
         )
+        scans = self.scans
         if form == "values":
             other, right = self.values(c / "right", left)
         elif form == "function":
@@ -180,7 +182,10 @@ class Query(Expressions):
             alias = self.alias(MERGED)
             both = replace(both, columns=(*both.columns, f"{alias}.a", f"{alias}.a"))
             return f"{sql} {kind} JOIN {other} USING (a) AS {alias}", both
-        return f"{sql} {kind} JOIN {other} ON {self.on(c / 'on', kind, left, right)}", both
+        on = self.on(c / "on", kind, left, right)
+        if self.clock and self.scans > scans and (c / "clock").maybe(0.3):
+            on += f" AND {self.clock_test(c / 'clock', c.pick(left, right).columns, 'ON')}"
+        return f"{sql} {kind} JOIN {other} ON {on}", both
 
     def on(self, c, kind, left, right):
         scope = beside(left, right)
@@ -196,7 +201,9 @@ class Query(Expressions):
 
     def body(self, c, scope):
         """FROM and WHERE. Every shape gets the same ones from `c`, which helps shrinking."""
+        scans = self.scans
         sql, scope = self.from_clause(c / "from", scope)
+        scope = replace(scope, timed=self.clock and self.scans > scans)
         c /= "where"
         conditions = []
         if c.maybe(0.7 * bool(scope.outer)):
@@ -204,6 +211,8 @@ class Query(Expressions):
             conditions.append(comparison(c / "outer", scope.columns, scope.outer))
         if c.maybe(0.4 if scope.depth else 0.2):
             conditions.append(self.expression(c / "filter", scope, "bool", "WHERE"))
+        if scope.timed and (c / "clock").maybe(0.3):
+            conditions.append(self.clock_test(c / "clock", scope.columns, "WHERE"))
         return f"FROM {sql}" + f" WHERE {' AND '.join(conditions)}" * bool(conditions), scope
 
     def outputs(self, c, scope, columns, exact=False):

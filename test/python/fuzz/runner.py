@@ -42,6 +42,7 @@ class Runner:
         self.mode = mode
         self.statistics = Counter()  # Of queries.
         self.actions = Counter()  # Of refreshes, by mode.
+        self.drawn = {}  # The last rows of each table, with the values computed once.
 
     def new_database(self):
         """Leaves behind the dead catalog rows of earlier scenarios."""
@@ -62,6 +63,7 @@ class Runner:
 
     def run(self, scenario):
         """The successive contents of each dynamic table."""
+        self.drawn = {}
         results = {table: [] for table in scenario.dynamic_tables}
         with closing(client.connect(self.server, DATABASE)) as session:
             session.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
@@ -88,12 +90,18 @@ class Runner:
             "SELECT refresh_action, action_reason FROM dynamic_table.refresh_history"
             f" WHERE relid = '{name}'::regclass ORDER BY refresh_version DESC LIMIT 1"
         )
-        [(stored, expected)] = session.rows(step.sql)
+        [(stored, expected, drawn)] = session.rows(step.sql)
         if stored != expected:
             have, want = Counter(stored.splitlines()), Counter(expected.splitlines())
             lines = [f"extra:   {row}" for row in (have - want).elements()]
             lines += [f"missing: {row}" for row in (want - have).elements()]
             return "The table differs from its query.", "\n".join(lines[:20])
+        if drawn and name in self.drawn:
+            kept = Counter(drawn.splitlines()) & Counter(self.drawn[name].splitlines())
+            stayed = Counter(stored.splitlines()) & Counter(results[step.table][-1].splitlines())
+            if kept.total() != stayed.total():
+                return "A value was computed again.", f"{self.drawn[name]}\nbecame\n{drawn}"
+        self.drawn[name] = drawn
         results[step.table].append(stored)
         if step.actions:
             [(action, reason)] = session.rows(history)

@@ -19,6 +19,7 @@ class DynamicTable:
     query: str
     mode: str
     constructs: frozenset[str]
+    columns: str = ""  # If given, it has a further one, which is random and computed once.
 
     def create(self):
         """Also prepares the comparison, which leaves the extension out."""
@@ -26,12 +27,19 @@ class DynamicTable:
         def printed(rows):
             return f"array_to_string(ARRAY(SELECT ROW(q.*)::text FROM {rows} q ORDER BY 1), E'\\n')"
 
+        query, stored, drawn = self.query, self.name, "''"
+        if self.columns:
+            query = f"SELECT *, random() AS once FROM ({query}) q"
+            stored, drawn = f"(SELECT {', '.join(self.columns)} FROM {stored})", printed(stored)
+        instant = f"(SELECT data_timestamp FROM dynamic_table.tables WHERE name = '{self.name}')"
+        expected = self.query.replace("now()", instant)
         return (
             f"CREATE DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode} AS\n"
-            f"    {self.query};\n"
+            f"    {query};\n"
             f"PREPARE compare_{self.name} AS SELECT\n"
-            f"    {printed(self.name)} AS stored,\n"
-            f"    {printed(f'({self.query})')} AS expected"
+            f"    {printed(stored)} AS stored,\n"
+            f"    {printed(f'({expected})')} AS expected,\n"
+            f"    {drawn} AS drawn"
         )
 
 
@@ -45,14 +53,16 @@ class Step:
 
 
 def bounded_query(c, sources, materialized):
-    """The SQL of a query, and the Query that made it."""
+    """The SQL of a query, the Query that made it, and its columns."""
     materialized = materialized if c.chance(0.35) else ()
     depth, columns = c.pick(1, 1, 1, 2, 2, 2, 3, 3), column_names(c)
 
+    clock = (c / "clock").maybe(0.15)
+
     def make(c, depth):
-        query = Query(sources, materialized)
+        query = Query(sources, materialized, clock)
         kept = "a" + "".join(name for name in columns[1:] if (c / "column" / name).maybe())
-        return query.query(c / "query", Scope(depth), kept), query
+        return query.query(c / "query", Scope(depth), kept), query, kept
 
     while depth and make(c.uncut(), depth)[1].scans > MAX_SCANS:
         depth -= 1
@@ -75,9 +85,11 @@ class Scenario:
                 sql = f"{self.steps.pop().sql};\n{sql}"
             self.steps.append(Step(sql))
 
-    def create(self, name, sql, query, mode=None):
+    def create(self, name, sql, query, mode=None, once=""):
         mode = mode or ("AUTO" if query.recomputed else self.mode)
-        table = DynamicTable(name, sql, mode, frozenset(query.constructs))
+        once = once if mode == "INCREMENTAL" else ""
+        constructs = query.constructs | ({"computed once"} if once else set())
+        table = DynamicTable(name, sql, mode, frozenset(constructs), once)
         self.dynamic_tables.append(table)
         self.steps.append(Step(f"{table.create()};\nEXECUTE compare_{name}", table))
 
@@ -151,7 +163,8 @@ class Scenario:
 
         for name in (f"q{i}" for i in range(QUERIES)):
             if self.only in (None, name):
-                self.create(name, *bounded_query(c / name, sources, materialized))
+                sql, query, columns = bounded_query(c / name, sources, materialized)
+                self.create(name, sql, query, once=columns * (c / name / "once").maybe(0.1))
 
         for part in c.parts("round", ROUNDS):
             self.round(part, tables, materialized)
