@@ -226,6 +226,8 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 	{
 		if (IsA(event->parsetree, AlterTableStmt) && have_dynamic_tables())
 			dt_events_before_alter_table((AlterTableStmt *) event->parsetree);
+		else if (IsA(event->parsetree, DropStmt) && have_dynamic_tables())
+			dt_events_before_drop((DropStmt *) event->parsetree);
 	}
 	else if (IsA(event->parsetree, AlterTableStmt))
 	{

@@ -9,6 +9,7 @@
 
 extern void dt_events_before_alter_table(AlterTableStmt *stmt);
 extern void dt_events_after_alter_table(AlterTableStmt *stmt);
+extern void dt_events_before_drop(const DropStmt *stmt);
 
 /* Raises an error if any of a new table's parents (RangeVars) is a dynamic table. */
 extern void dt_events_refuse_parents(List *parents);

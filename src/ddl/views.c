@@ -52,8 +52,8 @@ view_of_rule(Oid rule)
 																				  InvalidOid;
 }
 
-static List *
-find_views(Oid relid)
+List *
+dt_views_of(Oid relid)
 {
 	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
 	List *views = NIL;
@@ -65,9 +65,23 @@ find_views(Oid relid)
 		Oid view = dependency->classid == RewriteRelationId ? view_of_rule(dependency->objid) :
 															  InvalidOid;
 
-		if (OidIsValid(view) && dt_privilege_held(view, GetUserId(), DT_PRIVILEGE_OWNERSHIP) &&
-			!isOtherTempNamespace(get_rel_namespace(view)))
+		if (OidIsValid(view) && view != relid)
 			views = list_append_unique_oid(views, view);
+	}
+	return views;
+}
+
+static List *
+find_own_views(Oid relid)
+{
+	List *views = dt_views_of(relid);
+	ListCell *cell;
+
+	foreach(cell, views)
+	{
+		if (!dt_privilege_held(lfirst_oid(cell), GetUserId(), DT_PRIVILEGE_OWNERSHIP) ||
+			isOtherTempNamespace(get_rel_namespace(lfirst_oid(cell))))
+			views = foreach_delete_current(views, cell);
 	}
 	return views;
 }
@@ -80,7 +94,7 @@ lock_views(Oid relid)
 
 	for (;;)
 	{
-		List *views = find_views(relid);
+		List *views = find_own_views(relid);
 		List *unlocked = list_difference_oid(views, locked);
 
 		if (unlocked == NIL)
