@@ -14,6 +14,8 @@ from pathlib import Path
 from build import CHECKOUT
 from server import Installation, Server, private_installation
 
+MAX_PYTEST_PROCESSES = 4
+
 
 def installcheck(installation: Installation, suite: str, files: list[Path], diffs: str) -> bool:
     """Goes through `make installcheck`, as a packager would, with the other suite emptied."""
@@ -45,8 +47,13 @@ def run_pgtap(installation: Installation, files: list[Path]) -> bool:
 
 
 def run_pytest(_: Installation, files: list[Path]) -> bool:
-    """The fixtures start their own servers and judge their logs."""
-    return subprocess.call([sys.executable, "-m", "pytest", "-q", *files]) == 0
+    """The fixtures start their own servers and judge their logs, in each process."""
+    names = {str(file).split("::")[0] for file in files}
+    if any("test_dbt" in name for name in names):
+        subprocess.check_call(["tools/install-missing", "dbt"])
+    processes = min(len(names), os.cpu_count() or 1, MAX_PYTEST_PROCESSES)
+    spread = [f"-n{processes}", "--dist=loadfile"] if processes > 1 else []
+    return subprocess.call([sys.executable, "-m", "pytest", "-q", *spread, *files]) == 0
 
 
 @dataclass

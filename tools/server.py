@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -245,7 +246,8 @@ def private_installation(pg_config: str | None = None) -> Iterator[Installation]
     for name in [name for name in os.environ if re.match("PG[A-Z]", name)]:
         del os.environ[name]
     # Unwinding stops the servers, which would otherwise outlive this process.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    if threading.current_thread() is threading.main_thread():  # Not a given under pytest-xdist.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="dynamic_table.") as root:
         yield Installation(Build(pg_config), Path(root))

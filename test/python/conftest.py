@@ -5,11 +5,13 @@ on purpose claims the lines with `server.take_log_problems()`.
 """
 
 import itertools
+import os
 from contextlib import ExitStack, closing
 
 import pytest
 
 import client
+from dbt_project import Project
 from server import SUPERUSER, Server, private_installation
 
 database_names = (f"test_{number}" for number in itertools.count(1))
@@ -31,7 +33,7 @@ def server(installation):
     """The shared server, with the library preloaded. Tests leave its settings and life alone."""
     with Server(installation) as server:
         yield server
-        assert server.conclude(True, "pytest")
+        assert server.conclude(True, "pytest" + os.environ.get("PYTEST_XDIST_WORKER", ""))
 
 
 @pytest.fixture
@@ -90,3 +92,11 @@ def new_server(installation):
             return server
 
         yield start
+
+
+@pytest.fixture
+def project(tmp_path, server, db):
+    """A dbt project without models, that has the package and connects to the database of `db`."""
+    project = Project(tmp_path, server, db)
+    project.configure()
+    return project
