@@ -23,6 +23,7 @@ CREATE TABLE dynamic_table_internal.states (
     relid oid PRIMARY KEY,
     initialized boolean NOT NULL,
     data_timestamp timestamptz,
+    frozen_as_of timestamptz,       -- what IMMUTABLE WHERE takes for the current time
     fingerprint bigint NOT NULL,
     locator oid NOT NULL,
     incremental boolean NOT NULL,
@@ -101,7 +102,22 @@ CREATE TABLE dynamic_table_internal.history (
     completion_target timestamptz,
     rows_inserted bigint,
     rows_deleted bigint,
+    rows_ignored bigint,
+    violated name,
+    rows_violating bigint,
     PRIMARY KEY (relid, refresh_version)
+);
+
+-- How many rows violate each expectation.
+CREATE TABLE dynamic_table_internal.violation_counts (
+    relid oid,
+    expectation name,
+    digest bigint NOT NULL,         -- of the predicate
+    stored bigint,                  -- the violating rows in the table, if that can be known
+    dropped bigint NOT NULL,
+    total bigint NOT NULL,
+    last_found timestamptz,
+    PRIMARY KEY (relid, expectation)
 );
 
 -- The settings that each dynamic table has had.
@@ -172,6 +188,17 @@ CREATE FUNCTION dynamic_table.prepare_capture(statement text) RETURNS void
 COMMENT ON FUNCTION dynamic_table.prepare_capture(text) IS
     'add the change capture that a CREATE DYNAMIC TABLE statement will need';
 
+CREATE FUNCTION dynamic_table.is_frozen("row" record) RETURNS boolean
+    LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'dt_sql_is_frozen';
+COMMENT ON FUNCTION dynamic_table.is_frozen(record) IS
+    'whether a row of a dynamic table is in its frozen region';
+
+CREATE FUNCTION dynamic_table.dropped_rows(
+    dynamic_table regclass, OUT expectation text, OUT dropped_row jsonb)
+    RETURNS SETOF record LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_dropped_rows';
+COMMENT ON FUNCTION dynamic_table.dropped_rows(regclass) IS
+    'the rows of a dynamic table''s query that its expectations keep out';
+
 CREATE FUNCTION dynamic_table.has_privilege(
     dynamic_table regclass, privilege text, role name DEFAULT CURRENT_USER) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_privilege';
@@ -202,6 +229,9 @@ CREATE FUNCTION dynamic_table_internal.capture() RETURNS trigger
 
 CREATE FUNCTION dynamic_table_internal.anchor() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+
+CREATE FUNCTION dynamic_table_internal.erasure() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_erasure';
 
 CREATE FUNCTION dynamic_table_internal.replica_guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_replica_guard';
@@ -291,7 +321,8 @@ CREATE FUNCTION dynamic_table_internal.list_tables(
     OUT time_within_target_lag_ratio float8,
     OUT consecutive_failures integer,
     OUT last_refresh_state text,
-    OUT last_refresh_state_code text)
+    OUT last_refresh_state_code text,
+    OUT immutable_where text)
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_list_tables';
 
 CREATE VIEW dynamic_table.tables AS
@@ -302,7 +333,7 @@ SELECT t.relid, n.nspname AS schema_name, c.relname AS name,
        t.scheduler, t.configured_refresh_mode, t.initialize, t.initialization_warehouse,
        t.cluster_by, t.created_on, t.schedule, t.effective_warehouse, t.scheduling_reason_code,
        t.mean_lag, t.maximum_lag, t.time_above_target_lag, t.time_within_target_lag_ratio,
-       t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code
+       t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code, t.immutable_where
 FROM dynamic_table_internal.list_tables() t
 JOIN pg_class c ON c.oid = t.relid
 JOIN pg_namespace n ON n.oid = c.relnamespace;
@@ -327,7 +358,8 @@ SELECT h.relid::regclass, n.nspname AS schema_name, c.relname AS name,
        h.refresh_trigger, h.requested_by::regclass,
        h.data_timestamp, h.refresh_start_time, h.refresh_end_time,
        h.refresh_end_time - h.refresh_start_time AS duration,
-       h.completion_target, h.rows_inserted, h.rows_deleted
+       h.completion_target, h.rows_inserted, h.rows_deleted, h.rows_ignored,
+       h.violated, h.rows_violating
 FROM (SELECT * FROM dynamic_table_internal.history
       UNION ALL
       SELECT * FROM dynamic_table_internal.recent_history()) h
@@ -425,6 +457,38 @@ WHERE EXISTS (SELECT FROM dynamic_table_internal.subscriptions s
    OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = l.source), 'USAGE');
 COMMENT ON VIEW dynamic_table.change_logs IS 'the changes of each source that are yet to be applied';
 
+CREATE FUNCTION dynamic_table_internal.list_expectations(
+    relid oid, OUT expectation name, OUT predicate text, OUT on_violation text)
+    RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'dt_sql_list_expectations';
+
+-- A refresh that fails commits no counts, so those come from the history, constraints included.
+CREATE VIEW dynamic_table.violations WITH (security_barrier) AS
+SELECT s.relid::regclass, r.schema_name, r.name, r.qualified_name,
+       v.expectation, v.predicate, coalesce(v.on_violation, 'FAIL') AS on_violation,
+       coalesce(v.failing, c.stored + c.dropped) AS violating_rows,
+       coalesce(c.total, 0) + coalesce(v.total, 0) AS total_violations,
+       greatest(c.last_found, v.last_found) AS last_violation
+FROM dynamic_table_internal.states s
+JOIN dynamic_table_internal.relations r ON r.oid = s.relid
+CROSS JOIN LATERAL (
+    SELECT *
+    FROM dynamic_table_internal.list_expectations(s.relid)
+    FULL JOIN (SELECT h.violated AS expectation,
+                      (array_agg(h.rows_violating ORDER BY h.data_timestamp DESC)
+                           FILTER (WHERE h.data_timestamp > coalesce(s.data_timestamp, '-infinity')))[1]
+                          AS failing,
+                      sum(h.rows_violating)::bigint AS total, max(h.data_timestamp) AS last_found
+               FROM (SELECT * FROM dynamic_table_internal.history WHERE relid = s.relid
+                     UNION ALL
+                     SELECT * FROM dynamic_table_internal.recent_history() WHERE relid = s.relid) h
+               WHERE h.violated IS NOT NULL
+               GROUP BY h.violated) failures USING (expectation)) v
+LEFT JOIN dynamic_table_internal.violation_counts c
+    ON c.relid = s.relid AND c.expectation = v.expectation
+WHERE (v.predicate IS NOT NULL OR v.failing IS NOT NULL)
+  AND dynamic_table.has_privilege(s.relid, 'MONITOR');
+COMMENT ON VIEW dynamic_table.violations IS 'expectations, and how many rows violate each';
+
 CREATE FUNCTION dynamic_table_internal.list_warehouses(
     OUT server oid,
     OUT name text,
@@ -451,7 +515,7 @@ COMMENT ON VIEW dynamic_table.warehouses IS 'warehouses, their limits and their 
 
 GRANT SELECT ON dynamic_table.tables, dynamic_table.refresh_history, dynamic_table.graph,
     dynamic_table.graph_history, dynamic_table.progress, dynamic_table.change_logs,
-    dynamic_table.warehouses TO PUBLIC;
+    dynamic_table.violations, dynamic_table.warehouses TO PUBLIC;
 
 /* Snowflake's functions, over the views */
 

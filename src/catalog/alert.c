@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "access/twophase.h"
+#include "access/xact.h"
 #include "commands/async.h"
 #include "lib/stringinfo.h"
 #include "postmaster/bgworker.h"
@@ -24,24 +26,44 @@ add_member(StringInfo json, const char *key, const char *value)
 	escape_json(json, value);
 }
 
-void
-dt_alert(const char *event, Oid relid, int sqlerrcode)
+/* Returns false if the table has gone. */
+static bool
+begin_payload(StringInfo payload, const char *event, Oid relid)
 {
 	char *name = get_rel_name(relid);
 	char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	if (name == NULL || schema == NULL)
+		return false;
+	initStringInfo(payload);
+	add_member(payload, "event", event);
+	add_member(payload, "schema_name", schema);
+	add_member(payload, "name", name);
+	add_member(payload, "qualified_name", quote_qualified_identifier(schema, name));
+	return true;
+}
+
+void
+dt_alert(const char *event, Oid relid, int sqlerrcode)
+{
 	StringInfoData payload;
 
 	/* A client's transaction that had notified could not be prepared. */
-	if (MyBgworkerEntry == NULL || name == NULL || schema == NULL)
+	if (MyBgworkerEntry == NULL || !begin_payload(&payload, event, relid))
 		return;
-
-	initStringInfo(&payload);
-	add_member(&payload, "event", event);
-	add_member(&payload, "schema_name", schema);
-	add_member(&payload, "name", name);
-	add_member(&payload, "qualified_name", quote_qualified_identifier(schema, name));
 	if (sqlerrcode != 0)
 		add_member(&payload, "state_code", unpack_sql_state(sqlerrcode));
-	appendStringInfoChar(&payload, '}');
-	Async_Notify(CHANNEL, payload.data);
+	Async_Notify(CHANNEL, psprintf("%s}", payload.data));
+}
+
+void
+dt_alert_violation(Oid relid, const char *expectation, int64 nrows)
+{
+	bool may_be_prepared = max_prepared_xacts > 0 && IsTransactionBlock();
+	StringInfoData payload;
+
+	if (may_be_prepared || !begin_payload(&payload, "violation", relid))
+		return;
+	add_member(&payload, "expectation", expectation);
+	Async_Notify(CHANNEL, psprintf("%s, \"rows\": " INT64_FORMAT "}", payload.data, nrows));
 }

@@ -8,4 +8,7 @@
 /* Notifies channel "dynamic_table" when the transaction commits.  "sqlerrcode" may be 0. */
 extern void dt_alert(const char *event, Oid relid, int sqlerrcode);
 
+/* Likewise for new violations.  A client's refresh does this too. */
+extern void dt_alert_violation(Oid relid, const char *expectation, int64 nrows);
+
 #endif

@@ -14,6 +14,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -37,6 +38,12 @@ static const char *const mode_names[] = {
 	[DT_MODE_FULL] = "FULL",
 };
 
+static const char *const action_names[] = {
+	[DT_ON_VIOLATION_WARN] = "WARN",
+	[DT_ON_VIOLATION_DROP] = "DROP ROW",
+	[DT_ON_VIOLATION_FAIL] = "FAIL",
+};
+
 /* The members of DtDefinition that are stored as they are, unless NULL. */
 static const struct
 {
@@ -49,6 +56,8 @@ static const struct
 	{"warehouse", offsetof(DtDefinition, warehouse)},
 	{"initialization_warehouse", offsetof(DtDefinition, initialization_warehouse)},
 	{"cluster_by", offsetof(DtDefinition, cluster_by)},
+	{"immutable_where", offsetof(DtDefinition, frozen.text)},
+	{"immutable_sql", offsetof(DtDefinition, frozen.sql)},
 	{"text", offsetof(DtDefinition, text)},
 	{"query", offsetof(DtDefinition, query)},
 };
@@ -86,6 +95,40 @@ read_former_name(DtDefinition *definition, char *value)
 	return true;
 }
 
+/* An expectation's arguments follow the one that names it. */
+static bool
+read_expectation(DtDefinition *definition, const char *key, char *value)
+{
+	DtExpectation *expectation;
+
+	if (strcmp(key, "expectation") == 0)
+		definition->expectations = lappend(definition->expectations,
+										   palloc0(sizeof(DtExpectation)));
+	if (definition->expectations == NIL)
+		return false;
+	expectation = llast(definition->expectations);
+
+	for (int i = 0; i < lengthof(action_names); i++)
+	{
+		if (strcmp(key, "on_violation") == 0 && strcmp(value, action_names[i]) == 0)
+		{
+			expectation->action = (DtViolationAction) i;
+			return true;
+		}
+	}
+	if (strcmp(key, "expectation") == 0 && strlen(value) < NAMEDATALEN)
+		expectation->name = value;
+	else if (strcmp(key, "check") == 0)
+		expectation->check.text = value;
+	else if (strcmp(key, "check_sql") == 0)
+		expectation->check.sql = value;
+	else if (strcmp(key, "check_owner") == 0)
+		expectation->check.owners = lappend(expectation->check.owners, makeString(value));
+	else
+		return false;
+	return true;
+}
+
 /* Returns false if the key is unknown or the value does not suit it. */
 static bool
 read_argument(DtDefinition *definition, char *key, char *value)
@@ -110,6 +153,16 @@ read_argument(DtDefinition *definition, char *key, char *value)
 		definition->created_on = pg_strtoint64(value);
 		return IS_VALID_TIMESTAMP(definition->created_on);
 	}
+	if (strcmp(key, "frozen_as_of") == 0)
+	{
+		definition->frozen_as_of = pg_strtoint64(value);
+		return IS_VALID_TIMESTAMP(definition->frozen_as_of);
+	}
+	if (strcmp(key, "immutable_owner") == 0)
+	{
+		definition->frozen.owners = lappend(definition->frozen.owners, makeString(value));
+		return true;
+	}
 	if (strcmp(key, "typed_column") == 0)
 	{
 		definition->typed_columns = lappend_int(definition->typed_columns, pg_strtoint32(value));
@@ -129,7 +182,7 @@ read_argument(DtDefinition *definition, char *key, char *value)
 					makeDefElem(key + strlen(SETTING_PREFIX), (Node *) makeString(value), -1));
 		return true;
 	}
-	return false;
+	return read_expectation(definition, key, value);
 }
 
 static void
@@ -186,6 +239,15 @@ dt_definition_load(Oid relid)
 	}
 	if (definition->query == NULL)
 		report_invalid(relid, "query");
+	if ((definition->frozen.text == NULL) != (definition->frozen.sql == NULL))
+		report_invalid(relid, "immutable_sql");
+	foreach(cell, definition->expectations)
+	{
+		DtCondition *check = &((DtExpectation *) lfirst(cell))->check;
+
+		if (check->text == NULL || check->sql == NULL)
+			report_invalid(relid, "check");
+	}
 	if (definition->text == NULL)
 		definition->text = definition->query;
 	return definition;
@@ -197,11 +259,56 @@ dt_definition_lock(Oid relid)
 	dt_locking_acquire(DT_LOCK_DEFINITION, list_make1_oid(relid), NIL);
 }
 
+bool
+dt_definition_try_lock(Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, DT_LOCK_DEFINITION);
+	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
 static List *
 add_argument(List *arguments, const char *key, const char *value)
 {
 	return value != NULL ? lappend(arguments, makeString(psprintf("%s=%s", key, value))) :
 						   arguments;
+}
+
+static List *
+add_arguments(List *arguments, const char *key, List *values)
+{
+	ListCell *cell;
+
+	foreach(cell, values)
+		arguments = add_argument(arguments, key, strVal(lfirst(cell)));
+	return arguments;
+}
+
+static List *
+write_conditions(List *arguments, const DtDefinition *definition)
+{
+	ListCell *cell;
+
+	arguments = add_arguments(arguments, "immutable_owner", definition->frozen.owners);
+	if (definition->frozen_as_of != 0)
+		arguments = add_argument(arguments,
+								 "frozen_as_of",
+								 psprintf(INT64_FORMAT, definition->frozen_as_of));
+	foreach(cell, definition->expectations)
+	{
+		DtExpectation *expectation = lfirst(cell);
+
+		arguments = add_argument(arguments, "expectation", expectation->name);
+		arguments = add_argument(arguments, "on_violation", action_names[expectation->action]);
+		arguments = add_argument(arguments, "check", expectation->check.text);
+		arguments = add_argument(arguments, "check_sql", expectation->check.sql);
+		arguments = add_arguments(arguments, "check_owner", expectation->check.owners);
+	}
+	return arguments;
 }
 
 static List *
@@ -229,8 +336,8 @@ write_arguments(const DtDefinition *definition)
 		arguments =
 			add_argument(arguments, "former_name", psprintf("%d.%s", former->position, name));
 	}
-	foreach(cell, definition->source_owners)
-		arguments = add_argument(arguments, "source_owner", strVal(lfirst(cell)));
+	arguments = add_arguments(arguments, "source_owner", definition->source_owners);
+	arguments = write_conditions(arguments, definition);
 	arguments =
 		add_argument(arguments, "created_on", psprintf(INT64_FORMAT, definition->created_on));
 	foreach(cell, definition->settings)
@@ -306,6 +413,12 @@ const char *
 dt_definition_mode_name(DtRefreshMode mode)
 {
 	return mode_names[mode];
+}
+
+const char *
+dt_definition_action_name(DtViolationAction action)
+{
+	return action_names[action];
 }
 
 void

@@ -31,6 +31,28 @@ typedef struct DtFormerName
 	RangeVar *name;
 } DtFormerName;
 
+/* A predicate over the table's columns; see condition.h. */
+typedef struct DtCondition
+{
+	char *text;	  /* as typed; NULL if there is no condition */
+	char *sql;	  /* with every name qualified */
+	List *owners; /* Strings: whose objects it may be bound to by name */
+} DtCondition;
+
+typedef enum DtViolationAction
+{
+	DT_ON_VIOLATION_WARN,
+	DT_ON_VIOLATION_DROP,
+	DT_ON_VIOLATION_FAIL
+} DtViolationAction;
+
+typedef struct DtExpectation
+{
+	char *name;
+	DtViolationAction action;
+	DtCondition check;
+} DtExpectation;
+
 typedef struct DtDefinition
 {
 	Oid relid;
@@ -51,6 +73,10 @@ typedef struct DtDefinition
 	char *schedule;			 /* for pg_cron */
 	char *initialization_warehouse;
 	char *cluster_by;
+
+	DtCondition frozen;
+	TimestampTz frozen_as_of; /* for a restore; see refresh/frozen.c */
+	List *expectations;		  /* DtExpectations */
 } DtDefinition;
 
 /* Is this a dynamic table?  Cheap, and safe where the extension is not installed. */
@@ -64,6 +90,9 @@ extern DtDefinition *dt_definition_load(Oid relid);
  * table, until the end of the transaction.  Readers and refreshes pass.
  */
 extern void dt_definition_lock(Oid relid);
+
+/* Likewise without waiting, for a table that is locked already. */
+extern bool dt_definition_try_lock(Oid relid);
 
 /*
  * Creates the guard trigger, or changes its arguments.  Returns false if they were
@@ -80,6 +109,7 @@ extern int64 dt_definition_parse_lag(const char *lag);
 /* Ignores case.  Returns false if there is no such mode. */
 extern bool dt_definition_parse_mode(const char *name, DtRefreshMode *mode);
 extern const char *dt_definition_mode_name(DtRefreshMode mode);
+extern const char *dt_definition_action_name(DtViolationAction action);
 
 /* Raises an error unless "relid" is a dynamic table. */
 extern void dt_definition_check(Oid relid);

@@ -1,18 +1,24 @@
 /*
  * guard.c
  *		The trigger that lets only a refresh write a dynamic table.
+ *
+ * It also lets in the owner's UPDATE and DELETE if there is a frozen region.  The
+ * erasure trigger then checks each row.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "commands/trigger.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 #include "catalog/definition.h"
 #include "catalog/guard.h"
 #include "catalog/triggers.h"
+#include "compat.h"
 
 /*
  * The depth keeps a user's trigger that fires before the guard from spending
@@ -66,7 +72,49 @@ dt_guard_refuse(Relation rel)
 	ereport(ERROR,
 			errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("cannot change dynamic table \"%s\"", RelationGetRelationName(rel)),
-			errhint("Its rows come from its query. Change the tables that the query reads."));
+			dt_guard_allows_erasure(RelationGetRelid(rel)) ?
+				errhint("Only its owner can, by UPDATE or DELETE of frozen rows.") :
+				errhint("Its rows come from its query. Change the tables that the query reads."));
+}
+
+void
+dt_guard_provide_erasure(const DtDefinition *definition)
+{
+	Oid relid = definition->relid;
+	ObjectAddress erasure;
+	ObjectAddress guard;
+
+	if (definition->frozen.text == NULL || dt_trigger_find(relid, DT_ERASURE) != NULL)
+		return;
+	ObjectAddressSet(erasure, TriggerRelationId, dt_trigger_create(relid, DT_ERASURE, NIL));
+	ObjectAddressSet(guard,
+					 TriggerRelationId,
+					 dt_trigger_form(dt_trigger_find(relid, DT_GUARD))->oid);
+	recordDependencyOn(&erasure, &guard, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+/* The trigger outlasts the region, because dropping it would lock out readers. */
+bool
+dt_guard_allows_erasure(Oid relid)
+{
+	HeapTuple erasure = dt_trigger_find(relid, DT_ERASURE);
+	DtDefinition *definition = erasure != NULL ? dt_definition_load(relid) : NULL;
+
+	return definition != NULL && definition->frozen.text != NULL &&
+		   dt_trigger_form(erasure)->tgenabled == TRIGGER_FIRES_ALWAYS;
+}
+
+/* Neither code that a refresh runs nor the action of a foreign key speaks for the owner. */
+static bool
+is_erasure(TriggerData *trigger)
+{
+	Oid relid = RelationGetRelid(trigger->tg_relation);
+
+	return (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ||
+			TRIGGER_FIRED_BY_DELETE(trigger->tg_event)) &&
+		   !InSecurityRestrictedOperation() && !InNoForceRLSOperation() &&
+		   dt_owns_relation(relid, GetUserId()) && dt_guard_allows_erasure(relid);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_guard);
@@ -82,6 +130,8 @@ dt_sql_guard(PG_FUNCTION_ARGS)
 				errmsg("function \"%s\" was not called by trigger manager", "guard"));
 	rel = ((TriggerData *) fcinfo->context)->tg_relation;
 
+	if (is_erasure((TriggerData *) fcinfo->context))
+		return PointerGetDatum(NULL);
 	if (permit.relid != RelationGetRelid(rel) || permit.trigger_depth != trigger_depth())
 		dt_guard_refuse(rel);
 	permit.relid = InvalidOid;
@@ -89,29 +139,40 @@ dt_sql_guard(PG_FUNCTION_ARGS)
 }
 
 static HeapTuple
-find_weakened_guard(Oid relid)
+find_weakened(Oid relid, DtTriggerKind kind)
 {
-	HeapTuple guard = dt_trigger_find(relid, DT_GUARD);
+	HeapTuple trigger = dt_trigger_find(relid, kind);
 
-	return guard != NULL && dt_trigger_form(guard)->tgenabled != TRIGGER_FIRES_ALWAYS ? guard :
-																						NULL;
+	return trigger != NULL && dt_trigger_form(trigger)->tgenabled != TRIGGER_FIRES_ALWAYS ?
+			   trigger :
+			   NULL;
 }
 
-bool
-dt_guard_repair(Oid relid)
+static bool
+repair(Oid relid, DtTriggerKind kind)
 {
-	HeapTuple guard;
+	HeapTuple trigger;
 
 	/* Look before locking, or every refresh would hold up ALTER DYNAMIC TABLE. */
-	if (find_weakened_guard(relid) == NULL)
+	if (find_weakened(relid, kind) == NULL)
 		return false;
 
 	dt_definition_lock(relid);
-	guard = find_weakened_guard(relid);
-	if (guard != NULL)
+	trigger = find_weakened(relid, kind);
+	if (trigger != NULL)
 	{
-		dt_trigger_form(guard)->tgenabled = TRIGGER_FIRES_ALWAYS;
-		dt_trigger_update(guard);
+		dt_trigger_form(trigger)->tgenabled = TRIGGER_FIRES_ALWAYS;
+		dt_trigger_update(trigger);
 	}
+	return true;
+}
+
+/* DISABLE TRIGGER ALL takes both, but without its erasure trigger a table admits no write. */
+bool
+dt_guard_repair(Oid relid)
+{
+	if (!repair(relid, DT_GUARD))
+		return false;
+	(void) repair(relid, DT_ERASURE);
 	return true;
 }

@@ -7,11 +7,19 @@
 
 #include "utils/relcache.h"
 
+#include "catalog/definition.h"
+
 /* Lets the next statement on "relid" pass, once; an abort withdraws the permit. */
 extern void dt_guard_permit(Oid relid);
 
 /* Enables the guard if it is not ENABLE ALWAYS.  Returns whether it had to. */
 extern bool dt_guard_repair(Oid relid);
+
+/* Creates the trigger that lets the owner change frozen rows, if the table has a region. */
+extern void dt_guard_provide_erasure(const DtDefinition *definition);
+
+/* Might the guard let the owner update or delete rows? */
+extern bool dt_guard_allows_erasure(Oid relid);
 
 /* Raises the error that any other write gets. */
 extern void dt_guard_refuse(Relation rel);

@@ -50,6 +50,9 @@ enum
 	HISTORY_COMPLETION_TARGET,
 	HISTORY_ROWS_INSERTED,
 	HISTORY_ROWS_DELETED,
+	HISTORY_ROWS_IGNORED,
+	HISTORY_VIOLATED,
+	HISTORY_ROWS_VIOLATING,
 	HISTORY_NCOLUMNS
 };
 
@@ -267,6 +270,7 @@ form_columns(const DtHistoryRow *row)
 {
 	const DtHistoryEntry *entry = &row->entry;
 	bool succeeded = entry->state == DT_STATE_SUCCEEDED;
+	bool violated = entry->state == DT_STATE_FAILED && NameStr(entry->violated)[0] != '\0';
 	int code = entry->sqlerrcode;
 	const char *message = entry->message;
 	const char *reason = entry->action_reason;
@@ -302,6 +306,12 @@ form_columns(const DtHistoryRow *row)
 	set_time(&columns, HISTORY_COMPLETION_TARGET, row->completion_target);
 	set_column(&columns, HISTORY_ROWS_INSERTED, Int64GetDatum(entry->rows_inserted), succeeded);
 	set_column(&columns, HISTORY_ROWS_DELETED, Int64GetDatum(entry->rows_deleted), succeeded);
+	set_column(&columns,
+			   HISTORY_ROWS_IGNORED,
+			   Int64GetDatum(entry->rows_ignored),
+			   succeeded && entry->rows_ignored >= 0);
+	set_column(&columns, HISTORY_VIOLATED, NameGetDatum(&entry->violated), violated);
+	set_column(&columns, HISTORY_ROWS_VIOLATING, Int64GetDatum(entry->rows_violating), violated);
 	return columns;
 }
 
@@ -317,6 +327,10 @@ insert_row(const DtHistoryRow *row, const StoredRow *last)
 		dt_alert("failure", row->entry.relid, row->entry.sqlerrcode);
 	else if (row->missed_by > 0 && !last->late)
 		dt_alert("missed_lag", row->entry.relid, 0);
+	if (!columns.nulls[HISTORY_VIOLATED])
+		dt_alert_violation(row->entry.relid,
+						   NameStr(row->entry.violated),
+						   row->entry.rows_violating);
 }
 
 static TimestampTz

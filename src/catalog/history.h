@@ -59,6 +59,9 @@ typedef struct DtHistoryEntry
 	TimestampTz end_time;
 	int64 rows_inserted;
 	int64 rows_deleted;
+	int64 rows_ignored; /* changes to frozen rows; -1 if they were not looked for */
+	NameData violated;	/* the expectation or constraint that it failed on, or empty */
+	int64 rows_violating;
 	Oid warehouse;		 /* as in DtWarehouse */
 	int64 effective_lag; /* 0 has it looked up */
 	DtDelay delay;

@@ -24,6 +24,7 @@ enum
 	STATE_RELID,
 	STATE_INITIALIZED,
 	STATE_DATA_TIMESTAMP,
+	STATE_FROZEN_AS_OF,
 	STATE_FINGERPRINT,
 	STATE_LOCATOR,
 	STATE_INCREMENTAL,
@@ -85,6 +86,8 @@ load_states(Oid relid)
 		state->initialized = DatumGetBool(scan->values[STATE_INITIALIZED]);
 		if (!scan->nulls[STATE_DATA_TIMESTAMP])
 			state->data_timestamp = DatumGetTimestampTz(scan->values[STATE_DATA_TIMESTAMP]);
+		if (!scan->nulls[STATE_FROZEN_AS_OF])
+			state->frozen_as_of = DatumGetTimestampTz(scan->values[STATE_FROZEN_AS_OF]);
 		state->fingerprint = DatumGetUInt64(scan->values[STATE_FINGERPRINT]);
 		state->locator = DatumGetObjectId(scan->values[STATE_LOCATOR]);
 		state->incremental = DatumGetBool(scan->values[STATE_INCREMENTAL]);
@@ -134,6 +137,8 @@ dt_state_store(const DtState *state)
 	values[STATE_INITIALIZED] = BoolGetDatum(state->initialized);
 	values[STATE_DATA_TIMESTAMP] = TimestampTzGetDatum(state->data_timestamp);
 	nulls[STATE_DATA_TIMESTAMP] = state->data_timestamp == 0;
+	values[STATE_FROZEN_AS_OF] = TimestampTzGetDatum(state->frozen_as_of);
+	nulls[STATE_FROZEN_AS_OF] = state->frozen_as_of == 0;
 	values[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint);
 	values[STATE_LOCATOR] = ObjectIdGetDatum(state->locator);
 	values[STATE_INCREMENTAL] = BoolGetDatum(state->incremental);

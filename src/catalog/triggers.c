@@ -1,8 +1,8 @@
 /*
  * triggers.c
- *		Rows of pg_trigger, and the two triggers of a dynamic table.
+ *		Rows of pg_trigger, and the triggers of a dynamic table.
  *
- * Those two are known by their functions, since a trigger can be renamed.  Rows
+ * Those are known by their functions, since a trigger can be renamed.  Rows
  * are changed directly: the commands for that would lock out refreshes.
  */
 #include "postgres.h"
@@ -33,10 +33,17 @@ static const struct
 	const char *schema;
 	const char *function;
 	int16 events;
-	bool internal; /* so neither shown nor dumped */
+	bool internal;	/* so neither shown nor dumped */
+	bool after_row; /* and not before each statement */
 } kinds[] = {
 	[DT_GUARD] = {"dynamic_table_guard", DT_SCHEMA, "guard", DT_GUARD_EVENTS, false},
 	[DT_ANCHOR] = {DT_ANCHOR_NAME, DT_INTERNAL_SCHEMA, "anchor", TRIGGER_TYPE_TRUNCATE, true},
+	[DT_ERASURE] = {"dynamic_table_erasure",
+					DT_INTERNAL_SCHEMA,
+					"erasure",
+					TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
+					true,
+					true},
 };
 
 bool
@@ -133,7 +140,8 @@ dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments)
 	ObjectAddress trigger;
 
 	stmt->trigname = pstrdup(kinds[kind].name);
-	stmt->timing = TRIGGER_TYPE_BEFORE;
+	stmt->timing = kinds[kind].after_row ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
+	stmt->row = kinds[kind].after_row;
 	stmt->events = kinds[kind].events;
 	stmt->args = arguments;
 	stmt->funcname = list_make2(makeString(pstrdup(kinds[kind].schema)),

@@ -1,6 +1,6 @@
 /*
  * triggers.h
- *		Rows of pg_trigger, and the two triggers of a dynamic table.
+ *		Rows of pg_trigger, and the triggers of a dynamic table.
  */
 #ifndef DT_CATALOG_TRIGGERS_H
 #define DT_CATALOG_TRIGGERS_H
@@ -16,8 +16,9 @@
 
 typedef enum DtTriggerKind
 {
-	DT_GUARD, /* refuses writes, and holds the definition */
-	DT_ANCHOR /* does nothing, and holds the query's dependencies */
+	DT_GUARD,  /* refuses writes, and holds the definition */
+	DT_ANCHOR, /* does nothing, and holds the query's dependencies */
+	DT_ERASURE /* holds the owner's writes to the frozen rows */
 } DtTriggerKind;
 
 static inline Form_pg_trigger

@@ -155,8 +155,8 @@ find_recomputed(DtTree *tree, bool *has_rest)
 	return first;
 }
 
-static DtTree *
-build_tree(DtPlan *plan, DtRefreshMode mode)
+DtTree *
+dt_compile_tree(DtPlan *plan, DtRefreshMode mode)
 {
 	DtTree *tree = dt_translate(plan->query);
 
@@ -183,7 +183,7 @@ build_tree(DtPlan *plan, DtRefreshMode mode)
 static const char *
 plan_incremental(DtPlan *plan, DtRefreshMode mode)
 {
-	DtTree *tree = build_tree(plan, mode);
+	DtTree *tree = dt_compile_tree(plan, mode);
 	Survey survey = {plan, start_inspection()};
 	const char *recomputed;
 	bool has_rest;

@@ -7,6 +7,10 @@
 
 #include "compiler/compile.h"
 
+/* compile.c: the passes up to pruning, whose result may be a refusal. */
+
+extern DtTree *dt_compile_tree(DtPlan *plan, DtRefreshMode mode);
+
 /* sources.c */
 
 /* Checks the current user's privileges, and returns the relations read, other than views. */

@@ -63,6 +63,10 @@ typedef struct DtStage
 	List *keep;
 	DtOp *reader;
 
+	/* Its input for the keys that it does without, as they are frozen; or NULL. */
+	DtOp *skipped;
+	int64 nskipped; /* changes to that; set by the refresh */
+
 	bool resolved; /* its subqueries have been made inputs */
 	bool free_vars_known;
 	List *free_vars;

@@ -5,25 +5,30 @@
 #include "postgres.h"
 
 #include "catalog/state.h"
+#include "ddl/expect.h"
+#include "ddl/freeze.h"
 #include "ddl/options.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
-/* Waits for a refresh only to build an index.  NULL if the table is missing and may be. */
+/* Waits for a refresh only to build an index or to judge rows.  NULL if the table is missing and
+ * may be. */
 static DtDefinition *
 lock_definition(const DtCommand *command, DtPrivilege privilege)
 {
-	bool indexes = dt_options_find(command, "cluster_by") != NULL;
+	bool waits = dt_options_find(command, "cluster_by") != NULL ||
+				 dt_options_find(command, "immutable_where") != NULL ||
+				 command->expectations != NIL || command->dropped_expectation != NULL;
 	Oid relid = dt_ddl_lookup(linitial(command->names),
 							  privilege,
-							  indexes ? NoLock : AccessShareLock,
+							  waits ? NoLock : AccessShareLock,
 							  command->missing_ok);
 
 	if (!OidIsValid(relid))
 		return NULL;
-	if (indexes)
+	if (waits)
 		dt_state_lock(relid, true);
 	dt_definition_lock(relid);
 	return dt_definition_load(relid);
@@ -40,6 +45,8 @@ dt_command_set(DtCommand *command)
 	dt_definition_store(definition);
 	if (dt_options_find(command, "cluster_by") != NULL)
 		dt_ddl_recluster(definition);
+	dt_freeze_alter(command, definition->relid);
+	dt_expect_alter(command, definition->relid);
 	dt_options_store_comment(command, definition->relid);
 	dt_scheduler_note_change(definition->relid);
 }

@@ -13,8 +13,6 @@
 #include "commands/comment.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/analyze.h"
-#include "parser/parser.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -29,7 +27,6 @@
 #include "catalog/fit.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
-#include "compiler/compile.h"
 #include "ddl/clone.h"
 #include "ddl/columns.h"
 #include "ddl/options.h"
@@ -37,6 +34,7 @@
 #include "ddl/support.h"
 #include "refresh/apply.h"
 #include "refresh/clustering.h"
+#include "refresh/seed.h"
 
 static void
 check_readable(const DtCommand *command, Oid relid)
@@ -86,16 +84,6 @@ dt_clone_describe(DtCommand *command, Oid replaced)
 	return original;
 }
 
-static Query *
-select_all(Oid relid)
-{
-	RangeVar *name = dt_statement_name(relid);
-	char *sql = psprintf("TABLE %s", quote_qualified_identifier(name->schemaname, name->relname));
-	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
-
-	return dt_compile(parse_analyze_fixedparams(raw, sql, NULL, 0, NULL), DT_MODE_FULL)->query;
-}
-
 static void
 copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
 {
@@ -103,6 +91,12 @@ copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
 	DtState *state = dt_state_load(clone->relid);
 	DtSavedUser user;
 
+	if (!source->initialized && source->frozen_as_of != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot clone dynamic table \"%s\", which has only its frozen rows so far",
+					   get_rel_name(original)),
+				errhint("Refresh it first."));
 	if (!source->initialized)
 		return;
 
@@ -110,7 +104,7 @@ copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
 	dt_settings_enter(clone, &user);
 	check_readable(command, original);
 	PushCopiedSnapshot(GetTransactionSnapshot());
-	(void) dt_apply_query(clone->relid, InvalidOid, select_all(original));
+	(void) dt_apply_query(clone->relid, InvalidOid, dt_seed_query(original));
 	if (!state->initialized)
 		dt_clustering_sort(clone);
 	PopActiveSnapshot();
@@ -118,6 +112,7 @@ copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
 
 	state->initialized = true;
 	state->data_timestamp = IsolationUsesXactSnapshot() ? 0 : source->data_timestamp;
+	state->frozen_as_of = source->frozen_as_of;
 	state->rebuild_reason = "the table was cloned";
 	dt_state_store(state);
 	CacheInvalidateRelcacheByRelid(clone->relid);

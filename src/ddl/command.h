@@ -56,6 +56,9 @@ typedef struct DtCommand
 	 * checked.  A NULL value unsets the option.
 	 */
 	List *options;
+	List *expectations; /* DtExpectations to add, with only the text of their conditions */
+	char *dropped_expectation;
+	bool expectation_missing_ok;
 
 	/* CREATE */
 	bool or_replace;

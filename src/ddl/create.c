@@ -21,6 +21,8 @@
 #include "ddl/capture_first.h"
 #include "ddl/clone.h"
 #include "ddl/columns.h"
+#include "ddl/expect.h"
+#include "ddl/freeze.h"
 #include "ddl/options.h"
 #include "ddl/same_query.h"
 #include "ddl/statements.h"
@@ -170,10 +172,12 @@ alter_options(const Creation *creation)
 	Oid relid = altered.relid;
 	DtDefinition *former;
 
-	if (!has_same_query(creation) || (former = dt_definition_load(relid)) == NULL)
+	if (!has_same_query(creation) || (former = dt_definition_load(relid)) == NULL ||
+		(dt_options_find(command, "backfill_from") != NULL && former->frozen.text == NULL))
 		return false;
 	if (former->refresh_mode != altered.refresh_mode ||
-		!same_text(former->cluster_by, altered.cluster_by))
+		!same_text(former->cluster_by, altered.cluster_by) || dt_freeze_differs(command, former) ||
+		dt_expect_differs(command, former))
 		lock_to_replace(relid);
 	dt_definition_lock(relid);
 	if (!has_same_query(creation))
@@ -189,6 +193,9 @@ alter_options(const Creation *creation)
 	altered.settings = former->settings;
 	altered.former_names = former->former_names;
 	altered.source_owners = former->source_owners;
+	altered.frozen = former->frozen;
+	altered.frozen_as_of = former->frozen_as_of;
+	altered.expectations = former->expectations;
 	if (dt_definition_store(&altered))
 		dt_scheduler_note_change(relid);
 	dt_options_store_comment(command, relid);
@@ -199,6 +206,9 @@ alter_options(const Creation *creation)
 		dt_refresh_define(relid);
 	if (!same_text(former->cluster_by, altered.cluster_by))
 		dt_ddl_recluster(&altered);
+	dt_freeze_mention(command, former);
+	dt_freeze_alter(command, relid);
+	dt_expect_alter(command, relid);
 	return true;
 }
 
@@ -267,6 +277,7 @@ define_and_fill(const Creation *creation)
 											 !definition->initialize_on_schedule;
 	DtDefinition *former = NULL;
 	bool has_old_rows = false;
+	DtHeritage heritage;
 	Oid relid = definition->relid;
 
 	if (OidIsValid(relid))
@@ -278,8 +289,15 @@ define_and_fill(const Creation *creation)
 			carry_over(definition, former);
 			fill |= dt_state_load(relid)->initialized;
 		}
-		has_old_rows = replace_table(creation, fill);
+		if (creation->original == NULL)
+			definition->expectations = former->expectations;
 	}
+	heritage = dt_freeze_inherit(command, former, definition, creation->columns);
+
+	/* Unless the rest is filled now, a wider region would freeze a gap. */
+	fill |= heritage.instant != 0 && !heritage.backfilled;
+	if (former != NULL)
+		has_old_rows = replace_table(creation, fill && heritage.rows == NULL);
 	else
 		definition->relid = relid = create_table(creation);
 
@@ -293,10 +311,13 @@ define_and_fill(const Creation *creation)
 		dt_columns_store_not_null(relid, command->columns, true);
 	CommandCounterIncrement();
 	dt_refresh_define(relid);
+	dt_freeze_bequeath(command, relid, &heritage);
+	dt_expect_define(command, relid);
 	if (creation->original != NULL)
 		dt_clone_contents(command, creation->original->relid, definition);
 	else if (fill)
 		(void) dt_refresh_run(list_make1_oid(relid), DT_TRIGGER_CREATION, false);
+	dt_freeze_alter(command, relid);
 	if (has_old_rows)
 		dt_columns_store_not_null(relid, command->columns, true);
 	if (has_old_rows && !same_text(former->cluster_by, definition->cluster_by))

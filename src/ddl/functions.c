@@ -1,6 +1,6 @@
 /*
  * functions.c
- *		The SQL functions execute(), refresh(), verify() and explain().
+ *		The SQL functions execute(), refresh(), verify(), explain() and dropped_rows().
  *
  * They depend on no hook, so they work through any driver and without preloading.
  */
@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "fmgr.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -25,6 +26,7 @@ PG_FUNCTION_INFO_V1(dt_sql_execute);
 PG_FUNCTION_INFO_V1(dt_sql_refresh);
 PG_FUNCTION_INFO_V1(dt_sql_verify);
 PG_FUNCTION_INFO_V1(dt_sql_explain);
+PG_FUNCTION_INFO_V1(dt_sql_dropped_rows);
 
 /* The cursor points into our argument, not into the client's statement. */
 static void
@@ -193,4 +195,23 @@ dt_sql_explain(PG_FUNCTION_ARGS)
 
 	dt_privilege_check(relid, DT_PRIVILEGE_MONITOR);
 	PG_RETURN_TEXT_P(cstring_to_text(dt_refresh_explain(relid)));
+}
+
+static void
+put_dropped_row(Datum *values, bool *nulls, void *arg)
+{
+	ReturnSetInfo *result = arg;
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+dt_sql_dropped_rows(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
+	InitMaterializedSRF(fcinfo, 0);
+	dt_refresh_find_dropped(relid, (DtSink){put_dropped_row, fcinfo->resultinfo});
+	return (Datum) 0;
 }

@@ -15,6 +15,7 @@
 
 #include "catalog/attempt.h"
 #include "catalog/binding.h"
+#include "catalog/condition.h"
 #include "catalog/settings.h"
 #include "catalog/trust.h"
 #include "ddl/columns.h"
@@ -24,6 +25,7 @@
 typedef struct Trial
 {
 	const DtDefinition *definition;
+	const DtCondition *condition;
 	bool means_the_same;
 } Trial;
 
@@ -58,6 +60,26 @@ query_text(const DtDefinition *definition)
 
 	(void) dt_attempt_unless_transient(compare_texts, &trial);
 	return trial.means_the_same ? definition->text : definition->query;
+}
+
+static void
+compare_conditions(void *arg)
+{
+	Trial *trial = arg;
+	DtSavedUser user;
+
+	dt_settings_enter_as_owner(trial->definition->relid, &user);
+	trial->means_the_same = dt_condition_reads_as_typed(trial->definition->relid, trial->condition);
+	dt_settings_leave(&user);
+}
+
+static const char *
+condition_text(const DtDefinition *definition, const DtCondition *condition)
+{
+	Trial trial = {definition, condition};
+
+	(void) dt_attempt_unless_transient(compare_conditions, &trial);
+	return trial.means_the_same ? condition->text : condition->sql;
 }
 
 static void
@@ -101,6 +123,27 @@ quote_string(const char *value)
 }
 
 static void
+append_conditions(StringInfo sql, const DtDefinition *definition)
+{
+	ListCell *cell;
+
+	if (definition->frozen.text != NULL)
+		appendStringInfo(sql,
+						 "\nIMMUTABLE WHERE (%s)",
+						 condition_text(definition, &definition->frozen));
+	foreach(cell, definition->expectations)
+	{
+		DtExpectation *expectation = lfirst(cell);
+
+		appendStringInfo(sql,
+						 "\nEXPECTATION %s CHECK (%s) ON VIOLATION %s",
+						 quote_identifier(expectation->name),
+						 condition_text(definition, &expectation->check),
+						 dt_definition_action_name(expectation->action));
+	}
+}
+
+static void
 append_options(StringInfo sql, const DtDefinition *definition)
 {
 	const char *lag = definition->target_lag;
@@ -125,6 +168,7 @@ append_options(StringInfo sql, const DtDefinition *definition)
 				  quote_identifier);
 	if (definition->cluster_by != NULL)
 		appendStringInfo(sql, "\nCLUSTER BY (%s)", definition->cluster_by);
+	append_conditions(sql, definition);
 	append_option(sql,
 				  "COMMENT",
 				  GetComment(definition->relid, RelationRelationId, 0),

@@ -28,6 +28,15 @@ extern bool dt_parse_take_tags(DtParser *parser);
 /* CLUSTER BY [LINEAR] (expression, ...) */
 extern bool dt_parse_take_cluster_by(DtParser *parser);
 
+/* {IMMUTABLE | FROZEN} WHERE (predicate) */
+extern bool dt_parse_take_region(DtParser *parser);
+
+/* BACKFILL FROM table */
+extern bool dt_parse_take_backfill(DtParser *parser);
+
+/* name CHECK (predicate) [ON VIOLATION {WARN | DROP ROW | FAIL}] */
+extern void dt_parse_expectation(DtParser *parser);
+
 /* COPY {GRANTS | TAGS | = (...)}: only for a clone is there anything to copy. */
 extern bool dt_parse_take_copy(DtParser *parser);
 

@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 
 #include "catalog/binding.h"
+#include "catalog/guard.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "compat.h"
@@ -68,6 +69,8 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	table_close(rel, NoLock);
 	state->rebuild_reason = "the table was restored";
 	dt_state_store(state);
+
+	dt_guard_provide_erasure(dt_definition_load(relid));
 
 	/* What the query needs may be restored later; then the first refresh binds it. */
 	dt_binding_forget(relid);

@@ -184,16 +184,30 @@ follow_schema(Oid namespace, char *old_schema)
 	dt_events_follow(NamespaceRelationId, namespace, true);
 }
 
+static void
+rename_in(char **expressions, const RenameStmt *rename)
+{
+	if (*expressions != NULL)
+		*expressions = dt_clustering_rename(*expressions, rename->subname, rename->newname);
+}
+
 /* The rename has locked the table against any other change. */
 static void
-follow_clustering_key(Oid relid, const RenameStmt *rename)
+follow_own_column(Oid relid, const RenameStmt *rename)
 {
 	DtDefinition *definition = dt_definition_load(relid);
+	ListCell *cell;
 
-	if (definition == NULL || definition->cluster_by == NULL)
+	if (definition == NULL)
 		return;
-	definition->cluster_by =
-		dt_clustering_rename(definition->cluster_by, rename->subname, rename->newname);
+	rename_in(&definition->cluster_by, rename);
+	rename_in(&definition->frozen.text, rename);
+	rename_in(&definition->frozen.sql, rename);
+	foreach(cell, definition->expectations)
+	{
+		rename_in(&((DtExpectation *) lfirst(cell))->check.text, rename);
+		rename_in(&((DtExpectation *) lfirst(cell))->check.sql, rename);
+	}
 	dt_definition_store(definition);
 }
 
@@ -206,7 +220,7 @@ dt_events_after_rename(const CollectedCommand *command)
 	bool is_relation = object->classId == RelationRelationId && object->objectSubId == 0;
 
 	if (rename != NULL && rename->renameType == OBJECT_COLUMN)
-		follow_clustering_key(object->objectId, rename);
+		follow_own_column(object->objectId, rename);
 
 	if (rename != NULL && object->classId == NamespaceRelationId)
 		follow_schema(object->objectId, rename->subname);

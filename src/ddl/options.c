@@ -29,8 +29,9 @@ typedef enum Option
 	OPTION_INITIALIZE,
 	OPTION_CLUSTER_BY,
 	OPTION_COMMENT,
-	OPTION_IGNORED,		/* Snowflake's, and meaningless here */
-	OPTION_UNSUPPORTED, /* would change the rows or when they change, so cannot be ignored */
+	OPTION_IMMUTABLE_WHERE, /* these two are left to freeze.c */
+	OPTION_BACKFILL_FROM,
+	OPTION_IGNORED, /* Snowflake's, and meaningless here */
 	NUM_OPTIONS
 } Option;
 
@@ -49,15 +50,15 @@ static const struct
 	{"initialize", OPTION_INITIALIZE},
 	{"cluster_by", OPTION_CLUSTER_BY},
 	{"comment", OPTION_COMMENT},
+	{"immutable_where", OPTION_IMMUTABLE_WHERE},
+	{"frozen_where", OPTION_IMMUTABLE_WHERE},
+	{"backfill_from", OPTION_BACKFILL_FROM},
 	{"transient", OPTION_IGNORED},
 	{"tag", OPTION_IGNORED},
 	{"data_retention_time_in_days", OPTION_IGNORED},
 	{"max_data_extension_time_in_days", OPTION_IGNORED},
 	{"log_level", OPTION_IGNORED},
 	{"log_event_level", OPTION_IGNORED},
-	{"immutable_where", OPTION_UNSUPPORTED},
-	{"frozen_where", OPTION_UNSUPPORTED},
-	{"backfill_from", OPTION_UNSUPPORTED},
 };
 
 static char *
@@ -228,12 +229,6 @@ apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *def
 		case OPTION_IGNORED:
 			ereport(NOTICE, errmsg("option %s has no effect in PostgreSQL", keyword(option)));
 			break;
-		case OPTION_UNSUPPORTED:
-			ereport(ERROR,
-					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("option %s is not supported yet", keyword(option)),
-					parser_errposition(pstate, option->location));
-			break;
 		default:
 			break;
 	}
@@ -258,7 +253,8 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 					errmsg("option %s specified more than once", keyword(option)),
 					parser_errposition(pstate, option->location));
 		if (command->kind != DT_COMMAND_CREATE &&
-			(kind == OPTION_REFRESH_MODE || kind == OPTION_INITIALIZE))
+			(kind == OPTION_REFRESH_MODE || kind == OPTION_INITIALIZE ||
+			 kind == OPTION_BACKFILL_FROM))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot alter option %s of a dynamic table", keyword(option)),
@@ -282,6 +278,8 @@ dt_options_privilege(const DtCommand *command)
 {
 	ListCell *cell;
 
+	if (command->expectations != NIL || command->dropped_expectation != NULL)
+		return DT_PRIVILEGE_OWNERSHIP;
 	foreach(cell, command->options)
 	{
 		const char *name = lfirst_node(DefElem, cell)->defname;

@@ -33,7 +33,8 @@ parse_set(DtParser *parser)
 	{
 		if (dt_syntax_at(parser, "tag"))
 			parse_tag_list(parser, true);
-		else if (!dt_parse_take_cluster_by(parser))
+		else if (!dt_parse_take_cluster_by(parser) && !dt_parse_take_region(parser) &&
+				 !dt_parse_take_backfill(parser))
 			dt_parse_option(parser, "an option (name = value)");
 		dt_syntax_take(parser, ",");
 	} while (!dt_syntax_at_end(parser));
@@ -51,6 +52,11 @@ parse_unset(DtParser *parser)
 			dt_syntax_error(parser, "the name of an option");
 		if (dt_syntax_at(parser, "tag"))
 			parse_tag_list(parser, false);
+		else if (dt_syntax_take(parser, "immutable") || dt_syntax_take(parser, "frozen"))
+		{
+			dt_syntax_take(parser, "where");
+			dt_parser_add_option(parser->command, "immutable_where", NULL, name->start);
+		}
 		else
 			dt_parser_add_option(parser->command, dt_syntax_token_value(parser), NULL, name->start);
 		dt_syntax_take(parser, ",");
@@ -133,10 +139,17 @@ dt_parse_alter(DtParser *parser)
 		dt_syntax_expect(parser, "key");
 		dt_parser_add_option(command, "cluster_by", NULL, start);
 	}
+	else if (dt_syntax_take(parser, "add expectation"))
+		dt_parse_expectation(parser);
+	else if (dt_syntax_take(parser, "drop expectation"))
+	{
+		command->expectation_missing_ok = dt_syntax_take(parser, "if exists");
+		command->dropped_expectation = dt_syntax_name(parser);
+	}
 	else if (dt_syntax_at(parser, "alter") || dt_syntax_at(parser, "modify"))
 		refuse_alter_column(parser);
 	else if (!dt_parse_take_cluster_by(parser))
 		dt_syntax_error(
 			parser,
-			"REFRESH, SUSPEND, RESUME, SET, UNSET, RENAME TO, SWAP WITH, CLUSTER BY or DROP CLUSTERING KEY");
+			"REFRESH, SUSPEND, RESUME, SET, UNSET, RENAME TO, SWAP WITH, CLUSTER BY, DROP CLUSTERING KEY, ADD EXPECTATION or DROP EXPECTATION");
 }

@@ -144,8 +144,11 @@ parse_query(DtParser *parser)
 static void
 parse_clause(DtParser *parser, const char *expected)
 {
-	if (!dt_parse_take_copy(parser) && !dt_parse_take_cluster_by(parser) &&
-		!dt_parse_take_tags(parser))
+	if (dt_syntax_take(parser, "expectation"))
+		dt_parse_expectation(parser);
+	else if (!dt_parse_take_copy(parser) && !dt_parse_take_cluster_by(parser) &&
+			 !dt_parse_take_tags(parser) && !dt_parse_take_region(parser) &&
+			 !dt_parse_take_backfill(parser))
 		dt_parse_option(parser, expected);
 	dt_syntax_take(parser, ",");
 }

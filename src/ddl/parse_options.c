@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "utils/builtins.h"
 
 #include "ddl/grammar.h"
 
@@ -15,6 +16,8 @@ dt_parser_add_option(DtCommand *command, const char *name, const char *value, in
 
 	if (strcmp(name, "lag") == 0)
 		name = "target_lag";
+	else if (strcmp(name, "frozen_where") == 0)
+		name = "immutable_where";
 	command->options = lappend(command->options, makeDefElem(pstrdup(name), argument, location));
 }
 
@@ -44,6 +47,87 @@ dt_parse_take_cluster_by(DtParser *parser)
 	dt_syntax_take(parser, "linear");
 	dt_parser_add_option(parser->command, "cluster_by", dt_syntax_parenthesized(parser), start);
 	return true;
+}
+
+bool
+dt_parse_take_region(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+
+	if (!dt_syntax_take(parser, "immutable") && !dt_syntax_take(parser, "frozen"))
+		return false;
+	dt_syntax_expect(parser, "where");
+	dt_parser_add_option(parser->command,
+						 "immutable_where",
+						 dt_syntax_parenthesized(parser),
+						 start);
+	return true;
+}
+
+bool
+dt_parse_take_backfill(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+	RangeVar *name;
+
+	if (!dt_syntax_take(parser, "backfill"))
+		return false;
+	dt_syntax_expect(parser, "from");
+	name = dt_syntax_table_name(parser);
+	dt_parser_add_option(parser->command,
+						 "backfill_from",
+						 quote_qualified_identifier(name->schemaname, name->relname),
+						 start);
+	return true;
+}
+
+void
+dt_parse_expectation(DtParser *parser)
+{
+	DtExpectation *expectation = palloc0(sizeof(DtExpectation));
+
+	if (dt_syntax_at(parser, "check ("))
+		dt_syntax_error(parser, "a name");
+	expectation->name = dt_syntax_name(parser);
+	dt_syntax_expect(parser, "check");
+	expectation->check.text = dt_syntax_parenthesized(parser);
+	parser->command->expectations = lappend(parser->command->expectations, expectation);
+	if (!dt_syntax_take(parser, "on"))
+		return;
+
+	dt_syntax_expect(parser, "violation");
+	if (dt_syntax_take(parser, "drop row"))
+		expectation->action = DT_ON_VIOLATION_DROP;
+	else if (dt_syntax_take(parser, "fail"))
+		expectation->action = DT_ON_VIOLATION_FAIL;
+	else if (!dt_syntax_take(parser, "warn"))
+		dt_syntax_error(parser, "WARN, DROP ROW or FAIL");
+}
+
+static void
+describe_expectations(void *text)
+{
+	/* The position is in the value of an option. */
+	errposition(0);
+	errcontext("expectation %s", (char *) text);
+}
+
+void
+dt_parser_add_expectations(DtCommand *command, const char *text)
+{
+	ErrorContextCallback context = {error_context_stack, describe_expectations, pstrdup(text)};
+	DtCommand parsed = {.source = text};
+	DtParser parser = {.command = &parsed};
+
+	error_context_stack = &context;
+	parser.statement = dt_lexer_statement_at(text, 0);
+	do
+		dt_parse_expectation(&parser);
+	while (dt_syntax_take(&parser, ","));
+	if (text[dt_syntax_location(&parser)] != '\0')
+		dt_syntax_error(&parser, "the end of the value");
+	error_context_stack = context.previous;
+	command->expectations = list_concat(command->expectations, parsed.expectations);
 }
 
 bool

@@ -17,6 +17,9 @@ extern DtCommand *dt_parser_parse(const DtStatement *statement);
 extern void dt_parser_add_option(DtCommand *command, const char *name, const char *value,
 								 int location);
 
+/* Adds the expectations in a text such as "name CHECK (predicate) ON VIOLATION FAIL, ...". */
+extern void dt_parser_add_expectations(DtCommand *command, const char *text);
+
 /* Gives the command its analyzed query, typed as the tokens from "first" to "last". */
 extern void dt_parser_set_query(DtCommand *command, Query *query, const DtStatement *statement,
 								int first, int last);

@@ -25,7 +25,7 @@ static const char show_select[] =
 	"  AS bytes,"
 	" t.owner, t.target_lag, t.scheduler, t.refresh_mode, t.refresh_mode_reason, t.warehouse,"
 	" pg_catalog.obj_description(c.oid, 'pg_class') AS comment, t.definition AS text,"
-	" t.scheduling_state, t.data_timestamp"
+	" t.scheduling_state, t.data_timestamp, t.immutable_where"
 	" FROM dynamic_table.tables t"
 	" JOIN pg_catalog.pg_class c ON c.oid OPERATOR(pg_catalog.=) t.relid"
 	" WHERE true";

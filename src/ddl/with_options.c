@@ -104,7 +104,13 @@ add_option(DtCommand *command, DefElem *option, bool reset)
 	char *name = downcase_identifier(option->defname, (int) strlen(option->defname), false, false);
 	const char *value = option->arg ? defGetString(option) : "true";
 
-	dt_parser_add_option(command, name, reset ? NULL : value, option->location);
+	if (!reset && strcmp(name, "add_expectation") == 0)
+		dt_parser_add_expectations(command, value);
+	else if (!reset && strcmp(name, "drop_expectation") == 0 && command->kind == DT_COMMAND_SET &&
+			 command->dropped_expectation == NULL)
+		command->dropped_expectation = pstrdup(value);
+	else
+		dt_parser_add_option(command, name, reset ? NULL : value, option->location);
 }
 
 static void
@@ -254,5 +260,7 @@ dt_with_options_alter(AlterTableStmt *alter, const char *source)
 		if (subcommand->def == NULL)
 			alter->cmds = foreach_delete_current(alter->cmds, cell);
 	}
-	return set->options != NIL ? lcons(set, toggles) : toggles;
+	if (set->options == NIL && set->expectations == NIL && set->dropped_expectation == NULL)
+		return toggles;
+	return lcons(set, toggles);
 }

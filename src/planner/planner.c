@@ -83,7 +83,7 @@ check_relation(RangeTblEntry *rte, bool written)
 		return;
 	if (dt_definition_exists(rel))
 	{
-		if (written)
+		if (written && !dt_guard_allows_erasure(rte->relid))
 			dt_guard_refuse(rel);
 		if (!is_initialized(rte->relid))
 			ereport(

@@ -223,6 +223,18 @@ dt_apply_sink(DtApply *apply)
 	return dt_netter_changes_sink(apply->netter);
 }
 
+DtNetter *
+dt_apply_netter(DtApply *apply)
+{
+	return apply->netter;
+}
+
+DtRowCounts
+dt_apply_finish_located(DtApply *apply)
+{
+	return finish(apply);
+}
+
 DtRowCounts
 dt_apply_finish(DtApply *apply)
 {
@@ -259,14 +271,8 @@ dt_apply_query(Oid relid, Oid locator, Query *query)
 
 	apply = begin(target, locator);
 	dt_execute_whole(query, dt_netter_rows_sink(apply->netter));
-	dt_target_subtract_rows(target, apply->netter);
+	dt_target_subtract_rows(target, apply->netter, NULL);
 	return finish(apply);
-}
-
-static void
-count_difference(DtChange *change, void *count)
-{
-	*(int64 *) count += change->weight < 0 ? -change->weight : change->weight;
 }
 
 static void
@@ -281,14 +287,14 @@ add_without_ignored(DtChange *change, void *arg)
 }
 
 int64
-dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored)
+dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored, DtFormula *spared)
 {
 	DtTarget *target = dt_target_open(relid);
 	DtNetter *netter = dt_netter_create(target->changes_desc, NULL);
 	int64 count = 0;
 
 	dt_execute_whole(query, dt_netter_rows_sink(netter));
-	dt_target_subtract_rows(target, netter);
+	dt_target_subtract_rows(target, netter, spared);
 	if (ignored != NULL)
 	{
 		Comparison rest = {dt_netter_create(target->changes_desc, NULL), target->ncolumns, ignored};
@@ -296,7 +302,7 @@ dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored)
 		dt_netter_drain(netter, add_without_ignored, &rest);
 		netter = rest.netter;
 	}
-	dt_netter_drain(netter, count_difference, &count);
+	dt_netter_drain(netter, dt_change_count, &count);
 	dt_target_close(target);
 	return count;
 }

@@ -35,4 +35,11 @@ dt_change_add_weight(DtChange *change, int64 weight)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE), errmsg("too many equal rows"));
 }
 
+/* Adds the number of its rows to an int64. */
+static inline void
+dt_change_count(DtChange *change, void *count)
+{
+	*(int64 *) count += change->weight < 0 ? -change->weight : change->weight;
+}
+
 #endif

@@ -185,6 +185,15 @@ note_recomputed(Deltas *deltas, DtStage *stage)
 }
 
 static void
+count_skipped(Deltas *deltas, DtStage *stage)
+{
+	DtNetter *netter = netter_for(dt_op_change_columns(stage->skipped));
+
+	emit_changes(deltas, stage->skipped, dt_netter_changes_sink(netter));
+	dt_netter_drain(netter, dt_change_count, &stage->nskipped);
+}
+
+static void
 update_stage(Deltas *deltas, DtStage *stage)
 {
 	DtNetter *input = NULL;
@@ -196,6 +205,8 @@ update_stage(Deltas *deltas, DtStage *stage)
 		input = dt_stage_input_netter(stage);
 		emit_changes(deltas, stage->input, dt_netter_changes_sink(input));
 	}
+	if (stage->skipped != NULL)
+		count_skipped(deltas, stage);
 	table = dt_stage_table_open(stage);
 	if (stage->kind == DT_STAGE_GROUP)
 		nrescanned = dt_update_groups(stage, table, input);

@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/activity.h"
@@ -13,9 +14,12 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/clock.h"
+#include "compiler/region.h"
+#include "compiler/stage.h"
 #include "refresh/apply.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
+#include "refresh/screen.h"
 
 static DtDefinition *
 lock_definition(Oid relid)
@@ -48,6 +52,7 @@ dt_refresh_verify(Oid relid)
 	DtSavedUser user;
 	DtPlan *plan;
 	Query *query;
+	DtRegion *region;
 	int64 count;
 
 	/* The query as written, so that the check owes nothing to stages or rules. */
@@ -57,10 +62,65 @@ dt_refresh_verify(Oid relid)
 																		DT_MODE_FULL);
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	query = (Query *) dt_clock_bind((Node *) dt_plan_query_to_check(plan), data_timestamp(relid));
-	count = dt_apply_count_differences(relid, query, dt_plan_once_columns(plan));
+	region = dt_frozen_region(definition, dt_state_load(relid));
+	count = dt_apply_count_differences(relid,
+									   dt_formula_filter(query,
+														 dt_screen_conditions(definition, region))
+										   ->query,
+									   dt_plan_once_columns(plan),
+									   region != NULL ? region->formula : NULL);
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
 	return count;
+}
+
+void
+dt_refresh_find_dropped(Oid relid, DtSink sink)
+{
+	DtDefinition *definition = lock_definition(relid);
+	DtSavedUser user;
+	DtRegion *region;
+	Query *query;
+
+	dt_settings_enter(definition, &user);
+	query = dt_compile(dt_binding_peek(definition), DT_MODE_FULL)->query;
+	query = (Query *) dt_clock_bind((Node *) query, data_timestamp(relid));
+	region = dt_frozen_region(definition, dt_state_load(relid));
+	if (region != NULL)
+		query = dt_formula_filter(query, dt_region_outside(region->predicate))->query;
+	dt_expectations_find_dropped(definition, query, sink);
+	dt_settings_leave(&user);
+}
+
+static char *
+explain_screen(const DtDefinition *definition, DtPlan *plan)
+{
+	DtRegion *region = dt_frozen_region(definition, dt_state_load(definition->relid));
+	StringInfo text = makeStringInfo();
+	ListCell *cell;
+
+	if (definition->frozen.text != NULL)
+		appendStringInfo(text, "Frozen where: %s\n", definition->frozen.text);
+	if (region != NULL && plan->tree != NULL)
+	{
+		dt_region_skip(plan->tree, dt_region_outside(region->predicate));
+		foreach(cell, plan->tree->stages)
+			if (((DtStage *) lfirst(cell))->skipped != NULL)
+				appendStringInfo(text,
+								 "  Stage %d skips frozen data\n",
+								 ((DtStage *) lfirst(cell))->number);
+	}
+	foreach(cell, definition->expectations)
+	{
+		DtExpectation *expectation = lfirst(cell);
+
+		appendStringInfo(text,
+						 "Expectation %s: CHECK (%s) ON VIOLATION %s\n",
+						 quote_identifier(expectation->name),
+						 expectation->check.text,
+						 dt_definition_action_name(expectation->action));
+	}
+	return text->data;
 }
 
 char *
@@ -76,8 +136,11 @@ dt_refresh_explain(Oid relid)
 	plan = dt_job_compile(definition, dt_binding_peek(definition));
 	if (mode == DT_MODE_AUTO)
 		mode = plan->tree != NULL ? DT_MODE_ADAPTIVE : DT_MODE_FULL;
-	text =
-		psprintf("Refresh mode: %s\n%s", dt_definition_mode_name(mode), dt_compile_explain(plan));
+	text = dt_compile_explain(plan);
+	text = psprintf("Refresh mode: %s\n%s%s",
+					dt_definition_mode_name(mode),
+					explain_screen(definition, plan),
+					text);
 	dt_settings_leave(&user);
 	return text;
 }

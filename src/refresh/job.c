@@ -29,6 +29,7 @@
 #include "refresh/once.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
+#include "refresh/screen.h"
 #include "refresh/stages.h"
 #include "refresh/upgrade.h"
 
@@ -36,6 +37,7 @@ typedef struct Work
 {
 	DtJob *job;
 	DtState *state;
+	DtScreen *screen; /* may be NULL */
 	DtRowCounts counts;
 	bool applying; /* the changes to the result are known */
 } Work;
@@ -99,6 +101,7 @@ dt_job_prepare(DtJob *job)
 	enter_scope(job, &scope);
 	dt_upgrade_table(job->definition);
 	dt_replication_prepare(relid);
+	dt_guard_provide_erasure(job->definition);
 	job->plan = dt_job_compile(job->definition,
 							   dt_reshape_bind(job->definition, true, &job->retyped));
 	if (dt_state_store_inputs(relid, job->plan->inputs))
@@ -116,7 +119,7 @@ choose(DtJob *job, DtRefreshAction action, const char *reason)
 
 /* Why the table's rows cannot be built upon, or NULL. */
 static const char *
-reason_to_start_over(DtJob *job, DtState *state)
+reason_to_start_over(DtJob *job, DtState *state, DtScreen *screen)
 {
 	bool was_unguarded = dt_guard_repair(state->relid);
 
@@ -128,16 +131,18 @@ reason_to_start_over(DtJob *job, DtState *state)
 		return "the table's guard trigger was disabled";
 	if (state->fingerprint != job->plan->fingerprint)
 		return "a view, function, policy or type that the query uses has changed";
+	if (dt_screen_is_outdated(screen))
+		return "a function or type that an expectation uses has changed";
 	return NULL;
 }
 
 static void
-choose_action(DtJob *job, DtState *state)
+choose_action(DtJob *job, DtState *state, DtScreen *screen)
 {
 	DtPlan *plan = job->plan;
 	bool ticks = dt_clock_set(plan, state->data_timestamp, job->entry.data_timestamp);
 	const char *lost_changes = dt_capture_open(job->feed);
-	const char *start_over = reason_to_start_over(job, state);
+	const char *start_over = reason_to_start_over(job, state, screen);
 	int64 nchanges = dt_plan_count_changes(plan);
 
 	if (start_over != NULL)
@@ -153,7 +158,7 @@ choose_action(DtJob *job, DtState *state)
 	else if (!dt_stages_attach(state->relid, plan->tree))
 		choose(job, DT_ACTION_REINITIALIZE, "intermediate results were lost");
 	else if (job->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-			 dt_costs_prefer_rebuild(state->relid, plan))
+			 !dt_screen_has_region(screen) && dt_costs_prefer_rebuild(state->relid, plan))
 		choose(job, DT_ACTION_FULL, "there were so many changes that a rebuild looked quicker");
 	else
 		choose(job, DT_ACTION_INCREMENTAL, NULL);
@@ -225,6 +230,16 @@ rows_to_keep(Work *work)
 	return dt_once_former_rows(state->relid, tree);
 }
 
+static void
+apply_query(Work *work, Query *query, bool skip_frozen)
+{
+	DtState *state = work->state;
+
+	work->counts = work->screen != NULL ?
+					   dt_screen_apply_query(work->screen, state->locator, query, skip_frozen) :
+					   dt_apply_query(state->relid, state->locator, query);
+}
+
 /* From the stages, not the query: floats might add up differently a second time. */
 static void
 rebuild_stages_and_rows(void *arg)
@@ -234,15 +249,37 @@ rebuild_stages_and_rows(void *arg)
 	DtTree *tree = work->job->plan->tree;
 
 	dt_stages_rebuild(state->relid, tree, rows_to_keep(work));
-	work->counts =
-		dt_apply_query(state->relid, state->locator, dt_builder_current(NULL, tree->root));
+	apply_query(work, dt_builder_current(NULL, tree->root), true);
+}
+
+static void
+apply_unfrozen_rows(void *work)
+{
+	apply_query(work, ((Work *) work)->job->plan->query, true);
+}
+
+/* Is this about the result, so that another way to compute it would not help? */
+static bool
+is_violation(ErrorData *error)
+{
+	return error->table_name != NULL && error->constraint_name != NULL;
 }
 
 static void
 run_query_as_written(Work *work)
 {
 	dt_stages_drop(work->state->relid);
-	work->counts = dt_apply_query(work->state->relid, work->state->locator, work->job->plan->query);
+	if (dt_screen_has_region(work->screen))
+	{
+		ErrorData *error = dt_attempt(apply_unfrozen_rows, work);
+
+		/* Pushed down, the predicate can meet rows that the query's own conditions reject. */
+		if (error == NULL)
+			return;
+		if (!is_data_error(error) || is_violation(error))
+			ReThrowError(error);
+	}
+	apply_query(work, work->job->plan->query, false);
 }
 
 static void
@@ -255,7 +292,7 @@ recompute(Work *work)
 	error = job->plan->tree != NULL ? dt_attempt(rebuild_stages_and_rows, work) : NULL;
 
 	/* A stage can compute values that the query itself would skip. */
-	if (error != NULL && !is_data_error(error))
+	if (error != NULL && (!is_data_error(error) || is_violation(error)))
 		ReThrowError(error);
 	if (error != NULL)
 		job->entry.action_reason =
@@ -280,10 +317,15 @@ apply_changes(void *arg)
 		AllocSetContextCreate(CurTransactionContext, "incremental refresh", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	DtApply *apply = dt_apply_begin(work->state->relid, work->state->locator);
-	char *reason = dt_delta_run(job->plan, job->feed, dt_apply_sink(apply));
+	char *reason = dt_delta_run(job->plan,
+								job->feed,
+								work->screen != NULL ? dt_screen_begin(work->screen) :
+													   dt_apply_sink(apply));
 
 	work->applying = true;
 	dt_activity_enter_phase(DT_PHASE_APPLYING_CHANGES, job->entry.action);
+	if (work->screen != NULL)
+		dt_screen_pass(work->screen, apply);
 	work->counts = dt_apply_finish(apply);
 	MemoryContextSwitchTo(caller);
 	job->entry.action_reason = reason != NULL ? pstrdup(reason) : NULL;
@@ -338,13 +380,15 @@ record_success(Work *work)
 {
 	DtJob *job = work->job;
 	DtState *state = work->state;
+	bool scheduled = job->entry.trigger == DT_TRIGGER_SCHEDULED;
+	bool froze = dt_frozen_advance(job->definition, state, job->entry.data_timestamp, scheduled);
 
 	job->entry.state = DT_STATE_SUCCEEDED;
 	job->entry.rows_inserted = work->counts.inserted;
 	job->entry.rows_deleted = work->counts.deleted;
 
 	/* An idle table costs no transaction id and no WAL. */
-	if (job->entry.action == DT_ACTION_NO_DATA && job->entry.trigger == DT_TRIGGER_SCHEDULED)
+	if (job->entry.action == DT_ACTION_NO_DATA && scheduled && !froze)
 	{
 		dt_capture_recheck(job->feed);
 
@@ -389,11 +433,15 @@ dt_job_run(DtJob *job)
 	dt_history_begin(&job->entry);
 
 	enter_scope(job, &scope);
-	choose_action(job, work.state);
+	job->follows_clock = job->plan->reads_clock || dt_frozen_follows_clock(job->definition);
+	work.screen = dt_screen_create(job->definition, work.state, job->plan, &job->entry);
+	choose_action(job, work.state, work.screen);
 	if (job->entry.action == DT_ACTION_INCREMENTAL)
 		refresh_incrementally(&work);
 	else if (job->entry.action != DT_ACTION_NO_DATA)
 		recompute(&work);
+	if (work.screen != NULL)
+		dt_screen_finish(work.screen, &work.counts);
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)

@@ -13,8 +13,9 @@ typedef struct DtJob
 {
 	DtDefinition *definition;
 	bool force_full;
-	bool discreet; /* the client is not the owner, and must see no message */
-	bool retyped;  /* preparing changed its columns, so its consumers must be prepared again */
+	bool discreet;		/* the client is not the owner, and must see no message */
+	bool retyped;		/* preparing changed its columns, so its consumers must be prepared again */
+	bool follows_clock; /* it can have work to do though nothing was written */
 	DtHistoryEntry entry;
 	DtPlan *plan;
 	DtFeed *feed;

@@ -12,6 +12,7 @@
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "catalog/violations.h"
 #include "refresh/clustering.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
@@ -104,6 +105,7 @@ dt_refresh_forget(Oid relid)
 {
 	dt_capture_forget_consumer(relid);
 	dt_stages_drop(relid);
+	dt_violations_forget(relid, NULL);
 	dt_history_forget(relid);
 	dt_graph_history_forget(relid);
 	dt_binding_forget(relid);

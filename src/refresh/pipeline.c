@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -80,6 +81,11 @@ dt_refresh_describe_error(DtHistoryEntry *entry, const ErrorData *error)
 			 (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 			  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
 		state = DT_STATE_SKIPPED;
+	if (error->constraint_name != NULL && entry->rows_violating == 0)
+	{
+		namestrcpy(&entry->violated, error->constraint_name);
+		entry->rows_violating = 1;
+	}
 	set_outcome(entry,
 				state,
 				error->sqlerrcode,
@@ -140,9 +146,9 @@ run_member(void *arg)
 
 	dt_warehouse_run(&member->warehouse, run_job, job);
 
-	/* Rows can cross a test of the clock at any time, so such a table gets no watch. */
+	/* Rows can cross a test of the clock, or freeze, at any time, so such a table gets no watch. */
 	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA &&
-		!job->plan->reads_clock)
+		!job->follows_clock)
 		member->watch = dt_watch_make(job->entry.relid, job->plan);
 }
 

@@ -11,6 +11,7 @@
 #include "nodes/pg_list.h"
 
 #include "catalog/history.h"
+#include "refresh/rows.h"
 #include "refresh/watch.h"
 
 /* A table in a scheduled refresh, with what its history row needs. */
@@ -73,6 +74,9 @@ extern void dt_refresh_forget(Oid relid);
 
 /* The number of rows by which the table differs from its query now. */
 extern int64 dt_refresh_verify(Oid relid);
+
+/* See dt_expectations_find_dropped(). */
+extern void dt_refresh_find_dropped(Oid relid, DtSink sink);
 
 extern char *dt_refresh_explain(Oid relid);
 

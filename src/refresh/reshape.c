@@ -6,9 +6,11 @@
 
 #include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/anchor.h"
 #include "catalog/attempt.h"
@@ -20,6 +22,8 @@
 #include "catalog/statement.h"
 #include "refresh/locator.h"
 #include "refresh/reshape.h"
+#include "refresh/seed.h"
+#include "refresh/target.h"
 
 /* The next refresh makes the index that suits its query, and faster than row by row. */
 static void
@@ -45,7 +49,7 @@ dt_reshape_empty(Oid relid)
 	{
 		drop_locator(state);
 		state->initialized = false;
-		state->data_timestamp = 0;
+		state->data_timestamp = state->frozen_as_of = 0;
 		CacheInvalidateRelcacheByRelid(relid);
 		dt_state_store(state);
 	}
@@ -94,7 +98,8 @@ alter_types(void *arg)
 	dt_statement_alter_table(retyping->relid, commands);
 }
 
-static void
+/* Returns whether it had to empty the table. */
+static bool
 retype_columns(Oid relid, List *columns)
 {
 	char *name = get_rel_name(relid);
@@ -133,6 +138,56 @@ retype_columns(Oid relid, List *columns)
 		dt_reshape_empty(relid);
 		alter_types(&retyping);
 	}
+	return retyping.using != NULL;
+}
+
+/* The table's columns, with the types that they are about to get. */
+static List *
+future_columns(Oid relid, List *retyped)
+{
+	DtTarget *target = dt_target_open(relid);
+	List *columns = NIL;
+	ListCell *cell;
+	ListCell *other;
+
+	foreach(cell, target->columns)
+	{
+		Var *var = lfirst(cell);
+		ColumnDef *column = makeColumnDef(get_attname(relid, var->varattno, false),
+										  var->vartype,
+										  var->vartypmod,
+										  var->varcollid);
+
+		foreach(other, retyped)
+			if (strcmp(lfirst_node(ColumnDef, other)->colname, column->colname) == 0)
+				column = lfirst(other);
+		columns = lappend(columns, column);
+	}
+	dt_target_close(target);
+	return columns;
+}
+
+static void
+retype_around_frozen_rows(const DtDefinition *definition, DtRegion *region, List *columns)
+{
+	Oid relid = definition->relid;
+	DtRows *rows;
+	int64 nfrozen;
+	bool emptied;
+
+	LockRelationOid(relid, AccessExclusiveLock);
+	PushCopiedSnapshot(GetLatestSnapshot());
+	rows = dt_seed_save(relid, region, future_columns(relid, columns));
+	nfrozen = rows->count;
+	emptied = retype_columns(relid, columns);
+
+	region = dt_frozen_region_at(definition, region->instant);
+	if (emptied)
+		dt_seed_plant(relid, region, rows);
+	else
+		dt_rows_end(rows);
+	dt_seed_confirm(relid, region, nfrozen);
+	PopActiveSnapshot();
 }
 
 Query *
@@ -140,9 +195,14 @@ dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped)
 {
 	Query *query = dt_binding_bind(definition, wait);
 	List *misfits = query != NULL ? dt_fit_misfits(definition, query) : NIL;
+	DtRegion *region = misfits != NIL ?
+						   dt_frozen_region(definition, dt_state_load(definition->relid)) :
+						   NULL;
 
-	if (misfits != NIL)
-		retype_columns(definition->relid, misfits);
+	if (region != NULL)
+		retype_around_frozen_rows(definition, region, misfits);
+	else if (misfits != NIL)
+		(void) retype_columns(definition->relid, misfits);
 	*retyped = misfits != NIL;
 	return query != NULL ? dt_fit_query(definition, query) : NULL;
 }

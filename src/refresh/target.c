@@ -17,6 +17,12 @@
 #include "compiler/builder.h"
 #include "refresh/target.h"
 
+typedef struct Subtraction
+{
+	DtNetter *netter;
+	DtFormula *spared;
+} Subtraction;
+
 DtTarget *
 dt_target_open(Oid relid)
 {
@@ -45,8 +51,9 @@ dt_target_close(DtTarget *target)
 }
 
 void
-dt_target_subtract_rows(DtTarget *target, DtNetter *netter)
+dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
 {
+	DtTarget *target = dt_target_open(relid);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
 	TupleTableSlot *slot = table_slot_create(target->rel, NULL);
@@ -63,13 +70,30 @@ dt_target_subtract_rows(DtTarget *target, DtNetter *netter)
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < target->ncolumns; i++)
 			values[i] = slot_getattr(slot, target->attnums[i], &nulls[i]);
-		dt_netter_subtract(netter, values, nulls, &slot->tts_tid);
+		receive(&(DtChange){values, nulls, -1, .tid = slot->tts_tid}, arg);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);
 	}
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
 	MemoryContextDelete(row_context);
+	dt_target_close(target);
+}
+
+static void
+subtract_row(DtChange *row, void *arg)
+{
+	Subtraction *subtraction = arg;
+
+	if (subtraction->spared == NULL ||
+		!dt_formula_is(subtraction->spared, true, row->values, row->nulls))
+		dt_netter_subtract(subtraction->netter, row->values, row->nulls, &row->tid);
+}
+
+void
+dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtFormula *spared)
+{
+	dt_target_scan(RelationGetRelid(target->rel), subtract_row, &(Subtraction){netter, spared});
 }
 
 Bitmapset *

@@ -10,6 +10,7 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
+#include "refresh/formula.h"
 #include "refresh/image.h"
 #include "refresh/netter.h"
 
@@ -27,8 +28,11 @@ typedef struct DtTarget
 extern DtTarget *dt_target_open(Oid relid);
 extern void dt_target_close(DtTarget *target);
 
-/* Subtracts every row that the active snapshot sees. */
-extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter);
+/* Gives each row that the active snapshot sees, whatever its row security, with its tid. */
+extern void dt_target_scan(Oid relid, DtNetFunction receive, void *arg);
+
+/* Subtracts those rows, but for the ones that "spared" is true of, unless it is NULL. */
+extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtFormula *spared);
 
 /* The output columns, from 0, that an index's entries depend on. */
 extern Bitmapset *dt_target_index_columns(DtTarget *target, Relation index);

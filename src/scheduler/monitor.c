@@ -50,6 +50,7 @@ static const char *const phase_names[] = {
 };
 
 PG_FUNCTION_INFO_V1(dt_sql_list_tables);
+PG_FUNCTION_INFO_V1(dt_sql_list_expectations);
 PG_FUNCTION_INFO_V1(dt_sql_recent_history);
 PG_FUNCTION_INFO_V1(dt_sql_list_progress);
 PG_FUNCTION_INFO_V1(dt_sql_list_warehouses);
@@ -231,6 +232,7 @@ emit_table(FunctionCallInfo fcinfo, const DtGraphNode *node, const char *obstacl
 	add_text(&row, NameStr(warehouse.name));
 	add_text(&row, reason.code);
 	add_health(&row, node, data_timestamp, now);
+	add_text(&row, definition->frozen.text);
 	emit(fcinfo, &row);
 }
 
@@ -254,6 +256,29 @@ dt_sql_list_tables(PG_FUNCTION_ARGS)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(graph->context);
+	return (Datum) 0;
+}
+
+/* dynamic_table.violations */
+
+Datum
+dt_sql_list_expectations(PG_FUNCTION_ARGS)
+{
+	DtDefinition *definition;
+	ListCell *cell;
+
+	begin_result(fcinfo);
+	definition = dt_definition_load(PG_GETARG_OID(0));
+	foreach(cell, definition != NULL ? definition->expectations : NIL)
+	{
+		DtExpectation *expectation = lfirst(cell);
+		Row row = {0};
+
+		add(&row, DirectFunctionCall1(namein, CStringGetDatum(expectation->name)), true);
+		add_text(&row, expectation->check.text);
+		add_text(&row, dt_definition_action_name(expectation->action));
+		emit(fcinfo, &row);
+	}
 	return (Datum) 0;
 }
 

@@ -1,0 +1,373 @@
+/*
+ * region.c
+ *		The predicate of a frozen region: how it follows the clock, and what it spares a plan.
+ *
+ * A *bound* is a largest part of the predicate that reads the clock and no column,
+ * such as "now() - interval '1 month'".  The region must grow with each bound, and
+ * each bound with time.  Few bounds do so strictly: that one falls back by a day at
+ * the end of March.  The caller keeps to the earlier instant until it has caught up.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "compiler/clock.h"
+#include "compiler/expr.h"
+#include "compiler/keys.h"
+#include "compiler/passes.h"
+#include "compiler/region.h"
+#include "compiler/stage.h"
+
+/* Steps longer than any falling back, which go through all hours, days and months. */
+#define TRIAL_STEP (5 * USECS_PER_DAY + USECS_PER_HOUR + USECS_PER_MINUTE + USECS_PER_SEC)
+#define TRIAL_STEPS 160
+
+/* Time */
+
+static bool
+is_bound(Node *node)
+{
+	return !IsA(node, List) && !IsA(node, CaseWhen) && dt_clock_is_read(node) &&
+		   !contain_var_clause(node);
+}
+
+static bool
+collect_bounds(Node *node, List **bounds)
+{
+	if (node == NULL)
+		return false;
+	if (!is_bound(node))
+		return expression_tree_walker(node, collect_bounds, bounds);
+	*bounds = lappend(*bounds, node);
+	return false;
+}
+
+static Node *
+fix_bounds(Node *node, TimestampTz *instant)
+{
+	if (node == NULL)
+		return NULL;
+	if (!is_bound(node))
+		return expression_tree_mutator(node, fix_bounds, instant);
+	return (Node *) evaluate_expr(expression_planner((Expr *) dt_clock_bind(node, *instant)),
+								  exprType(node),
+								  exprTypmod(node),
+								  exprCollation(node));
+}
+
+Expr *
+dt_region_at(Expr *predicate, TimestampTz instant)
+{
+	return (Expr *) fix_bounds((Node *) predicate, &instant);
+}
+
+/* Negative if the bound falls, or cannot be compared. */
+static int
+movement(Node *bound, TimestampTz from, TimestampTz to)
+{
+	TypeCacheEntry *type = lookup_type_cache(exprType(bound), TYPECACHE_CMP_PROC_FINFO);
+	Const *before = (Const *) fix_bounds(bound, &from);
+	Const *after = (Const *) fix_bounds(bound, &to);
+
+	if (!OidIsValid(type->cmp_proc) || before->constisnull || after->constisnull)
+		return -1;
+	return DatumGetInt32(FunctionCall2Coll(&type->cmp_proc_finfo,
+										   exprCollation(bound),
+										   after->constvalue,
+										   before->constvalue));
+}
+
+bool
+dt_region_grows(Expr *predicate, TimestampTz from, TimestampTz to)
+{
+	List *bounds = NIL;
+	bool grows = false;
+	ListCell *cell;
+
+	collect_bounds((Node *) predicate, &bounds);
+	foreach(cell, bounds)
+	{
+		int moved = movement(lfirst(cell), from, to);
+
+		if (moved < 0)
+			return false;
+		grows |= moved > 0;
+	}
+	return grows;
+}
+
+static bool
+bound_rises(Node *bound)
+{
+	TimestampTz instant = GetCurrentTimestamp();
+
+	for (int i = 0; i < TRIAL_STEPS; i++, instant += TRIAL_STEP)
+		if (movement(bound, instant, instant + TRIAL_STEP) < 0)
+			return false;
+	return true;
+}
+
+/* 1 if the operator's result rises with its left side and falls with its right; -1 for the reverse.
+ */
+static int
+operator_slope(OpExpr *op)
+{
+	char *name = get_opname(op->opno);
+
+	if (op->opfuncid == F_TIMESTAMPTZ_MI || op->opfuncid == F_TIMESTAMP_MI ||
+		op->opfuncid == F_DATE_MI)
+		return 1;
+	if (!dt_expr_is_comparison((Node *) op) || strcmp(name, "<>") == 0)
+		return 0;
+	return name[0] == '>' ? 1 : name[0] == '<' ? -1 : 0;
+}
+
+/* Does the value move only in "direction" as time passes?  True is above false. */
+static bool
+is_monotonic(Node *node, int direction)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!dt_clock_is_read(node))
+		return true;
+	if (is_bound(node))
+		return direction > 0 && bound_rises(node);
+	if (IsA(node, BoolExpr))
+	{
+		foreach(cell, ((BoolExpr *) node)->args)
+			if (!is_monotonic(lfirst(cell), is_notclause(node) ? -direction : direction))
+				return false;
+		return true;
+	}
+	if (!IsA(node, OpExpr))
+		return false;
+	direction *= operator_slope((OpExpr *) node);
+	return direction != 0 && is_monotonic(get_leftop(node), direction) &&
+		   is_monotonic(get_rightop(node), -direction);
+}
+
+static bool
+refuse_users_function(Oid function, void *unused)
+{
+	if (function >= FirstNormalObjectId &&
+		!OidIsValid(getExtensionOfObject(ProcedureRelationId, function)))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("IMMUTABLE WHERE cannot call function %s", format_procedure(function)),
+				errdetail("Replacing the function could thaw rows."),
+				errhint("Have the query compute its value as a column."));
+	return false;
+}
+
+static bool
+check_functions(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, refuse_users_function, NULL) ||
+							expression_tree_walker(node, check_functions, NULL));
+}
+
+const char *
+dt_region_inspect(Expr *predicate, uint64 *digest)
+{
+	DtInspection inspection = {0};
+
+	dt_inspect(&inspection, dt_clock_bind((Node *) predicate, 0));
+	*digest = inspection.digest;
+	if (inspection.unstable == NULL && dt_clock_is_read((Node *) predicate))
+		return "the current date or time";
+	return inspection.unstable;
+}
+
+void
+dt_region_check(Expr *predicate)
+{
+	uint64 digest;
+	const char *unstable = dt_region_inspect((Expr *) dt_clock_bind((Node *) predicate, 0),
+											 &digest);
+
+	check_functions((Node *) predicate, NULL);
+	if (unstable != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("IMMUTABLE WHERE cannot use %s", unstable),
+				errdetail("A row that is frozen must stay frozen."));
+	if (!is_monotonic((Node *) predicate, 1))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("IMMUTABLE WHERE can use the current time only so that the region grows"),
+				errdetail("A row that is frozen must stay frozen."),
+				errhint("Compare a column with the time, as in day < CURRENT_DATE - 30."));
+}
+
+/* Skipping */
+
+/* A condition that holds exactly if the predicate is not "value". */
+static Expr *
+is_not(Node *predicate, bool value)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+	List *parts = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (is_notclause(predicate))
+		return is_not((Node *) get_notclausearg(predicate), !value);
+	if (IsA(predicate, BoolExpr))
+	{
+		foreach(cell, ((BoolExpr *) predicate)->args)
+			parts = lappend(parts, is_not(lfirst(cell), value));
+		return is_orclause(predicate) == value ? make_andclause(parts) : make_orclause(parts);
+	}
+	if (dt_expr_is_comparison(predicate))
+		return make_orclause(list_make3(value ? negate_clause(predicate) : predicate,
+										dt_expr_is_null((Expr *) get_leftop(predicate)),
+										dt_expr_is_null((Expr *) get_rightop(predicate))));
+
+	test->arg = (Expr *) predicate;
+	test->booltesttype = value ? IS_NOT_TRUE : IS_NOT_FALSE;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+List *
+dt_region_outside(Expr *predicate)
+{
+	return make_ands_implicit(copyObject(is_not((Node *) predicate, true)));
+}
+
+Bitmapset *
+dt_region_columns(Node *condition)
+{
+	List *vars = dt_expr_vars(condition);
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, vars)
+		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);
+	return columns;
+}
+
+static Node *
+output_value(Var *var, void *op)
+{
+	return copyObject(list_nth(((DtOp *) op)->outputs, var->varattno - 1));
+}
+
+/* A condition on an operator's columns, in terms of its inputs; NULL if it cannot go there. */
+static Node *
+pass_through(Node *condition, DtOp *op)
+{
+	condition = dt_expr_replace(condition, output_value, op);
+	if (expression_returns_set(condition) || dt_clock_is_read(condition) ||
+		contain_volatile_functions(condition) || (op->fenced && contain_leaked_vars(condition)))
+		return NULL;
+	return condition;
+}
+
+static Node *
+key_argument(Var *var, void *stage)
+{
+	return (Node *) dt_op_column(((DtStage *) stage)->input,
+								 dt_stage_column(stage, var->varattno)->argument);
+}
+
+/* Do the stage's rows with a value of this column come from just the input's rows with it? */
+static bool
+follows_input(DtStage *stage, Var *var)
+{
+	DtStageColumn *column = dt_stage_column(stage, var->varattno);
+
+	if (stage->kind == DT_STAGE_ONCE)
+		return column->rule != DT_RULE_ONCE;
+	return column->rule == DT_RULE_KEY &&
+		   dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
+}
+
+static void skip_within(DtOp *op, Node *condition);
+
+/* Its "skipped" is the input for the keys that any of the conditions so far rejects. */
+static void
+skip_keys(DtStage *stage, Node *condition)
+{
+	List *vars = dt_expr_vars(condition);
+	DtOp *input = stage->input;
+	Node *qual;
+	BoolExpr *rejected;
+	ListCell *cell;
+
+	foreach(cell, vars)
+		if (!follows_input(stage, lfirst(cell)))
+			return;
+	condition = dt_expr_replace(condition, key_argument, stage);
+	qual = pass_through(condition, input);
+	if (qual == NULL)
+		return;
+
+	if (stage->skipped == NULL)
+	{
+		stage->skipped = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
+		stage->skipped->quals = lappend(list_copy(input->quals), make_orclause(NIL));
+	}
+	rejected = llast(stage->skipped->quals);
+	rejected->args = lappend(rejected->args, is_not(qual, true));
+	input->quals = lappend(input->quals, qual);
+	skip_within(input, condition);
+}
+
+/* Nothing needs the operator's rows that fail the condition, which is on its columns. */
+static void
+skip_within(DtOp *op, Node *condition)
+{
+	DtOp *input;
+	ListCell *cell;
+	int id;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_STAGE && op->stage->nreaders == 1)
+		skip_keys(op->stage, condition);
+	else if (op->kind == DT_OP_UNION)
+		foreach(cell, op->inputs)
+			skip_within(lfirst(cell), condition);
+	else if (op->kind == DT_OP_SELECT || (op->kind == DT_OP_OUTER && !op->full))
+	{
+		condition = pass_through(condition, op);
+		if (condition == NULL || !bms_get_singleton_member(dt_expr_ops(condition), &id))
+			return;
+
+		/* Taking rows from the other side of an outer join would pad their partners. */
+		input = dt_op_find(op->inputs, id);
+		if (input != NULL && (op->kind == DT_OP_SELECT || input == linitial(op->inputs)))
+			skip_within(input, condition);
+	}
+}
+
+void
+dt_region_skip(DtTree *tree, List *outside)
+{
+	ListCell *cell;
+
+	foreach(cell, outside)
+		skip_within(tree->root, lfirst(cell));
+}
+
+bool
+dt_region_key(DtPlan *plan, Bitmapset **key)
+{
+	DtTree *tree = plan->tree != NULL ? plan->tree : dt_compile_tree(plan, DT_MODE_ADAPTIVE);
+
+	return tree->refusal == NULL && dt_op_key(tree->root, key);
+}

@@ -1,0 +1,43 @@
+/*
+ * region.h
+ *		The predicate of a frozen region: how it follows the clock, and what it spares a plan.
+ *
+ * Predicates are as catalog/condition.h gives them.  Call these under the table's settings.
+ */
+#ifndef DT_COMPILER_REGION_H
+#define DT_COMPILER_REGION_H
+
+#include "datatype/timestamp.h"
+
+#include "compiler/compile.h"
+
+/* Raises an error unless a row that satisfies the predicate will always satisfy it. */
+extern void dt_region_check(Expr *predicate);
+
+/* The predicate with constants for what it makes of the clock. */
+extern Expr *dt_region_at(Expr *predicate, TimestampTz instant);
+
+/* Is the region at "to" larger than at "from", and in no part smaller? */
+extern bool dt_region_grows(Expr *predicate, TimestampTz from, TimestampTz to);
+
+/* The rest take a predicate without the clock. */
+
+/* "predicate IS NOT TRUE" as a list of conditions that indexes and partitions can serve. */
+extern List *dt_region_outside(Expr *predicate);
+
+/* The output columns that a condition reads, from 1. */
+extern Bitmapset *dt_region_columns(Node *condition);
+
+/*
+ * Keeps from each stage the keys whose rows all fail one of the conditions.  From
+ * then on it holds nothing of use for those keys, until it is rebuilt without this.
+ */
+extern void dt_region_skip(DtTree *tree, List *outside);
+
+/* Guesses the result's key, as dt_op_key() does, even if the plan is not incremental. */
+extern bool dt_region_key(DtPlan *plan, Bitmapset **key);
+
+/* Returns what can change the value of an expression for one row, or NULL. */
+extern const char *dt_region_inspect(Expr *predicate, uint64 *digest);
+
+#endif
