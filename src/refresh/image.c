@@ -1,11 +1,10 @@
 /*
  * image.c
  *		Compare and hash values by how they are stored.
- *
- * Indexes on dynamic tables hold these hashes, so they must never change.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/htup_details.h"
 #include "access/tupmacs.h"
 #include "common/hashfn.h"
@@ -64,20 +63,28 @@ dt_image_types(TupleDesc desc)
 	return types;
 }
 
-static void
+/* The rest of the Datum depends on whether it was taken as signed. */
+static inline uint64
+significant_bits(DtImageType type, Datum value)
+{
+	return (uint64) value & (PG_UINT64_MAX >> (BITS_PER_BYTE * (sizeof(uint64) - type.length)));
+}
+
+static inline void
 get_bytes(DtImageType type, Datum value, Bytes *bytes)
 {
 	if (type.by_value)
 	{
-		/* The rest of the Datum depends on whether it was taken as signed. */
 		store_att_byval(&bytes->storage, value, type.length);
 		bytes->data = (const char *) &bytes->storage;
 		bytes->length = type.length;
 	}
 	else if (type.length == -1)
 	{
-		struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+		struct varlena *plain = (struct varlena *) DatumGetPointer(value);
 
+		if (VARATT_IS_COMPRESSED(plain) || VARATT_IS_EXTERNAL(plain))
+			plain = detoast_attr(plain);
 		bytes->data = VARDATA_ANY(plain);
 		bytes->length = VARSIZE_ANY_EXHDR(plain);
 	}
@@ -157,6 +164,49 @@ dt_image_hash(DtImageType type, Datum value)
 	return hash;
 }
 
+static inline uint64
+mix(uint64 hash, uint64 word)
+{
+	hash = (hash + word + 1) * UINT64CONST(0x9e3779b97f4a7c15);
+	return hash ^ (hash >> 32);
+}
+
+static inline uint64
+mix_bytes(uint64 hash, DtImageType type, Datum value)
+{
+	uint64 word;
+	Bytes bytes;
+
+	get_bytes(type, value, &bytes);
+	for (; bytes.length >= sizeof(word); bytes.length -= sizeof(word), bytes.data += sizeof(word))
+	{
+		memcpy(&word, bytes.data, sizeof(word));
+		hash = mix(hash, word);
+	}
+	for (word = bytes.length; bytes.length > 0; bytes.length--)
+		word = (word << BITS_PER_BYTE) | (unsigned char) *bytes.data++;
+	return mix(hash, word);
+}
+
+uint64
+dt_image_hash_row(const DtImageType *types, int ncolumns, const Datum *values, const bool *nulls)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		if (nulls[i])
+			hash = mix(hash, UINT64CONST(0x5555555555555555));
+		else if (types[i].by_value)
+			hash = mix(hash, significant_bits(types[i], values[i]));
+		else if (types[i].kind == DT_IMAGE_BYTES)
+			hash = mix_bytes(hash, types[i], values[i]);
+		else
+			hash = mix(hash, dt_image_hash(types[i], values[i]));
+	}
+	return hash;
+}
+
 /* The lower bounds follow the dimensions. */
 static size_t
 bounds_size(ArrayType *array)
@@ -194,6 +244,8 @@ dt_image_equal(DtImageType type, Datum a, bool a_null, Datum b, bool b_null)
 
 	if (a_null || b_null)
 		return a_null == b_null;
+	if (type.by_value)
+		return significant_bits(type, a) == significant_bits(type, b);
 	if (type.kind != DT_IMAGE_BYTES)
 		return same_parts(get_parts(type, a), get_parts(type, b));
 

@@ -30,7 +30,12 @@ extern DtImageType dt_image_type(Oid type);
 /* One for each column. */
 extern DtImageType *dt_image_types(TupleDesc desc);
 
+/* Indexes on dynamic tables hold these hashes, so they must never change. */
 extern uint64 dt_image_hash(DtImageType type, Datum value);
+
+/* Quicker, but good only within this process. */
+extern uint64 dt_image_hash_row(const DtImageType *types, int ncolumns, const Datum *values,
+								const bool *nulls);
 
 extern bool dt_image_equal(DtImageType type, Datum a, bool a_null, Datum b, bool b_null);
 

@@ -7,12 +7,15 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "refresh/image.h"
 #include "refresh/net_sort.h"
+
+#define MAX_BLOCK_SIZE ((size_t) 32 * 1024)
 
 typedef struct Tid
 {
@@ -54,10 +57,12 @@ struct DtNetter
 	int ncolumns; /* without the weight */
 	DtImageType *types;
 	DtHasher *key_hasher;
-	DtHasher *row_hasher;
 
 	MemoryContext context; /* of the entries */
 	size_t memory_limit;
+	char *free_space; /* in the latest block of entries */
+	size_t free_size;
+	size_t block_size;
 	buckets_hash *by_row;
 	buckets_hash *by_key; /* the latest entry of each */
 	Entry *first;
@@ -75,10 +80,6 @@ dt_netter_create(TupleDesc desc, DtHasher *key)
 	netter->ncolumns = desc->natts - 1;
 	netter->types = dt_image_types(desc);
 	netter->key_hasher = key;
-	netter->row_hasher = dt_hasher_create();
-	for (int i = 0; i < netter->ncolumns; i++)
-		dt_hasher_add_image(netter->row_hasher, i, TupleDescAttr(desc, i)->atttypid);
-
 	netter->context = AllocSetContextCreate(CurrentMemoryContext, "netter", ALLOCSET_DEFAULT_SIZES);
 	netter->memory_limit = (size_t) work_mem * 1024;
 	netter->by_row = buckets_create(netter->context, 16, NULL);
@@ -132,28 +133,54 @@ enqueue(DtNetter *netter, Entry *entry)
 		netter->last = entry;
 }
 
+/* Nothing is freed by itself, so palloc()'s headers and rounding would be a waste. */
+static inline void *
+allocate(DtNetter *netter, size_t size)
+{
+	size = MAXALIGN(size);
+	if (size > MAX_BLOCK_SIZE / 8)
+		return MemoryContextAlloc(netter->context, size);
+	if (size > netter->free_size)
+	{
+		netter->block_size = Min(2 * Max(netter->block_size, size), MAX_BLOCK_SIZE);
+		netter->free_space = MemoryContextAlloc(netter->context, netter->block_size);
+		netter->free_size = netter->block_size;
+	}
+	netter->free_size -= size;
+	netter->free_space += size;
+	return netter->free_space - size;
+}
+
+static Datum
+copy_value(DtNetter *netter, DtImageType type, Datum value)
+{
+	Pointer pointer = DatumGetPointer(value);
+	size_t size;
+
+	if (type.length == -1 && VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_EXTERNAL_ONDISK(pointer))
+		pointer = (Pointer) detoast_external_attr((struct varlena *) pointer);
+	size = type.length == -1 ? VARSIZE_ANY(pointer) : datumGetSize(value, false, type.length);
+	return PointerGetDatum(memcpy(allocate(netter, size), pointer, size));
+}
+
 static Entry *
 create_entry(DtNetter *netter, const DtChange *change, uint64 row_hash)
 {
 	int natts = netter->desc->natts;
-	uint64 hash = key_hash(netter, change, row_hash);
-	MemoryContext caller = MemoryContextSwitchTo(netter->context);
-	Entry *entry = palloc(sizeof(Entry) + natts * (sizeof(Datum) + sizeof(bool)));
+	Entry *entry = allocate(netter, sizeof(Entry) + natts * (sizeof(Datum) + sizeof(bool)));
 	Datum *values = (Datum *) (entry + 1);
 	bool *nulls = (bool *) (values + natts);
 
-	*entry = (Entry){{values, nulls, 0, hash}, row_hash};
+	*entry = (Entry){{values, nulls, 0, key_hash(netter, change, row_hash)}, row_hash};
 	for (int i = 0; i < netter->ncolumns; i++)
 	{
 		DtImageType type = netter->types[i];
 
 		nulls[i] = change->nulls[i];
 		values[i] = nulls[i] || type.by_value ? change->values[i] :
-												datumCopy(change->values[i], false, type.length);
+												copy_value(netter, type, change->values[i]);
 	}
 	nulls[netter->ncolumns] = false;
-	MemoryContextSwitchTo(caller);
-
 	enqueue(netter, entry);
 	return entry;
 }
@@ -209,7 +236,8 @@ spill(DtNetter *netter)
 static void
 put(DtNetter *netter, DtChange *change)
 {
-	uint64 row_hash = dt_hasher_hash(netter->row_hasher, change->values, change->nulls);
+	uint64 row_hash =
+		dt_image_hash_row(netter->types, netter->ncolumns, change->values, change->nulls);
 	Entry *entry;
 
 	if (netter->sort != NULL)
@@ -222,7 +250,7 @@ put(DtNetter *netter, DtChange *change)
 	entry = find_entry(netter, change, row_hash);
 	if (ItemPointerIsValid(&change->tid))
 	{
-		Tid *subtracted = MemoryContextAlloc(netter->context, sizeof(Tid));
+		Tid *subtracted = allocate(netter, sizeof(Tid));
 
 		*subtracted = (Tid){change->tid, entry->subtracted};
 		entry->subtracted = subtracted;
