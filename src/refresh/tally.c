@@ -72,26 +72,18 @@ add_to_sum(DtTally *tally, Numeric value)
 
 /* The stored form: the number of classes, their counts, and the sum.  Nothing is aligned. */
 static void
-add_stored(DtTally *tally, bytea *stored)
+read_stored(DtTally *tally, bytea *stored)
 {
 	const char *next = VARDATA_ANY(stored);
 	const char *end = next + VARSIZE_ANY_EXHDR(stored);
-	int32 nclasses;
-	Numeric sum;
+	size_t size;
 
-	memcpy(&nclasses, next, sizeof(nclasses));
-	next += sizeof(nclasses);
-	for (int i = 0; i < nclasses; i++, next += sizeof(ClassCount))
-	{
-		ClassCount entry;
-
-		memcpy(&entry, next, sizeof(entry));
-		count_class(tally, entry.class, entry.count);
-	}
-	sum = palloc(end - next);
-	memcpy(sum, next, end - next);
-	add_to_sum(tally, sum);
-	pfree(sum);
+	memcpy(&tally->nclasses, next, sizeof(int32));
+	next += sizeof(int32);
+	size = tally->nclasses * sizeof(ClassCount);
+	tally->classes = memcpy(palloc(size), next, size);
+	next += size;
+	tally->sum = memcpy(palloc(end - next), next, end - next);
 }
 
 DtTally *
@@ -99,10 +91,13 @@ dt_tally_create(bytea *stored)
 {
 	DtTally *tally = palloc0(sizeof(DtTally));
 
-	tally->sum = int64_to_numeric(0);
-	tally->classes = palloc(sizeof(ClassCount));
 	if (stored != NULL)
-		add_stored(tally, stored);
+		read_stored(tally, stored);
+	else
+	{
+		tally->sum = int64_to_numeric(0);
+		tally->classes = palloc(sizeof(ClassCount));
+	}
 	return tally;
 }
 
@@ -158,8 +153,10 @@ dt_tally_store(DtTally *tally)
 
 	/* This drops only zeros, left behind by wider values that have gone. */
 	scale = Max(tally->classes[tally->nclasses - 1].class, 0);
-	sum = DatumGetNumeric(
-		DirectFunctionCall2(numeric_round, NumericGetDatum(tally->sum), Int32GetDatum(scale)));
+	sum = tally->sum;
+	if (class_of(sum) != scale)
+		sum = DatumGetNumeric(
+			DirectFunctionCall2(numeric_round, NumericGetDatum(sum), Int32GetDatum(scale)));
 
 	size = VARHDRSZ + sizeof(int32) + classes_size + VARSIZE(sum);
 	stored = palloc(size);
@@ -330,11 +327,15 @@ Datum
 dt_sql_tally_combine(PG_FUNCTION_ARGS)
 {
 	DtTally *tally;
+	DtTally *other;
 
 	if (PG_ARGISNULL(1))
 		return unchanged_state(fcinfo);
 	tally = aggregate_state(fcinfo);
-	add_stored(tally, dt_tally_store((DtTally *) PG_GETARG_POINTER(1)));
+	other = (DtTally *) PG_GETARG_POINTER(1);
+	for (int i = 0; i < other->nclasses; i++)
+		count_class(tally, other->classes[i].class, other->classes[i].count);
+	add_to_sum(tally, other->sum);
 	PG_RETURN_POINTER(tally);
 }
 
