@@ -54,49 +54,65 @@ dt_batch_put_member(StringInfo out, Oid member)
 	put(out, &member, sizeof(member));
 }
 
-static void
-put_value(StringInfo out, const DtBatchColumn *column, Datum value)
+/* A constant size lets the compiler do without a call. */
+static inline char *
+copy_bytes(char *to, const void *from, Size size)
+{
+	if (size == sizeof(int32))
+		memcpy(to, from, sizeof(int32));
+	else if (size == sizeof(int64))
+		memcpy(to, from, sizeof(int64));
+	else
+		memcpy(to, from, size);
+	return to + size;
+}
+
+/* Returns where the value ends. */
+static char *
+put_value(char *to, const DtBatchColumn *column, Datum value)
 {
 	struct varlena *pointer = (struct varlena *) DatumGetPointer(value);
+	Datum aligned;
 
 	if (column->byval)
 	{
-		Datum aligned;
-
 		store_att_byval(&aligned, value, column->len);
-		put(out, &aligned, column->len);
+		return copy_bytes(to, &aligned, column->len);
 	}
-	else if (column->len > 0)
-		put(out, pointer, column->len);
-	else if (VARATT_IS_EXTERNAL(pointer))
-	{
-		struct varlena *fetched = detoast_external_attr(pointer);
+	if (column->len > 0)
+		return copy_bytes(to, pointer, column->len);
+	if (!VARATT_IS_EXTERNAL(pointer))
+		return copy_bytes(to, pointer, VARSIZE_ANY(pointer));
 
-		put(out, fetched, VARSIZE_ANY(fetched));
-		pfree(fetched);
-	}
-	else
-		put(out, pointer, VARSIZE_ANY(pointer));
+	pointer = detoast_external_attr(pointer);
+	to = copy_bytes(to, pointer, VARSIZE_ANY(pointer));
+	pfree(pointer);
+	return to;
 }
 
 void
 dt_batch_put_row(StringInfo out, const DtLayout *layout, const Datum *values, const bool *nulls,
-				 int weight)
+				 int weight, Size size)
 {
-	int bitmap;
+	char *bitmap;
+	char *next;
 
-	appendStringInfoCharMacro(out, weight > 0 ? TAG_INSERTED : TAG_DELETED);
-	bitmap = out->len;
-	for (int i = 0; i < BITMAPLEN(layout->ncolumns); i++)
-		appendStringInfoCharMacro(out, 0);
+	enlargeStringInfo(out, (int) size);
+	out->data[out->len] = weight > 0 ? TAG_INSERTED : TAG_DELETED;
+	bitmap = out->data + out->len + 1;
+	next = bitmap + BITMAPLEN(layout->ncolumns);
 
 	for (int i = 0; i < layout->ncolumns; i++)
 	{
+		if (i % BITS_PER_BYTE == 0)
+			bitmap[i / BITS_PER_BYTE] = 0;
 		if (nulls[i])
-			out->data[bitmap + i / BITS_PER_BYTE] |= 1 << (i % BITS_PER_BYTE);
+			bitmap[i / BITS_PER_BYTE] |= 1 << (i % BITS_PER_BYTE);
 		else
-			put_value(out, &layout->columns[i], values[i]);
+			next = put_value(next, &layout->columns[i], values[i]);
 	}
+	Assert(next - (out->data + out->len) <= size);
+	out->len = (int) (next - out->data);
 }
 
 Size
@@ -206,8 +222,10 @@ next_value_size(const DtBatchReader *reader, const DtBatchColumn *column)
 
 	if (column->len > 0)
 		return column->len;
+	if (left > 0 && VARATT_IS_SHORT(reader->next))
+		return VARSIZE_SHORT(reader->next);
 	memcpy(&header, reader->next, Min(left, VARHDRSZ));
-	return VARATT_IS_SHORT(&header) ? VARSIZE_SHORT(&header) : VARSIZE(&header);
+	return VARSIZE(&header);
 }
 
 static Datum
@@ -217,7 +235,7 @@ aligned_value(const DtBatchColumn *column, const char *data, Size size)
 	{
 		Datum aligned = 0;
 
-		memcpy(&aligned, data, size);
+		copy_bytes((char *) &aligned, data, size);
 		return fetch_att(&aligned, true, column->len);
 	}
 	if (column->len < 0 && VARATT_IS_SHORT(data))

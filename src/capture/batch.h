@@ -40,11 +40,13 @@ extern void dt_batch_put_header(StringInfo out, const DtLayout *layout);
 
 /* Says which table the rows that follow belong to. */
 extern void dt_batch_put_member(StringInfo out, Oid member);
-extern void dt_batch_put_row(StringInfo out, const DtLayout *layout, const Datum *values,
-							 const bool *nulls, int weight);
 
 /* The most that a row and its member can take.  Fetches no toasted value. */
 extern Size dt_batch_row_size(const DtLayout *layout, const Datum *values, const bool *nulls);
+
+/* "size" is from dt_batch_row_size(). */
+extern void dt_batch_put_row(StringInfo out, const DtLayout *layout, const Datum *values,
+							 const bool *nulls, int weight, Size size);
 
 /* Does the batch hold every wanted column, in the wanted form? */
 extern bool dt_batch_provides(Datum batch, const DtLayout *wanted);

@@ -230,7 +230,7 @@ dt_buffer_add(DtBuffer *buffer, Oid member, const Datum *values, const bool *nul
 	if (buffer->member != member)
 		dt_batch_put_member(&buffer->rows, member);
 	buffer->member = member;
-	dt_batch_put_row(&buffer->rows, &buffer->layout, values, nulls, weight);
+	dt_batch_put_row(&buffer->rows, &buffer->layout, values, nulls, weight, size);
 	frame->nrows++;
 
 	if (write_through || size > DT_LOG_BATCH_SIZE)

@@ -24,11 +24,11 @@ holds_rows(Oid relid)
 {
 	char *schema;
 
-	if (relid < FirstNormalObjectId)
+	/* Every statement comes here. */
+	if (relid < FirstNormalObjectId || get_rel_relkind(relid) != RELKIND_MATVIEW)
 		return false;
 	schema = get_namespace_name(get_rel_namespace(relid));
-	return schema != NULL && strcmp(schema, DT_INTERNAL_SCHEMA) == 0 &&
-		   get_rel_relkind(relid) == RELKIND_MATVIEW;
+	return schema != NULL && strcmp(schema, DT_INTERNAL_SCHEMA) == 0;
 }
 
 /* The queries of a refresh ask for no privilege. */
