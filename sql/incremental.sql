@@ -100,6 +100,20 @@ CREATE DYNAMIC TABLE lists SCHEDULER = DISABLE AS
 DELETE FROM sparse WHERE i < 8;
 SELECT * FROM step('lists');
 
+-- The first rows of a key follow from the changes, as long as enough of them are left.
+CREATE TABLE readings (sensor int, at int);
+INSERT INTO readings VALUES (1, 10), (1, 20), (1, 30), (2, 10);
+CREATE DYNAMIC TABLE newest SCHEDULER = DISABLE AS
+    SELECT DISTINCT ON (sensor) * FROM readings ORDER BY sensor, at DESC;
+CREATE DYNAMIC TABLE last_two SCHEDULER = DISABLE AS
+    SELECT * FROM readings ORDER BY at DESC FETCH FIRST 2 ROWS WITH TIES;
+INSERT INTO readings VALUES (1, 40), (1, 40), (2, 5), (3, 40);
+SELECT * FROM step('newest') UNION ALL SELECT * FROM step('last_two');
+UPDATE readings SET at = 50 WHERE sensor = 3;
+SELECT * FROM step('newest') UNION ALL SELECT * FROM step('last_two');
+DELETE FROM readings WHERE at = 40;
+SELECT * FROM step('newest') UNION ALL SELECT * FROM step('last_two');
+
 -- Changes can pair rows that never coexisted.  An error from such a pair is not the query's.
 CREATE TABLE high (id int, v int);
 CREATE TABLE low (id int, v int);
