@@ -118,15 +118,72 @@ outer_rows(Resolver *resolver, List *values)
 	return rows;
 }
 
+static bool
+scans_table(DtOp *op, Oid relid)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		if (scans_table(lfirst(cell), relid))
+			return true;
+	if (op->kind == DT_OP_STAGE)
+		return scans_table(op->stage->input, relid);
+	return op->kind == DT_OP_SCAN && op->rte->relid == relid;
+}
+
+/* If all that mentions the input is an equality with one of the values, that equality. */
+static Node *
+only_link(DtOp *rows, DtOp *input, List *values)
+{
+	List *mentions = list_concat_copy(rows->quals, rows->hints);
+	Node *left;
+	Node *right;
+	ListCell *cell;
+
+	mentions = list_concat(mentions, values);
+	foreach(cell, rows->inputs)
+		mentions = list_concat(mentions, dt_op_free_vars(lfirst(cell)));
+	foreach(cell, mentions)
+		if (!bms_is_member(input->id, dt_expr_ops(lfirst(cell))))
+			mentions = foreach_delete_current(mentions, cell);
+
+	if (list_length(mentions) == 1 && list_member_ptr(rows->quals, linitial(mentions)) &&
+		dt_expr_is_equality(linitial(mentions), &left, &right) &&
+		(list_member(values, left) || list_member(values, right)))
+		return linitial(mentions);
+	return NULL;
+}
+
+/*
+ * Where rows are compared with their own group, as a part's sales with its
+ * average sale, joining them would only remove the values whose group is empty.
+ */
+static void
+leave_out_members(DtOp *rows, DtOp *subquery, List *values)
+{
+	ListCell *cell;
+
+	foreach(cell, rows->inputs)
+	{
+		DtOp *input = lfirst(cell);
+		Node *link;
+
+		if (input->kind != DT_OP_SCAN || !scans_table(subquery, input->rte->relid) ||
+			(link = only_link(rows, input, values)) == NULL)
+			continue;
+		rows->quals = list_delete_ptr(rows->quals, link);
+		rows->inputs = foreach_delete_current(rows->inputs, cell);
+	}
+}
+
 static DtOp *
 join_by_domain(Resolver *resolver, DtOp *op, List *params, List *values)
 {
-	return dt_domain_apply(resolver->tree,
-						   outer_rows(resolver, values),
-						   op,
-						   params,
-						   values,
-						   resolver->select);
+	DtOp *rows = outer_rows(resolver, values);
+
+	leave_out_members(rows, op, values);
+	return dt_domain_apply(resolver->tree, rows, op, params, values, resolver->select);
 }
 
 static DtOp *

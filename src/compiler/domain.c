@@ -265,11 +265,31 @@ append_hint(List *hints, Expr *value, Expr *carried_value)
 	return lappend(hints, dt_expr_equal(copyObject(unmask(value)), carried_value));
 }
 
+/* Does equality tell this value from all others that the join's conditions let through? */
+static bool
+equality_suffices(DtOp *join, Expr *value)
+{
+	Node *node = (Node *) value;
+	ListCell *cell;
+
+	if (!IsA(value, Var) || append_hint(NIL, value, value) == NIL ||
+		!dt_type_has_one_spelling(exprType(node), exprTypmod(node), exprCollation(node)))
+		return false;
+	foreach(cell, join->quals)
+		if (dt_expr_is_comparison(lfirst(cell)) &&
+			list_member(lfirst_node(OpExpr, cell)->args, value))
+			return true;
+	return false;
+}
+
 DtOp *
 dt_domain_apply(DtTree *tree, DtOp *outer, DtOp *op, List *params, List *values, DtOp *join)
 {
 	Pusher pusher = {tree, .ncarried = 1 + list_length(params)};
 	DtOp *pushed;
+	List *same_tag;
+	List *same_values = NIL;
+	bool by_value;
 
 	outer->outputs = lcons(tag_of(tree, values), list_copy(values));
 	pusher.domain = dt_stage_create(DT_STAGE_GROUP, dt_copy(tree, outer));
@@ -279,10 +299,15 @@ dt_domain_apply(DtTree *tree, DtOp *outer, DtOp *op, List *params, List *values,
 	pushed = push(&pusher, op);
 	pushed->id = op->id;
 
-	join->quals = lappend(join->quals, dt_expr_equal(tag_of(tree, values), tag(&pusher, pushed)));
+	same_tag = list_make1(dt_expr_equal(tag_of(tree, values), tag(&pusher, pushed)));
 	for (int i = 0; i < list_length(values); i++)
-		join->hints = append_hint(join->hints,
+		same_values = append_hint(same_values,
 								  list_nth(values, i),
 								  list_nth(carried(&pusher, pushed), i + 1));
+
+	/* The planner can carry an equality of columns over to other joins. */
+	by_value = list_length(values) == 1 && equality_suffices(join, linitial(values));
+	join->quals = list_concat(join->quals, by_value ? same_values : same_tag);
+	join->hints = list_concat(join->hints, by_value ? same_tag : same_values);
 	return pushed;
 }

@@ -35,7 +35,7 @@ static const char *const stage_descriptions[] =
 	 [DT_STAGE_WINDOW] = "window functions; the rows of a key are read again when one changes",
 	 [DT_STAGE_ONCE] = "values computed once, beside the inputs that they were computed from",
 	 [DT_STAGE_LIMIT] =
-		 "the first rows of each key; they are read again when a change reaches them"};
+		 "the first rows of each key; they are read again when too few of them are left"};
 
 /* The deparser cannot print a tuplestore, but prints a WITH query by its name. */
 static bool
@@ -153,7 +153,7 @@ static List *
 select_queries(DtOp *select, DtOp *input, const DtNamedRows *changes)
 {
 	DtJoinStep *narrowing = dt_join_narrowing(select, input);
-	DtJoinStep *step = linitial(dt_join_steps(select, bms_make_singleton(input->id)));
+	DtJoinStep *step = linitial(dt_join_steps(select, bms_make_singleton(input->id), input));
 	List *columns = dt_op_change_columns(input);
 	DtNamedRows narrowed = {"narrowed", 1};
 

@@ -112,11 +112,10 @@ dt_join_narrowing(DtOp *select, DtOp *input)
 }
 
 List *
-dt_join_steps(DtOp *select, Bitmapset *changed)
+dt_join_steps(DtOp *select, Bitmapset *changed, DtOp *first)
 {
-	List *order = dt_join_order(select, changed);
-	DtJoinStep *step =
-		start_step(select, list_make1(linitial(order)), narrowed_columns(select, linitial(order)));
+	List *order = dt_join_order(select, changed, first);
+	DtJoinStep *step = start_step(select, list_make1(first), narrowed_columns(select, first));
 	List *steps = NIL;
 	ListCell *cell;
 
@@ -130,10 +129,6 @@ dt_join_steps(DtOp *select, Bitmapset *changed)
 			step->unchanged = lappend(step->unchanged, input);
 			continue;
 		}
-
-		/* Two of the terms would otherwise each join those. */
-		if (step->unchanged != NIL)
-			step = next_step(&steps, step);
 		step->changed = input;
 		step = next_step(&steps, step);
 	}
@@ -143,6 +138,20 @@ dt_join_steps(DtOp *select, Bitmapset *changed)
 	step->columns = dt_op_change_columns(select);
 	step->last = true;
 	return lappend(steps, step);
+}
+
+List *
+dt_join_split(DtJoinStep *step)
+{
+	DtJoinStep *unchanged = start_step(step->select, step->joined, step->carried);
+	List *steps = NIL;
+	DtJoinStep *rest;
+
+	unchanged->unchanged = step->unchanged;
+	rest = next_step(&steps, unchanged);
+	rest->changed = step->changed;
+	rest->columns = step->columns;
+	return lappend(steps, rest);
 }
 
 static List *

@@ -30,10 +30,13 @@ typedef struct DtJoinStep
 extern DtJoinStep *dt_join_narrowing(DtOp *select, DtOp *input);
 
 /*
- * Plans the steps for the inputs whose ids are in "changed", which is not empty.
- * They take narrowed changes; the first carries those of the input it has joined.
+ * Plans the steps for the inputs whose ids are in "changed".  They take narrowed
+ * changes, and start by carrying those of "first".
  */
-extern List *dt_join_steps(DtOp *select, Bitmapset *changed);
+extern List *dt_join_steps(DtOp *select, Bitmapset *changed, DtOp *first);
+
+/* Two steps in place of one: the first joins its unchanged inputs, the second its changed one. */
+extern List *dt_join_split(DtJoinStep *step);
 
 /*
  * Queries whose rows together are the step's result: its columns, then a weight.

@@ -103,6 +103,7 @@ connect(List *edges, List *vertices, Bitmapset *ids, Node *qual)
 static List *
 find_edges(DtOp *select, List *vertices)
 {
+	List *conditions = list_concat_copy(select->quals, select->hints);
 	List *edges = NIL;
 	ListCell *cell;
 	int id;
@@ -110,7 +111,7 @@ find_edges(DtOp *select, List *vertices)
 	foreach(cell, select->quals)
 		if (bms_get_singleton_member(dt_expr_ops(lfirst(cell)), &id))
 			find_vertex(vertices, id)->filtered = true;
-	foreach(cell, select->quals)
+	foreach(cell, conditions)
 		edges = connect(edges, vertices, dt_expr_ops(lfirst(cell)), lfirst(cell));
 	foreach(cell, select->inputs)
 	{
@@ -228,7 +229,7 @@ append_filters(List *order, List *vertices, List *edges)
 }
 
 List *
-dt_join_order(DtOp *select, Bitmapset *changed)
+dt_join_order(DtOp *select, Bitmapset *changed, DtOp *first)
 {
 	bool has_choice = list_length(select->inputs) > 2 && bms_membership(changed) == BMS_MULTIPLE;
 	List *vertices = NIL;
@@ -250,7 +251,7 @@ dt_join_order(DtOp *select, Bitmapset *changed)
 	if (has_choice)
 		edges = find_edges(select, vertices);
 
-	while ((next = nearest_changed(vertices)) != NULL)
+	for (next = find_vertex(vertices, first->id); next != NULL; next = nearest_changed(vertices))
 	{
 		order = append_filters(append_path(order, vertices, next), vertices, edges);
 		measure_distances(vertices, edges);

@@ -8,9 +8,9 @@
 #include "compiler/op.h"
 
 /*
- * Returns the inputs whose ids are in "changed", which is not empty, and the
- * other inputs that lie between them.  The first and the last have changed.
+ * Returns the inputs whose ids are in "changed", from "first" on, and the other
+ * inputs that lie between them.  The last has changed.
  */
-extern List *dt_join_order(DtOp *select, Bitmapset *changed);
+extern List *dt_join_order(DtOp *select, Bitmapset *changed, DtOp *first);
 
 #endif

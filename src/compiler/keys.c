@@ -130,6 +130,7 @@ infer(DtOp *join, List *inputs, Node *from, Node *to)
 static bool
 is_key(DtOp *select, List *inputs, Bitmapset *outputs)
 {
+	List *conditions = list_concat_copy(select->quals, select->hints);
 	bool learned = true;
 	ListCell *cell;
 
@@ -142,7 +143,7 @@ is_key(DtOp *select, List *inputs, Bitmapset *outputs)
 	{
 		CHECK_FOR_INTERRUPTS();
 		learned = false;
-		foreach(cell, select->quals)
+		foreach(cell, conditions)
 		{
 			Node *left;
 			Node *right;

@@ -11,6 +11,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
 #include "optimizer/plancat.h"
 
 #include "compiler/stage.h"
@@ -58,6 +59,26 @@ count_rows(Oid relid, bool inherit)
 		table_close(rel, NoLock);
 	}
 	return Max(total, 1);
+}
+
+double
+dt_costs_count_rows(DtOp *op)
+{
+	double rows = 1;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_SCAN)
+		return count_rows(op->rte->relid, op->rte->inh);
+	if (op->kind == DT_OP_STAGE)
+		return count_rows(op->stage->storage, false);
+	foreach(cell, op->inputs)
+	{
+		double input_rows = dt_costs_count_rows(lfirst(cell));
+
+		rows = Max(rows, input_rows);
+	}
+	return rows;
 }
 
 /* The share of so many things that the updates hit, if they fall at random. */

@@ -7,6 +7,9 @@
 
 #include "compiler/compile.h"
 
+/* A guess, of at least 1: the size of the largest table that the operator reads. */
+extern double dt_costs_count_rows(DtOp *op);
+
 /* The plan's changes must have been counted, and its stages attached. */
 extern bool dt_costs_prefer_rebuild(Oid relid, DtPlan *plan);
 

@@ -18,7 +18,7 @@
 #include "refresh/execute.h"
 #include "refresh/planning.h"
 
-typedef PlannedStmt *(*PlanFunction)(Query *query);
+typedef PlannedStmt *(*PlanFunction)(Query *query, QueryEnvironment *env);
 
 typedef struct Receiver
 {
@@ -51,14 +51,14 @@ receive_row(TupleTableSlot *slot, DestReceiver *dest)
 }
 
 static PlannedStmt *
-cheapest_plan(List *queries, PlanFunction plan)
+cheapest_plan(List *queries, PlanFunction plan, QueryEnvironment *env)
 {
-	PlannedStmt *cheapest = plan(linitial(queries));
+	PlannedStmt *cheapest = plan(linitial(queries), env);
 	ListCell *cell;
 
 	for_each_from(cell, queries, 1)
 	{
-		PlannedStmt *other = plan(lfirst(cell));
+		PlannedStmt *other = plan(lfirst(cell), env);
 
 		if (other->planTree->total_cost < cheapest->planTree->total_cost)
 			cheapest = other;
@@ -82,7 +82,7 @@ execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink)
 	/* A copy, because the executor registers it and the caller will advance its own. */
 	PushCopiedSnapshot(GetActiveSnapshot());
 	dt_catalog_advance_command();
-	desc = CreateQueryDesc(cheapest_plan(queries, plan),
+	desc = CreateQueryDesc(cheapest_plan(queries, plan, env),
 						   DT_QUERY_TEXT,
 						   GetActiveSnapshot(),
 						   InvalidSnapshot,

@@ -6,13 +6,20 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "compiler/join_delta.h"
 #include "compiler/outer_delta.h"
 #include "compiler/scalar_delta.h"
 #include "refresh/check.h"
+#include "refresh/costs.h"
 #include "refresh/execute.h"
 #include "refresh/joins.h"
 #include "refresh/netter.h"
+#include "refresh/planning.h"
+
+/* Fewer are joined in less time than it takes to plan an alternative. */
+#define MIN_CHANGES_TO_COMPARE 500
 
 static DtRows *
 input_changes(DtOp *join, List *changes, DtOp *input)
@@ -47,26 +54,93 @@ run_step(DtJoinStep *step, DtRows *carried, DtRows *changed, DtSink sink)
 				sink);
 }
 
+static Cost
+cost_of_carrying(DtJoinStep *step, DtRows *carried)
+{
+	QueryEnvironment *env = create_queryEnv();
+
+	return dt_plan_cost(dt_join_queries(step, dt_rows_name(env, "carried", carried), NULL), env);
+}
+
+/*
+ * Two of a step's terms join the carried changes to its unchanged inputs.  Doing
+ * that once is better, unless the changed input can first rule most of them out.
+ */
+static List *
+split_if_cheaper(DtJoinStep *step, DtRows *carried)
+{
+	List *halves;
+
+	if (step->unchanged == NIL || dt_rows_count(carried) < MIN_CHANGES_TO_COMPARE)
+		return list_make1(step);
+	halves = dt_join_split(step);
+	return cost_of_carrying(linitial(halves), carried) < 2 * cost_of_carrying(step, carried) ?
+			   halves :
+			   list_make1(step);
+}
+
 static void
 run_steps(List *steps, List *changes, DtSink sink)
 {
-	DtJoinStep *step = linitial(steps);
-	DtRows *carried = input_changes(step->select, changes, linitial(step->joined));
+	DtJoinStep *first = linitial(steps);
+	DtRows *carried = input_changes(first->select, changes, linitial(first->joined));
 	DtRows *partial = NULL;
 
-	for (int i = 1; i < list_length(steps); step = list_nth(steps, i++))
+	for (int i = 0; i < list_length(steps) - 1; i++)
 	{
-		DtNetter *netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
+		List *parts = split_if_cheaper(list_nth(steps, i), carried);
+		ListCell *cell;
 
-		run_step(step,
-				 carried,
-				 input_changes(step->select, changes, step->changed),
-				 dt_netter_changes_sink(netter));
-		dt_rows_end(partial);
-		carried = partial = dt_netter_store(netter);
+		foreach(cell, parts)
+		{
+			DtJoinStep *step = lfirst(cell);
+			DtNetter *netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
+
+			run_step(step,
+					 carried,
+					 input_changes(step->select, changes, step->changed),
+					 dt_netter_changes_sink(netter));
+			dt_rows_end(partial);
+			carried = partial = dt_netter_store(netter);
+		}
 	}
-	run_step(step, carried, NULL, sink);
+	run_step(llast(steps), carried, NULL, sink);
 	dt_rows_end(partial);
+}
+
+/*
+ * Changes to a smaller share of their input reach fewer rows of the others.  If
+ * that makes little difference we start with the largest input, whose keys are
+ * likely to lead to all the conditions.
+ */
+static DtOp *
+choose_start(DtOp *select, List *changes, Bitmapset *changed)
+{
+	DtOp *start = NULL;
+	double start_size = 0;
+	double start_share = INFINITY;
+	ListCell *input;
+	ListCell *rows;
+
+	if (bms_membership(changed) == BMS_SINGLETON)
+		return dt_op_find(select->inputs, bms_singleton_member(changed));
+	forboth(input, select->inputs, rows, changes)
+	{
+		double size;
+		double share;
+
+		if (dt_rows_count(lfirst(rows)) == 0)
+			continue;
+		size = dt_costs_count_rows(lfirst(input));
+		share = (double) dt_rows_count(lfirst(rows)) / size;
+		if (share < start_share * (size > start_size ? 1.5 : 1 / 1.5))
+		{
+			start = lfirst(input);
+			start_size = size;
+			start_share = share;
+		}
+	}
+	return start;
 }
 
 static DtRows *
@@ -97,7 +171,9 @@ run_join(DtOp *select, List *changes, DtSink sink)
 			changed = bms_add_member(changed, ((DtOp *) lfirst(cell))->id);
 	}
 	if (changed != NULL)
-		run_steps(dt_join_steps(select, changed), narrowed, sink);
+		run_steps(dt_join_steps(select, changed, choose_start(select, narrowed, changed)),
+				  narrowed,
+				  sink);
 
 	forboth(cell, narrowed, original, changes)
 		if (lfirst(cell) != lfirst(original))

@@ -11,6 +11,12 @@
 
 #include "refresh/rows.h"
 
+typedef struct NamedRelation
+{
+	EphemeralNamedRelationData relation;
+	DtRows *rows;
+} NamedRelation;
+
 DtRows *
 dt_rows_create(TupleDesc desc)
 {
@@ -19,6 +25,8 @@ dt_rows_create(TupleDesc desc)
 	rows->desc = desc;
 	rows->store = tuplestore_begin_heap(false, false, work_mem);
 	rows->has_null = palloc0(desc->natts);
+	rows->nrepeats = palloc0(desc->natts * sizeof(int64));
+	rows->latest = palloc0(desc->natts * sizeof(Datum));
 	return rows;
 }
 
@@ -26,9 +34,15 @@ void
 dt_rows_add(DtRows *rows, Datum *values, bool *nulls)
 {
 	tuplestore_putvalues(rows->store, rows->desc, values, nulls);
-	rows->count++;
 	for (int i = 0; i < rows->desc->natts; i++)
+	{
 		rows->has_null[i] |= nulls[i];
+		if (nulls[i] || !TupleDescAttr(rows->desc, i)->attbyval)
+			continue;
+		rows->nrepeats[i] += rows->count > 0 && values[i] == rows->latest[i] ? 1 : 0;
+		rows->latest[i] = values[i];
+	}
+	rows->count++;
 }
 
 static void
@@ -103,7 +117,8 @@ dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows)
 	if (dt_rows_count(rows) == 0)
 		return NULL;
 
-	relation = palloc0(sizeof(EphemeralNamedRelationData));
+	relation = palloc0(sizeof(NamedRelation));
+	((NamedRelation *) relation)->rows = rows;
 	relation->md.name = pstrdup(name);
 	relation->md.tupdesc = rows->desc;
 	relation->md.enrtype = ENR_NAMED_TUPLESTORE;
@@ -114,4 +129,12 @@ dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows)
 	named = palloc(sizeof(DtNamedRows));
 	*named = (DtNamedRows){name, rows->count, rows->has_null};
 	return named;
+}
+
+DtRows *
+dt_rows_find(QueryEnvironment *env, const char *name)
+{
+	NamedRelation *named = (NamedRelation *) get_ENR(env, name);
+
+	return named != NULL ? named->rows : NULL;
 }

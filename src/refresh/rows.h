@@ -27,7 +27,11 @@ typedef struct DtRows
 	TupleDesc desc;
 	Tuplestorestate *store;
 	int64 count;
-	bool *has_null; /* for each column */
+
+	/* For each column. */
+	bool *has_null;
+	int64 *nrepeats; /* the values known to be the same as in the row before */
+	Datum *latest;
 } DtRows;
 
 extern DtRows *dt_rows_create(TupleDesc desc);
@@ -43,5 +47,8 @@ extern void dt_rows_end(DtRows *rows);
 
 /* Lets queries in "env" read the rows under a name.  Returns NULL if there are none. */
 extern DtNamedRows *dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows);
+
+/* The rows that have this name in "env", which may be NULL; or NULL. */
+extern DtRows *dt_rows_find(QueryEnvironment *env, const char *name);
 
 #endif

@@ -158,3 +158,11 @@ SELECT id FROM customers
 WHERE id IN (SELECT amount * 2 FROM returns UNION ALL SELECT quantity::numeric(5, 2) FROM sales)
     AND (id, quota) IN (SELECT customer::bigint, quantity FROM sales)
     AND name COLLATE caseless IN (SELECT 'CUSTOMER ' || customer FROM sales UNION ALL SELECT name FROM customers)
+
+-- name: joined_rows_against_their_own_group
+SELECT c.id, s.id AS sale FROM customers c JOIN sales s ON s.customer = c.id
+WHERE c.quota >= 0 AND s.amount >= (SELECT avg(amount) FROM sales WHERE customer = c.id)
+
+-- name: joined_rows_against_a_group_that_may_be_null
+SELECT s.id, (SELECT count(*) FROM sales WHERE customer IS NOT DISTINCT FROM s.customer)
+FROM sales s LEFT JOIN customers c ON s.customer = c.id
