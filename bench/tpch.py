@@ -3,7 +3,7 @@
 A batch inserts and deletes a share of the orders with their line items, and updates that share of
 customer, part, partsupp and supplier. After a warm-up round, a refresh time is the median and a
 write time the minimum. The cost is the refresh plus what is added to the write. Every result is
-compared with its query.
+compared with its query as printed. A peer's time counts even if its rows differ.
 
 The TPC's material is not part of this project. DATA holds .tbl files, as `tpchgen-cli` writes them.
 SQL holds schema.sql, indexes.sql (primary and foreign keys' indexes) and queries.sql, in which each
@@ -64,6 +64,7 @@ class Batches:
                 CREATE TABLE orders_{n} AS SELECT * FROM orders WHERE o_orderkey {between};
                 CREATE TABLE lineitem_{n} AS SELECT * FROM lineitem WHERE l_orderkey {between}""")
         db.execute(self._remove(0))
+        self.changed_orders: int = 2 * db.value("SELECT count(*) FROM orders_0")
 
     def _keys(self, table: str, n: int) -> str:
         return f"BETWEEN {n * self.spans[table] + 1} AND {(n + 1) * self.spans[table]}"
@@ -124,7 +125,7 @@ def run(
 def compare(
     db: Session, engines: list[MaterializedView], query: str, batches: Batches, rounds: int
 ) -> dict[str, float]:
-    """How many times cheaper than a materialized view each engine is that gets the query right."""
+    """How many times cheaper than a materialized view each engine is that takes the query."""
     full = run(db, MaterializedView(), query, batches, min(rounds, 3)).refresh
     plain_write = min(timed(db, batches.next()) for _ in range(rounds + 1))
     print(f"  plain write {plain_write:.0f} ms, full refresh {full:.0f} ms", flush=True)
@@ -137,12 +138,13 @@ def compare(
             continue
         # The floor keeps noise from inflating a ratio.
         cost = max(outcome.refresh + max(outcome.write - plain_write, 0), 1)
-        if outcome.right:
+        if outcome.right or engine.name != DynamicTable.name:
             speedups[engine.name] = full / cost
         print(
             f"  {engine.name}: write {outcome.write:.0f} ms, refresh {outcome.refresh:.1f} ms,"
-            f" {full / cost:.1f} times cheaper"
-            f"{'' if outcome.incremental else ', recomputed'}{'' if outcome.right else ', WRONG'}",
+            f" {full / cost:.2f} times cheaper,"
+            f" {batches.changed_orders / outcome.refresh * 1000:,.0f} changed orders a second"
+            f"{'' if outcome.incremental else ', recomputed'}{'' if outcome.right else ', DIFFERS'}",
             flush=True,
         )
     return speedups
@@ -151,11 +153,11 @@ def compare(
 def summarize(engines: list[MaterializedView], results: list[dict[str, float]]) -> None:
     for engine in engines:
         found = [result for result in results if engine.name in result]
-        print(f"{engine.name}: {len(found)} of {len(results)} right")
+        print(f"{engine.name}: {len(found)} of {len(results)} queries")
         for name in dict.fromkeys([engine.name, DynamicTable.name]):
             if speedups := [result[name] for result in found if name in result]:
                 mean = statistics.geometric_mean(speedups)
-                print(f"  on those, {name}: geometric mean {mean:.1f}, worst {min(speedups):.1f}")
+                print(f"  on those, {name}: geometric mean {mean:.2f}, worst {min(speedups):.2f}")
 
 
 def main() -> int:
