@@ -50,6 +50,19 @@
 	(pg_foreign_server_aclcheck(server, role, ACL_USAGE) == ACLCHECK_OK)
 #endif
 
+/* 16 gave settings a memory context of their own.  NULL if out of memory. */
+#if PG_VERSION_NUM >= 160000
+#define dt_guc_malloc(size) guc_malloc(LOG, size)
+#else
+#define dt_guc_malloc(size) malloc(size)
+#endif
+
+/* 18 split commands/explain.h. */
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
 /* 16 added the number of partitions, for progress reports. */
 #if PG_VERSION_NUM >= 160000
 #define dt_define_index(relid, stmt)                                                               \

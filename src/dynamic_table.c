@@ -10,6 +10,7 @@
 #include "capture/capture.h"
 #include "catalog/marks.h"
 #include "ddl/hooks.h"
+#include "fresh/fresh.h"
 #include "planner/planner.h"
 #include "refresh/planning.h"
 #include "scheduler/scheduler.h"
@@ -25,6 +26,7 @@ _PG_init(void)
 	dt_capture_init();
 	dt_planner_init();
 	dt_planning_init();
+	dt_fresh_init();
 	dt_scheduler_init();
 	dt_hooks_init();
 	MarkGUCPrefixReserved("dynamic_table");

@@ -132,23 +132,35 @@ unwritten_size(const DtBuffer *buffer)
 	return buffer->rows.len - buffer->frames[buffer->nwritten].start;
 }
 
-static void
-flush_buffer(DtBuffer *buffer)
+/* NULL if all rows have been written. */
+static bytea *
+pack_unwritten(const DtBuffer *buffer, int *nrows)
 {
-	int level = GetCurrentTransactionNestLevel();
 	int size = unwritten_size(buffer);
-	int nrows = 0;
 	bytea *batch;
 
+	*nrows = 0;
 	if (size == 0)
-		return;
-
+		return NULL;
 	for (int i = buffer->nwritten; i < buffer->nframes; i++)
-		nrows += buffer->frames[i].nrows;
+		*nrows += buffer->frames[i].nrows;
+
 	batch = palloc(VARHDRSZ + buffer->header.len + size);
 	SET_VARSIZE(batch, VARHDRSZ + buffer->header.len + size);
 	memcpy(VARDATA(batch), buffer->header.data, buffer->header.len);
 	memcpy(VARDATA(batch) + buffer->header.len, buffer->rows.data + buffer->rows.len - size, size);
+	return batch;
+}
+
+static void
+flush_buffer(DtBuffer *buffer)
+{
+	int level = GetCurrentTransactionNestLevel();
+	int nrows;
+	bytea *batch = pack_unwritten(buffer, &nrows);
+
+	if (batch == NULL)
+		return;
 	dt_log_append_batch(buffer->log, batch, nrows);
 	dt_limit_note_append(buffer->log, DT_LOG_ENTRY_OVERHEAD + VARSIZE(batch));
 	buffer->appended += VARSIZE(batch);
@@ -175,6 +187,23 @@ dt_buffer_flush(Oid log)
 		/* The reader consumes the marker, so that cannot stand for later rows. */
 		buffer->appended = 0;
 		buffer->overflowed_at = 0;
+	}
+}
+
+void
+dt_buffer_peek(Oid log, DtEntryFunction visit, void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, buffers)
+	{
+		DtBuffer *buffer = lfirst(cell);
+		DtLogEntry entry = {.kind = DT_ENTRY_BATCH};
+		bytea *batch = buffer->log == log ? pack_unwritten(buffer, &entry.nrows) : NULL;
+
+		entry.batch = PointerGetDatum(batch);
+		if (batch != NULL)
+			visit(&entry, arg);
 	}
 }
 

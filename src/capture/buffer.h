@@ -6,6 +6,7 @@
 #define DT_CAPTURE_BUFFER_H
 
 #include "capture/batch.h"
+#include "capture/log.h"
 
 typedef struct DtBuffer DtBuffer;
 
@@ -17,5 +18,8 @@ extern void dt_buffer_add(DtBuffer *buffer, Oid member, const Datum *values, con
 
 /* Writes what is buffered for the log, if anything. */
 extern void dt_buffer_flush(Oid log);
+
+/* Visits the entries that a flush would write. */
+extern void dt_buffer_peek(Oid log, DtEntryFunction visit, void *arg);
 
 #endif

@@ -78,6 +78,14 @@ extern bool dt_capture_end_postponing(void);
  */
 extern const char *dt_capture_open(DtFeed *feed);
 
+/*
+ * Takes the place of dt_capture_prepare() and dt_capture_open() for a reader, who
+ * needs no refresh lock, writes nothing and waits for no log.  "in_mid_statement"
+ * says that the snapshot may be older than this transaction's last write.
+ */
+extern const char *dt_capture_peek(Oid consumer, List *sources, bool in_mid_statement,
+								   DtFeed **feed);
+
 /* Delivers one source's changes, in no particular order. */
 extern void dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg);
 

@@ -226,6 +226,15 @@ logs_cover_snapshot(const DtFeed *feed, const DtPosition *stored)
 }
 
 static void
+scan_changes(DtFeed *feed, DtChannel *channel, const DtPosition *from, DtEntryFunction visit,
+			 void *arg)
+{
+	dt_log_scan(channel->log, from, feed->to, visit, arg);
+	if (feed->peeking)
+		dt_buffer_peek(channel->log, visit, arg);
+}
+
+static void
 survey_entry(const DtLogEntry *entry, void *arg)
 {
 	Survey *survey = arg;
@@ -256,7 +265,7 @@ survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 	foreach(cell, feed->channels)
 	{
 		survey.channel = lfirst(cell);
-		dt_log_scan(survey.channel->log, stored, feed->to, survey_entry, &survey);
+		scan_changes(feed, survey.channel, stored, survey_entry, &survey);
 		if (survey.reason != NULL)
 			return survey.reason;
 	}
@@ -266,6 +275,27 @@ survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 	if (feed->has_unlogged && !dt_position_has_crash_marker(feed->consumer))
 		return "a crash emptied an unlogged source";
 	return NULL;
+}
+
+static DtPosition *
+flush_and_take_position(DtFeed *feed)
+{
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+		dt_buffer_flush(((DtChannel *) lfirst(cell))->log);
+	dt_catalog_advance_command();
+	return dt_position_take(dt_log_sequence());
+}
+
+/* A position that is never stored can leave it to the snapshot, as on a standby it must. */
+static DtPosition *
+past_all_entries(void)
+{
+	DtPosition *position = palloc0(sizeof(DtPosition));
+
+	position->xmin = FullTransactionIdFromU64(PG_UINT64_MAX);
+	return position;
 }
 
 const char *
@@ -286,10 +316,7 @@ dt_capture_open(DtFeed *feed)
 	if (stored != NULL && stored->abandoned)
 		stored = NULL;
 
-	foreach(cell, feed->channels)
-		dt_buffer_flush(((DtChannel *) lfirst(cell))->log);
-	dt_catalog_advance_command();
-	feed->to = dt_position_take(dt_log_sequence());
+	feed->to = feed->peeking ? past_all_entries() : flush_and_take_position(feed);
 
 	/* A reader's lock lets partitions be attached and triggers disabled, so look again. */
 	dt_capture_recheck(feed);
@@ -373,7 +400,7 @@ dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *
 
 	delivery.batch_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dynamic_table batch", ALLOCSET_DEFAULT_SIZES);
-	dt_log_scan(delivery.channel->log, feed->from, feed->to, deliver_entry, &delivery);
+	scan_changes(feed, delivery.channel, feed->from, deliver_entry, &delivery);
 	MemoryContextDelete(delivery.batch_context);
 }
 

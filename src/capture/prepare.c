@@ -326,6 +326,43 @@ dt_capture_reserve(List *sources)
 	return reserved;
 }
 
+static bool
+is_written_by_us(const DtChannel *channel)
+{
+	bool written = false;
+
+	for (int i = 0; i < channel->family->nmembers && !written; i++)
+	{
+		Relation rel = table_open(channel->family->members[i].relid, NoLock);
+
+		written = CheckRelationLockedByMe(rel, RowExclusiveLock, true);
+		table_close(rel, NoLock);
+	}
+	return written;
+}
+
+const char *
+dt_capture_peek(Oid consumer, List *sources, bool in_mid_statement, DtFeed **feed)
+{
+	List *subscriptions = dt_registry_subscriptions(consumer);
+	ListCell *cell;
+
+	foreach(cell, subscriptions)
+		if (!ConditionalLockRelationOid(((DtSubscription *) lfirst(cell))->log, AccessShareLock))
+			return "a change log is busy";
+
+	*feed = make_feed(consumer, sources);
+	(*feed)->peeking = true;
+	foreach(cell, (*feed)->channels)
+	{
+		if (!is_subscribed(lfirst(cell), subscriptions) || !inspect_channel(lfirst(cell)))
+			return "changes to its sources are not being captured";
+		if (in_mid_statement && is_written_by_us(lfirst(cell)))
+			return "a statement that may be writing its sources is under way";
+	}
+	return dt_capture_open(*feed);
+}
+
 DtFeed *
 dt_capture_prepare(Oid consumer, List *sources)
 {

@@ -25,6 +25,8 @@
 #include "catalog/access.h"
 #include "catalog/version.h"
 
+static Snapshot scan_snapshot = InvalidSnapshot;
+
 static Oid
 find_namespace(const char *name)
 {
@@ -103,6 +105,12 @@ dt_catalog_function(const char *schema, const char *name)
 	return function;
 }
 
+void
+dt_catalog_read_as_of(Snapshot snapshot)
+{
+	scan_snapshot = snapshot;
+}
+
 DtCatalogScan *
 dt_catalog_scan_index(const char *table, const char *index, Oid key)
 {
@@ -128,8 +136,12 @@ dt_catalog_scan_index(const char *table, const char *index, Oid key)
 	}
 
 	/* For a table without a syscache, the catalog snapshot is taken afresh each time. */
-	scan->scan =
-		systable_beginscan(scan->rel, index_oid, true, NULL, OidIsValid(key) ? 1 : 0, &scan_key);
+	scan->scan = systable_beginscan(scan->rel,
+									index_oid,
+									true,
+									scan_snapshot,
+									OidIsValid(key) ? 1 : 0,
+									&scan_key);
 	return scan;
 }
 
@@ -244,6 +256,8 @@ dt_catalog_dependencies_on(Oid catalog, Oid object)
 void
 dt_catalog_advance_command(void)
 {
+	if (XactReadOnly)
+		return;
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 }

@@ -42,6 +42,10 @@ extern DtCatalogScan *dt_catalog_scan(const char *table, Oid key);
 /* Likewise, by the first column of another index. */
 extern DtCatalogScan *dt_catalog_scan_index(const char *table, const char *index, Oid key);
 
+/* Has scans see this snapshot instead, until InvalidSnapshot is given.  Do that after an error too.
+ */
+extern void dt_catalog_read_as_of(Snapshot snapshot);
+
 extern bool dt_catalog_next(DtCatalogScan *scan);
 extern void dt_catalog_end(DtCatalogScan *scan);
 
@@ -57,7 +61,10 @@ extern void dt_catalog_delete_all(const char *table, Oid key);
 /* Copies of the rows of pg_depend, as Form_pg_depend, that refer to an object or a part of it. */
 extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
 
-/* Makes this transaction's writes visible to the active snapshot, which the caller pushed. */
+/*
+ * Makes this transaction's writes visible to the active snapshot, which the caller pushed.
+ * One that is read-only keeps the snapshot of its statement.
+ */
 extern void dt_catalog_advance_command(void);
 
 #endif

@@ -48,6 +48,12 @@ dt_attempt(void (*function)(void *arg), void *arg)
 	return run(function, arg, true);
 }
 
+ErrorData *
+dt_attempt_without_effect(void (*function)(void *arg), void *arg)
+{
+	return run(function, arg, false);
+}
+
 void
 dt_attempt_and_undo(void (*function)(void *arg), void *arg)
 {

@@ -14,4 +14,7 @@ extern ErrorData *dt_attempt_unless_transient(void (*action)(void *arg), void *a
 /* Runs a function for its result in memory, and gives up the locks that it took. */
 extern void dt_attempt_and_undo(void (*function)(void *arg), void *arg);
 
+/* Likewise, but returns its error, or NULL. */
+extern ErrorData *dt_attempt_without_effect(void (*function)(void *arg), void *arg);
+
 #endif

@@ -7,6 +7,9 @@
 
 #include "catalog/definition.h"
 
+/* Off while a table's query runs, which reads the tables upstream as it is given them. */
+#define DT_STALENESS_SETTING "dynamic_table.max_staleness"
+
 typedef struct DtSavedUser
 {
 	Oid user;

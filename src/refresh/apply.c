@@ -20,6 +20,7 @@
 #include "refresh/check.h"
 #include "refresh/execute.h"
 #include "refresh/locator.h"
+#include "refresh/overlay.h"
 
 struct DtApply
 {
@@ -261,7 +262,7 @@ dt_apply_query(Oid relid, Oid locator, Query *query)
 	DtTarget *target = dt_target_open(relid);
 	DtApply *apply;
 
-	if (is_bare(target->rel))
+	if (is_bare(target->rel) && dt_overlay_to_write(relid) == NULL)
 	{
 		DtRowCounts counts = {dt_execute_fill(query, target->rel), 0};
 

@@ -15,6 +15,7 @@
 #include "refresh/joins.h"
 #include "refresh/netter.h"
 #include "refresh/once.h"
+#include "refresh/overlay.h"
 #include "refresh/stage_update.h"
 
 /* Netted changes, or NULL for none.  All readers of a source or a stage share them. */
@@ -70,10 +71,13 @@ source_changes(Deltas *deltas, DtOp *scan)
 	if (deltas->of_source[i] == NULL && scan->source->nchanges > 0)
 	{
 		Reading reading = {netter_for(dt_op_change_columns(scan))};
+		DtOverlay *overlay = dt_overlay_to_read(scan->source->relid);
 
 		reading.row_context =
 			AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
 		dt_capture_read(deltas->feed, scan->source, net_captured, &reading);
+		if (overlay != NULL)
+			dt_overlay_read(overlay, scan->source->columns, net_captured, &reading);
 		MemoryContextDelete(reading.row_context);
 		deltas->of_source[i] = dt_netter_store(reading.netter);
 	}

@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "compiler/builder.h"
 #include "refresh/check.h"
+#include "refresh/overlay.h"
 #include "refresh/stage_table.h"
 
 typedef struct Key
@@ -37,6 +38,7 @@ struct DtStageTable
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
 	DtNetter *output;
+	DtOverlay *overlay; /* takes the writes, if there is one */
 };
 
 DtNetter *
@@ -97,6 +99,7 @@ dt_stage_table_open(DtStage *stage)
 	dt_catalog_advance_command();
 	table->stage = stage;
 	table->context = CurrentMemoryContext;
+	table->overlay = dt_overlay_to_write(stage->storage);
 	table->keys = prepare_keys(stage);
 	table->rel = table_open(stage->storage, RowExclusiveLock);
 	table->indexes = CatalogOpenIndexes(table->rel);
@@ -111,6 +114,8 @@ dt_stage_table_open(DtStage *stage)
 DtRows *
 dt_stage_table_close(DtStageTable *table)
 {
+	if (table->overlay != NULL)
+		dt_overlay_complete(table->overlay);
 	index_endscan(table->scan);
 	ExecDropSingleTupleTableSlot(table->slot);
 	CatalogCloseIndexes(table->indexes);
@@ -198,7 +203,10 @@ dt_stage_table_insert(DtStageTable *table, Datum *values, bool *nulls)
 	HeapTuple row = heap_form_tuple(RelationGetDescr(table->rel), values, nulls);
 
 	emit(table, row, 1);
-	CatalogTupleInsertWithInfo(table->rel, row, table->indexes);
+	if (table->overlay != NULL)
+		dt_overlay_add(table->overlay, values, nulls);
+	else
+		CatalogTupleInsertWithInfo(table->rel, row, table->indexes);
 }
 
 void
@@ -208,12 +216,21 @@ dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *n
 
 	emit(table, old, -1);
 	emit(table, row, 1);
-	CatalogTupleUpdateWithInfo(table->rel, &old->t_self, row, table->indexes);
+	if (table->overlay != NULL)
+	{
+		dt_overlay_remove(table->overlay, &old->t_self);
+		dt_overlay_add(table->overlay, values, nulls);
+	}
+	else
+		CatalogTupleUpdateWithInfo(table->rel, &old->t_self, row, table->indexes);
 }
 
 void
 dt_stage_table_delete(DtStageTable *table, HeapTuple old)
 {
 	emit(table, old, -1);
-	CatalogTupleDelete(table->rel, &old->t_self);
+	if (table->overlay != NULL)
+		dt_overlay_remove(table->overlay, &old->t_self);
+	else
+		CatalogTupleDelete(table->rel, &old->t_self);
 }

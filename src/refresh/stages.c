@@ -11,6 +11,7 @@
 
 #include "catalog/access.h"
 #include "catalog/hidden.h"
+#include "catalog/locking.h"
 #include "compiler/compile.h"
 #include "compiler/stage_query.h"
 #include "refresh/execute.h"
@@ -55,6 +56,12 @@ is_intact(Oid storage, DtStage *stage)
 		intact = !TupleDescAttr(RelationGetDescr(rel), i)->attisdropped;
 	relation_close(rel, NoLock);
 	return intact;
+}
+
+bool
+dt_stages_try_lock(Oid relid)
+{
+	return !OidIsValid(dt_locking_try_relations(stored_tables(relid), RowExclusiveLock));
 }
 
 bool

@@ -7,6 +7,9 @@
 
 #include "compiler/op.h"
 
+/* Returns false if dt_stages_attach() would have to wait for a rebuild. */
+extern bool dt_stages_try_lock(Oid relid);
+
 /* Finds each stage's table.  Returns false if one is missing or was emptied. */
 extern bool dt_stages_attach(Oid relid, DtTree *tree);
 

@@ -16,6 +16,7 @@
 
 #include "compiler/builder.h"
 #include "refresh/execute.h"
+#include "refresh/overlay.h"
 #include "refresh/writer.h"
 
 #define ROWS_NAME "rows"
@@ -31,7 +32,8 @@ typedef struct Batch
 struct DtWriter
 {
 	DtTarget *target;
-	DtHasher *hasher; /* NULL if no trigger can change a row */
+	DtOverlay *overlay; /* takes the rows instead, if there is one */
+	DtHasher *hasher;	/* NULL if no trigger can change a row */
 	Datum *values;
 	bool *nulls;
 	Batch deletes;
@@ -60,6 +62,7 @@ dt_writer_create(DtTarget *target)
 	TriggerDesc *triggers = target->rel->trigdesc;
 
 	writer->target = target;
+	writer->overlay = dt_overlay_to_write(RelationGetRelid(target->rel));
 	writer->values = palloc((target->ncolumns + 1) * sizeof(Datum));
 	writer->nulls = palloc0(target->ncolumns + 1);
 	writer->deletes = make_batch(target, CMD_DELETE);
@@ -80,6 +83,11 @@ dt_writer_create(DtTarget *target)
 static void
 add_row(DtWriter *writer, Batch *batch, Datum *values, bool *nulls)
 {
+	if (writer->overlay != NULL)
+	{
+		dt_overlay_add(writer->overlay, values, nulls);
+		return;
+	}
 	dt_rows_add(batch->rows, values, nulls);
 	if (writer->hasher != NULL)
 		batch->digest += dt_hasher_hash(writer->hasher, values, nulls);
@@ -91,7 +99,10 @@ dt_writer_delete(DtWriter *writer, ItemPointer tid)
 	Datum value = PointerGetDatum(tid);
 	bool isnull = false;
 
-	dt_rows_add(writer->deletes.rows, &value, &isnull);
+	if (writer->overlay != NULL)
+		dt_overlay_remove(writer->overlay, tid);
+	else
+		dt_rows_add(writer->deletes.rows, &value, &isnull);
 }
 
 void
@@ -99,6 +110,8 @@ dt_writer_update(DtWriter *writer, ItemPointer tid, Datum *values, bool *nulls)
 {
 	int ncolumns = writer->target->ncolumns;
 
+	if (writer->overlay != NULL)
+		dt_overlay_remove(writer->overlay, tid);
 	memcpy(writer->values, values, ncolumns * sizeof(Datum));
 	memcpy(writer->nulls, nulls, ncolumns);
 	writer->values[ncolumns] = PointerGetDatum(tid);

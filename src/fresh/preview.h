@@ -1,0 +1,31 @@
+/*
+ * preview.h
+ *		Work out what a refresh would write to a dynamic table now, without writing.
+ */
+#ifndef DT_FRESH_PREVIEW_H
+#define DT_FRESH_PREVIEW_H
+
+#include "refresh/overlay.h"
+
+typedef enum DtReadMethod
+{
+	DT_READ_STORED,
+	DT_READ_PENDING,
+	DT_READ_QUERY
+} DtReadMethod;
+
+typedef struct DtPreview
+{
+	DtReadMethod method;
+	const char *reason; /* may be NULL */
+	DtOverlay *overlay; /* complete, and the caller's to end; NULL if nothing was computed */
+} DtPreview;
+
+/*
+ * As of the active snapshot, with the tables upstream made current too, unless the
+ * table is at most "max_staleness" microseconds old.  With "only_choose", runs
+ * nothing.  The caller holds a lock on the table, and has checked its privileges.
+ */
+extern DtPreview dt_preview(Oid relid, int64 max_staleness, bool only_choose);
+
+#endif

@@ -1,0 +1,321 @@
+"""With dynamic_table.max_staleness, a query on a stale table gets the current rows."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from psycopg import errors
+
+import client
+from server import Server
+
+STORED, PENDING, QUERY = "stored rows", "stored rows and pending changes", "defining query"
+FRESH = "SET dynamic_table.max_staleness = 0"
+TOTALS = "SELECT customer, count(*) AS n, sum(amount) AS total FROM orders GROUP BY customer"
+ORDERS = """
+    CREATE TABLE orders (id int PRIMARY KEY, customer int, amount int);
+    INSERT INTO orders SELECT i, i % 5, i FROM generate_series(1, 50) i"""
+WRITE = """
+    DELETE FROM orders WHERE customer = 0;
+    UPDATE orders SET amount = amount + 1000 WHERE id = 1;
+    INSERT INTO orders VALUES (100, 9, 7)"""
+
+
+def create(db, name, query, options=""):
+    db.execute(f"CREATE DYNAMIC TABLE {name} SCHEDULER = DISABLE {options} AS {query}")
+
+
+def plan(db, query, options="ANALYZE"):
+    return "\n".join(line for (line,) in db.rows(f"EXPLAIN ({options}) {query}"))
+
+
+def method(db, table="totals", options="ANALYZE"):
+    return re.search(r"Answered From: (.*)", plan(db, f"TABLE {table}", options))[1]
+
+
+def assert_current(db, how=PENDING, table="totals", query=TOTALS):
+    assert db.rows_that_differ(table, query) == 0
+    assert method(db, table) == how
+
+
+@pytest.fixture
+def shop(db):
+    db.execute(ORDERS)
+    create(db, "totals", TOTALS)
+    db.execute(FRESH)
+    return db
+
+
+def test_the_setting_decides_when_the_query_runs(shop):
+    db = shop
+    db.execute("RESET dynamic_table.max_staleness; PREPARE total AS SELECT sum(n) FROM totals")
+    assert "Fresh Read" not in plan(db, "EXECUTE total")
+    db.execute("INSERT INTO orders VALUES (100, 9, 7)")
+    for setting, count in [("0", 51), ("1 hour", 50), ("1 us", 51), ("off", 50), ("PT0S", 51)]:
+        db.execute(f"SET dynamic_table.max_staleness = '{setting}'")
+        assert db.value("EXECUTE total") == count, setting
+    db.execute("INSERT INTO orders VALUES (101, 9, 7)")
+    assert db.value("EXECUTE total") == 52
+    assert method(db, options="COSTS") == PENDING
+    assert re.search(r"Rows Added: 1\s+Rows Withdrawn: 0", plan(db, "EXECUTE total"))
+    assert db.value("SELECT dynamic_table.verify('totals')") == 1
+    assert db.value("SELECT dynamic_table.refresh('totals')") == "INCREMENTAL"
+    assert_current(db, STORED)
+    for bad in ("soon", "-1 second", "infinity", "1000000000 years"):
+        with pytest.raises(errors.InvalidParameterValue):
+            db.execute(f"SET dynamic_table.max_staleness = '{bad}'")
+
+
+def test_nothing_is_written_and_no_stage_stays_locked(shop):
+    db = shop
+    db.execute(WRITE)
+    db.execute("BEGIN")
+    assert_current(db)
+    assert db.value("SELECT pg_current_xact_id_if_assigned()") is None
+    assert not db.rows("""
+        SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation IS NOT NULL
+        AND (mode <> 'AccessShareLock' OR relation::regclass::text ~ '_stage\\d*$')""")
+    db.execute("INSERT INTO orders VALUES (200); COMMIT; BEGIN READ ONLY")
+    assert_current(db)
+    db.execute("COMMIT")
+
+
+def test_own_writes_are_seen(shop):
+    db = shop
+    db.execute(f"BEGIN; {WRITE}")
+    assert_current(db)
+    db.execute("DECLARE earlier SCROLL CURSOR FOR SELECT sum(n) FROM totals")
+    db.execute("SAVEPOINT s; INSERT INTO orders SELECT i, 2, 1 FROM generate_series(101, 3000) i")
+    assert_current(db)
+    assert db.value("FETCH earlier") == 41
+    db.execute("ROLLBACK TO s")
+    assert_current(db)
+    db.execute("ALTER DYNAMIC TABLE totals REFRESH; DELETE FROM orders WHERE id = 2")
+    assert_current(db)
+    db.execute("COMMIT")
+    assert_current(db)
+
+
+@pytest.mark.parametrize("volatility", ["STABLE", "VOLATILE"])
+@pytest.mark.parametrize("trigger", ['"A"', "z"])
+def test_it_agrees_with_the_source_within_a_writing_statement(shop, volatility, trigger):
+    shop.execute(f"""
+        CREATE FUNCTION agree() RETURNS bool {volatility} LANGUAGE plpgsql AS $$ BEGIN
+            ASSERT (SELECT sum(n) FROM totals) = (SELECT count(*) FROM orders); RETURN true;
+        END $$;
+        CREATE FUNCTION check_row() RETURNS trigger {volatility} LANGUAGE plpgsql AS
+            $$ BEGIN PERFORM agree(); RETURN NULL; END $$;
+        CREATE TRIGGER {trigger} AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION check_row();
+        INSERT INTO orders SELECT i, 1, agree()::int FROM generate_series(101, 103) i;
+        INSERT INTO orders SELECT 200 + customer, customer, n FROM totals""")
+    assert_current(shop)
+
+
+def test_an_old_snapshot_keeps_its_answer(shop, connect):
+    db, other = shop, connect()
+    other.execute(WRITE)
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    other.execute("DELETE FROM orders WHERE id > 40; ALTER DYNAMIC TABLE totals REFRESH")
+    assert_current(db)
+    other.execute("SET lock_timeout = '10s'; ALTER DYNAMIC TABLE totals REFRESH MODE FULL")
+    assert_current(db, QUERY)
+    db.execute("COMMIT; BEGIN ISOLATION LEVEL SERIALIZABLE")
+    assert_current(db, QUERY)
+    db.execute("COMMIT")
+
+
+def test_it_waits_for_no_refresh(shop, connect):
+    db, other = shop, connect()
+    db.execute(f"{WRITE}; SET lock_timeout = '5s'")
+    other.execute("BEGIN; ALTER DYNAMIC TABLE totals REFRESH")
+    assert_current(db)
+    other.execute("ALTER DYNAMIC TABLE totals REFRESH MODE FULL")
+    assert_current(db, QUERY)
+    other.execute("COMMIT")
+    assert_current(db, STORED)
+
+
+def test_the_query_answers_where_changes_cannot(shop):
+    db = shop
+    create(db, "whole", TOTALS, "REFRESH_MODE = FULL")
+    create(db, "empty", "SELECT * FROM orders WHERE id > 99", "REFRESH_MODE = FULL")
+    assert_current(db, STORED, "whole")
+    db.execute(WRITE)
+    assert_current(db, QUERY, "whole")
+    assert_current(db, QUERY, "empty", "VALUES (100, 9, 7)")
+    assert db.value("SELECT pg_relation_size('empty')") == 0
+    db.execute("TRUNCATE orders; INSERT INTO orders VALUES (1, 1, 1)")
+    assert_current(db, QUERY)
+    assert 'Reason: table "orders" was truncated' in plan(db, "TABLE totals")
+
+
+def test_tables_upstream_are_made_current_too(shop):
+    db = shop
+    joined = "SELECT id, total, rank() OVER (PARTITION BY n ORDER BY id) FROM orders JOIN {} t USING (customer)"
+    create(db, "joined", joined.format("totals"))
+    top = "SELECT max(j.total), min(t.n) FROM {} j, {} t"
+    create(db, "top", top.format("joined", "totals"))
+    create(db, "whole", top.format("joined", "totals"), "REFRESH_MODE = FULL")
+    db.execute(WRITE)
+    query = top.format(f"({joined.format(f'({TOTALS})')})", f"({TOTALS})")
+    assert_current(db, PENDING, "top", query)
+    assert_current(db, QUERY, "whole", query)
+
+
+def test_indexes_and_the_rest_of_the_plan_work(shop):
+    db = shop
+    create(db, "copy", "TABLE orders")
+    db.execute(f"""
+        {WRITE}; CREATE VIEW seen AS TABLE copy;
+        SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off""")
+    for query in [
+        "SELECT id FROM {} WHERE id IN (1, 5, 100)",
+        "SELECT max(id) FROM {}",
+        "SELECT id FROM {} ORDER BY id DESC LIMIT 2",
+        "SELECT t FROM generate_series(0, 100) i JOIN {} t ON id = i",
+        "SELECT (SELECT amount FROM {} WHERE id = i) FROM generate_series(0, 100) i",
+        "SELECT id FROM {} a WHERE amount > (SELECT min(i) FROM generate_series(a.id, 200) i)",
+        "SELECT id FROM {0} UNION ALL SELECT a.id FROM {0} a LEFT JOIN {0} b ON a.id = b.amount",
+        "SELECT FROM {}",
+    ]:
+        for name in ("copy", "seen"):
+            assert db.rows_that_differ(f"({query.format(name)})", query.format("orders")) == 0, (
+                query
+            )
+    assert "Index Scan using copy_locator" in plan(db, "SELECT id FROM copy WHERE id = 1")
+
+
+def test_parallel_plans(shop):
+    db = shop
+    db.execute(f"""
+        CREATE FUNCTION how_many() RETURNS numeric STABLE PARALLEL SAFE LANGUAGE plpgsql AS
+            $$ BEGIN RETURN (SELECT sum(n) FROM totals); END $$;
+        SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+        SET min_parallel_table_scan_size = 0; SET parallel_leader_participation = off;
+        BEGIN; {WRITE}""")
+    both = "SELECT (SELECT sum(n) FROM totals), count(*) FROM orders"
+    assert "Gather" in plan(db, both)
+    assert db.rows(both) == [(41, 41)]
+    within = "SELECT count(*) FROM orders WHERE how_many() = 41 + 0 * id"
+    assert "Gather" in plan(db, within)
+    assert db.value(within) == 41
+    db.execute("COMMIT")
+
+
+def test_an_update_from_it_survives_a_concurrent_one(shop, connect):
+    db, other = shop, connect()
+    db.execute(f"{WRITE}; CREATE TABLE report AS SELECT 9 AS customer, 0 AS total")
+    other.execute("BEGIN; UPDATE report SET total = 100")
+    update = (
+        "UPDATE report r SET total = r.total + t.total FROM totals t WHERE t.customer = r.customer"
+    )
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(db.execute, update)
+        client.wait_until(
+            lambda: other.rows(
+                "SELECT FROM pg_locks WHERE NOT granted AND pid = %s", db.info.backend_pid
+            )
+        )
+        other.execute("COMMIT")
+        waiting.result()
+    assert db.value("SELECT total FROM report") == 107
+
+
+def test_privileges_and_row_security(shop, role):
+    db, owner, reader = shop, role("owner"), role("reader")
+    db.execute(f"""
+        GRANT ALL ON orders TO {owner.name};
+        ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY small ON orders USING (id < 200)""")
+    owner.execute("SET DateStyle = German")
+    create(
+        owner,
+        "t",
+        "SELECT id, 100 / amount AS share, concat(date '2020-01-02' + id) AS day FROM orders",
+    )
+    db.execute("INSERT INTO orders VALUES (100, 0, 1), (101, 0, 1), (200, 0, 1)")
+    reader.execute(FRESH)
+    with pytest.raises(errors.InsufficientPrivilege):
+        reader.execute("SELECT id FROM t")
+    owner.execute(f"""
+        GRANT SELECT (id, day) ON t TO {reader.name};
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY even ON t USING (id % 2 = 0)""")
+    assert reader.rows("SELECT id, day FROM t WHERE id > 50 AND 1 / (id - 101) < 9") == [
+        (100, "11.04.2020")
+    ]
+    with pytest.raises(errors.InsufficientPrivilege):
+        reader.execute("SELECT share FROM t")
+
+    db.execute("UPDATE orders SET amount = 0 WHERE id = 1")
+    with pytest.raises(errors.DivisionByZero, match="shown only to the table's owner"):
+        reader.execute("SELECT id FROM t")
+    assert reader.rows("SELECT current_user, current_setting('transaction_read_only')") == [
+        (reader.name, "off")
+    ]
+    with pytest.raises(errors.DivisionByZero, match="division by zero"):
+        owner.execute(f"{FRESH}; TABLE t")
+
+
+@pytest.mark.parametrize("mode, how", [("INCREMENTAL", PENDING), ("FULL", QUERY)])
+def test_frozen_and_dropped_rows(shop, mode, how):
+    db = shop
+    create(db, "t", TOTALS, f"REFRESH_MODE = {mode} IMMUTABLE WHERE (customer < 1)")
+    db.execute(
+        "ALTER DYNAMIC TABLE t ADD EXPECTATION small CHECK (total < 1000) ON VIOLATION DROP ROW"
+    )
+    db.execute("ALTER DYNAMIC TABLE t ADD EXPECTATION few CHECK (n < 12) ON VIOLATION FAIL")
+    db.execute(WRITE)
+    assert method(db, "t") == how
+    fresh = db.rows("TABLE t ORDER BY 1")
+    assert [row[0] for row in fresh] == [0, 2, 3, 4, 9]
+    db.execute("ALTER DYNAMIC TABLE t REFRESH; SET dynamic_table.max_staleness = off")
+    assert db.rows("TABLE t ORDER BY 1") == fresh
+    db.execute(f"INSERT INTO orders VALUES (101, 2, 1), (102, 2, 1); {FRESH}")
+    with pytest.raises(errors.CheckViolation, match='expectation "few"'):
+        db.execute("TABLE t")
+
+
+def test_the_clock_and_values_computed_once(shop):
+    db = shop
+    db.execute("CREATE TABLE e AS SELECT 1 AS id, now() AS at; CREATE SEQUENCE s")
+    create(
+        db, "t", "SELECT id, random() AS r FROM e WHERE at <= now()", "REFRESH_MODE = INCREMENTAL"
+    )
+    create(db, "numbered", "SELECT id, nextval('s') FROM e", "REFRESH_MODE = INCREMENTAL")
+    [kept] = db.rows("TABLE t")
+    db.execute("INSERT INTO e VALUES (2, now() + interval '300 ms')")
+    db.execute("SELECT dynamic_table.refresh('t')")
+    client.wait_until(lambda: db.value("SELECT count(*) FROM t") == 2)
+    assert kept in db.rows("TABLE t")
+    with pytest.raises(errors.ReadOnlySqlTransaction):
+        db.execute("TABLE numbered")
+
+
+def test_large_changes_spill(shop):
+    db = shop
+    query = "SELECT id, string_agg(repeat(md5(id::text), amount), '') AS s FROM orders GROUP BY id"
+    db.execute("UPDATE orders SET amount = 20000 WHERE id = 7")
+    create(db, "t", query, "REFRESH_MODE = INCREMENTAL")
+    create(db, "consumer", "SELECT id, md5(s) FROM t", "REFRESH_MODE = INCREMENTAL")
+    db.execute("""
+        SET work_mem = '64kB'; UPDATE orders SET amount = amount + 1;
+        INSERT INTO orders SELECT i, 1, 3 FROM generate_series(101, 4000) i""")
+    assert_current(db, PENDING, "t", query)
+    assert_current(db, PENDING, "consumer", f"SELECT id, md5(s) FROM ({query}) t")
+    assert not [notice for notice in db.notices if "leak" in notice or "not closed" in notice]
+
+
+def test_on_a_standby(installation, new_server):
+    primary = new_server()
+    with closing(client.connect(primary)) as db:
+        db.execute(ORDERS)
+        create(db, "totals", TOTALS)
+        standby = Server(installation, {"primary_conninfo": primary.conninfo()}, backup_of=primary)
+        (standby.data / "standby.signal").touch()
+        with standby, closing(client.connect(standby)) as replica:
+            db.execute(f"BEGIN; SAVEPOINT s; {WRITE}; COMMIT")
+            replica.execute(FRESH)
+            client.wait_until(lambda: replica.value("SELECT max(id) FROM orders") == 100)
+            assert_current(replica)
