@@ -10,6 +10,7 @@ import psycopg
 import client
 from fuzz.choices import Choices
 from fuzz.scenarios import Scenario
+from fuzz.screens import wrong_frozen_rows
 
 DATABASE = "fuzz"
 
@@ -43,6 +44,7 @@ class Runner:
         self.statistics = Counter()  # Of queries.
         self.actions = Counter()  # Of refreshes, by mode.
         self.drawn = {}  # The last rows of each table, with the values computed once.
+        self.frozen = {}  # And its frozen rows.
 
     def new_database(self):
         """Leaves behind the dead catalog rows of earlier scenarios."""
@@ -90,12 +92,21 @@ class Runner:
             "SELECT refresh_action, action_reason FROM dynamic_table.refresh_history"
             f" WHERE relid = '{name}'::regclass ORDER BY refresh_version DESC LIMIT 1"
         )
-        [(stored, expected, drawn)] = session.rows(step.sql)
+        [(stored, expected, drawn, frozen, offered, miscounted)] = session.rows(step.sql)
         if stored != expected:
             have, want = Counter(stored.splitlines()), Counter(expected.splitlines())
             lines = [f"extra:   {row}" for row in (have - want).elements()]
             lines += [f"missing: {row}" for row in (want - have).elements()]
             return "The table differs from its query.", "\n".join(lines[:20])
+        if miscounted:
+            return "The violations were miscounted.", f"expected: {miscounted}"
+        if not step.refreezes:
+            went = Counter(results[step.table][-1].splitlines()) - Counter(stored.splitlines())
+            if name.startswith("u"):  # Its consumers may have refreshed it several times.
+                went, offered = Counter(frozen.splitlines()), frozen
+            if wrong := wrong_frozen_rows(self.frozen[name], frozen, offered, went.total()):
+                return "The frozen rows changed.", wrong
+        self.frozen[name] = frozen
         if drawn and name in self.drawn:
             kept = Counter(drawn.splitlines()) & Counter(self.drawn[name].splitlines())
             stayed = Counter(stored.splitlines()) & Counter(results[step.table][-1].splitlines())

@@ -6,10 +6,12 @@ from fuzz import schemas, writes
 from fuzz.expressions import Scope
 from fuzz.queries import Query, column_names
 from fuzz.schemas import Source
+from fuzz.screens import RESTORE, Screen
 
 QUERIES = 10
 ROUNDS = 4
 MAX_SCANS = 10  # Of tables by one query. Joins of many more can return millions of rows.
+FIRST_BOUND = 1  # Of a frozen region.
 SETTINGS = "SET jit = off; SET statement_timeout = '30s'"
 
 
@@ -20,26 +22,44 @@ class DynamicTable:
     mode: str
     constructs: frozenset[str]
     columns: str = ""  # If given, it has a further one, which is random and computed once.
+    screen: Screen = field(default_factory=Screen)
+
+    def definition(self, bound):
+        query = f"SELECT *, random() AS once FROM ({self.query}) q" if self.columns else self.query
+        return (
+            f"DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode}"
+            f"{self.screen.clauses(bound)} AS\n    {query}"
+        )
 
     def create(self):
         """Also prepares the comparison, which leaves the extension out."""
 
-        def printed(rows):
-            return f"array_to_string(ARRAY(SELECT ROW(q.*)::text FROM {rows} q ORDER BY 1), E'\\n')"
+        def printed(rows, condition):
+            texts = f"SELECT ROW(q.*)::text FROM {rows} q WHERE {condition} ORDER BY 1"
+            return f"array_to_string(ARRAY({texts}), E'\\n')"
 
-        query, stored, drawn = self.query, self.name, "''"
+        frozen, kept = self.screen.frozen(self.name), self.screen.kept()
+        stored, drawn, offered = self.name, "''", "''"
         if self.columns:
-            query = f"SELECT *, random() AS once FROM ({query}) q"
-            stored, drawn = f"(SELECT {', '.join(self.columns)} FROM {stored})", printed(stored)
+            drawn = printed(stored, f"NOT {frozen}")
+            stored = f"(SELECT {', '.join(self.columns)} FROM {stored})"
         instant = f"(SELECT data_timestamp FROM dynamic_table.tables WHERE name = '{self.name}')"
-        expected = self.query.replace("now()", instant)
+        query = self.query.replace("now()", instant)
+
+        # The fence keeps the oracle from sharing a fault with the pushdown.
+        expected = f"(SELECT * FROM ({query}) q OFFSET 0)"
+        if self.screen.region:
+            offered = printed(expected, f"{frozen} AND {kept}")
         return (
-            f"CREATE DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode} AS\n"
-            f"    {query};\n"
+            f"CREATE {self.definition(FIRST_BOUND)};\n"
+            f"SET fuzz.{self.name} = {FIRST_BOUND};\n"
             f"PREPARE compare_{self.name} AS SELECT\n"
-            f"    {printed(stored)} AS stored,\n"
-            f"    {printed(f'({expected})')} AS expected,\n"
-            f"    {drawn} AS drawn"
+            f"    {printed(stored, f'NOT {frozen}')} AS stored,\n"
+            f"    {printed(expected, f'NOT {frozen} AND {kept}')} AS expected,\n"
+            f"    {drawn} AS drawn,\n"
+            f"    {printed(stored, frozen)} AS frozen,\n"
+            f"    {offered} AS offered,\n"
+            f"    {self.screen.miscounted(self.name, expected)} AS miscounted"
         )
 
 
@@ -50,6 +70,7 @@ class Step:
     sql: str
     table: DynamicTable | None = None
     actions: tuple[str, ...] = ()
+    refreezes: bool = False  # It changes which rows are frozen.
 
 
 def bounded_query(c, sources, materialized):
@@ -78,6 +99,7 @@ class Scenario:
     steps: list[Step] = field(default_factory=list)
     dynamic_tables: list[DynamicTable] = field(default_factory=list)
     truncated: set[str] = field(default_factory=set)  # Those that may be rebuilt next.
+    bounds: dict[str, int] = field(default_factory=dict)  # Of the frozen regions.
 
     def run(self, *statements):
         for sql in statements:
@@ -85,13 +107,15 @@ class Scenario:
                 sql = f"{self.steps.pop().sql};\n{sql}"
             self.steps.append(Step(sql))
 
-    def create(self, name, sql, query, mode=None, once=""):
+    def create(self, name, sql, query, mode=None, once="", screen=None):
+        screen = screen or Screen()
         mode = mode or ("AUTO" if query.recomputed else self.mode)
         once = once if mode == "INCREMENTAL" else ""
-        constructs = query.constructs | ({"computed once"} if once else set())
-        table = DynamicTable(name, sql, mode, frozenset(constructs), once)
+        constructs = query.constructs | ({"computed once"} if once else set()) | screen.constructs()
+        table = DynamicTable(name, sql, mode, frozenset(constructs), once, screen)
+        self.bounds[name] = FIRST_BOUND
         self.dynamic_tables.append(table)
-        self.steps.append(Step(f"{table.create()};\nEXECUTE compare_{name}", table))
+        self.steps.append(Step(f"{table.create()};\nEXECUTE compare_{name}", table, refreezes=True))
 
     def refresh(self, table):
         actions = ("INCREMENTAL", "NO_DATA") + ("FULL",) * (table.mode != "INCREMENTAL")
@@ -100,6 +124,28 @@ class Scenario:
             actions += ("REINITIALIZE", "FULL")
         sql = f"SELECT dynamic_table.refresh('{table.name}'); EXECUTE compare_{table.name}"
         self.steps.append(Step(sql, table, actions))
+
+    def meddle(self, c, table):
+        """What a screened table must come through, just after a refresh."""
+        name, screen = table.name, table.screen
+        kinds = ["full refresh", "restore", "replace"] * (not table.columns)
+        kinds += ["widen", "widen", "erase"] * bool(screen.region)
+        if not kinds:
+            return
+        kind = c.pick(*kinds)
+        bound = self.bounds[name] = self.bounds[name] + (kind == "widen")
+        sql = {
+            "full refresh": f"ALTER DYNAMIC TABLE {name} REFRESH MODE FULL",
+            "restore": f"{RESTORE.format(name=name)}; ALTER DYNAMIC TABLE {name} REFRESH",
+            "replace": f"CREATE OR REPLACE {table.definition(bound)}",
+            "widen": f"ALTER DYNAMIC TABLE {name} SET{screen.region_clause(bound)};"
+            f" SET fuzz.{name} = {bound}",
+            "erase": f"DELETE FROM {name} t WHERE a = 0 AND dynamic_table.is_frozen(t)",
+        }[kind]
+        if kind == "widen":
+            self.truncated.add(name)  # It is rebuilt unless the region can be proved to be wider.
+        refreezes = kind in ("widen", "erase")
+        self.steps.append(Step(f"{sql};\nEXECUTE compare_{name}", table, refreezes=refreezes))
 
     def write(self, c, tables):
         sql = writes.write(c, tables)
@@ -114,6 +160,8 @@ class Scenario:
         for table in self.dynamic_tables:
             if (c / table.name).maybe(probability):
                 self.refresh(table)
+                if table.screen != Screen() and (c / table.name / "meddle").maybe(0.25):
+                    self.meddle(c / table.name / "meddling", table)
 
     def round(self, c, tables, materialized):
         written = tables if c.chance(0.7) else c.some(tables, 1)
@@ -138,7 +186,8 @@ class Scenario:
             options = " WITH (security_barrier)" * (kind == "barrier view")
             self.run(f"CREATE VIEW {name}{options} AS {sql}")
         else:
-            self.create(name, sql, query, "FULL" if kind == "FULL table" else None)
+            screen = Screen.generate(c / "screen", columns)
+            self.create(name, sql, query, "FULL" if kind == "FULL table" else None, screen=screen)
         return Source(name, columns, kind, query.scans)
 
     def generate(self, c):
@@ -164,7 +213,9 @@ class Scenario:
         for name in (f"q{i}" for i in range(QUERIES)):
             if self.only in (None, name):
                 sql, query, columns = bounded_query(c / name, sources, materialized)
-                self.create(name, sql, query, once=columns * (c / name / "once").maybe(0.1))
+                once = columns * (c / name / "once").maybe(0.1)
+                screen = Screen.generate(c / name / "screen", columns)
+                self.create(name, sql, query, once=once, screen=screen)
 
         for part in c.parts("round", ROUNDS):
             self.round(part, tables, materialized)

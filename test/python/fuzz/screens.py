@@ -1,0 +1,104 @@
+"""Random frozen regions and expectations, and what they mean in plain SQL."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+# Each grows with {bound}. A name in braces is a column that the query must have.
+REGIONS = [
+    "{a} < {bound}",
+    "{a} < {bound}",
+    "NOT {a} >= {bound} OR {a} IS NULL",
+    "{a} % 3 < {bound} - 1 AND date '2000-01-01' + {a} < CURRENT_DATE",
+    "{a} < {bound} OR {b} = 0",
+    "{a} < {bound} AND {b} > 0",
+    "{b} < {bound}",
+    "length({s}) < {bound}",
+    "scale({n}) < {bound}",
+]
+CHECKS = [
+    "{a} <> 1",
+    "{a} % 2 = 0",
+    "{a} IS NOT NULL",
+    "{a} <= {b}",
+    "{s} <> 'x'",
+    "scale({n}) = 0",
+]
+
+# What a restore does once it has loaded the rows. Without any, it would be one of the schema alone.
+RESTORE = """DO $do$
+DECLARE guard text := (SELECT pg_get_triggerdef(oid) FROM pg_trigger
+                       WHERE tgrelid = '{name}'::regclass AND NOT tgisinternal
+                         AND tgname = 'dynamic_table_guard');
+BEGIN
+    IF NOT EXISTS (TABLE {name}) THEN RETURN; END IF;
+    DROP TRIGGER dynamic_table_guard ON {name};
+    EXECUTE guard;
+    ALTER TABLE {name} ENABLE ALWAYS TRIGGER dynamic_table_guard;
+END $do$"""
+
+
+def suited(c, templates, columns):
+    absent = [f"{{{name}}}" for name in "abns" if name not in columns]
+    template = c.pick(*(t for t in templates if not any(name in t for name in absent)))
+    return template.format(**{name: name for name in columns}, bound="{bound}")
+
+
+@dataclass(frozen=True)
+class Screen:
+    region: str = ""
+    expectations: tuple[tuple[str, str], ...] = ()  # Predicates and their actions.
+
+    @classmethod
+    def generate(cls, c, columns):
+        region = suited(c / "region", REGIONS, columns) if (c / "frozen").maybe(0.2) else ""
+        actions = [action for action in ("WARN", "DROP ROW", "FAIL") if (c / action).maybe(0.08)]
+        checks = [
+            ("a IS NULL OR a > -1000" if action == "FAIL" else suited(c / action, CHECKS, columns))
+            for action in actions
+        ]
+        return cls(region, tuple(zip(checks, actions, strict=True)))
+
+    def constructs(self):
+        names = {f"expectation: {action}" for _, action in self.expectations}
+        return names | ({"frozen region"} if self.region else set())
+
+    def region_clause(self, bound):
+        return f" IMMUTABLE WHERE ({self.region.format(bound=bound)})" * bool(self.region)
+
+    def clauses(self, bound):
+        return self.region_clause(bound) + "".join(
+            f" EXPECTATION e{number} CHECK ({check}) ON VIOLATION {action}"
+            for number, (check, action) in enumerate(self.expectations)
+        )
+
+    def frozen(self, name):
+        """The bound is in a setting, so that a prepared comparison follows it."""
+        bound = f"current_setting('fuzz.{name}')::int"
+        return f"({self.region.format(bound=bound) or 'false'}) IS TRUE"
+
+    def kept(self):
+        dropping = [check for check, action in self.expectations if action == "DROP ROW"]
+        return " AND ".join([f"({check}) IS NOT FALSE" for check in dropping] or ["true"])
+
+    def miscounted(self, name, query):
+        """The expectations with a wrong count. Beside a region, that depends on the past."""
+        counts = [
+            f"('e{number}', (SELECT count(*) FROM ({query}) q WHERE NOT ({check})))"
+            for number, (check, _) in enumerate(self.expectations)
+        ]
+        if self.region or not counts:
+            return "NULL"
+        return (
+            f"(SELECT string_agg(e::text, ' ') FROM (VALUES {', '.join(counts)}) e"
+            " WHERE (column1, column2) NOT IN (SELECT expectation, violating_rows"
+            f" FROM dynamic_table.violations WHERE name = '{name}'))"
+        )
+
+
+def wrong_frozen_rows(before, after, offered, vacated):
+    """Frozen rows stay. One of the query's can join them only in place of a row that went."""
+    before, after, offered = (Counter(rows.splitlines()) for rows in (before, after, offered))
+    added = after - before
+    wrong = added if added.total() > vacated else added - offered
+    lines = [f"lost:  {row}" for row in (before - after).elements()]
+    return "\n".join(lines + [f"added: {row}" for row in wrong.elements()])
