@@ -283,6 +283,8 @@ define_and_fill(const Creation *creation)
 	if (OidIsValid(relid))
 	{
 		lock_to_replace(relid);
+		if (!dt_columns_match(relid, creation->columns))
+			dt_reshape_lock_consumers(relid);
 		former = dt_definition_load(relid);
 		if (command->or_alter)
 		{

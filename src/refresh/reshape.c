@@ -55,6 +55,34 @@ dt_reshape_empty(Oid relid)
 	}
 }
 
+static List *
+sources_of(List *tables)
+{
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+		sources = list_concat_unique_oid(sources, dt_binding_sources(lfirst_oid(cell)));
+	return sources;
+}
+
+/* Whatever we waited for may have changed who reads what. */
+void
+dt_reshape_lock_consumers(Oid relid)
+{
+	for (;;)
+	{
+		List *consumers = dt_anchor_dependents(RelationRelationId, relid, 0);
+		List *sources = sources_of(consumers);
+
+		dt_locking_acquire(DT_LOCK_REFRESH, consumers, sources);
+		if (equal(consumers, dt_anchor_dependents(RelationRelationId, relid, 0)) &&
+			equal(sources, sources_of(consumers)))
+			return;
+		dt_locking_release(DT_LOCK_REFRESH, consumers, sources);
+	}
+}
+
 void
 dt_reshape_release_column(Oid source, int column, const char *reason)
 {

@@ -18,6 +18,12 @@
  */
 extern Query *dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped);
 
+/*
+ * Takes the locks that dt_reshape_release_column() would wait for, all or none.  Call
+ * it before locking readers out: whoever has a consumer may need to read the table.
+ */
+extern void dt_reshape_lock_consumers(Oid relid);
+
 /* Makes way for retyping or dropping a column of any table.  Those that use it will be rebuilt. */
 extern void dt_reshape_release_column(Oid source, int column, const char *reason);
 
