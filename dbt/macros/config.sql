@@ -1,0 +1,96 @@
+{# What a model asks for, checked and in one spelling. #}
+
+{% macro read_config(sql) %}
+  {% set given = dynamic_table.given_settings() %}
+  {% set strategy = dynamic_table.choice(given, 'refresh_strategy', ['no_wait', 'refresh', 'refreshed']) %}
+  {% set on_change = dynamic_table.choice(given, 'on_configuration_change', ['apply', 'continue', 'skip', 'fail']) %}
+  {% set lag = dynamic_table.target_lag(given) %}
+  {% set cluster_by = given.get('cluster_by') %}
+  {% do dynamic_table.note_ignored(given) %}
+
+  {{ return({
+      'query': '(\n' ~ modules.re.sub(';\\s*((--[^\\n\']*\\s*)*)$', '\\1', sql) | trim ~ '\n)',
+      'target_lag': lag,
+      'warehouse': dynamic_table.warehouse(given, ['refresh_warehouse', 'warehouse', 'snowflake_warehouse']),
+      'initialization_warehouse':
+          dynamic_table.warehouse(given, ['initialization_warehouse', 'snowflake_initialization_warehouse']),
+      'refresh_mode': dynamic_table.choice(given, 'refresh_mode', ['auto', 'adaptive', 'incremental', 'full']),
+      'initialize': dynamic_table.choice(given, 'initialize', ['on_create', 'on_schedule']),
+      'cluster_by': cluster_by | join(', ') if cluster_by is sequence and cluster_by is not string else cluster_by,
+      'immutable_where': given.get('immutable_where', given.get('frozen_where')),
+      'expectations': dynamic_table.read_expectations(given.get('expectations', [])),
+      'indexes': dynamic_table.read_indexes(given.get('indexes', [])),
+      'query_tag': given.get('query_tag'),
+      'on_change': 'continue' if on_change == 'skip' else on_change,
+      'waits': strategy != 'no_wait',
+      'refreshes': strategy != 'no_wait' or lag is none,
+      'refresh_timeout': given.get('refresh_timeout'),
+  }) }}
+{% endmacro %}
+
+
+{# The config, and under it `meta`, with keys in lower case and without what is empty. #}
+{% macro given_settings() %}
+  {% set given = {} %}
+  {% for settings in [model.config.get('meta') or {}, model.config] %}
+    {% for key, value in settings.items() %}
+      {% set value = value | trim if value is string else value %}
+      {# dbt fills in this default, which must not hide `meta`. #}
+      {% if value not in [none, '', []] and (key, value) != ('on_configuration_change', 'apply') %}
+        {% do given.update({key | lower: value}) %}
+      {% endif %}
+    {% endfor %}
+  {% endfor %}
+  {{ return(given) }}
+{% endmacro %}
+
+
+{# The first of `choices` is the default. #}
+{% macro choice(given, key, choices) %}
+  {% set value = given.get(key, choices[0]) | lower %}
+  {% if value not in choices %}
+    {% do exceptions.raise_compiler_error(
+        'Invalid value for `%s`: "%s". Valid values are %s.' % (key, given[key], choices | join(', '))) %}
+  {% endif %}
+  {{ return(value) }}
+{% endmacro %}
+
+
+{# None if the scheduler is disabled. #}
+{% macro target_lag(given) %}
+  {% set lag = given.get('target_lag') %}
+  {% if 'scheduler' in given %}
+    {% set enabled = dynamic_table.choice(given, 'scheduler', ['enable', 'disable']) == 'enable' %}
+    {% if enabled and lag is none %}
+      {% do exceptions.raise_compiler_error('`scheduler` is ENABLE, which needs a `target_lag`.') %}
+    {% elif not enabled and lag is not none %}
+      {% do exceptions.raise_compiler_error('`scheduler` is DISABLE, which excludes a `target_lag`.') %}
+    {% endif %}
+  {% endif %}
+  {{ return(none if lag is none else lag | string) }}
+{% endmacro %}
+
+
+{% macro warehouse(given, keys) %}
+  {% for key in keys if key in given %}
+    {{ return(given[key] | string | trim('"')) }}
+  {% endfor %}
+  {{ return(none) }}
+{% endmacro %}
+
+
+{% macro note_ignored(given) %}
+  {% set ignored = [
+      'transient', 'copy_grants', 'copy_tags', 'table_tag', 'automatic_clustering', 'secure',
+      'tmp_relation_type', 'data_retention_time_in_days', 'max_data_extension_time_in_days',
+      'change_tracking', 'table_format', 'external_volume', 'base_location_root',
+      'base_location_subpath', 'storage_serialization_policy'] | select('in', given) | list %}
+  {% if ignored %}
+    {% do log('%s: ignoring %s, which only Snowflake uses.' % (model.name, ignored | join(', ')), info=true) %}
+  {% endif %}
+  {% if 'row_access_policy' in given %}
+    {% do exceptions.warn(
+        model.name ~ ': ignoring row_access_policy, which only Snowflake uses. Whoever may read the table '
+        ~ 'sees all its rows, unless a post-hook sets up row-level security.') %}
+  {% endif %}
+{% endmacro %}
