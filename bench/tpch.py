@@ -157,7 +157,7 @@ def summarize(engines: list[MaterializedView], results: list[dict[str, float]]) 
         for name in dict.fromkeys([engine.name, DynamicTable.name]):
             if speedups := [result[name] for result in found if name in result]:
                 mean = statistics.geometric_mean(speedups)
-                print(f"  on those, {name}: geometric mean {mean:.2f}, worst {min(speedups):.2f}")
+                print(f"  {name} on those: geomean {mean:.2f}, worst {min(speedups):.2f}")
 
 
 def main() -> int:

@@ -20,7 +20,8 @@ CONSUMERS = (0, 1, 50)
 BULK_TARGETS = {"INSERT": 1.3, "UPDATE": 1.3, "DELETE": 2.5, "COPY": 1.3}
 NEW_ROWS = f"SELECT i, i % 1000, i / 100.0, 'row ' || i FROM generate_series(1, {ROWS}) i"
 
-PGBENCH_SECONDS = 5
+PGBENCH_ROUNDS = 15
+PGBENCH_SECONDS = 3
 PGBENCH_QUERIES = {
     "by_branch": "SELECT bid, count(*), sum(abalance) FROM pgbench_accounts GROUP BY bid",
     "by_teller": """
@@ -63,37 +64,39 @@ def bulk_writes(server: Server, db: Session) -> bool:
     return all(verdicts)
 
 
-def throughput(server: Server, db: Session, queries: dict[str, str]) -> float:
-    server.run_as_owner("pgbench", "-iqs", "10", db.info.dbname)
-    for table, query in queries.items():
-        db.execute(f"CREATE DYNAMIC TABLE {table} TARGET_LAG = '1 second' AS {query}")
-    db.execute("CHECKPOINT")
+def throughput(server: Server, db: Session) -> float:
     report = server.run_as_owner(
         "pgbench", "-nMprepared", "-c4", f"-T{PGBENCH_SECONDS}", db.info.dbname
     )
-    for table, query in queries.items():
-        db.execute(f"ALTER DYNAMIC TABLE {table} REFRESH")
-        require_equal(db, table, query)
-        db.execute(f"DROP DYNAMIC TABLE {table}")
     return float(re.findall(r"tps = ([\d.]+)", report)[0])
 
 
-def transactions(server: Server, db: Session) -> bool:
+def transactions(server: Server) -> bool:
+    """Many short turns, because the machine's speed drifts by more than the difference."""
+    plain, maintained = create_database(server, "plain"), create_database(server, "maintained")
+    for db in (plain, maintained):
+        server.run_as_owner("pgbench", "-iqs", "10", db.info.dbname)
+    for table, query in PGBENCH_QUERIES.items():
+        maintained.execute(f"CREATE DYNAMIC TABLE {table} TARGET_LAG = '1 second' AS {query}")
+    plain.execute("CHECKPOINT")
+
     shares = []
-    for number in range(ROUNDS):
-        plain, maintained = throughput(server, db, {}), throughput(server, db, PGBENCH_QUERIES)
-        print(
-            f"pgbench, round {number + 1} of {ROUNDS}: {plain:,.0f} and {maintained:,.0f} a second",
-            flush=True,
-        )
-        shares.append(maintained / plain)
+    for number in range(PGBENCH_ROUNDS):
+        alone, beside = throughput(server, plain), throughput(server, maintained)
+        print(f"pgbench, round {number + 1}: {alone:,.0f} and {beside:,.0f} a second", flush=True)
+        shares.append(beside / alone)
+
+        # What is left to refresh must not slow the plain run.
+        for table, query in PGBENCH_QUERIES.items():
+            maintained.execute(f"ALTER DYNAMIC TABLE {table} REFRESH")
+            require_equal(maintained, table, query)
     return at_least("pgbench, share of plain throughput", statistics.median(shares), 0.9)
 
 
 def main() -> int:
     with private_installation() as installation, serve(installation) as server:
         bulk = bulk_writes(server, create_database(server, "bulk"))
-        small = transactions(server, create_database(server, "small"))
+        small = transactions(server)
     return 0 if bulk and small else 1
 
 
