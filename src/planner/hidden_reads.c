@@ -24,7 +24,6 @@ holds_rows(Oid relid)
 {
 	char *schema;
 
-	/* Every statement comes here. */
 	if (relid < FirstNormalObjectId || get_rel_relkind(relid) != RELKIND_MATVIEW)
 		return false;
 	schema = get_namespace_name(get_rel_namespace(relid));
@@ -42,8 +41,9 @@ check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
 		DtPermission *permission = lfirst(cell);
 		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
 
-		if (permission->requiredPerms == 0 || !has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) ||
-			!holds_rows(permission->relid) || has_privs_of_role(role, dt_catalog_owner()))
+		if (permission->requiredPerms == 0 || superuser_arg(role) ||
+			!has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) || !holds_rows(permission->relid) ||
+			has_privs_of_role(role, dt_catalog_owner()))
 			continue;
 		if (raise)
 			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(permission->relid));
