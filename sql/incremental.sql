@@ -163,6 +163,18 @@ ANALYZE many;
 SELECT * FROM step('adaptive');
 SELECT * FROM step('insistent');
 
+-- It also does when a few changes reach most of a window's or an aggregate's rows.
+CREATE TABLE skewed AS SELECT i, i > 10 AS big, 1::float8 AS v FROM generate_series(1, 400000) i;
+CREATE INDEX ON skewed (big);
+ANALYZE skewed;
+CREATE DYNAMIC TABLE ranked SCHEDULER = DISABLE AS
+    SELECT i, rank() OVER (PARTITION BY big ORDER BY i) FROM skewed WHERE i <= 60000;
+CREATE DYNAMIC TABLE floats SCHEDULER = DISABLE AS SELECT big, sum(v) FROM skewed GROUP BY big;
+DELETE FROM skewed WHERE i = 10;
+SELECT * FROM step('ranked') UNION ALL SELECT * FROM step('floats');
+DELETE FROM skewed WHERE i = 60000;
+SELECT * FROM step('ranked') UNION ALL SELECT * FROM step('floats');
+
 -- Changes larger than work_mem spill to disk.
 SET work_mem = '64kB';
 CREATE DYNAMIC TABLE pairs SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL AS

@@ -298,21 +298,6 @@ note_join(DtOp *join, void *advice)
 	}
 }
 
-static bool
-reads_input_again(DtStage *stage)
-{
-	ListCell *cell;
-
-	foreach(cell, stage->stored)
-	{
-		DtRule rule = ((DtStageColumn *) lfirst(cell))->rule;
-
-		if (rule == DT_RULE_EXTREME || rule == DT_RULE_RESCAN)
-			return true;
-	}
-	return stage->kind != DT_STAGE_GROUP;
-}
-
 static void
 note_stage(DtStage *stage, List **advice)
 {
@@ -325,7 +310,7 @@ note_stage(DtStage *stage, List **advice)
 		values = list_make1(
 			dt_op_column(stage->input,
 						 linitial_node(SortGroupClause, stage->order)->tleSortGroupRef));
-	if (reads_input_again(stage))
+	if (dt_stage_reads_input_again(stage))
 		look_up(stage->input, values, advice);
 }
 

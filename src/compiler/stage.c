@@ -171,6 +171,21 @@ dt_stage_add_rows(DtTree *tree, DtStage *stage, List *selects)
 }
 
 bool
+dt_stage_reads_input_again(DtStage *stage)
+{
+	ListCell *cell;
+
+	foreach(cell, stage->stored)
+	{
+		DtRule rule = ((DtStageColumn *) lfirst(cell))->rule;
+
+		if (rule == DT_RULE_EXTREME || rule == DT_RULE_RESCAN)
+			return true;
+	}
+	return stage->kind != DT_STAGE_GROUP;
+}
+
+bool
 dt_type_has_one_spelling(Oid type, int32 typmod, Oid collation)
 {
 	TypeCacheEntry *entry;

@@ -77,7 +77,10 @@ typedef struct DtStage
 	Bitmapset *indexed; /* those by which rows are looked up */
 	List *stored;		/* the columns that have an attnum of their own, in that order */
 	int natts;			/* of its table */
-	Oid storage;		/* the table; set by the refresh */
+
+	/* Set by the refresh. */
+	Oid storage;	  /* the table */
+	double allowance; /* rows that it may compute again before a rebuild is quicker; 0 for any */
 } DtStage;
 
 /*
@@ -118,6 +121,9 @@ extern List *dt_stage_blank_row(DtStage *stage);
  * but an aggregate sees them only where its argument is not NULL.
  */
 extern void dt_stage_add_rows(DtTree *tree, DtStage *stage, List *selects);
+
+/* Whether some changes make it compute a key's rows again. */
+extern bool dt_stage_reads_input_again(DtStage *stage);
 
 /* Whether values that the type's equality finds equal always have the same image. */
 extern bool dt_type_has_one_spelling(Oid type, int32 typmod, Oid collation);

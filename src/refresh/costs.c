@@ -4,6 +4,9 @@
  *
  * The guess rests on row counts alone, so the same state gives the same choice.
  * Writing the result costs the same either way, and is left out.
+ *
+ * Changes may all fall in one partition or each in another, so how many rows a
+ * stage computes again is not guessed.  It gets an allowance instead.
  */
 #include "postgres.h"
 
@@ -17,8 +20,9 @@
 #include "compiler/stage.h"
 #include "refresh/costs.h"
 
-/* Fewer changes than this are applied quickly, whatever the size of the sources. */
+/* Less than this is done quickly, whatever the size of the sources. */
 #define MIN_CHANGES_TO_REBUILD 10000
+#define MIN_ALLOWED_COST 1000000.0
 
 /* In rows scanned, as fitted to bench/shares.py. */
 #define COST_CHANGE 4.5		   /* read and net a change */
@@ -27,10 +31,8 @@
 #define COST_RESCANNED_ROW 3.0
 #define COST_STAGE_ROW 10.0 /* fill and index it */
 #define COST_TOUCHED_GROUP 35.0
-#define COST_TOUCHED_WINDOW_ROW 22.0
+#define COST_TOUCHED_WINDOW_ROW 38.0
 #define COST_RESULT_ROW 9.0 /* compare it, or look it up */
-
-#define ROWS_IN_A_PARTITION 10
 
 typedef struct Estimate
 {
@@ -113,45 +115,66 @@ estimate_sources(List *sources)
 }
 
 static bool
-rescans_touched_groups(DtStage *stage)
+has_partitions(DtStage *stage)
 {
-	ListCell *cell;
-
-	foreach(cell, stage->stored)
-		if (((DtStageColumn *) lfirst(cell))->rule == DT_RULE_RESCAN)
-			return stage->kind == DT_STAGE_GROUP;
-	return false;
+	return stage->kind == DT_STAGE_WINDOW || stage->kind == DT_STAGE_QUERY;
 }
 
 static void
 estimate_stage(Estimate *estimate, DtStage *stage)
 {
 	double rows = count_rows(stage->storage, false);
+	double touched = share_hit(estimate, rows) * rows;
 
 	estimate->rebuild += rows * COST_STAGE_ROW;
-	if (stage->kind == DT_STAGE_WINDOW || stage->kind == DT_STAGE_QUERY)
-		estimate->incremental += share_hit(estimate, rows / ROWS_IN_A_PARTITION) * rows *
-								 COST_TOUCHED_WINDOW_ROW;
-	else
-		estimate->incremental += share_hit(estimate, rows) * rows * COST_TOUCHED_GROUP;
-	if (rescans_touched_groups(stage))
-		estimate->incremental += share_hit(estimate, rows) * estimate->rows * COST_RESCANNED_ROW;
+	estimate->incremental += touched *
+							 (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW : COST_TOUCHED_GROUP);
+}
+
+static bool
+may_compute_again(DtTree *tree)
+{
+	ListCell *cell;
+
+	foreach(cell, tree->stages)
+		if (dt_stage_reads_input_again(lfirst(cell)))
+			return true;
+	return false;
 }
 
 bool
 dt_costs_prefer_rebuild(Oid relid, DtPlan *plan)
 {
+	bool few_changes = dt_plan_count_changes(plan) < MIN_CHANGES_TO_REBUILD;
 	Estimate estimate;
 	double rows;
 	ListCell *cell;
 
-	if (dt_plan_count_changes(plan) < MIN_CHANGES_TO_REBUILD)
+	if (few_changes && !may_compute_again(plan->tree))
 		return false;
 
 	estimate = estimate_sources(plan->sources);
 	foreach(cell, plan->tree->stages)
 		estimate_stage(&estimate, lfirst(cell));
 	rows = count_rows(relid, false);
-	return estimate.rebuild + rows * COST_RESULT_ROW <
-		   estimate.incremental + Min(estimate.updates, rows) * COST_RESULT_ROW;
+	estimate.rebuild += rows * COST_RESULT_ROW;
+	estimate.incremental += Min(estimate.updates, rows) * COST_RESULT_ROW;
+
+	foreach(cell, plan->tree->stages)
+	{
+		DtStage *stage = lfirst(cell);
+
+		stage->allowance = Max(estimate.rebuild, MIN_ALLOWED_COST) /
+						   (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW : COST_RESCANNED_ROW);
+	}
+	return !few_changes && estimate.rebuild < estimate.incremental;
+}
+
+void
+dt_costs_check_allowance(DtStage *stage, int64 nrows)
+{
+	if (stage->allowance > 0 && (double) nrows > stage->allowance)
+		ereport(ERROR,
+				errcode(DT_ERRCODE_TOO_COSTLY),
+				errmsg_internal("the changes reached so many rows that a rebuild looked quicker"));
 }

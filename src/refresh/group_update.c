@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "refresh/check.h"
+#include "refresh/costs.h"
 #include "refresh/group.h"
 #include "refresh/rescan.h"
 #include "refresh/stage_update.h"
@@ -50,6 +51,7 @@ write_group(Update *update, DtGroup *group, HeapTuple stored)
 	{
 		dt_rescan_add(update->rescan, group->values, group->nulls);
 		update->rows_unaccounted += row_count(update, group->values);
+		dt_costs_check_allowance(update->stage, update->rows_unaccounted);
 	}
 
 	if (outcome == DT_GROUP_KNOWN && stored == NULL)

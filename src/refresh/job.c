@@ -365,6 +365,8 @@ refresh_incrementally(Work *work)
 			   DT_ACTION_REINITIALIZE,
 			   psprintf("a consistency check failed: %s", error->message));
 	}
+	else if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
+		choose(job, DT_ACTION_FULL, error->message);
 	else if (!work->applying && is_data_error(error))
 	{
 		/* A join of changes can pair rows that never coexisted, so only the query can say. */

@@ -11,6 +11,7 @@
 
 #include "compiler/builder.h"
 #include "compiler/stage_query.h"
+#include "refresh/costs.h"
 #include "refresh/leaders.h"
 #include "refresh/rescan.h"
 #include "refresh/stage_update.h"
@@ -34,6 +35,7 @@ typedef struct Update
 	DtLeaderRules *leader_rules;
 	DtRescan *rescan;
 	DtNetter *difference; /* the touched keys' new rows, less their stored ones */
+	int64 nsubtracted;
 	MemoryContext row_context;
 
 	/* What there is with one hash of the keys. */
@@ -123,6 +125,7 @@ subtract_stored(Update *update, DtChange *change)
 
 	for (; slot != NULL; slot = dt_stage_table_next(update->table, change))
 	{
+		dt_costs_check_allowance(update->stage, ++update->nsubtracted);
 		dt_netter_subtract(update->difference, slot->tts_values, slot->tts_isnull, &slot->tts_tid);
 		MemoryContextReset(update->row_context);
 	}
