@@ -144,7 +144,8 @@ def compare(
             f"  {engine.name}: write {outcome.write:.0f} ms, refresh {outcome.refresh:.1f} ms,"
             f" {full / cost:.2f} times cheaper,"
             f" {batches.changed_orders / outcome.refresh * 1000:,.0f} changed orders a second"
-            f"{'' if outcome.incremental else ', recomputed'}{'' if outcome.right else ', DIFFERS'}",
+            f"{'' if outcome.incremental else ', recomputed'}"
+            f"{'' if outcome.right else ', DIFFERS'}",
             flush=True,
         )
     return speedups
