@@ -8,10 +8,13 @@
  */
 #include "postgres.h"
 
+#include "access/stratnum.h"
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
@@ -20,15 +23,14 @@
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
+#include "compiler/expr.h"
 #include "fresh/fresh.h"
 #include "fresh/scan.h"
 #include "fresh/staleness.h"
 #include "refresh/overlay.h"
-
-/* The share of a table that an overlay is taken to add, until it has been computed. */
-#define ASSUMED_SHARE_ADDED 0.001
 
 static get_relation_info_hook_type next_info_hook;
 static set_rel_pathlist_hook_type next_paths_hook;
@@ -103,42 +105,139 @@ prepare_relation(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 		mark_by_copy(root, mark);
 }
 
+/* "column = parameter", if a condition is that.  A parameter may still be a Var of the outer side.
+ */
+static OpExpr *
+as_lookup(RelOptInfo *rel, RestrictInfo *condition)
+{
+	OpExpr *equality = (OpExpr *) condition->clause;
+
+	if (!IsA(equality, OpExpr) || list_length(equality->args) != 2 ||
+		!op_hashjoinable(equality->opno, exprType(linitial(equality->args))))
+		return NULL;
+	for (int side = 0; side < 2; side++)
+	{
+		Var *column = dt_expr_var(list_nth(equality->args, side));
+		Node *key = dt_expr_bare(list_nth(equality->args, 1 - side));
+
+		if (column == NULL || column->varno != rel->relid || column->varattno <= 0 ||
+			!(IsA(key, Var) ? ((Var *) key)->varno != rel->relid :
+							  IsA(key, Param) && ((Param *) key)->paramkind == PARAM_EXEC))
+			continue;
+		if (side == 1 && !OidIsValid(get_commutator(equality->opno)))
+			return NULL;
+		equality = copyObject(equality);
+		if (side == 1)
+			CommuteOpExpr(equality);
+		return equality;
+	}
+	return NULL;
+}
+
+/* A scan that runs once for each outer row must not go through all added rows each time. */
+static OpExpr *
+find_lookup(Path *stored)
+{
+	List *joining = stored->param_info != NULL ? stored->param_info->ppi_clauses : NIL;
+	OpExpr *equality = NULL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(joining, stored->parent->baserestrictinfo))
+		if (equality == NULL)
+			equality = as_lookup(stored->parent, lfirst(cell));
+	return equality;
+}
+
+/* The order of an index scan, in terms of the table's columns.  NULL if it cannot be told so. */
+static Sort *
+find_order(Path *stored)
+{
+	IndexPath *path = (IndexPath *) stored;
+	IndexOptInfo *index;
+	Sort *sort;
+
+	if (!IsA(stored, IndexPath) || stored->pathkeys == NIL || path->indexorderbys != NIL ||
+		path->indexinfo->indexprs != NIL)
+		return NULL;
+	index = path->indexinfo;
+	sort = makeNode(Sort);
+	sort->numCols = index->nkeycolumns;
+	sort->sortColIdx = palloc(sort->numCols * sizeof(AttrNumber));
+	sort->sortOperators = palloc(sort->numCols * sizeof(Oid));
+	sort->collations = index->indexcollations;
+	sort->nullsFirst = palloc(sort->numCols * sizeof(bool));
+	for (int i = 0; i < sort->numCols; i++)
+	{
+		bool backward = ScanDirectionIsBackward(path->indexscandir);
+
+		sort->sortColIdx[i] = (AttrNumber) index->indexkeys[i];
+		sort->sortOperators[i] = get_opfamily_member(index->sortopfamily[i],
+													 index->opcintype[i],
+													 index->opcintype[i],
+													 index->reverse_sort[i] != backward ?
+														 BTGreaterStrategyNumber :
+														 BTLessStrategyNumber);
+		sort->nullsFirst[i] = index->nulls_first[i] != backward;
+	}
+	return sort;
+}
+
 static Plan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *conditions,
 		  List *children)
 {
 	CustomScan *scan = makeNode(CustomScan);
+	OpExpr *equality = lsecond(path->custom_private);
 
 	scan->scan.plan.targetlist = targets;
 	scan->scan.plan.qual = extract_actual_clauses(conditions, false);
 	scan->scan.scanrelid = rel->relid;
 	scan->custom_plans = children;
+	scan->custom_private = path->custom_private;
+	scan->custom_exprs = equality != NULL ? list_make1(lsecond(equality->args)) : NIL;
 	scan->methods = &dt_fresh_scan_methods;
 	return &scan->scan.plan;
 }
 
 static const CustomPathMethods path_methods = {DT_FRESH_SCAN_NAME, make_plan};
 
-static Path *
-wrap(RelOptInfo *rel, Path *stored, double nadded)
+static void
+add_outputs(Path *stored, Sort *sort)
 {
-	CustomPath *path = makeNode(CustomPath);
-	Var *tid = makeVar(rel->relid, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+	Index rtindex = stored->parent->relid;
+	Var *tid = makeVar(rtindex, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
 
+	stored->pathtarget = copy_pathtarget(stored->parent->reltarget);
+	for (int i = 0; sort != NULL && i < sort->numCols; i++)
+		add_column_to_pathtarget(stored->pathtarget,
+								 list_nth_node(TargetEntry,
+											   ((IndexPath *) stored)->indexinfo->indextlist,
+											   i)
+									 ->expr,
+								 0);
+	add_column_to_pathtarget(stored->pathtarget, (Expr *) tid, 0);
 	if (stored->pathtype == T_IndexOnlyScan)
 		stored->pathtype = T_IndexScan;
-	stored->pathtarget = copy_pathtarget(rel->reltarget);
-	add_column_to_pathtarget(stored->pathtarget, (Expr *) tid, 0);
+}
 
-	/* The added rows come last, so there is no order; and every scan goes through them all. */
+static Path *
+wrap(Path *stored)
+{
+	CustomPath *path = makeNode(CustomPath);
+	OpExpr *equality = find_lookup(stored);
+	Sort *sort = equality == NULL ? find_order(stored) : NULL;
+
+	add_outputs(stored, sort);
 	path->path.pathtype = T_CustomScan;
-	path->path.parent = rel;
-	path->path.pathtarget = rel->reltarget;
+	path->path.parent = stored->parent;
+	path->path.pathtarget = stored->parent->reltarget;
 	path->path.param_info = stored->param_info;
 	path->path.rows = stored->rows;
 	path->path.startup_cost = stored->startup_cost;
-	path->path.total_cost = stored->total_cost + nadded * cpu_tuple_cost;
+	path->path.total_cost = stored->total_cost;
+	path->path.pathkeys = sort != NULL ? stored->pathkeys : NIL;
 	path->custom_paths = list_make1(stored);
+	path->custom_private = list_make2(sort, equality);
 	path->methods = &path_methods;
 	return &path->path;
 }
@@ -146,7 +245,6 @@ wrap(RelOptInfo *rel, Path *stored, double nadded)
 static void
 wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
 {
-	DtOverlay *overlay;
 	List *paths;
 	ListCell *cell;
 
@@ -159,15 +257,10 @@ wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte
 	rel->consider_parallel = false;
 	rel->partial_pathlist = NIL;
 
-	overlay = dt_overlay_to_read(rte->relid);
 	paths = rel->pathlist;
 	rel->pathlist = NIL;
 	foreach(cell, paths)
-		add_path(rel,
-				 wrap(rel,
-					  lfirst(cell),
-					  overlay != NULL ? (double) overlay->nadded :
-										rel->tuples * ASSUMED_SHARE_ADDED));
+		add_path(rel, wrap(lfirst(cell)));
 }
 
 void

@@ -2,7 +2,7 @@
  * scan.c
  *		The plan node that reads a table through an overlay.
  *
- * It returns its child's rows, less those that the overlay removes.  Then it
+ * It returns its child's rows, less those that the overlay removes.  It also
  * scans the rows that the overlay adds as if they were the table's, so row
  * security and all other conditions apply to them in the usual order.
  */
@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "fresh/added.h"
 #include "fresh/preview.h"
 #include "fresh/scan.h"
 #include "fresh/staleness.h"
@@ -25,8 +26,11 @@ typedef struct FreshScan
 	bool started;
 	DtPreview preview;	/* unless this runs for another table's preview */
 	DtOverlay *overlay; /* NULL if the stored rows will do */
-	int read_pointer;
-	TupleTableSlot *added;
+	DtAdded *added;
+	ExprState *key; /* of the added rows that this scan can want */
+
+	bool scanning;
+	TupleTableSlot *stored; /* the child's row, until the added rows before it are through */
 	bool past_stored;
 } FreshScan;
 
@@ -35,19 +39,10 @@ static const char *const method_names[] = {[DT_READ_STORED] = "stored rows",
 										   [DT_READ_QUERY] = "defining query"};
 
 static void
-rewind_added(FreshScan *scan)
-{
-	scan->past_stored = false;
-	if (scan->overlay == NULL)
-		return;
-	tuplestore_select_read_pointer(scan->overlay->added, scan->read_pointer);
-	tuplestore_rescan(scan->overlay->added);
-}
-
-static void
 start(FreshScan *scan, bool only_choose)
 {
 	EState *estate = scan->base.ss.ps.state;
+	CustomScan *plan = (CustomScan *) scan->base.ss.ps.plan;
 	Oid relid = RelationGetRelid(scan->base.ss.ss_currentRelation);
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 
@@ -60,12 +55,10 @@ start(FreshScan *scan, bool only_choose)
 		scan->overlay = scan->preview.overlay;
 		PopActiveSnapshot();
 	}
-	if (scan->overlay != NULL)
-	{
-		scan->read_pointer = tuplestore_alloc_read_pointer(scan->overlay->added, EXEC_FLAG_REWIND);
-		scan->added = ExecInitExtraTupleSlot(estate, scan->overlay->desc, &TTSOpsMinimalTuple);
-	}
-	rewind_added(scan);
+	if (dt_overlay_size(scan->overlay) > 0)
+		scan->added = dt_added_begin(scan->overlay,
+									 linitial(plan->custom_private),
+									 lsecond(plan->custom_private));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -77,9 +70,11 @@ start(FreshScan *scan, bool only_choose)
 static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
-	Plan *stored = linitial(((CustomScan *) node->ss.ps.plan)->custom_plans);
+	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 
-	node->custom_ps = list_make1(ExecInitNode(stored, estate, eflags));
+	node->custom_ps = list_make1(ExecInitNode(linitial(plan->custom_plans), estate, eflags));
+	if (plan->custom_exprs != NIL)
+		((FreshScan *) node)->key = ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps);
 	if (estate->es_epq_active == NULL)
 		start((FreshScan *) node, (eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0);
 }
@@ -110,7 +105,7 @@ next_stored(FreshScan *scan)
 		tid = slot_getattr(row, row->tts_tupleDescriptor->natts, &isnull);
 		if (scan->overlay == NULL ||
 			!dt_overlay_removes(scan->overlay, (ItemPointer) DatumGetPointer(tid)))
-			return as_own_row(scan->base.ss.ps.ps_ResultTupleSlot, row);
+			return row;
 	}
 }
 
@@ -118,15 +113,10 @@ static TupleTableSlot *
 next_added(ScanState *node)
 {
 	FreshScan *scan = (FreshScan *) node;
+	TupleTableSlot *row;
 
-	if (scan->overlay == NULL)
-		return NULL;
-
-	/* A copy, because another scan of the overlay may move on while this row is in use. */
-	tuplestore_select_read_pointer(scan->overlay->added, scan->read_pointer);
-	if (!tuplestore_gettupleslot(scan->overlay->added, true, true, scan->added))
-		return NULL;
-	return as_own_row(node->ss_ScanTupleSlot, scan->added);
+	row = dt_added_next(scan->added, scan->stored, list_length(node->ps.plan->targetlist) + 1);
+	return row != NULL ? as_own_row(node->ss_ScanTupleSlot, row) : NULL;
 }
 
 static bool
@@ -145,22 +135,49 @@ is_given_its_row(CustomScanState *node)
 		   recheck_state->relsubs_rowmark[((Scan *) node->ss.ps.plan)->scanrelid - 1] != NULL;
 }
 
+/* The parameters that the key reads are not set before this. */
+static void
+begin_pass(FreshScan *scan)
+{
+	ExprContext *context = scan->base.ss.ps.ps_ExprContext;
+	MemoryContext caller;
+	Datum key = 0;
+	bool isnull = true;
+
+	if (!scan->started)
+		start(scan, false);
+	scan->scanning = true;
+	scan->past_stored = false;
+	scan->stored = NULL;
+	if (scan->added == NULL)
+		return;
+
+	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	if (scan->key != NULL)
+		key = ExecEvalExpr(scan->key, context, &isnull);
+	dt_added_rescan(scan->added, key, isnull);
+	MemoryContextSwitchTo(caller);
+}
+
 static TupleTableSlot *
 next_row(CustomScanState *node)
 {
 	FreshScan *scan = (FreshScan *) node;
+	TupleTableSlot *row;
 
-	if (!scan->past_stored && !is_given_its_row(node))
-	{
-		TupleTableSlot *row;
+	if (is_given_its_row(node))
+		return ExecScan(&node->ss, next_added, recheck);
+	if (!scan->scanning)
+		begin_pass(scan);
+	if (scan->stored == NULL && !scan->past_stored)
+		scan->past_stored = (scan->stored = next_stored(scan)) == NULL;
 
-		if (!scan->started)
-			start(scan, false);
-		if ((row = next_stored(scan)) != NULL)
-			return row;
-		scan->past_stored = true;
-	}
-	return ExecScan(&node->ss, next_added, recheck);
+	row = scan->added != NULL ? ExecScan(&node->ss, next_added, recheck) : NULL;
+	if (!TupIsNull(row) || scan->past_stored)
+		return row;
+	row = as_own_row(node->ss.ps.ps_ResultTupleSlot, scan->stored);
+	scan->stored = NULL;
+	return row;
 }
 
 static void
@@ -172,7 +189,7 @@ rescan(CustomScanState *node)
 		UpdateChangedParamSet(stored, node->ss.ps.chgParam);
 	if (stored->chgParam == NULL)
 		ExecReScan(stored);
-	rewind_added((FreshScan *) node);
+	((FreshScan *) node)->scanning = false;
 	ExecScanReScan(&node->ss);
 }
 
@@ -182,6 +199,8 @@ end_scan(CustomScanState *node)
 	FreshScan *scan = (FreshScan *) node;
 
 	ExecEndNode(linitial(node->custom_ps));
+	if (scan->added != NULL)
+		dt_added_end(scan->added);
 	if (scan->preview.overlay != NULL)
 		dt_overlay_end(scan->preview.overlay);
 }

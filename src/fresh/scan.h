@@ -9,7 +9,11 @@
 
 #define DT_FRESH_SCAN_NAME "Fresh Read"
 
-/* Its only child scans the stored rows, with the same conditions, and outputs their tids last. */
+/*
+ * Its only child scans the stored rows, with the same conditions.  After the same
+ * outputs, that gives any sort keys and then the tid.  custom_private holds the
+ * Sort and the equality for dt_added_begin(), and custom_exprs any key.
+ */
 extern const CustomScanMethods dt_fresh_scan_methods;
 
 #endif

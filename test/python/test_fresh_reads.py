@@ -152,7 +152,9 @@ def test_the_query_answers_where_changes_cannot(shop):
 
 def test_tables_upstream_are_made_current_too(shop):
     db = shop
-    joined = "SELECT id, total, rank() OVER (PARTITION BY n ORDER BY id) FROM orders JOIN {} t USING (customer)"
+    joined = """
+        SELECT id, total, rank() OVER (PARTITION BY n ORDER BY id)
+        FROM orders JOIN {} t USING (customer)"""
     create(db, "joined", joined.format("totals"))
     top = "SELECT max(j.total), min(t.n) FROM {} j, {} t"
     create(db, "top", top.format("joined", "totals"))
@@ -184,6 +186,31 @@ def test_indexes_and_the_rest_of_the_plan_work(shop):
                 query
             )
     assert "Index Scan using copy_locator" in plan(db, "SELECT id FROM copy WHERE id = 1")
+
+
+@pytest.mark.parametrize("order", ["s, id", "s DESC, id DESC", "amount DESC NULLS LAST, id"])
+def test_an_index_still_gives_its_order(shop, order):
+    db = shop
+    query = "SELECT id, amount, (amount % 7)::varchar AS s FROM orders"
+    create(db, "t", query)
+    db.execute(f"""
+        CREATE INDEX ON t (s, id); CREATE INDEX ON t (amount DESC NULLS LAST, id);
+        {WRITE}; INSERT INTO orders SELECT i, 1, nullif(i % 60, 3) FROM generate_series(101, 4000) i;
+        SET enable_sort = off; SET work_mem = '64kB'""")
+    read = f"SELECT id FROM {{}} WHERE id % 3 > 0 ORDER BY {order}"
+    assert "Sort" not in plan(db, read.format("t"))
+    assert db.rows(read.format("t")) == db.rows(read.format(f"({query}) q"))
+
+
+def test_a_lookup_reads_only_its_added_rows(shop):
+    db = shop
+    create(db, "t", "TABLE orders")
+    db.execute("""
+        INSERT INTO orders SELECT generate_series(101, 1100);
+        SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off""")
+    join = "SELECT count(id) FROM generate_series(1::bigint, 200) i LEFT JOIN t ON i = id"
+    assert db.value(join) == 150
+    assert not re.search(r"Rows Removed by Filter: \d{3}", plan(db, join))
 
 
 def test_parallel_plans(shop):
