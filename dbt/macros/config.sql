@@ -9,7 +9,7 @@
   {% do dynamic_table.note_ignored(given) %}
 
   {{ return({
-      'query': '(\n' ~ modules.re.sub(';\\s*((--[^\\n\']*\\s*)*)$', '\\1', sql) | trim ~ '\n)',
+      'query': '(\n' ~ dynamic_table.without_semicolon(sql) | trim ~ '\n)',
       'target_lag': lag,
       'warehouse': dynamic_table.warehouse(given, ['refresh_warehouse', 'warehouse', 'snowflake_warehouse']),
       'initialization_warehouse':

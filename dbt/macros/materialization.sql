@@ -1,7 +1,6 @@
 {% materialization dynamic_table, adapter='postgres' %}
   {# dbt has no relation type for it, and to PostgreSQL it is a table. #}
   {% set relation = this.incorporate(type='table') %}
-  {% set backup = make_backup_relation(relation, 'table') %}
   {% set wanted = dynamic_table.read_config(sql) %}
 
   {% do adapter.verify_database(relation.database) %}
@@ -10,7 +9,7 @@
     {% do run_query('set application_name = ' ~ dynamic_table.literal(wanted.query_tag)) %}
   {% endif %}
   {% do drop_relation_if_exists(load_cached_relation(make_intermediate_relation(relation))) %}
-  {% do drop_relation_if_exists(load_cached_relation(backup)) %}
+  {% do drop_relation_if_exists(load_cached_relation(make_backup_relation(relation, 'table'))) %}
 
   {{ run_hooks(pre_hooks, inside_transaction=false) }}
   {% set timeouts = dynamic_table.timeouts(relation, wanted) %}
@@ -32,7 +31,9 @@
 
   {{ run_hooks(post_hooks, inside_transaction=true) }}
   {% do dynamic_table.commit() %}
-  {% do drop_relation_if_exists(load_cached_relation(backup)) %}
+  {% if plan.action == 'displace' %}
+    {% do adapter.drop_relation(make_backup_relation(relation, existing.kind)) %}
+  {% endif %}
   {{ run_hooks(post_hooks, inside_transaction=false) }}
 
   {{ return({'relations': [relation]}) }}

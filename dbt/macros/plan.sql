@@ -54,19 +54,6 @@
 {% endmacro %}
 
 
-{# SQL without the spacing and letter case that mean nothing. Comments go too. #}
-{% macro tokens(sql) %}
-  {% set result = [] %}
-  {% for token in modules.re.findall(
-      '(?s)--[^\\n]*|/\\*.*?\\*/|\'[^\']*\'|"[^"]*"|\\$\\w*\\$.*\\$\\w*\\$|\\w+|\\S', sql or '') %}
-    {% if not token.startswith(('--', '/*')) %}
-      {% do result.append(token if token[0] in '\'"$' else token | lower) %}
-    {% endif %}
-  {% endfor %}
-  {{ return(result) }}
-{% endmacro %}
-
-
 {# The names of the settings that differ. `initialize` matters only when a table is created. #}
 {% macro changed_settings(relation, wanted, existing) %}
   {% set changes = [] if existing.same_lag else ['target_lag'] %}

@@ -1,31 +1,5 @@
 {# How the package talks to the server. #}
 
-{% macro literal(value) %}
-  {% if value is none %}
-    {{ return('null') }}
-  {% endif %}
-  {% set text = value | string %}
-  {% set tag = '$' ~ ('q' ~ local_md5(text)[:8] if '$' in text else '') ~ '$' %}
-  {{ return(tag ~ text ~ tag if "'" in text or '\\' in text else "'" ~ text ~ "'") }}
-{% endmacro %}
-
-
-{% macro identifier(name) %}
-  {{ return('"' ~ name | replace('"', '""') ~ '"') }}
-{% endmacro %}
-
-
-{% macro name_of(relation) %}
-  {{ return(relation.include(database=false).render()) }}
-{% endmacro %}
-
-
-{# Null if there is no such relation. #}
-{% macro oid_of(relation) %}
-  {{ return('to_regclass(' ~ dynamic_table.literal(dynamic_table.name_of(relation)) ~ ')') }}
-{% endmacro %}
-
-
 {# Unlike the statements as typed, this needs no preloaded library. #}
 {% macro execute_call(statement) %}
   {{ return('dynamic_table.execute(' ~ dynamic_table.literal(statement) ~ ')') }}

@@ -88,7 +88,7 @@ def test_configs(project, db, role):
         "+snowflake_warehouse": "WH",
     }
     project.configure({"folder": folder}, user=owner.name)
-    project.model("folder/inherits", ITEMS + ";", materialized=None)
+    project.model("folder/inherits", ITEMS + "; -- it's; done", materialized=None)
     project.model(
         "folder/Odd",
         ITEMS + " -- it's $$ 100%",

@@ -1,0 +1,55 @@
+{# Writing and comparing SQL text. #}
+
+{% macro literal(value) %}
+  {% if value is none %}
+    {{ return('null') }}
+  {% endif %}
+  {% set text = value | string %}
+  {% set tag = '$' ~ ('q' ~ local_md5(text)[:8] if '$' in text else '') ~ '$' %}
+  {{ return(tag ~ text ~ tag if "'" in text or '\\' in text else "'" ~ text ~ "'") }}
+{% endmacro %}
+
+
+{% macro identifier(name) %}
+  {{ return('"' ~ name | replace('"', '""') ~ '"') }}
+{% endmacro %}
+
+
+{% macro name_of(relation) %}
+  {{ return(relation.include(database=false).render()) }}
+{% endmacro %}
+
+
+{# Null if there is no such relation. #}
+{% macro oid_of(relation) %}
+  {{ return('to_regclass(' ~ dynamic_table.literal(dynamic_table.name_of(relation)) ~ ')') }}
+{% endmacro %}
+
+
+{# Divides SQL into comments, quoted strings and names, words, and other characters. #}
+{% macro token_pattern() %}
+  {{ return('(?s)--[^\\n]*|/\\*.*?\\*/|\'[^\']*\'|"[^"]*"|(\\$\\w*\\$).*?\\1|\\w+|\\S') }}
+{% endmacro %}
+
+
+{# SQL without the comments, spacing and letter case that mean nothing. #}
+{% macro tokens(sql) %}
+  {% set result = [] %}
+  {% for match in modules.re.finditer(dynamic_table.token_pattern(), sql or '') %}
+    {% set token = match.group() %}
+    {% if not token.startswith(('--', '/*')) %}
+      {% do result.append(token if token[0] in '\'"$' else token | lower) %}
+    {% endif %}
+  {% endfor %}
+  {{ return(result) }}
+{% endmacro %}
+
+
+{% macro without_semicolon(sql) %}
+  {% if ';' in sql and dynamic_table.tokens(sql)[-1:] == [';'] %}
+    {% for match in modules.re.finditer(dynamic_table.token_pattern(), sql) | list | reverse if match.group() == ';' %}
+      {{ return(sql[:match.start()]) }}
+    {% endfor %}
+  {% endif %}
+  {{ return(sql) }}
+{% endmacro %}
