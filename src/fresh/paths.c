@@ -245,6 +245,7 @@ wrap(Path *stored)
 static void
 wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
 {
+	Relids *tid_needed;
 	List *paths;
 	ListCell *cell;
 
@@ -256,6 +257,10 @@ wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte
 	/* The overlay is in this process alone.  The rest of the plan can still be parallel. */
 	rel->consider_parallel = false;
 	rel->partial_pathlist = NIL;
+
+	/* Or a scan beneath a one-time filter would output the plain columns, and no tid. */
+	tid_needed = &rel->attr_needed[SelfItemPointerAttributeNumber - rel->min_attr];
+	*tid_needed = bms_add_member(*tid_needed, (int) rtindex);
 
 	paths = rel->pathlist;
 	rel->pathlist = NIL;

@@ -197,8 +197,10 @@ try_to_follow_changes(Work *work)
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
 	work->preview = (DtPreview){DT_READ_QUERY,
-								psprintf("the changes raised error %s",
-										 unpack_sql_state(error->sqlerrcode))};
+								psprintf("the changes raised an error: %s",
+										 work->read->discreet ?
+											 unpack_sql_state(error->sqlerrcode) :
+											 error->message)};
 }
 
 static void

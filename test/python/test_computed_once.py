@@ -90,8 +90,8 @@ def test_equal_rows_each_keep_their_own_value(docs):
         " UNION ALL SELECT name, 0 FROM docs WHERE id = 1",
         "SELECT DISTINCT ON (name) name, score(body) FROM docs ORDER BY name, id DESC",
         "SELECT name, score(body) FROM docs ORDER BY id DESC LIMIT 10",
-        "SELECT * FROM (SELECT name, now(), rank() OVER (PARTITION BY name ORDER BY id) FROM docs) s"
-        " WHERE rank = 1",
+        "SELECT * FROM (SELECT name, now(), rank() OVER (PARTITION BY name ORDER BY id)"
+        " FROM docs) s WHERE rank = 1",
         "WITH final AS (SELECT name, gen_random_uuid() FROM docs) SELECT * FROM final",
         "SELECT a.name, b.at FROM docs a LEFT JOIN (SELECT id, now() AS at FROM docs) b USING (id)",
         "SELECT name, x, now() FROM docs, unnest(ARRAY[id]) x",

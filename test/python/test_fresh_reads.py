@@ -180,6 +180,7 @@ def test_indexes_and_the_rest_of_the_plan_work(shop):
         "SELECT id FROM {} a WHERE amount > (SELECT min(i) FROM generate_series(a.id, 200) i)",
         "SELECT id FROM {0} UNION ALL SELECT a.id FROM {0} a LEFT JOIN {0} b ON a.id = b.amount",
         "SELECT FROM {}",
+        "SELECT id FROM {} WHERE now() IS NOT NULL",
     ]:
         for name in ("copy", "seen"):
             assert db.rows_that_differ(f"({query.format(name)})", query.format("orders")) == 0, (
@@ -195,7 +196,8 @@ def test_an_index_still_gives_its_order(shop, order):
     create(db, "t", query)
     db.execute(f"""
         CREATE INDEX ON t (s, id); CREATE INDEX ON t (amount DESC NULLS LAST, id);
-        {WRITE}; INSERT INTO orders SELECT i, 1, nullif(i % 60, 3) FROM generate_series(101, 4000) i;
+        {WRITE};
+        INSERT INTO orders SELECT i, 1, nullif(i % 60, 3) FROM generate_series(101, 4000) i;
         SET enable_sort = off; SET work_mem = '64kB'""")
     read = f"SELECT id FROM {{}} WHERE id % 3 > 0 ORDER BY {order}"
     assert "Sort" not in plan(db, read.format("t"))

@@ -98,7 +98,7 @@ class Runner:
             lines = [f"extra:   {row}" for row in (have - want).elements()]
             lines += [f"missing: {row}" for row in (want - have).elements()]
             return "The table differs from its query.", "\n".join(lines[:20])
-        if miscounted:
+        if miscounted and not step.fresh:
             return "The violations were miscounted.", f"expected: {miscounted}"
         if not step.refreezes:
             went = Counter(results[step.table][-1].splitlines()) - Counter(stored.splitlines())
@@ -106,6 +106,8 @@ class Runner:
                 went, offered = Counter(frozen.splitlines()), frozen
             if wrong := wrong_frozen_rows(self.frozen[name], frozen, offered, went.total()):
                 return "The frozen rows changed.", wrong
+        if step.fresh:
+            return self.check_fresh_read(session, step)
         self.frozen[name] = frozen
         if drawn and name in self.drawn:
             kept = Counter(drawn.splitlines()) & Counter(self.drawn[name].splitlines())
@@ -119,6 +121,15 @@ class Runner:
             self.actions[step.table.mode, action] += 1
             if action not in step.actions:
                 return f"The refresh's action was {action}.", reason or ""
+        return None
+
+    def check_fresh_read(self, session, step):
+        """A fault in the rules would otherwise hide behind the defining query."""
+        [explained] = session.value(f"EXPLAIN (ANALYZE, FORMAT JSON) TABLE {step.table.name}")
+        method = explained["Plan"]["Answered From"]
+        self.actions[step.table.mode, f"previewed, from the {method}"] += 1
+        if method == "defining query" and "FULL" not in step.actions:
+            return "A fresh read ran the query.", explained["Plan"]["Reason"]
         return None
 
     def crash(self, error):

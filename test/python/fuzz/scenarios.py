@@ -13,6 +13,8 @@ ROUNDS = 4
 MAX_SCANS = 10  # Of tables by one query. Joins of many more can return millions of rows.
 FIRST_BOUND = 1  # Of a frozen region.
 SETTINGS = "SET jit = off; SET statement_timeout = '30s'"
+STALENESS = "dynamic_table.max_staleness"
+INSTANT = f"greatest(data_timestamp, CASE current_setting('{STALENESS}') WHEN '0' THEN now() END)"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class DynamicTable:
         if self.columns:
             drawn = printed(stored, f"NOT {frozen}")
             stored = f"(SELECT {', '.join(self.columns)} FROM {stored})"
-        instant = f"(SELECT data_timestamp FROM dynamic_table.tables WHERE name = '{self.name}')"
+        instant = f"(SELECT {INSTANT} FROM dynamic_table.tables WHERE name = '{self.name}')"
         query = self.query.replace("now()", instant)
 
         # The fence keeps the oracle from sharing a fault with the pushdown.
@@ -71,6 +73,9 @@ class Step:
     table: DynamicTable | None = None
     actions: tuple[str, ...] = ()
     refreezes: bool = False  # It changes which rows are frozen.
+    fresh: bool = (
+        False  # It is a fresh read instead, which may run the query if `actions` has FULL.
+    )
 
 
 def bounded_query(c, sources, materialized):
@@ -117,11 +122,19 @@ class Scenario:
         self.dynamic_tables.append(table)
         self.steps.append(Step(f"{table.create()};\nEXECUTE compare_{name}", table, refreezes=True))
 
-    def refresh(self, table):
+    def actions(self, table):
+        """Those that its next refresh may take."""
         actions = ("INCREMENTAL", "NO_DATA") + ("FULL",) * (table.mode != "INCREMENTAL")
-        if table.name in self.truncated:
-            self.truncated.remove(table.name)
-            actions += ("REINITIALIZE", "FULL")
+        return actions + ("REINITIALIZE", "FULL") * (table.name in self.truncated)
+
+    def read_fresh(self, table):
+        sql = f"SET {STALENESS} = 0; EXECUTE compare_{table.name}"
+        self.steps.append(Step(sql, table, self.actions(table), fresh=True))
+        self.run(f"RESET {STALENESS}")
+
+    def refresh(self, table):
+        actions = self.actions(table)
+        self.truncated.discard(table.name)
         sql = f"SELECT dynamic_table.refresh('{table.name}'); EXECUTE compare_{table.name}"
         self.steps.append(Step(sql, table, actions))
 
@@ -157,6 +170,9 @@ class Scenario:
             self.truncated = {table.name for table in self.dynamic_tables}
 
     def refresh_some(self, c, probability):
+        for table in self.dynamic_tables:
+            if (c / table.name / "fresh").maybe(0.15):
+                self.read_fresh(table)
         for table in self.dynamic_tables:
             if (c / table.name).maybe(probability):
                 self.refresh(table)
