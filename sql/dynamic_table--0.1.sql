@@ -15,6 +15,7 @@ CREATE TABLE dynamic_table_internal.bindings (
     relid oid PRIMARY KEY,
     anchor oid NOT NULL,            -- the trigger that carries the query's dependencies
     query text NOT NULL,
+    conditions text NOT NULL,       -- IMMUTABLE WHERE and the expectations
     text_is_stale boolean NOT NULL  -- the definition's text must be printed anew
 );
 
@@ -463,6 +464,9 @@ CREATE FUNCTION dynamic_table_internal.list_expectations(
 
 -- A refresh that fails commits no counts, so those come from the history, constraints included.
 CREATE VIEW dynamic_table.violations WITH (security_barrier) AS
+WITH recent AS MATERIALIZED (
+    SELECT * FROM dynamic_table_internal.recent_history() WHERE violated IS NOT NULL
+)
 SELECT s.relid::regclass, r.schema_name, r.name, r.qualified_name,
        v.expectation, v.predicate, coalesce(v.on_violation, 'FAIL') AS on_violation,
        coalesce(v.failing, c.stored + c.dropped) AS violating_rows,
@@ -474,13 +478,13 @@ CROSS JOIN LATERAL (
     SELECT *
     FROM dynamic_table_internal.list_expectations(s.relid)
     FULL JOIN (SELECT h.violated AS expectation,
-                      (array_agg(h.rows_violating ORDER BY h.data_timestamp DESC)
-                           FILTER (WHERE h.data_timestamp > coalesce(s.data_timestamp, '-infinity')))[1]
-                          AS failing,
+                      (array_agg(h.rows_violating ORDER BY h.data_timestamp DESC) FILTER (
+                          WHERE h.data_timestamp > coalesce(s.data_timestamp, '-infinity')
+                      ))[1] AS failing,
                       sum(h.rows_violating)::bigint AS total, max(h.data_timestamp) AS last_found
                FROM (SELECT * FROM dynamic_table_internal.history WHERE relid = s.relid
                      UNION ALL
-                     SELECT * FROM dynamic_table_internal.recent_history() WHERE relid = s.relid) h
+                     SELECT * FROM recent WHERE relid = s.relid) h
                WHERE h.violated IS NOT NULL
                GROUP BY h.violated) failures USING (expectation)) v
 LEFT JOIN dynamic_table_internal.violation_counts c

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "access/twophase.h"
 #include "access/xact.h"
 #include "commands/async.h"
 #include "lib/stringinfo.h"
@@ -14,10 +13,20 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "catalog/alert.h"
 
 #define CHANNEL "dynamic_table"
+
+/* A notification that waits for the commit. */
+typedef struct Held
+{
+	SubTransactionId subtransaction;
+	char *payload;
+} Held;
+
+static List *held; /* in TopTransactionContext */
 
 static void
 add_member(StringInfo json, const char *key, const char *value)
@@ -56,14 +65,47 @@ dt_alert(const char *event, Oid relid, int sqlerrcode)
 	Async_Notify(CHANNEL, psprintf("%s}", payload.data));
 }
 
+/* Only a transaction that commits, and is not prepared, gets as far as sending them. */
+static void
+end_transaction(XactEvent event, void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, event == XACT_EVENT_PRE_COMMIT ? held : NIL)
+		Async_Notify(CHANNEL, ((Held *) lfirst(cell))->payload);
+	held = NIL;
+}
+
+static void
+end_subtransaction(SubXactEvent event, SubTransactionId ending, SubTransactionId parent, void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && held != NIL &&
+		   ((Held *) llast(held))->subtransaction >= ending)
+		held = list_delete_last(held);
+}
+
 void
 dt_alert_violation(Oid relid, const char *expectation, int64 nrows)
 {
-	bool may_be_prepared = max_prepared_xacts > 0 && IsTransactionBlock();
+	static bool registered = false;
 	StringInfoData payload;
+	MemoryContext caller;
+	Held *alert;
 
-	if (may_be_prepared || !begin_payload(&payload, "violation", relid))
+	if (!begin_payload(&payload, "violation", relid))
 		return;
 	add_member(&payload, "expectation", expectation);
-	Async_Notify(CHANNEL, psprintf("%s, \"rows\": " INT64_FORMAT "}", payload.data, nrows));
+	if (!registered)
+	{
+		RegisterXactCallback(end_transaction, NULL);
+		RegisterSubXactCallback(end_subtransaction, NULL);
+		registered = true;
+	}
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	alert = palloc(sizeof(Held));
+	alert->subtransaction = GetCurrentSubTransactionId();
+	alert->payload = psprintf("%s, \"rows\": " INT64_FORMAT "}", payload.data, nrows);
+	held = lappend(held, alert);
+	MemoryContextSwitchTo(caller);
 }

@@ -156,7 +156,7 @@ remove_dependencies(Oid anchor, Oid object_catalog, Oid object, int column)
 }
 
 Oid
-dt_anchor_store(Oid relid, Query *query)
+dt_anchor_store(Oid relid, Node *tree)
 {
 	ObjectAddress anchor = {TriggerRelationId, dt_anchor_find(relid), 0};
 
@@ -165,7 +165,7 @@ dt_anchor_store(Oid relid, Query *query)
 		remove_dependencies(anchor.objectId, InvalidOid, InvalidOid, 0);
 	else
 		anchor.objectId = dt_trigger_create(relid, DT_ANCHOR, NIL);
-	recordDependencyOnExpr(&anchor, (Node *) query, NIL, DEPENDENCY_NORMAL);
+	recordDependencyOnExpr(&anchor, tree, NIL, DEPENDENCY_NORMAL);
 	return anchor.objectId;
 }
 

@@ -21,8 +21,8 @@ extern List *dt_anchor_through_views(List *relids);
 /* The dynamic tables whose queries name an object; "column" 0 stands for any part of it. */
 extern List *dt_anchor_dependents(Oid catalog, Oid object, int column);
 
-/* Has the anchor depend on all that the query names, and on nothing else.  Returns it. */
-extern Oid dt_anchor_store(Oid relid, Query *query);
+/* Has the anchor depend on all that a tree names, and on nothing else.  Returns it. */
+extern Oid dt_anchor_store(Oid relid, Node *tree);
 
 /* Ends its dependency on one column of a source, or with 0 on the whole source. */
 extern void dt_anchor_release(Oid relid, Oid source, int column);

@@ -25,6 +25,7 @@
 #include "catalog/anchor.h"
 #include "catalog/attempt.h"
 #include "catalog/binding.h"
+#include "catalog/condition.h"
 #include "catalog/fit.h"
 #include "catalog/locking.h"
 #include "catalog/names.h"
@@ -36,6 +37,7 @@ enum
 	BINDING_RELID,
 	BINDING_ANCHOR,
 	BINDING_QUERY,
+	BINDING_CONDITIONS,
 	BINDING_TEXT_IS_STALE,
 	BINDING_NCOLUMNS
 };
@@ -44,6 +46,7 @@ typedef struct Binding
 {
 	Oid anchor;
 	char *tree;
+	char *conditions; /* as from dt_condition_bind_all() */
 	bool text_is_stale;
 } Binding;
 
@@ -59,6 +62,7 @@ read_binding(Oid relid)
 		binding = palloc0(sizeof(Binding));
 		binding->anchor = DatumGetObjectId(scan->values[BINDING_ANCHOR]);
 		binding->tree = TextDatumGetCString(scan->values[BINDING_QUERY]);
+		binding->conditions = TextDatumGetCString(scan->values[BINDING_CONDITIONS]);
 		binding->text_is_stale = DatumGetBool(scan->values[BINDING_TEXT_IS_STALE]);
 	}
 	dt_catalog_end(scan);
@@ -74,6 +78,7 @@ write_binding(Oid relid, const Binding *binding)
 	values[BINDING_RELID] = ObjectIdGetDatum(relid);
 	values[BINDING_ANCHOR] = ObjectIdGetDatum(binding->anchor);
 	values[BINDING_QUERY] = CStringGetTextDatum(binding->tree);
+	values[BINDING_CONDITIONS] = CStringGetTextDatum(binding->conditions);
 	values[BINDING_TEXT_IS_STALE] = BoolGetDatum(binding->text_is_stale);
 	dt_catalog_upsert("bindings", values, nulls);
 	CommandCounterIncrement();
@@ -297,6 +302,26 @@ lock_subject(Oid relid, bool wait, Subject *subject)
 	}
 }
 
+static void
+anchor_and_write(DtDefinition *definition, Query *query, Binding *binding)
+{
+	List *conditions = dt_condition_bind_all(definition);
+
+	binding->conditions = nodeToString(conditions);
+	binding->anchor = dt_anchor_store(definition->relid,
+									  (Node *) list_make2(query, dt_condition_needs(conditions)));
+	write_binding(definition->relid, binding);
+}
+
+void
+dt_binding_store_conditions(Oid relid)
+{
+	Binding *binding = read_binding(relid);
+
+	if (binding != NULL)
+		anchor_and_write(dt_definition_load(relid), stringToNode(binding->tree), binding);
+}
+
 /* "named" is the definition whose text was analyzed, if any. */
 static void
 store_binding(Oid relid, Query *query, const DtDefinition *named)
@@ -312,8 +337,7 @@ store_binding(Oid relid, Query *query, const DtDefinition *named)
 		definition->former_names = named->former_names;
 	definition->source_owners = dt_trust_owners(query);
 	dt_definition_store(definition);
-	binding.anchor = dt_anchor_store(relid, query);
-	write_binding(relid, &binding);
+	anchor_and_write(definition, query, &binding);
 }
 
 void
@@ -450,8 +474,19 @@ dt_binding_release(Oid relid, Oid source, int column)
 	dt_binding_discard(relid);
 }
 
-void
-dt_binding_follow(Oid relid, bool wait)
+/* Returns the definition with the present names in its conditions, if those differ. */
+static DtDefinition *
+follow_conditions(Oid relid)
+{
+	Binding *binding = read_binding(relid);
+	List *trees = binding != NULL ? stringToNode(binding->conditions) : NIL;
+	DtDefinition *definition = trees != NIL ? dt_definition_load(relid) : NULL;
+
+	return definition != NULL && dt_condition_follow_all(definition, trees) ? definition : NULL;
+}
+
+static void
+follow_query(Oid relid, bool wait)
 {
 	char *text = print_binding(relid, wait, false);
 	DtDefinition *definition = dt_definition_load(relid);
@@ -482,4 +517,17 @@ dt_binding_follow(Oid relid, bool wait)
 		binding->text_is_stale = text == NULL;
 		write_binding(relid, binding);
 	}
+}
+
+void
+dt_binding_follow(Oid relid, bool wait)
+{
+	DtDefinition *definition;
+
+	follow_query(relid, wait);
+	if (follow_conditions(relid) == NULL)
+		return;
+	dt_definition_lock(relid);
+	if ((definition = follow_conditions(relid)) != NULL)
+		dt_definition_store(definition);
 }

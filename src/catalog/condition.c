@@ -17,9 +17,17 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/attempt.h"
 #include "catalog/condition.h"
 #include "catalog/settings.h"
 #include "catalog/trust.h"
+
+typedef struct Trial
+{
+	Oid relid;
+	const DtCondition *condition;
+	Node *tree;
+} Trial;
 
 static void
 describe_clause(void *clause)
@@ -89,6 +97,18 @@ as_query(Node *expr)
 	return query;
 }
 
+static void
+print(Oid relid, Node *tree, DtCondition *condition)
+{
+	DtSavedUser saved;
+
+	condition->owners = dt_trust_owners(as_query(tree));
+	dt_settings_enter_canonical(&saved);
+	condition->sql =
+		deparse_expression(tree, deparse_context_for(get_rel_name(relid), relid), false, false);
+	dt_settings_leave(&saved);
+}
+
 DtCondition
 dt_condition_define(Oid relid, const char *text, const char *clause)
 {
@@ -97,7 +117,6 @@ dt_condition_define(Oid relid, const char *text, const char *clause)
 									psprintf("%s (%s)", clause, text)};
 	Relation rel = table_open(relid, AccessShareLock);
 	DtCondition condition = {pstrdup(text)};
-	DtSavedUser saved;
 	Node *expr;
 
 	error_context_stack = &context;
@@ -105,13 +124,7 @@ dt_condition_define(Oid relid, const char *text, const char *clause)
 	dt_trust_check_permanent(as_query(expr));
 	error_context_stack = context.previous;
 
-	condition.owners = dt_trust_owners(as_query(expr));
-	dt_settings_enter_canonical(&saved);
-	condition.sql = deparse_expression(expr,
-									   deparse_context_for(RelationGetRelationName(rel), relid),
-									   false,
-									   false);
-	dt_settings_leave(&saved);
+	print(relid, expr, &condition);
 	table_close(rel, NoLock);
 	return condition;
 }
@@ -131,31 +144,114 @@ number_by_position(Node *node, TupleDesc desc)
 	return false;
 }
 
+static Node *
+bind_by_name(Relation rel, const DtCondition *condition)
+{
+	DtDefinition trusting = {.relid = RelationGetRelid(rel), .source_owners = condition->owners};
+	DtSavedUser saved;
+	Node *tree;
+
+	dt_settings_enter_canonical(&saved);
+	tree = parse(condition->sql);
+	dt_trust_check_constants(&trusting, tree);
+	tree = transform(rel, tree);
+	dt_settings_leave(&saved);
+	dt_trust_check(&trusting, as_query(tree));
+	return tree;
+}
+
 Expr *
 dt_condition_analyze(Oid relid, const DtCondition *condition, const char *clause)
 {
 	ErrorContextCallback context = {error_context_stack,
 									describe_clause,
 									psprintf("%s (%s)", clause, condition->text)};
-	DtDefinition trusting = {.relid = relid, .source_owners = condition->owners};
 	Relation rel = table_open(relid, AccessShareLock);
-	DtSavedUser saved;
 	Node *expr;
 
-	error_context_stack = &context;
-	dt_settings_enter_canonical(&saved);
-	expr = parse(condition->sql);
-	dt_trust_check_constants(&trusting, expr);
-	expr = transform(rel, expr);
-	dt_settings_leave(&saved);
-	dt_trust_check(&trusting, as_query(expr));
-	error_context_stack = context.previous;
-
 	/* The copy shares no node with itself, and has no locations for a rename to shift. */
-	expr = stringToNode(nodeToString(expr));
+	error_context_stack = &context;
+	expr = stringToNode(nodeToString(bind_by_name(rel, condition)));
+	error_context_stack = context.previous;
 	number_by_position(expr, RelationGetDescr(rel));
 	table_close(rel, NoLock);
 	return (Expr *) expr;
+}
+
+static List *
+all_conditions(DtDefinition *definition)
+{
+	List *conditions = definition->frozen.text != NULL ? list_make1(&definition->frozen) : NIL;
+	ListCell *cell;
+
+	foreach(cell, definition->expectations)
+		conditions = lappend(conditions, &((DtExpectation *) lfirst(cell))->check);
+	return conditions;
+}
+
+static void
+try_to_bind(void *arg)
+{
+	Trial *trial = arg;
+	Relation rel = table_open(trial->relid, AccessShareLock);
+	DtSavedUser user;
+
+	dt_settings_enter_as_owner(trial->relid, &user);
+	trial->tree = bind_by_name(rel, trial->condition);
+	dt_settings_leave(&user);
+	table_close(rel, NoLock);
+}
+
+List *
+dt_condition_bind_all(DtDefinition *definition)
+{
+	List *conditions = all_conditions(definition);
+	List *trees = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Trial trial = {definition->relid, lfirst(cell)};
+
+		(void) dt_attempt_unless_transient(try_to_bind, &trial);
+		trees = lappend(trees, trial.tree);
+	}
+	return trees;
+}
+
+static Node *
+blank_columns(Node *node, void *unused)
+{
+	if (node != NULL && IsA(node, Var))
+		return makeBoolConst(false, true);
+	return expression_tree_mutator(node, blank_columns, NULL);
+}
+
+Node *
+dt_condition_needs(List *trees)
+{
+	return blank_columns((Node *) trees, NULL);
+}
+
+bool
+dt_condition_follow_all(DtDefinition *definition, List *trees)
+{
+	List *conditions = all_conditions(definition);
+	bool changed = false;
+	ListCell *condition_cell;
+	ListCell *tree_cell;
+
+	forboth(condition_cell, conditions, tree_cell, trees)
+	{
+		DtCondition *condition = lfirst(condition_cell);
+		DtCondition before = *condition;
+
+		if (lfirst(tree_cell) != NULL)
+			print(definition->relid, lfirst(tree_cell), condition);
+		changed |= strcmp(before.sql, condition->sql) != 0 ||
+				   !equal(before.owners, condition->owners);
+	}
+	return changed;
 }
 
 bool

@@ -18,6 +18,15 @@ extern Expr *dt_condition_analyze(Oid relid, const DtCondition *condition, const
 /* Does the text mean in this session what it did when it was typed?  Call it as the owner. */
 extern bool dt_condition_reads_as_typed(Oid relid, const DtCondition *condition);
 
+/* The trees of all the table's conditions, with NULL for any that no longer fits. */
+extern List *dt_condition_bind_all(DtDefinition *definition);
+
+/* Those trees without their columns: what they need of other objects. */
+extern Node *dt_condition_needs(List *trees);
+
+/* Prints those trees with their objects' present names.  Returns whether the definition changed. */
+extern bool dt_condition_follow_all(DtDefinition *definition, List *trees);
+
 /* The clauses, as errors name them. */
 #define DT_FROZEN_CLAUSE "IMMUTABLE WHERE"
 extern char *dt_condition_clause(const DtExpectation *expectation);

@@ -210,12 +210,7 @@ ways_to_cross(Expr *before, Expr *after)
 static Expr *
 is_not_true(Expr *condition)
 {
-	BooleanTest *test = makeNode(BooleanTest);
-
-	test->arg = condition;
-	test->booltesttype = IS_NOT_TRUE;
-	test->location = -1;
-	return (Expr *) test;
+	return dt_expr_truth_test(condition, IS_NOT_TRUE);
 }
 
 /* A test in an output must not see the rows that a fence rejects at both instants. */

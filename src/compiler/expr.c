@@ -186,6 +186,17 @@ dt_expr_is_null(Expr *value)
 }
 
 Expr *
+dt_expr_truth_test(Expr *condition, BoolTestType type)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = condition;
+	test->booltesttype = type;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+Expr *
 dt_expr_compare(Oid operator, Expr * left, Expr *right)
 {
 	return make_opclause(operator,

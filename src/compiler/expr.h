@@ -40,6 +40,7 @@ extern Expr *dt_expr_parameter(int number, Expr *value);
 extern Expr *dt_expr_bigint(int64 value);
 extern Expr *dt_expr_cast(Expr *value, Oid type);
 extern Expr *dt_expr_is_null(Expr *value);
+extern Expr *dt_expr_truth_test(Expr *condition, BoolTestType type);
 extern Expr *dt_expr_compare(Oid operator, Expr * left, Expr *right);
 
 /* By the default equality of their type, which must have one. */

@@ -120,8 +120,7 @@ bound_rises(Node *bound)
 	return true;
 }
 
-/* 1 if the operator's result rises with its left side and falls with its right; -1 for the reverse.
- */
+/* 1 if the result rises with the left side and falls with the right; -1 for the reverse. */
 static int
 operator_slope(OpExpr *op)
 {
@@ -219,7 +218,6 @@ dt_region_check(Expr *predicate)
 static Expr *
 is_not(Node *predicate, bool value)
 {
-	BooleanTest *test = makeNode(BooleanTest);
 	List *parts = NIL;
 	ListCell *cell;
 
@@ -236,11 +234,7 @@ is_not(Node *predicate, bool value)
 		return make_orclause(list_make3(value ? negate_clause(predicate) : predicate,
 										dt_expr_is_null((Expr *) get_leftop(predicate)),
 										dt_expr_is_null((Expr *) get_rightop(predicate))));
-
-	test->arg = (Expr *) predicate;
-	test->booltesttype = value ? IS_NOT_TRUE : IS_NOT_FALSE;
-	test->location = -1;
-	return (Expr *) test;
+	return dt_expr_truth_test((Expr *) predicate, value ? IS_NOT_TRUE : IS_NOT_FALSE);
 }
 
 List *
@@ -259,6 +253,37 @@ dt_region_columns(Node *condition)
 	foreach(cell, vars)
 		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);
 	return columns;
+}
+
+static List *
+simplified(Expr *condition)
+{
+	return list_make1(canonicalize_qual(expression_planner(condition), false));
+}
+
+/* A condition that reads no further column goes to all the stages that the other did. */
+static bool
+is_superseded(Expr *condition, List *others)
+{
+	ListCell *cell;
+
+	foreach(cell, others)
+		if (bms_is_subset(dt_region_columns(lfirst(cell)), dt_region_columns((Node *) condition)) &&
+			predicate_implied_by(simplified(condition), simplified(lfirst(cell)), false))
+			return true;
+	return false;
+}
+
+bool
+dt_region_covers(Expr *wider, Expr *other)
+{
+	List *conditions = dt_region_outside(other);
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		if (!is_superseded(lfirst(cell), dt_region_outside(wider)))
+			return false;
+	return true;
 }
 
 static Node *

@@ -25,6 +25,9 @@ extern bool dt_region_grows(Expr *predicate, TimestampTz from, TimestampTz to);
 /* "predicate IS NOT TRUE" as a list of conditions that indexes and partitions can serve. */
 extern List *dt_region_outside(Expr *predicate);
 
+/* Is it certain that "wider" has all rows of the other, and skips all keys that that does? */
+extern bool dt_region_covers(Expr *wider, Expr *other);
+
 /* The output columns that a condition reads, from 1. */
 extern Bitmapset *dt_region_columns(Node *condition);
 

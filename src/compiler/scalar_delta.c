@@ -109,14 +109,10 @@ static Expr *
 fails(Node *qual, Node *known)
 {
 	Node *value = compared_value(qual);
-	BooleanTest *test = makeNode(BooleanTest);
 
 	if (value != NULL && equal(value, compared_value(known)))
 		return make_notclause((Expr *) qual);
-	test->arg = (Expr *) qual;
-	test->booltesttype = IS_NOT_TRUE;
-	test->location = -1;
-	return (Expr *) test;
+	return dt_expr_truth_test((Expr *) qual, IS_NOT_TRUE);
 }
 
 static List *

@@ -9,7 +9,9 @@
 #include "utils/timestamp.h"
 
 #include "catalog/attempt.h"
+#include "catalog/binding.h"
 #include "catalog/condition.h"
+#include "catalog/replication.h"
 #include "catalog/settings.h"
 #include "catalog/violations.h"
 #include "ddl/expect.h"
@@ -136,12 +138,13 @@ audit_rows(const DtDefinition *definition)
 	/* The next refresh checks them all anyway. */
 	if (!state->initialized)
 		return;
+	dt_replication_prepare(definition->relid);
 	dt_settings_enter(definition, &user);
 	PushCopiedSnapshot(GetLatestSnapshot());
 	audit = dt_audit_create(definition, &entry);
 	if (dt_audit_has_dropped_rows(audit))
 		dt_state_invalidate(definition->relid, "dropped rows had yet to meet a new expectation");
-	(void) dt_audit_stored_rows(audit, dt_frozen_region(definition, state));
+	(void) dt_audit_stored_rows(audit, dt_frozen_region(definition, state), true);
 	dt_audit_finish(audit);
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
@@ -155,7 +158,10 @@ dt_expect_alter(const DtCommand *command, Oid relid)
 	if (command->dropped_expectation != NULL)
 		drop_named(command, definition);
 	add_stated(command, definition);
-	if (dt_definition_store(definition) && command->expectations != NIL)
+	if (!dt_definition_store(definition))
+		return;
+	dt_binding_store_conditions(relid);
+	if (command->expectations != NIL)
 		audit_rows(definition);
 }
 
@@ -181,5 +187,6 @@ dt_expect_define(const DtCommand *command, Oid relid)
 					errdetail("Its predicate failed: %s.", error->message));
 	}
 	add_stated(command, definition);
-	dt_definition_store(definition);
+	if (dt_definition_store(definition))
+		dt_binding_store_conditions(relid);
 }

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -165,12 +164,6 @@ define_region(const DtDefinition *definition, const char *text)
 	return condition;
 }
 
-static List *
-simplified(DtRegion *region)
-{
-	return list_make1(canonicalize_qual(expression_planner(region->predicate), false));
-}
-
 /* The rows are as of the data timestamp, so that is what the predicate takes for the time. */
 static void
 set_region(DtDefinition *definition, DtState *state, const char *text)
@@ -188,8 +181,7 @@ set_region(DtDefinition *definition, DtState *state, const char *text)
 	thaw.after = dt_frozen_region_at(definition, instant);
 
 	/* Changes may have been ignored wherever the former region reached. */
-	if (thaw.before != NULL &&
-		!predicate_implied_by(simplified(thaw.after), simplified(thaw.before), false))
+	if (thaw.before != NULL && !dt_region_covers(thaw.after->predicate, thaw.before->predicate))
 	{
 		dt_target_scan(definition->relid, note_if_thawed, &thaw);
 		state->rebuild_reason = "its frozen region was changed";
@@ -242,6 +234,7 @@ dt_freeze_alter(const DtCommand *command, Oid relid)
 	else
 		unset_region(definition, state);
 	dt_definition_store(definition);
+	dt_binding_store_conditions(relid);
 	dt_state_store(state);
 	dt_guard_provide_erasure(definition);
 }
@@ -295,10 +288,11 @@ check_lost_columns(const DtDefinition *former, List *columns)
 		ereport(NOTICE, errmsg("column \"%s\" is null in the frozen rows", strVal(lfirst(cell))));
 }
 
+/* Without "columns", only counts them. */
 static DtHeritage
 keep_frozen_rows(const DtDefinition *former, List *columns)
 {
-	bool same_columns = dt_columns_match(former->relid, columns);
+	bool same_columns = columns == NIL || dt_columns_match(former->relid, columns);
 	DtHeritage heritage = {0};
 	DtSavedUser user;
 	DtRegion *region;
@@ -343,7 +337,7 @@ dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefini
 	DtHeritage heritage = {0};
 
 	if (former != NULL && former->frozen.text != NULL)
-		heritage = keep_frozen_rows(former, columns);
+		heritage = keep_frozen_rows(former, command->original != NULL ? NIL : columns);
 
 	if (heritage.nfrozen > 0 && command->original != NULL)
 		ereport(ERROR,
@@ -385,6 +379,7 @@ dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage)
 		definition->frozen = stated;
 		definition->frozen_as_of = heritage->instant;
 		dt_definition_store(definition);
+		dt_binding_store_conditions(relid);
 	}
 	state->frozen_as_of = heritage->instant;
 	dt_state_store(state);

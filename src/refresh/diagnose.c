@@ -64,9 +64,7 @@ dt_refresh_verify(Oid relid)
 	query = (Query *) dt_clock_bind((Node *) dt_plan_query_to_check(plan), data_timestamp(relid));
 	region = dt_frozen_region(definition, dt_state_load(relid));
 	count = dt_apply_count_differences(relid,
-									   dt_formula_filter(query,
-														 dt_screen_conditions(definition, region))
-										   ->query,
+									   dt_screen_query(definition, region, query),
 									   dt_plan_once_columns(plan),
 									   region != NULL ? region->formula : NULL);
 	PopActiveSnapshot();

@@ -35,6 +35,7 @@ typedef struct Check
 	uint64 digest;
 	bool repeatable;
 	bool outdated;
+	bool is_new; /* it has yet to see the stored rows */
 	DtViolations before;
 
 	bool violated; /* by the row at hand */
@@ -90,17 +91,6 @@ dt_expectation_check(Oid relid, const DtExpectation *expectation)
 	(void) inspect_predicate(expectation, analyze_predicate(relid, expectation), &digest);
 }
 
-static Expr *
-truth_test(Expr *predicate, BoolTestType type)
-{
-	BooleanTest *test = makeNode(BooleanTest);
-
-	test->arg = predicate;
-	test->booltesttype = type;
-	test->location = -1;
-	return (Expr *) test;
-}
-
 List *
 dt_expectations_kept(const DtDefinition *definition)
 {
@@ -109,9 +99,10 @@ dt_expectations_kept(const DtDefinition *definition)
 
 	foreach(cell, definition->expectations)
 		if (((DtExpectation *) lfirst(cell))->action == DT_ON_VIOLATION_DROP)
-			conditions = lappend(conditions,
-								 truth_test(analyze_predicate(definition->relid, lfirst(cell)),
-											IS_NOT_FALSE));
+			conditions =
+				lappend(conditions,
+						dt_expr_truth_test(analyze_predicate(definition->relid, lfirst(cell)),
+										   IS_NOT_FALSE));
 	return conditions;
 }
 
@@ -222,7 +213,7 @@ evaluate(DtAudit *audit, const DtChange *row, bool again)
 	{
 		Check *check = &audit->checks[i];
 
-		check->violated = (check->repeatable || !again) &&
+		check->violated = (check->repeatable || check->is_new || !again) &&
 						  dt_formula_is(check->formula, false, row->values, row->nulls);
 		drop |= check->violated && check->expectation->action == DT_ON_VIOLATION_DROP;
 	}
@@ -287,7 +278,7 @@ survey_row(DtChange *row, void *arg)
 		if (!check->violated)
 			continue;
 		++*(drop ? &check->dropped : &check->stored);
-		if (!frozen && check->expectation->action == DT_ON_VIOLATION_FAIL)
+		if (!frozen && (check->expectation->action == DT_ON_VIOLATION_FAIL || !check->repeatable))
 		{
 			note_failure(audit, check, row);
 			check->found++;
@@ -298,14 +289,17 @@ survey_row(DtChange *row, void *arg)
 }
 
 DtRowCounts
-dt_audit_stored_rows(DtAudit *audit, DtRegion *region)
+dt_audit_stored_rows(DtAudit *audit, DtRegion *region, bool added)
 {
 	DtTarget *target = dt_target_open(audit->relid);
 	Survey survey = {audit, region, dt_writer_create(target)};
 	DtRowCounts counts;
 
 	for (int i = 0; i < audit->nchecks; i++)
+	{
 		audit->checks[i].stored = 0;
+		audit->checks[i].is_new = added && audit->checks[i].outdated;
+	}
 	dt_target_scan(audit->relid, survey_row, &survey);
 	dt_audit_enforce(audit);
 	counts = dt_writer_finish(survey.writer);
@@ -321,6 +315,10 @@ dt_audit_finish(DtAudit *audit)
 		Check *check = &audit->checks[i];
 		DtViolations after = check->before;
 		int64 found = check->found;
+
+		/* Rows that a recompute no longer drops are not news when they are stored. */
+		if (audit->whole)
+			found -= Max(after.dropped - check->dropped, 0);
 
 		/* Where rows were counted anew, those that are new show only in the sum. */
 		if (check->repeatable && check->expectation->action != DT_ON_VIOLATION_FAIL)

@@ -35,8 +35,11 @@ extern bool dt_audit_admits(DtAudit *audit, const DtChange *change);
 /* Raises an error if a row has come that fails the refresh. */
 extern void dt_audit_enforce(DtAudit *audit);
 
-/* Checks and counts the stored rows anew.  Those in "region", which may be NULL, only count. */
-extern DtRowCounts dt_audit_stored_rows(DtAudit *audit, DtRegion *region);
+/*
+ * Checks and counts the stored rows anew.  Those in "region", which may be NULL, only
+ * count.  Predicates that are not repeatable take part only if they are being "added".
+ */
+extern DtRowCounts dt_audit_stored_rows(DtAudit *audit, DtRegion *region, bool added);
 
 /* Stores the counts, and announces new violations.  Hold the refresh lock. */
 extern void dt_audit_finish(DtAudit *audit);

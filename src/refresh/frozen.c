@@ -165,7 +165,7 @@ dt_frozen_advance(const DtDefinition *definition, DtState *state, TimestampTz in
 	if (!dt_clock_is_read((Node *) predicate))
 		return false;
 
-	state->frozen_as_of = present_instant(definition, state);
+	state->frozen_as_of = before == 0 && dumped == 0 ? instant : present_instant(definition, state);
 	if (dt_region_grows(predicate, state->frozen_as_of, instant))
 		state->frozen_as_of = instant;
 

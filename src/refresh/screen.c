@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "nodes/makefuncs.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
@@ -60,31 +61,40 @@ struct DtScreen
 	Pass pass;
 };
 
-static Bitmapset *
-find_primary_key(DtScreen *screen, DtTarget *target)
+/* Sets "key" to its columns, from 1.  One that is deferrable or temporal does not count. */
+static Oid
+find_primary_key(DtTarget *target, Bitmapset **key)
 {
-	Bitmapset *key = NULL;
-	Bitmapset *columns;
-	Relation index;
+	List *indexes = RelationGetIndexList(target->rel);
+	Oid found = InvalidOid;
+	ListCell *cell;
 
-	(void) RelationGetIndexList(target->rel);
-	screen->primary_key = target->rel->rd_pkindex;
-	if (!OidIsValid(screen->primary_key))
-		return NULL;
-	index = index_open(screen->primary_key, AccessShareLock);
-	columns = dt_target_index_columns(target, index);
-	index_close(index, NoLock);
-	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
-		key = bms_add_member(key, i + 1);
-	return key;
+	*key = NULL;
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		Form_pg_index form = index->rd_index;
+
+		if (form->indisprimary && form->indimmediate && !form->indisexclusion)
+		{
+			Bitmapset *columns = dt_target_index_columns(target, index);
+
+			found = form->indexrelid;
+			for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+				*key = bms_add_member(*key, i + 1);
+		}
+		index_close(index, AccessShareLock);
+	}
+	return found;
 }
 
 static void
 find_key(DtScreen *screen)
 {
 	DtTarget *target = dt_target_open(screen->relid);
-	Bitmapset *key = find_primary_key(screen, target);
+	Bitmapset *key;
 
+	screen->primary_key = find_primary_key(target, &key);
 	screen->can_cross = (key != NULL || dt_region_key(screen->plan, &key)) &&
 						!bms_is_subset(dt_region_columns((Node *) screen->region->predicate), key);
 	for (int column = -1; screen->can_cross && (column = bms_next_member(key, column)) >= 0;)
@@ -136,11 +146,51 @@ dt_screen_has_region(DtScreen *screen)
 	return screen != NULL && screen->region != NULL;
 }
 
-List *
-dt_screen_conditions(const DtDefinition *definition, DtRegion *region)
+static Node *
+stored_column(Var *var, void *target)
 {
-	return list_concat(region != NULL ? dt_region_outside(region->predicate) : NIL,
-					   dt_expectations_kept(definition));
+	return copyObject(list_nth(((DtTarget *) target)->columns, var->varattno - 1));
+}
+
+/* No frozen row has the primary key of the outer query's row. */
+static Expr *
+has_no_namesake(DtTarget *target, DtRegion *region, Bitmapset *key)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+	SubLink *exists = makeNode(SubLink);
+
+	dt_builder_add_table(builder, RelationGetRelid(target->rel), AccessShareLock, NULL);
+	dt_builder_where(builder,
+					 (Expr *) dt_expr_replace((Node *) region->predicate, stored_column, target));
+	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
+	{
+		Var *outer = dt_builder_var(1, target->changes_desc, column);
+		Expr *stored = (Expr *) stored_column(outer, target);
+
+		outer->varlevelsup = 1;
+		dt_builder_where(builder, dt_expr_equal(stored, (Expr *) outer));
+	}
+	exists->subLinkType = EXISTS_SUBLINK;
+	exists->subselect = (Node *) builder->query;
+	return make_notclause((Expr *) exists);
+}
+
+Query *
+dt_screen_query(const DtDefinition *definition, DtRegion *region, Query *query)
+{
+	List *outside = region != NULL ? dt_region_outside(region->predicate) : NIL;
+	DtBuilder *builder = dt_formula_filter(query,
+										   list_concat(outside, dt_expectations_kept(definition)));
+	DtTarget *target = dt_target_open(definition->relid);
+	Bitmapset *key;
+
+	if (region != NULL && OidIsValid(find_primary_key(target, &key)))
+	{
+		dt_builder_where(builder, has_no_namesake(target, region, key));
+		builder->query->hasSubLinks = true;
+	}
+	dt_target_close(target);
+	return builder->query;
 }
 
 static Pass *
@@ -352,6 +402,6 @@ dt_screen_finish(DtScreen *screen, DtRowCounts *counts)
 {
 	if (screen->entry->action == DT_ACTION_REINITIALIZE && screen->has_expectations &&
 		!screen->was_empty)
-		counts->deleted += dt_audit_stored_rows(screen->audit, screen->region).deleted;
+		counts->deleted += dt_audit_stored_rows(screen->audit, screen->region, false).deleted;
 	dt_audit_finish(screen->audit);
 }

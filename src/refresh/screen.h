@@ -34,10 +34,7 @@ extern DtRowCounts dt_screen_apply_query(DtScreen *screen, Oid locator, Query *q
 /* Once the rows are written.  Adds to "counts" if it writes any more. */
 extern void dt_screen_finish(DtScreen *screen, DtRowCounts *counts);
 
-/*
- * Conditions, as in catalog/condition.h.  The table's rows that are outside "region",
- * which may be NULL, are the query's rows that meet them.
- */
-extern List *dt_screen_conditions(const DtDefinition *definition, DtRegion *region);
+/* The rows of its query that a table should have outside "region", which may be NULL. */
+extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, Query *query);
 
 #endif

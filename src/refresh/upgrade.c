@@ -15,6 +15,7 @@
 #include "catalog/attempt.h"
 #include "catalog/background.h"
 #include "catalog/binding.h"
+#include "catalog/guard.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/version.h"
@@ -40,6 +41,7 @@ dt_upgrade_table(const DtDefinition *definition)
 	dt_state_store(state);
 	dt_capture_abandon(relid, "the server or the extension was upgraded");
 
+	dt_guard_provide_erasure(definition);
 	(void) dt_binding_bind(definition, true);
 	dt_binding_follow(relid, true);
 }

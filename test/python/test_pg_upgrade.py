@@ -12,6 +12,7 @@ from psycopg import errors
 
 import client
 from server import Server, private_installation
+from test_frozen import check_history, create_history
 from test_restore import (
     OPTIONS,
     SEPARABLE_CASES,
@@ -91,6 +92,18 @@ def test_pipeline_carries_on(new_server, upgrade):
         db.execute("DROP DYNAMIC TABLE totals, recent, scheduled, manual")
         assert not db.rows("SELECT relname FROM pg_class WHERE relname ~ '^dt_[0-9]+_'")
         db.execute("DROP EXTENSION dynamic_table")
+
+
+def test_frozen_rows_and_expectations_carry_on(new_server, upgrade):
+    old = new_server()
+    with closing(client.connect(old)) as db:
+        create_history(db)
+        db.execute("""
+            INSERT INTO sales VALUES (5, -1);
+            ALTER DYNAMIC TABLE t ADD EXPECTATION e CHECK (total > 0) ON VIOLATION DROP ROW""")
+    with upgrade(old, "--link") as db:
+        check_history(db)
+        assert db.value("SELECT violating_rows FROM dynamic_table.violations") == 1
 
 
 @pytest.mark.skipif("NEWER_PG_CONFIG" not in os.environ, reason="needs another major version")
