@@ -106,9 +106,18 @@ dt_catalog_function(const char *schema, const char *name)
 }
 
 void
-dt_catalog_read_as_of(Snapshot snapshot)
+dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg)
 {
-	scan_snapshot = snapshot;
+	scan_snapshot = GetActiveSnapshot();
+	PG_TRY();
+	{
+		function(arg);
+	}
+	PG_FINALLY();
+	{
+		scan_snapshot = InvalidSnapshot;
+	}
+	PG_END_TRY();
 }
 
 DtCatalogScan *

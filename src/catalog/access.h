@@ -42,9 +42,8 @@ extern DtCatalogScan *dt_catalog_scan(const char *table, Oid key);
 /* Likewise, by the first column of another index. */
 extern DtCatalogScan *dt_catalog_scan_index(const char *table, const char *index, Oid key);
 
-/* Has scans see this snapshot instead, until InvalidSnapshot is given.  Do that after an error too.
- */
-extern void dt_catalog_read_as_of(Snapshot snapshot);
+/* Runs a function whose scans see the active snapshot instead. */
+extern void dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg);
 
 extern bool dt_catalog_next(DtCatalogScan *scan);
 extern void dt_catalog_end(DtCatalogScan *scan);

@@ -49,25 +49,34 @@ typedef struct Read
 typedef struct Work
 {
 	Read *read;
+	Oid relid;
 	DtDefinition *definition;
 	DtState *state; /* NULL if the snapshot is older than the table */
 	DtPlan *plan;
 	bool ticks;
+	DtFeed *feed;
 	DtScreen *screen;
 	DtPreview preview;
 } Work;
 
 static DtPreview preview_table(Read *read, DtOverlay *overlay);
 
+static void
+load_state(void *arg)
+{
+	Work *work = arg;
+
+	work->state = dt_state_load(work->relid);
+}
+
+/* The state that goes with the rows that the snapshot sees. */
 static DtState *
 visible_state(Oid relid)
 {
-	DtState *state;
+	Work work = {.relid = relid};
 
-	dt_catalog_read_as_of(GetActiveSnapshot());
-	state = dt_state_load(relid);
-	dt_catalog_read_as_of(InvalidSnapshot);
-	return state;
+	dt_catalog_read_as_of_snapshot(load_state, &work);
+	return work.state;
 }
 
 static void
@@ -98,7 +107,7 @@ preview_upstream(Read *read, List *inputs)
 
 /* Why the stored rows cannot be built upon, or NULL.  Counts the sources' changes. */
 static const char *
-find_changes(Work *work, DtFeed **feed)
+find_changes(Work *work)
 {
 	DtState *state = work->state;
 	const char *lost_changes;
@@ -111,8 +120,10 @@ find_changes(Work *work, DtFeed **feed)
 	if (state->fingerprint != work->plan->fingerprint || dt_screen_is_outdated(work->screen))
 		return "a definition that the table uses has changed";
 
-	lost_changes =
-		dt_capture_peek(state->relid, work->plan->sources, work->read->in_mid_statement, feed);
+	lost_changes = dt_capture_peek(state->relid,
+								   work->plan->sources,
+								   work->read->in_mid_statement,
+								   &work->feed);
 	foreach(cell, work->plan->sources)
 	{
 		DtSource *source = lfirst(cell);
@@ -123,11 +134,11 @@ find_changes(Work *work, DtFeed **feed)
 }
 
 static DtPreview
-choose(Work *work, DtFeed **feed)
+choose(Work *work)
 {
 	DtPlan *plan = work->plan;
-	Oid relid = work->definition->relid;
-	const char *obstacle = find_changes(work, feed);
+	Oid relid = work->relid;
+	const char *obstacle = find_changes(work);
 
 	/* Without running the tables upstream, it is not known whether they have changed. */
 	bool unchanged = dt_plan_count_changes(plan) == 0 && !plan->untracked && !work->ticks &&
@@ -149,17 +160,20 @@ choose(Work *work, DtFeed **feed)
 }
 
 static void
+store_choice(void *work)
+{
+	((Work *) work)->preview = choose(work);
+}
+
+static void
 follow_changes(void *arg)
 {
 	Work *work = arg;
 	List *stages = NIL;
-	DtFeed *feed = NULL;
 	DtApply *apply;
 	ListCell *cell;
 
-	dt_catalog_read_as_of(GetActiveSnapshot());
-	work->preview = choose(work, &feed);
-	dt_catalog_read_as_of(InvalidSnapshot);
+	dt_catalog_read_as_of_snapshot(store_choice, work);
 	if (work->preview.method != DT_READ_PENDING || work->read->only_choose)
 		return;
 
@@ -170,7 +184,7 @@ follow_changes(void *arg)
 	}
 	apply = dt_apply_begin(work->state->relid, work->state->locator);
 	work->preview.reason = dt_delta_run(work->plan,
-										feed,
+										work->feed,
 										work->screen != NULL ? dt_screen_begin(work->screen) :
 															   dt_apply_sink(apply));
 	if (work->screen != NULL)
@@ -188,7 +202,6 @@ try_to_follow_changes(Work *work)
 	int depth = dt_overlay_depth();
 	ErrorData *error = dt_attempt_without_effect(follow_changes, work);
 
-	dt_catalog_read_as_of(InvalidSnapshot);
 	dt_overlay_pop_to(depth);
 	if (error == NULL)
 		return;
@@ -218,7 +231,7 @@ static DtPreview
 preview_table(Read *read, DtOverlay *overlay)
 {
 	Oid relid = overlay->relid;
-	Work work = {read, dt_definition_load(relid), visible_state(relid)};
+	Work work = {read, relid, dt_definition_load(relid), visible_state(relid)};
 	DtHistoryEntry entry = {.relid = relid, .data_timestamp = read->instant};
 	DtSavedUser user;
 

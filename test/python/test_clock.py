@@ -121,6 +121,24 @@ def test_only_the_rows_that_cross_are_read(events):
         assert 0 < db.value(read) - before < 50
 
 
+def test_a_day_of_rows_leaves_at_midnight(events):
+    db = events
+    db.execute("""
+        DELETE FROM e;
+        INSERT INTO e SELECT i, 0, CURRENT_DATE + 1 - i * interval '1 hour'
+            FROM generate_series(1, 9000) i;
+        ANALYZE e; SET TimeZone = UTC""")
+    shift = db.value("SELECT (CURRENT_DATE + 1 - now() - interval '2 microseconds')::text")
+    query = f"SELECT count(*) FROM e WHERE at >= (now() + interval '{shift}')::date - 100"
+    create(db, "t", query)
+    read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'e'"
+    count, before = db.value("TABLE t"), db.value(read)
+    actions = [db.value("SELECT dynamic_table.refresh('t')") for _ in range(3)]
+    assert actions == ["NO_DATA", "INCREMENTAL", "NO_DATA"]
+    assert db.value("TABLE t") == count - 24
+    assert 24 <= db.value(read) - before < 30
+
+
 def test_nothing_crossing_is_no_data(db):
     db.execute("CREATE TABLE e AS SELECT now() AS at, CURRENT_DATE AS day")
     for name, condition in {

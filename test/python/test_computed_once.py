@@ -175,6 +175,7 @@ def test_consumers_and_policies(docs, role):
 def test_a_restore_keeps_values_whose_inputs_are_in_the_table(server, docs):
     create(docs, "SELECT id, body, score(body), now() FROM docs WHERE now() > '2000-01-01'")
     create(docs, "SELECT id, score(body) FROM docs", "hidden")
+    create(docs, "SELECT id, body FROM docs", "fresh")
     docs.execute("UPDATE docs SET body = '' WHERE id = 1")
     name = f"{docs.info.dbname}_restored"
     docs.execute(f"CREATE DATABASE {name}")
@@ -187,6 +188,9 @@ def test_a_restore_keeps_values_whose_inputs_are_in_the_table(server, docs):
         check=True,
     )
     with closing(client.connect(server, name)) as db:
+        db.execute("SET dynamic_table.max_staleness = 0")
+        assert db.value("SELECT body FROM docs JOIN fresh USING (id, body) WHERE id = 1") == ""
+        db.execute("RESET dynamic_table.max_staleness")
         assert ids(rows_written(db, "SELECT", "REINITIALIZE")) == [1]
         assert ids(rows_written(db, "UPDATE docs SET body = 'y' WHERE id = 2")) == [2]
         db.execute("ALTER DYNAMIC TABLE hidden REFRESH")
