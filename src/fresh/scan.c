@@ -72,6 +72,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 
+	node->ss.ss_ScanTupleSlot->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
 	node->custom_ps = list_make1(ExecInitNode(linitial(plan->custom_plans), estate, eflags));
 	if (plan->custom_exprs != NIL)
 		((FreshScan *) node)->key = ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps);

@@ -5,11 +5,13 @@ these tests put rows at exact distances from a data timestamp.
 """
 
 import re
+from contextlib import closing
 
 import psycopg
 import pytest
 
-from scheduling import history, wait_for_rows
+import client
+from scheduling import history, wait_for_refreshes, wait_for_rows
 
 STEPS = 8
 AGO = "now() - interval '3 microseconds'"
@@ -179,6 +181,19 @@ def test_rows_cross_on_schedule_through_a_pipeline(db):
     wait_for_rows(db, "TABLE total", [(1,)])
     actions = {action for (action,) in history(db, "due", "refresh_action")}
     assert actions == {"REINITIALIZE", "NO_DATA", "INCREMENTAL"}
+
+
+def test_waiting_for_a_row_to_cross_takes_no_transaction_id(new_server):
+    with closing(client.connect(new_server({"autovacuum": "off"}))) as db:
+        db.execute("""
+            CREATE TABLE e AS SELECT now() AS at;
+            CREATE DYNAMIC TABLE t TARGET_LAG = '20 ms' AS
+                SELECT count(*) FROM e WHERE at > now() - interval '1 day'""")
+        next_id = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
+        wait_for_refreshes(db, "t")
+        before = db.value(next_id)
+        wait_for_refreshes(db, "t")
+        assert db.value(next_id) == before
 
 
 def test_a_policy_may_read_the_clock(events, role):

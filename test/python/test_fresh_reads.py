@@ -1,6 +1,7 @@
 """With dynamic_table.max_staleness, a query on a stale table gets the current rows."""
 
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -136,6 +137,36 @@ def test_it_waits_for_no_refresh(shop, connect):
     assert_current(db, STORED)
 
 
+def test_it_is_exact_beside_writers_and_refreshes(shop, connect):
+    create(shop, "top", "SELECT max(total), sum(n) FROM totals")
+    shop.execute("ALTER DYNAMIC TABLE top SET SCHEDULER = ENABLE TARGET_LAG = '10 ms'")
+    stop = threading.Event()
+
+    def repeat(session, *statements):
+        while not stop.is_set():
+            for statement in statements:
+                session.execute(statement)
+
+    write = "UPDATE orders SET customer = (customer + 1) % 7 WHERE id % 9 = (random() * 8)::int"
+    refresh = "ALTER DYNAMIC TABLE totals REFRESH"
+    with ThreadPoolExecutor() as pool:
+        others = [
+            pool.submit(repeat, connect(), write),
+            pool.submit(repeat, connect(), *[refresh] * 9, f"{refresh} MODE FULL"),
+        ]
+        try:
+            for _ in range(100):
+                assert shop.rows_that_differ("totals", TOTALS) == 0
+                assert (
+                    shop.rows_that_differ("top", f"SELECT max(total), sum(n) FROM ({TOTALS}) t")
+                    == 0
+                )
+        finally:
+            stop.set()
+        for other in others:
+            other.result()
+
+
 def test_the_query_answers_where_changes_cannot(shop):
     db = shop
     create(db, "whole", TOTALS, "REFRESH_MODE = FULL")
@@ -186,6 +217,7 @@ def test_indexes_and_the_rest_of_the_plan_work(shop):
             assert db.rows_that_differ(f"({query.format(name)})", query.format("orders")) == 0, (
                 query
             )
+    assert db.value("SELECT tableoid::regclass::text FROM copy WHERE id = 100") == "copy"
     assert "Index Scan using copy_locator" in plan(db, "SELECT id FROM copy WHERE id = 1")
 
 
