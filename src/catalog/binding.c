@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
@@ -156,6 +157,23 @@ drop_idle_aliases(Node *node, void *unused)
 	return false;
 }
 
+/*
+ * PostgreSQL 15 prints the columns of a lone FROM item bare, and in ORDER BY and
+ * DISTINCT ON a bare name means an output column first.  An idle entry prevents that.
+ */
+static void
+qualify_sorted_columns(Query *query)
+{
+	RangeTblEntry *idle;
+
+	if (list_length(query->rtable) != 1 || (query->sortClause == NIL && !query->hasDistinctOn))
+		return;
+	idle = makeNode(RangeTblEntry);
+	idle->rtekind = RTE_RESULT;
+	idle->eref = makeAlias("*RESULT*", NIL);
+	query->rtable = lappend(query->rtable, idle);
+}
+
 char *
 dt_binding_deparse(Query *query)
 {
@@ -164,6 +182,7 @@ dt_binding_deparse(Query *query)
 
 	query = copyObject(query);
 	drop_idle_aliases((Node *) query, NULL);
+	qualify_sorted_columns(query);
 	dt_settings_enter_canonical(&saved);
 	text = pg_get_querydef(query, false);
 	dt_settings_leave(&saved);

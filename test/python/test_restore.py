@@ -118,6 +118,16 @@ def test_restore_over_the_original(server, db, tmp_path):
     check_pipeline(db)
 
 
+def test_an_order_by_a_column_that_an_output_hides_survives(server, db, tmp_path):
+    query = "SELECT DISTINCT ON (s.a) s.b AS a FROM s ORDER BY s.a"
+    db.execute("CREATE TABLE s (a, b) AS VALUES (1, 7), (2, 7)")
+    db.execute(f"CREATE DYNAMIC TABLE t SCHEDULER = DISABLE AS {query}")
+    run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
+    run(server, "pg_restore", "--clean", "-d", db.info.dbname, tmp_path / "dump")
+    db.execute("ALTER DYNAMIC TABLE t REFRESH")
+    assert db.rows("TABLE t") == [(7,), (7,)]
+
+
 def test_restored_tables_are_guarded_and_scheduled(server, db, target, tmp_path):
     other, restored = target
     dump = tmp_path / "dump"
