@@ -6,7 +6,7 @@ from fuzz import schemas, writes
 from fuzz.expressions import Scope
 from fuzz.queries import Query, column_names
 from fuzz.schemas import Source
-from fuzz.screens import RESTORE, Screen
+from fuzz.screens import REFRESH_TWICE, RESTORE, Screen
 
 QUERIES = 10
 ROUNDS = 4
@@ -135,8 +135,10 @@ class Scenario:
     def refresh(self, table):
         actions = self.actions(table)
         self.truncated.discard(table.name)
-        sql = f"SELECT dynamic_table.refresh('{table.name}'); EXECUTE compare_{table.name}"
-        self.steps.append(Step(sql, table, actions))
+        sql = f"SELECT dynamic_table.refresh('{table.name}')"
+        if table.screen.fatal and table.name.startswith("q") and "now()" not in table.query:
+            sql = REFRESH_TWICE.format(name=table.name, check=table.screen.fatal)
+        self.steps.append(Step(f"{sql}; EXECUTE compare_{table.name}", table, actions))
 
     def meddle(self, c, table):
         """What a screened table must come through, just after a refresh."""

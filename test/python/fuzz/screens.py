@@ -36,6 +36,25 @@ BEGIN
     ALTER TABLE {name} ENABLE ALWAYS TRIGGER dynamic_table_guard;
 END $do$"""
 
+# A refresh under a FAIL expectation fails exactly if the same one without it brings a violation.
+REFRESH_TWICE = """DO $do$
+DECLARE failed bool := false;
+BEGIN
+    IF EXISTS (SELECT FROM {name} WHERE NOT ({check})) THEN
+        PERFORM dynamic_table.refresh('{name}');
+        RETURN;
+    END IF;
+    BEGIN
+        PERFORM dynamic_table.execute($$ALTER DYNAMIC TABLE {name}
+            ADD EXPECTATION fatal CHECK ({check}) ON VIOLATION FAIL$$);
+        PERFORM dynamic_table.refresh('{name}');
+        RAISE no_data_found;
+    EXCEPTION WHEN check_violation THEN failed := true; WHEN no_data_found THEN NULL;
+    END;
+    PERFORM dynamic_table.refresh('{name}');
+    ASSERT failed = EXISTS (SELECT FROM {name} WHERE NOT ({check})), 'failed: ' || failed;
+END $do$"""
+
 
 def suited(c, templates, columns):
     absent = [f"{{{name}}}" for name in "abns" if name not in columns]
@@ -47,19 +66,23 @@ def suited(c, templates, columns):
 class Screen:
     region: str = ""
     expectations: tuple[tuple[str, str], ...] = ()  # Predicates and their actions.
+    fatal: str = ""  # The predicate of a FAIL expectation, which is tried and taken back.
 
     @classmethod
     def generate(cls, c, columns):
         region = suited(c / "region", REGIONS, columns) if (c / "frozen").maybe(0.2) else ""
-        actions = [action for action in ("WARN", "DROP ROW", "FAIL") if (c / action).maybe(0.08)]
-        checks = [
-            ("a IS NULL OR a > -1000" if action == "FAIL" else suited(c / action, CHECKS, columns))
-            for action in actions
-        ]
-        return cls(region, tuple(zip(checks, actions, strict=True)))
+        expectations = tuple(
+            (suited(c / action, CHECKS, columns), action)
+            for action in ("WARN", "DROP ROW")
+            if (c / action).maybe(0.08)
+        )
+        if region or expectations or not (c / "FAIL").maybe(0.08):
+            return cls(region, expectations)
+        return cls(fatal=suited(c / "FAIL", CHECKS, columns))
 
     def constructs(self):
         names = {f"expectation: {action}" for _, action in self.expectations}
+        names |= {"expectation: FAIL"} if self.fatal else set()
         return names | ({"frozen region"} if self.region else set())
 
     def region_clause(self, bound):
