@@ -54,7 +54,9 @@ ALTER DYNAMIC TABLE heavy_parts REFRESH;
 SELECT * FROM heavy_parts, total ORDER BY 1;
 
 -- A column that is gone or has another type makes the statement fail.
+\set VERBOSITY terse
 CREATE OR ALTER DYNAMIC TABLE small AS SELECT id, weight FROM parts;
+\set VERBOSITY default
 CREATE OR ALTER DYNAMIC TABLE small AS SELECT kind::text, weight FROM parts;
 SELECT * FROM heavy ORDER BY 1;
 
