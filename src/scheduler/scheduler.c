@@ -22,6 +22,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/syscache.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
@@ -66,7 +67,7 @@ find_my_slot(void)
 }
 
 static void
-announce_changes(void)
+announce_changes(void *unused)
 {
 	DtRoster *roster = dt_roster_lock();
 
@@ -87,6 +88,19 @@ announce_changes(void)
 
 	if (definitions_changed)
 		dt_launcher_ensure();
+	definitions_changed = databases_changed = false;
+}
+
+/*
+ * A commit sends its invalidations after its callbacks have run.  A scheduler that
+ * was woken before that would find no news, and sleep on or exit.
+ */
+static void
+announce_after_invalidations(void)
+{
+	static MemoryContextCallback at_end = {.func = announce_changes};
+
+	MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
 }
 
 static void
@@ -96,8 +110,11 @@ at_transaction_end(XactEvent event, void *arg)
 		return;
 
 	if (event == XACT_EVENT_COMMIT)
-		announce_changes();
-	else if (event == XACT_EVENT_PREPARE)
+	{
+		announce_after_invalidations();
+		return;
+	}
+	if (event == XACT_EVENT_PREPARE)
 	{
 		dt_roster_lock();
 		my_slot->prepared_horizon = ReadNextTransactionId();
