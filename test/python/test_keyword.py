@@ -134,6 +134,7 @@ def test_show(db):
         "comment": "summer",
         "text": "SELECT id FROM src",
         "scheduling_state": "ACTIVE",
+        "immutable_where": None,
     }
 
 
