@@ -29,6 +29,7 @@
 #include "catalog/fit.h"
 #include "compat.h"
 #include "ddl/columns.h"
+#include "ddl/dialect.h"
 #include "ddl/support.h"
 #include "refresh/reshape.h"
 
@@ -59,9 +60,14 @@ derive_column(ParseState *pstate, TargetEntry *target, const DtColumn *declared)
 
 	if (declared != NULL && declared->type != NULL)
 	{
+		ErrorContextCallback dialect = {error_context_stack,
+										dt_dialect_callback,
+										unconstify(char *, pstate->p_sourcetext)};
 		ParseCallbackState position;
 
+		error_context_stack = &dialect;
 		typenameTypeIdAndMod(pstate, declared->type, &type, &typmod);
+		error_context_stack = dialect.previous;
 		setup_parser_errposition_callback(&position, pstate, declared->location);
 		value = dt_fit_cast(value, name, type, typmod);
 		cancel_parser_errposition_callback(&position);

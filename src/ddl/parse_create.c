@@ -10,6 +10,7 @@
 #include "parser/parse_param.h"
 #include "parser/scansup.h"
 
+#include "ddl/dialect.h"
 #include "ddl/grammar.h"
 
 static bool
@@ -116,11 +117,15 @@ parse_query(DtParser *parser)
 	const DtStatement *statement = parser->statement;
 	int start = dt_syntax_location(parser);
 	int first = parser->next;
+	ErrorContextCallback dialect = {error_context_stack,
+									dt_dialect_callback,
+									unconstify(char *, command->source)};
 	RawStmt *raw;
 	SelectStmt *leftmost;
 
 	if (dt_syntax_at_end(parser))
 		dt_syntax_error(parser, "a query");
+	error_context_stack = &dialect;
 	raw = castNode(RawStmt,
 				   dt_syntax_fragment(parser, start, statement->terminator.end, RAW_PARSE_DEFAULT));
 	if (!IsA(raw->stmt, SelectStmt))
@@ -139,6 +144,7 @@ parse_query(DtParser *parser)
 						statement,
 						first,
 						parser->next - 1);
+	error_context_stack = dialect.previous;
 }
 
 static void

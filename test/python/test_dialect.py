@@ -1,0 +1,85 @@
+"""A definition that fails on Snowflake's SQL gets PostgreSQL's form as its hint."""
+
+import psycopg
+import pytest
+
+WITH_OPTIONS = "CREATE TABLE d WITH (dynamic_table.target_lag = '1 hour') AS {}"
+WAYS_IN = {
+    "as typed": "CREATE DYNAMIC TABLE d TARGET_LAG = '1 hour' AS {}",
+    "execute": "SELECT dynamic_table.execute($x$CREATE DYNAMIC TABLE d AS {}$x$)",
+    "options": f"SELECT 'é;'; {WITH_OPTIONS}",
+    "options in execute": f"SELECT dynamic_table.execute($x${WITH_OPTIONS}$x$)",
+    "options in a block": f"DO $x$ BEGIN {WITH_OPTIONS}; END $x$",
+}
+LATEST = "row_number() OVER (PARTITION BY id ORDER BY at DESC) = 1"
+HINTS = {
+    f"SELECT id FROM t QUALIFY {LATEST}": "DISTINCT ON",
+    f"SELECT id FROM t qualify -- the customer's latest\n /* row */ {LATEST}": "DISTINCT ON",
+    f"SELECT id FROM t QUALIFY ({LATEST})": "DISTINCT ON",
+    f"SELECT id FROM t x QUALIFY {LATEST}": "DISTINCT ON",
+    f"SELECT * FROM (SELECT id FROM t WHERE id > 0 QUALIFY {LATEST}) s": "DISTINCT ON",
+    "SELECT rank() OVER (ORDER BY id) AS n FROM t QUALIFY n <= 3": "DISTINCT ON",
+    "SELECT IFF(id > 0, 'a', 'b') FROM t": "CASE WHEN",
+    "SELECT 'né;' a, E'\\';' b, $q$';$q$ \"c;'\", iff(true, 1, 2) FROM t": "CASE WHEN",
+    "SELECT DATEDIFF(day, at, at) FROM t": "b::date - a::date",
+    "SELECT DateDiff('day', at, at) FROM t": "b::date - a::date",
+    "SELECT datediff( minute, at, at) FROM t": "extract(epoch",
+    "SELECT DATEADD(month, -1, at) FROM t": "n * interval",
+    "SELECT DATEADD('day', 1, at) FROM t": "n * interval",
+    "SELECT id FROM t WHERE at < CURRENT_TIMESTAMP()": "CURRENT_TIMESTAMP without",
+    "SELECT id FROM t WHERE at < current_date()": "CURRENT_DATE without",
+    "SELECT id::NUMBER(10, 2) FROM t": "numeric(p, s)",
+    "SELECT CAST(id AS number) FROM t": "numeric(p, s)",
+    "SELECT id::STRING FROM t": "as text",
+    "SELECT id::VARIANT FROM t": "as jsonb",
+    "SELECT v:customer.name::string FROM t": "->>",
+    'SELECT id FROM t WHERE t.v[0]:"Kind" = 1': "->>",
+    "SELECT NVL(id, 0) FROM t": "coalesce",
+    "SELECT f.value FROM t, LATERAL FLATTEN(input => v) f": "jsonb_array_elements",
+}
+OTHER_ERRORS = [
+    "SELECT nowhere FROM t",
+    "SELECT iffy(id) FROM t",
+    "SELECT number FROM t",
+    "SELECT id::strings FROM t",
+    "SELECT id AS qualify FROM t t t",
+    "SELECT 'qualify' id id FROM t",
+    "SELECT DATEADD(id, nowhere, at) FROM t",
+]
+
+
+@pytest.fixture(autouse=True)
+def source(db):
+    db.execute("CREATE TABLE t (id int, at timestamptz, v jsonb)")
+
+
+def hint(db, statement):
+    with pytest.raises(psycopg.ProgrammingError) as raised:
+        db.execute(statement)
+    return raised.value.diag.message_hint or ""
+
+
+@pytest.mark.parametrize("way_in", WAYS_IN.values(), ids=WAYS_IN)
+def test_query(db, way_in):
+    for query, expected in HINTS.items():
+        assert expected in hint(db, way_in.format(query)), query
+    for query in OTHER_ERRORS:
+        assert hint(db, way_in.format(query)) == hint(db, query), query
+
+
+def test_column_list(db):
+    create = "CREATE DYNAMIC TABLE d (é int, a {}) AS SELECT id, id FROM t"
+    assert "numeric(p, s)" in hint(db, create.format("NUMBER(38, 0)"))
+    assert "as text" in hint(db, f"SELECT dynamic_table.execute('{create.format('STRING')}')")
+
+
+def test_other_statements_get_no_hint(db):
+    for query in HINTS:
+        own = hint(db, query)
+        assert not own.startswith(("Write", "Replace")), query
+        assert hint(db, f"{WITH_OPTIONS.format('TABLE t')}; {query}") == own, query
+
+
+def test_unfinished_text(db):
+    for ending in ["'a", "E'a\\", '"a', "$q$a", "/* a", "U&'\\zz'", "(", "$"]:
+        assert hint(db, WITH_OPTIONS.format(f"SELECT {ending}")) == hint(db, f"SELECT {ending}")
