@@ -682,6 +682,85 @@ END;
 COMMENT ON FUNCTION dynamic_table.diagram() IS
     'the dynamic tables, their states and their inputs as a Mermaid flowchart';
 
+/*
+ * Assertions for pgTAP.  They find it in the caller's search_path when they run, so it need not
+ * be installed.  They take a table's name as text, so that a missing table fails one test and not
+ * the script.
+ */
+
+CREATE FUNCTION dynamic_table_internal.tap_result(description text, failure text) RETURNS text
+    LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_catalog.to_regprocedure('ok(boolean, text)') IS NULL THEN
+        RAISE 'pgTAP was not found in the search path'
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Run CREATE EXTENSION pgtap, or add its schema to search_path.';
+    END IF;
+    RETURN pg_catalog.concat_ws(E'\n', ok(failure IS NULL, description), diag(failure));
+END $$;
+
+CREATE FUNCTION dynamic_table_internal.tap_absence(table_name text) RETURNS text LANGUAGE sql STABLE
+    RETURN CASE WHEN to_regclass(table_name) IS NULL
+                    THEN format('    %s does not exist', table_name)
+                WHEN NOT EXISTS (SELECT FROM dynamic_table.tables WHERE relid = to_regclass(table_name))
+                    THEN format('    %s is not a dynamic table', table_name) END;
+
+CREATE FUNCTION dynamic_table.has_dynamic_table(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should exist', table_name)),
+        dynamic_table_internal.tap_absence(table_name));
+COMMENT ON FUNCTION dynamic_table.has_dynamic_table IS 'pgTAP assertion: a dynamic table exists';
+
+CREATE FUNCTION dynamic_table.hasnt_dynamic_table(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should not exist', table_name)),
+        CASE WHEN dynamic_table_internal.tap_absence(table_name) IS NULL
+             THEN format('    %s is a dynamic table', table_name) END);
+COMMENT ON FUNCTION dynamic_table.hasnt_dynamic_table IS
+    'pgTAP assertion: no dynamic table has a name';
+
+CREATE FUNCTION dynamic_table_internal.lag_value(lag text) RETURNS interval LANGUAGE sql STABLE
+    RETURN nullif(upper(lag), 'DOWNSTREAM')::interval;
+
+CREATE FUNCTION dynamic_table.target_lag_is(table_name text, lag text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should have target lag %s',
+                                     table_name, coalesce(lag, 'NULL'))),
+        coalesce(dynamic_table_internal.tap_absence(table_name), (
+            SELECT format(E'        have: %s\n        want: %s',
+                          coalesce(t.target_lag, 'NULL'), coalesce(target_lag_is.lag, 'NULL'))
+            FROM dynamic_table.tables t
+            WHERE t.relid = to_regclass(table_name)
+              AND (t.target_lag IS NULL, dynamic_table_internal.lag_value(t.target_lag))
+                  IS DISTINCT FROM
+                  (target_lag_is.lag IS NULL, dynamic_table_internal.lag_value(target_lag_is.lag)))));
+COMMENT ON FUNCTION dynamic_table.target_lag_is IS
+    'pgTAP assertion: a dynamic table was declared with a target lag';
+
+CREATE FUNCTION dynamic_table.is_incremental(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should be incremental', table_name)),
+        coalesce(dynamic_table_internal.tap_absence(table_name), (
+            SELECT '    ' || coalesce(refresh_mode_reason, 'its refresh mode is FULL')
+            FROM dynamic_table.tables
+            WHERE relid = to_regclass(table_name)
+              AND (refresh_mode = 'FULL' OR refresh_mode_reason IS NOT NULL))));
+COMMENT ON FUNCTION dynamic_table.is_incremental IS
+    'pgTAP assertion: all of a dynamic table''s query is refreshed incrementally';
+
+CREATE FUNCTION dynamic_table.equals_query(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should equal its query', table_name)),
+        coalesce(dynamic_table_internal.tap_absence(table_name),
+                 '    rows that differ: ' || nullif(dynamic_table.verify(to_regclass(table_name)), 0)));
+COMMENT ON FUNCTION dynamic_table.equals_query IS
+    'pgTAP assertion: a dynamic table has the rows that its query gives now';
+
 /* Event triggers see DDL even in a backend that has not loaded the library. */
 
 CREATE FUNCTION dynamic_table_internal.on_ddl() RETURNS event_trigger
