@@ -2,6 +2,7 @@
 
 import pytest
 
+import manual
 from scheduling import history, wait_for_match
 
 RAW = "select id, kind, n from public.raw"
@@ -71,3 +72,13 @@ def test_upstream_is_rebuilt(project, db, server, autocommit):
     assert set(project.actions(*tables)) == {"skip", "REFRESH"}
     rebuild("--full-refresh", "--select", *SOURCES)
     assert "deadlock" not in server.log()[log_start:]
+
+
+def test_example_in_the_manual(project, db):
+    [(model, _)] = manual.examples("dbt")
+    project.model("orders", "select 7 as customer, 10 as amount", materialized="table")
+    project.write("models/totals.sql", model)
+    project.run("run")
+    assert db.rows("SELECT customer, spent, target_lag FROM totals, dynamic_table.tables") == [
+        (7, 10, "1 minute")
+    ]

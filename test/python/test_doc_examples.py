@@ -1,34 +1,37 @@
-"""The examples of each page in doc/ that is marked <!-- tested --> run as written.
+"""Every SQL example in the manual runs as written.
 
-A page's SQL blocks run through psql, in order, in one new database. A text block right after
-one is its output, messages included; one without may print anything but an error.
+A page's SQL blocks and <!-- given: ... --> comments run through psql, in order, in one new
+database. A text block right after one is its output, messages included; one without may print
+anything but an error.
 """
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-DOC = Path(__file__).resolve().parents[2] / "doc"
-PAGES = [page for page in sorted(DOC.glob("*.md")) if "<!-- tested -->" in page.read_text()]
-EXAMPLE = re.compile(r"^```sql\n(.*?)^```\n(?:\s*^```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
+import client
+import manual
+from scheduling import create_cron_server, has_cron, wait_for_rows
+
 NOISE = re.compile(r"\s*|\(\d+ rows?\)")
 SEPARATOR = "-- end of example --"
+
+# These have tests of their own: below, and for dbt in test_dbt_upstream.py.
+SPECIAL = {"scheduling", "replication", "dbt"}
+PAGES = [name for name in manual.PAGES if manual.examples(name) and name not in SPECIAL]
 
 
 def lines(text):
     return [line.rstrip() for line in text.splitlines() if not NOISE.fullmatch(line)]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_examples(server, db, page):
-    examples = EXAMPLE.findall(page.read_text())
+def run(server, dbname, examples):
     assert examples
     done = subprocess.run(
         ["psql", "--no-psqlrc", "--quiet"],
-        input="".join(f"{sql}\\echo '{SEPARATOR}'\n" for sql, _ in examples),
-        env=server.environment(db.info.dbname),
+        input="".join(f"{sql}\n\\echo '{SEPARATOR}'\n" for sql, _ in examples),
+        env=server.environment(dbname),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -40,3 +43,38 @@ def test_examples(server, db, page):
             assert lines(output) == lines(shown), sql
         else:
             assert "ERROR:" not in output, sql
+
+
+@pytest.mark.parametrize("page", manual.PAGES)
+def test_no_example_is_passed_over(page):
+    fences = re.findall(r"^\s*```\s*\w*sql", manual.text(page), re.MULTILINE | re.IGNORECASE)
+    assert len(fences) + manual.text(page).count("\n<!-- given:") == len(manual.examples(page))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples(server, db, page):
+    examples = manual.examples(page)
+    if any("CREATE EXTENSION dynamic_table" in sql for sql, _ in examples):
+        db.execute("DROP EXTENSION dynamic_table")
+    run(server, db.info.dbname, examples)
+
+
+def test_scheduling(installation):
+    if not has_cron(installation):
+        pytest.skip("pg_cron is not installed")
+    with create_cron_server(installation) as server:
+        extension = ("CREATE EXTENSION dynamic_table;", "")
+        run(server, "postgres", [extension, *manual.examples("scheduling")])
+
+
+def test_replication(new_server):
+    primary = new_server({"wal_level": "logical"}, preload=False, create_extension=False)
+    subscriber = new_server(create_extension=False)
+    publish, (subscribe, shown) = manual.examples("replication")
+    subscribe, replaced = re.subn("'host=.*?'", lambda _: f"$${primary.conninfo()}$$", subscribe)
+    assert replaced == 1
+
+    run(primary, "postgres", [publish, ("INSERT INTO orders VALUES (1, 7, 10);", "")])
+    run(subscriber, "postgres", [(subscribe, shown)])
+    with client.connect(subscriber) as db:
+        wait_for_rows(db, "TABLE totals", [(7, 10)])

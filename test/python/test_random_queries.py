@@ -1,6 +1,6 @@
 """Random nested queries under random writes: after each refresh the table equals its query.
 
-A failure is reported as a script for psql. doc/architecture.md describes the FUZZ_ variables.
+A failure is reported as a script for psql. CONTRIBUTING.md describes the FUZZ_ variables.
 """
 
 import math
