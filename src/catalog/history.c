@@ -5,7 +5,8 @@
  * Some rows first wait in shared memory (activity.c).  Whoever next writes a row
  * for the table writes those too, and notes the versions it gave them.  They
  * leave shared memory only once they are found committed under those versions,
- * so an abort neither loses nor repeats any.
+ * so an abort neither loses nor repeats any.  The latest stay until every snapshot
+ * sees them there, or a query that began just before the commit would miss them.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 #include "catalog/indexing.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -32,6 +34,9 @@
 
 /* Bounds the work of one refresh after the retention was shortened. */
 #define MAX_ROWS_EXPIRED 50000
+
+/* Bounds what a long transaction keeps in shared memory, for each table. */
+#define MAX_ROWS_LINGERING 8
 
 enum
 {
@@ -70,7 +75,7 @@ typedef struct StoredRow
 	TimestampTz end_time;
 	bool succeeded;
 	bool late;
-	bool ours; /* written by this transaction */
+	TransactionId writer;
 	ItemPointerData tid;
 } StoredRow;
 
@@ -186,7 +191,7 @@ next_row(HistoryScan *history, ScanDirection direction)
 					   DatumGetTimestampTz(columns.values[HISTORY_END_TIME]);
 	row.succeeded = !columns.nulls[HISTORY_ROWS_INSERTED];
 	row.late = row.succeeded && !columns.nulls[HISTORY_STATE_CODE];
-	row.ours = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data));
+	row.writer = HeapTupleHeaderGetXmin(tuple->t_data);
 	row.tid = tuple->t_self;
 	return row;
 }
@@ -371,6 +376,16 @@ conclude(const DtHistoryEntry *entry, TimestampTz previous)
 	return row;
 }
 
+static bool
+is_seen_by_all(const StoredRow *row)
+{
+	Relation rel = table_open(dt_catalog_relid("history"), AccessShareLock);
+	TransactionId horizon = GetOldestNonRemovableTransactionId(rel);
+
+	table_close(rel, AccessShareLock);
+	return TransactionIdPrecedes(row->writer, horizon);
+}
+
 /* Finds out what became of pending rows that were written before.  Needs the refresh lock. */
 static List *
 check_pending(Oid relid)
@@ -382,8 +397,12 @@ check_pending(Oid relid)
 	{
 		DtHistoryRow *row = lfirst(cell);
 		StoredRow stored = fetch_written(row, NULL);
+		bool is_old = list_length(rows) - foreach_current_index(cell) > MAX_ROWS_LINGERING;
 
-		row->version = stored.version != 0 && !stored.ours ? DT_VERSION_SETTLED : stored.version;
+		row->version = stored.version;
+		if (stored.version != 0 && !TransactionIdIsCurrentTransactionId(stored.writer) &&
+			(is_old || is_seen_by_all(&stored)))
+			row->version = DT_VERSION_SETTLED;
 	}
 	return rows;
 }

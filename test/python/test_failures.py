@@ -3,6 +3,9 @@
 import json
 from itertools import pairwise
 
+import pytest
+from psycopg import errors
+
 from client import wait_until
 from scheduling import (
     FAST,
@@ -34,6 +37,23 @@ def listen(db):
 
 def is_suspended(db, table):
     return status(db, table, "scheduling_state") == "SUSPENDED"
+
+
+def test_a_failure_shows_to_a_reader_that_began_before_it_was_stored(db, connect):
+    db.execute("""
+        CREATE TABLE divisors AS SELECT 1 AS n;
+        CREATE DYNAMIC TABLE t SCHEDULER = DISABLE AS SELECT 10 / n AS q FROM divisors;
+        INSERT INTO divisors VALUES (0)""")
+    reader = connect()
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    with pytest.raises(errors.DivisionByZero):
+        db.execute("ALTER DYNAMIC TABLE t REFRESH")
+    stored = """
+        SELECT 1 FROM dynamic_table_internal.history WHERE state = 'FAILED'
+        AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type ~ 'recorder')"""
+    wait_until(lambda: db.rows(stored), "the recorder")
+    for session in (db, reader):
+        assert history(session, "t", "state") == [("SUCCEEDED",), ("FAILED",)]
 
 
 def test_five_failures_suspend_a_table_and_its_consumers(db):
