@@ -91,6 +91,14 @@ dt_binding_is_valid(Oid relid)
 	return read_binding(relid) != NULL;
 }
 
+Query *
+dt_binding_stored(Oid relid)
+{
+	Binding *binding = read_binding(relid);
+
+	return binding != NULL ? stringToNode(binding->tree) : NULL;
+}
+
 static void
 refuse_construct(const char *construct)
 {

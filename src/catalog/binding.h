@@ -42,6 +42,9 @@ extern List *dt_binding_relations(Query *query);
 extern void dt_binding_store(Oid relid, Query *query);
 extern bool dt_binding_is_valid(Oid relid);
 
+/* The stored query, or NULL.  It takes no lock, so the objects in the tree may be gone. */
+extern Query *dt_binding_stored(Oid relid);
+
 /* Takes note of a change to the table's conditions.  Hold the definition lock. */
 extern void dt_binding_store_conditions(Oid relid);
 

@@ -158,6 +158,8 @@ read_argument(DtDefinition *definition, char *key, char *value)
 		definition->frozen_as_of = pg_strtoint64(value);
 		return IS_VALID_TIMESTAMP(definition->frozen_as_of);
 	}
+	if (strcmp(key, "frozen_erased") == 0)
+		return parse_bool(value, &definition->frozen_erased);
 	if (strcmp(key, "immutable_owner") == 0)
 	{
 		definition->frozen.owners = lappend(definition->frozen.owners, makeString(value));
@@ -298,6 +300,8 @@ write_conditions(List *arguments, const DtDefinition *definition)
 		arguments = add_argument(arguments,
 								 "frozen_as_of",
 								 psprintf(INT64_FORMAT, definition->frozen_as_of));
+	if (definition->frozen_erased)
+		arguments = add_argument(arguments, "frozen_erased", "true");
 	foreach(cell, definition->expectations)
 	{
 		DtExpectation *expectation = lfirst(cell);

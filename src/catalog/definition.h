@@ -76,6 +76,7 @@ typedef struct DtDefinition
 
 	DtCondition frozen;
 	TimestampTz frozen_as_of; /* for a restore; see refresh/frozen.c */
+	bool frozen_erased;		  /* the owner has deleted all frozen rows, once */
 	List *expectations;		  /* DtExpectations */
 } DtDefinition;
 

@@ -204,6 +204,9 @@ inspect_printed_type(Inspector *inspector, Oid type)
 
 	check_stack_depth();
 	type = getBaseType(type);
+	if (type_is_enum(type) || get_typtype(type) == TYPTYPE_COMPOSITE)
+		inspector->result->printed = list_append_unique_oid(inspector->result->printed, type);
+
 	if (type_is_array(type))
 		inspect_printed_type(inspector, get_element_type(type));
 	else if (type_is_multirange(type))

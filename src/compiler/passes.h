@@ -53,6 +53,7 @@ typedef struct DtInspection
 {
 	uint64 digest;
 	const char *unstable; /* the first thing found that can change without a write */
+	List *printed;		  /* OIDs of the enums and row types whose names can show in a value */
 } DtInspection;
 
 /* Adds an expression or a query, and the definitions that it relies on. */

@@ -18,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
@@ -159,6 +160,15 @@ is_monotonic(Node *node, int direction)
 		   is_monotonic(get_rightop(node), -direction);
 }
 
+static void
+refuse_unstable(const char *what)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("IMMUTABLE WHERE cannot use %s", what),
+			errdetail("A row that is frozen must stay frozen."));
+}
+
 static bool
 refuse_users_function(Oid function, void *unused)
 {
@@ -175,6 +185,8 @@ refuse_users_function(Oid function, void *unused)
 static bool
 check_functions(Node *node, void *unused)
 {
+	if (node != NULL && IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
+		refuse_unstable("a name that depends on the session");
 	return node != NULL && (check_functions_in_node(node, refuse_users_function, NULL) ||
 							expression_tree_walker(node, check_functions, NULL));
 }
@@ -191,8 +203,39 @@ dt_region_inspect(Expr *predicate, uint64 *digest)
 	return inspection.unstable;
 }
 
+bool
+dt_region_prints(Expr *predicate, Oid type)
+{
+	DtInspection inspection = {0};
+
+	dt_inspect(&inspection, (Node *) predicate);
+	return list_member_oid(inspection.printed, type);
+}
+
+static void
+check_columns(Expr *predicate, Query *query)
+{
+	Bitmapset *columns = dt_region_columns((Node *) predicate);
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *output = lfirst(cell);
+
+		if (bms_is_member(output->resno, columns) &&
+			(contain_aggs_of_level((Node *) output, 0) || contain_windowfuncs((Node *) output)))
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("IMMUTABLE WHERE cannot use column \"%s\", which is the result of an "
+						   "aggregate or window function",
+						   output->resname),
+					errdetail("When that left the region, its row would be there twice."),
+					errhint("Use the columns that the query groups or partitions by."));
+	}
+}
+
 void
-dt_region_check(Expr *predicate)
+dt_region_check(Expr *predicate, Query *query)
 {
 	uint64 digest;
 	const char *unstable = dt_region_inspect((Expr *) dt_clock_bind((Node *) predicate, 0),
@@ -200,10 +243,9 @@ dt_region_check(Expr *predicate)
 
 	check_functions((Node *) predicate, NULL);
 	if (unstable != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("IMMUTABLE WHERE cannot use %s", unstable),
-				errdetail("A row that is frozen must stay frozen."));
+		refuse_unstable(unstable);
+	if (query != NULL)
+		check_columns(predicate, query);
 	if (!is_monotonic((Node *) predicate, 1))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),

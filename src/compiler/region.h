@@ -11,8 +11,14 @@
 
 #include "compiler/compile.h"
 
-/* Raises an error unless a row that satisfies the predicate will always satisfy it. */
-extern void dt_region_check(Expr *predicate);
+/*
+ * Raises an error unless a row that satisfies the predicate will always satisfy it.
+ * "query" is the table's, or NULL if that is not at hand.
+ */
+extern void dt_region_check(Expr *predicate, Query *query);
+
+/* Could renaming a label or an attribute of the type change what the predicate says of a row? */
+extern bool dt_region_prints(Expr *predicate, Oid type);
 
 /* The predicate with constants for what it makes of the clock. */
 extern Expr *dt_region_at(Expr *predicate, TimestampTz instant);

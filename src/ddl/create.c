@@ -195,6 +195,7 @@ alter_options(const Creation *creation)
 	altered.source_owners = former->source_owners;
 	altered.frozen = former->frozen;
 	altered.frozen_as_of = former->frozen_as_of;
+	altered.frozen_erased = former->frozen_erased;
 	altered.expectations = former->expectations;
 	if (dt_definition_store(&altered))
 		dt_scheduler_note_change(relid);

@@ -148,6 +148,7 @@ unset_region(DtDefinition *definition, DtState *state)
 				0);
 
 	definition->frozen = (DtCondition){0};
+	definition->frozen_erased = false;
 	definition->frozen_as_of = state->frozen_as_of = 0;
 	state->rebuild_reason = "its frozen region was unset";
 }
@@ -159,7 +160,8 @@ define_region(const DtDefinition *definition, const char *text)
 	DtSavedUser user;
 
 	dt_settings_enter(definition, &user);
-	dt_region_check(dt_condition_analyze(definition->relid, &condition, DT_FROZEN_CLAUSE));
+	dt_region_check(dt_condition_analyze(definition->relid, &condition, DT_FROZEN_CLAUSE),
+					dt_binding_stored(definition->relid));
 	dt_settings_leave(&user);
 	return condition;
 }
@@ -237,6 +239,30 @@ dt_freeze_alter(const DtCommand *command, Oid relid)
 	dt_binding_store_conditions(relid);
 	dt_state_store(state);
 	dt_guard_provide_erasure(definition);
+}
+
+void
+dt_freeze_check_rename(Oid type)
+{
+	List *relids = dt_state_all_tables();
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		DtDefinition *definition = dt_definition_load(lfirst_oid(cell));
+		Expr *predicate = definition != NULL && definition->frozen.text != NULL ?
+							  linitial(dt_condition_bind_all(definition)) :
+							  NULL;
+
+		if (predicate != NULL && dt_region_prints(predicate, type))
+			ereport(ERROR,
+					errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("this change to type %s could thaw frozen rows of dynamic table \"%s\"",
+						   format_type_be(type),
+						   get_rel_name(definition->relid)),
+					errdetail("Its IMMUTABLE WHERE converts between that type and text."),
+					errhint("First set a predicate that compares the values without converting."));
+	}
 }
 
 void
@@ -335,9 +361,13 @@ dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefini
 	RangeVar *source = backfill_source(command);
 	bool is_stated = option_value(command, "immutable_where") != NULL;
 	DtHeritage heritage = {0};
+	bool has_past = false; /* that the query must not compute again */
 
 	if (former != NULL && former->frozen.text != NULL)
+	{
 		heritage = keep_frozen_rows(former, command->original != NULL ? NIL : columns);
+		has_past = heritage.nfrozen > 0 || former->frozen_erased;
+	}
 
 	if (heritage.nfrozen > 0 && command->original != NULL)
 		ereport(ERROR,
@@ -345,17 +375,18 @@ dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefini
 				errmsg("cannot replace dynamic table \"%s\", which has frozen rows, with a clone",
 					   get_rel_name(former->relid)),
 				errhint(UNSET_HINT));
-	if (heritage.nfrozen > 0 && source != NULL)
+	if (has_past && source != NULL)
 		ereport(NOTICE,
-				errmsg("dynamic table \"%s\" already has frozen rows, skipping BACKFILL FROM",
+				errmsg("dynamic table \"%s\" already has a frozen region, skipping BACKFILL FROM",
 					   get_rel_name(former->relid)));
 
 	if (former != NULL && command->original == NULL &&
-		(heritage.nfrozen > 0 || !is_stated || (source == NULL && restates(command, former))))
+		(has_past || !is_stated || (source == NULL && restates(command, former))))
 	{
 		dt_freeze_mention(command, former);
 		definition->frozen = former->frozen;
 		definition->frozen_as_of = heritage.instant;
+		definition->frozen_erased = former->frozen_erased;
 		return heritage;
 	}
 	dt_rows_end(heritage.rows);

@@ -23,6 +23,9 @@ extern bool dt_freeze_differs(const DtCommand *command, const DtDefinition *defi
 /* Does that, if so. */
 extern void dt_freeze_alter(const DtCommand *command, Oid relid);
 
+/* After a label or an attribute of a type was renamed: raises an error if rows could thaw. */
+extern void dt_freeze_check_rename(Oid type);
+
 /* Says that a region which the command leaves out is kept. */
 extern void dt_freeze_mention(const DtCommand *command, const DtDefinition *former);
 

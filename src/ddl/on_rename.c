@@ -30,6 +30,7 @@
 #include "catalog/state.h"
 #include "catalog/trust.h"
 #include "ddl/events.h"
+#include "ddl/freeze.h"
 #include "ddl/support.h"
 #include "refresh/clustering.h"
 
@@ -232,6 +233,11 @@ dt_events_after_rename(const CollectedCommand *command)
 						NULL);
 	else
 		dt_events_follow(object->classId, object->objectId, true);
+
+	if (IsA(command->parsetree, AlterEnumStmt))
+		dt_freeze_check_rename(object->objectId);
+	else if (rename != NULL && rename->renameType == OBJECT_ATTRIBUTE)
+		dt_freeze_check_rename(get_rel_type_id(object->objectId));
 }
 
 /* Swaps */

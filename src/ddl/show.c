@@ -3,7 +3,8 @@
  *		SHOW DYNAMIC TABLES, DESCRIBE DYNAMIC TABLE and SHOW WAREHOUSES, as queries.
  *
  * The queries run as the user and under the user's search_path, so every
- * function, operator and type in them is qualified.  The columns are Snowflake's.
+ * function, operator and type in them is qualified.  The columns are Snowflake's,
+ * but for "expectations".
  */
 #include "postgres.h"
 
@@ -25,9 +26,14 @@ static const char show_select[] =
 	"  AS bytes,"
 	" t.owner, t.target_lag, t.scheduler, t.refresh_mode, t.refresh_mode_reason, t.warehouse,"
 	" pg_catalog.obj_description(c.oid, 'pg_class') AS comment, t.definition AS text,"
-	" t.scheduling_state, t.data_timestamp, t.immutable_where"
+	" t.scheduling_state, t.data_timestamp, t.immutable_where, e.expectations"
 	" FROM dynamic_table.tables t"
 	" JOIN pg_catalog.pg_class c ON c.oid OPERATOR(pg_catalog.=) t.relid"
+	" LEFT JOIN (SELECT relid, pg_catalog.string_agg(pg_catalog.format("
+	"   '%I CHECK (%s) ON VIOLATION %s', expectation, predicate, on_violation),"
+	"   ', ' ORDER BY expectation) AS expectations"
+	"  FROM dynamic_table.violations WHERE predicate IS NOT NULL GROUP BY relid) e"
+	"  ON c.oid OPERATOR(pg_catalog.=) e.relid"
 	" WHERE true";
 
 static const char describe_select[] =

@@ -11,18 +11,10 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
-#include "commands/trigger.h"
-#include "funcapi.h"
-#include "miscadmin.h"
-#include "storage/lmgr.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/typcache.h"
 
 #include "catalog/condition.h"
-#include "catalog/settings.h"
 #include "compiler/clock.h"
 #include "compiler/region.h"
 #include "refresh/frozen.h"
@@ -31,23 +23,11 @@
 /* How far ahead the definition's instant is set, so that few scheduled refreshes change it. */
 #define HEADROOM USECS_PER_MINUTE
 
-/* What a function needs to test rows of one table. */
-typedef struct RowTest
-{
-	Oid type;
-	DtDefinition *definition;
-	DtRegion *region;
-	TupleDesc desc;
-} RowTest;
-
 typedef struct Count
 {
 	DtRegion *region;
 	int64 rows;
 } Count;
-
-PG_FUNCTION_INFO_V1(dt_sql_is_frozen);
-PG_FUNCTION_INFO_V1(dt_sql_erasure);
 
 static Expr *
 analyze_predicate(const DtDefinition *definition)
@@ -83,9 +63,10 @@ has_rows(Oid relid)
 
 /* A table can get its rows after its guard, from a dump of the data alone. */
 static bool
-is_in_force(const DtState *state)
+is_in_force(const DtDefinition *definition, const DtState *state)
 {
-	return state->initialized || state->frozen_as_of != 0 || has_rows(state->relid);
+	return state->initialized || state->frozen_as_of != 0 || definition->frozen_erased ||
+		   has_rows(state->relid);
 }
 
 DtRegion *
@@ -102,7 +83,7 @@ dt_frozen_region_at(const DtDefinition *definition, TimestampTz instant)
 DtRegion *
 dt_frozen_region(const DtDefinition *definition, const DtState *state)
 {
-	if (definition->frozen.text == NULL || state == NULL || !is_in_force(state))
+	if (definition->frozen.text == NULL || state == NULL || !is_in_force(definition, state))
 		return NULL;
 	return dt_frozen_region_at(definition, present_instant(definition, state));
 }
@@ -176,97 +157,4 @@ dt_frozen_advance(const DtDefinition *definition, DtState *state, TimestampTz in
 						   instant + HEADROOM :
 						   instant);
 	return state->frozen_as_of != before;
-}
-
-/* Tests of single rows */
-
-static RowTest *
-prepare_test(FunctionCallInfo fcinfo, Oid type)
-{
-	RowTest *test = fcinfo->flinfo->fn_extra;
-	Oid relid;
-	MemoryContext caller;
-	DtSavedUser user;
-
-	if (test != NULL && test->type == type)
-		return test;
-	relid = get_typ_typrelid(type);
-	if (!OidIsValid(relid))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("the argument of is_frozen() must be a row of a dynamic table"),
-				errhint("Pass the table's name or alias, as in is_frozen(t) FROM totals t."));
-	LockRelationOid(relid, AccessShareLock);
-	dt_definition_check(relid);
-
-	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-	test = palloc(sizeof(RowTest));
-	test->type = type;
-	test->definition = dt_definition_load(relid);
-	test->desc = lookup_rowtype_tupdesc_copy(type, -1);
-	dt_settings_enter(test->definition, &user);
-	test->region = dt_frozen_region(test->definition, dt_state_load(relid));
-	dt_settings_leave(&user);
-	MemoryContextSwitchTo(caller);
-	return fcinfo->flinfo->fn_extra = test;
-}
-
-static bool
-row_is_frozen(RowTest *test, HeapTuple row)
-{
-	Datum *values = palloc(test->desc->natts * sizeof(Datum));
-	bool *nulls = palloc(test->desc->natts);
-	int ncolumns = 0;
-	DtSavedUser user;
-	bool frozen;
-
-	heap_deform_tuple(row, test->desc, values, nulls);
-	for (int i = 0; i < test->desc->natts; i++)
-	{
-		values[ncolumns] = values[i];
-		nulls[ncolumns] = nulls[i];
-		ncolumns += !TupleDescAttr(test->desc, i)->attisdropped;
-	}
-	dt_settings_enter(test->definition, &user);
-	frozen = dt_frozen_contains(test->region, values, nulls);
-	dt_settings_leave(&user);
-	return frozen;
-}
-
-Datum
-dt_sql_is_frozen(PG_FUNCTION_ARGS)
-{
-	HeapTupleHeader header = PG_GETARG_HEAPTUPLEHEADER(0);
-	HeapTupleData row = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-
-	PG_RETURN_BOOL(row_is_frozen(prepare_test(fcinfo, HeapTupleHeaderGetTypeId(header)), &row));
-}
-
-/* Holds the owner's UPDATE and DELETE, which the guard has let in, to the frozen rows. */
-Datum
-dt_sql_erasure(PG_FUNCTION_ARGS)
-{
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	RowTest *test;
-
-	/* In a restricted operation, the guard lets in only a refresh. */
-	if (!CALLED_AS_TRIGGER(fcinfo) || !trigger->tg_trigger->tgisinternal ||
-		InSecurityRestrictedOperation())
-		return PointerGetDatum(NULL);
-
-	test = prepare_test(fcinfo, trigger->tg_relation->rd_rel->reltype);
-	if (!row_is_frozen(test, trigger->tg_trigtuple))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot change a row of dynamic table \"%s\" that is not frozen",
-					   RelationGetRelationName(trigger->tg_relation)),
-				errhint("Add dynamic_table.is_frozen(%s) to the condition, and change the other "
-						"rows in the tables that the query reads.",
-						quote_identifier(RelationGetRelationName(trigger->tg_relation))));
-	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) && !row_is_frozen(test, trigger->tg_newtuple))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot move a row of dynamic table \"%s\" out of its frozen region",
-					   RelationGetRelationName(trigger->tg_relation)));
-	return PointerGetDatum(NULL);
 }

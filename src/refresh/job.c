@@ -443,7 +443,7 @@ dt_job_run(DtJob *job)
 	else if (job->entry.action != DT_ACTION_NO_DATA)
 		recompute(&work);
 	if (work.screen != NULL)
-		dt_screen_finish(work.screen, &work.counts);
+		dt_screen_finish(work.screen, job->force_full, &work.counts);
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)

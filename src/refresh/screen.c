@@ -398,10 +398,10 @@ dt_screen_apply_query(DtScreen *screen, Oid locator, Query *query, bool skip)
 }
 
 void
-dt_screen_finish(DtScreen *screen, DtRowCounts *counts)
+dt_screen_finish(DtScreen *screen, bool recount, DtRowCounts *counts)
 {
-	if (screen->entry->action == DT_ACTION_REINITIALIZE && screen->has_expectations &&
-		!screen->was_empty)
+	recount |= screen->entry->action == DT_ACTION_REINITIALIZE;
+	if (recount && screen->has_expectations && !screen->was_empty)
 		counts->deleted += dt_audit_stored_rows(screen->audit, screen->region, false).deleted;
 	dt_audit_finish(screen->audit);
 }

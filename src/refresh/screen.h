@@ -31,8 +31,11 @@ extern void dt_screen_pass(DtScreen *screen, DtApply *apply);
 /* Like dt_apply_query().  With "skip", the query is not asked for frozen rows. */
 extern DtRowCounts dt_screen_apply_query(DtScreen *screen, Oid locator, Query *query, bool skip);
 
-/* Once the rows are written.  Adds to "counts" if it writes any more. */
-extern void dt_screen_finish(DtScreen *screen, DtRowCounts *counts);
+/*
+ * Once the rows are written.  Adds to "counts" if it writes any more.  After a rebuild,
+ * or with "recount", it checks all stored rows: erasures leave no trace in the counts.
+ */
+extern void dt_screen_finish(DtScreen *screen, bool recount, DtRowCounts *counts);
 
 /* The rows of its query that a table should have outside "region", which may be NULL. */
 extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, Query *query);

@@ -37,7 +37,8 @@ typedef struct Conversion
 
 typedef struct Converter
 {
-	Oid relid; /* that the rows come from */
+	Oid relid;		  /* that the rows come from */
+	const char *hint; /* for a value that cannot be converted */
 	DtRegion *region;
 	Conversion *conversions;
 	int ncolumns;
@@ -68,7 +69,7 @@ find_origin(Relation rel, const char *name)
 
 /* NULL if there is no such cast. */
 static Node *
-cast_to(Node *value, Oid type, int32 typmod, CoercionContext context)
+cast_to(Node *value, Oid type, int32 typmod)
 {
 	if (value != NULL)
 		value = coerce_to_target_type(NULL,
@@ -76,17 +77,33 @@ cast_to(Node *value, Oid type, int32 typmod, CoercionContext context)
 									  exprType(value),
 									  type,
 									  typmod,
-									  context,
+									  COERCION_EXPLICIT,
 									  COERCE_IMPLICIT_CAST,
 									  -1);
 	assign_expr_collations(NULL, value);
 	return value;
 }
 
-static Converter
-make_converter(Relation rel, List *columns)
+/* Leaves the conversion without a cast if there is none that can be checked. */
+static void
+prepare_exact_cast(Conversion *conversion)
 {
-	Converter converter = {RelationGetRelid(rel)};
+	TypeName *type = conversion->column->typeName;
+	Var *origin = conversion->origin;
+	Node *cast = cast_to((Node *) origin, type->typeOid, type->typemod);
+	Node *back = cast_to(copyObject(cast), origin->vartype, origin->vartypmod);
+
+	if (back == NULL)
+		return;
+	conversion->cast = dt_formula_create((Expr *) cast);
+	if (!IsA(back, Var))
+		conversion->back = dt_formula_create((Expr *) back);
+}
+
+static Converter
+make_converter(Relation rel, List *columns, const char *hint)
+{
+	Converter converter = {RelationGetRelid(rel), hint};
 	List *vars = NIL;
 	ListCell *cell;
 
@@ -95,9 +112,11 @@ make_converter(Relation rel, List *columns)
 	{
 		ColumnDef *column = lfirst(cell);
 		TypeName *type = column->typeName;
+		Conversion *conversion = &converter.conversions[converter.ncolumns++];
 
-		converter.conversions[converter.ncolumns++] =
-			(Conversion){column, find_origin(rel, column->colname)};
+		*conversion = (Conversion){column, find_origin(rel, column->colname)};
+		if (conversion->origin != NULL)
+			prepare_exact_cast(conversion);
 		vars = lappend(vars, makeVar(1, 1, type->typeOid, type->typemod, column->collOid, 0));
 	}
 	converter.rows = dt_rows_create(dt_builder_changes_desc(vars));
@@ -116,12 +135,12 @@ refuse_conversion(Converter *converter, const Conversion *conversion)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("cannot convert column \"%s\" of dynamic table \"%s\" to type %s",
+			errmsg("cannot convert column \"%s\" of \"%s\" to type %s",
 				   conversion->column->colname,
 				   get_rel_name(converter->relid),
 				   new_type(conversion)),
 			errdetail("That would alter frozen rows."),
-			errhint("Keep the type by a cast in the query, or first update the frozen rows."));
+			errhint("%s", converter->hint));
 }
 
 static bool
@@ -168,7 +187,7 @@ convert_row(Datum *values, bool *nulls, void *arg)
 
 /* From another table */
 
-/* Prepares the casts, and returns a sentence for each column that does not match. */
+/* Returns a clause for each column that does not match, or NULL. */
 static char *
 match_columns(Converter *converter, Relation rel)
 {
@@ -183,19 +202,17 @@ match_columns(Converter *converter, Relation rel)
 		TypeName *type = conversion->column->typeName;
 		char *name = conversion->column->colname;
 		Var *origin = conversion->origin;
-		Node *cast = cast_to((Node *) origin, type->typeOid, type->typemod, COERCION_ASSIGNMENT);
 
 		names = lappend(names, makeString(name));
 		if (origin == NULL)
 			appendStringInfo(&problems, ", \"%s\" is missing", name);
-		else if (cast == NULL || TypeCategory(origin->vartype) != TypeCategory(type->typeOid))
+		else if (conversion->cast == NULL ||
+				 TypeCategory(origin->vartype) != TypeCategory(type->typeOid))
 			appendStringInfo(&problems,
 							 ", \"%s\" is of type %s instead of %s",
 							 name,
 							 format_type_with_typemod(origin->vartype, origin->vartypmod),
 							 new_type(conversion));
-		else
-			conversion->cast = dt_formula_create((Expr *) cast);
 	}
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -222,7 +239,7 @@ dt_seed_read(RangeVar *name, List *columns)
 {
 	Relation rel = relation_openrv(name, AccessShareLock);
 	Query *query = dt_seed_query(RelationGetRelid(rel));
-	Converter converter = make_converter(rel, columns);
+	Converter converter = make_converter(rel, columns, "Backfill from a view that converts it.");
 	char *problems = match_columns(&converter, rel);
 
 	if (problems != NULL)
@@ -247,21 +264,6 @@ dt_seed_read(RangeVar *name, List *columns)
 /* From the table itself */
 
 static void
-prepare_exact_cast(Conversion *conversion)
-{
-	TypeName *type = conversion->column->typeName;
-	Var *origin = conversion->origin;
-	Node *cast = cast_to((Node *) origin, type->typeOid, type->typemod, COERCION_EXPLICIT);
-	Node *back = cast_to(copyObject(cast), origin->vartype, origin->vartypmod, COERCION_EXPLICIT);
-
-	if (back == NULL)
-		return;
-	conversion->cast = dt_formula_create((Expr *) cast);
-	if (!IsA(back, Var))
-		conversion->back = dt_formula_create((Expr *) back);
-}
-
-static void
 save_if_frozen(DtChange *row, void *arg)
 {
 	Converter *converter = arg;
@@ -274,13 +276,13 @@ DtRows *
 dt_seed_save(Oid relid, DtRegion *region, List *columns)
 {
 	Relation rel = relation_open(relid, NoLock);
-	Converter converter = make_converter(rel, columns);
+	Converter converter =
+		make_converter(rel,
+					   columns,
+					   "Keep the type by a cast in the query, or first update the frozen rows.");
 
 	relation_close(rel, NoLock);
 	converter.region = region;
-	for (int i = 0; i < converter.ncolumns; i++)
-		if (converter.conversions[i].origin != NULL)
-			prepare_exact_cast(&converter.conversions[i]);
 	dt_target_scan(relid, save_if_frozen, &converter);
 	return converter.rows;
 }

@@ -3,6 +3,7 @@
  *		Give a dynamic table frozen rows: those of another table, or its own in new columns.
  *
  * Columns are ColumnDefs, and are matched by name.  The rows are changes of weight 1.
+ * A value that cannot be converted exactly to its column's type raises an error.
  */
 #ifndef DT_REFRESH_SEED_H
 #define DT_REFRESH_SEED_H
@@ -17,7 +18,7 @@ extern DtRows *dt_seed_read(RangeVar *name, List *columns);
 
 /* The rest run inside dt_settings_enter(), on the active snapshot, under the refresh lock. */
 
-/* The table's rows in a region.  Raises an error unless each value can be converted exactly. */
+/* The table's rows in a region. */
 extern DtRows *dt_seed_save(Oid relid, DtRegion *region, List *columns);
 
 /* Inserts those of the rows that are in the region, and puts it in force.  Ends the rows. */

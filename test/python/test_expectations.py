@@ -118,6 +118,17 @@ def test_frozen_rows_are_only_counted(db):
     refresh(db, "TRUNCATE s")
     assert db.value(IDS) == [1]
     assert db.rows(f"{COUNTS} ORDER BY 1")[:2] == [("a", 1, 2), ("b", 1, 0)]
+    db.execute("DELETE FROM t; ALTER DYNAMIC TABLE t REFRESH MODE FULL")
+    assert db.rows(f"{COUNTS} WHERE violating_rows > 0") == []
+
+
+def test_show_lists_them(db):
+    create(db, "DROP ROW", 'EXPECTATION "Is small" CHECK (n < 9)')
+    db.execute("CREATE DYNAMIC TABLE unchecked AS SELECT 1")
+    assert [row[-1] for row in db.rows("SHOW DYNAMIC TABLES")] == [
+        '"Is small" CHECK (n < 9) ON VIOLATION WARN, positive CHECK (n > 0) ON VIOLATION DROP ROW',
+        None,
+    ]
 
 
 def check_dropping(db):

@@ -180,7 +180,7 @@ def test_a_region_widens_but_does_not_narrow(db):
 
 def test_a_wider_region_that_stages_cannot_skip(db):
     create_sales(db)
-    define(db)
+    define(db, f"SELECT * FROM ({MONTHLY}) m")
     db.execute("ALTER DYNAMIC TABLE t REFRESH MODE FULL")
     wider = "(month < 3 OR total > 50) AND (month < 4 OR total < 60)"
     db.execute(f"ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE ({wider})")
@@ -268,6 +268,7 @@ def test_another_time_zone_thaws_no_row(db):
         ("at < clock_timestamp()", errors.InvalidObjectDefinition),
         ("at < 'now'::text::timestamptz", errors.InvalidObjectDefinition),
         ("random() < 0.5", errors.InvalidObjectDefinition),
+        ("month::text = CURRENT_USER", errors.InvalidObjectDefinition),
         ("mine(month)", errors.FeatureNotSupported),
         ("month < (SELECT 3)", errors.FeatureNotSupported),
         ("max(month) < 3", errors.GroupingError),
@@ -294,6 +295,57 @@ def test_a_region_may_only_grow(db, predicate, error):
         define(db, "TABLE e", f"IMMUTABLE WHERE ({predicate})")
         refresh(db, "DELETE FROM e")
         assert db.value("SELECT count(*) FROM t") == 1
+
+
+@pytest.mark.parametrize(
+    "query", [MONTHLY, "SELECT month, 1 + rank() OVER (ORDER BY amount) AS total FROM sales"]
+)
+def test_a_region_reads_no_aggregate(db, query):
+    create_sales(db)
+    with pytest.raises(errors.InvalidObjectDefinition, match='column "total"'):
+        define(db, query, "IMMUTABLE WHERE (month < 3 AND total > 1)")
+    define(db, query)
+    with pytest.raises(errors.InvalidObjectDefinition, match='column "total"'):
+        db.execute("ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE (month < 3 OR total > 1)")
+
+
+@pytest.mark.parametrize(
+    ("printing", "plain", "rename"),
+    [
+        ("state::text = 'closed'", "state = 'closed'", "state RENAME VALUE 'closed' TO 'done'"),
+        ("to_jsonb(pair) ->> 'a' = '1'", "(pair).a = 1", "pair RENAME ATTRIBUTE a TO z"),
+    ],
+)
+def test_a_rename_within_a_type_thaws_no_row(db, printing, plain, rename):
+    db.execute("""
+        CREATE TYPE state AS ENUM ('open', 'closed');
+        CREATE TYPE pair AS (a int, b int);
+        CREATE TYPE other AS ENUM ('x');
+        CREATE TABLE s AS SELECT 'closed'::state, (1, 2)::pair AS pair""")
+    define(db, "TABLE s", f"IMMUTABLE WHERE ({printing})")
+    db.execute("DELETE FROM s; ALTER TYPE other RENAME VALUE 'x' TO 'y'")
+    db.execute("ALTER TYPE state ADD VALUE 'lost'")
+    with pytest.raises(errors.DependentObjectsStillExist, match="could thaw"):
+        db.execute(f"ALTER TYPE {rename}")
+    db.execute(f"ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE ({plain}); ALTER TYPE {rename}")
+    refresh(db)
+    assert db.rows("SELECT dynamic_table.is_frozen(t) FROM t") == [(True,)]
+
+
+def test_is_frozen_follows_the_table_within_a_transaction(db):
+    create_history(db)
+    db.execute("""
+        CREATE FUNCTION frozen(r t) RETURNS bool LANGUAGE plpgsql
+            AS 'BEGIN RETURN dynamic_table.is_frozen(r); END'""")
+    months = "SELECT month FROM t WHERE frozen(t) ORDER BY 1"
+    with db.transaction():
+        assert db.rows(months) == [(1,), (2,)]
+        db.execute("SAVEPOINT p; ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE (month < 4)")
+        assert db.rows(months) == [(1,), (2,), (3,)]
+        define(db, f"SELECT 'x' AS extra, * FROM ({MONTHLY}) m", "", "CREATE OR ALTER")
+        assert db.rows(months) == [(1,), (2,), (3,)]
+        db.execute("ROLLBACK TO p")
+        assert db.rows(months) == [(1,), (2,)]
 
 
 def create_events(db, options="SCHEDULER = DISABLE"):
@@ -369,6 +421,34 @@ def restore(server, db, tmp_path, steps=((),)):
     db.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+def test_erased_rows_stay_away_when_none_is_left(server, db, connect, tmp_path):
+    create_sales(db)
+    define(db)
+    other = connect()
+    other.execute("BEGIN; DELETE FROM t WHERE month = 1")
+    db.execute("DELETE FROM t WHERE month = 2")
+    other.execute("COMMIT")
+    define(db, options=f"{OLD} COMMENT = 'altered'", verb="CREATE OR ALTER")
+    wider = "IMMUTABLE WHERE (month <= 2) BACKFILL FROM archive"
+    db.execute(f"CREATE VIEW archive AS {MONTHLY}")
+    define(db, options=wider, verb="CREATE OR REPLACE")
+    refresh(db, "DELETE FROM sales WHERE month = 3")
+    assert db.rows(ROWS) == []
+    with restore(server, db, tmp_path) as restored:
+        refresh(restored, "INSERT INTO sales VALUES (4, 40)")
+        assert restored.rows(ROWS) == [(4, 40)]
+        refresh(restored, "ALTER DYNAMIC TABLE t UNSET IMMUTABLE WHERE")
+        assert restored.rows(ROWS) == [*FROZEN, (4, 40)]
+
+
+def test_a_restored_schema_computes_its_region(server, db, tmp_path):
+    create_history(db)
+    db.execute("DELETE FROM t WHERE month = 1")
+    with restore(server, db, tmp_path, [["--schema-only"]]) as restored:
+        refresh(restored, "INSERT INTO sales VALUES (1, 7)")
+        assert restored.rows(ROWS) == [(1, 7)]
+
+
 def test_a_restore_knows_how_far_the_region_had_grown(server, db, tmp_path):
     create_events(db)
     refresh(db, "INSERT INTO e VALUES (now(), 1)")
@@ -381,7 +461,8 @@ def test_a_restore_knows_how_far_the_region_had_grown(server, db, tmp_path):
 @pytest.mark.parametrize("action", ["REFRESH", "REFRESH MODE FULL"])
 @pytest.mark.parametrize("primary_key", [True, False])
 @pytest.mark.parametrize(
-    "query", ["TABLE orders", "SELECT id, max(state) AS state FROM orders GROUP BY id"]
+    "query",
+    ["TABLE orders", "SELECT * FROM (SELECT id, max(state) AS state FROM orders GROUP BY id) o"],
 )
 def test_an_update_across_the_edge(db, query, primary_key, action):
     def change(sql):
@@ -503,6 +584,16 @@ def test_backfill_refuses_what_does_not_match(db, role):
     db.execute("CREATE TABLE secret AS SELECT 1 AS month")
     with pytest.raises(errors.InsufficientPrivilege):
         define(role("stranger"), "SELECT 3 AS month", f"{OLD} BACKFILL FROM secret")
+
+
+def test_backfill_alters_no_value(db):
+    create_sales(db)
+    db.execute("CREATE TABLE archive AS SELECT 1 AS month, 10.5 AS total")
+    with pytest.raises(errors.DatatypeMismatch, match='column "total" of "archive" to type bigint'):
+        define(db, options=f"{OLD} BACKFILL FROM archive")
+    db.execute("UPDATE archive SET total = 10.0")
+    define(db, options=f"{OLD} BACKFILL FROM archive")
+    assert db.rows(ROWS) == [(1, 10), (3, 30)]
 
 
 def test_backfill_computes_no_value_once_for_a_frozen_row(db):

@@ -135,6 +135,7 @@ def test_show(db):
         "text": "SELECT id FROM src",
         "scheduling_state": "ACTIVE",
         "immutable_where": None,
+        "expectations": None,
     }
 
 

@@ -27,7 +27,9 @@ class DynamicTable:
     screen: Screen = field(default_factory=Screen)
 
     def definition(self, bound):
-        query = f"SELECT *, random() AS once FROM ({self.query}) q" if self.columns else self.query
+        query = self.query
+        if self.columns or self.screen.region:  # A region may read an aggregate only of a subquery.
+            query = f"SELECT *{', random() AS once' * bool(self.columns)} FROM ({query}) q"
         return (
             f"DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode}"
             f"{self.screen.clauses(bound)} AS\n    {query}"
