@@ -4,10 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "access/xlog.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/syscache.h"
 
 #include "compiler/clock.h"
 #include "compiler/clock_delta.h"
@@ -23,6 +26,27 @@ typedef struct Survey
 	DtInspection inspection;
 } Survey;
 
+/* The planner would add them later, unseen, and a default such as now() is not repeatable. */
+static bool
+add_default_arguments(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, add_default_arguments, NULL, 0);
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid >= FirstNormalObjectId)
+	{
+		FuncExpr *call = (FuncExpr *) node;
+		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(call->funcid));
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for function %u", call->funcid);
+		call->args = expand_function_arguments(call->args, false, call->funcresulttype, tuple);
+		ReleaseSysCache(tuple);
+	}
+	return expression_tree_walker(node, add_default_arguments, NULL);
+}
+
 static Query *
 rewrite(Query *query)
 {
@@ -37,6 +61,7 @@ rewrite(Query *query)
 	rewritten = QueryRewrite(query);
 	if (list_length(rewritten) != 1)
 		elog(ERROR, "unexpected rewrite result for the query of a dynamic table");
+	add_default_arguments(linitial(rewritten), NULL);
 	return linitial_node(Query, rewritten);
 }
 

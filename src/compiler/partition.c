@@ -12,6 +12,7 @@
 #include "utils/fmgroids.h"
 
 #include "compiler/aggregates.h"
+#include "compiler/clock.h"
 #include "compiler/translator.h"
 
 typedef struct Windowing
@@ -21,12 +22,13 @@ typedef struct Windowing
 	DtOp *reader;
 } Windowing;
 
+/* Only a SELECT follows a test of the clock. */
 static Node *
 read_input(Node *node, DtStage *stage)
 {
 	if (node == NULL)
 		return NULL;
-	if (IsA(node, Var) || IsA(node, SubPlan))
+	if (IsA(node, Var) || IsA(node, SubPlan) || list_member(dt_clock_tests(node), node))
 		return (Node *) dt_stage_argument(stage, (Expr *) node, true);
 	return expression_tree_mutator(node, read_input, stage);
 }

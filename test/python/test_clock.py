@@ -45,11 +45,14 @@ QUERIES = [
     "SELECT id FROM e WHERE at > now() ORDER BY at, id LIMIT 3",
     f"SELECT id FROM e WHERE at > {AGO} EXCEPT SELECT id FROM e WHERE at > now()",
     "SELECT id FROM recent",
+    "SELECT id, count(*) FILTER (WHERE at > now()) OVER (PARTITION BY g) FROM e",
+    "SELECT id FROM e WHERE is_past(at)",
 ]
 
 
 def at_instant(query, instant):
     value = f"'{instant}'::timestamptz"
+    query = query.replace("is_past(at)", "at < now()")
     query = query.replace("LOCALTIMESTAMP", f"{value}::timestamp")
     return re.sub(r"(now|\w+_timestamp)\(\)|CURRENT_TIMESTAMP", value, query)
 
@@ -81,6 +84,9 @@ def test_table_equals_its_query_at_the_data_timestamp(events, writes):
     db = events
     recent = "SELECT * FROM e WHERE at > now()"
     db.execute(f"CREATE VIEW recent WITH (security_barrier) AS {recent}")
+    db.execute("""
+        CREATE FUNCTION is_past(at timestamptz, as_of timestamptz DEFAULT now()) RETURNS bool
+            IMMUTABLE RETURN at < as_of""")
     for query in QUERIES:
         db.execute("SAVEPOINT s")
         create(db, "t", query)
