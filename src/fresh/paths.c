@@ -69,9 +69,9 @@ may_have_overlay(PlannerInfo *root, Index rtindex)
 	rte = planner_rt_fetch(rtindex, root);
 	if (rte->rtekind != RTE_RELATION || rte->inh || needs_stored_rows(root, rtindex))
 		return false;
-	if (dt_max_staleness == DT_STALENESS_OFF)
-		return dt_overlay_size(dt_overlay_to_read(rte->relid)) > 0;
-	return is_dynamic_table(rte->relid);
+
+	/* A function that is called for a fresh read may keep its plan, and use it for the reader. */
+	return is_dynamic_table(rte->relid) || dt_overlay_size(dt_overlay_to_read(rte->relid)) > 0;
 }
 
 /* A statement that may have to look at a row again cannot find an added one by its tid. */
@@ -105,8 +105,7 @@ prepare_relation(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 		mark_by_copy(root, mark);
 }
 
-/* "column = parameter", if a condition is that.  A parameter may still be a Var of the outer side.
- */
+/* The condition as "column = parameter", or NULL.  The parameter may still be an outer Var. */
 static OpExpr *
 as_lookup(RelOptInfo *rel, RestrictInfo *condition)
 {

@@ -8,28 +8,30 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
+#include "capture/position.h"
 #include "catalog/access.h"
 #include "catalog/activity.h"
 #include "catalog/attempt.h"
 #include "catalog/binding.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
-#include "catalog/state.h"
 #include "compiler/clock_delta.h"
 #include "compiler/stage.h"
 #include "fresh/preview.h"
+#include "refresh/choice.h"
 #include "refresh/costs.h"
 #include "refresh/delta.h"
 #include "refresh/locator.h"
-#include "refresh/screen.h"
-#include "refresh/stages.h"
 
 /* One table's preview, and those of the tables upstream that it needs. */
 typedef struct Read
@@ -38,8 +40,8 @@ typedef struct Read
 	bool only_choose;
 	bool in_mid_statement; /* this transaction's buffered changes may not match the snapshot */
 	TimestampTz instant;
-	MemoryContext context; /* for all but the first table's result */
-	List *upstream;		   /* DtOverlays */
+	MemoryContext context; /* for all but the result */
+	List *tables;		   /* Works, upstream first */
 
 	/* Of the table being worked on. */
 	char *name;
@@ -51,15 +53,14 @@ typedef struct Work
 	Read *read;
 	Oid relid;
 	DtDefinition *definition;
-	DtState *state; /* NULL if the snapshot is older than the table */
 	DtPlan *plan;
+	DtOverlay *overlay;
+	DtState *state; /* NULL if the snapshot is older than the table */
 	bool ticks;
 	DtFeed *feed;
 	DtScreen *screen;
 	DtPreview preview;
 } Work;
-
-static DtPreview preview_table(Read *read, DtOverlay *overlay);
 
 static void
 load_state(void *arg)
@@ -87,75 +88,90 @@ turn_to(Read *read, Oid relid)
 }
 
 static void
-preview_upstream(Read *read, List *inputs)
+become_owner(Work *work, DtSavedUser *user)
 {
-	ListCell *cell;
-
-	foreach(cell, inputs)
-	{
-		Oid input = lfirst_oid(cell);
-
-		if (dt_overlay_to_read(input) == NULL && dt_state_load(input) != NULL)
-		{
-			DtOverlay *overlay = dt_overlay_create(input);
-
-			read->upstream = lappend(read->upstream, overlay);
-			(void) preview_table(read, overlay);
-		}
-	}
+	turn_to(work->read, work->relid);
+	dt_settings_enter(work->definition, user);
+	if (work->read->discreet)
+		dt_settings_silence();
 }
 
-/* Why the stored rows cannot be built upon, or NULL.  Counts the sources' changes. */
-static const char *
-find_changes(Work *work)
+static bool
+needs_preparing(Read *read, Oid input)
 {
-	DtState *state = work->state;
-	const char *lost_changes;
 	ListCell *cell;
 
-	if (state == NULL || !state->initialized)
-		return "the table was filled after the snapshot";
-	if (state->rebuild_reason != NULL)
-		return state->rebuild_reason;
-	if (state->fingerprint != work->plan->fingerprint || dt_screen_is_outdated(work->screen))
-		return "a definition that the table uses has changed";
+	foreach(cell, read->tables)
+		if (((Work *) lfirst(cell))->relid == input)
+			return false;
+	return dt_overlay_to_read(input) == NULL && dt_state_load(input) != NULL;
+}
 
-	lost_changes = dt_capture_peek(state->relid,
-								   work->plan->sources,
-								   work->read->in_mid_statement,
-								   &work->feed);
+/* Compiles the queries of a table and of those upstream, which locks all that they read. */
+static void
+prepare_table(Read *read, DtOverlay *overlay)
+{
+	Work *work = palloc(sizeof(Work));
+	DtSavedUser user;
+	ListCell *cell;
+
+	check_stack_depth();
+	*work = (Work){read, overlay->relid, dt_definition_load(overlay->relid), .overlay = overlay};
+	become_owner(work, &user);
+	work->plan = dt_compile(dt_binding_peek(work->definition), work->definition->refresh_mode);
+	dt_settings_leave(&user);
+
+	foreach(cell, work->plan->inputs)
+		if (needs_preparing(read, lfirst_oid(cell)))
+			prepare_table(read, dt_overlay_create(lfirst_oid(cell)));
+	read->tables = lappend(read->tables, work);
+}
+
+/* If it was truncated, rewritten or swapped in, the snapshot may see none of its rows. */
+static bool
+was_altered_after_snapshot(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	TransactionId altered_by;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	altered_by = HeapTupleHeaderGetXmin(tuple->t_data);
+	ReleaseSysCache(tuple);
+	return dt_position_misses(altered_by);
+}
+
+static DtPreview
+choose(Work *work)
+{
+	Read *read = work->read;
+	DtSituation situation = {work->definition, work->state, work->plan, work->screen};
+	DtChoice choice;
+	ListCell *cell;
+
+	if (work->state == NULL || was_altered_after_snapshot(work->relid))
+		return (DtPreview){DT_READ_QUERY, "the table was made or altered after the snapshot"};
+
+	situation.lost_changes =
+		dt_capture_peek(work->relid, work->plan->sources, read->in_mid_statement, &work->feed);
 	foreach(cell, work->plan->sources)
 	{
 		DtSource *source = lfirst(cell);
 
 		source->nchanges += dt_overlay_size(dt_overlay_to_read(source->relid));
 	}
-	return lost_changes;
-}
-
-static DtPreview
-choose(Work *work)
-{
-	DtPlan *plan = work->plan;
-	Oid relid = work->relid;
-	const char *obstacle = find_changes(work);
 
 	/* Without running the tables upstream, it is not known whether they have changed. */
-	bool unchanged = dt_plan_count_changes(plan) == 0 && !plan->untracked && !work->ticks &&
-					 !(work->read->only_choose && work->read->upstream != NIL);
+	situation.may_differ = work->ticks || (read->only_choose && list_length(read->tables) > 1);
+	situation.must_not_wait = true;
+	choice = dt_choice_make(&situation);
 
-	if (obstacle != NULL)
-		return (DtPreview){DT_READ_QUERY, obstacle};
-	if (unchanged)
+	if (choice.action == DT_ACTION_NO_DATA)
 		return (DtPreview){DT_READ_STORED, "no change is pending"};
-	if (plan->tree == NULL)
-		return (DtPreview){DT_READ_QUERY, "the refresh mode is FULL"};
-	if (!dt_stages_try_lock(relid) || !dt_stages_attach(relid, plan->tree) ||
-		!dt_locator_is_valid(relid, work->state->locator))
-		return (DtPreview){DT_READ_QUERY, "the table is being rebuilt, or is yet to be"};
-	if (work->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-		!dt_screen_has_region(work->screen) && dt_costs_prefer_rebuild(relid, plan))
-		return (DtPreview){DT_READ_QUERY, "so many changes are pending that it looked quicker"};
+	if (choice.action != DT_ACTION_INCREMENTAL)
+		return (DtPreview){DT_READ_QUERY, choice.reason};
+	if (!dt_locator_is_valid(work->relid, work->state->locator))
+		return (DtPreview){DT_READ_QUERY, "the table has lost its locator index"};
 	return (DtPreview){DT_READ_PENDING};
 }
 
@@ -182,7 +198,7 @@ follow_changes(void *arg)
 		stages = lappend(stages, dt_overlay_create(((DtStage *) lfirst(cell))->storage));
 		dt_overlay_push(llast(stages));
 	}
-	apply = dt_apply_begin(work->state->relid, work->state->locator);
+	apply = dt_apply_begin(work->relid, work->state->locator);
 	work->preview.reason = dt_delta_run(work->plan,
 										work->feed,
 										work->screen != NULL ? dt_screen_begin(work->screen) :
@@ -194,8 +210,16 @@ follow_changes(void *arg)
 		dt_overlay_end(lfirst(cell));
 }
 
-/* Undone, so that its locks on logs and stages hold up no refresh for the rest of the transaction.
- */
+static const char *
+reason_for_giving_up(Read *read, ErrorData *error)
+{
+	if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
+		return error->message;
+	return psprintf("the changes raised an error: %s",
+					read->discreet ? unpack_sql_state(error->sqlerrcode) : error->message);
+}
+
+/* It is undone, so that its locks on logs and stages hold up no later refresh. */
 static void
 try_to_follow_changes(Work *work)
 {
@@ -209,63 +233,99 @@ try_to_follow_changes(Work *work)
 	/* The query will raise whatever was not an accident of the rules, or of a concurrent change. */
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
-	work->preview = (DtPreview){DT_READ_QUERY,
-								psprintf("the changes raised an error: %s",
-										 work->read->discreet ?
-											 unpack_sql_state(error->sqlerrcode) :
-											 error->message)};
+	work->preview = (DtPreview){DT_READ_QUERY, reason_for_giving_up(work->read, error)};
 }
 
 static void
-run_query(Work *work, DtOverlay *overlay)
+run_query(Work *work)
 {
-	dt_overlay_clear(overlay);
+	dt_overlay_clear(work->overlay);
 	if (work->screen != NULL)
 		(void) dt_screen_apply_query(work->screen, InvalidOid, work->plan->query, false);
 	else
-		(void) dt_apply_query(overlay->relid, InvalidOid, work->plan->query);
+		(void) dt_apply_query(work->relid, InvalidOid, work->plan->query);
 }
 
 /* Fills the overlay, and leaves it on the stack. */
-static DtPreview
-preview_table(Read *read, DtOverlay *overlay)
+static void
+preview_table(Work *work)
 {
-	Oid relid = overlay->relid;
-	Work work = {read, relid, dt_definition_load(relid), visible_state(relid)};
-	DtHistoryEntry entry = {.relid = relid, .data_timestamp = read->instant};
+	Read *read = work->read;
+	DtHistoryEntry entry = {.relid = work->relid, .data_timestamp = read->instant};
+	DtState *state = work->state = visible_state(work->relid);
 	DtSavedUser user;
 
-	check_stack_depth();
-	turn_to(read, relid);
-	dt_settings_enter(work.definition, &user);
-	if (read->discreet)
-		dt_settings_silence();
-	work.plan = dt_compile(dt_binding_peek(work.definition), work.definition->refresh_mode);
-	preview_upstream(read, work.plan->inputs);
+	become_owner(work, &user);
+	dt_overlay_push(work->overlay);
+	work->screen = dt_screen_create(work->definition,
+									state != NULL ? state : dt_state_load(work->relid),
+									work->plan,
+									&entry);
+	work->ticks =
+		dt_clock_set(work->plan, state != NULL ? state->data_timestamp : 0, read->instant);
 
-	turn_to(read, relid);
-	dt_overlay_push(overlay);
-	work.screen = dt_screen_create(work.definition,
-								   work.state != NULL ? work.state : dt_state_load(relid),
-								   work.plan,
-								   &entry);
-	work.ticks =
-		dt_clock_set(work.plan, work.state != NULL ? work.state->data_timestamp : 0, read->instant);
-
-	/* No subtransaction can begin in the one, and the other must read the sources to see conflicts.
-	 */
+	/* The one can begin no subtransaction, and the other sees conflicts only in the sources. */
 	if (IsInParallelMode())
-		work.preview = (DtPreview){DT_READ_QUERY, "it is read from within a parallel query"};
+		work->preview = (DtPreview){DT_READ_QUERY, "it is read from within a parallel query"};
 	else if (IsolationIsSerializable())
-		work.preview = (DtPreview){DT_READ_QUERY, "the transaction is serializable"};
+		work->preview = (DtPreview){DT_READ_QUERY, "the transaction is serializable"};
 	else
-		try_to_follow_changes(&work);
-	if (work.preview.method == DT_READ_QUERY && !read->only_choose)
-		run_query(&work, overlay);
+		try_to_follow_changes(work);
+	if (work->preview.method == DT_READ_QUERY && !read->only_choose)
+		run_query(work);
 
-	dt_overlay_complete(overlay);
+	dt_overlay_complete(work->overlay);
 	dt_settings_leave(&user);
-	return work.preview;
+}
+
+/*
+ * Under READ COMMITTED a query takes its snapshot once it has locked its tables,
+ * but the reader's is older than our locks on the sources.
+ */
+static bool
+needs_newer_snapshot(Read *read)
+{
+	List *relids = NIL;
+	ListCell *cell;
+	ListCell *input;
+
+	if (IsolationUsesXactSnapshot() || IsInParallelMode() || read->only_choose)
+		return false;
+	foreach(cell, read->tables)
+		foreach(input, ((Work *) lfirst(cell))->plan->inputs)
+			relids = list_concat(relids, find_all_inheritors(lfirst_oid(input), NoLock, NULL));
+	foreach(cell, relids)
+		if (was_altered_after_snapshot(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+static DtPreview
+preview_pipeline(Read *read, DtOverlay *overlay)
+{
+	CommandId command = GetActiveSnapshot()->curcid;
+	bool newer;
+	ListCell *cell;
+
+	prepare_table(read, overlay);
+	newer = needs_newer_snapshot(read);
+	if (newer)
+	{
+		PushCopiedSnapshot(GetLatestSnapshot());
+		GetActiveSnapshot()->curcid = command;
+	}
+	foreach(cell, read->tables)
+		preview_table(lfirst(cell));
+	if (newer)
+	{
+		dt_overlay_take_over(overlay);
+		PopActiveSnapshot();
+	}
+
+	foreach(cell, read->tables)
+		if (((Work *) lfirst(cell))->overlay != overlay)
+			dt_overlay_end(((Work *) lfirst(cell))->overlay);
+	return ((Work *) llast(read->tables))->preview;
 }
 
 static void
@@ -312,7 +372,7 @@ preview_read_only(Read *read, DtOverlay *overlay)
 	{
 		error_context_stack = &error_context;
 		XactReadOnly = true;
-		preview = preview_table(read, overlay);
+		preview = preview_pipeline(read, overlay);
 	}
 	PG_CATCH();
 	{
@@ -337,7 +397,6 @@ dt_preview(Oid relid, int64 max_staleness, bool only_choose)
 	Read read = {GetUserId(), only_choose, is_in_mid_statement()};
 	DtOverlay *overlay;
 	DtPreview preview;
-	ListCell *cell;
 
 	if (max_staleness > 0 && data_timestamp != 0 &&
 		GetCurrentStatementStartTimestamp() - data_timestamp <= max_staleness)
@@ -349,8 +408,6 @@ dt_preview(Oid relid, int64 max_staleness, bool only_choose)
 	read.context = AllocSetContextCreate(caller, "fresh read", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(read.context);
 	preview = preview_read_only(&read, overlay);
-	foreach(cell, read.upstream)
-		dt_overlay_end(lfirst(cell));
 
 	MemoryContextSwitchTo(caller);
 	preview.overlay = overlay;

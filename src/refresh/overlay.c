@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "refresh/overlay.h"
+#include "refresh/target.h"
 
 /* In TopMemoryContext, the latest last. */
 static List *stack = NIL;
@@ -151,7 +152,22 @@ dt_overlay_size(const DtOverlay *overlay)
 bool
 dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid)
 {
-	return bsearch(tid, overlay->removed, overlay->nremoved, sizeof(*tid), compare_tids) != NULL;
+	return overlay->removes_all ||
+		   bsearch(tid, overlay->removed, overlay->nremoved, sizeof(*tid), compare_tids) != NULL;
+}
+
+static void
+add_unless_removed(DtChange *row, void *overlay)
+{
+	if (!dt_overlay_removes(overlay, &row->tid))
+		dt_overlay_add(overlay, row->values, row->nulls);
+}
+
+void
+dt_overlay_take_over(DtOverlay *overlay)
+{
+	dt_target_scan(overlay->relid, add_unless_removed, overlay);
+	overlay->removes_all = true;
 }
 
 static void

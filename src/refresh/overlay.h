@@ -18,6 +18,7 @@ typedef struct DtOverlay
 	Oid relid;
 	TupleDesc desc;
 	bool complete;
+	bool removes_all;
 	Tuplestorestate *added;
 	int64 nadded;
 	ItemPointer removed; /* sorted once complete */
@@ -47,6 +48,9 @@ extern void dt_overlay_complete(DtOverlay *overlay);
 /* The rest need a complete overlay.  This one takes NULL too. */
 extern int64 dt_overlay_size(const DtOverlay *overlay);
 extern bool dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid);
+
+/* Makes it hold all rows itself, so that a scan on any snapshot gets those of the active one. */
+extern void dt_overlay_take_over(DtOverlay *overlay);
 
 /* Delivers it as changes to a source, with these attributes. */
 extern void dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver,

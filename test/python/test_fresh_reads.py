@@ -137,6 +137,65 @@ def test_it_waits_for_no_refresh(shop, connect):
     assert_current(db, STORED)
 
 
+def wait_for_lock(observer, waiter):
+    waits = "SELECT FROM pg_locks WHERE NOT granted AND pid = %s"
+    client.wait_until(lambda: observer.rows(waits, waiter.info.backend_pid))
+
+
+@pytest.mark.parametrize(
+    "reload",
+    [
+        "TRUNCATE orders; INSERT INTO orders TABLE staged",
+        "TRUNCATE orders; INSERT INTO orders TABLE staged; ALTER DYNAMIC TABLE top REFRESH",
+        "DELETE FROM orders WHERE id > 20; ALTER TABLE orders ALTER id TYPE bigint",
+        "ALTER TABLE orders RENAME TO old; CREATE TABLE orders AS TABLE staged",
+    ],
+)
+def test_a_source_may_be_reloaded_while_it_waits(shop, connect, reload):
+    db, other = shop, connect()
+    create(db, "top", "SELECT sum(n) AS n FROM totals WHERE customer IN (SELECT id FROM orders)")
+    db.execute("""
+        CREATE TABLE staged AS SELECT * FROM orders WHERE id <= 20;
+        UPDATE orders SET id = id + 100, customer = 4 WHERE id = 50""")
+    other.execute(f"BEGIN; {reload}")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(db.rows, "TABLE top")
+        wait_for_lock(other, db)
+        other.execute("COMMIT")
+        assert waiting.result() == [(16,)]
+
+
+def test_an_old_snapshot_survives_a_rewrite_of_the_table(shop, connect):
+    db, other = shop, connect()
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    other.execute("""
+        CREATE ACCESS METHOD another TYPE TABLE HANDLER heap_tableam_handler;
+        ALTER TABLE totals SET ACCESS METHOD another""")
+    assert_current(db, QUERY)
+    db.execute("COMMIT")
+
+
+def test_a_plan_made_for_a_fresh_read_follows_the_setting(shop):
+    db = shop
+    db.execute("""
+        CREATE FUNCTION how_many() RETURNS numeric STABLE LANGUAGE plpgsql AS
+            $$ BEGIN RETURN (SELECT sum(n) FROM totals); END $$""")
+    create(db, "t", "SELECT how_many()", "REFRESH_MODE = FULL")
+    db.execute("INSERT INTO orders VALUES (100, 9, 7); DISCARD PLANS")
+    db.execute("TABLE t")
+    assert db.value("SELECT how_many()") == 51
+
+
+def test_it_gives_up_on_changes_that_reach_most_of_a_stage(shop):
+    db = shop
+    query = "SELECT id, rank() OVER (PARTITION BY customer ORDER BY id) FROM orders"
+    db.execute("INSERT INTO orders SELECT generate_series(101, 30000), 1; ANALYZE orders")
+    create(db, "t", query)
+    db.execute("DELETE FROM orders WHERE id = 1")
+    assert_current(db, QUERY, "t", query)
+    assert "Reason: the changes reached so many rows" in plan(db, "TABLE t")
+
+
 def test_it_is_exact_beside_writers_and_refreshes(shop, connect):
     create(shop, "top", "SELECT max(total), sum(n) FROM totals")
     shop.execute("ALTER DYNAMIC TABLE top SET SCHEDULER = ENABLE TARGET_LAG = '10 ms'")
@@ -273,11 +332,7 @@ def test_an_update_from_it_survives_a_concurrent_one(shop, connect):
     )
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(db.execute, update)
-        client.wait_until(
-            lambda: other.rows(
-                "SELECT FROM pg_locks WHERE NOT granted AND pid = %s", db.info.backend_pid
-            )
-        )
+        wait_for_lock(other, db)
         other.execute("COMMIT")
         waiting.result()
     assert db.value("SELECT total FROM report") == 107

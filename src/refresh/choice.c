@@ -1,0 +1,57 @@
+/*
+ * choice.c
+ *		Choose how to bring a dynamic table up to date, for a refresh or a fresh read.
+ */
+#include "postgres.h"
+
+#include "refresh/choice.h"
+#include "refresh/costs.h"
+#include "refresh/stages.h"
+
+/* Why the table's rows cannot be built upon, or NULL. */
+static const char *
+reason_to_start_over(const DtSituation *situation)
+{
+	const DtState *state = situation->state;
+
+	if (!state->initialized)
+		return "this is the first refresh";
+	if (state->rebuild_reason != NULL)
+		return state->rebuild_reason;
+	if (situation->was_unguarded)
+		return "the table's guard trigger was disabled";
+	if (state->fingerprint != situation->plan->fingerprint)
+		return "a view, function, policy or type that the query uses has changed";
+	if (dt_screen_is_outdated(situation->screen))
+		return "a function or type that an expectation uses has changed";
+	return NULL;
+}
+
+DtChoice
+dt_choice_make(const DtSituation *situation)
+{
+	Oid relid = situation->state->relid;
+	DtPlan *plan = situation->plan;
+	const char *start_over = reason_to_start_over(situation);
+
+	if (start_over != NULL)
+		return (DtChoice){DT_ACTION_REINITIALIZE, start_over};
+	if (situation->force_full)
+		return (DtChoice){DT_ACTION_FULL, "a full refresh was requested"};
+	if (situation->lost_changes == NULL && dt_plan_count_changes(plan) == 0 && !plan->untracked &&
+		!situation->may_differ)
+		return (DtChoice){DT_ACTION_NO_DATA};
+	if (plan->tree == NULL)
+		return (DtChoice){DT_ACTION_FULL, "the refresh mode is FULL"};
+	if (situation->lost_changes != NULL)
+		return (DtChoice){DT_ACTION_REINITIALIZE, situation->lost_changes};
+	if (situation->must_not_wait && !dt_stages_try_lock(relid))
+		return (DtChoice){DT_ACTION_FULL, "the table is being rebuilt"};
+	if (!dt_stages_attach(relid, plan->tree))
+		return (DtChoice){DT_ACTION_REINITIALIZE, "intermediate results were lost"};
+	if (situation->definition->refresh_mode != DT_MODE_INCREMENTAL &&
+		!dt_screen_has_region(situation->screen) && dt_costs_prefer_rebuild(relid, plan))
+		return (DtChoice){DT_ACTION_FULL,
+						  "there were so many changes that a rebuild looked quicker"};
+	return (DtChoice){DT_ACTION_INCREMENTAL};
+}
