@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "capture/capture.h"
+#include "catalog/dialect.h"
 #include "catalog/marks.h"
 #include "ddl/hooks.h"
 #include "fresh/fresh.h"
@@ -29,5 +30,6 @@ _PG_init(void)
 	dt_fresh_init();
 	dt_scheduler_init();
 	dt_hooks_init();
+	dt_dialect_init();
 	MarkGUCPrefixReserved("dynamic_table");
 }

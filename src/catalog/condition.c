@@ -19,6 +19,7 @@
 
 #include "catalog/attempt.h"
 #include "catalog/condition.h"
+#include "catalog/dialect.h"
 #include "catalog/settings.h"
 #include "catalog/trust.h"
 
@@ -70,11 +71,12 @@ check_node(Node *node, void *unused)
 
 /* Its Vars have the table's attribute numbers. */
 static Node *
-transform(Relation rel, Node *raw)
+transform(Relation rel, Node *raw, const char *source)
 {
 	ParseState *pstate = make_parsestate(NULL);
 	Node *expr;
 
+	pstate->p_sourcetext = source;
 	addNSItemToQuery(pstate,
 					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
 					 false,
@@ -117,10 +119,11 @@ dt_condition_define(Oid relid, const char *text, const char *clause)
 									psprintf("%s (%s)", clause, text)};
 	Relation rel = table_open(relid, AccessShareLock);
 	DtCondition condition = {pstrdup(text)};
+	ErrorContextCallback dialect = {&context, dt_dialect_callback, condition.text};
 	Node *expr;
 
-	error_context_stack = &context;
-	expr = transform(rel, parse(text));
+	error_context_stack = &dialect;
+	expr = transform(rel, parse(text), text);
 	dt_trust_check_permanent(as_query(expr));
 	error_context_stack = context.previous;
 
@@ -154,7 +157,7 @@ bind_by_name(Relation rel, const DtCondition *condition)
 	dt_settings_enter_canonical(&saved);
 	tree = parse(condition->sql);
 	dt_trust_check_constants(&trusting, tree);
-	tree = transform(rel, tree);
+	tree = transform(rel, tree, NULL);
 	dt_settings_leave(&saved);
 	dt_trust_check(&trusting, as_query(tree));
 	return tree;

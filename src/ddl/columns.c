@@ -26,10 +26,10 @@
 
 #include "catalog/access.h"
 #include "catalog/attempt.h"
+#include "catalog/dialect.h"
 #include "catalog/fit.h"
 #include "compat.h"
 #include "ddl/columns.h"
-#include "ddl/dialect.h"
 #include "ddl/support.h"
 #include "refresh/reshape.h"
 

@@ -28,20 +28,6 @@ PG_FUNCTION_INFO_V1(dt_sql_verify);
 PG_FUNCTION_INFO_V1(dt_sql_explain);
 PG_FUNCTION_INFO_V1(dt_sql_dropped_rows);
 
-/* The cursor points into our argument, not into the client's statement. */
-static void
-make_position_internal(void *source)
-{
-	int position = geterrposition();
-
-	if (position > 0)
-	{
-		errposition(0);
-		internalerrposition(position);
-		internalerrquery(source);
-	}
-}
-
 /* Runs a statement that is not ours, discards its rows, and returns its command tag. */
 static char *
 execute_other(const DtStatement *statement)
@@ -127,7 +113,7 @@ Datum
 dt_sql_execute(PG_FUNCTION_ARGS)
 {
 	char *source = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	ErrorContextCallback callback = {error_context_stack, make_position_internal, source};
+	ErrorContextCallback callback = {error_context_stack, dt_parser_argument_callback, source};
 	DtLexer *lexer = dt_lexer_open(source, 0);
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch =

@@ -12,7 +12,6 @@
 #include "parser/parser.h"
 #include "tcop/utility.h"
 
-#include "ddl/dialect.h"
 #include "ddl/dispatch.h"
 #include "ddl/hooks.h"
 #include "ddl/keyword.h"
@@ -127,5 +126,4 @@ dt_hooks_init(void)
 	next_post_parse_analyze = post_parse_analyze_hook;
 	post_parse_analyze_hook = post_parse_analyze;
 	dt_keyword_init();
-	dt_dialect_init();
 }

@@ -10,7 +10,7 @@
 #include "parser/parse_param.h"
 #include "parser/scansup.h"
 
-#include "ddl/dialect.h"
+#include "catalog/dialect.h"
 #include "ddl/grammar.h"
 
 static bool

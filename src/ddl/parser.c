@@ -49,3 +49,16 @@ dt_parser_parse(const DtStatement *statement)
 		dt_syntax_error(&parser, "the end of the statement");
 	return command;
 }
+
+void
+dt_parser_argument_callback(void *source)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(source);
+	}
+}

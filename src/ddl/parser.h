@@ -11,6 +11,10 @@
 /* Parses a statement that dt_lexer_classify() claimed, and analyzes its query. */
 extern DtCommand *dt_parser_parse(const DtStatement *statement);
 
+/* An error context callback, for when "source" is a function's argument and not the client's text.
+ */
+extern void dt_parser_argument_callback(void *source);
+
 /* The rest is what the WITH options of CREATE TABLE and ALTER TABLE share with the grammar. */
 
 /* Adds an option under its canonical name.  A NULL value unsets it. */

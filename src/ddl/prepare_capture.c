@@ -85,14 +85,18 @@ add_needs(Needs *needs, const DtDefinition *definition, Query *query)
 Datum
 dt_sql_prepare_capture(PG_FUNCTION_ARGS)
 {
+	char *source = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	ErrorContextCallback callback = {error_context_stack, dt_parser_argument_callback, source};
 	DtDefinition definition = {.settings = dt_settings_record()};
 	Needs needs = {0};
 	DtCommand *command;
 
 	dt_dispatch_check_installed();
 	dt_dispatch_check_writable("dynamic_table.prepare_capture()");
-	command = parse_create(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	error_context_stack = &callback;
+	command = parse_create(source);
 	dt_options_apply(command, &definition);
+	error_context_stack = callback.previous;
 	add_needs(&needs, &definition, command->query);
 
 	for (int i = 0; i < list_length(needs.inputs); i++)

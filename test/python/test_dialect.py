@@ -73,6 +73,24 @@ def test_column_list(db):
     assert "as text" in hint(db, f"SELECT dynamic_table.execute('{create.format('STRING')}')")
 
 
+def test_conditions(db):
+    frozen = "CREATE DYNAMIC TABLE d IMMUTABLE WHERE (at < DATEADD(day, -1, {})) AS TABLE t"
+    assert "without parentheses" in hint(db, frozen.format("CURRENT_TIMESTAMP()"))
+    assert "n * interval" in hint(db, frozen.format("CURRENT_TIMESTAMP"))
+    db.execute(WITH_OPTIONS.format("TABLE t"))
+    expect = "ALTER TABLE d SET (dynamic_table.add_expectation = 'e CHECK (v:id IS NOT NULL)')"
+    assert "->>" in hint(db, expect)
+
+
+def test_cursor_of_prepare_capture(db):
+    """dbt calls this first, so its users meet the error here."""
+    create = "CREATE DYNAMIC TABLE d AS SELECT IFF(true, 1, 2)"
+    with pytest.raises(psycopg.errors.UndefinedFunction, match="CASE WHEN") as raised:
+        db.execute("SELECT dynamic_table.prepare_capture(%s)", [create])
+    assert raised.value.diag.internal_query == create
+    assert int(raised.value.diag.internal_position) == create.index("IFF") + 1
+
+
 def test_other_statements_get_no_hint(db):
     for query in HINTS:
         own = hint(db, query)

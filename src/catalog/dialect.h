@@ -2,8 +2,8 @@
  * dialect.h
  *		Hints that give PostgreSQL's form of Snowflake's SQL.
  */
-#ifndef DT_DDL_DIALECT_H
-#define DT_DDL_DIALECT_H
+#ifndef DT_CATALOG_DIALECT_H
+#define DT_CATALOG_DIALECT_H
 
 extern void dt_dialect_init(void);
 

@@ -12,7 +12,7 @@
 #include "parser/scansup.h"
 #include "tcop/tcopprot.h"
 
-#include "ddl/dialect.h"
+#include "catalog/dialect.h"
 
 #define LOOKBEHIND 3
 
