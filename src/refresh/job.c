@@ -21,6 +21,7 @@
 #include "compiler/clock_delta.h"
 #include "refresh/apply.h"
 #include "refresh/check.h"
+#include "refresh/choice.h"
 #include "refresh/clustering.h"
 #include "refresh/costs.h"
 #include "refresh/delta.h"
@@ -117,51 +118,19 @@ choose(DtJob *job, DtRefreshAction action, const char *reason)
 	job->entry.action_reason = reason;
 }
 
-/* Why the table's rows cannot be built upon, or NULL. */
-static const char *
-reason_to_start_over(DtJob *job, DtState *state, DtScreen *screen)
-{
-	bool was_unguarded = dt_guard_repair(state->relid);
-
-	if (!state->initialized)
-		return "this is the first refresh";
-	if (state->rebuild_reason != NULL)
-		return state->rebuild_reason;
-	if (was_unguarded)
-		return "the table's guard trigger was disabled";
-	if (state->fingerprint != job->plan->fingerprint)
-		return "a view, function, policy or type that the query uses has changed";
-	if (dt_screen_is_outdated(screen))
-		return "a function or type that an expectation uses has changed";
-	return NULL;
-}
-
 static void
 choose_action(DtJob *job, DtState *state, DtScreen *screen)
 {
-	DtPlan *plan = job->plan;
-	bool ticks = dt_clock_set(plan, state->data_timestamp, job->entry.data_timestamp);
-	const char *lost_changes = dt_capture_open(job->feed);
-	const char *start_over = reason_to_start_over(job, state, screen);
-	int64 nchanges = dt_plan_count_changes(plan);
+	DtSituation situation = {job->definition, state, job->plan, screen};
+	DtChoice choice;
 
-	if (start_over != NULL)
-		choose(job, DT_ACTION_REINITIALIZE, start_over);
-	else if (job->force_full)
-		choose(job, DT_ACTION_FULL, "a full refresh was requested");
-	else if (lost_changes == NULL && nchanges == 0 && !plan->untracked && !ticks)
-		choose(job, DT_ACTION_NO_DATA, NULL);
-	else if (plan->tree == NULL)
-		choose(job, DT_ACTION_FULL, "the refresh mode is FULL");
-	else if (lost_changes != NULL)
-		choose(job, DT_ACTION_REINITIALIZE, lost_changes);
-	else if (!dt_stages_attach(state->relid, plan->tree))
-		choose(job, DT_ACTION_REINITIALIZE, "intermediate results were lost");
-	else if (job->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-			 !dt_screen_has_region(screen) && dt_costs_prefer_rebuild(state->relid, plan))
-		choose(job, DT_ACTION_FULL, "there were so many changes that a rebuild looked quicker");
-	else
-		choose(job, DT_ACTION_INCREMENTAL, NULL);
+	situation.may_differ =
+		dt_clock_set(job->plan, state->data_timestamp, job->entry.data_timestamp);
+	situation.lost_changes = dt_capture_open(job->feed);
+	situation.was_unguarded = dt_guard_repair(state->relid);
+	situation.force_full = job->force_full;
+	choice = dt_choice_make(&situation);
+	choose(job, choice.action, choice.reason);
 }
 
 static void
