@@ -14,12 +14,15 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/clock.h"
+#include "compiler/expr.h"
 #include "compiler/region.h"
 #include "compiler/stage.h"
 #include "refresh/apply.h"
+#include "refresh/execute.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/screen.h"
+#include "refresh/stages.h"
 
 static DtDefinition *
 lock_definition(Oid relid)
@@ -45,6 +48,80 @@ data_timestamp(Oid relid)
 	return known != 0 ? known : GetCurrentTransactionStartTimestamp();
 }
 
+/* The query is run as written, so a plan with stages serves only to find values computed once. */
+static DtPlan *
+compile_to_check(const DtDefinition *definition)
+{
+	return dt_compile(dt_binding_peek(definition),
+					  definition->refresh_mode == DT_MODE_INCREMENTAL ? DT_MODE_INCREMENTAL :
+																		DT_MODE_FULL);
+}
+
+static List *
+outside_of(DtRegion *region)
+{
+	return region != NULL ? dt_region_outside(region->predicate) : NIL;
+}
+
+static bool
+reads_once_column(Node *condition, DtPlan *plan)
+{
+	Bitmapset *columns = dt_region_columns(condition);
+
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+		if (bms_is_member(column - 1, dt_plan_once_columns(plan)))
+			return true;
+	return false;
+}
+
+/*
+ * If values computed once decide which rows are frozen or dropped, the query
+ * cannot tell.  Then this gives the last stage's rows, and otherwise NULL.
+ */
+static Query *
+rows_as_screened(const DtDefinition *definition, DtRegion *region, DtPlan *plan)
+{
+	List *conditions = list_concat(outside_of(region), dt_expectations_kept(definition));
+	DtState *state = dt_state_load(definition->relid);
+
+	if (!reads_once_column((Node *) conditions, plan) || state == NULL ||
+		state->fingerprint != plan->fingerprint || !dt_stages_attach(state->relid, plan->tree))
+		return NULL;
+	return dt_builder_current(NULL, plan->tree->root);
+}
+
+/* In all but the values computed once.  A stage need not hold frozen rows. */
+static int64
+count_unlike(Oid relid, DtRegion *region, DtPlan *plan, Query *query, Query *staged)
+{
+	DtTarget *target = dt_target_open(relid);
+	DtNetter *netter = dt_netter_create(target->changes_desc, NULL);
+	Bitmapset *once = dt_plan_once_columns(plan);
+	List *conditions = outside_of(region);
+	int64 count = 0;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		if (reads_once_column(lfirst(cell), plan))
+			conditions = foreach_delete_current(conditions, cell);
+	for (int weight = -1; weight <= 1; weight += 2)
+	{
+		DtBuilder *rows = dt_formula_filter(weight > 0 ? query : staged, conditions);
+
+		for (int i = -1; (i = bms_next_member(once, i)) >= 0;)
+		{
+			TargetEntry *output = list_nth(rows->query->targetList, i);
+
+			output->expr = dt_expr_null_like(output->expr);
+		}
+		dt_builder_output(rows, dt_expr_bigint(weight));
+		dt_execute_whole(rows->query, dt_netter_changes_sink(netter));
+	}
+	dt_netter_drain(netter, dt_change_count, &count);
+	dt_target_close(target);
+	return count;
+}
+
 int64
 dt_refresh_verify(Oid relid)
 {
@@ -52,21 +129,24 @@ dt_refresh_verify(Oid relid)
 	DtSavedUser user;
 	DtPlan *plan;
 	Query *query;
+	Query *staged;
 	DtRegion *region;
-	int64 count;
+	int64 count = 0;
 
-	/* The query as written, so that the check owes nothing to stages or rules. */
 	dt_settings_enter(definition, &user);
-	plan = dt_compile(dt_binding_peek(definition),
-					  definition->refresh_mode == DT_MODE_INCREMENTAL ? DT_MODE_INCREMENTAL :
-																		DT_MODE_FULL);
+	plan = compile_to_check(definition);
+	region = dt_frozen_region(definition, dt_state_load(relid));
+	staged = rows_as_screened(definition, region, plan);
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	query = (Query *) dt_clock_bind((Node *) dt_plan_query_to_check(plan), data_timestamp(relid));
-	region = dt_frozen_region(definition, dt_state_load(relid));
-	count = dt_apply_count_differences(relid,
-									   dt_screen_query(definition, region, query),
-									   dt_plan_once_columns(plan),
-									   region != NULL ? region->formula : NULL);
+	if (staged != NULL)
+		count = count_unlike(relid, region, plan, query, staged);
+	count += dt_apply_count_differences(relid,
+										dt_screen_query(definition,
+														region,
+														staged != NULL ? staged : query),
+										dt_plan_once_columns(plan),
+										region != NULL ? region->formula : NULL);
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
 	return count;
@@ -78,14 +158,17 @@ dt_refresh_find_dropped(Oid relid, DtSink sink)
 	DtDefinition *definition = lock_definition(relid);
 	DtSavedUser user;
 	DtRegion *region;
+	DtPlan *plan;
 	Query *query;
 
 	dt_settings_enter(definition, &user);
-	query = dt_compile(dt_binding_peek(definition), DT_MODE_FULL)->query;
-	query = (Query *) dt_clock_bind((Node *) query, data_timestamp(relid));
+	plan = compile_to_check(definition);
 	region = dt_frozen_region(definition, dt_state_load(relid));
+	query = rows_as_screened(definition, region, plan);
+	if (query == NULL)
+		query = (Query *) dt_clock_bind((Node *) plan->query, data_timestamp(relid));
 	if (region != NULL)
-		query = dt_formula_filter(query, dt_region_outside(region->predicate))->query;
+		query = dt_formula_filter(query, outside_of(region))->query;
 	dt_expectations_find_dropped(definition, query, sink);
 	dt_settings_leave(&user);
 }

@@ -157,6 +157,28 @@ def test_verify_compares_the_other_columns(docs):
     assert calls(docs) == 4
 
 
+def test_a_stored_value_decides_what_is_dropped(docs):
+    db = docs
+    create(db, SCORED)
+    db.execute("""
+        ALTER DYNAMIC TABLE t ADD EXPECTATION low CHECK (score < 3000) ON VIOLATION DROP ROW""")
+    dropped = "SELECT dropped_row->'score' FROM dynamic_table.dropped_rows('t') ORDER BY 1"
+    assert rows_written(db, "SELECT", "NO_DATA") == []
+    assert db.rows(dropped) == [(3003,), (4004,)]
+    db.execute("UPDATE docs SET name = 'stale' WHERE id = 1")
+    assert db.value("SELECT dynamic_table.verify('t')") == 2
+    assert ids(rows_written(db, "UPDATE docs SET body = '' WHERE id = 3")) == [1, 3]
+    assert db.rows(dropped) == [(4004,)]
+    assert calls(db) == 6
+
+
+@pytest.mark.parametrize("region", ["score < 2000", "score < 2000 OR id = 4"])
+def test_a_stored_value_decides_what_is_frozen(docs, region):
+    create(docs, SCORED)
+    docs.execute(f"ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE ({region})")
+    assert ids(rows_written(docs, "UPDATE docs SET name = 'new' WHERE id < 3")) == [2]
+
+
 def test_consumers_and_policies(docs, role):
     owner = role("owner")
     docs.execute(f"""
