@@ -38,10 +38,15 @@ def test_keywords():
 
 def test_statements():
     listed = headings(manual.text("reference"))["statements"]
-    verbs = set(PHRASE.findall((GRAMMAR / "parser.c").read_text())) - {"cascade", "restrict"}
+    verbs = set(PHRASE.findall((GRAMMAR / "parser.c").read_text())) - {
+        "cascade",
+        "restrict",
+        "desc",
+    }
+    on_tables = [v if v in ("grant", "revoke") else f"{v} dynamic table" for v in verbs]
     on_warehouses = re.findall(r'"(\w+ warehouses?)"', (GRAMMAR / "lexer.c").read_text())
-    assert verbs and on_warehouses
-    assert [name for name in [*verbs, *on_warehouses] if f"`{name.upper()}" not in listed] == []
+    assert on_tables and on_warehouses
+    assert [name for name in on_tables + on_warehouses if f"`{name.upper()}" not in listed] == []
 
 
 def test_views_and_their_columns(db):
