@@ -22,8 +22,16 @@ typedef struct Resolver
 	Bitmapset *attached; /* inputs that were subqueries */
 	List *references;	 /* the first SubPlan for each of those */
 	List *relations;	 /* and its input */
+	List *domains;		 /* Domains */
 	List *guards;		 /* of the expression at hand, innermost first */
 } Resolver;
+
+typedef struct Domain
+{
+	DtOp *rows;
+	List *values;
+	DtStage *stage;
+} Domain;
 
 /* A place in a CASE: the result of the last of these conditions, or what follows them all. */
 typedef struct Guard
@@ -177,13 +185,44 @@ leave_out_members(DtOp *rows, DtOp *subquery, List *values)
 	}
 }
 
+static bool
+same_rows(DtOp *a, DtOp *b)
+{
+	return bms_equal(dt_op_ids(a->inputs), dt_op_ids(b->inputs)) && equal(a->quals, b->quals) &&
+		   equal(a->hints, b->hints);
+}
+
+/* Subqueries of one SELECT often read the same outer values. */
+static DtStage *
+provide_domain(Resolver *resolver, DtOp *rows, List *values)
+{
+	Domain *domain;
+	ListCell *cell;
+
+	foreach(cell, resolver->domains)
+	{
+		domain = lfirst(cell);
+		if (equal(domain->values, values) && same_rows(domain->rows, rows))
+			return domain->stage;
+	}
+	domain = palloc(sizeof(Domain));
+	*domain = (Domain){rows, values, dt_domain_create(resolver->tree, rows, values)};
+	resolver->domains = lappend(resolver->domains, domain);
+	return domain->stage;
+}
+
 static DtOp *
 join_by_domain(Resolver *resolver, DtOp *op, List *params, List *values)
 {
 	DtOp *rows = outer_rows(resolver, values);
 
 	leave_out_members(rows, op, values);
-	return dt_domain_apply(resolver->tree, rows, op, params, values, resolver->select);
+	return dt_domain_apply(resolver->tree,
+						   provide_domain(resolver, rows, values),
+						   op,
+						   params,
+						   values,
+						   resolver->select);
 }
 
 static DtOp *
@@ -379,7 +418,12 @@ resolve_lateral_side(DtTree *tree, DtOp *outer)
 		dt_tree_refuse(tree, "a subquery that reads both sides of a FULL JOIN in its condition");
 	else if (params != NIL && dt_op_can_change(right))
 		lsecond(outer->inputs) =
-			dt_domain_apply(tree, dt_op_project(tree, left, NIL), right, params, params, outer);
+			dt_domain_apply(tree,
+							dt_domain_create(tree, dt_op_project(tree, left, NIL), params),
+							right,
+							params,
+							params,
+							outer);
 }
 
 static void

@@ -282,18 +282,26 @@ equality_suffices(DtOp *join, Expr *value)
 	return false;
 }
 
-DtOp *
-dt_domain_apply(DtTree *tree, DtOp *outer, DtOp *op, List *params, List *values, DtOp *join)
+DtStage *
+dt_domain_create(DtTree *tree, DtOp *outer, List *values)
 {
-	Pusher pusher = {tree, .ncarried = 1 + list_length(params)};
+	Pusher pusher = {tree, .ncarried = 1 + list_length(values)};
+	DtStage *domain;
+
+	outer->outputs = lcons(tag_of(tree, values), list_copy(values));
+	domain = dt_stage_create(DT_STAGE_GROUP, dt_copy(tree, outer));
+	add_carried_columns(&pusher, domain);
+	return domain;
+}
+
+DtOp *
+dt_domain_apply(DtTree *tree, DtStage *domain, DtOp *op, List *params, List *values, DtOp *join)
+{
+	Pusher pusher = {tree, .domain = domain, .ncarried = 1 + list_length(params)};
 	DtOp *pushed;
 	List *same_tag;
 	List *same_values = NIL;
 	bool by_value;
-
-	outer->outputs = lcons(tag_of(tree, values), list_copy(values));
-	pusher.domain = dt_stage_create(DT_STAGE_GROUP, dt_copy(tree, outer));
-	add_carried_columns(&pusher, pusher.domain);
 
 	pusher.copier = dt_copier_create(tree, params, NIL);
 	pushed = push(&pusher, op);

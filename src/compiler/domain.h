@@ -5,15 +5,17 @@
 #ifndef DT_COMPILER_DOMAIN_H
 #define DT_COMPILER_DOMAIN_H
 
-#include "compiler/op.h"
+#include "compiler/stage.h"
+
+/* A stage of the distinct "values", which are expressions over the inputs of the SELECT "outer". */
+extern DtStage *dt_domain_create(DtTree *tree, DtOp *outer, List *values);
 
 /*
- * "op" reads the Vars "params", which stand for "values", expressions over the
- * inputs of the SELECT "outer".  Returns an operator with the same id and first
- * columns that reads no params, and adds to "join" the conditions that match
- * its rows to the outer ones.
+ * "op" reads the Vars "params", which stand for the domain's "values".  Returns an
+ * operator with the same id and first columns that reads no params, and adds to
+ * "join" the conditions that match its rows to the outer ones.
  */
-extern DtOp *dt_domain_apply(DtTree *tree, DtOp *outer, DtOp *op, List *params, List *values,
+extern DtOp *dt_domain_apply(DtTree *tree, DtStage *domain, DtOp *op, List *params, List *values,
 							 DtOp *join);
 
 #endif
