@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "fmgr.h"
 #include "nodes/nodeFuncs.h"
@@ -21,8 +22,14 @@ typedef struct HashedColumn
 	DtImageType image;
 } HashedColumn;
 
+/*
+ * A first key that is an integer or a time leads the hash.  New keys tend to be
+ * near each other, and then so are their entries in a stage's index.
+ */
 struct DtHasher
 {
+	int leading_column;
+	int leading_length; /* 0 if there is none */
 	List *columns;
 };
 
@@ -48,6 +55,13 @@ dt_hasher_add_image(DtHasher *hasher, int column, Oid type)
 	add_column(hasher, column)->image = dt_image_type(type);
 }
 
+static bool
+is_ordinal(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID || type == DATEOID ||
+		   type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
 /* A key that cannot be hashed is left out, which costs only collisions. */
 void
 dt_hasher_add_key(DtHasher *hasher, int column, Oid type, Oid collation)
@@ -55,7 +69,12 @@ dt_hasher_add_key(DtHasher *hasher, int column, Oid type, Oid collation)
 	TypeCacheEntry *entry = lookup_type_cache(type,
 											  TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC);
 
-	if (OidIsValid(entry->hash_extended_proc))
+	if (hasher->columns == NIL && hasher->leading_length == 0 && is_ordinal(type))
+	{
+		hasher->leading_column = column;
+		hasher->leading_length = entry->typlen;
+	}
+	else if (OidIsValid(entry->hash_extended_proc))
 	{
 		HashedColumn *hashed = add_column(hasher, column);
 
@@ -67,10 +86,23 @@ dt_hasher_add_key(DtHasher *hasher, int column, Oid type, Oid collation)
 		dt_hasher_add_image(hasher, column, type);
 }
 
+static uint64
+leading_value(DtHasher *hasher, const Datum *values, const bool *nulls)
+{
+	Datum value = values[hasher->leading_column];
+
+	if (nulls[hasher->leading_column])
+		return 0;
+	if (hasher->leading_length == sizeof(int16))
+		return DatumGetInt16(value);
+	return hasher->leading_length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt64(value);
+}
+
 uint64
 dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls)
 {
 	uint64 hash = 0;
+	uint64 leading;
 	ListCell *cell;
 
 	foreach(cell, hasher->columns)
@@ -86,7 +118,11 @@ dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls)
 				FunctionCall2Coll(hashed->function, hashed->collation, value, UInt64GetDatum(0)));
 		hash = hash_combine64(hash, part);
 	}
-	return hash;
+	if (hasher->leading_length == 0)
+		return hash;
+
+	leading = leading_value(hasher, values, nulls);
+	return hasher->columns == NIL ? leading : ((leading << 32) | (leading >> 32)) + (uint32) hash;
 }
 
 /* Each argument has its own collation, which only the call's expression knows. */

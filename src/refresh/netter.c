@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -44,7 +45,7 @@ typedef struct Bucket
 #define SH_ELEMENT_TYPE Bucket
 #define SH_KEY_TYPE uint64
 #define SH_KEY hash
-#define SH_HASH_KEY(table, key) ((uint32) (key))
+#define SH_HASH_KEY(table, key) murmurhash32((uint32) ((key) + ((key) >> 32) * 31))
 #define SH_EQUAL(table, a, b) ((a) == (b))
 #define SH_SCOPE static inline
 #define SH_DECLARE
@@ -86,6 +87,15 @@ dt_netter_create(TupleDesc desc, DtHasher *key)
 	if (key != NULL)
 		netter->by_key = buckets_create(netter->context, 16, NULL);
 	return netter;
+}
+
+void
+dt_netter_expect(DtNetter *netter, int64 nrows)
+{
+	uint64 size = Min(nrows + nrows / 4, netter->memory_limit / sizeof(Bucket) / 8);
+
+	if (size > netter->by_row->size)
+		buckets_grow(netter->by_row, size);
 }
 
 static Bucket *

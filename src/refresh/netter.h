@@ -21,6 +21,9 @@ typedef void (*DtNetFunction)(DtChange *change, void *arg);
  */
 extern DtNetter *dt_netter_create(TupleDesc desc, DtHasher *key);
 
+/* Makes room in a new netter. */
+extern void dt_netter_expect(DtNetter *netter, int64 nrows);
+
 /* These two take the columns alone, and leak memory into the current context. */
 extern void dt_netter_add(DtNetter *netter, Datum *values, bool *nulls, int64 weight);
 
