@@ -10,8 +10,10 @@
 
 #include "compiler/builder.h"
 #include "compiler/clock_delta.h"
+#include "compiler/precheck.h"
 #include "refresh/delta.h"
 #include "refresh/execute.h"
+#include "refresh/formula.h"
 #include "refresh/joins.h"
 #include "refresh/netter.h"
 #include "refresh/once.h"
@@ -32,6 +34,7 @@ typedef struct Deltas
 typedef struct Reading
 {
 	DtNetter *netter;
+	DtFormula *precheck; /* may be NULL */
 	MemoryContext row_context;
 } Reading;
 
@@ -49,7 +52,8 @@ net_captured(Datum *values, bool *nulls, int weight, void *arg)
 	Reading *reading = arg;
 	MemoryContext caller = MemoryContextSwitchTo(reading->row_context);
 
-	dt_netter_add(reading->netter, values, nulls, weight);
+	if (reading->precheck == NULL || dt_formula_is(reading->precheck, true, values, nulls))
+		dt_netter_add(reading->netter, values, nulls, weight);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reading->row_context);
 }
@@ -62,25 +66,40 @@ netter_for(List *columns)
 
 /* Netting first keeps rows that came and went from ever meeting a user's expression. */
 static DtRows *
-source_changes(Deltas *deltas, DtOp *scan)
+read_changes(Deltas *deltas, DtOp *scan, Expr *precheck)
 {
+	Reading reading = {netter_for(dt_op_change_columns(scan))};
+	DtOverlay *overlay = dt_overlay_to_read(scan->source->relid);
+
+	if (precheck != NULL)
+		reading.precheck = dt_formula_create(precheck);
+	else
+		dt_netter_expect(reading.netter, scan->source->nchanges);
+	reading.row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+	dt_capture_read(deltas->feed, scan->source, net_captured, &reading);
+	if (overlay != NULL)
+		dt_overlay_read(overlay, scan->source->columns, net_captured, &reading);
+	MemoryContextDelete(reading.row_context);
+	return dt_netter_store(reading.netter);
+}
+
+/* Rows that this join alone reads are added to "own". */
+static DtRows *
+source_changes(Deltas *deltas, DtOp *join, DtOp *scan, List **own)
+{
+	Expr *precheck = dt_precheck(join, scan);
 	int i = 0;
 
+	if (precheck != NULL)
+	{
+		*own = lappend(*own, read_changes(deltas, scan, precheck));
+		return llast(*own);
+	}
 	while (list_nth(deltas->plan->sources, i) != scan->source)
 		i++;
-	if (deltas->of_source[i] == NULL && scan->source->nchanges > 0)
-	{
-		Reading reading = {netter_for(dt_op_change_columns(scan))};
-		DtOverlay *overlay = dt_overlay_to_read(scan->source->relid);
-
-		reading.row_context =
-			AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
-		dt_capture_read(deltas->feed, scan->source, net_captured, &reading);
-		if (overlay != NULL)
-			dt_overlay_read(overlay, scan->source->columns, net_captured, &reading);
-		MemoryContextDelete(reading.row_context);
-		deltas->of_source[i] = dt_netter_store(reading.netter);
-	}
+	if (deltas->of_source[i] == NULL)
+		deltas->of_source[i] = read_changes(deltas, scan, NULL);
 	return deltas->of_source[i];
 }
 
@@ -104,20 +123,21 @@ may_have_changed(Deltas *deltas, DtOp *op)
 }
 
 static DtRows *
-changes_of(Deltas *deltas, DtOp *op)
+changes_of(Deltas *deltas, DtOp *join, DtOp *op, List **own)
 {
 	DtNetter *netter;
 
 	if (!may_have_changed(deltas, op))
 		return NULL;
 	if (op->kind == DT_OP_SCAN)
-		return source_changes(deltas, op);
+		return source_changes(deltas, join, op, own);
 	if (op->kind == DT_OP_STAGE)
 		return deltas->of_stage[op->stage->number - 1];
 
 	netter = netter_for(dt_op_change_columns(op));
 	emit_changes(deltas, op, dt_netter_changes_sink(netter));
-	return dt_netter_store(netter);
+	*own = lappend(*own, dt_netter_store(netter));
+	return llast(*own);
 }
 
 static void
@@ -144,26 +164,21 @@ emit_crossings(Deltas *deltas, DtTick *tick, DtSink sink)
 static void
 emit_join(Deltas *deltas, DtOp *join, DtSink sink)
 {
+	DtOp *former = join->tick != NULL ? join->tick->before : join;
 	List *changes = NIL;
-	ListCell *input_cell;
-	ListCell *changes_cell;
+	List *own = NIL;
+	ListCell *cell;
 
-	foreach(input_cell, join->inputs)
-		changes = lappend(changes, changes_of(deltas, lfirst(input_cell)));
+	foreach(cell, join->inputs)
+		changes = lappend(changes, changes_of(deltas, former, lfirst(cell), &own));
 	if (join->kind == DT_OP_OUTER)
 		dt_joins_run_outer(join, changes, sink);
 	else
-		dt_joins_run_select(join->tick != NULL ? join->tick->before : join, changes, sink);
+		dt_joins_run_select(former, changes, sink);
 	if (join->tick != NULL)
 		emit_crossings(deltas, join->tick, sink);
-
-	forboth(input_cell, join->inputs, changes_cell, changes)
-	{
-		DtOpKind kind = ((DtOp *) lfirst(input_cell))->kind;
-
-		if (kind != DT_OP_SCAN && kind != DT_OP_STAGE)
-			dt_rows_end(lfirst(changes_cell));
-	}
+	foreach(cell, own)
+		dt_rows_end(lfirst(cell));
 }
 
 static void

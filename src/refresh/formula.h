@@ -1,6 +1,6 @@
 /*
  * formula.h
- *		Expressions and queries over the output columns of a dynamic table.
+ *		Expressions and queries over the columns of a dynamic table, or of changes.
  *
  * A Var has varno 1 and the position of its column, as in catalog/condition.h.
  */
