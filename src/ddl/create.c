@@ -24,6 +24,7 @@
 #include "ddl/expect.h"
 #include "ddl/freeze.h"
 #include "ddl/options.h"
+#include "ddl/policies.h"
 #include "ddl/same_query.h"
 #include "ddl/statements.h"
 #include "ddl/support.h"
@@ -233,7 +234,12 @@ replace_table(const Creation *creation, bool fill)
 		dt_clustering_drop(relid);
 	}
 	if (!same_columns)
+	{
+		List *policies = dt_policies_release(relid);
+
 		dt_columns_replace(relid, creation->columns);
+		dt_policies_restore(relid, policies);
+	}
 	dt_views_restore(relid, views);
 	dt_columns_store_not_null(relid, creation->command->columns, false);
 	replace_storage(creation->command, relid);

@@ -330,3 +330,23 @@ def test_readers_see_the_old_query_or_the_new(db, connect):
             assert db.rows("SELECT count(*), abs(sum(n)) FROM result") == [(100, 5050)]
         for deployment in deployments:
             deployment.result()
+
+
+def test_policies_follow_replaced_columns(role):
+    owner, reader = role("owner"), role("reader")
+    owner.execute(f"""
+        CREATE TABLE s AS SELECT i AS id, 10 * i AS n FROM generate_series(1, 4) i;
+        CREATE TABLE allowed AS SELECT 10 * i AS n FROM generate_series(1, 3) i;
+        CREATE DYNAMIC TABLE t SCHEDULER = DISABLE AS TABLE s;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY "Is allowed" ON t USING (EXISTS (SELECT FROM allowed WHERE n = t.n));
+        CREATE POLICY large ON t AS RESTRICTIVE TO {reader.name} USING (n > 10) WITH CHECK (n > 0);
+        GRANT SELECT ON t, allowed TO {reader.name}""")
+    replace = "CREATE OR REPLACE DYNAMIC TABLE t SCHEDULER = DISABLE AS SELECT {} FROM s".format
+    for columns in ("id, 0 AS extra, n::bigint", "n, id"):
+        owner.execute(replace(columns))
+        assert reader.rows("SELECT id FROM t ORDER BY 1") == [(2,), (3,)]
+    for columns in ("id", "id, n::text"):
+        with pytest.raises(errors.DependentObjectsStillExist, match="does not fit"):
+            owner.execute(replace(columns))
+    assert reader.rows("SELECT id FROM t ORDER BY 1") == [(2,), (3,)]
