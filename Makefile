@@ -85,7 +85,7 @@ sanitize:
 			TESTS="$(or $(TESTS),regress isolation test/python/test_random_queries.py)"
 
 # BENCH names scripts in bench/. A missed target fails the goal, once all have run.
-BENCH = refresh shares writers overheads
+BENCH = refresh shares writers overheads fresh
 bench:
 	@$(TOP)/tools/install-missing server psycopg
 	@status=0; for name in $(BENCH); do \
