@@ -160,6 +160,7 @@ hash_arguments(FunctionCallInfo fcinfo, bool by_equality)
 	Datum values[FUNC_MAX_ARGS];
 	bool nulls[FUNC_MAX_ARGS];
 
+	Assert(PG_NARGS() > 0);
 	if (fcinfo->flinfo->fn_extra == NULL)
 		fcinfo->flinfo->fn_extra = hasher_for_call(fcinfo->flinfo, by_equality);
 	for (int i = 0; i < PG_NARGS(); i++)
