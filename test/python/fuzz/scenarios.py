@@ -26,13 +26,27 @@ class DynamicTable:
     columns: str = ""  # If given, it has a further one, which is random and computed once.
     screen: Screen = field(default_factory=Screen)
 
-    def definition(self, bound):
-        query = self.query
+    def defining_query(self):
         if self.columns or self.screen.region:  # A region may read an aggregate only of a subquery.
-            query = f"SELECT *{', random() AS once' * bool(self.columns)} FROM ({query}) q"
+            return f"SELECT *{', random() AS once' * bool(self.columns)} FROM ({self.query}) q"
+        return self.query
+
+    def definition(self, bound, clause=""):
         return (
             f"DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode}"
-            f"{self.screen.clauses(bound)} AS\n    {query}"
+            f"{self.screen.clauses(bound)}{clause} AS\n    {self.defining_query()}"
+        )
+
+    def backfilled(self):
+        """The archive has each row twice, so that adopting it differs from computing."""
+        archive = f"{self.name}_archive"
+        region = self.screen.region.format(bound=FIRST_BOUND)
+        rows = "ARRAY(SELECT ROW(q.*)::text FROM {} q WHERE " + region + " ORDER BY 1)"
+        return (
+            f"CREATE TABLE {archive} AS {self.defining_query()};\n"
+            f"INSERT INTO {archive} TABLE {archive};\n"
+            f"CREATE {self.definition(FIRST_BOUND, f' BACKFILL FROM {archive}')};\n"
+            f"DO $$ BEGIN ASSERT {rows.format(self.name)} = {rows.format(archive)}; END $$"
         )
 
     def create(self):
@@ -54,8 +68,9 @@ class DynamicTable:
         expected = f"(SELECT * FROM ({query}) q OFFSET 0)"
         if self.screen.region:
             offered = printed(expected, f"{frozen} AND {kept}")
+        plain = f"CREATE {self.definition(FIRST_BOUND)}"
         return (
-            f"CREATE {self.definition(FIRST_BOUND)};\n"
+            f"{self.backfilled() if self.screen.backfill else plain};\n"
             f"SET fuzz.{self.name} = {FIRST_BOUND};\n"
             f"PREPARE compare_{self.name} AS SELECT\n"
             f"    {printed(stored, f'NOT {frozen}')} AS stored,\n"

@@ -67,6 +67,7 @@ class Screen:
     region: str = ""
     expectations: tuple[tuple[str, str], ...] = ()  # Predicates and their actions.
     fatal: str = ""  # The predicate of a FAIL expectation, which is tried and taken back.
+    backfill: bool = False
 
     @classmethod
     def generate(cls, c, columns):
@@ -77,12 +78,14 @@ class Screen:
             if (c / action).maybe(0.08)
         )
         if region or expectations or not (c / "FAIL").maybe(0.08):
-            return cls(region, expectations)
+            backfill = bool(region) and not expectations and (c / "backfill").maybe(0.3)
+            return cls(region, expectations, backfill=backfill)
         return cls(fatal=suited(c / "FAIL", CHECKS, columns))
 
     def constructs(self):
         names = {f"expectation: {action}" for _, action in self.expectations}
         names |= {"expectation: FAIL"} if self.fatal else set()
+        names |= {"backfill"} if self.backfill else set()
         return names | ({"frozen region"} if self.region else set())
 
     def region_clause(self, bound):
