@@ -45,20 +45,33 @@ def terminate_a_worker(load: Load) -> bool:
     return bool(catch_a_worker(load, "pg_terminate_backend(pid)"))
 
 
+def send(pid: int, number: int) -> bool:
+    """Returns whether the process exists."""
+    try:
+        os.kill(pid, number)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 def kill_a_worker(load: Load) -> bool:
     """The server then ends all its other processes, and recovers."""
     server = load.server
     restarts = server.log().count("reinitializing")
     if not (pid := catch_a_worker(load)):
         return False
+    killed = f"(PID {pid}) was terminated by signal 9"
     load.problems += server.take_log_problems()
     with outage(load):
-        try:
-            os.kill(pid, signal.SIGKILL)
-        except ProcessLookupError:
+        send(pid, signal.SIGKILL)
+        wait_until(lambda: not send(pid, 0), "the worker to be reaped")
+
+        # It may have been exiting anyway. The postmaster logs a death before it answers anyone.
+        server.is_ready()
+        if killed not in server.log():
             return False
         wait_until(lambda: server.log().count("reinitializing") > restarts, "the crash")
-    expected = (f"(PID {pid}) was terminated by signal 9", "terminating any other")
+    expected = (killed, "terminating any other")
     problems = server.take_log_problems()
     load.problems += [line for line in problems if not any(part in line for part in expected)]
     return True
