@@ -8,7 +8,7 @@ ifneq ($(filter-out $(STANDALONE_GOALS),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = dynamic_table
 MODULE_big = dynamic_table
-OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
+OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
 DATA := $(call find,sql/dynamic_table--*.sql)
 EXTRA_CLEAN = $(OBJS:.o=.d)
 

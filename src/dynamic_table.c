@@ -7,13 +7,13 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "base/marks.h"
+#include "binding/dialect.h"
 #include "capture/capture.h"
-#include "catalog/dialect.h"
-#include "catalog/marks.h"
 #include "ddl/hooks.h"
 #include "fresh/fresh.h"
 #include "planner/planner.h"
-#include "refresh/planning.h"
+#include "refresh/rows/planning.h"
 #include "scheduler/scheduler.h"
 
 PG_MODULE_MAGIC;

@@ -19,9 +19,9 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/access.h"
 #include "capture/feed.h"
 #include "capture/log.h"
-#include "catalog/access.h"
 #include "compat.h"
 
 static void

@@ -16,10 +16,10 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "base/access.h"
 #include "capture/buffer.h"
 #include "capture/feed.h"
 #include "capture/log.h"
-#include "catalog/access.h"
 #include "compat.h"
 
 typedef struct Survey

@@ -20,10 +20,10 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/background.h"
 #include "capture/feed.h"
 #include "capture/limit.h"
 #include "capture/log.h"
-#include "catalog/background.h"
 #include "catalog/state.h"
 
 /* How often a log is looked at while it grows by the limit. */

@@ -24,11 +24,11 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "base/access.h"
+#include "base/attempt.h"
+#include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/locks.h"
-#include "catalog/access.h"
-#include "catalog/attempt.h"
-#include "catalog/locking.h"
 #include "compat.h"
 
 #define FIRST_WAIT_MS 50

@@ -27,10 +27,10 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
+#include "base/access.h"
+#include "base/hidden.h"
+#include "base/marks.h"
 #include "capture/log.h"
-#include "catalog/access.h"
-#include "catalog/hidden.h"
-#include "catalog/marks.h"
 #include "compat.h"
 
 enum

@@ -26,10 +26,10 @@
 #include "utils/inval.h"
 #include "utils/rel.h"
 
+#include "base/access.h"
+#include "base/attempt.h"
 #include "capture/locks.h"
 #include "capture/log_trigger.h"
-#include "catalog/access.h"
-#include "catalog/attempt.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 

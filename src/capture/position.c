@@ -14,8 +14,8 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
+#include "base/access.h"
 #include "capture/position.h"
-#include "catalog/access.h"
 #include "compat.h"
 
 enum

@@ -9,8 +9,8 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 
+#include "base/access.h"
 #include "capture/registry.h"
-#include "catalog/access.h"
 #include "compat.h"
 
 enum

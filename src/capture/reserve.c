@@ -8,11 +8,11 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "base/attempt.h"
+#include "base/background.h"
 #include "capture/feed.h"
 #include "capture/limit.h"
 #include "capture/locks.h"
-#include "catalog/attempt.h"
-#include "catalog/background.h"
 #include "catalog/settings.h"
 
 /* How long a failed statement waits for writers before it leaves the work to the trimmer. */

@@ -13,10 +13,10 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
+#include "base/hidden.h"
 #include "capture/feed.h"
 #include "capture/locks.h"
 #include "capture/log.h"
-#include "catalog/hidden.h"
 #include "compat.h"
 
 static bool

@@ -20,8 +20,8 @@
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
+#include "base/locking.h"
 #include "catalog/definition.h"
-#include "catalog/locking.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 

@@ -75,7 +75,7 @@ typedef struct DtDefinition
 	char *cluster_by;
 
 	DtCondition frozen;
-	TimestampTz frozen_as_of; /* for a restore; see refresh/frozen.c */
+	TimestampTz frozen_as_of; /* for a restore; see refresh/screen/frozen.c */
 	bool frozen_erased;		  /* the owner has deleted all frozen rows, once */
 	List *expectations;		  /* DtExpectations */
 } DtDefinition;

@@ -13,11 +13,11 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "catalog/access.h"
-#include "catalog/locking.h"
-#include "catalog/marks.h"
+#include "base/access.h"
+#include "base/locking.h"
+#include "base/marks.h"
+#include "base/version.h"
 #include "catalog/state.h"
-#include "catalog/version.h"
 
 enum
 {

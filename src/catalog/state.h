@@ -16,9 +16,9 @@ typedef struct DtState
 	Oid relid;
 	bool initialized;
 	TimestampTz data_timestamp; /* 0 if unknown, as after a restore */
-	TimestampTz frozen_as_of;	/* the time of its frozen region, or 0; see refresh/frozen.c */
-	uint64 fingerprint;			/* of the query, and of all that decides its result */
-	Oid locator;				/* the index by which a refresh finds rows */
+	TimestampTz frozen_as_of; /* the time of its frozen region, or 0; see refresh/screen/frozen.c */
+	uint64 fingerprint;		  /* of the query, and of all that decides its result */
+	Oid locator;			  /* the index by which a refresh finds rows */
 	bool incremental;
 	char *mode_reason;	  /* why the query, or a part of it, is not; or NULL */
 	char *rebuild_reason; /* why the next refresh must start over, or NULL */

@@ -23,7 +23,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "catalog/access.h"
+#include "base/access.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 

@@ -19,8 +19,8 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "base/vitals.h"
 #include "catalog/settings.h"
-#include "catalog/vitals.h"
 #include "catalog/warehouse.h"
 #include "compat.h"
 

@@ -12,10 +12,10 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/syscache.h"
 
-#include "compiler/clock.h"
-#include "compiler/clock_delta.h"
-#include "compiler/passes.h"
-#include "compiler/stage.h"
+#include "compiler/passes/passes.h"
+#include "compiler/queries/clock_delta.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/stage.h"
 
 /* Raise this when a release stores stages or computes rows differently. */
 #define STAGE_FORMAT 1

@@ -6,7 +6,7 @@
 #define DT_COMPILER_COMPILE_H
 
 #include "catalog/definition.h"
-#include "compiler/op.h"
+#include "compiler/tree/op.h"
 
 typedef struct DtPlan
 {

@@ -10,15 +10,15 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#include "compiler/builder.h"
-#include "compiler/clock.h"
-#include "compiler/clock_delta.h"
 #include "compiler/compile.h"
-#include "compiler/expr.h"
-#include "compiler/join_delta.h"
-#include "compiler/outer_delta.h"
-#include "compiler/scalar_delta.h"
-#include "compiler/stage_query.h"
+#include "compiler/queries/builder.h"
+#include "compiler/queries/clock_delta.h"
+#include "compiler/queries/join_delta.h"
+#include "compiler/queries/outer_delta.h"
+#include "compiler/queries/scalar_delta.h"
+#include "compiler/queries/stage_query.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
 
 static const char *const rule_descriptions[] =
 	{[DT_RULE_KEY] = "key",

@@ -21,11 +21,11 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "catalog/access.h"
-#include "compiler/clock.h"
+#include "base/access.h"
 #include "compiler/compile.h"
-#include "compiler/expr.h"
-#include "compiler/stage.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
 
 /* What it would take to serve a lookup, from the best to the worst. */
 typedef enum Access

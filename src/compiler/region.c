@@ -25,12 +25,12 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-#include "compiler/clock.h"
-#include "compiler/expr.h"
-#include "compiler/keys.h"
-#include "compiler/passes.h"
+#include "compiler/passes/passes.h"
 #include "compiler/region.h"
-#include "compiler/stage.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/keys.h"
+#include "compiler/tree/stage.h"
 
 /* Steps longer than any falling back, which go through all hours, days and months. */
 #define TRIAL_STEP (5 * USECS_PER_DAY + USECS_PER_HOUR + USECS_PER_MINUTE + USECS_PER_SEC)

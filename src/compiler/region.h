@@ -2,7 +2,7 @@
  * region.h
  *		The predicate of a frozen region: how it follows the clock, and what it spares a plan.
  *
- * Predicates are as catalog/condition.h gives them.  Call these under the table's settings.
+ * Predicates are as binding/condition.h gives them.  Call these under the table's settings.
  */
 #ifndef DT_COMPILER_REGION_H
 #define DT_COMPILER_REGION_H

@@ -9,8 +9,8 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 
-#include "catalog/access.h"
-#include "catalog/version.h"
+#include "base/access.h"
+#include "base/version.h"
 #include "ddl/dispatch.h"
 
 void

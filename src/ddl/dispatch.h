@@ -7,7 +7,7 @@
 
 #include "tcop/cmdtag.h"
 
-#include "ddl/command.h"
+#include "ddl/grammar/command.h"
 
 /* A preloaded library also sees databases that lack the extension. */
 extern void dt_dispatch_check_installed(void);

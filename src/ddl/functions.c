@@ -17,9 +17,9 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/privileges.h"
+#include "ddl/commands/show.h"
 #include "ddl/dispatch.h"
-#include "ddl/parser.h"
-#include "ddl/show.h"
+#include "ddl/grammar/parser.h"
 #include "refresh/refresh.h"
 
 PG_FUNCTION_INFO_V1(dt_sql_execute);

@@ -13,14 +13,14 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 
-#include "catalog/attempt.h"
-#include "catalog/binding.h"
-#include "catalog/condition.h"
+#include "base/attempt.h"
+#include "binding/binding.h"
+#include "binding/condition.h"
+#include "binding/trust.h"
 #include "catalog/settings.h"
-#include "catalog/trust.h"
-#include "ddl/columns.h"
+#include "ddl/commands/columns.h"
+#include "ddl/commands/support.h"
 #include "ddl/dispatch.h"
-#include "ddl/support.h"
 
 typedef struct Trial
 {

@@ -12,12 +12,12 @@
 #include "parser/parser.h"
 #include "tcop/utility.h"
 
+#include "ddl/commands/show.h"
 #include "ddl/dispatch.h"
 #include "ddl/hooks.h"
-#include "ddl/keyword.h"
-#include "ddl/parser.h"
-#include "ddl/show.h"
-#include "ddl/with_options.h"
+#include "ddl/grammar/keyword.h"
+#include "ddl/grammar/parser.h"
+#include "ddl/grammar/with_options.h"
 #include "scheduler/scheduler.h"
 
 static ProcessUtility_hook_type next_process_utility;

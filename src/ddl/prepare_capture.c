@@ -13,14 +13,14 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "catalog/binding.h"
+#include "binding/binding.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/compile.h"
+#include "ddl/commands/options.h"
 #include "ddl/dispatch.h"
-#include "ddl/options.h"
-#include "ddl/parser.h"
+#include "ddl/grammar/parser.h"
 
 PG_FUNCTION_INFO_V1(dt_sql_prepare_capture);
 

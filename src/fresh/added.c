@@ -11,7 +11,7 @@
 #include "utils/sortsupport.h"
 #include "utils/tuplesort.h"
 
-#include "compiler/expr.h"
+#include "compiler/tree/expr.h"
 #include "fresh/added.h"
 
 typedef struct Hashed

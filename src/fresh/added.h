@@ -7,7 +7,7 @@
 
 #include "nodes/plannodes.h"
 
-#include "refresh/overlay.h"
+#include "refresh/apply/overlay.h"
 
 typedef struct DtAdded DtAdded;
 

@@ -26,11 +26,11 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/definition.h"
-#include "compiler/expr.h"
+#include "compiler/tree/expr.h"
 #include "fresh/fresh.h"
 #include "fresh/scan.h"
 #include "fresh/staleness.h"
-#include "refresh/overlay.h"
+#include "refresh/apply/overlay.h"
 
 static get_relation_info_hook_type next_info_hook;
 static set_rel_pathlist_hook_type next_paths_hook;

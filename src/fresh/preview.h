@@ -5,7 +5,7 @@
 #ifndef DT_FRESH_PREVIEW_H
 #define DT_FRESH_PREVIEW_H
 
-#include "refresh/overlay.h"
+#include "refresh/apply/overlay.h"
 
 typedef enum DtReadMethod
 {

@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "refresh/choice.h"
-#include "refresh/costs.h"
-#include "refresh/stages.h"
+#include "refresh/delta/costs.h"
+#include "refresh/delta/stages.h"
 
 /* Why the table's rows cannot be built upon, or NULL. */
 static const char *

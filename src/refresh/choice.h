@@ -6,10 +6,10 @@
 #define DT_REFRESH_CHOICE_H
 
 #include "catalog/definition.h"
-#include "catalog/history.h"
 #include "catalog/state.h"
 #include "compiler/compile.h"
-#include "refresh/screen.h"
+#include "history/history.h"
+#include "refresh/screen/screen.h"
 
 typedef struct DtSituation
 {

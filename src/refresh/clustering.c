@@ -24,8 +24,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "catalog/names.h"
-#include "catalog/statement.h"
+#include "base/statement.h"
+#include "binding/names.h"
 #include "refresh/clustering.h"
 
 #define KEY_PREFIX "SELECT "

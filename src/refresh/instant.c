@@ -7,8 +7,8 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/activity.h"
 #include "catalog/state.h"
+#include "history/activity.h"
 #include "refresh/instant.h"
 
 /* An input that is refreshed often can move on just as we take the snapshot. */

@@ -6,8 +6,8 @@
 #define DT_REFRESH_JOB_H
 
 #include "catalog/definition.h"
-#include "catalog/history.h"
 #include "compiler/compile.h"
+#include "history/history.h"
 
 typedef struct DtJob
 {

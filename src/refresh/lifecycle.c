@@ -7,17 +7,17 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/binding.h"
-#include "catalog/graph_history.h"
+#include "binding/binding.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
-#include "catalog/violations.h"
+#include "history/graph_history.h"
+#include "history/violations.h"
+#include "refresh/apply/target.h"
 #include "refresh/clustering.h"
+#include "refresh/delta/stages.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
-#include "refresh/stages.h"
-#include "refresh/target.h"
 
 static void
 report_once(Oid relid, Bitmapset *columns)

@@ -11,8 +11,8 @@
 #include "miscadmin.h"
 #include "storage/sinval.h"
 
-#include "catalog/binding.h"
-#include "catalog/locking.h"
+#include "base/locking.h"
+#include "binding/binding.h"
 #include "catalog/privileges.h"
 #include "catalog/state.h"
 #include "refresh/manual.h"

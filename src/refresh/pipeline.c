@@ -14,8 +14,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/attempt.h"
-#include "catalog/marks.h"
+#include "base/attempt.h"
+#include "base/marks.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"

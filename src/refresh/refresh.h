@@ -10,8 +10,8 @@
 
 #include "nodes/pg_list.h"
 
-#include "catalog/history.h"
-#include "refresh/rows.h"
+#include "history/history.h"
+#include "refresh/rows/rows.h"
 #include "refresh/watch.h"
 
 /* A table in a scheduled refresh, with what its history row needs. */

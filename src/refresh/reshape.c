@@ -12,18 +12,18 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/anchor.h"
-#include "catalog/attempt.h"
-#include "catalog/binding.h"
-#include "catalog/fit.h"
+#include "base/attempt.h"
+#include "base/locking.h"
+#include "base/statement.h"
+#include "binding/anchor.h"
+#include "binding/binding.h"
+#include "binding/fit.h"
 #include "catalog/guard.h"
-#include "catalog/locking.h"
 #include "catalog/state.h"
-#include "catalog/statement.h"
-#include "refresh/locator.h"
+#include "refresh/apply/locator.h"
+#include "refresh/apply/target.h"
 #include "refresh/reshape.h"
-#include "refresh/seed.h"
-#include "refresh/target.h"
+#include "refresh/screen/seed.h"
 
 /* The next refresh makes the index that suits its query, and faster than row by row. */
 static void

@@ -11,14 +11,14 @@
 
 #include "utils/memutils.h"
 
+#include "base/attempt.h"
+#include "base/background.h"
+#include "base/version.h"
+#include "binding/binding.h"
 #include "capture/capture.h"
-#include "catalog/attempt.h"
-#include "catalog/background.h"
-#include "catalog/binding.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
-#include "catalog/version.h"
 #include "refresh/refresh.h"
 #include "refresh/upgrade.h"
 

@@ -20,9 +20,9 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "base/marks.h"
 #include "capture/position.h"
 #include "capture/registry.h"
-#include "catalog/marks.h"
 #include "refresh/watch.h"
 
 /* Relations share these by hash. */

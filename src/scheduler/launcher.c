@@ -21,8 +21,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/activity.h"
-#include "catalog/background.h"
+#include "base/background.h"
+#include "history/activity.h"
 #include "scheduler/launcher.h"
 #include "scheduler/roster.h"
 

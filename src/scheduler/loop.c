@@ -16,9 +16,9 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/background.h"
 #include "capture/capture.h"
-#include "catalog/activity.h"
-#include "catalog/background.h"
+#include "history/activity.h"
 #include "refresh/upgrade.h"
 #include "scheduler/dispatcher.h"
 #include "scheduler/launcher.h"

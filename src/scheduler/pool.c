@@ -19,7 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/background.h"
+#include "base/background.h"
 #include "scheduler/pool.h"
 
 /* An idle worker takes a slot from parallel queries, but a cold one takes time from a short lag. */

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
-#include "catalog/shared.h"
+#include "base/shared.h"
 #include "scheduler/roster.h"
 
 bool dt_preloaded;

@@ -14,13 +14,13 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/background.h"
+#include "base/vitals.h"
+#include "binding/binding.h"
 #include "capture/capture.h"
-#include "catalog/alert.h"
-#include "catalog/background.h"
-#include "catalog/binding.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
-#include "catalog/vitals.h"
+#include "history/alert.h"
 #include "scheduler/runner.h"
 #include "scheduler/scheduler.h"
 

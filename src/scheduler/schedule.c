@@ -15,9 +15,9 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/activity.h"
-#include "catalog/names.h"
-#include "catalog/vitals.h"
+#include "base/vitals.h"
+#include "binding/names.h"
+#include "history/activity.h"
 #include "scheduler/schedule.h"
 
 static DtGraph *graph;

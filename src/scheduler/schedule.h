@@ -11,7 +11,7 @@
 #include "lib/pairingheap.h"
 
 #include "catalog/graph.h"
-#include "catalog/history.h"
+#include "history/history.h"
 #include "refresh/watch.h"
 
 #define MILLISECONDS(n) ((int64) (n) *1000)

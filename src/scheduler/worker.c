@@ -11,7 +11,7 @@
 #include "storage/shm_mq.h"
 #include "utils/memutils.h"
 
-#include "catalog/background.h"
+#include "base/background.h"
 #include "scheduler/pool.h"
 #include "scheduler/runner.h"
 

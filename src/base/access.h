@@ -1,0 +1,69 @@
+/*
+ * access.h
+ *		Read and write the extension's own tables.
+ *
+ * They are treated like system catalogs: no privileges are checked, and a scan
+ * sees the latest committed rows whatever the transaction's isolation level.
+ */
+#ifndef DT_BASE_ACCESS_H
+#define DT_BASE_ACCESS_H
+
+#include "access/genam.h"
+#include "access/htup.h"
+#include "utils/relcache.h"
+
+#define DT_SCHEMA "dynamic_table"
+#define DT_INTERNAL_SCHEMA "dynamic_table_internal"
+
+typedef struct DtCatalogScan
+{
+	Relation rel;
+	SysScanDesc scan;
+	HeapTuple tuple; /* the current row */
+	Datum *values;	 /* its columns, from 0; valid until the next row */
+	bool *nulls;
+} DtCatalogScan;
+
+/* Is the extension completely installed in this database, in this library's version? */
+extern bool dt_catalog_exists(void);
+
+extern Oid dt_catalog_namespace(void);
+extern Oid dt_catalog_owner(void);
+
+/* Every use of a table begins here, and is refused if the extension has another version. */
+extern Oid dt_catalog_relid(const char *table);
+
+/* One of our functions; none is overloaded. */
+extern Oid dt_catalog_function(const char *schema, const char *name);
+
+/* Scans the rows whose first column is "key", in key order; InvalidOid scans all. */
+extern DtCatalogScan *dt_catalog_scan(const char *table, Oid key);
+
+/* Likewise, by the first column of another index. */
+extern DtCatalogScan *dt_catalog_scan_index(const char *table, const char *index, Oid key);
+
+/* Runs a function whose scans see the active snapshot instead. */
+extern void dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg);
+
+extern bool dt_catalog_next(DtCatalogScan *scan);
+extern void dt_catalog_end(DtCatalogScan *scan);
+
+/* The writers leave it to their callers to increment the command counter. */
+extern void dt_catalog_insert(const char *table, Datum *values, bool *nulls);
+extern void dt_catalog_update(DtCatalogScan *scan, Datum *values, bool *nulls);
+extern void dt_catalog_delete(DtCatalogScan *scan);
+
+/* Replaces or inserts the one row whose key is values[0]. */
+extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
+extern void dt_catalog_delete_all(const char *table, Oid key);
+
+/* Copies of the rows of pg_depend, as Form_pg_depend, that refer to an object or a part of it. */
+extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
+
+/*
+ * Makes this transaction's writes visible to the active snapshot, which the caller pushed.
+ * One that is read-only keeps the snapshot of its statement.
+ */
+extern void dt_catalog_advance_command(void);
+
+#endif

@@ -1,0 +1,366 @@
+/*
+ * hidden.c
+ *		Tables for change logs and stages, which users neither see nor dump.
+ *
+ * They are members of the extension, so pg_dump skips them, and materialized
+ * views by kind, so FOR ALL TABLES publications skip them and no SQL statement
+ * can write them.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_statistic.h"
+#include "catalog/pg_type.h"
+#include "catalog/toasting.h"
+#include "commands/extension.h"
+#include "commands/matview.h"
+#include "commands/vacuum.h"
+#include "commands/view.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "rewrite/rewriteSupport.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "base/access.h"
+#include "base/hidden.h"
+#include "compat.h"
+
+/* Each insert into a hash index walks past all the entries of its value. */
+#define MAX_HASH_DUPLICATES 20000
+
+/* A materialized view needs a query.  This one fails, so REFRESH cannot empty the table. */
+static void
+store_failing_query(Oid relid, TupleDesc columns)
+{
+	Query *query = makeNode(Query);
+	Expr *refusal = (Expr *) makeFuncExpr(dt_catalog_function(DT_INTERNAL_SCHEMA, "refuse_read"),
+										  BOOLOID,
+										  NIL,
+										  InvalidOid,
+										  InvalidOid,
+										  COERCE_EXPLICIT_CALL);
+	Oid rule;
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->jointree = makeFromExpr(NIL, (Node *) refusal);
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+		Const *null = makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
+
+		query->targetList =
+			lappend(query->targetList,
+					makeTargetEntry((Expr *) null, i + 1, NameStr(column->attname), false));
+	}
+	StoreViewQuery(relid, query, false);
+	CommandCounterIncrement();
+
+	/* Dropping a type must not cascade through the rule to the whole extension. */
+	rule = get_rewrite_oid(relid, ViewSelectRuleName, false);
+	deleteDependencyRecordsForClass(RewriteRelationId, rule, TypeRelationId, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(RewriteRelationId,
+									rule,
+									CollationRelationId,
+									DEPENDENCY_NORMAL);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_refuse_read);
+
+Datum
+dt_sql_refuse_read(PG_FUNCTION_ARGS)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot refresh a relation in schema \"%s\"", DT_INTERNAL_SCHEMA),
+			errdetail("It holds the working data of dynamic tables."));
+	PG_RETURN_NULL();
+}
+
+/* ANALYZE would call the difference function of a user's range type as the extension's owner. */
+static void
+disable_unsafe_statistics(Oid relid, TupleDesc columns)
+{
+	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
+	int target_column = Anum_pg_attribute_attstattarget;
+	Datum none = Int32GetDatum(0);
+	bool isnull = false;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Oid type = getBaseType(TupleDescAttr(columns, i)->atttypid);
+		HeapTuple tuple;
+
+		if (type < FirstNormalObjectId || type_is_enum(type) ||
+			(get_typtype(type) == TYPTYPE_BASE && !type_is_array(type)))
+			continue;
+		tuple = heap_modify_tuple_by_cols(SearchSysCacheCopyAttNum(relid, i + 1),
+										  RelationGetDescr(attributes),
+										  1,
+										  &target_column,
+										  &none,
+										  &isnull);
+		CatalogTupleUpdate(attributes, &tuple->t_self, tuple);
+	}
+	table_close(attributes, RowExclusiveLock);
+}
+
+static void
+become_extension_owner(Oid *user, int *security_context)
+{
+	GetUserIdAndSecContext(user, security_context);
+	SetUserIdAndSecContext(dt_catalog_owner(), *security_context | SECURITY_LOCAL_USERID_CHANGE);
+}
+
+static Datum
+pack_options(List *options)
+{
+	return transformRelOptions((Datum) 0, options, NULL, NULL, false, false);
+}
+
+static List *
+truncation_option(bool allow)
+{
+	return list_make1(
+		makeDefElem("vacuum_truncate", (Node *) makeString(allow ? "on" : "off"), -1));
+}
+
+Oid
+dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options)
+{
+	Oid namespace = dt_catalog_namespace();
+	char *name = ChooseRelationName("dt", psprintf("%u", subject), prefix, namespace, false);
+	List *toast_options;
+	Datum reloptions;
+	ObjectAddress table;
+	ObjectAddress extension;
+	Relation rel;
+	Oid relid;
+	Oid user;
+	int security_context;
+
+	/* VACUUM's truncation takes a lock that writers would wait for. */
+	toast_options = truncation_option(false);
+	reloptions = pack_options(list_concat_copy(options, toast_options));
+
+	become_extension_owner(&user, &security_context);
+	relid = heap_create_with_catalog(name,
+									 namespace,
+									 InvalidOid,
+									 InvalidOid,
+									 InvalidOid,
+									 InvalidOid,
+									 GetUserId(),
+									 HEAP_TABLE_AM_OID,
+									 columns,
+									 NIL,
+									 RELKIND_MATVIEW,
+									 RELPERSISTENCE_PERMANENT,
+									 false,
+									 false,
+									 ONCOMMIT_NOOP,
+									 reloptions,
+									 false, /* no default privileges */
+									 false,
+									 true,
+									 InvalidOid,
+									 NULL);
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(relid, pack_options(toast_options));
+	store_failing_query(relid, columns);
+	disable_unsafe_statistics(relid, columns);
+
+	rel = table_open(relid, AccessExclusiveLock);
+	SetMatViewPopulatedState(rel, true);
+	table_close(rel, NoLock);
+
+	ObjectAddressSet(table, RelationRelationId, relid);
+	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("dynamic_table", false));
+	recordDependencyOn(&table, &extension, DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+
+	SetUserIdAndSecContext(user, security_context);
+	return relid;
+}
+
+void
+dt_hidden_convert(Oid relid)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	Relation rel = table_open(relid, AccessExclusiveLock);
+	TupleDesc columns = CreateTupleDescCopyConstr(RelationGetDescr(rel));
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+
+	/* pg_upgrade would lose a default, and with it the value in older rows. */
+	if (columns->constr != NULL)
+		elog(ERROR, "table \"%s\" has a default or a constraint", RelationGetRelationName(rel));
+	table_close(rel, NoLock);
+
+	((Form_pg_class) GETSTRUCT(tuple))->relkind = RELKIND_MATVIEW;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+	store_failing_query(relid, columns);
+}
+
+static Oid
+create_index(Oid relid, List *attnums, char *method)
+{
+	IndexStmt *stmt = makeNode(IndexStmt);
+	ObjectAddress index;
+	ListCell *cell;
+	Oid user;
+	int security_context;
+
+	stmt->relation = makeRangeVar(DT_INTERNAL_SCHEMA, get_rel_name(relid), -1);
+	stmt->accessMethod = method;
+	stmt->transformed = true;
+	foreach(cell, attnums)
+	{
+		IndexElem *column = makeNode(IndexElem);
+
+		column->name = get_attname(relid, lfirst_int(cell), false);
+		stmt->indexParams = lappend(stmt->indexParams, column);
+	}
+
+	become_extension_owner(&user, &security_context);
+	index = dt_define_index(relid, stmt);
+	CommandCounterIncrement();
+	SetUserIdAndSecContext(user, security_context);
+	return index.objectId;
+}
+
+Oid
+dt_hidden_index(Oid relid, List *attnums)
+{
+	return create_index(relid, attnums, "btree");
+}
+
+/* By the statistics, if there are any. */
+static bool
+has_common_value(Oid relid, AttrNumber attnum)
+{
+	HeapTuple statistics = SearchSysCache3(STATRELATTINH,
+										   ObjectIdGetDatum(relid),
+										   Int16GetDatum(attnum),
+										   BoolGetDatum(false));
+	Relation rel = table_open(relid, NoLock);
+	AttStatsSlot common = {0};
+	bool found;
+
+	found = HeapTupleIsValid(statistics) &&
+			get_attstatsslot(&common,
+							 statistics,
+							 STATISTIC_KIND_MCV,
+							 InvalidOid,
+							 ATTSTATSSLOT_NUMBERS) &&
+			common.numbers[0] * rel->rd_rel->reltuples > MAX_HASH_DUPLICATES;
+	free_attstatsslot(&common);
+	if (HeapTupleIsValid(statistics))
+		ReleaseSysCache(statistics);
+	table_close(rel, NoLock);
+	return found;
+}
+
+void
+dt_hidden_lookup_index(Oid relid, AttrNumber attnum)
+{
+	Oid type = get_atttype(relid, attnum);
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_CMP_PROC | TYPECACHE_HASH_PROC);
+
+	/* A btree refuses long values. */
+	if (entry->typlen > 0 && OidIsValid(entry->cmp_proc))
+		create_index(relid, list_make1_int(attnum), "btree");
+	else if (OidIsValid(entry->hash_proc) && !has_common_value(relid, attnum))
+		create_index(relid, list_make1_int(attnum), "hash");
+}
+
+static void
+set_options(Oid relid, List *options)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	int column = Anum_pg_class_reloptions;
+	bool isnull;
+	Datum value = heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull);
+
+	value = transformRelOptions(isnull ? (Datum) 0 : value, options, NULL, NULL, false, false);
+	isnull = false;
+	tuple =
+		heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &value, &isnull);
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+}
+
+void
+dt_hidden_allow_truncation(Relation rel, bool allow)
+{
+	Oid toast = rel->rd_rel->reltoastrelid;
+
+	if (!ConditionalLockRelationOid(RelationGetRelid(rel), ShareUpdateExclusiveLock) ||
+		(OidIsValid(toast) && !ConditionalLockRelationOid(toast, ShareUpdateExclusiveLock)))
+		return;
+	set_options(RelationGetRelid(rel), truncation_option(allow));
+	if (OidIsValid(toast))
+		set_options(toast, truncation_option(allow));
+	CommandCounterIncrement();
+}
+
+bool
+dt_hidden_allows_truncation(Relation rel)
+{
+	return rel->rd_options == NULL || ((StdRdOptions *) rel->rd_options)->vacuum_truncate;
+}
+
+void
+dt_hidden_analyze(Oid relid)
+{
+	VacuumParams params = {.options = VACOPT_ANALYZE, .log_min_duration = -1};
+	Oid user;
+	int security_context;
+
+	become_extension_owner(&user, &security_context);
+	analyze_rel(relid, NULL, &params, NIL, true, NULL);
+	CommandCounterIncrement();
+	SetUserIdAndSecContext(user, security_context);
+}
+
+/* Dropping a member would drop the extension. */
+static void
+leave_extension(Oid catalog, Oid object)
+{
+	deleteDependencyRecordsForClass(catalog, object, ExtensionRelationId, DEPENDENCY_EXTENSION);
+}
+
+void
+dt_hidden_drop(Oid relid)
+{
+	ObjectAddress table;
+
+	LockRelationOid(relid, AccessExclusiveLock);
+	if (get_rel_namespace(relid) != dt_catalog_namespace())
+		return;
+
+	/* pg_upgrade can make the table's types members too. */
+	leave_extension(RelationRelationId, relid);
+	leave_extension(TypeRelationId, get_rel_type_id(relid));
+	leave_extension(TypeRelationId, get_array_type(get_rel_type_id(relid)));
+	CommandCounterIncrement();
+	ObjectAddressSet(table, RelationRelationId, relid);
+	performDeletion(&table, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,37 @@
+/*
+ * hidden.h
+ *		Tables for change logs and stages, which users neither see nor dump.
+ */
+#ifndef DT_BASE_HIDDEN_H
+#define DT_BASE_HIDDEN_H
+
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+
+/*
+ * Creates a heap with the given columns, named after "prefix" and "subject".
+ * "options" are storage parameters (DefElem).  Write it through the table
+ * access method.
+ */
+extern Oid dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options);
+
+/* Turns a table of the extension, which has no constraints, into one of these. */
+extern void dt_hidden_convert(Oid relid);
+
+/* Adds a btree on the columns in "attnums" (integers). */
+extern Oid dt_hidden_index(Oid relid, List *attnums);
+
+/* Adds an index for equality on one column, if its type allows one that takes any value. */
+extern void dt_hidden_lookup_index(Oid relid, AttrNumber attnum);
+
+/* Whether VACUUM may shorten its files.  Does nothing while the table is being vacuumed. */
+extern void dt_hidden_allow_truncation(Relation rel, bool allow);
+extern bool dt_hidden_allows_truncation(Relation rel);
+
+extern void dt_hidden_analyze(Oid relid);
+
+/* Drops the table and whatever depends on it, if it still exists. */
+extern void dt_hidden_drop(Oid relid);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * shared.h
+ *		Shared memory that needs no preloading.
+ */
+#ifndef DT_BASE_SHARED_H
+#define DT_BASE_SHARED_H
+
+#include "lib/dshash.h"
+#include "utils/dsa.h"
+
+typedef struct DtSharedKey
+{
+	Oid dbid;
+	Oid oid;
+} DtSharedKey;
+
+/* A hash table whose entries begin with a DtSharedKey.  Define one with its first two members. */
+typedef struct DtSharedHash
+{
+	const char *name;
+	Size entry_size;
+	dshash_table *table;
+} DtSharedHash;
+
+/* For whatever grows.  It lasts as long as the server, and stays mapped. */
+extern dsa_area *dt_shared_area(void);
+extern int dt_shared_tranche(void);
+
+/*
+ * Finds a small struct by name.  The first caller's "initialize" gets it
+ * zeroed, and may use the two functions above.
+ */
+extern void *dt_shared_struct(const char *name, Size size, void (*initialize)(void *));
+
+extern dshash_table *dt_shared_attach(DtSharedHash *hash);
+
+/* The entry for an object of this database, locked; or NULL. */
+extern void *dt_shared_find(DtSharedHash *hash, Oid oid, bool exclusive);
+
+/* Likewise, locked exclusively.  A new entry is zeroed. */
+extern void *dt_shared_enter(DtSharedHash *hash, Oid oid);
+
+/* Removes a database's entries, first passing each to "clean_up" unless that is NULL. */
+extern void dt_shared_purge(DtSharedHash *hash, Oid dbid, void (*clean_up)(void *entry));
+
+#endif

@@ -1,0 +1,69 @@
+/*
+ * statement.c
+ *		Run PostgreSQL's own utility statements, as the current user.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "nodes/makefuncs.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "base/statement.h"
+
+RangeVar *
+dt_statement_name(Oid relid)
+{
+	return makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
+}
+
+DefElem *
+dt_statement_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static void
+process(Node *statement, ProcessUtilityContext context)
+{
+	PlannedStmt *wrapper = makeNode(PlannedStmt);
+
+	wrapper->commandType = CMD_UTILITY;
+	wrapper->utilityStmt = statement;
+	wrapper->stmt_location = -1;
+	ProcessUtility(wrapper, "", false, context, NULL, NULL, None_Receiver, NULL);
+	CommandCounterIncrement();
+}
+
+void
+dt_statement_run(Node *statement)
+{
+	process(statement, PROCESS_UTILITY_QUERY);
+}
+
+void
+dt_statement_run_subcommand(Node *statement)
+{
+	process(statement, PROCESS_UTILITY_SUBCOMMAND);
+}
+
+void
+dt_statement_alter_table(Oid relid, List *commands)
+{
+	AlterTableStmt *stmt;
+
+	if (commands == NIL)
+		return;
+	stmt = makeNode(AlterTableStmt);
+	stmt->relation = dt_statement_name(relid);
+	stmt->cmds = commands;
+	stmt->objtype = OBJECT_TABLE;
+	dt_statement_run_subcommand((Node *) stmt);
+}

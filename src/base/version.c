@@ -1,0 +1,101 @@
+/*
+ * version.c
+ *		Whether this library and the extension in this database belong together.
+ *
+ * The Makefile defines DT_VERSION from the control file.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_extension.h"
+#include "common/hashfn.h"
+#include "storage/sinval.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+
+#include "base/version.h"
+
+/*
+ * When the versions last matched.  pg_extension sends no invalidations, but any
+ * change to the layout of a catalog does.
+ */
+static TimestampTz matched_in_statement;
+static uint64 matched_at_message;
+
+/* NULL if there is none. */
+static char *
+installed_version(void)
+{
+	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	char *version = NULL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool isnull;
+
+	ScanKeyInit(&key,
+				Anum_pg_extension_extname,
+				BTEqualStrategyNumber,
+				F_NAMEEQ,
+				CStringGetDatum("dynamic_table"));
+	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+	if (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		version = TextDatumGetCString(
+			heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(catalog), &isnull));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return version;
+}
+
+bool
+dt_version_matches(void)
+{
+	uint64 message = SharedInvalidMessageCounter;
+	char *installed = installed_version();
+
+	if (installed == NULL || strcmp(installed, DT_VERSION) != 0)
+		return false;
+	pfree(installed);
+	matched_in_statement = GetCurrentStatementStartTimestamp();
+	matched_at_message = message;
+	return true;
+}
+
+void
+dt_version_check(int elevel)
+{
+	char *installed;
+
+	if ((matched_in_statement == GetCurrentStatementStartTimestamp() &&
+		 matched_at_message == SharedInvalidMessageCounter) ||
+		dt_version_matches())
+		return;
+
+	installed = installed_version();
+	if (installed != NULL)
+		ereport(
+			elevel,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("extension \"dynamic_table\" is at version %s, but its library is version %s",
+				   installed,
+				   DT_VERSION),
+			errdetail("Changes are still captured, but no dynamic table is refreshed."),
+			errhint(
+				"Run ALTER EXTENSION dynamic_table UPDATE, or restart the server if the library is the older."));
+}
+
+uint64
+dt_version_origin(void)
+{
+	static const char version[] = PG_MAJORVERSION " " DT_VERSION;
+
+	return hash_bytes_extended((const unsigned char *) version,
+							   sizeof(version),
+							   GetSystemIdentifier()) |
+		   1;
+}

@@ -1,0 +1,35 @@
+/*
+ * anchor.h
+ *		The trigger that carries the dependencies of a dynamic table's query.
+ *
+ * To change one, hold the table's definition lock.
+ */
+#ifndef DT_BINDING_ANCHOR_H
+#define DT_BINDING_ANCHOR_H
+
+#include "nodes/parsenodes.h"
+
+/* InvalidOid if there is none, as after DROP ... CASCADE of a source. */
+extern Oid dt_anchor_find(Oid relid);
+
+/* The relations that the table's anchor depends on. */
+extern List *dt_anchor_relations(Oid relid);
+
+/* The relations, and all that the views among them read.  Takes no lock. */
+extern List *dt_anchor_through_views(List *relids);
+
+/* The dynamic tables whose queries name an object; "column" 0 stands for any part of it. */
+extern List *dt_anchor_dependents(Oid catalog, Oid object, int column);
+
+/* Has the anchor depend on all that a tree names, and on nothing else.  Returns it. */
+extern Oid dt_anchor_store(Oid relid, Node *tree);
+
+/* Ends its dependency on one column of a source, or with 0 on the whole source. */
+extern void dt_anchor_release(Oid relid, Oid source, int column);
+
+/* Keeps a source from being dropped. */
+extern void dt_anchor_protect(Oid relid, Oid source);
+
+extern void dt_anchor_drop(Oid relid);
+
+#endif

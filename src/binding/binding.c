@@ -1,0 +1,560 @@
+/*
+ * binding.c
+ *		A definition's query, analyzed and tied to the objects that it names.
+ *
+ * The stored tree is trusted only while the anchor that it was stored with
+ * exists; no dump or upgrade carries one over.  Without it, the definition's text
+ * is bound again by name, so that text must keep up with every rename.
+ *
+ * The definition lock protects a table's row in "bindings".  DDL on a source
+ * takes it while holding that source, so take it after the sources' locks.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
+#include "storage/sinval.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "base/access.h"
+#include "base/attempt.h"
+#include "base/locking.h"
+#include "binding/anchor.h"
+#include "binding/binding.h"
+#include "binding/condition.h"
+#include "binding/fit.h"
+#include "binding/names.h"
+#include "binding/trust.h"
+#include "catalog/settings.h"
+
+enum
+{
+	BINDING_RELID,
+	BINDING_ANCHOR,
+	BINDING_QUERY,
+	BINDING_CONDITIONS,
+	BINDING_TEXT_IS_STALE,
+	BINDING_NCOLUMNS
+};
+
+typedef struct Binding
+{
+	Oid anchor;
+	char *tree;
+	char *conditions; /* as from dt_condition_bind_all() */
+	bool text_is_stale;
+} Binding;
+
+/* NULL unless there is one, and it can be trusted. */
+static Binding *
+read_binding(Oid relid)
+{
+	DtCatalogScan *scan = dt_catalog_scan("bindings", relid);
+	Binding *binding = NULL;
+
+	if (dt_catalog_next(scan))
+	{
+		binding = palloc0(sizeof(Binding));
+		binding->anchor = DatumGetObjectId(scan->values[BINDING_ANCHOR]);
+		binding->tree = TextDatumGetCString(scan->values[BINDING_QUERY]);
+		binding->conditions = TextDatumGetCString(scan->values[BINDING_CONDITIONS]);
+		binding->text_is_stale = DatumGetBool(scan->values[BINDING_TEXT_IS_STALE]);
+	}
+	dt_catalog_end(scan);
+	return binding != NULL && binding->anchor == dt_anchor_find(relid) ? binding : NULL;
+}
+
+static void
+write_binding(Oid relid, const Binding *binding)
+{
+	Datum values[BINDING_NCOLUMNS];
+	bool nulls[BINDING_NCOLUMNS] = {0};
+
+	values[BINDING_RELID] = ObjectIdGetDatum(relid);
+	values[BINDING_ANCHOR] = ObjectIdGetDatum(binding->anchor);
+	values[BINDING_QUERY] = CStringGetTextDatum(binding->tree);
+	values[BINDING_CONDITIONS] = CStringGetTextDatum(binding->conditions);
+	values[BINDING_TEXT_IS_STALE] = BoolGetDatum(binding->text_is_stale);
+	dt_catalog_upsert("bindings", values, nulls);
+	CommandCounterIncrement();
+}
+
+bool
+dt_binding_is_valid(Oid relid)
+{
+	return read_binding(relid) != NULL;
+}
+
+Query *
+dt_binding_stored(Oid relid)
+{
+	Binding *binding = read_binding(relid);
+
+	return binding != NULL ? stringToNode(binding->tree) : NULL;
+}
+
+static void
+refuse_construct(const char *construct)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the query of a dynamic table cannot contain %s", construct));
+}
+
+static bool
+check_walker(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
+		refuse_construct("parameters");
+	if (IsA(node, Query))
+	{
+		Query *query = (Query *) node;
+
+		if (query->hasModifyingCTE)
+			refuse_construct("data-modifying statements in WITH");
+		if (query->rowMarks != NIL)
+			refuse_construct("FOR UPDATE or FOR SHARE");
+		return query_tree_walker(query, check_walker, context, 0);
+	}
+	return expression_tree_walker(node, check_walker, context);
+}
+
+static void
+refuse_statement(void)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a dynamic table must be defined by one SELECT, TABLE or VALUES statement"));
+}
+
+void
+dt_binding_check(Query *query)
+{
+	if (query->commandType != CMD_SELECT)
+		refuse_statement();
+	check_walker((Node *) query, NULL);
+	dt_trust_check_permanent(query);
+}
+
+/* A swap leaves a source with its own name for an alias. */
+static bool
+drop_idle_aliases(Node *node, void *unused)
+{
+	RangeTblEntry *rte = (RangeTblEntry *) node;
+	char *name;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, drop_idle_aliases, NULL, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, drop_idle_aliases, NULL);
+
+	name = rte->rtekind == RTE_RELATION ? get_rel_name(rte->relid) : NULL;
+	if (name != NULL && rte->alias != NULL && rte->alias->colnames == NIL &&
+		strcmp(rte->alias->aliasname, name) == 0)
+		rte->alias = NULL;
+	return false;
+}
+
+/*
+ * PostgreSQL 15 prints the columns of a lone FROM item bare, and in ORDER BY and
+ * DISTINCT ON a bare name means an output column first.  An idle entry prevents that.
+ */
+static void
+qualify_sorted_columns(Query *query)
+{
+	RangeTblEntry *idle;
+
+	if (list_length(query->rtable) != 1 || (query->sortClause == NIL && !query->hasDistinctOn))
+		return;
+	idle = makeNode(RangeTblEntry);
+	idle->rtekind = RTE_RESULT;
+	idle->eref = makeAlias("*RESULT*", NIL);
+	query->rtable = lappend(query->rtable, idle);
+}
+
+char *
+dt_binding_deparse(Query *query)
+{
+	DtSavedUser saved;
+	char *text;
+
+	query = copyObject(query);
+	drop_idle_aliases((Node *) query, NULL);
+	qualify_sorted_columns(query);
+	dt_settings_enter_canonical(&saved);
+	text = pg_get_querydef(query, false);
+	dt_settings_leave(&saved);
+	return text + strspn(text, " ");
+}
+
+static void
+binding_error_context(void *name)
+{
+	/* The position is in a text that the client never sent. */
+	errposition(0);
+	errcontext("binding the query of dynamic table \"%s\"", (char *) name);
+}
+
+static Query *
+analyze_text(const DtDefinition *definition)
+{
+	ErrorContextCallback context = {.previous = error_context_stack,
+									.callback = binding_error_context,
+									.arg = get_rel_name(definition->relid)};
+	DtSavedUser saved;
+	List *statements;
+	Query *query;
+
+	error_context_stack = &context;
+	dt_settings_enter_canonical(&saved);
+	statements = raw_parser(definition->query, RAW_PARSE_DEFAULT);
+	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		refuse_statement();
+	dt_trust_check_constants(definition, linitial_node(RawStmt, statements)->stmt);
+	query = parse_analyze_fixedparams(linitial(statements), definition->query, NULL, 0, NULL);
+	dt_binding_check(query);
+	dt_settings_leave(&saved);
+	error_context_stack = context.previous;
+	dt_trust_check(definition, query);
+	return query;
+}
+
+static bool
+relations_walker(Node *node, void *relids)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, relations_walker, relids, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, relations_walker, relids);
+	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+		*(List **) relids = list_append_unique_oid(*(List **) relids,
+												   ((RangeTblEntry *) node)->relid);
+	return false;
+}
+
+List *
+dt_binding_relations(Query *query)
+{
+	List *relids = NIL;
+
+	relations_walker((Node *) query, &relids);
+	return relids;
+}
+
+/* Those of the text's sources that exist. */
+static List *
+named_relations(const DtDefinition *definition)
+{
+	List *sources = dt_names_sources(definition);
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		Oid relid = dt_names_lookup(lfirst(cell));
+
+		if (OidIsValid(relid))
+			relids = lappend_oid(relids, relid);
+	}
+	return relids;
+}
+
+List *
+dt_binding_sources(Oid relid)
+{
+	List *relids = dt_anchor_relations(relid);
+	DtDefinition *definition = dt_binding_is_valid(relid) ? NULL : dt_definition_load(relid);
+
+	if (definition != NULL)
+	{
+		dt_names_recover(definition);
+		relids = list_concat_unique_oid(relids, named_relations(definition));
+	}
+	return dt_anchor_through_views(relids);
+}
+
+/* What there is to bind, as it stands while its sources are locked. */
+typedef struct Subject
+{
+	DtDefinition *definition;
+	Binding *binding;
+	Query *query; /* if there is a binding */
+} Subject;
+
+/* Without "wait", returns false if a source is busy. */
+static bool
+lock_subject(Oid relid, bool wait, Subject *subject)
+{
+	List *locked = NIL;
+
+	/* A source may be swapped while we wait for it, so look again after each new lock. */
+	for (;;)
+	{
+		uint64 invalidations = SharedInvalidMessageCounter;
+		List *relids;
+		ListCell *cell;
+
+		*subject = (Subject){.binding = read_binding(relid)};
+		if (subject->binding != NULL)
+			subject->query = stringToNode(subject->binding->tree);
+		else if ((subject->definition = dt_definition_load(relid)) != NULL)
+			dt_names_recover(subject->definition);
+		else
+			ereport(ERROR,
+					errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("dynamic table with OID %u does not exist", relid));
+
+		relids = list_difference_oid(subject->query != NULL ? dt_binding_relations(subject->query) :
+															  named_relations(subject->definition),
+									 locked);
+		if (!wait && OidIsValid(dt_locking_try_relations(relids, AccessShareLock)))
+			return false;
+		foreach(cell, relids)
+			LockRelationOid(lfirst_oid(cell), AccessShareLock);
+		if (relids == NIL || invalidations == SharedInvalidMessageCounter)
+			return true;
+		locked = list_concat(locked, relids);
+	}
+}
+
+static void
+anchor_and_write(DtDefinition *definition, Query *query, Binding *binding)
+{
+	List *conditions = dt_condition_bind_all(definition);
+
+	binding->conditions = nodeToString(conditions);
+	binding->anchor = dt_anchor_store(definition->relid,
+									  (Node *) list_make2(query, dt_condition_needs(conditions)));
+	write_binding(definition->relid, binding);
+}
+
+void
+dt_binding_store_conditions(Oid relid)
+{
+	Binding *binding = read_binding(relid);
+
+	if (binding != NULL)
+		anchor_and_write(dt_definition_load(relid), stringToNode(binding->tree), binding);
+}
+
+/* "named" is the definition whose text was analyzed, if any. */
+static void
+store_binding(Oid relid, Query *query, const DtDefinition *named)
+{
+	Binding binding = {.tree = nodeToString(query)};
+	char *text = dt_binding_deparse(query);
+	DtDefinition *definition;
+
+	dt_definition_lock(relid);
+	definition = dt_definition_load(relid);
+	definition->query = text;
+	if (named != NULL)
+		definition->former_names = named->former_names;
+	definition->source_owners = dt_trust_owners(query);
+	dt_definition_store(definition);
+	anchor_and_write(definition, query, &binding);
+}
+
+void
+dt_binding_store(Oid relid, Query *query)
+{
+	store_binding(relid, query, NULL);
+}
+
+static Query *
+bind_subject(const DtDefinition *definition, Subject *subject, bool store)
+{
+	Oid relid = definition->relid;
+
+	/* Storing drops the tree's locations, and every load must give the same tree. */
+	if (subject->binding == NULL)
+		subject->query = stringToNode(nodeToString(analyze_text(subject->definition)));
+
+	/* REASSIGN OWNED and renaming a role fire no event trigger. */
+	if (store && (subject->binding == NULL || subject->binding->text_is_stale ||
+				  !equal(definition->source_owners, dt_trust_owners(subject->query))))
+		store_binding(relid, subject->query, subject->definition);
+	return subject->query;
+}
+
+Query *
+dt_binding_bind(const DtDefinition *definition, bool wait)
+{
+	Subject subject;
+
+	return lock_subject(definition->relid, wait, &subject) ?
+			   bind_subject(definition, &subject, true) :
+			   NULL;
+}
+
+Query *
+dt_binding_load(const DtDefinition *definition)
+{
+	return dt_fit_query(definition, dt_binding_bind(definition, true));
+}
+
+Query *
+dt_binding_resolve(const DtDefinition *definition)
+{
+	Subject subject;
+
+	(void) lock_subject(definition->relid, true, &subject);
+	return bind_subject(definition, &subject, false);
+}
+
+Query *
+dt_binding_peek(const DtDefinition *definition)
+{
+	return dt_fit_query(definition, dt_binding_resolve(definition));
+}
+
+void
+dt_binding_discard(Oid relid)
+{
+	dt_catalog_delete_all("bindings", relid);
+	CommandCounterIncrement();
+}
+
+void
+dt_binding_forget(Oid relid)
+{
+	dt_anchor_drop(relid);
+	dt_binding_discard(relid);
+}
+
+static Node *
+strip_implicit_casts(Node *node, void *unused)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+		return (Node *)
+			query_tree_mutator((Query *) node, strip_implicit_casts, NULL, QTW_IGNORE_JOINALIASES);
+	return expression_tree_mutator(strip_implicit_coercions(node), strip_implicit_casts, NULL);
+}
+
+typedef struct Printing
+{
+	Oid relid;
+	bool wait;
+	bool loosely; /* without implicit casts */
+	char *text;
+} Printing;
+
+static void
+print_tree(void *arg)
+{
+	Printing *printing = arg;
+	Subject subject;
+
+	if (!lock_subject(printing->relid, printing->wait, &subject) || subject.query == NULL)
+		return;
+	if (printing->loosely)
+		subject.query = (Query *) strip_implicit_casts((Node *) subject.query, NULL);
+	printing->text = dt_binding_deparse(subject.query);
+}
+
+/*
+ * The text of a table's stored tree, or NULL if it has none or, without "wait",
+ * a source is busy.  Keeps none of the locks that printing takes.
+ */
+static char *
+print_binding(Oid relid, bool wait, bool loosely)
+{
+	Printing printing = {relid, wait, loosely};
+
+	if (dt_binding_is_valid(relid))
+		dt_attempt_and_undo(print_tree, &printing);
+	return printing.text;
+}
+
+/* A cast that suited the column's old type could change what the query means for the new one. */
+void
+dt_binding_release(Oid relid, Oid source, int column)
+{
+	char *text = print_binding(relid, true, true);
+	DtDefinition *definition;
+
+	dt_definition_lock(relid);
+	definition = dt_definition_load(relid);
+	if (definition == NULL)
+		return;
+	if (text != NULL)
+	{
+		definition->query = text;
+		dt_definition_store(definition);
+	}
+	dt_anchor_release(relid, source, column);
+	dt_anchor_protect(relid, source);
+	dt_binding_discard(relid);
+}
+
+/* Returns the definition with the present names in its conditions, if those differ. */
+static DtDefinition *
+follow_conditions(Oid relid)
+{
+	Binding *binding = read_binding(relid);
+	List *trees = binding != NULL ? stringToNode(binding->conditions) : NIL;
+	DtDefinition *definition = trees != NIL ? dt_definition_load(relid) : NULL;
+
+	return definition != NULL && dt_condition_follow_all(definition, trees) ? definition : NULL;
+}
+
+static void
+follow_query(Oid relid, bool wait)
+{
+	char *text = print_binding(relid, wait, false);
+	DtDefinition *definition = dt_definition_load(relid);
+	Binding *binding = read_binding(relid);
+	char *before;
+
+	if (definition == NULL || binding == NULL ||
+		(text != NULL && strcmp(text, definition->query) == 0 &&
+		 equal(definition->source_owners, dt_trust_owners(stringToNode(binding->tree)))))
+		return;
+
+	before = definition->query;
+	dt_definition_lock(relid);
+	definition = dt_definition_load(relid);
+	binding = read_binding(relid);
+	if (definition == NULL || binding == NULL)
+		return;
+
+	/* If another command has changed the text meanwhile, ours lacks that change. */
+	if (strcmp(before, definition->query) != 0)
+		text = print_binding(relid, false, false);
+	if (text != NULL)
+		definition->query = text;
+	definition->source_owners = dt_trust_owners(stringToNode(binding->tree));
+	dt_definition_store(definition);
+	if (binding->text_is_stale != (text == NULL))
+	{
+		binding->text_is_stale = text == NULL;
+		write_binding(relid, binding);
+	}
+}
+
+void
+dt_binding_follow(Oid relid, bool wait)
+{
+	DtDefinition *definition;
+
+	follow_query(relid, wait);
+	if (follow_conditions(relid) == NULL)
+		return;
+	dt_definition_lock(relid);
+	if ((definition = follow_conditions(relid)) != NULL)
+		dt_definition_store(definition);
+}

@@ -1,0 +1,272 @@
+/*
+ * condition.c
+ *		Conditions on the rows of a dynamic table: its frozen region and its expectations.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "base/attempt.h"
+#include "binding/condition.h"
+#include "binding/dialect.h"
+#include "binding/trust.h"
+#include "catalog/settings.h"
+
+typedef struct Trial
+{
+	Oid relid;
+	const DtCondition *condition;
+	Node *tree;
+} Trial;
+
+static void
+describe_clause(void *clause)
+{
+	/* The position is in a text that the client never sent. */
+	errposition(0);
+	errcontext("%s", (char *) clause);
+}
+
+static Node *
+parse(const char *text)
+{
+	RawStmt *raw = linitial(raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
+	SelectStmt *select = castNode(SelectStmt, raw->stmt);
+	SelectStmt *bare = makeNode(SelectStmt);
+
+	bare->targetList = select->targetList;
+	if (list_length(select->targetList) != 1 || !equal(select, bare) ||
+		linitial_node(ResTarget, select->targetList)->name != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a condition must be one expression"));
+	return linitial_node(ResTarget, select->targetList)->val;
+}
+
+static bool
+check_node(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubLink))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a condition on the rows of a dynamic table cannot contain a subquery"),
+				errhint("Have the query compute what it needs as a column."));
+	if (IsA(node, Var) && ((Var *) node)->varattno <= 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+				errmsg("a condition cannot refer to a system column or the whole row"));
+	return expression_tree_walker(node, check_node, NULL);
+}
+
+/* Its Vars have the table's attribute numbers. */
+static Node *
+transform(Relation rel, Node *raw, const char *source)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	Node *expr;
+
+	pstate->p_sourcetext = source;
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
+					 false,
+					 true,
+					 true);
+	expr = coerce_to_boolean(pstate, transformExpr(pstate, raw, EXPR_KIND_WHERE), "a condition");
+	check_node(expr, NULL);
+	assign_expr_collations(pstate, expr);
+	free_parsestate(pstate);
+	return expr;
+}
+
+/* For the checks that are made on the table's query too. */
+static Query *
+as_query(Node *expr)
+{
+	Query *query = makeNode(Query);
+
+	query->jointree = makeFromExpr(NIL, expr);
+	return query;
+}
+
+static void
+print(Oid relid, Node *tree, DtCondition *condition)
+{
+	DtSavedUser saved;
+
+	condition->owners = dt_trust_owners(as_query(tree));
+	dt_settings_enter_canonical(&saved);
+	condition->sql =
+		deparse_expression(tree, deparse_context_for(get_rel_name(relid), relid), false, false);
+	dt_settings_leave(&saved);
+}
+
+DtCondition
+dt_condition_define(Oid relid, const char *text, const char *clause)
+{
+	ErrorContextCallback context = {error_context_stack,
+									describe_clause,
+									psprintf("%s (%s)", clause, text)};
+	Relation rel = table_open(relid, AccessShareLock);
+	DtCondition condition = {pstrdup(text)};
+	ErrorContextCallback dialect = {&context, dt_dialect_callback, condition.text};
+	Node *expr;
+
+	error_context_stack = &dialect;
+	expr = transform(rel, parse(text), text);
+	dt_trust_check_permanent(as_query(expr));
+	error_context_stack = context.previous;
+
+	print(relid, expr, &condition);
+	table_close(rel, NoLock);
+	return condition;
+}
+
+static bool
+number_by_position(Node *node, TupleDesc desc)
+{
+	Var *var = (Var *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Var))
+		return expression_tree_walker(node, number_by_position, desc);
+	for (int attnum = var->varattno; attnum > 0; attnum--)
+		var->varattno -= TupleDescAttr(desc, attnum - 1)->attisdropped;
+	var->varattnosyn = var->varattno;
+	return false;
+}
+
+static Node *
+bind_by_name(Relation rel, const DtCondition *condition)
+{
+	DtDefinition trusting = {.relid = RelationGetRelid(rel), .source_owners = condition->owners};
+	DtSavedUser saved;
+	Node *tree;
+
+	dt_settings_enter_canonical(&saved);
+	tree = parse(condition->sql);
+	dt_trust_check_constants(&trusting, tree);
+	tree = transform(rel, tree, NULL);
+	dt_settings_leave(&saved);
+	dt_trust_check(&trusting, as_query(tree));
+	return tree;
+}
+
+Expr *
+dt_condition_analyze(Oid relid, const DtCondition *condition, const char *clause)
+{
+	ErrorContextCallback context = {error_context_stack,
+									describe_clause,
+									psprintf("%s (%s)", clause, condition->text)};
+	Relation rel = table_open(relid, AccessShareLock);
+	Node *expr;
+
+	/* The copy shares no node with itself, and has no locations for a rename to shift. */
+	error_context_stack = &context;
+	expr = stringToNode(nodeToString(bind_by_name(rel, condition)));
+	error_context_stack = context.previous;
+	number_by_position(expr, RelationGetDescr(rel));
+	table_close(rel, NoLock);
+	return (Expr *) expr;
+}
+
+static List *
+all_conditions(DtDefinition *definition)
+{
+	List *conditions = definition->frozen.text != NULL ? list_make1(&definition->frozen) : NIL;
+	ListCell *cell;
+
+	foreach(cell, definition->expectations)
+		conditions = lappend(conditions, &((DtExpectation *) lfirst(cell))->check);
+	return conditions;
+}
+
+static void
+try_to_bind(void *arg)
+{
+	Trial *trial = arg;
+	Relation rel = table_open(trial->relid, AccessShareLock);
+	DtSavedUser user;
+
+	dt_settings_enter_as_owner(trial->relid, &user);
+	trial->tree = bind_by_name(rel, trial->condition);
+	dt_settings_leave(&user);
+	table_close(rel, NoLock);
+}
+
+List *
+dt_condition_bind_all(DtDefinition *definition)
+{
+	List *conditions = all_conditions(definition);
+	List *trees = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Trial trial = {definition->relid, lfirst(cell)};
+
+		(void) dt_attempt_unless_transient(try_to_bind, &trial);
+		trees = lappend(trees, trial.tree);
+	}
+	return trees;
+}
+
+static Node *
+blank_columns(Node *node, void *unused)
+{
+	if (node != NULL && IsA(node, Var))
+		return makeBoolConst(false, true);
+	return expression_tree_mutator(node, blank_columns, NULL);
+}
+
+Node *
+dt_condition_needs(List *trees)
+{
+	return blank_columns((Node *) trees, NULL);
+}
+
+bool
+dt_condition_follow_all(DtDefinition *definition, List *trees)
+{
+	List *conditions = all_conditions(definition);
+	bool changed = false;
+	ListCell *condition_cell;
+	ListCell *tree_cell;
+
+	forboth(condition_cell, conditions, tree_cell, trees)
+	{
+		DtCondition *condition = lfirst(condition_cell);
+		DtCondition before = *condition;
+
+		if (lfirst(tree_cell) != NULL)
+			print(definition->relid, lfirst(tree_cell), condition);
+		changed |= strcmp(before.sql, condition->sql) != 0 ||
+				   !equal(before.owners, condition->owners);
+	}
+	return changed;
+}
+
+bool
+dt_condition_reads_as_typed(Oid relid, const DtCondition *condition)
+{
+	dt_trust_check_constants(&(DtDefinition){.relid = relid, .source_owners = condition->owners},
+							 parse(condition->text));
+	return strcmp(dt_condition_define(relid, condition->text, "").sql, condition->sql) == 0;
+}
+
+char *
+dt_condition_clause(const DtExpectation *expectation)
+{
+	return psprintf("EXPECTATION %s CHECK", quote_identifier(expectation->name));
+}

@@ -1,0 +1,21 @@
+/*
+ * fit.h
+ *		Match the output of a query to the columns of its table.
+ */
+#ifndef DT_BINDING_FIT_H
+#define DT_BINDING_FIT_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/definition.h"
+
+/* Converts a value of the query to the type that its column was declared with. */
+extern Node *dt_fit_cast(Node *value, const char *column, Oid type, int32 typmod);
+
+/* ColumnDefs with the query's types, for the undeclared columns that have another type. */
+extern List *dt_fit_misfits(const DtDefinition *definition, Query *query);
+
+/* The query with casts to the declared types.  Raises an error unless it then matches. */
+extern Query *dt_fit_query(const DtDefinition *definition, Query *query);
+
+#endif

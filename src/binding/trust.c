@@ -1,0 +1,195 @@
+/*
+ * trust.c
+ *		Whose objects a dynamic table's query may be bound to by name.
+ *
+ * Whoever takes a name that has come free must not get to run code as the table's
+ * owner.  So the definition lists the roles that could do so already: the owners
+ * of what the query uses.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_type.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "binding/trust.h"
+
+static void
+add_object(List **objects, Oid catalog, Oid oid)
+{
+	ObjectAddress *object;
+
+	if (oid < FirstUnpinnedObjectId)
+		return;
+	object = palloc(sizeof(ObjectAddress));
+	ObjectAddressSet(*object, catalog, oid);
+	*objects = lappend(*objects, object);
+}
+
+static bool
+add_function(Oid function, void *objects)
+{
+	add_object(objects, ProcedureRelationId, function);
+	return false;
+}
+
+/* Collects the objects whose owners can have code run by the query. */
+static bool
+objects_walker(Node *node, void *objects)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, objects_walker, objects, QTW_EXAMINE_RTES_BEFORE);
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_RELATION)
+			add_object(objects, RelationRelationId, rte->relid);
+		return false;
+	}
+	if (IsA(node, Const))
+		add_object(objects, TypeRelationId, ((Const *) node)->consttype);
+	if (IsA(node, CoerceToDomain))
+		add_object(objects, TypeRelationId, ((CoerceToDomain *) node)->resulttype);
+	check_functions_in_node(node, add_function, objects);
+	return expression_tree_walker(node, objects_walker, objects);
+}
+
+static List *
+query_objects(Query *query)
+{
+	List *objects = NIL;
+
+	objects_walker((Node *) query, &objects);
+	return objects;
+}
+
+static Oid
+object_owner(const ObjectAddress *object)
+{
+	return GetSysCacheOid1(get_object_catcache_oid(object->classId),
+						   get_object_attnum_owner(object->classId),
+						   ObjectIdGetDatum(object->objectId));
+}
+
+static Node *
+role_name(Oid role)
+{
+	return (Node *) makeString(GetUserNameFromId(role, false));
+}
+
+List *
+dt_trust_owners(Query *query)
+{
+	List *objects = query_objects(query);
+	List *owners = NIL;
+	ListCell *cell;
+
+	foreach(cell, objects)
+	{
+		Oid owner = object_owner(lfirst(cell));
+
+		if (OidIsValid(owner) && owner != BOOTSTRAP_SUPERUSERID)
+			owners = list_append_unique(owners, role_name(owner));
+	}
+	return owners;
+}
+
+static Oid
+relation_owner(Oid relid)
+{
+	return object_owner(&(ObjectAddress){RelationRelationId, relid, 0});
+}
+
+static bool
+is_trusted(const DtDefinition *definition, Oid role)
+{
+	return role == relation_owner(definition->relid) || superuser_arg(role) ||
+		   list_member(definition->source_owners, role_name(role));
+}
+
+bool
+dt_trust_successor(DtDefinition *definition, Oid source, Oid successor)
+{
+	Oid owner = relation_owner(successor);
+
+	/* Renaming a role fires no event trigger, so the list may be out of date. */
+	if (owner == relation_owner(source))
+		definition->source_owners = list_append_unique(definition->source_owners, role_name(owner));
+	return is_trusted(definition, owner);
+}
+
+static void
+check_object(const DtDefinition *definition, const ObjectAddress *object)
+{
+	Oid owner = object_owner(object);
+
+	if (!is_trusted(definition, owner))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot bind dynamic table \"%s\" to %s",
+					   get_rel_name(definition->relid),
+					   getObjectDescription(object, false)),
+				errdetail("It belongs to role \"%s\", which owned nothing that the query used.",
+						  GetUserNameFromId(owner, false)),
+				errhint(DT_REDEFINE_HINT));
+}
+
+static bool
+constants_walker(Node *node, void *definition)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, TypeCast) && IsA(((TypeCast *) node)->arg, A_Const))
+	{
+		Oid type = LookupTypeNameOid(NULL, ((TypeCast *) node)->typeName, false);
+
+		check_object(definition, &(ObjectAddress){TypeRelationId, type, 0});
+	}
+	return raw_expression_tree_walker(node, constants_walker, definition);
+}
+
+void
+dt_trust_check_constants(const DtDefinition *definition, Node *statement)
+{
+	constants_walker(statement, unconstify(DtDefinition *, definition));
+}
+
+void
+dt_trust_check(const DtDefinition *definition, Query *query)
+{
+	List *objects = query_objects(query);
+	ListCell *cell;
+
+	foreach(cell, objects)
+		check_object(definition, lfirst(cell));
+}
+
+void
+dt_trust_check_permanent(Query *query)
+{
+	List *objects = query_objects(query);
+	ListCell *cell;
+
+	foreach(cell, objects)
+	{
+		ObjectAddress *object = lfirst(cell);
+
+		if (isAnyTempNamespace(get_object_namespace(object)))
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a dynamic table cannot use temporary %s",
+						   getObjectDescription(object, false)));
+	}
+}

@@ -1,0 +1,456 @@
+/*
+ * decorrelate.c
+ *		Make subqueries and lateral items ordinary inputs of a join.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "compiler/passes/domain.h"
+#include "compiler/passes/passes.h"
+#include "compiler/tree/copy.h"
+#include "compiler/tree/expr.h"
+
+/* A SELECT whose inputs are being added back, one by one. */
+typedef struct Resolver
+{
+	DtTree *tree;
+	DtOp *select;
+	Bitmapset *pending;	 /* inputs that are not back yet */
+	Bitmapset *attached; /* inputs that were subqueries */
+	List *references;	 /* the first SubPlan for each of those */
+	List *relations;	 /* and its input */
+	List *domains;		 /* Domains */
+	List *guards;		 /* of the expression at hand, innermost first */
+} Resolver;
+
+typedef struct Domain
+{
+	DtOp *rows;
+	List *values;
+	DtStage *stage;
+} Domain;
+
+/* A place in a CASE: the result of the last of these conditions, or what follows them all. */
+typedef struct Guard
+{
+	Expr *arg;
+	List *conditions;
+	bool follows;
+} Guard;
+
+static void resolve(DtTree *tree, DtOp *op);
+static Node *replace_subqueries(Node *node, Resolver *resolver);
+
+static bool
+has_subquery(Node *node, void *unused)
+{
+	return node != NULL && (IsA(node, SubPlan) || expression_tree_walker(node, has_subquery, NULL));
+}
+
+/* Which of the operator's free Vars belong to these operators? */
+static List *
+reads_from(DtOp *op, Bitmapset *ids)
+{
+	List *free_vars = dt_op_free_vars(op);
+	List *vars = NIL;
+	ListCell *cell;
+
+	foreach(cell, free_vars)
+		if (bms_is_member(((Var *) lfirst(cell))->varno, ids))
+			vars = lappend(vars, lfirst(cell));
+	return vars;
+}
+
+static bool
+has_fence(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		if (op->kind == DT_OP_SELECT && has_fence(lfirst(cell)))
+			return true;
+	return op->fenced;
+}
+
+/* Will flattening leave only conditions, outputs and functions to read these siblings? */
+static bool
+merges_with(DtOp *op, Bitmapset *siblings)
+{
+	ListCell *cell;
+
+	if (op->kind == DT_OP_FUNCTION || reads_from(op, siblings) == NIL)
+		return true;
+	if (op->kind != DT_OP_SELECT || op->separate || has_fence(op) ||
+		expression_returns_set((Node *) op->outputs))
+		return false;
+	foreach(cell, op->inputs)
+		if (!merges_with(lfirst(cell), siblings))
+			return false;
+	return true;
+}
+
+/*
+ * A SELECT of at least the rows for which "values" will be needed.  It leaves
+ * out other subqueries if it can, so that their changes do not ripple through.
+ */
+static DtOp *
+outer_rows(Resolver *resolver, List *values)
+{
+	DtOp *rows = dt_op_create(resolver->tree, DT_OP_SELECT);
+	Bitmapset *needed = dt_expr_ops((Node *) values);
+	Bitmapset *absent = resolver->pending;
+	ListCell *cell;
+
+	foreach(cell, resolver->select->inputs)
+	{
+		DtOp *input = lfirst(cell);
+
+		if (!bms_is_member(input->id, resolver->attached))
+			needed = bms_join(needed, dt_expr_ops((Node *) dt_op_free_vars(input)));
+	}
+	if (!bms_overlap(needed, resolver->attached))
+		absent = bms_union(absent, resolver->attached);
+
+	foreach(cell, resolver->select->inputs)
+		if (!bms_is_member(((DtOp *) lfirst(cell))->id, absent))
+			rows->inputs = lappend(rows->inputs, lfirst(cell));
+	foreach(cell, resolver->select->quals)
+		if (!has_subquery(lfirst(cell), NULL) && !bms_overlap(dt_expr_ops(lfirst(cell)), absent))
+			rows->quals = lappend(rows->quals, lfirst(cell));
+	foreach(cell, resolver->select->hints)
+		if (!bms_overlap(dt_expr_ops(lfirst(cell)), absent))
+			rows->hints = lappend(rows->hints, lfirst(cell));
+	return rows;
+}
+
+static bool
+scans_table(DtOp *op, Oid relid)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		if (scans_table(lfirst(cell), relid))
+			return true;
+	if (op->kind == DT_OP_STAGE)
+		return scans_table(op->stage->input, relid);
+	return op->kind == DT_OP_SCAN && op->rte->relid == relid;
+}
+
+/* If all that mentions the input is an equality with one of the values, that equality. */
+static Node *
+only_link(DtOp *rows, DtOp *input, List *values)
+{
+	List *mentions = list_concat_copy(rows->quals, rows->hints);
+	Node *left;
+	Node *right;
+	ListCell *cell;
+
+	mentions = list_concat(mentions, values);
+	foreach(cell, rows->inputs)
+		mentions = list_concat(mentions, dt_op_free_vars(lfirst(cell)));
+	foreach(cell, mentions)
+		if (!bms_is_member(input->id, dt_expr_ops(lfirst(cell))))
+			mentions = foreach_delete_current(mentions, cell);
+
+	if (list_length(mentions) == 1 && list_member_ptr(rows->quals, linitial(mentions)) &&
+		dt_expr_is_equality(linitial(mentions), &left, &right) &&
+		(list_member(values, left) || list_member(values, right)))
+		return linitial(mentions);
+	return NULL;
+}
+
+/*
+ * Where rows are compared with their own group, as a part's sales with its
+ * average sale, joining them would only remove the values whose group is empty.
+ */
+static void
+leave_out_members(DtOp *rows, DtOp *subquery, List *values)
+{
+	ListCell *cell;
+
+	foreach(cell, rows->inputs)
+	{
+		DtOp *input = lfirst(cell);
+		Node *link;
+
+		if (input->kind != DT_OP_SCAN || !scans_table(subquery, input->rte->relid) ||
+			(link = only_link(rows, input, values)) == NULL)
+			continue;
+		rows->quals = list_delete_ptr(rows->quals, link);
+		rows->inputs = foreach_delete_current(rows->inputs, cell);
+	}
+}
+
+static bool
+same_rows(DtOp *a, DtOp *b)
+{
+	return bms_equal(dt_op_ids(a->inputs), dt_op_ids(b->inputs)) && equal(a->quals, b->quals) &&
+		   equal(a->hints, b->hints);
+}
+
+/* Subqueries of one SELECT often read the same outer values. */
+static DtStage *
+provide_domain(Resolver *resolver, DtOp *rows, List *values)
+{
+	Domain *domain;
+	ListCell *cell;
+
+	foreach(cell, resolver->domains)
+	{
+		domain = lfirst(cell);
+		if (equal(domain->values, values) && same_rows(domain->rows, rows))
+			return domain->stage;
+	}
+	domain = palloc(sizeof(Domain));
+	*domain = (Domain){rows, values, dt_domain_create(resolver->tree, rows, values)};
+	resolver->domains = lappend(resolver->domains, domain);
+	return domain->stage;
+}
+
+static DtOp *
+join_by_domain(Resolver *resolver, DtOp *op, List *params, List *values)
+{
+	DtOp *rows = outer_rows(resolver, values);
+
+	leave_out_members(rows, op, values);
+	return dt_domain_apply(resolver->tree,
+						   provide_domain(resolver, rows, values),
+						   op,
+						   params,
+						   values,
+						   resolver->select);
+}
+
+static DtOp *
+attach(Resolver *resolver, SubPlan *reference)
+{
+	DtSubquery *subquery = list_nth(resolver->tree->subqueries, reference->plan_id);
+	Bitmapset *closure = bms_make_singleton(subquery->parameters);
+	DtOp *relation = subquery->relation;
+	List *values = NIL;
+	List *params;
+	ListCell *cell;
+
+	if (!subquery->resolved)
+		resolve(resolver->tree, relation);
+	subquery->resolved = true;
+
+	params = reads_from(relation, closure);
+	foreach(cell, params)
+		values = lappend(values, list_nth(reference->args, ((Var *) lfirst(cell))->varattno - 1));
+
+	if (merges_with(relation, closure))
+		relation = dt_copier_op(dt_copier_create(resolver->tree, params, values), relation);
+	else
+		relation = join_by_domain(resolver, dt_copy(resolver->tree, relation), params, values);
+
+	resolver->select->inputs = lappend(resolver->select->inputs, relation);
+	resolver->attached = bms_add_member(resolver->attached, relation->id);
+	resolver->references = lappend(resolver->references, reference);
+	resolver->relations = lappend(resolver->relations, relation);
+	return relation;
+}
+
+static DtOp *
+relation_for(Resolver *resolver, SubPlan *reference)
+{
+	ListCell *known;
+	ListCell *relation;
+
+	forboth(known, resolver->references, relation, resolver->relations)
+		if (lfirst_node(SubPlan, known)->plan_id == reference->plan_id &&
+			equal(lfirst_node(SubPlan, known)->args, reference->args))
+			return lfirst(relation);
+	return attach(resolver, reference);
+}
+
+/* The value where the CASE gets to that place, and otherwise NULL. */
+static Expr *
+mask(Expr *value, Guard *guard)
+{
+	CaseExpr *choice = (CaseExpr *) dt_expr_when(NULL, value, guard->follows ? value : NULL);
+	ListCell *cell;
+
+	choice->arg = guard->arg;
+	choice->args = NIL;
+	foreach(cell, guard->conditions)
+	{
+		CaseWhen *when = makeNode(CaseWhen);
+		bool reached = !guard->follows && lnext(guard->conditions, cell) == NULL;
+
+		when->expr = lfirst(cell);
+		when->result = reached ? value : dt_expr_null_like(value);
+		when->location = -1;
+		choice->args = lappend(choice->args, when);
+	}
+	return (Expr *) copyObject(choice);
+}
+
+static Expr *
+replace_guarded(Expr *expr, Guard guard, Resolver *resolver)
+{
+	List *outer_guards = resolver->guards;
+
+	if (guard.conditions != NIL)
+		resolver->guards = lcons(&guard, list_copy(outer_guards));
+	expr = (Expr *) replace_subqueries((Node *) expr, resolver);
+	resolver->guards = outer_guards;
+	return expr;
+}
+
+/* People use CASE to keep values from a subquery that would fail on them. */
+static Node *
+replace_in_case(CaseExpr *choice, Resolver *resolver)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	choice->arg = (Expr *) replace_subqueries((Node *) choice->arg, resolver);
+	foreach(cell, choice->args)
+	{
+		CaseWhen *when = lfirst(cell);
+
+		when->expr = replace_guarded(when->expr, (Guard){choice->arg, conditions, true}, resolver);
+		conditions = lappend(conditions, when->expr);
+		when->result =
+			replace_guarded(when->result, (Guard){choice->arg, conditions, false}, resolver);
+	}
+	choice->defresult =
+		replace_guarded(choice->defresult, (Guard){choice->arg, conditions, true}, resolver);
+	return (Node *) choice;
+}
+
+static Node *
+replace_subqueries(Node *node, Resolver *resolver)
+{
+	SubPlan *reference;
+	ListCell *arg;
+	ListCell *guard;
+
+	if (node != NULL && IsA(node, CaseExpr) && has_subquery(node, NULL))
+		return replace_in_case((CaseExpr *) copyObject(node), resolver);
+
+	/* Its arguments may hold subqueries too. */
+	node = expression_tree_mutator(node, replace_subqueries, resolver);
+	if (node == NULL || !IsA(node, SubPlan))
+		return node;
+
+	reference = (SubPlan *) node;
+	foreach(arg, reference->args)
+		foreach(guard, resolver->guards)
+			lfirst(arg) = mask(lfirst(arg), lfirst(guard));
+	return (Node *) dt_op_column(relation_for(resolver, reference),
+								 linitial_int(reference->setParam));
+}
+
+static void
+resolve_select(DtTree *tree, DtOp *select)
+{
+	Resolver resolver = {tree, select, dt_op_ids(select->inputs)};
+	List *inputs = select->inputs;
+	int nquals = list_length(select->quals);
+	ListCell *cell;
+
+	select->inputs = NIL;
+	foreach(cell, inputs)
+	{
+		DtOp *input = lfirst(cell);
+		Bitmapset *siblings;
+
+		input->call = replace_subqueries(input->call, &resolver);
+		siblings = dt_op_ids(select->inputs);
+		if (!merges_with(input, siblings))
+			input = join_by_domain(&resolver,
+								   input,
+								   reads_from(input, siblings),
+								   reads_from(input, siblings));
+		select->inputs = lappend(select->inputs, input);
+		resolver.pending = bms_del_member(resolver.pending, input->id);
+	}
+
+	/* Attaching adds conditions, and so may move the list. */
+	for (int i = 0; i < nquals; i++)
+	{
+		Node *qual = replace_subqueries(list_nth(select->quals, i), &resolver);
+
+		lfirst(list_nth_cell(select->quals, i)) = qual;
+	}
+	select->outputs = (List *) replace_subqueries((Node *) select->outputs, &resolver);
+}
+
+static Node *
+look_inside(Var *var, void *arg)
+{
+	DtOp *side = arg;
+
+	return copyObject(var->varno == side->id ? list_nth(side->outputs, var->varattno - 1) :
+											   (void *) var);
+}
+
+/* A subquery that reads both sides goes to the right one, and makes it lateral. */
+static Node *
+move_to_side(Node *node, DtOp *outer)
+{
+	DtOp *left = linitial(outer->inputs);
+	DtOp *right = lsecond(outer->inputs);
+	DtOp *side;
+
+	if (node == NULL || !IsA(node, SubPlan))
+		return expression_tree_mutator(node, move_to_side, outer);
+	side = bms_is_member(right->id, dt_expr_ops(node)) ? right : left;
+	return (Node *) dt_op_expose(side, (Expr *) dt_expr_replace(node, look_inside, side));
+}
+
+/* A right side that never changes can stay lateral: only the left side's changes are joined to it.
+ */
+static void
+resolve_lateral_side(DtTree *tree, DtOp *outer)
+{
+	DtOp *left = linitial(outer->inputs);
+	DtOp *right = lsecond(outer->inputs);
+	List *params = reads_from(right, bms_make_singleton(left->id));
+
+	if (params != NIL && outer->full)
+		dt_tree_refuse(tree, "a subquery that reads both sides of a FULL JOIN in its condition");
+	else if (params != NIL && dt_op_can_change(right))
+		lsecond(outer->inputs) =
+			dt_domain_apply(tree,
+							dt_domain_create(tree, dt_op_project(tree, left, NIL), params),
+							right,
+							params,
+							params,
+							outer);
+}
+
+static void
+resolve(DtTree *tree, DtOp *op)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_OUTER)
+		op->quals = (List *) move_to_side((Node *) op->quals, op);
+	foreach(cell, op->inputs)
+		resolve(tree, lfirst(cell));
+
+	if (op->kind == DT_OP_SELECT)
+		resolve_select(tree, op);
+	else if (op->kind == DT_OP_OUTER)
+		resolve_lateral_side(tree, op);
+	else if (op->kind == DT_OP_STAGE && !op->stage->resolved)
+	{
+		resolve(tree, op->stage->input);
+		op->stage->resolved = true;
+		op->stage->free_vars_known = false;
+	}
+}
+
+void
+dt_decorrelate(DtTree *tree)
+{
+	resolve(tree, tree->root);
+}

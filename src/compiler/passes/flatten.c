@@ -1,0 +1,224 @@
+/*
+ * flatten.c
+ *		Merge nested SELECTs into one join, whose order a refresh is free to choose.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+
+#include "compiler/passes/passes.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+
+/* A lateral child's outputs can read an earlier child, hence the recursion. */
+static Node *
+substitute_var(Var *var, void *children)
+{
+	DtOp *child = dt_op_find(children, var->varno);
+
+	if (child == NULL)
+		return (Node *) copyObject(var);
+	return dt_expr_replace(list_nth(child->outputs, var->varattno - 1), substitute_var, children);
+}
+
+static void *
+substitute(void *expr, List *children)
+{
+	return dt_expr_replace(expr, substitute_var, children);
+}
+
+static void
+absorb(DtOp *select, List *children)
+{
+	List *inputs = NIL;
+	List *quals = NIL;
+	ListCell *cell;
+
+	foreach(cell, select->inputs)
+	{
+		DtOp *input = lfirst(cell);
+
+		if (!list_member_ptr(children, input))
+		{
+			inputs = lappend(inputs, input);
+			continue;
+		}
+		inputs = list_concat(inputs, input->inputs);
+		quals = list_concat(quals, input->quals);
+		select->hints = list_concat(select->hints, input->hints);
+		select->fenced |= input->fenced;
+	}
+
+	select->inputs = inputs;
+	select->quals = substitute(list_concat(quals, select->quals), children);
+	select->hints = substitute(select->hints, children);
+	select->outputs = substitute(select->outputs, children);
+	foreach(cell, inputs)
+	{
+		DtOp *input = lfirst(cell);
+
+		input->call = substitute(input->call, children);
+	}
+}
+
+static bool
+can_absorb(DtOp *input)
+{
+	return input->kind == DT_OP_SELECT && !input->separate &&
+		   !expression_returns_set((Node *) input->outputs);
+}
+
+/*
+ * Outputs are computed after all conditions, and leakproof conditions neither
+ * fail nor tell.  If nothing else reads the child, its fence can move outward.
+ */
+static bool
+fence_is_idle(DtOp *select, DtOp *child)
+{
+	List *conditions = list_concat_copy(select->quals, select->hints);
+	ListCell *cell;
+
+	foreach(cell, select->inputs)
+		if (bms_is_member(child->id, dt_expr_ops(((DtOp *) lfirst(cell))->call)))
+			return false;
+	foreach(cell, conditions)
+		if (bms_is_member(child->id, dt_expr_ops(lfirst(cell))) &&
+			contain_leaked_vars(substitute(lfirst(cell), list_make1(child))))
+			return false;
+	return true;
+}
+
+static bool
+rejects_rows(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		if (rejects_rows(lfirst(cell)))
+			return true;
+	return op->kind != DT_OP_SCAN && op->quals != NIL;
+}
+
+static void
+flatten_select(DtOp *select, void *unused)
+{
+	List *children = NIL;
+	ListCell *cell;
+
+	if (select->kind != DT_OP_SELECT)
+		return;
+	foreach(cell, select->inputs)
+		if (can_absorb(lfirst(cell)) && !((DtOp *) lfirst(cell))->fenced)
+			children = lappend(children, lfirst(cell));
+	absorb(select, children);
+
+	/* Only now are all the conditions known that could read a fenced child. */
+	children = list_copy(select->inputs);
+	foreach(cell, children)
+		if (can_absorb(lfirst(cell)) && fence_is_idle(select, lfirst(cell)))
+			absorb(select, list_make1(lfirst(cell)));
+
+	select->fenced = select->fenced && rejects_rows(select);
+}
+
+/* Translation leaves behind stages that nothing reads. */
+static void
+list_stages(DtTree *tree, DtOp *op)
+{
+	DtStage *stage = op->stage;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		list_stages(tree, lfirst(cell));
+	if (op->kind != DT_OP_STAGE || stage->nreaders++ > 0)
+		return;
+
+	list_stages(tree, stage->input);
+	tree->stages = lappend(tree->stages, stage);
+	stage->number = list_length(tree->stages);
+	stage->reader = op;
+	if (stage->kind == DT_STAGE_WINDOW && stage->keys == NIL && dt_op_scans_source(stage->input))
+		stage->recomputed = DT_WINDOW_OVER_EVERYTHING;
+}
+
+static Node *
+key_value(Var *var, void *arg)
+{
+	DtStage *stage = arg;
+
+	return copyObject(
+		list_nth(stage->input->outputs, dt_stage_column(stage, var->varattno)->argument - 1));
+}
+
+/* A condition on keys rejects all rows of a key or none, so it can as well apply to the input. */
+static bool
+move_before_stage(Node *qual, DtStage *stage)
+{
+	List *vars = dt_expr_vars(qual);
+	ListCell *cell;
+
+	foreach(cell, vars)
+	{
+		Var *var = lfirst(cell);
+
+		if (dt_stage_column(stage, var->varattno)->rule != DT_RULE_KEY ||
+			!dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid))
+			return false;
+	}
+	qual = dt_expr_replace(qual, key_value, stage);
+	if (contain_leaked_vars(qual) || expression_returns_set(qual))
+		return false;
+	stage->input->quals = lappend(stage->input->quals, qual);
+	return true;
+}
+
+/* As in "WHERE row_number = 1".  A group or a limit needs all its rows to follow changes. */
+static bool
+move_into_stage(Node *qual, DtStage *stage)
+{
+	if ((stage->kind != DT_STAGE_WINDOW && stage->kind != DT_STAGE_QUERY) || dt_clock_is_read(qual))
+		return false;
+	stage->keep = lappend(stage->keep, qual);
+	return true;
+}
+
+/* Spares a stage the rows that its only reader would reject. */
+static void
+move_conditions(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		move_conditions(lfirst(cell));
+	if (op->kind != DT_OP_SELECT)
+		return;
+
+	foreach(cell, op->quals)
+	{
+		Node *qual = lfirst(cell);
+		DtOp *reader = NULL;
+		int id;
+
+		if (bms_get_singleton_member(dt_expr_ops(qual), &id) && !contain_leaked_vars(qual))
+			reader = dt_op_find(op->inputs, id);
+		if (reader != NULL && reader->kind == DT_OP_STAGE && reader->stage->nreaders == 1 &&
+			(move_before_stage(qual, reader->stage) || move_into_stage(qual, reader->stage)))
+			op->quals = foreach_delete_current(op->quals, cell);
+	}
+}
+
+void
+dt_flatten(DtTree *tree)
+{
+	list_stages(tree, tree->root);
+	dt_tree_walk(tree, flatten_select, NULL);
+
+	/* From the top, so that a condition can pass through several stages. */
+	move_conditions(tree->root);
+	for (int i = list_length(tree->stages) - 1; i >= 0; i--)
+		move_conditions(((DtStage *) list_nth(tree->stages, i))->input);
+}

@@ -1,0 +1,347 @@
+/*
+ * inspect.c
+ *		Find what else decides an expression's value, besides its arguments.
+ *
+ * What can be changed by DDL goes into a digest, so that a refresh notices.
+ * What can change by itself makes the expression unstable.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/fmgroids.h"
+#include "utils/formatting.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "compiler/passes/passes.h"
+
+/*
+ * Built-in functions that are STABLE only because they read settings, which a
+ * refresh restores, or the names within a type, which we digest.  A "*" stands
+ * for any ending.
+ */
+/* clang-format off */
+static const char *const repeatable_functions[] = {
+	/* dates and times */
+	"date", "date_*", "extract", "generate_series", "in_range", "interval_*", "make_timestamptz",
+	"overlaps", "time", "time_in", "timestamp", "timestamp_*", "timestamptz", "timestamptz_*",
+	"timetz", "timezone", "to_date", "to_timestamp",
+	/* text */
+	"anytextcat", "array_to_string", "concat", "concat_ws", "convert*", "format", "length",
+	"quote_literal", "quote_nullable", "textanycat", "to_char", "to_number",
+	/* input and output */
+	"array_in", "array_out", "cash_*", "domain_in", "enum_in", "enum_out", "money", "multirange_in",
+	"multirange_out", "numeric", "range_in", "range_out", "record_in", "record_out", "xml", "xml_*",
+	/* JSON */
+	"array_to_json", "json_*", "jsonb_*", "row_to_json", "to_json", "to_jsonb",
+	/* text search */
+	"phraseto_tsquery", "plainto_tsquery", "to_tsquery", "to_tsvector", "ts_headline", "ts_match_*",
+	"websearch_to_tsquery"};
+/* clang-format on */
+
+typedef struct Inspector
+{
+	DtInspection *result;
+	bool prints; /* the node at hand turns values into text or back */
+} Inspector;
+
+static bool inspect_function(Oid function, void *arg);
+
+void
+dt_inspect_number(DtInspection *inspection, uint64 number)
+{
+	inspection->digest = hash_combine64(inspection->digest, number);
+}
+
+static void
+digest_string(DtInspection *inspection, const char *string)
+{
+	inspection->digest =
+		hash_bytes_extended((const unsigned char *) string, strlen(string), inspection->digest);
+}
+
+static void
+digest_text_column(DtInspection *inspection, int cache, HeapTuple tuple, AttrNumber attnum)
+{
+	bool isnull;
+	Datum value = SysCacheGetAttr(cache, tuple, attnum, &isnull);
+
+	digest_string(inspection, isnull ? "" : TextDatumGetCString(value));
+}
+
+static void
+note_unstable(DtInspection *inspection, const char *what)
+{
+	if (inspection->unstable == NULL)
+		inspection->unstable = what;
+}
+
+static bool
+is_repeatable(Form_pg_proc proc)
+{
+	/* A time with a zone takes its offset from today's date. */
+	if (proc->oid >= FirstNormalObjectId || proc->provolatile != PROVOLATILE_STABLE ||
+		(proc->prorettype == TIMETZOID && proc->oid != F_TIMETZ_TIMESTAMPTZ))
+		return false;
+
+	for (int i = 0; i < lengthof(repeatable_functions); i++)
+	{
+		const char *pattern = repeatable_functions[i];
+		size_t length = strlen(pattern);
+
+		if (strncmp(NameStr(proc->proname),
+					pattern,
+					pattern[length - 1] == '*' ? length - 1 : length + 1) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* An aggregate is marked IMMUTABLE whatever its functions are. */
+static void
+inspect_aggregate(Inspector *inspector, Oid aggregate)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
+	Form_pg_aggregate form;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
+	form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	inspect_function(form->aggtransfn, inspector);
+	if (OidIsValid(form->aggfinalfn))
+		inspect_function(form->aggfinalfn, inspector);
+	digest_text_column(inspector->result, AGGFNOID, tuple, Anum_pg_aggregate_agginitval);
+	ReleaseSysCache(tuple);
+}
+
+static void
+digest_bodies(DtInspection *inspection, Oid function)
+{
+	List *functions = dt_callees_find(function);
+	ListCell *cell;
+
+	foreach(cell, functions)
+	{
+		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Datum settings;
+		bool isnull;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		dt_inspect_number(inspection, lfirst_oid(cell));
+		dt_inspect_number(inspection, ((Form_pg_proc) GETSTRUCT(tuple))->proisstrict);
+		digest_text_column(inspection, PROCOID, tuple, Anum_pg_proc_prosrc);
+		digest_text_column(inspection, PROCOID, tuple, Anum_pg_proc_prosqlbody);
+		settings = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proconfig, &isnull);
+		if (!isnull)
+			digest_string(inspection, OidOutputFunctionCall(F_ARRAY_OUT, settings));
+		ReleaseSysCache(tuple);
+	}
+}
+
+static bool
+inspect_function(Oid function, void *arg)
+{
+	Inspector *inspector = arg;
+	DtInspection *result = inspector->result;
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc proc;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	proc = (Form_pg_proc) GETSTRUCT(tuple);
+
+	if (is_repeatable(proc))
+		inspector->prints = true;
+	else if (proc->provolatile != PROVOLATILE_IMMUTABLE)
+		note_unstable(result,
+					  psprintf("function %s, which is %s",
+							   format_procedure(function),
+							   proc->provolatile == PROVOLATILE_STABLE ? "STABLE" : "VOLATILE"));
+
+	if (function >= FirstNormalObjectId)
+		digest_bodies(result, function);
+	if (proc->prokind == PROKIND_AGGREGATE)
+		inspect_aggregate(inspector, function);
+	ReleaseSysCache(tuple);
+	return false;
+}
+
+static void
+digest_enum_labels(DtInspection *inspection, Oid type)
+{
+	CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+
+	for (int i = 0; i < labels->n_members; i++)
+	{
+		Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
+
+		dt_inspect_number(inspection, label->oid);
+		digest_string(inspection, NameStr(label->enumlabel));
+	}
+	ReleaseSysCacheList(labels);
+}
+
+/* How a value prints can depend on the names in its type, or on any object's name. */
+static void
+inspect_printed_type(Inspector *inspector, Oid type)
+{
+	Oid output_function;
+	bool is_varlena;
+
+	check_stack_depth();
+	type = getBaseType(type);
+	if (type_is_enum(type) || get_typtype(type) == TYPTYPE_COMPOSITE)
+		inspector->result->printed = list_append_unique_oid(inspector->result->printed, type);
+
+	if (type_is_array(type))
+		inspect_printed_type(inspector, get_element_type(type));
+	else if (type_is_multirange(type))
+		inspect_printed_type(inspector, get_multirange_range(type));
+	else if (type_is_range(type))
+		inspect_printed_type(inspector, get_range_subtype(type));
+	else if (type_is_enum(type))
+		digest_enum_labels(inspector->result, type);
+	else if (get_typtype(type) == TYPTYPE_COMPOSITE)
+	{
+		TupleDesc columns = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < columns->natts; i++)
+		{
+			Form_pg_attribute column = TupleDescAttr(columns, i);
+
+			digest_string(inspector->result, NameStr(column->attname));
+			if (!column->attisdropped)
+				inspect_printed_type(inspector, column->atttypid);
+		}
+	}
+	else if (get_typtype(type) == TYPTYPE_BASE && type != REGCONFIGOID)
+	{
+		getTypeOutputInfo(type, &output_function, &is_varlena);
+		inspect_function(output_function, inspector);
+	}
+}
+
+static bool
+inspect_printed_value(Node *node, Inspector *inspector)
+{
+	if (node == NULL)
+		return false;
+
+	switch (nodeTag(node))
+	{
+		case T_List:
+		case T_TargetEntry:
+		case T_CaseWhen:
+		case T_RowExpr:
+			if (IsA(node, RowExpr))
+				inspect_printed_type(inspector, exprType(node));
+			return expression_tree_walker(node, inspect_printed_value, inspector);
+		case T_SortGroupClause:
+		case T_Query:
+			return false;
+		default:
+			inspect_printed_type(inspector, exprType(node));
+
+			/* An anonymous row does not say what it holds, but its makings do. */
+			if (exprType(node) != RECORDOID && exprType(node) != RECORDARRAYOID)
+				return false;
+			return expression_tree_walker(node, inspect_printed_value, inspector);
+	}
+}
+
+/* As in 'now'::text::timestamptz, which reads the clock at each run. */
+static bool
+parses_the_clock(Node *node)
+{
+	static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
+	CoerceViaIO *cast = (CoerceViaIO *) node;
+	Const *literal;
+	char *string;
+	char category;
+	bool preferred;
+
+	if (!IsA(node, CoerceViaIO) || !IsA(cast->arg, Const))
+		return false;
+	literal = (Const *) cast->arg;
+	get_type_category_preferred(cast->resulttype, &category, &preferred);
+	if (category != TYPCATEGORY_DATETIME || literal->constisnull || literal->constlen != -1)
+		return false;
+
+	string = TextDatumGetCString(literal->constvalue);
+	string = asc_tolower(string, strlen(string));
+	for (int i = 0; i < lengthof(words); i++)
+		if (strstr(string, words[i]) != NULL)
+			return true;
+	return false;
+}
+
+/* The owner, whose name we digest. */
+static bool
+is_current_user(Node *node)
+{
+	SQLValueFunction *value = (SQLValueFunction *) node;
+
+	return IsA(node, SQLValueFunction) &&
+		   (value->op == SVFOP_CURRENT_USER || value->op == SVFOP_CURRENT_ROLE ||
+			value->op == SVFOP_USER);
+}
+
+/* What varies by itself without being a call to a function. */
+static const char *
+unstable_construct(Node *node)
+{
+	if (IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
+		return "a name that depends on the session";
+	if (IsA(node, SQLValueFunction) || parses_the_clock(node))
+		return "the current date or time";
+	if (IsA(node, TableSampleClause))
+		return "TABLESAMPLE";
+	if (IsA(node, Var) && ((Var *) node)->varattno < 0)
+		return "a system column";
+	return NULL;
+}
+
+static bool
+inspect_node(Node *node, Inspector *inspector)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, inspect_node, inspector, 0);
+
+	if (is_current_user(node))
+		digest_string(inspector->result, GetUserNameFromId(GetUserId(), false));
+	else
+		note_unstable(inspector->result, unstable_construct(node));
+	inspector->prints = IsA(node, XmlExpr) || dt_is_sql_json(node);
+	check_functions_in_node(node, inspect_function, inspector);
+	if (inspector->prints)
+	{
+		inspect_printed_type(inspector, exprType(node));
+		expression_tree_walker(node, inspect_printed_value, inspector);
+	}
+	return expression_tree_walker(node, inspect_node, inspector);
+}
+
+void
+dt_inspect(DtInspection *inspection, Node *node)
+{
+	Inspector inspector = {inspection};
+
+	digest_string(inspection, nodeToString(node));
+	inspect_node(node, &inspector);
+}

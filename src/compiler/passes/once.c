@@ -1,0 +1,296 @@
+/*
+ * once.c
+ *		Give the outputs that are not repeatable a stage that computes them once.
+ *
+ * The stage comes last, and stores each row's inputs beside those values.  The
+ * inputs are the other outputs, and the columns that the values read.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "compiler/passes/passes.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+
+static Node *lift(Var *var, void *inputs);
+
+static bool
+is_unstable(Node *expr)
+{
+	DtInspection inspection = {0};
+
+	dt_inspect(&inspection, expr);
+	return inspection.unstable != NULL && !expression_returns_set(expr);
+}
+
+static Node *
+lift_output(DtOp *op, int column)
+{
+	return dt_expr_replace(list_nth(op->outputs, column - 1), lift, op->inputs);
+}
+
+static Node *
+pass_through_join(Var *var, void *op)
+{
+	return (Node *) dt_op_expose(op, (Expr *) var);
+}
+
+static Node *
+lift_from_join(DtOp *join, int column)
+{
+	Node *value = lift_output(join, column);
+	DtOp *side;
+
+	if (!is_unstable(value))
+		return NULL;
+	if (join->kind == DT_OP_OUTER)
+	{
+		side = dt_op_find(join->inputs, list_nth_node(Var, join->outputs, column - 1)->varno);
+		if (join->full || side != linitial(join->inputs))
+			value = (Node *) dt_expr_when((Expr *) dt_op_column(side, DT_SIDE_PRESENT),
+										  (Expr *) value,
+										  NULL);
+	}
+	return dt_expr_replace(value, pass_through_join, join);
+}
+
+static Node *
+pass_through_stage(Var *var, void *arg)
+{
+	DtOp *reader = arg;
+
+	return (Node *) dt_op_column(reader, dt_stage_add_value(reader->stage, var)->number);
+}
+
+static Node *
+lift_from_stage(DtOp *reader, int number)
+{
+	DtStageColumn *column = dt_stage_column(reader->stage, number);
+	Node *value;
+
+	if (column->rule != DT_RULE_RESCAN || !IsA(column->expr, Var))
+		return NULL;
+	value = lift((Var *) column->expr, list_make1(reader->stage->input));
+	return IsA(value, Var) ? NULL : dt_expr_replace(value, pass_through_stage, reader);
+}
+
+/* Adds a column to a union: a value of one branch, and NULL in the others. */
+static Node *
+pass_through_union(Var *var, void *arg)
+{
+	DtOp *all = linitial((List *) arg);
+	DtOp *own = lsecond((List *) arg);
+	ListCell *cell;
+
+	foreach(cell, all->inputs)
+	{
+		DtOp *branch = lfirst(cell);
+
+		branch->outputs = lappend(branch->outputs,
+								  branch == own ? (Expr *) var : dt_expr_null_like((Expr *) var));
+	}
+	return (Node *) dt_op_column(all, dt_op_width(all));
+}
+
+/* Each branch computes its own, so the union has to tell which one a row came from. */
+static Node *
+lift_from_union(DtOp *all, int column)
+{
+	List *values = NIL;
+	Expr *result = NULL;
+	Expr *origin;
+	ListCell *cell;
+
+	foreach(cell, all->inputs)
+		values = lappend(values, lift_output(lfirst(cell), column));
+	if (!is_unstable((Node *) values))
+		return NULL;
+	if (list_length(list_concat_unique(NIL, values)) == 1 && dt_expr_vars(linitial(values)) == NIL)
+		return linitial(values);
+
+	foreach(cell, all->inputs)
+		((DtOp *) lfirst(cell))->outputs = lappend(((DtOp *) lfirst(cell))->outputs,
+												   dt_expr_bigint(foreach_current_index(cell)));
+	origin = (Expr *) dt_op_column(all, dt_op_width(all));
+	foreach(cell, all->inputs)
+	{
+		int number = foreach_current_index(cell);
+		Expr *value = (Expr *) dt_expr_replace(list_nth(values, number),
+											   pass_through_union,
+											   list_make2(all, lfirst(cell)));
+
+		result = dt_expr_when(dt_expr_equal(origin, dt_expr_bigint(number)), value, result);
+	}
+	return (Node *) result;
+}
+
+/*
+ * A column of an input, as an expression over its columns that does what is not
+ * repeatable itself.  The column is then unused, unless a condition, a key or an
+ * order needs it, and in that case the query is refused.
+ */
+static Node *
+lift(Var *var, void *inputs)
+{
+	DtOp *op = dt_op_find(inputs, var->varno);
+	int column = var->varattno;
+	Node *value = NULL;
+
+	check_stack_depth();
+	if (op == NULL)
+		return (Node *) var;
+	if (op->kind == DT_OP_SELECT || op->kind == DT_OP_OUTER)
+		value = lift_from_join(op, column);
+	else if (op->kind == DT_OP_STAGE)
+		value = lift_from_stage(op, column);
+	else if (op->kind == DT_OP_UNION)
+		value = lift_from_union(op, column);
+	return value != NULL ? value : (Node *) var;
+}
+
+/* Would lifting call each volatile function as often as the query does, for a row of the result? */
+static bool
+calls_for_each_row(Query *query)
+{
+	List *from = query->jointree->fromlist;
+	List *vars = pull_vars_of_level((Node *) query->targetList, 0);
+	RangeTblEntry *item = list_length(from) == 1 && IsA(linitial(from), RangeTblRef) ?
+							  rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable) :
+							  NULL;
+	ListCell *cell;
+
+	if (query->hasTargetSRFs || list_length(list_concat_unique(NIL, vars)) < list_length(vars))
+		item = NULL;
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (contain_volatile_functions((Node *) rte->subquery) &&
+			!((rte == item || query->setOperations != NULL) && calls_for_each_row(rte->subquery)))
+			return false;
+	}
+	foreach(cell, query->cteList)
+	{
+		CommonTableExpr *cte = lfirst(cell);
+		bool is_item = item != NULL && item->rtekind == RTE_CTE && item->ctelevelsup == 0 &&
+					   strcmp(item->ctename, cte->ctename) == 0 && cte->cterefcount == 1;
+
+		if (contain_volatile_functions(cte->ctequery) &&
+			!(is_item && calls_for_each_row((Query *) cte->ctequery)))
+			return false;
+	}
+	return true;
+}
+
+static Node *
+store_input(Var *var, void *arg)
+{
+	DtStage *stage = arg;
+
+	return (Node *) dt_stage_add_value(stage, dt_stage_argument(stage, (Expr *) var, true))->expr;
+}
+
+/* Two calls of random() are two columns, which dt_stage_add() would make one. */
+static DtStageColumn *
+add_computed(DtStage *stage, Node *value)
+{
+	Expr *expr = (Expr *) dt_expr_replace(value, store_input, stage);
+	DtStageColumn *column = palloc0(sizeof(DtStageColumn));
+
+	stage->columns = lappend(stage->columns, column);
+	column->number = list_length(stage->columns);
+	column->rule = DT_RULE_ONCE;
+	column->expr = expr;
+	return column;
+}
+
+void
+dt_once(DtTree *tree, Query *query)
+{
+	DtOp *select = tree->root;
+	bool may_be_volatile = calls_for_each_row(query);
+	Bitmapset *once = NULL;
+	List *values = NIL;
+	List *outputs = NIL;
+	DtStage *stage;
+	ListCell *cell;
+
+	for (int column = 1; column <= dt_op_width(select); column++)
+	{
+		Node *value = lift_output(select, column);
+
+		if (is_unstable(value) && (may_be_volatile || !contain_volatile_functions(value)))
+			once = bms_add_member(once, column - 1);
+		values = lappend(values, value);
+	}
+	if (once == NULL)
+		return;
+
+	select->outputs = NIL;
+	stage = dt_stage_create(DT_STAGE_ONCE, select);
+	stage->reader = dt_stage_read(tree, stage);
+	foreach(cell, values)
+	{
+		DtStageColumn *column =
+			bms_is_member(foreach_current_index(cell), once) ?
+				add_computed(stage, lfirst(cell)) :
+				dt_stage_add_value(stage, dt_stage_argument(stage, lfirst(cell), true));
+
+		outputs = lappend(outputs, dt_op_column(stage->reader, column->number));
+	}
+
+	tree->stages = lappend(tree->stages, stage);
+	stage->number = list_length(tree->stages);
+	stage->nreaders = 1;
+	tree->once = stage;
+	tree->root = dt_op_project(tree, stage->reader, outputs);
+}
+
+Bitmapset *
+dt_plan_once_columns(DtPlan *plan)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	if (plan->tree == NULL || plan->tree->once == NULL)
+		return NULL;
+	foreach(cell, plan->tree->root->outputs)
+		if (dt_stage_column(plan->tree->once, lfirst_node(Var, cell)->varattno)->rule ==
+			DT_RULE_ONCE)
+			columns = bms_add_member(columns, foreach_current_index(cell));
+	return columns;
+}
+
+static bool
+blank_volatile_outputs(Node *node, void *unused)
+{
+	ListCell *cell;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, blank_volatile_outputs, NULL);
+	foreach(cell, ((Query *) node)->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+
+		if (contain_volatile_functions((Node *) target->expr) &&
+			!expression_returns_set((Node *) target->expr))
+			target->expr = dt_expr_null_like(target->expr);
+	}
+	return query_tree_walker((Query *) node, blank_volatile_outputs, NULL, 0);
+}
+
+/* Each is either computed once or unused, or the plan would have no tree. */
+Query *
+dt_plan_query_to_check(DtPlan *plan)
+{
+	Query *query = copyObject(plan->query);
+
+	if (dt_plan_once_columns(plan) != NULL)
+		blank_volatile_outputs((Node *) query, NULL);
+	return query;
+}

@@ -1,0 +1,66 @@
+/*
+ * passes.h
+ *		The steps of dt_compile(), in order.  Private to the compiler.
+ */
+#ifndef DT_PASSES_PASSES_H
+#define DT_PASSES_PASSES_H
+
+#include "compiler/compile.h"
+
+/* compile.c: the passes up to pruning, whose result may be a refusal. */
+
+extern DtTree *dt_compile_tree(DtPlan *plan, DtRefreshMode mode);
+
+/* sources.c */
+
+/* Checks the current user's privileges, and returns the relations read, other than views. */
+extern List *dt_sources_check(Query *query);
+
+/* Describes the relation, or a child of it, whose changes cannot be captured; or NULL. */
+extern const char *dt_sources_uncapturable(RangeTblEntry *rte);
+
+/*
+ * Adds to the plan's sources the columns that a query to be recomputed reads,
+ * and returns those sources.  Sets "untracked" if they do not cover all it reads.
+ */
+extern List *dt_sources_add_query(DtPlan *plan, Query *query, bool *untracked);
+
+extern DtSource *dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns);
+
+/* translate.c */
+
+extern DtTree *dt_translate(Query *query);
+
+/* decorrelate.c: leaves no subquery in an expression, and no stage that reads an outer row. */
+
+extern void dt_decorrelate(DtTree *tree);
+
+/* flatten.c: lists the tree's stages, and merges nested SELECTs where that is safe. */
+
+extern void dt_flatten(DtTree *tree);
+
+/* once.c: moves the outputs that are not repeatable into a last stage. */
+
+extern void dt_once(DtTree *tree, Query *query);
+
+/* prune.c: finds the columns in use, and lays out the stages' tables. */
+
+extern void dt_prune(DtTree *tree);
+
+/* inspect.c */
+
+typedef struct DtInspection
+{
+	uint64 digest;
+	const char *unstable; /* the first thing found that can change without a write */
+	List *printed;		  /* OIDs of the enums and row types whose names can show in a value */
+} DtInspection;
+
+/* Adds an expression or a query, and the definitions that it relies on. */
+extern void dt_inspect(DtInspection *inspection, Node *node);
+extern void dt_inspect_number(DtInspection *inspection, uint64 number);
+
+/* callees.c: a function, and the user-defined functions that it may call, near and far. */
+extern List *dt_callees_find(Oid function);
+
+#endif

@@ -1,0 +1,190 @@
+/*
+ * sources.c
+ *		Find the relations that a query reads, and the columns to capture.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "base/access.h"
+#include "compat.h"
+#include "compiler/passes/passes.h"
+
+typedef struct Collector
+{
+	DtPlan *plan;
+	List *sources;
+	bool untracked;
+} Collector;
+
+typedef void (*RelationFunction)(Query *query, RangeTblEntry *rte, void *arg);
+
+typedef struct Visitor
+{
+	RelationFunction visit;
+	void *arg;
+	bool checks_permissions;
+} Visitor;
+
+DtSource *
+dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns)
+{
+	DtSource *source = NULL;
+	ListCell *cell;
+
+	foreach(cell, plan->sources)
+	{
+		DtSource *other = lfirst(cell);
+
+		if (other->relid == rte->relid && other->inherit == rte->inh)
+			source = other;
+	}
+	if (source == NULL)
+	{
+		source = palloc0(sizeof(DtSource));
+		source->relid = rte->relid;
+		source->inherit = rte->inh;
+		plan->sources = lappend(plan->sources, source);
+	}
+	source->columns = bms_add_members(source->columns, columns);
+	return source;
+}
+
+/* The kind of a relation, if it is one that changes without firing triggers. */
+static const char *
+uncapturable_kind(Oid relid)
+{
+	switch (get_rel_relkind(relid))
+	{
+		case RELKIND_RELATION:
+		case RELKIND_PARTITIONED_TABLE:
+			if (IsCatalogRelationOid(relid) || get_rel_namespace(relid) == dt_catalog_namespace())
+				return "system catalog";
+			return get_rel_persistence(relid) == RELPERSISTENCE_TEMP ? "temporary table" : NULL;
+		case RELKIND_MATVIEW:
+			return "materialized view";
+		case RELKIND_FOREIGN_TABLE:
+			return "foreign table";
+		case RELKIND_SEQUENCE:
+			return "sequence";
+		default:
+			return "relation";
+	}
+}
+
+const char *
+dt_sources_uncapturable(RangeTblEntry *rte)
+{
+	List *members = list_make1_oid(rte->relid);
+	ListCell *cell;
+
+	if (rte->inh && has_subclass(rte->relid))
+		members = find_all_inheritors(rte->relid, AccessShareLock, NULL);
+	foreach(cell, members)
+	{
+		const char *kind = uncapturable_kind(lfirst_oid(cell));
+
+		if (kind != NULL)
+			return psprintf("%s \"%s\", whose changes cannot be captured",
+							kind,
+							get_rel_name(lfirst_oid(cell)));
+	}
+	return NULL;
+}
+
+/* The columns whose change can alter the result of a full refresh. */
+static Bitmapset *
+selected_columns(Collector *collector, Query *query, RangeTblEntry *rte)
+{
+	Bitmapset *selected = dt_selected_columns(query, rte);
+	Relation rel = table_open(rte->relid, NoLock);
+	Bitmapset *columns = NULL;
+	bool everything = rte->securityQuals != NIL ||
+					  bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, selected);
+
+	for (int attnum = 1; attnum <= RelationGetNumberOfAttributes(rel); attnum++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+		bool wanted = bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, selected);
+
+		if (column->attisdropped || !(wanted || everything))
+			continue;
+		if (dt_column_is_virtual(column))
+			collector->untracked = true;
+		else
+			columns = bms_add_member(columns, attnum);
+	}
+	table_close(rel, NoLock);
+	return columns;
+}
+
+static bool
+visit_relations(Node *node, Visitor *visitor)
+{
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, visit_relations, visitor);
+
+	if (visitor->checks_permissions)
+		dt_check_permissions(query);
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+			visitor->visit(query, rte, visitor->arg);
+	}
+	return query_tree_walker(query, visit_relations, visitor, 0);
+}
+
+static void
+note_input(Query *query, RangeTblEntry *rte, void *inputs)
+{
+	*(List **) inputs = list_append_unique_oid(*(List **) inputs, rte->relid);
+}
+
+/* Generated queries check nothing, and a refresh without changes runs none. */
+List *
+dt_sources_check(Query *query)
+{
+	List *inputs = NIL;
+
+	visit_relations((Node *) query, &(Visitor){note_input, &inputs, true});
+	return inputs;
+}
+
+static void
+collect_source(Query *query, RangeTblEntry *rte, void *arg)
+{
+	Collector *collector = arg;
+
+	/* A recompute needs capture only to be skipped, so it can do without. */
+	if (dt_sources_uncapturable(rte) != NULL ||
+		pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		collector->untracked = true;
+	else
+		collector->sources =
+			lappend(collector->sources,
+					dt_sources_add(collector->plan, rte, selected_columns(collector, query, rte)));
+}
+
+List *
+dt_sources_add_query(DtPlan *plan, Query *query, bool *untracked)
+{
+	Collector collector = {plan};
+
+	visit_relations((Node *) query, &(Visitor){collect_source, &collector});
+	*untracked |= collector.untracked;
+	return collector.sources;
+}

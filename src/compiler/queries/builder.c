@@ -1,0 +1,539 @@
+/*
+ * builder.c
+ *		Build Query trees for the planner from operators.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "compiler/queries/builder.h"
+#include "compiler/queries/stage_query.h"
+#include "compiler/tree/expr.h"
+
+/* A range table entry has the columns of one operator, or those listed. */
+typedef struct Range
+{
+	int rtindex;
+	int op;
+	List *columns; /* Vars; NULL for a column that stands for nothing */
+	const bool *has_null;
+	int padded_by; /* the outer join that can make its columns NULL, or 0 */
+} Range;
+
+/* The values for a subquery's parameters. */
+typedef struct Arguments
+{
+	List *values;
+	int depth;
+} Arguments;
+
+DtBuilder *
+dt_builder_create(Bitmapset *branches)
+{
+	DtBuilder *builder = palloc0(sizeof(DtBuilder));
+
+	builder->query = makeNode(Query);
+	builder->query->commandType = CMD_SELECT;
+	builder->query->canSetTag = true;
+	builder->query->jointree = makeFromExpr(NIL, NULL);
+	builder->branches = branches;
+	return builder;
+}
+
+DtBuilder *
+dt_builder_nested(DtBuilder *parent)
+{
+	DtBuilder *builder = dt_builder_create(parent != NULL ? parent->branches : NULL);
+
+	builder->parent = parent;
+	return builder;
+}
+
+static RangeTblRef *
+append_entry(Query *query, RangeTblEntry *rte)
+{
+	RangeTblRef *ref = makeNode(RangeTblRef);
+
+	query->rtable = lappend(query->rtable, rte);
+	ref->rtindex = list_length(query->rtable);
+	return ref;
+}
+
+static int
+add_to_from(DtBuilder *builder, RangeTblEntry *rte)
+{
+	RangeTblRef *ref = append_entry(builder->query, rte);
+
+	rte->inFromCl = true;
+	builder->query->jointree->fromlist = lappend(builder->query->jointree->fromlist, ref);
+	return ref->rtindex;
+}
+
+static Range *
+add_range(DtBuilder *builder, int rtindex, int op, List *columns)
+{
+	Range *range = palloc(sizeof(Range));
+
+	*range = (Range){rtindex, op, columns};
+	builder->ranges = lappend(builder->ranges, range);
+	return range;
+}
+
+static AttrNumber
+find_column(Range *range, Var *var)
+{
+	ListCell *cell;
+
+	if (range->op == var->varno)
+		return var->varattno;
+	foreach(cell, range->columns)
+	{
+		Var *column = lfirst(cell);
+
+		if (column != NULL && column->varno == var->varno && column->varattno == var->varattno)
+			return foreach_current_index(cell) + 1;
+	}
+	return InvalidAttrNumber;
+}
+
+static Range *
+find_range(DtBuilder *builder, Var *var, int *levels_up)
+{
+	ListCell *cell;
+
+	for (*levels_up = 0; builder != NULL; builder = builder->parent, (*levels_up)++)
+		foreach(cell, builder->ranges)
+			if (find_column(lfirst(cell), var) != InvalidAttrNumber)
+				return lfirst(cell);
+	elog(ERROR, "column %d of operator %d has not been joined", var->varattno, var->varno);
+	pg_unreachable();
+}
+
+static Node *
+resolve_var(Var *var, void *builder)
+{
+	int levels_up;
+	Range *range = find_range(builder, var, &levels_up);
+	Var *resolved = dt_expr_var_like(range->rtindex, find_column(range, var), (Expr *) var);
+
+	resolved->varlevelsup = levels_up;
+	if (range->padded_by != 0)
+		dt_set_nulling_join(resolved, range->padded_by);
+	return (Node *) resolved;
+}
+
+Expr *
+dt_builder_expr(DtBuilder *builder, Expr *expr)
+{
+	return (Expr *) dt_expr_replace((Node *) expr, resolve_var, builder);
+}
+
+void
+dt_builder_where(DtBuilder *builder, Expr *condition)
+{
+	FromExpr *from = builder->query->jointree;
+
+	from->quals = (Node *) make_ands_explicit(
+		lappend(make_ands_implicit((Expr *) from->quals), condition));
+}
+
+static bool
+is_never_null(DtBuilder *builder, Node *expr)
+{
+	Var *var = dt_expr_var(expr);
+	int levels_up;
+	Range *range = var != NULL ? find_range(builder, var, &levels_up) : NULL;
+
+	return range != NULL && range->has_null != NULL &&
+		   !range->has_null[find_column(range, var) - 1];
+}
+
+void
+dt_builder_conditions(DtBuilder *builder, List *quals, List *hints)
+{
+	ListCell *cell;
+
+	foreach(cell, quals)
+		dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
+
+	/* Hints are for getting from a subquery's changes to the outer rows. */
+	foreach(cell, hints)
+		if (is_never_null(builder, lsecond(lfirst_node(OpExpr, cell)->args)))
+			dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
+}
+
+TargetEntry *
+dt_builder_output(DtBuilder *builder, Expr *value)
+{
+	Query *query = builder->query;
+	int resno = list_length(query->targetList) + 1;
+	TargetEntry *entry = makeTargetEntry(value, resno, psprintf("c%d", resno), false);
+
+	query->targetList = lappend(query->targetList, entry);
+	query->hasTargetSRFs |= expression_returns_set((Node *) value);
+	return entry;
+}
+
+void
+dt_builder_output_columns(DtBuilder *builder, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+		dt_builder_output(builder, dt_builder_expr(builder, lfirst(cell)));
+}
+
+Var *
+dt_builder_var(int rtindex, TupleDesc desc, AttrNumber attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(desc, attnum - 1);
+
+	return makeVar(rtindex, attnum, column->atttypid, column->atttypmod, column->attcollation, 0);
+}
+
+TupleDesc
+dt_builder_changes_desc(List *columns)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(columns) + 1);
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		Var *column = lfirst(cell);
+		AttrNumber attnum = foreach_current_index(cell) + 1;
+		char name[NAMEDATALEN];
+
+		snprintf(name, sizeof(name), "c%d", attnum);
+		TupleDescInitEntry(desc, attnum, name, column->vartype, column->vartypmod, 0);
+		TupleDescInitEntryCollation(desc, attnum, column->varcollid);
+	}
+	TupleDescInitEntry(desc, desc->natts, "weight", INT8OID, -1, 0);
+	return desc;
+}
+
+static Alias *
+make_eref(const char *name, TupleDesc desc)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		names = lappend(names,
+						makeString(pstrdup(column->attisdropped ? "" : NameStr(column->attname))));
+	}
+	return makeAlias(name, names);
+}
+
+int
+dt_builder_add_rows(DtBuilder *builder, const char *name, TupleDesc desc, double nrows)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_NAMEDTUPLESTORE;
+	rte->enrname = pstrdup(name);
+	rte->enrtuples = nrows;
+	rte->eref = make_eref(name, desc);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		rte->coltypes = lappend_oid(rte->coltypes, column->atttypid);
+		rte->coltypmods = lappend_int(rte->coltypmods, column->atttypmod);
+		rte->colcollations = lappend_oid(rte->colcollations, column->attcollation);
+	}
+	return add_to_from(builder, rte);
+}
+
+int
+dt_builder_add_table(DtBuilder *builder, Oid relid, int lockmode, Bitmapset *updated)
+{
+	Relation rel = table_open(relid, lockmode);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RELATION;
+	rte->relid = relid;
+	rte->relkind = rel->rd_rel->relkind;
+	rte->rellockmode = lockmode;
+	rte->eref = make_eref(RelationGetRelationName(rel), RelationGetDescr(rel));
+	table_close(rel, NoLock);
+	dt_require_no_permissions(builder->query, rte, updated);
+	return add_to_from(builder, rte);
+}
+
+/* The planner runs these before any condition that is not leakproof. */
+static void
+apply_row_security(DtBuilder *builder, DtOp *scan)
+{
+	RangeTblEntry *rte = llast(builder->query->rtable);
+
+	rte->securityQuals = (List *) dt_builder_expr(builder, (Expr *) scan->quals);
+}
+
+Expr *
+dt_builder_join_changes(DtBuilder *builder, const DtNamedRows *rows, List *columns, DtOp *origin)
+{
+	TupleDesc desc = dt_builder_changes_desc(columns);
+	int rtindex = dt_builder_add_rows(builder, rows->name, desc, rows->count);
+
+	add_range(builder, rtindex, 0, columns)->has_null = rows->has_null;
+	if (origin != NULL && origin->kind == DT_OP_SCAN)
+		apply_row_security(builder, origin);
+	return (Expr *) dt_builder_var(rtindex, desc, desc->natts);
+}
+
+static void
+join_scan(DtBuilder *builder, DtOp *scan)
+{
+	int rtindex = dt_builder_add_table(builder, scan->rte->relid, AccessShareLock, NULL);
+
+	llast_node(RangeTblEntry, builder->query->rtable)->inh = scan->rte->inh;
+	add_range(builder, rtindex, scan->id, NIL);
+	apply_row_security(builder, scan);
+}
+
+static void
+join_stage(DtBuilder *builder, DtOp *reader)
+{
+	DtStage *stage = reader->stage;
+	int rtindex;
+
+	/* A stage without a table is only being explained. */
+	if (OidIsValid(stage->storage))
+		rtindex = dt_builder_add_table(builder, stage->storage, AccessShareLock, NULL);
+	else
+		rtindex = dt_builder_add_rows(builder,
+									  psprintf("stage_%d", stage->number),
+									  dt_stage_desc(stage),
+									  0);
+	add_range(builder, rtindex, 0, dt_stage_table_columns(reader));
+}
+
+static RangeTblEntry *
+subquery_entry(Query *query)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	List *names = NIL;
+
+	for (int i = 1; i <= count_nonjunk_tlist_entries(query->targetList); i++)
+		names = lappend(names, makeString(psprintf("c%d", i)));
+	rte->rtekind = RTE_SUBQUERY;
+	rte->subquery = query;
+	rte->alias = makeAlias("s", NIL);
+	rte->eref = makeAlias("s", names);
+	return rte;
+}
+
+static int
+add_subquery(DtBuilder *builder, Query *query)
+{
+	RangeTblEntry *rte = subquery_entry(query);
+
+	/* Such a Var is of level 1 within the subquery. */
+	rte->lateral = contain_vars_of_level((Node *) query, 1);
+	return add_to_from(builder, rte);
+}
+
+int
+dt_builder_join_query(DtBuilder *builder, Query *query, List *columns)
+{
+	return add_range(builder, add_subquery(builder, query), 0, columns)->rtindex;
+}
+
+static Node *
+fill_parameters(Node *node, Arguments *arguments)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+	{
+		arguments->depth++;
+		node = (Node *) query_tree_mutator((Query *) node, fill_parameters, arguments, 0);
+		arguments->depth--;
+		return node;
+	}
+	if (!IsA(node, Param) || ((Param *) node)->paramkind != PARAM_EXTERN)
+		return expression_tree_mutator(node, fill_parameters, arguments);
+
+	node = copyObject(list_nth(arguments->values, ((Param *) node)->paramid - 1));
+	IncrementVarSublevelsUp(node, arguments->depth, 0);
+	return node;
+}
+
+static int
+add_function(DtBuilder *builder, DtOp *function)
+{
+	RangeTblEntry *rte = copyObject(function->rte);
+	Node *call = (Node *) dt_builder_expr(builder, (Expr *) function->call);
+	Arguments arguments = {(List *) call};
+
+	if (rte->rtekind == RTE_SUBQUERY)
+		return add_subquery(builder, (Query *) fill_parameters((Node *) rte->subquery, &arguments));
+
+	if (rte->rtekind == RTE_FUNCTION)
+		rte->functions = (List *) call;
+	else if (rte->rtekind == RTE_VALUES)
+		rte->values_lists = (List *) call;
+	else
+		rte->tablefunc = (TableFunc *) call;
+	rte->lateral = contain_var_clause(call);
+	return add_to_from(builder, rte);
+}
+
+static DtOp *
+chosen_branch(DtOp *op, Bitmapset *branches)
+{
+	ListCell *cell;
+
+	if (op->kind == DT_OP_UNION)
+		foreach(cell, op->inputs)
+			if (bms_is_member(((DtOp *) lfirst(cell))->id, branches))
+				return lfirst(cell);
+	return op;
+}
+
+void
+dt_builder_join(DtBuilder *builder, DtOp *op)
+{
+	check_stack_depth();
+	if (op->kind == DT_OP_SCAN)
+		join_scan(builder, op);
+	else if (op->kind == DT_OP_STAGE)
+		join_stage(builder, op);
+	else if (op->kind == DT_OP_FUNCTION)
+		add_range(builder, add_function(builder, op), op->id, NIL);
+	else if (op->kind == DT_OP_QUERY)
+		add_range(builder, add_subquery(builder, copyObject(op->query)), op->id, NIL);
+	else
+	{
+		DtOp *part = chosen_branch(op, builder->branches);
+
+		dt_builder_join_query(builder, dt_builder_current(builder, part), dt_op_change_columns(op));
+		llast_node(RangeTblEntry, builder->query->rtable)->security_barrier = part->fenced;
+	}
+}
+
+/* Returns the positions of the side's columns, which it adds to the join's. */
+static List *
+add_side(Query *query, RangeTblEntry *join, RangeTblRef *side)
+{
+	List *positions = NIL;
+	List *names;
+	List *columns;
+
+	dt_expand_rte(rt_fetch(side->rtindex, query->rtable), side->rtindex, false, &names, &columns);
+	join->eref->colnames = list_concat(join->eref->colnames, names);
+	join->joinaliasvars = list_concat(join->joinaliasvars, columns);
+	for (int i = 1; i <= list_length(columns); i++)
+		positions = lappend_int(positions, i);
+	return positions;
+}
+
+void
+dt_builder_make_outer(DtBuilder *builder, JoinType type)
+{
+	FromExpr *from = builder->query->jointree;
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	JoinExpr *join = makeNode(JoinExpr);
+
+	Assert(list_length(from->fromlist) == 2 && list_length(builder->ranges) == 2);
+	join->jointype = rte->jointype = type;
+	join->larg = linitial(from->fromlist);
+	join->rarg = lsecond(from->fromlist);
+	join->quals = from->quals != NULL ? from->quals : makeBoolConst(true, false);
+
+	rte->rtekind = RTE_JOIN;
+	rte->inFromCl = true;
+	rte->eref = makeAlias("unnamed_join", NIL);
+	rte->joinleftcols = add_side(builder->query, rte, (RangeTblRef *) join->larg);
+	rte->joinrightcols = add_side(builder->query, rte, (RangeTblRef *) join->rarg);
+	join->rtindex = append_entry(builder->query, rte)->rtindex;
+
+	builder->query->jointree = makeFromExpr(list_make1(join), NULL);
+	((Range *) lsecond(builder->ranges))->padded_by = join->rtindex;
+	if (type == JOIN_FULL)
+		((Range *) linitial(builder->ranges))->padded_by = join->rtindex;
+}
+
+Query *
+dt_builder_union(DtBuilder *builder, List *queries)
+{
+	Query *query = builder->query;
+	SetOperationStmt *shape = makeNode(SetOperationStmt);
+	ListCell *cell;
+
+	/* The outputs of a set operation are those of its first branch. */
+	shape->op = SETOP_UNION;
+	shape->all = true;
+	foreach(cell, linitial_node(Query, queries)->targetList)
+	{
+		Var *column = makeVarFromTargetEntry(1, lfirst(cell));
+
+		dt_builder_output(builder, (Expr *) column);
+		shape->colTypes = lappend_oid(shape->colTypes, column->vartype);
+		shape->colTypmods = lappend_int(shape->colTypmods, column->vartypmod);
+		shape->colCollations = lappend_oid(shape->colCollations, column->varcollid);
+	}
+
+	foreach(cell, queries)
+	{
+		Node *branch = (Node *) append_entry(query, subquery_entry(lfirst(cell)));
+
+		if (query->setOperations != NULL)
+		{
+			SetOperationStmt *both = copyObject(shape);
+
+			both->larg = query->setOperations;
+			both->rarg = branch;
+			branch = (Node *) both;
+		}
+		query->setOperations = branch;
+	}
+	return query;
+}
+
+static Query *
+build_union(DtBuilder *builder, DtOp *op)
+{
+	List *queries = NIL;
+	ListCell *cell;
+
+	/* A branch of a set operation cannot be a barrier itself, but what it selects from can. */
+	foreach(cell, op->inputs)
+	{
+		DtBuilder *branch = dt_builder_nested(builder);
+
+		dt_builder_join(branch, lfirst(cell));
+		dt_builder_output_columns(branch, dt_op_change_columns(lfirst(cell)));
+		queries = lappend(queries, branch->query);
+	}
+	return dt_builder_union(builder, queries);
+}
+
+Query *
+dt_builder_current(DtBuilder *parent, DtOp *op)
+{
+	DtBuilder *builder = dt_builder_nested(parent);
+	ListCell *cell;
+
+	if (op->kind == DT_OP_UNION)
+		return build_union(builder, op);
+
+	foreach(cell, op->inputs)
+		dt_builder_join(builder, lfirst(cell));
+	dt_builder_conditions(builder, op->quals, NIL);
+	if (op->kind == DT_OP_OUTER)
+		dt_builder_make_outer(builder, op->full ? JOIN_FULL : JOIN_LEFT);
+	for (int column = -1; (column = bms_next_member(op->used, column)) >= 0;)
+		dt_builder_output(builder, dt_builder_expr(builder, list_nth(op->outputs, column - 1)));
+	return builder->query;
+}

@@ -1,0 +1,39 @@
+/*
+ * clock_delta.h
+ *		The changes of a SELECT that come from the passing of time.
+ */
+#ifndef DT_QUERIES_CLOCK_DELTA_H
+#define DT_QUERIES_CLOCK_DELTA_H
+
+#include "datatype/timestamp.h"
+
+#include "compiler/compile.h"
+
+/* How a SELECT differs between two instants. */
+typedef struct DtTick
+{
+	DtOp *before;
+	DtOp *after;
+	List *crossings; /* conditions, of which exactly one holds for each row that can differ */
+} DtTick;
+
+/* Leaves tests of the clock only where a rule follows them: in SELECTs that read no outer row. */
+extern void dt_clock_place_tests(DtTree *tree);
+
+/* Lists each SELECT's tests, once the columns in use are known. */
+extern void dt_clock_find_tests(DtTree *tree);
+
+/* The instants are expressions of type timestamptz.  NULL if no row can differ. */
+extern DtTick *dt_clock_tick(DtOp *select, Expr *before, Expr *after);
+
+/* Queries over the inputs' present rows: the SELECT's columns, then a weight. */
+extern List *dt_clock_queries(DtTick *tick);
+
+/*
+ * Makes all of a plan read the clock as "now", and gives a tick to each SELECT
+ * whose rows can differ from those at "before".  Returns whether there is one.
+ * "before" is 0 if unknown.  Call it once, under the table's settings.
+ */
+extern bool dt_clock_set(DtPlan *plan, TimestampTz before, TimestampTz now);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * join_delta.h
+ *		The queries that compute the changes of a SELECT from those of its inputs.
+ */
+#ifndef DT_QUERIES_JOIN_DELTA_H
+#define DT_QUERIES_JOIN_DELTA_H
+
+#include "compiler/queries/builder.h"
+
+/*
+ * A step takes the changes of a join of some inputs, and gives the changes of a
+ * join of more.  The last step joins what is left and computes the outputs.
+ */
+typedef struct DtJoinStep
+{
+	DtOp *select;
+	List *joined;	 /* the inputs behind the carried changes */
+	List *carried;	 /* their columns, as Vars */
+	bool raw;		 /* they are an input's own, and have met no condition */
+	List *unchanged; /* the inputs without changes that this step joins */
+	DtOp *changed;	 /* the one with changes, or NULL */
+	List *columns;	 /* of the result, as Vars */
+	bool last;
+} DtJoinStep;
+
+/*
+ * The step that applies an input's own conditions to its changes, and drops the
+ * columns that are then of no use.  NULL if there is nothing to do.
+ */
+extern DtJoinStep *dt_join_narrowing(DtOp *select, DtOp *input);
+
+/*
+ * Plans the steps for the inputs whose ids are in "changed".  They take narrowed
+ * changes, and start by carrying those of "first".
+ */
+extern List *dt_join_steps(DtOp *select, Bitmapset *changed, DtOp *first);
+
+/* Two steps in place of one: the first joins its unchanged inputs, the second its changed one. */
+extern List *dt_join_split(DtJoinStep *step);
+
+/*
+ * Queries whose rows together are the step's result: its columns, then a weight.
+ * NULL stands for no changes.
+ */
+extern List *dt_join_queries(DtJoinStep *step, const DtNamedRows *carried,
+							 const DtNamedRows *changed);
+
+#endif

@@ -1,0 +1,51 @@
+/*
+ * outer_delta.h
+ *		The queries that compute the changes of an outer join.
+ *
+ * All take NULL for no changes where that is said, and give rows that end with
+ * a weight.  See outer_delta.c for how they fit together.
+ */
+#ifndef DT_QUERIES_OUTER_DELTA_H
+#define DT_QUERIES_OUTER_DELTA_H
+
+#include "compiler/queries/builder.h"
+
+/* A left join has one preserved side, and a full join two. */
+typedef struct DtOuterSide
+{
+	DtOp *outer;
+	DtOp *preserved;
+	DtOp *other;
+	bool with_matches; /* one side answers for the matched rows too */
+} DtOuterSide;
+
+#define dt_outer_nsides(outer) ((outer)->full ? 2 : 1)
+extern DtOuterSide dt_outer_side(DtOp *outer, int number);
+
+/* Changes of the join: the preserved side's changes, against the other side's present rows. */
+extern List *dt_outer_changed_rows(DtOuterSide side, const DtNamedRows *own_changes);
+
+/* The former rows of the preserved side that match a change of the other.  "own_changes" may be
+ * NULL. */
+extern List *dt_outer_affected_rows(DtOuterSide side, const DtNamedRows *own_changes,
+									const DtNamedRows *changes);
+
+/* Those rows, netted, are then given a number each, after their columns. */
+extern List *dt_outer_affected_columns(DtOuterSide side);
+
+/* Changes of the join: the affected rows, against the other side's changes. */
+extern Query *dt_outer_changed_matches(DtOuterSide side, const DtNamedRows *affected,
+									   const DtNamedRows *changes);
+
+/* The affected rows whose number of matches has changed, and after their number, by how much. */
+extern List *dt_outer_rematched_columns(DtOuterSide side);
+extern Query *dt_outer_match_counts(DtOuterSide side, const DtNamedRows *affected,
+									const DtNamedRows *changes);
+
+/*
+ * Changes of the join: padding for rows that lost their last match or found
+ * their first.  Any one of the queries gives them; the first needs an index.
+ */
+extern List *dt_outer_changed_padding(DtOuterSide side, const DtNamedRows *rematched);
+
+#endif

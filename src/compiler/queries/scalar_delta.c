@@ -1,0 +1,160 @@
+/*
+ * scalar_delta.c
+ *		The changes of a SELECT that come from inputs of exactly one row.
+ *
+ * Joining to such an input's changes would remove every row and add it again.
+ * Where only conditions read it, as in "price > (SELECT avg(price) ...)", its
+ * values are put in as constants instead.  Just the rows between the old value
+ * and the new one then come or go, and an index can find those.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+
+#include "compiler/queries/builder.h"
+#include "compiler/queries/scalar_delta.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+
+typedef struct Binding
+{
+	List *columns;
+	List *values;
+} Binding;
+
+static bool
+is_one_row(DtOp *op)
+{
+	ListCell *cell;
+
+	if (op->kind == DT_OP_STAGE)
+		return op->stage->kind == DT_STAGE_GROUP && op->stage->keys == NIL;
+	foreach(cell, op->inputs)
+		if (!is_one_row(lfirst(cell)))
+			return false;
+	return op->kind == DT_OP_SELECT && op->quals == NIL &&
+		   !expression_returns_set((Node *) op->outputs);
+}
+
+bool
+dt_scalar_is_threshold(DtOp *select, DtOp *input)
+{
+	List *readers = NIL;
+	ListCell *cell;
+
+	if (list_length(select->inputs) == 1 || !is_one_row(input))
+		return false;
+	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
+		readers = lappend(readers, list_nth(select->outputs, column - 1));
+	foreach(cell, select->inputs)
+		readers = lappend(readers, ((DtOp *) lfirst(cell))->call);
+	return !bms_is_member(input->id, dt_expr_ops((Node *) readers));
+}
+
+static Node *
+bind_var(Var *var, void *arg)
+{
+	Binding *binding = arg;
+	ListCell *column;
+	ListCell *value;
+
+	forboth(column, binding->columns, value, binding->values)
+		if (lfirst_node(Var, column)->varno == var->varno &&
+			lfirst_node(Var, column)->varattno == var->varattno)
+			return copyObject(lfirst(value));
+	return (Node *) copyObject(var);
+}
+
+DtOp *
+dt_scalar_bind(DtOp *select, List *columns, List *values)
+{
+	Binding binding = {columns, values};
+	Bitmapset *bound = dt_expr_ops((Node *) columns);
+	DtOp *copy = palloc(sizeof(DtOp));
+	ListCell *cell;
+
+	*copy = *select;
+	copy->quals = (List *) dt_expr_replace((Node *) select->quals, bind_var, &binding);
+	copy->hints = (List *) dt_expr_replace((Node *) select->hints, bind_var, &binding);
+	copy->inputs = NIL;
+	foreach(cell, select->inputs)
+		if (!bms_is_member(((DtOp *) lfirst(cell))->id, bound))
+			copy->inputs = lappend(copy->inputs, lfirst(cell));
+	return copy;
+}
+
+/* The side of a comparison that is not a constant, if the other is one and is not NULL. */
+static Node *
+compared_value(Node *qual)
+{
+	OpExpr *comparison = (OpExpr *) eval_const_expressions(NULL, qual);
+
+	if (!dt_expr_is_comparison((Node *) comparison))
+		return NULL;
+	for (int side = 0; side < 2; side++)
+	{
+		Const *constant = list_nth(comparison->args, side);
+
+		if (IsA(constant, Const) && !constant->constisnull)
+			return list_nth(comparison->args, 1 - side);
+	}
+	return NULL;
+}
+
+/* That "qual" does not hold, given that "known" does.  An index can use NOT, but not IS NOT TRUE.
+ */
+static Expr *
+fails(Node *qual, Node *known)
+{
+	Node *value = compared_value(qual);
+
+	if (value != NULL && equal(value, compared_value(known)))
+		return make_notclause((Expr *) qual);
+	return dt_expr_truth_test((Expr *) qual, IS_NOT_TRUE);
+}
+
+static List *
+folded(List *quals)
+{
+	return (List *) eval_const_expressions(NULL, (Node *) quals);
+}
+
+/* Appends a query for the rows of "select" that "other" lacks. */
+static List *
+append_rows(List *queries, DtOp *select, DtOp *other, int weight)
+{
+	DtOp rows = *select;
+	List *failures = NIL;
+	ListCell *own;
+	ListCell *others;
+	Expr *failure;
+	Query *query;
+
+	forboth(own, select->quals, others, other->quals)
+		if (!equal(lfirst(own), lfirst(others)))
+			failures = lappend(failures, fails(lfirst(others), lfirst(own)));
+	if (failures == NIL)
+		return queries;
+	failure = list_length(failures) > 1 ? make_orclause(failures) : linitial(failures);
+
+	/* A threshold that rises lets no row in, and one that falls puts none out. */
+	if (predicate_refuted_by(folded(list_make1(failure)), folded(select->quals), false))
+		return queries;
+	rows.quals = lcons(failure, list_copy(select->quals));
+
+	query = dt_builder_current(NULL, &rows);
+	query->targetList = lappend(query->targetList,
+								makeTargetEntry(dt_expr_bigint(weight),
+												list_length(query->targetList) + 1,
+												"weight",
+												false));
+	return lappend(queries, query);
+}
+
+List *
+dt_scalar_queries(DtOp *before, DtOp *after)
+{
+	return append_rows(append_rows(NIL, before, after, -1), after, before, 1);
+}

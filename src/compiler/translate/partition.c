@@ -1,0 +1,282 @@
+/*
+ * partition.c
+ *		Make the stages for window functions, DISTINCT ON and LIMIT.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "utils/fmgroids.h"
+
+#include "compiler/translate/translator.h"
+#include "compiler/tree/aggregates.h"
+#include "compiler/tree/clock.h"
+
+typedef struct Windowing
+{
+	DtTree *tree;
+	DtStage *stage;
+	DtOp *reader;
+} Windowing;
+
+/* Only a SELECT follows a test of the clock. */
+static Node *
+read_input(Node *node, DtStage *stage)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var) || IsA(node, SubPlan) || list_member(dt_clock_tests(node), node))
+		return (Node *) dt_stage_argument(stage, (Expr *) node, true);
+	return expression_tree_mutator(node, read_input, stage);
+}
+
+static WindowClause *
+find_window(DtStage *stage, Node *node)
+{
+	ListCell *cell;
+
+	if (IsA(node, WindowFunc))
+		foreach(cell, stage->windows)
+			if (lfirst_node(WindowClause, cell)->winref == ((WindowFunc *) node)->winref)
+				return lfirst(cell);
+	return NULL;
+}
+
+/* Can its value depend on the order of rows that the window does not sort? */
+static bool
+tells_peers_apart(WindowFunc *call, WindowClause *window)
+{
+	Oid function = call->winfnoid;
+
+	if (!call->winagg)
+		return function != F_RANK_ && function != F_DENSE_RANK_ && function != F_PERCENT_RANK_ &&
+			   function != F_CUME_DIST_;
+	return (window->frameOptions & FRAMEOPTION_ROWS) ||
+		   (TypeCategory(call->wintype) != TYPCATEGORY_NUMERIC &&
+			!OidIsValid(dt_aggregates_sort_operator(function)));
+}
+
+static DtStageColumn *
+add_window_function(Windowing *windowing, WindowFunc *call, WindowClause *window)
+{
+	DtStage *stage = windowing->stage;
+
+	if (stage->input->ordered && window->orderClause == NIL && tells_peers_apart(call, window))
+		dt_tree_refuse(windowing->tree, "a window that may depend on the ORDER BY of a subquery");
+	return dt_stage_add(stage, DT_RULE_RESCAN, (Expr *) read_input((Node *) call, stage), NULL);
+}
+
+/* Window functions over other partitions stay, for a later stage. */
+static Node *
+read_stage(Node *node, Windowing *windowing)
+{
+	DtStage *stage = windowing->stage;
+	DtStageColumn *column;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+		column = dt_stage_add_value(stage, (Var *) read_input(node, stage));
+	else if (find_window(stage, node) != NULL)
+		column = add_window_function(windowing, (WindowFunc *) node, find_window(stage, node));
+	else
+		return expression_tree_mutator(node, read_stage, windowing);
+	return (Node *) dt_op_column(windowing->reader, column->number);
+}
+
+static Var *
+sort_value(DtTree *tree, DtStage *stage, Expr *value)
+{
+	if (expression_returns_set((Node *) value))
+		dt_tree_refuse(tree, "a set-returning function in a window definition");
+	return dt_stage_argument(stage, value, true);
+}
+
+/* Makes clauses that refer to "values" refer to columns of the stage's input instead. */
+static List *
+clauses_over_input(DtTree *tree, DtStage *stage, List *clauses, List *values)
+{
+	ListCell *cell;
+
+	clauses = copyObject(clauses);
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		clause->tleSortGroupRef =
+			sort_value(tree, stage, list_nth(values, clause->tleSortGroupRef - 1))->varattno;
+	}
+	return clauses;
+}
+
+/* PARTITION BY (a, b) means a row, which cannot be stored, but its fields make the same keys. */
+static void
+add_key(DtTree *tree, DtStage *stage, Expr *value, SortGroupClause *clause)
+{
+	ListCell *cell;
+
+	if (IsA(value, RowExpr) && exprType((Node *) value) == RECORDOID)
+		foreach(cell, ((RowExpr *) value)->args)
+			add_key(tree, stage, lfirst(cell), NULL);
+	else
+		dt_stage_add_key(tree, stage, sort_value(tree, stage, value), clause);
+}
+
+static void
+add_keys(DtTree *tree, DtStage *stage, List *clauses, List *values)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		add_key(tree, stage, list_nth(values, clause->tleSortGroupRef - 1), clause);
+	}
+}
+
+static Bitmapset *
+partition_of(WindowClause *window)
+{
+	Bitmapset *keys = NULL;
+	ListCell *cell;
+
+	foreach(cell, window->partitionClause)
+		keys = bms_add_member(keys, lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	return keys;
+}
+
+static bool
+is_constant(Node *offset)
+{
+	return offset == NULL || IsA(eval_const_expressions(NULL, offset), Const);
+}
+
+static void
+add_window(DtTree *tree, DtStage *stage, Query *query, WindowClause *original, List *targets)
+{
+	WindowClause *window = copyObject(original);
+
+	if (!is_constant(window->startOffset) || !is_constant(window->endOffset))
+		dt_tree_refuse(tree, "a window frame whose bounds are not constants");
+
+	window->name = window->refname = NULL;
+	window->copiedOrder = false;
+	window->partitionClause = NIL;
+	window->orderClause =
+		clauses_over_input(tree, stage, dt_translate_clauses(query, window->orderClause), targets);
+	stage->windows = lappend(stage->windows, window);
+}
+
+/* Computes the windows that are partitioned like the first, and removes them from the list. */
+static DtOp *
+add_window_stage(DtTree *tree, DtOp *select, Query *query, List **windows)
+{
+	WindowClause *first = linitial(*windows);
+	DtStage *stage = dt_stage_create(DT_STAGE_WINDOW, select);
+	Windowing windowing = {tree, stage, dt_stage_read(tree, stage)};
+	List *targets = select->outputs;
+	ListCell *cell;
+
+	select->outputs = NIL;
+	select->order = NIL;
+	add_keys(tree, stage, dt_translate_clauses(query, first->partitionClause), targets);
+	foreach(cell, *windows)
+	{
+		if (!bms_equal(partition_of(lfirst(cell)), partition_of(first)))
+			continue;
+		add_window(tree, stage, query, lfirst(cell), targets);
+		*windows = foreach_delete_current(*windows, cell);
+	}
+	return dt_op_project(tree, windowing.reader, (List *) read_stage((Node *) targets, &windowing));
+}
+
+DtOp *
+dt_partition_windows(DtTree *tree, DtOp *select, Query *query)
+{
+	WindowFuncLists *calls = find_window_functions((Node *) select->outputs,
+												   list_length(query->windowClause));
+	bool ordered = select->ordered;
+	List *windows = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+		if (calls->windowFuncs[lfirst_node(WindowClause, cell)->winref] != NIL)
+			windows = lappend(windows, lfirst(cell));
+	while (windows != NIL)
+	{
+		select = add_window_stage(tree, select, query, &windows);
+		select->ordered = ordered;
+	}
+	return select;
+}
+
+/* A SELECT of the same columns from a new stage, and in "order" how that is to sort its input. */
+static DtOp *
+pass_through(DtTree *tree, DtOp *select, DtStageKind kind, List *keys, List **order)
+{
+	List *columns = dt_op_columns(select, dt_op_width(select));
+	DtStage *stage = dt_stage_create(kind, dt_op_project(tree, select, NIL));
+	Windowing windowing = {tree, stage, dt_stage_read(tree, stage)};
+	DtOp *result;
+
+	if (select->ordered && select->order == NIL)
+		dt_tree_refuse(tree, "a LIMIT or DISTINCT ON that depends on the ORDER BY of a subquery");
+	add_keys(tree, stage, keys, columns);
+	*order = clauses_over_input(tree, stage, select->order, columns);
+
+	result =
+		dt_op_project(tree, windowing.reader, (List *) read_stage((Node *) columns, &windowing));
+	result->ordered = select->ordered;
+	result->order = select->order;
+	return result;
+}
+
+DtOp *
+dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit)
+{
+	List *order;
+	DtOp *result = pass_through(tree, select, DT_STAGE_LIMIT, limit.keys, &order);
+	DtStage *stage = ((DtOp *) linitial(result->inputs))->stage;
+
+	stage->order = order;
+	stage->limit = limit.count;
+	stage->offset = limit.offset;
+	stage->with_ties = limit.with_ties;
+	return result;
+}
+
+static Expr *
+read_place(DtOp *reader, Oid function)
+{
+	DtStageColumn *column =
+		dt_stage_add(reader->stage, DT_RULE_RESCAN, dt_expr_place(function), NULL);
+
+	return (Expr *) dt_op_column(reader, column->number);
+}
+
+DtOp *
+dt_partition_slice(DtTree *tree, DtOp *select, Expr *count, Expr *offset, bool with_ties)
+{
+	WindowClause *window = makeNode(WindowClause);
+	DtOp *result = pass_through(tree, select, DT_STAGE_WINDOW, NIL, &window->orderClause);
+	DtOp *reader = linitial(result->inputs);
+	Expr *number = read_place(reader, F_ROW_NUMBER);
+	Expr *rank = with_ties ? read_place(reader, F_RANK_) : number;
+	Expr *none = dt_expr_null_like(number);
+
+	window->winref = 1;
+	window->frameOptions = FRAMEOPTION_DEFAULTS;
+	reader->stage->windows = list_make1(window);
+	result->quals = list_make1(dt_expr_call("in_slice",
+											BOOLOID,
+											list_make4(number,
+													   rank,
+													   count != NULL ? count : none,
+													   offset != NULL ? offset : none)));
+	result->fenced = true;
+	return result;
+}

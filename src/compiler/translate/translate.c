@@ -1,0 +1,180 @@
+/*
+ * translate.c
+ *		Turn one level of a rewritten query into operators, clause by clause.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+
+#include "compiler/passes/passes.h"
+#include "compiler/translate/translator.h"
+
+#define MAX_DEPTH 100
+
+List *
+dt_translate_clauses(Query *query, List *clauses)
+{
+	ListCell *cell;
+
+	clauses = copyObject(clauses);
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		clause->tleSortGroupRef = get_sortgroupclause_tle(clause, query->targetList)->resno;
+	}
+	return clauses;
+}
+
+List *
+dt_translate_clause_values(List *clauses, List *values)
+{
+	List *chosen = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		chosen = lappend(chosen,
+						 list_nth(values, lfirst_node(SortGroupClause, cell)->tleSortGroupRef - 1));
+	return chosen;
+}
+
+/* FROM, WHERE, GROUP BY, HAVING and the target list. */
+static DtOp *
+translate_body(DtScope *scope)
+{
+	Query *query = scope->query;
+	DtOp *select = dt_translate_from(scope);
+	List *clauses = dt_translate_clauses(query, query->groupClause);
+
+	/* Junk columns stay, at the end: one may be a key, or a set that multiplies the rows. */
+	List *targets = (List *) dt_translate_expr(scope,
+											   (Node *) get_tlist_exprs(query->targetList, true));
+	List *having = dt_translate_condition(scope, query->havingQual);
+
+	if (query->groupingSets != NIL)
+		return dt_grouping_sets(scope->tree, select, query, targets, having);
+	if (query->hasAggs || clauses != NIL || query->havingQual != NULL)
+		return dt_grouping(scope->tree,
+						   select,
+						   dt_translate_clause_values(clauses, targets),
+						   clauses,
+						   targets,
+						   having);
+
+	select->outputs = targets;
+	dt_op_inherit_order(select);
+	return select;
+}
+
+static DtOp *
+translate_distinct(DtScope *scope, DtOp *select)
+{
+	Query *query = scope->query;
+	List *clauses = dt_translate_clauses(query, query->distinctClause);
+	List *columns = dt_op_columns(select, count_nonjunk_tlist_entries(query->targetList));
+
+	if (query->hasDistinctOn)
+		return dt_partition_limit(scope->tree, select, (DtLimit){.keys = clauses, .count = 1});
+	return dt_grouping(scope->tree,
+					   dt_op_project(scope->tree, select, NIL),
+					   dt_translate_clause_values(clauses, columns),
+					   clauses,
+					   columns,
+					   NIL);
+}
+
+static int64
+limit_value(DtScope *scope, Node *expr, int64 if_null)
+{
+	Const *value = (Const *) eval_const_expressions(NULL, expr);
+
+	if (value == NULL || (IsA(value, Const) && value->constisnull))
+		return if_null;
+	if (IsA(value, Const) && DatumGetInt64(value->constvalue) >= 0)
+		return DatumGetInt64(value->constvalue);
+	dt_tree_refuse(scope->tree, "a LIMIT or OFFSET that is not a constant");
+	return if_null;
+}
+
+static DtOp *
+translate_limit(DtScope *scope, DtOp *select)
+{
+	Query *query = scope->query;
+	DtLimit limit = {.with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES};
+	Expr *count = (Expr *) dt_translate_expr(scope, query->limitCount);
+	Expr *offset = (Expr *) dt_translate_expr(scope, query->limitOffset);
+
+	if (dt_expr_vars((Node *) list_make2(count, offset)) != NIL)
+		return dt_partition_slice(scope->tree, select, count, offset, limit.with_ties);
+
+	limit.count = limit_value(scope, query->limitCount, -1);
+	limit.offset = limit_value(scope, query->limitOffset, 0);
+	if (limit.count >= 0 || limit.offset > 0)
+		return dt_partition_limit(scope->tree, select, limit);
+
+	/* OFFSET 0 is how people keep conditions out of a subquery. */
+	select->fenced |= query->limitOffset != NULL;
+	return select;
+}
+
+static void
+apply_order(Query *query, DtOp *select)
+{
+	if (query->sortClause == NIL)
+		return;
+	select->ordered = true;
+	select->order = dt_translate_clauses(query, query->sortClause);
+}
+
+DtOp *
+dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure, Query *query)
+{
+	DtScope scope = {translator, translator->tree, parent, closure, query};
+	DtOp *select;
+
+	check_stack_depth();
+	if (++translator->depth > MAX_DEPTH)
+		ereport(ERROR,
+				errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("query is too deeply nested to refresh incrementally"),
+				errdetail("Its subqueries, views and WITH queries are over %d levels deep.",
+						  MAX_DEPTH),
+				errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
+	if (query->rowMarks != NIL)
+		dt_tree_refuse(scope.tree, "FOR UPDATE or FOR SHARE");
+	scope.ops = palloc0((list_length(query->rtable) + 1) * sizeof(DtOp *));
+	scope.hosts = palloc0((list_length(query->rtable) + 1) * sizeof(List *));
+
+	if (query->setOperations != NULL)
+		select = dt_translate_set_operation(&scope, (SetOperationStmt *) query->setOperations);
+	else
+		select = translate_body(&scope);
+	if (query->hasWindowFuncs)
+		select = dt_partition_windows(scope.tree, select, query);
+	apply_order(query, select);
+	if (query->distinctClause != NIL)
+	{
+		select = translate_distinct(&scope, select);
+		apply_order(query, select);
+	}
+	select = translate_limit(&scope, select);
+
+	translator->depth--;
+	return select;
+}
+
+DtTree *
+dt_translate(Query *query)
+{
+	DtTranslator translator = {palloc0(sizeof(DtTree))};
+	DtTree *tree = translator.tree;
+	DtOp *select = dt_translate_query(&translator, NULL, NULL, query);
+
+	tree->root = dt_op_project(tree,
+							   select,
+							   dt_op_columns(select,
+											 count_nonjunk_tlist_entries(query->targetList)));
+	return tree;
+}

@@ -1,0 +1,365 @@
+/*
+ * translate_subquery.c
+ *		Translate subqueries and CTEs, or leave them whole.
+ *
+ * One that reads no table is a function of its outer values, whatever it does.
+ * One that has no rule, but reads nothing from outside, is recomputed.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+
+#include "compat.h"
+#include "compiler/translate/translator.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/copy.h"
+
+/* What a query reads from outside itself. */
+typedef struct Reach
+{
+	int depth;
+	bool relations;
+	bool values;
+	List *ctes; /* RangeTblEntries, with ctelevelsup counted from the enclosing query */
+} Reach;
+
+typedef struct Parameterizer
+{
+	DtScope *scope;
+	DtClosure *closure;
+	int depth;
+} Parameterizer;
+
+/* How many levels up a value is computed, or -1 if the node is no such thing. */
+static int
+levels_up(Node *node)
+{
+	if (IsA(node, Var))
+		return ((Var *) node)->varlevelsup;
+	if (IsA(node, Aggref))
+		return ((Aggref *) node)->agglevelsup;
+	return IsA(node, GroupingFunc) ? (int) ((GroupingFunc *) node)->agglevelsup : -1;
+}
+
+static bool
+measure_reach(Node *node, Reach *reach)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		reach->depth++;
+		query_tree_walker((Query *) node, measure_reach, reach, QTW_EXAMINE_RTES_BEFORE);
+		reach->depth--;
+		return false;
+	}
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		reach->relations |= rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW;
+		if (rte->rtekind == RTE_CTE && rte->ctelevelsup >= reach->depth)
+		{
+			rte = copyObject(rte);
+			rte->ctelevelsup -= reach->depth;
+			reach->ctes = lappend(reach->ctes, rte);
+		}
+		return false;
+	}
+	reach->values |= levels_up(node) >= reach->depth;
+	return expression_tree_walker(node, measure_reach, reach);
+}
+
+static Reach
+reach_of(Query *query)
+{
+	Reach reach = {0};
+
+	measure_reach((Node *) query, &reach);
+	return reach;
+}
+
+static bool
+stands_alone(Query *query)
+{
+	Reach reach = reach_of(query);
+
+	return !reach.values && reach.ctes == NIL;
+}
+
+bool
+dt_translate_is_function(Query *query)
+{
+	Reach reach = reach_of(query);
+
+	return !reach.relations && reach.ctes == NIL;
+}
+
+bool
+dt_translate_reads_outer_values(DtScope *scope, Query *query)
+{
+	Reach reach = reach_of(query);
+	int top = 0;
+	ListCell *cell;
+
+	for (; scope->parent != NULL; scope = scope->parent)
+		top++;
+	foreach(cell, reach.ctes)
+		reach.values |= lfirst_node(RangeTblEntry, cell)->ctelevelsup != top;
+	return reach.values;
+}
+
+Node *
+dt_translate_parameter(DtClosure *closure, Node *value)
+{
+	if (IsA(value, Const))
+		return value;
+	return (Node *) dt_expr_parameter(dt_expr_intern(&closure->args, (Expr *) value),
+									  (Expr *) value);
+}
+
+static Node *
+parameterize(Node *node, Parameterizer *context)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+	{
+		context->depth++;
+		node = (Node *) query_tree_mutator((Query *) node, parameterize, context, 0);
+		context->depth--;
+		return node;
+	}
+	if (levels_up(node) < context->depth)
+		return expression_tree_mutator(node, parameterize, context);
+
+	node = copyObject(node);
+	IncrementVarSublevelsUp(node, -context->depth, context->depth);
+	return dt_translate_parameter(context->closure, dt_translate_expr(context->scope, node));
+}
+
+Query *
+dt_translate_parameterize(DtScope *scope, DtClosure *closure, Query *query)
+{
+	Parameterizer context = {scope, closure};
+
+	return (Query *) parameterize((Node *) query, &context);
+}
+
+static bool
+is_bare_row(Query *query)
+{
+	return query->rtable == NIL && query->jointree->quals == NULL && query->havingQual == NULL &&
+		   query->groupClause == NIL && query->groupingSets == NIL && !query->hasAggs &&
+		   !query->hasWindowFuncs && !query->hasTargetSRFs && query->limitCount == NULL &&
+		   query->limitOffset == NULL && query->sortClause == NIL && query->distinctClause == NIL;
+}
+
+static bool
+needs_its_query(Node *node, void *unused)
+{
+	return node != NULL && (IsA(node, Param) || IsA(node, SubLink) ||
+							expression_tree_walker(node, needs_its_query, NULL));
+}
+
+/* As in "(SELECT now() - interval '1 day')", whose value belongs in the test that reads it. */
+static void
+take_out_clock(TargetEntry *target, ListCell *output)
+{
+	Node *value = (Node *) target->expr;
+	SubLink *sublink = (SubLink *) value;
+
+	if (IsA(value, SubLink) && sublink->subLinkType == EXPR_SUBLINK &&
+		is_bare_row((Query *) sublink->subselect))
+		value =
+			(Node *) linitial_node(TargetEntry, ((Query *) sublink->subselect)->targetList)->expr;
+	if (!dt_clock_is_read(value) || needs_its_query(value, NULL) ||
+		contain_volatile_functions(value))
+		return;
+	lfirst(output) = value;
+	target->expr = dt_expr_null_like((Expr *) value);
+}
+
+DtOp *
+dt_translate_function(DtTree *tree, Query *parameterized, List *args)
+{
+	DtOp *function = dt_op_create(tree, DT_OP_FUNCTION);
+	List *outputs;
+	ListCell *target;
+	ListCell *output;
+
+	function->rte = makeNode(RangeTblEntry);
+	function->rte->rtekind = RTE_SUBQUERY;
+	function->rte->subquery = parameterized;
+	function->call = (Node *) args;
+	function->ordered = parameterized->sortClause != NIL;
+	outputs = dt_op_columns(function, dt_op_width(function));
+	if (is_bare_row(parameterized))
+		forboth(target, parameterized->targetList, output, outputs)
+			take_out_clock(lfirst(target), output);
+	return dt_op_project(tree, function, outputs);
+}
+
+DtOp *
+dt_translate_recomputed(DtTree *tree, Query *query, const char *reason)
+{
+	DtOp *source = dt_op_create(tree, DT_OP_QUERY);
+	DtStage *stage;
+	DtOp *reader;
+	int width;
+
+	source->query = query;
+	width = dt_op_width(source);
+	stage = dt_stage_create(DT_STAGE_QUERY,
+							dt_op_project(tree, source, dt_op_columns(source, width)));
+	stage->recomputed = reason;
+	for (int column = 1; column <= width; column++)
+		dt_stage_add_value(stage, dt_op_column(stage->input, column));
+
+	reader = dt_stage_read(tree, stage);
+	reader->ordered = query->sortClause != NIL;
+	return dt_op_project(tree, reader, dt_op_columns(reader, width));
+}
+
+/* "whole" gives the same rows as "query" and, unlike it, may stand alone. */
+static DtOp *
+translate_or_recompute(DtScope *scope, DtClosure *closure, Query *query, Query *whole)
+{
+	DtTree *tree = scope->tree;
+	const char *earlier = tree->refusal;
+	DtOp *select;
+
+	tree->refusal = NULL;
+	select = dt_translate_query(scope->translator, scope, closure, query);
+	if (tree->refusal != NULL && stands_alone(whole))
+	{
+		select = dt_translate_recomputed(tree, whole, tree->refusal);
+		tree->refusal = NULL;
+	}
+	if (earlier != NULL)
+		tree->refusal = earlier;
+	return select;
+}
+
+DtOp *
+dt_translate_subquery(DtScope *scope, DtClosure *closure, Query *query)
+{
+	DtClosure own = {0};
+
+	if (!dt_translate_is_function(query))
+		return translate_or_recompute(scope, closure, query, query);
+
+	query = dt_translate_parameterize(scope, &own, query);
+	return dt_translate_function(scope->tree, query, own.args);
+}
+
+static CommonTableExpr *
+find_cte(Query *owner, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, owner->cteList)
+		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, name) == 0)
+			return lfirst(cell);
+	elog(ERROR, "could not find WITH query \"%s\"", name);
+	pg_unreachable();
+}
+
+/* The CTE and the siblings that it reads, in their order. */
+static List *
+needed_ctes(Query *owner, CommonTableExpr *cte)
+{
+	List *needed = list_make1(cte);
+	List *in_order = NIL;
+	ListCell *cell;
+	ListCell *reference;
+
+	/* The list grows as we go. */
+	foreach(cell, needed)
+	{
+		List *references = reach_of((Query *) lfirst_node(CommonTableExpr, cell)->ctequery).ctes;
+
+		foreach(reference, references)
+		{
+			RangeTblEntry *rte = lfirst(reference);
+
+			if (rte->ctelevelsup == 0)
+				needed = list_append_unique_ptr(needed, find_cte(owner, rte->ctename));
+		}
+	}
+	foreach(cell, owner->cteList)
+		if (list_member_ptr(needed, lfirst(cell)))
+			in_order = lappend(in_order, lfirst(cell));
+	return in_order;
+}
+
+/* WITH ... SELECT * FROM cte, at the level of the CTE's owner. */
+static Query *
+cte_query(Query *owner, CommonTableExpr *cte, RangeTblEntry *reference)
+{
+	RangeTblEntry *rte = copyObject(reference);
+	Query *query = dt_translate_select_all(rte);
+
+	rte->ctelevelsup = 0;
+	query->hasRecursive = owner->hasRecursive;
+	query->cteList = needed_ctes(owner, cte);
+	return query;
+}
+
+static DtOp *
+translate_cte(DtScope *owner, CommonTableExpr *cte, RangeTblEntry *reference)
+{
+	Query *whole = cte_query(owner->query, cte, reference);
+
+	if (!cte->cterecursive && dt_translate_is_function((Query *) cte->ctequery))
+		return dt_translate_subquery(owner, NULL, (Query *) cte->ctequery);
+	if (!cte->cterecursive)
+		return translate_or_recompute(owner, NULL, (Query *) cte->ctequery, whole);
+
+	if (!stands_alone(whole))
+		dt_tree_refuse(owner->tree, "WITH RECURSIVE");
+	else if (dt_translate_is_function(whole))
+		return dt_translate_function(owner->tree, whole, NIL);
+	return dt_translate_recomputed(owner->tree, whole, "WITH RECURSIVE");
+}
+
+/* All references share the CTE's stages, so they see the same ties and the same sums of floats. */
+static DtOp *
+translate_cte_once(DtScope *owner, CommonTableExpr *cte, RangeTblEntry *reference)
+{
+	DtTranslator *translator = owner->translator;
+	ListCell *known;
+	ListCell *known_select;
+	DtOp *select;
+
+	forboth(known, translator->ctes, known_select, translator->cte_selects)
+		if (lfirst(known) == cte)
+			return dt_copy(owner->tree, lfirst(known_select));
+
+	select = translate_cte(owner, cte, reference);
+	if (cte->cterefcount == 1 || owner->tree->refusal != NULL)
+		return select;
+	translator->ctes = lappend(translator->ctes, cte);
+	translator->cte_selects = lappend(translator->cte_selects, select);
+	return dt_copy(owner->tree, select);
+}
+
+DtOp *
+dt_translate_cte(DtScope *scope, RangeTblEntry *rte)
+{
+	CommonTableExpr *cte;
+	DtOp *select;
+
+	for (Index levels = rte->ctelevelsup; levels > 0; levels--)
+		scope = scope->parent;
+	cte = find_cte(scope->query, rte->ctename);
+	select = translate_cte_once(scope, cte, rte);
+
+	/* Queries rely on the planner not moving conditions into a CTE that it materializes. */
+	select->fenced |= cte->ctematerialized == CTEMaterializeAlways ||
+					  (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount > 1);
+	return select;
+}

@@ -1,0 +1,30 @@
+/*
+ * clock.h
+ *		Find where an expression reads the clock, and put an instant there.
+ *
+ * The clock is now() and its kin, down to CURRENT_DATE, but not clock_timestamp().
+ */
+#ifndef DT_TREE_CLOCK_H
+#define DT_TREE_CLOCK_H
+
+#include "datatype/timestamp.h"
+#include "nodes/parsenodes.h"
+
+/* These two take an expression or a Query.  The copy still depends on TimeZone. */
+extern bool dt_clock_is_read(Node *node);
+extern Node *dt_clock_bind(Node *node, TimestampTz instant);
+
+/* Likewise, with any expression of type timestamptz. */
+extern Node *dt_clock_replace(Node *node, Expr *instant);
+extern Expr *dt_clock_instant(TimestampTz instant);
+
+/*
+ * The tests of the clock in an operator's expression.  A test is the smallest
+ * condition around a reading, such as "at > now() - interval '1 day'".
+ */
+extern List *dt_clock_tests(Node *expr);
+
+/* A copy with each test replaced by what "replace" returns. */
+extern Node *dt_clock_replace_tests(Node *expr, Node *(*replace)(Node *test, void *arg), void *arg);
+
+#endif

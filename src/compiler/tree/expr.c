@@ -1,0 +1,328 @@
+/*
+ * expr.c
+ *		Make and examine the expressions of operators.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_oper.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "base/access.h"
+#include "compat.h"
+#include "compiler/tree/expr.h"
+
+typedef struct Replacement
+{
+	DtVarFunction replace;
+	void *arg;
+} Replacement;
+
+List *
+dt_expr_vars(Node *expr)
+{
+	return pull_var_clause(expr, PVC_RECURSE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS);
+}
+
+Bitmapset *
+dt_expr_ops(Node *expr)
+{
+	return pull_varnos(NULL, expr);
+}
+
+bool
+dt_expr_has_column(List *vars, Var *column)
+{
+	ListCell *cell;
+
+	foreach(cell, vars)
+		if (lfirst_node(Var, cell)->varno == column->varno &&
+			lfirst_node(Var, cell)->varattno == column->varattno)
+			return true;
+	return false;
+}
+
+Node *
+dt_expr_bare(Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (Node *) ((RelabelType *) expr)->arg;
+	return expr;
+}
+
+Var *
+dt_expr_var(Node *expr)
+{
+	expr = dt_expr_bare(expr);
+	return IsA(expr, Var) ? (Var *) expr : NULL;
+}
+
+bool
+dt_expr_is_equality(Node *qual, Node **left, Node **right)
+{
+	OpExpr *op = (OpExpr *) qual;
+
+	if (!IsA(qual, OpExpr) || list_length(op->args) != 2)
+		return false;
+	*left = linitial(op->args);
+	*right = lsecond(op->args);
+	return op_mergejoinable(op->opno, exprType(*left)) ||
+		   op_hashjoinable(op->opno, exprType(*left));
+}
+
+bool
+dt_expr_is_comparison(Node *qual)
+{
+	return IsA(qual, OpExpr) && op_strict(((OpExpr *) qual)->opno) &&
+		   dt_op_index_interpretation(((OpExpr *) qual)->opno) != NIL;
+}
+
+static Node *
+replace_vars(Node *node, Replacement *replacement)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+		return replacement->replace((Var *) node, replacement->arg);
+
+	/* Substituting expressions for columns can grow a tree exponentially. */
+	CHECK_FOR_INTERRUPTS();
+	return expression_tree_mutator(node, replace_vars, replacement);
+}
+
+Node *
+dt_expr_replace(Node *expr, DtVarFunction replace, void *arg)
+{
+	Replacement replacement = {replace, arg};
+
+	return replace_vars(expr, &replacement);
+}
+
+int
+dt_expr_intern(List **list, Expr *value)
+{
+	ListCell *cell;
+
+	foreach(cell, *list)
+		if (equal(lfirst(cell), value))
+			return foreach_current_index(cell) + 1;
+	*list = lappend(*list, value);
+	return list_length(*list);
+}
+
+Var *
+dt_expr_var_like(int varno, int column, Expr *value)
+{
+	Node *node = (Node *) value;
+
+	return makeVar(varno, column, exprType(node), exprTypmod(node), exprCollation(node), 0);
+}
+
+Expr *
+dt_expr_null_like(Expr *value)
+{
+	Node *node = (Node *) value;
+
+	return (Expr *) makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
+}
+
+Expr *
+dt_expr_parameter(int number, Expr *value)
+{
+	Param *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = number;
+	param->paramtype = exprType((Node *) value);
+	param->paramtypmod = exprTypmod((Node *) value);
+	param->paramcollid = exprCollation((Node *) value);
+	param->location = -1;
+	return (Expr *) param;
+}
+
+Expr *
+dt_expr_bigint(int64 value)
+{
+	return (Expr *) makeConst(INT8OID,
+							  -1,
+							  InvalidOid,
+							  sizeof(int64),
+							  Int64GetDatum(value),
+							  false,
+							  FLOAT8PASSBYVAL);
+}
+
+Expr *
+dt_expr_cast(Expr *value, Oid type)
+{
+	return (Expr *) coerce_to_target_type(NULL,
+										  (Node *) value,
+										  exprType((Node *) value),
+										  type,
+										  -1,
+										  COERCION_EXPLICIT,
+										  COERCE_IMPLICIT_CAST,
+										  -1);
+}
+
+Expr *
+dt_expr_is_null(Expr *value)
+{
+	NullTest *test = makeNode(NullTest);
+
+	/* Not argisrow: a row of NULLs is a value. */
+	test->arg = value;
+	test->nulltesttype = IS_NULL;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+Expr *
+dt_expr_truth_test(Expr *condition, BoolTestType type)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = condition;
+	test->booltesttype = type;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+Expr *
+dt_expr_compare(Oid operator, Expr * left, Expr *right)
+{
+	return make_opclause(operator,
+						 BOOLOID,
+						 false,
+						 left,
+						 right,
+						 InvalidOid,
+						 exprCollation((Node *) left));
+}
+
+Expr *
+dt_expr_equal(Expr *left, Expr *right)
+{
+	return dt_expr_compare(lookup_type_cache(exprType((Node *) left), TYPECACHE_EQ_OPR)->eq_opr,
+						   left,
+						   right);
+}
+
+Expr *
+dt_expr_when(Expr *condition, Expr *value, Expr *otherwise)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	when->expr = condition;
+	when->result = value;
+	when->location = -1;
+	choice->casetype = exprType((Node *) value);
+	choice->casecollid = exprCollation((Node *) value);
+	choice->args = list_make1(when);
+	choice->defresult = otherwise != NULL ? otherwise : dt_expr_null_like(value);
+	choice->location = -1;
+	return (Expr *) choice;
+}
+
+Expr *
+dt_expr_coalesce(Expr *first, Expr *second)
+{
+	CoalesceExpr *coalesce = makeNode(CoalesceExpr);
+
+	coalesce->coalescetype = exprType((Node *) first);
+	coalesce->coalescecollid = exprCollation((Node *) first);
+	coalesce->args = list_make2(first, second);
+	coalesce->location = -1;
+	return (Expr *) coalesce;
+}
+
+static Expr *
+call(Oid function, Oid type, List *args)
+{
+	return (
+		Expr *) makeFuncExpr(function, type, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+Expr *
+dt_expr_builtin(Oid function, List *args)
+{
+	return call(function, get_func_rettype(function), args);
+}
+
+Expr *
+dt_expr_call(const char *name, Oid type, List *args)
+{
+	return call(dt_catalog_function(DT_INTERNAL_SCHEMA, name), type, args);
+}
+
+Expr *
+dt_expr_row_hash(List *args)
+{
+	return call(dt_catalog_function(DT_SCHEMA, "row_hash"), INT8OID, args);
+}
+
+Expr *
+dt_expr_aggregate(Oid function, Oid type, Expr *argument)
+{
+	Aggref *aggregate = makeNode(Aggref);
+
+	aggregate->aggfnoid = function;
+	aggregate->aggtype = type;
+	aggregate->aggkind = AGGKIND_NORMAL;
+	aggregate->aggsplit = AGGSPLIT_SIMPLE;
+	aggregate->aggno = -1;
+	aggregate->aggtransno = -1;
+	aggregate->location = -1;
+	aggregate->aggstar = argument == NULL;
+	if (argument != NULL)
+	{
+		aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
+		aggregate->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
+		if (type_is_collatable(type))
+			aggregate->aggcollid = aggregate->inputcollid = exprCollation((Node *) argument);
+	}
+	return (Expr *) aggregate;
+}
+
+Expr *
+dt_expr_count(Expr *argument)
+{
+	return dt_expr_aggregate(argument != NULL ? F_COUNT_ANY : F_COUNT_, INT8OID, argument);
+}
+
+Expr *
+dt_expr_place(Oid function)
+{
+	WindowFunc *place = makeNode(WindowFunc);
+
+	place->winfnoid = function;
+	place->wintype = INT8OID;
+	place->winref = 1;
+	place->location = -1;
+	return (Expr *) place;
+}
+
+SortGroupClause *
+dt_expr_default_clause(Oid type)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(type,
+							 true,
+							 true,
+							 false,
+							 &clause->sortop,
+							 &clause->eqop,
+							 NULL,
+							 &clause->hashable);
+	return clause;
+}

@@ -1,0 +1,72 @@
+/*
+ * expr.h
+ *		Make and examine the expressions of operators.
+ */
+#ifndef DT_TREE_EXPR_H
+#define DT_TREE_EXPR_H
+
+#include "nodes/parsenodes.h"
+
+typedef Node *(*DtVarFunction)(Var *var, void *arg);
+
+/* The Vars in an expression, and the ids of their operators. */
+extern List *dt_expr_vars(Node *expr);
+extern Bitmapset *dt_expr_ops(Node *expr);
+
+/* Is one of these Vars for the same column? */
+extern bool dt_expr_has_column(List *vars, Var *column);
+
+/* The expression without casts that change nothing; and that, if it is a Var. */
+extern Node *dt_expr_bare(Node *expr);
+extern Var *dt_expr_var(Node *expr);
+
+/* Whether a condition is an equality that could be used to look rows up. */
+extern bool dt_expr_is_equality(Node *qual, Node **left, Node **right);
+
+/* Whether it is one of = <> < <= > >=, and so NULL exactly when one of its sides is. */
+extern bool dt_expr_is_comparison(Node *qual);
+
+/* A copy with each Var replaced by what "replace" returns. */
+extern Node *dt_expr_replace(Node *expr, DtVarFunction replace, void *arg);
+
+/* The position of a value in a list, from 1.  Appends it if it is not there. */
+extern int dt_expr_intern(List **list, Expr *value);
+
+/* A Var, a NULL and an external Param, of the same type as "value". */
+extern Var *dt_expr_var_like(int varno, int column, Expr *value);
+extern Expr *dt_expr_null_like(Expr *value);
+extern Expr *dt_expr_parameter(int number, Expr *value);
+
+extern Expr *dt_expr_bigint(int64 value);
+extern Expr *dt_expr_cast(Expr *value, Oid type);
+extern Expr *dt_expr_is_null(Expr *value);
+extern Expr *dt_expr_truth_test(Expr *condition, BoolTestType type);
+extern Expr *dt_expr_compare(Oid operator, Expr * left, Expr *right);
+
+/* By the default equality of their type, which must have one. */
+extern Expr *dt_expr_equal(Expr *left, Expr *right);
+
+/* CASE WHEN condition THEN value ELSE otherwise END; "otherwise" may be NULL. */
+extern Expr *dt_expr_when(Expr *condition, Expr *value, Expr *otherwise);
+extern Expr *dt_expr_coalesce(Expr *first, Expr *second);
+
+/* Calls to a built-in function, and to one of the extension's internal ones. */
+extern Expr *dt_expr_builtin(Oid function, List *args);
+extern Expr *dt_expr_call(const char *name, Oid type, List *args);
+
+/* A call to dynamic_table.row_hash(). */
+extern Expr *dt_expr_row_hash(List *args);
+
+/* A call to a plain aggregate with one argument, or with none if that is NULL. */
+extern Expr *dt_expr_aggregate(Oid function, Oid type, Expr *argument);
+
+/* row_number() or rank(), over window 1. */
+extern Expr *dt_expr_place(Oid function);
+
+/* count(argument), or count(*) if that is NULL. */
+extern Expr *dt_expr_count(Expr *argument);
+
+/* Sorts and groups by the type's default operators, which it must have. */
+extern SortGroupClause *dt_expr_default_clause(Oid type);
+
+#endif

@@ -1,0 +1,290 @@
+/*
+ * op.c
+ *		Make and examine operators.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+
+/* Views and CTEs that each read the last one twice would otherwise never finish. */
+#define MAX_OPERATORS 20000
+
+int
+dt_tree_new_id(DtTree *tree)
+{
+	if (tree->nops >= MAX_OPERATORS)
+		ereport(
+			ERROR,
+			errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+			errmsg("query is too complex to refresh incrementally"),
+			errdetail(
+				"With its views, WITH queries and grouping sets expanded, it has over %d parts.",
+				MAX_OPERATORS),
+			errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
+	return ++tree->nops;
+}
+
+void
+dt_tree_refuse(DtTree *tree, const char *construct)
+{
+	if (tree->refusal == NULL)
+		tree->refusal = construct;
+}
+
+static void
+walk(DtOp *op, DtOpFunction visit, void *arg)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		walk(lfirst(cell), visit, arg);
+	visit(op, arg);
+}
+
+void
+dt_tree_walk(DtTree *tree, DtOpFunction visit, void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, tree->stages)
+		walk(((DtStage *) lfirst(cell))->input, visit, arg);
+	walk(tree->root, visit, arg);
+}
+
+DtOp *
+dt_op_create(DtTree *tree, DtOpKind kind)
+{
+	DtOp *op = palloc0(sizeof(DtOp));
+
+	op->kind = kind;
+	op->id = dt_tree_new_id(tree);
+	return op;
+}
+
+DtOp *
+dt_op_project(DtTree *tree, DtOp *input, List *outputs)
+{
+	DtOp *select = dt_op_create(tree, DT_OP_SELECT);
+
+	select->inputs = list_make1(input);
+	select->outputs = outputs;
+	select->ordered = input->ordered;
+	return select;
+}
+
+static List *
+subquery_targets(DtOp *op)
+{
+	return (op->kind == DT_OP_QUERY ? op->query : op->rte->subquery)->targetList;
+}
+
+int
+dt_op_width(DtOp *op)
+{
+	switch (op->kind)
+	{
+		case DT_OP_STAGE:
+			return list_length(op->stage->columns);
+		case DT_OP_UNION:
+			return dt_op_width(linitial(op->inputs));
+		case DT_OP_FUNCTION:
+		case DT_OP_QUERY:
+			return count_nonjunk_tlist_entries(subquery_targets(op));
+		default:
+			return list_length(op->outputs);
+	}
+}
+
+static Expr *
+column_value(DtOp *op, int column)
+{
+	switch (op->kind)
+	{
+		case DT_OP_STAGE:
+			return dt_stage_column(op->stage, column)->expr;
+		case DT_OP_UNION:
+			return column_value(linitial(op->inputs), column);
+		case DT_OP_FUNCTION:
+		case DT_OP_QUERY:
+			return list_nth_node(TargetEntry, subquery_targets(op), column - 1)->expr;
+		default:
+			return list_nth(op->outputs, column - 1);
+	}
+}
+
+Var *
+dt_op_column(DtOp *op, int column)
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	if (op->kind != DT_OP_SCAN)
+		return dt_expr_var_like(op->id, column, column_value(op, column));
+	get_atttypetypmodcoll(op->rte->relid, column, &type, &typmod, &collation);
+	return makeVar(op->id, column, type, typmod, collation, 0);
+}
+
+List *
+dt_op_columns(DtOp *op, int count)
+{
+	List *vars = NIL;
+
+	for (int column = 1; column <= count; column++)
+		vars = lappend(vars, dt_op_column(op, column));
+	return vars;
+}
+
+List *
+dt_op_change_columns(DtOp *op)
+{
+	/* All readers of a source or a stage share one set of changes. */
+	Bitmapset *columns = op->kind == DT_OP_SCAN	 ? op->source->columns :
+						 op->kind == DT_OP_STAGE ? op->stage->used :
+												   op->used;
+	List *vars = NIL;
+
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+		vars = lappend(vars, dt_op_column(op, column));
+	return vars;
+}
+
+Var *
+dt_op_expose(DtOp *op, Expr *value)
+{
+	return dt_op_column(op, dt_expr_intern(&op->outputs, value));
+}
+
+void
+dt_op_inherit_order(DtOp *select)
+{
+	ListCell *cell;
+
+	foreach(cell, select->inputs)
+		select->ordered |= ((DtOp *) lfirst(cell))->ordered;
+	if (list_length(select->inputs) != 1)
+		return;
+
+	foreach(cell, ((DtOp *) linitial(select->inputs))->order)
+	{
+		SortGroupClause *clause = copyObject(lfirst(cell));
+		Var *column = dt_op_column(linitial(select->inputs), clause->tleSortGroupRef);
+
+		clause->tleSortGroupRef = dt_op_expose(select, (Expr *) column)->varattno;
+		select->order = lappend(select->order, clause);
+	}
+}
+
+static Node *
+look_through(Var *var, void *inputs)
+{
+	DtOp *op = dt_op_find(inputs, var->varno);
+	List *values = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op == NULL || (op->kind != DT_OP_SELECT && op->kind != DT_OP_UNION))
+		return (Node *) var;
+	foreach(cell, op->kind == DT_OP_UNION ? op->inputs : list_make1(op))
+	{
+		DtOp *select = lfirst(cell);
+
+		values = list_append_unique(values,
+									dt_expr_replace(list_nth(select->outputs, var->varattno - 1),
+													look_through,
+													select->inputs));
+	}
+	return list_length(values) == 1 && dt_expr_vars(linitial(values)) == NIL ? linitial(values) :
+																			   (Node *) var;
+}
+
+Expr *
+dt_op_run_constant(List *inputs, Expr *expr)
+{
+	Node *value = dt_expr_replace((Node *) expr, look_through, inputs);
+
+	if (dt_expr_vars(value) != NIL || contain_subplans(value) || expression_returns_set(value) ||
+		!contain_mutable_functions(value) || contain_volatile_functions(value))
+		return NULL;
+	return (Expr *) value;
+}
+
+bool
+dt_op_can_change(DtOp *op)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		if (dt_op_can_change(lfirst(cell)))
+			return true;
+	return op->kind == DT_OP_SCAN || op->kind == DT_OP_STAGE || op->kind == DT_OP_QUERY;
+}
+
+bool
+dt_op_scans_source(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		if (dt_op_scans_source(lfirst(cell)))
+			return true;
+	return op->kind == DT_OP_SCAN;
+}
+
+List *
+dt_op_free_vars(DtOp *op)
+{
+	Bitmapset *bound = bms_add_member(dt_op_ids(op->inputs), op->id);
+	List *vars = dt_expr_vars((Node *) list_make4(op->quals, op->hints, op->outputs, op->call));
+	List *free_vars = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_STAGE)
+	{
+		/* Remembered, because a stage can be reached along very many paths. */
+		if (!op->stage->free_vars_known)
+			op->stage->free_vars = dt_op_free_vars(op->stage->input);
+		op->stage->free_vars_known = true;
+		return op->stage->free_vars;
+	}
+
+	foreach(cell, op->inputs)
+		vars = list_concat(vars, dt_op_free_vars(lfirst(cell)));
+	foreach(cell, vars)
+		if (!bms_is_member(((Var *) lfirst(cell))->varno, bound))
+			free_vars = list_append_unique(free_vars, lfirst(cell));
+	return free_vars;
+}
+
+Bitmapset *
+dt_op_ids(List *ops)
+{
+	Bitmapset *ids = NULL;
+	ListCell *cell;
+
+	foreach(cell, ops)
+		ids = bms_add_member(ids, ((DtOp *) lfirst(cell))->id);
+	return ids;
+}
+
+DtOp *
+dt_op_find(List *ops, int id)
+{
+	ListCell *cell;
+
+	foreach(cell, ops)
+		if (((DtOp *) lfirst(cell))->id == id)
+			return lfirst(cell);
+	return NULL;
+}

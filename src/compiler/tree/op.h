@@ -1,0 +1,130 @@
+/*
+ * op.h
+ *		The operator tree that a query is compiled to.
+ *
+ * Expressions are PostgreSQL's own, except that a Var names a column of an
+ * operator: its varno is the operator's id.  See README.md.
+ */
+#ifndef DT_TREE_OP_H
+#define DT_TREE_OP_H
+
+#include "nodes/parsenodes.h"
+
+#include "capture/capture.h"
+
+typedef enum DtOpKind
+{
+	DT_OP_SCAN,		/* a source table; its columns are attribute numbers */
+	DT_OP_STAGE,	/* the stored rows of a stage */
+	DT_OP_FUNCTION, /* a FROM item that reads no table, but may read earlier siblings */
+	DT_OP_QUERY,	/* a query that has no rule, and can only be run again */
+	DT_OP_SELECT,	/* inner join of its inputs, filter and projection */
+	DT_OP_OUTER,	/* left or full join of two SELECTs */
+	DT_OP_UNION		/* UNION ALL of SELECTs with the same column types */
+} DtOpKind;
+
+/* The first output of each side of an outer join is true, so that padding can be told. */
+#define DT_SIDE_PRESENT 1
+
+typedef struct DtOp
+{
+	DtOpKind kind;
+	int id;
+	Bitmapset *used; /* the columns that something reads, from 1 */
+
+	List *inputs;  /* SELECT, OUTER, UNION */
+	List *quals;   /* SELECT, OUTER: conditions; SCAN: row security, outermost last */
+	List *hints;   /* SELECT, OUTER: equalities that the conditions imply unless a side is NULL */
+	List *outputs; /* SELECT; OUTER: columns of its sides */
+	bool fenced;   /* SELECT: only leakproof conditions may see rows that its own reject */
+	bool separate; /* SELECT: most of its input's changes cancel here, so net them first */
+	bool full;	   /* OUTER */
+
+	/* We do not keep rows in order, so what depends on their order must be told it. */
+	bool ordered;
+	List *order; /* SortGroupClauses that refer to columns, if the order is known */
+
+	List *clock_tests;	 /* SELECT: in its conditions and used outputs */
+	struct DtTick *tick; /* SELECT: how those change it in this refresh, if they do */
+
+	RangeTblEntry *rte;	   /* SCAN, FUNCTION */
+	Node *call;			   /* FUNCTION: the expressions of "rte", or its subquery's parameters */
+	DtSource *source;	   /* SCAN */
+	struct DtStage *stage; /* STAGE */
+	Query *query;		   /* QUERY */
+	List *sources;		   /* QUERY */
+	bool untracked;		   /* QUERY: it can change while those do not */
+} DtOp;
+
+/* A subquery within an expression, as a relation of exactly one row. */
+typedef struct DtSubquery
+{
+	DtOp *relation;
+	int parameters; /* the varno by which it reads the arguments of a reference */
+	bool resolved;
+} DtSubquery;
+
+typedef struct DtTree
+{
+	DtOp *root;			  /* a SELECT */
+	List *stages;		  /* each after those that it reads */
+	struct DtStage *once; /* the last of them, if it computes values once */
+	int nops;
+
+	/*
+	 * Until decorrelation makes them inputs, subqueries are referred to by
+	 * SubPlan nodes: plan_id indexes this list and setParam holds the column.
+	 */
+	List *subqueries;
+
+	const char *refusal; /* the first construct found that has no incremental rule */
+} DtTree;
+
+typedef void (*DtOpFunction)(DtOp *op, void *arg);
+
+extern int dt_tree_new_id(DtTree *tree);
+extern void dt_tree_refuse(DtTree *tree, const char *construct);
+
+/* Visits every operator once, inputs first, those of the stages included. */
+extern void dt_tree_walk(DtTree *tree, DtOpFunction visit, void *arg);
+
+extern DtOp *dt_op_create(DtTree *tree, DtOpKind kind);
+
+/* A SELECT of "outputs", which read "input". */
+extern DtOp *dt_op_project(DtTree *tree, DtOp *input, List *outputs);
+
+/* The number of columns of any operator but a SCAN. */
+extern int dt_op_width(DtOp *op);
+
+/* A Var for a column, and Vars for the first "count". */
+extern Var *dt_op_column(DtOp *op, int column);
+extern List *dt_op_columns(DtOp *op, int count);
+
+/* Vars for the columns that the operator's changes carry, in order. */
+extern List *dt_op_change_columns(DtOp *op);
+
+/* The column of a SELECT or an OUTER that has this value, which is added if need be. */
+extern Var *dt_op_expose(DtOp *op, Expr *value);
+
+/* Has a SELECT take over what is known of the order of its inputs. */
+extern void dt_op_inherit_order(DtOp *select);
+
+/*
+ * An expression over the inputs, if it has the same value for all rows and
+ * depends on when the query runs, as now() does; with no Var left in it.
+ */
+extern Expr *dt_op_run_constant(List *inputs, Expr *expr);
+
+/* Does it read a table or a stage? */
+extern bool dt_op_can_change(DtOp *op);
+
+/* Does it read a table other than through a stage? */
+extern bool dt_op_scans_source(DtOp *op);
+
+/* The columns of other operators than its own inputs that it reads, at any depth. */
+extern List *dt_op_free_vars(DtOp *op);
+
+extern Bitmapset *dt_op_ids(List *ops);
+extern DtOp *dt_op_find(List *ops, int id);
+
+#endif

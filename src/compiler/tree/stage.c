@@ -1,0 +1,208 @@
+/*
+ * stage.c
+ *		Put stages together.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+
+DtStage *
+dt_stage_create(DtStageKind kind, DtOp *input)
+{
+	DtStage *stage = palloc0(sizeof(DtStage));
+
+	stage->kind = kind;
+	stage->input = input;
+	return stage;
+}
+
+DtOp *
+dt_stage_read(DtTree *tree, DtStage *stage)
+{
+	DtOp *reader = dt_op_create(tree, DT_OP_STAGE);
+
+	reader->stage = stage;
+	return reader;
+}
+
+DtStageColumn *
+dt_stage_column(DtStage *stage, int number)
+{
+	return list_nth(stage->columns, number - 1);
+}
+
+/* Rows that are added later fill some columns and not others, so those must not be shared. */
+Var *
+dt_stage_argument(DtStage *stage, Expr *value, bool per_key)
+{
+	DtOp *input = stage->input;
+	ListCell *cell;
+
+	foreach(cell, input->outputs)
+	{
+		int column = foreach_current_index(cell) + 1;
+
+		if (!IsA(value, Const) && bms_is_member(column, stage->per_key) == per_key &&
+			equal(lfirst(cell), value))
+			return dt_op_column(input, column);
+	}
+	input->outputs = lappend(input->outputs, value);
+	if (per_key)
+		stage->per_key = bms_add_member(stage->per_key, dt_op_width(input));
+	return dt_op_column(input, dt_op_width(input));
+}
+
+DtStageColumn *
+dt_stage_add(DtStage *stage, DtRule rule, Expr *expr, Var *argument)
+{
+	DtStageColumn *column;
+	ListCell *cell;
+
+	foreach(cell, stage->columns)
+		if (equal(((DtStageColumn *) lfirst(cell))->expr, expr))
+			return lfirst(cell);
+
+	column = palloc0(sizeof(DtStageColumn));
+	stage->columns = lappend(stage->columns, column);
+	column->number = list_length(stage->columns);
+	column->rule = rule;
+	column->expr = expr;
+	column->argument = argument != NULL ? argument->varattno : 0;
+	return column;
+}
+
+/* A NULL clause groups by the type's default operators. */
+DtStageColumn *
+dt_stage_add_key(DtTree *tree, DtStage *stage, Var *argument, SortGroupClause *clause)
+{
+	DtStageColumn *column = dt_stage_add(stage, DT_RULE_KEY, (Expr *) argument, argument);
+
+	column->clause = clause != NULL ? clause : dt_expr_default_clause(argument->vartype);
+	column->collation = argument->varcollid;
+	stage->keys = list_append_unique_ptr(stage->keys, column);
+
+	/* Keys are found by the type's own hash function. */
+	if (column->clause->eqop != lookup_type_cache(argument->vartype, TYPECACHE_EQ_OPR)->eq_opr)
+		dt_tree_refuse(tree, "grouping by an equality other than the type's default");
+	return column;
+}
+
+DtStageColumn *
+dt_stage_add_value(DtStage *stage, Var *argument)
+{
+	return dt_stage_add(stage,
+						stage->kind == DT_STAGE_GROUP ? DT_RULE_DEPENDENT : DT_RULE_RESCAN,
+						(Expr *) argument,
+						argument);
+}
+
+List *
+dt_stage_blank_row(DtStage *stage)
+{
+	List *row = NIL;
+	ListCell *cell;
+
+	foreach(cell, stage->input->outputs)
+		row = lappend(row, dt_expr_null_like(lfirst(cell)));
+	return row;
+}
+
+static bool
+filter_aggregates(Node *node, Var *filter)
+{
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, filter_aggregates, filter);
+	if (((Aggref *) node)->aggfilter == NULL)
+		((Aggref *) node)->aggfilter = (Expr *) filter;
+	return false;
+}
+
+/* Keeps added rows from an aggregate that would notice them though its arguments are NULL. */
+static void
+hide_added_rows(DtStageColumn *column, Var *is_original)
+{
+	if (column->rule == DT_RULE_ROWS)
+	{
+		column->rule = DT_RULE_COUNT;
+		column->expr = dt_expr_count((Expr *) is_original);
+		column->argument = is_original->varattno;
+	}
+	else if (column->rule == DT_RULE_RESCAN || column->rule == DT_RULE_EXTREME)
+		filter_aggregates((Node *) column->expr, is_original);
+}
+
+void
+dt_stage_add_rows(DtTree *tree, DtStage *stage, List *selects)
+{
+	DtOp *original = stage->input;
+	DtOp *all = dt_op_create(tree, DT_OP_UNION);
+	int width = dt_op_width(original) + 1;
+	ListCell *cell;
+
+	/* A branch must have only the columns in use, which a set that it returns might not be. */
+	all->inputs = lcons(dt_op_project(tree, original, dt_op_columns(original, width - 1)),
+						list_copy(selects));
+	foreach(cell, all->inputs)
+	{
+		DtOp *branch = lfirst(cell);
+
+		branch->outputs = lappend(branch->outputs,
+								  makeBoolConst(true, foreach_current_index(cell) > 0));
+	}
+
+	stage->input = dt_op_project(tree, all, dt_op_columns(all, width));
+	foreach(cell, stage->columns)
+	{
+		DtStageColumn *column = lfirst(cell);
+
+		column->expr = copyObject(column->expr);
+		ChangeVarNodes((Node *) column->expr, original->id, stage->input->id, 0);
+		hide_added_rows(column, dt_op_column(stage->input, width));
+	}
+}
+
+bool
+dt_stage_reads_input_again(DtStage *stage)
+{
+	ListCell *cell;
+
+	foreach(cell, stage->stored)
+	{
+		DtRule rule = ((DtStageColumn *) lfirst(cell))->rule;
+
+		if (rule == DT_RULE_EXTREME || rule == DT_RULE_RESCAN)
+			return true;
+	}
+	return stage->kind != DT_STAGE_GROUP;
+}
+
+bool
+dt_type_has_one_spelling(Oid type, int32 typmod, Oid collation)
+{
+	TypeCacheEntry *entry;
+	Oid equalimage;
+
+	/* Trailing spaces do not count in a character string of no set length. */
+	type = getBaseTypeAndTypmod(type, &typmod);
+	if (type == BPCHAROID && typmod < 0)
+		return false;
+
+	entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+	equalimage = get_opfamily_proc(entry->btree_opf,
+								   entry->btree_opintype,
+								   entry->btree_opintype,
+								   BTEQUALIMAGE_PROC);
+	return OidIsValid(equalimage) &&
+		   DatumGetBool(OidFunctionCall1Coll(equalimage,
+											 collation,
+											 ObjectIdGetDatum(entry->btree_opintype)));
+}

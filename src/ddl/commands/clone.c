@@ -1,0 +1,181 @@
+/*
+ * clone.c
+ *		What CREATE DYNAMIC TABLE ... CLONE takes from the original.
+ *
+ * The clone's owner needs the privileges to read the original and to run its query.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "binding/binding.h"
+#include "binding/fit.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "ddl/commands/clone.h"
+#include "ddl/commands/columns.h"
+#include "ddl/commands/options.h"
+#include "ddl/commands/support.h"
+#include "ddl/grammar/parser.h"
+#include "refresh/apply/apply.h"
+#include "refresh/clustering.h"
+#include "refresh/screen/seed.h"
+
+static void
+check_readable(const DtCommand *command, Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+
+	if (pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) != ACLCHECK_OK &&
+		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(rel));
+	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED ||
+		(command->copy_grants && rel->rd_rel->relrowsecurity))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot clone dynamic table \"%s\", which has row-level security",
+					   RelationGetRelationName(rel)),
+				command->copy_grants ?
+					errdetail("Its grants would be copied without its policies.") :
+					errdetail("Its policies hide rows from you."));
+	table_close(rel, NoLock);
+}
+
+DtDefinition *
+dt_clone_describe(DtCommand *command, Oid replaced)
+{
+	Oid relid = RangeVarGetRelid(command->original, AccessShareLock, false);
+	char *comment = GetComment(relid, RelationRelationId, 0);
+	DtDefinition *original;
+	DtSavedUser user;
+
+	dt_definition_check(relid);
+	check_readable(command, relid);
+	if (relid == replaced)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("cannot replace dynamic table \"%s\" with a clone of itself",
+					   get_rel_name(relid)));
+
+	original = dt_definition_load(relid);
+	dt_settings_enter(original, &user);
+	command->query = dt_binding_resolve(original);
+	dt_settings_leave(&user);
+	(void) dt_fit_query(original, command->query);
+	command->query_text = original->text;
+	command->columns = dt_columns_describe(original);
+	if (comment != NULL && dt_options_find(command, "comment") == NULL)
+		dt_parser_add_option(command, "comment", comment, -1);
+	return original;
+}
+
+static void
+copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
+{
+	DtState *source = dt_state_load(original);
+	DtState *state = dt_state_load(clone->relid);
+	DtSavedUser user;
+
+	if (!source->initialized && source->frozen_as_of != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot clone dynamic table \"%s\", which has only its frozen rows so far",
+					   get_rel_name(original)),
+				errhint("Refresh it first."));
+	if (!source->initialized)
+		return;
+
+	/* The snapshot comes after the state, so the rows are no older than it says. */
+	dt_settings_enter(clone, &user);
+	check_readable(command, original);
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	(void) dt_apply_query(clone->relid, InvalidOid, dt_seed_query(original));
+	if (!state->initialized)
+		dt_clustering_sort(clone);
+	PopActiveSnapshot();
+	dt_settings_leave(&user);
+
+	state->initialized = true;
+	state->data_timestamp = IsolationUsesXactSnapshot() ? 0 : source->data_timestamp;
+	state->frozen_as_of = source->frozen_as_of;
+	state->rebuild_reason = "the table was cloned";
+	dt_state_store(state);
+	CacheInvalidateRelcacheByRelid(clone->relid);
+}
+
+/* The grants of SELECT in an ACL, on a table or on one column. */
+static void
+copy_readers(Oid clone, Datum acl_datum, char *column)
+{
+	Acl *acl = DatumGetAclP(acl_datum);
+	AccessPriv *privilege = makeNode(AccessPriv);
+
+	privilege->priv_name = "select";
+	privilege->cols = column != NULL ? list_make1(makeString(column)) : NIL;
+	for (int i = 0; i < ACL_NUM(acl); i++)
+	{
+		AclItem item = ACL_DAT(acl)[i];
+		GrantStmt *stmt = makeNode(GrantStmt);
+		RoleSpec *role = makeNode(RoleSpec);
+
+		if ((ACLITEM_GET_PRIVS(item) & ACL_SELECT) == 0)
+			continue;
+		role->roletype = item.ai_grantee == ACL_ID_PUBLIC ? ROLESPEC_PUBLIC : ROLESPEC_CSTRING;
+		role->rolename = GetUserNameFromId(item.ai_grantee, true);
+		stmt->is_grant = true;
+		stmt->objtype = OBJECT_TABLE;
+		stmt->objects = list_make1(dt_statement_name(clone));
+		stmt->privileges = list_make1(privilege);
+		stmt->grantees = list_make1(role);
+		dt_statement_run((Node *) stmt);
+	}
+}
+
+static void
+copy_grants(const DtCommand *command, Oid original, Oid clone)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(original));
+	bool isnull;
+	Datum acl = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &isnull);
+	ListCell *cell;
+
+	if (!isnull)
+		copy_readers(clone, acl, NULL);
+	foreach(cell, command->columns)
+	{
+		char *column = ((DtColumn *) lfirst(cell))->name;
+
+		tuple = SearchSysCacheCopyAttName(original, column);
+		acl = SysCacheGetAttr(ATTNAME, tuple, Anum_pg_attribute_attacl, &isnull);
+		if (!isnull)
+			copy_readers(clone, acl, column);
+	}
+	for (DtPrivilege privilege = 0; privilege < DT_PRIVILEGE_OWNERSHIP; privilege++)
+		dt_privilege_store(clone,
+						   privilege,
+						   list_union_oid(dt_privilege_grantees(clone, privilege),
+										  dt_privilege_grantees(original, privilege)));
+}
+
+void
+dt_clone_contents(const DtCommand *command, Oid original, const DtDefinition *clone)
+{
+	copy_rows(command, original, clone);
+	if (command->copy_grants)
+		copy_grants(command, original, clone->relid);
+}

@@ -1,0 +1,102 @@
+/*
+ * drop.c
+ *		DROP DYNAMIC TABLE
+ *
+ * This is DROP TABLE with checks of its own; the event triggers clean up.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+
+#include "binding/anchor.h"
+#include "binding/binding.h"
+#include "catalog/state.h"
+#include "ddl/commands/statements.h"
+#include "ddl/commands/support.h"
+
+/*
+ * The recorded inputs reach through views, but are out of date after a swap.  The
+ * anchors cover tables not yet refreshed after that, or after a restore.
+ */
+static List *
+consumers_of(Oid relid)
+{
+	List *consumers = dt_state_consumers(relid);
+	ListCell *cell;
+
+	foreach(cell, consumers)
+	{
+		if (!list_member_oid(dt_binding_sources(lfirst_oid(cell)), relid))
+			consumers = foreach_delete_current(consumers, cell);
+	}
+	return list_concat_unique_oid(consumers, dt_anchor_dependents(RelationRelationId, relid, 0));
+}
+
+/*
+ * Makes the consumers of "relids", near and far, depend on them as views would.
+ * PostgreSQL then drops and reports them, whoever owns them.
+ */
+static void
+chain_consumers(List *relids)
+{
+	List *doomed = list_copy(relids);
+
+	for (int i = 0; i < list_length(doomed); i++)
+	{
+		ObjectAddress table = {RelationRelationId, list_nth_oid(doomed, i), 0};
+		List *consumers = consumers_of(table.objectId);
+		ListCell *cell;
+
+		foreach(cell, consumers)
+		{
+			ObjectAddress consumer = {RelationRelationId, lfirst_oid(cell), 0};
+
+			if (list_member_oid(doomed, consumer.objectId))
+				continue;
+			LockRelationOid(consumer.objectId, AccessExclusiveLock);
+
+			/* It may have been dropped, or given another query, while we waited. */
+			if (!list_member_oid(consumers_of(table.objectId), consumer.objectId))
+				continue;
+			recordDependencyOn(&consumer, &table, DEPENDENCY_NORMAL);
+			doomed = lappend_oid(doomed, consumer.objectId);
+		}
+	}
+	CommandCounterIncrement();
+}
+
+void
+dt_command_drop(DtCommand *command)
+{
+	DropStmt *stmt = makeNode(DropStmt);
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, command->names)
+	{
+		Oid relid = dt_ddl_lookup(lfirst(cell),
+								  DT_PRIVILEGE_OWNERSHIP,
+								  AccessExclusiveLock,
+								  command->missing_ok);
+		RangeVar *name;
+
+		if (!OidIsValid(relid))
+			continue;
+		name = dt_statement_name(relid);
+		relids = lappend_oid(relids, relid);
+		stmt->objects = lappend(stmt->objects,
+								list_make2(makeString(name->schemaname),
+										   makeString(name->relname)));
+	}
+	if (relids == NIL)
+		return;
+
+	if (command->behavior == DROP_CASCADE)
+		chain_consumers(relids);
+	stmt->removeType = OBJECT_TABLE;
+	stmt->behavior = command->behavior;
+	dt_statement_run((Node *) stmt);
+}

@@ -1,0 +1,19 @@
+/*
+ * expect.h
+ *		Add and drop expectations.  Hold the refresh lock and the definition lock.
+ */
+#ifndef DT_COMMANDS_EXPECT_H
+#define DT_COMMANDS_EXPECT_H
+
+#include "ddl/grammar/command.h"
+
+/* Does what the command says, and holds the table's rows to the result. */
+extern void dt_expect_alter(const DtCommand *command, Oid relid);
+
+/* Does the command state an expectation that the table does not have? */
+extern bool dt_expect_differs(const DtCommand *command, const DtDefinition *definition);
+
+/* For a table that has a new query: adds those stated, and drops those that no longer fit. */
+extern void dt_expect_define(const DtCommand *command, Oid relid);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * freeze.h
+ *		IMMUTABLE WHERE and BACKFILL FROM, in CREATE and ALTER.  Hold the refresh lock.
+ */
+#ifndef DT_COMMANDS_FREEZE_H
+#define DT_COMMANDS_FREEZE_H
+
+#include "ddl/grammar/command.h"
+#include "refresh/rows/rows.h"
+
+/* The frozen rows that a table starts out with, when it is created or replaced. */
+typedef struct DtHeritage
+{
+	TimestampTz instant; /* of their region; 0 if there are none, and the query gives all rows */
+	bool backfilled;
+	int64 nfrozen; /* how many the table had */
+	DtRows *rows;  /* to be put into the emptied table; NULL if its rows can stay */
+} DtHeritage;
+
+/* Would the command set or unset the region? */
+extern bool dt_freeze_differs(const DtCommand *command, const DtDefinition *definition);
+
+/* Does that, if so. */
+extern void dt_freeze_alter(const DtCommand *command, Oid relid);
+
+/* After a label or an attribute of a type was renamed: raises an error if rows could thaw. */
+extern void dt_freeze_check_rename(Oid type);
+
+/* Says that a region which the command leaves out is kept. */
+extern void dt_freeze_mention(const DtCommand *command, const DtDefinition *former);
+
+/*
+ * Before the table is made or changed; "former" may be NULL.  Gives the new
+ * definition the region that its first refresh must respect.
+ */
+extern DtHeritage dt_freeze_inherit(const DtCommand *command, const DtDefinition *former,
+									DtDefinition *definition, List *columns);
+
+/* Between storing the definition and the first refresh. */
+extern void dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage);
+
+#endif

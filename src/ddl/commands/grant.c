@@ -1,0 +1,105 @@
+/*
+ * grant.c
+ *		GRANT and REVOKE on dynamic tables.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/state.h"
+#include "ddl/commands/statements.h"
+#include "ddl/commands/support.h"
+
+static List *
+add_schema(List *relids, const char *schema)
+{
+	Oid namespace = LookupExplicitNamespace(schema, false);
+	List *tables = dt_state_all_tables();
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		if (get_rel_namespace(lfirst_oid(cell)) == namespace)
+			relids = lappend_oid(relids, lfirst_oid(cell));
+	}
+	return relids;
+}
+
+/* Sorted, so that two statements lock them in one order. */
+static List *
+named_tables(const DtCommand *command)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, command->names)
+	{
+		Oid relid = RangeVarGetRelid((RangeVar *) lfirst(cell), NoLock, false);
+
+		dt_definition_check(relid);
+		relids = lappend_oid(relids, relid);
+	}
+	foreach(cell, command->schemas)
+		relids = add_schema(relids, strVal(lfirst(cell)));
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+	return relids;
+}
+
+static List *
+named_roles(const GrantStmt *stmt)
+{
+	List *roles = NIL;
+	ListCell *cell;
+
+	foreach(cell, stmt->grantees)
+	{
+		RoleSpec *role = lfirst(cell);
+
+		roles = lappend_oid(roles,
+							role->roletype == ROLESPEC_PUBLIC ? ACL_ID_PUBLIC :
+																get_rolespec_oid(role, false));
+	}
+	return roles;
+}
+
+static void
+change_grantees(const DtCommand *command, Oid relid, List *roles)
+{
+	ListCell *cell;
+
+	/* Check before waiting, and again after. */
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
+	dt_definition_lock(relid);
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
+
+	foreach(cell, command->privileges)
+	{
+		List *before = dt_privilege_grantees(relid, lfirst_int(cell));
+		List *after = command->grant->is_grant ? list_union_oid(before, roles) :
+												 list_difference_oid(before, roles);
+
+		if (!equal(before, after))
+			dt_privilege_store(relid, lfirst_int(cell), after);
+	}
+}
+
+void
+dt_command_grant(DtCommand *command)
+{
+	GrantStmt *stmt = command->grant;
+	List *relids = named_tables(command);
+	List *roles = named_roles(stmt);
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (command->privileges != NIL)
+			change_grantees(command, lfirst_oid(cell), roles);
+		stmt->objects = lappend(stmt->objects, dt_statement_name(lfirst_oid(cell)));
+	}
+	if (stmt->privileges != NIL && stmt->objects != NIL)
+		dt_statement_run((Node *) stmt);
+}

@@ -1,0 +1,308 @@
+/*
+ * options.c
+ *		The options of CREATE and ALTER DYNAMIC TABLE.
+ */
+#include "postgres.h"
+
+#include "common/string.h"
+#include "miscadmin.h"
+#include "parser/parse_node.h"
+#include "parser/scansup.h"
+#include "utils/formatting.h"
+#include "utils/varlena.h"
+
+#include "base/statement.h"
+#include "catalog/warehouse.h"
+#include "ddl/commands/options.h"
+#include "ddl/commands/support.h"
+#include "ddl/grammar/lexer.h"
+#include "scheduler/cron.h"
+
+typedef enum Option
+{
+	OPTION_TARGET_LAG,
+	OPTION_SCHEDULER,
+	OPTION_SCHEDULE,
+	OPTION_WAREHOUSE,
+	OPTION_INITIALIZATION_WAREHOUSE,
+	OPTION_REFRESH_MODE,
+	OPTION_INITIALIZE,
+	OPTION_CLUSTER_BY,
+	OPTION_COMMENT,
+	OPTION_IMMUTABLE_WHERE, /* these two are left to freeze.c */
+	OPTION_BACKFILL_FROM,
+	OPTION_IGNORED, /* Snowflake's, and meaningless here */
+	NUM_OPTIONS
+} Option;
+
+static const struct
+{
+	const char *name;
+	Option option;
+} known_options[] = {
+	{"target_lag", OPTION_TARGET_LAG},
+	{"lag", OPTION_TARGET_LAG},
+	{"scheduler", OPTION_SCHEDULER},
+	{"schedule", OPTION_SCHEDULE},
+	{"warehouse", OPTION_WAREHOUSE},
+	{"initialization_warehouse", OPTION_INITIALIZATION_WAREHOUSE},
+	{"refresh_mode", OPTION_REFRESH_MODE},
+	{"initialize", OPTION_INITIALIZE},
+	{"cluster_by", OPTION_CLUSTER_BY},
+	{"comment", OPTION_COMMENT},
+	{"immutable_where", OPTION_IMMUTABLE_WHERE},
+	{"frozen_where", OPTION_IMMUTABLE_WHERE},
+	{"backfill_from", OPTION_BACKFILL_FROM},
+	{"transient", OPTION_IGNORED},
+	{"tag", OPTION_IGNORED},
+	{"data_retention_time_in_days", OPTION_IGNORED},
+	{"max_data_extension_time_in_days", OPTION_IGNORED},
+	{"log_level", OPTION_IGNORED},
+	{"log_event_level", OPTION_IGNORED},
+};
+
+static char *
+keyword(const DefElem *option)
+{
+	return asc_toupper(option->defname, strlen(option->defname));
+}
+
+/* NULL if the option is being unset. */
+static char *
+value_of(const DefElem *option)
+{
+	return option->arg != NULL ? strVal(option->arg) : NULL;
+}
+
+/* An option's own location is that of its name, which WITH options qualify. */
+static int
+value_location(ParseState *pstate, const DefElem *option)
+{
+	DtStatement *rest;
+	int equals;
+
+	if (option->location < 0)
+		return -1;
+	rest = dt_lexer_statement_at(pstate->p_sourcetext, option->location);
+	equals = dt_lexer_match(rest, 1, ".") ? 3 : 1;
+	return dt_lexer_match(rest, equals, "=") ? dt_lexer_token(rest, equals + 1)->start :
+											   option->location;
+}
+
+static int
+suggest_option(const char *name)
+{
+	for (int i = 0; i < lengthof(known_options); i++)
+	{
+		const char *known = known_options[i].name;
+		int length = (int) strlen(known);
+
+		if (varstr_levenshtein(name, (int) strlen(name), known, length, 1, 1, 1, true) <=
+			length / 4)
+			return errhint("Perhaps you meant %s.", asc_toupper(known, length));
+	}
+	return 0;
+}
+
+static Option
+identify(ParseState *pstate, const DefElem *option)
+{
+	for (int i = 0; i < lengthof(known_options); i++)
+	{
+		if (strcmp(option->defname, known_options[i].name) == 0)
+			return known_options[i].option;
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_SYNTAX_ERROR),
+			errmsg("unrecognized dynamic table option \"%s\"", option->defname),
+			suggest_option(option->defname),
+			parser_errposition(pstate, option->location));
+	pg_unreachable();
+}
+
+static void
+report_value(ParseState *pstate, const DefElem *option, const char *valid)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option %s: \"%s\"", keyword(option), value_of(option)),
+			errhint("Valid values are %s.", valid),
+			parser_errposition(pstate, value_location(pstate, option)));
+}
+
+/* Does an option with two values have the one that is not its default? */
+static bool
+is_chosen(ParseState *pstate, const DefElem *option, const char *usual, const char *other)
+{
+	if (value_of(option) == NULL || pg_strcasecmp(value_of(option), usual) == 0)
+		return false;
+	if (pg_strcasecmp(value_of(option), other) != 0)
+		report_value(pstate, option, psprintf("%s and %s", usual, other));
+	return true;
+}
+
+static char *
+parse_lag(ParseState *pstate, const DefElem *option)
+{
+	ParseCallbackState position;
+
+	if (pg_strcasecmp(value_of(option), DT_LAG_DOWNSTREAM) == 0)
+		return pstrdup(DT_LAG_DOWNSTREAM);
+
+	/* An interval would take a bare number for seconds. */
+	if (strspn(value_of(option), "0123456789. ") == strlen(value_of(option)))
+		report_value(pstate, option, "DOWNSTREAM and intervals with a unit, such as '1 minute'");
+
+	setup_parser_errposition_callback(&position, pstate, value_location(pstate, option));
+	(void) dt_definition_parse_lag(value_of(option));
+	cancel_parser_errposition_callback(&position);
+	return value_of(option);
+}
+
+static void
+apply_schedule(ParseState *pstate, DefElem *lag, DefElem *scheduler, DtDefinition *definition)
+{
+	bool sets_lag = lag != NULL && value_of(lag) != NULL;
+	bool disabled = definition->target_lag == NULL && !sets_lag;
+
+	if (scheduler != NULL)
+		disabled = is_chosen(pstate, scheduler, "ENABLE", "DISABLE");
+	if (disabled && sets_lag)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot set a target lag together with SCHEDULER = DISABLE"),
+				parser_errposition(pstate, lag->location));
+
+	if (disabled)
+		definition->target_lag = NULL;
+	else if (sets_lag)
+		definition->target_lag = parse_lag(pstate, lag);
+	else if (lag != NULL || definition->target_lag == NULL)
+		definition->target_lag = pstrdup(DT_DEFAULT_LAG);
+}
+
+static char *
+parse_warehouse(const DefElem *option)
+{
+	char *name = value_of(option);
+	DtWarehouse warehouse;
+
+	if (name == NULL)
+		return NULL;
+	name = downcase_truncate_identifier(name, strlen(name), true);
+	warehouse = dt_warehouse_find(name);
+	dt_warehouse_check_usage(&warehouse, GetUserId());
+	if (strcmp(name, NameStr(warehouse.name)) != 0)
+		ereport(NOTICE,
+				errmsg("warehouse \"%s\" does not exist, using the default pool of workers", name));
+	return name;
+}
+
+static void
+apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *definition)
+{
+	switch (kind)
+	{
+		case OPTION_SCHEDULE:
+			definition->schedule = value_of(option);
+			if (definition->schedule != NULL)
+				dt_cron_check_available();
+			break;
+		case OPTION_WAREHOUSE:
+			definition->warehouse = parse_warehouse(option);
+			break;
+		case OPTION_INITIALIZATION_WAREHOUSE:
+			definition->initialization_warehouse = parse_warehouse(option);
+			break;
+		case OPTION_REFRESH_MODE:
+			if (value_of(option) != NULL &&
+				!dt_definition_parse_mode(value_of(option), &definition->refresh_mode))
+				report_value(pstate, option, "AUTO, ADAPTIVE, INCREMENTAL and FULL");
+			break;
+		case OPTION_INITIALIZE:
+			definition->initialize_on_schedule =
+				is_chosen(pstate, option, "ON_CREATE", "ON_SCHEDULE");
+			break;
+		case OPTION_CLUSTER_BY:
+			definition->cluster_by = value_of(option);
+			break;
+		case OPTION_IGNORED:
+			ereport(NOTICE, errmsg("option %s has no effect in PostgreSQL", keyword(option)));
+			break;
+		default:
+			break;
+	}
+}
+
+void
+dt_options_apply(const DtCommand *command, DtDefinition *definition)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	DefElem *given[NUM_OPTIONS] = {0};
+	ListCell *cell;
+
+	pstate->p_sourcetext = command->source;
+	foreach(cell, command->options)
+	{
+		DefElem *option = lfirst(cell);
+		Option kind = identify(pstate, option);
+
+		if (given[kind] != NULL && kind != OPTION_IGNORED)
+			ereport(ERROR,
+					errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("option %s specified more than once", keyword(option)),
+					parser_errposition(pstate, option->location));
+		if (command->kind != DT_COMMAND_CREATE &&
+			(kind == OPTION_REFRESH_MODE || kind == OPTION_INITIALIZE ||
+			 kind == OPTION_BACKFILL_FROM))
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot alter option %s of a dynamic table", keyword(option)),
+					errhint("Use CREATE OR ALTER DYNAMIC TABLE."),
+					parser_errposition(pstate, option->location));
+		given[kind] = option;
+		apply_option(pstate, kind, option, definition);
+	}
+
+	/* A table that is created with a schedule has no target lag unless it asks for one. */
+	if (command->kind == DT_COMMAND_CREATE && command->original == NULL &&
+		definition->schedule != NULL)
+		definition->target_lag = NULL;
+	apply_schedule(pstate, given[OPTION_TARGET_LAG], given[OPTION_SCHEDULER], definition);
+	free_parsestate(pstate);
+}
+
+/* OPERATE decides when and where a table is refreshed. */
+DtPrivilege
+dt_options_privilege(const DtCommand *command)
+{
+	ListCell *cell;
+
+	if (command->expectations != NIL || command->dropped_expectation != NULL)
+		return DT_PRIVILEGE_OWNERSHIP;
+	foreach(cell, command->options)
+	{
+		const char *name = lfirst_node(DefElem, cell)->defname;
+
+		if (strcmp(name, "target_lag") != 0 && strcmp(name, "scheduler") != 0 &&
+			strcmp(name, "schedule") != 0 && !pg_str_endswith(name, "warehouse"))
+			return DT_PRIVILEGE_OWNERSHIP;
+	}
+	return DT_PRIVILEGE_OPERATE;
+}
+
+const DefElem *
+dt_options_find(const DtCommand *command, const char *name)
+{
+	return dt_statement_option(command->options, name);
+}
+
+/* OR ALTER states all that there is to say about the table. */
+void
+dt_options_store_comment(const DtCommand *command, Oid relid)
+{
+	const DefElem *option = dt_options_find(command, "comment");
+
+	if (option != NULL || command->or_alter)
+		dt_ddl_store_comment(relid, 0, option != NULL ? value_of(option) : NULL);
+}

@@ -1,0 +1,158 @@
+/*
+ * rename.c
+ *		ALTER DYNAMIC TABLE ... RENAME TO and SWAP WITH
+ *
+ * These are made of ALTER TABLE statements; the event triggers see to consumers.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "base/locking.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "ddl/commands/statements.h"
+#include "ddl/commands/support.h"
+#include "refresh/apply/locator.h"
+#include "refresh/clustering.h"
+
+static void
+rename_relation(Oid relid, char *name)
+{
+	RenameStmt *stmt = makeNode(RenameStmt);
+
+	stmt->renameType = get_rel_relkind(relid) == RELKIND_INDEX ? OBJECT_INDEX : OBJECT_TABLE;
+	stmt->relation = dt_statement_name(relid);
+	stmt->newname = name;
+	dt_statement_run((Node *) stmt);
+}
+
+static void
+move_table(Oid relid, Oid namespace)
+{
+	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
+
+	stmt->objectType = OBJECT_TABLE;
+	stmt->relation = dt_statement_name(relid);
+	stmt->newschema = get_namespace_name(namespace);
+	dt_statement_run((Node *) stmt);
+}
+
+void
+dt_command_rename(DtCommand *command)
+{
+	Oid relid = dt_ddl_lookup(linitial(command->names),
+							  DT_PRIVILEGE_OWNERSHIP,
+							  AccessExclusiveLock,
+							  command->missing_ok);
+	char *new_name = command->new_name->relname;
+	char *old_name;
+	Oid namespace;
+
+	if (!OidIsValid(relid))
+		return;
+	old_name = get_rel_name(relid);
+	namespace = command->new_name->schemaname != NULL ?
+					RangeVarGetCreationNamespace(command->new_name) :
+					get_rel_namespace(relid);
+
+	if (namespace == get_rel_namespace(relid))
+		rename_relation(relid, new_name);
+	else if (strcmp(old_name, new_name) == 0)
+		move_table(relid, namespace);
+	else if (OidIsValid(get_relname_relid(old_name, namespace)))
+	{
+		/* The name in between the two steps must be free too. */
+		rename_relation(relid, new_name);
+		move_table(relid, namespace);
+	}
+	else
+	{
+		move_table(relid, namespace);
+		rename_relation(relid, new_name);
+	}
+}
+
+static char *
+unused_name(Oid relid, const char *label)
+{
+	return ChooseRelationName("dynamic_table",
+							  psprintf("%u", relid),
+							  label,
+							  get_rel_namespace(relid),
+							  false);
+}
+
+/* Our indexes are named after their table, and could collide in another schema. */
+static void
+rename_own_indexes(Oid relid)
+{
+	static const char *const labels[] = {DT_LOCATOR_LABEL, DT_CLUSTERING_LABEL};
+	Oid indexes[] = {dt_state_load(relid)->locator, dt_clustering_index(relid)};
+
+	for (int i = 0; i < lengthof(indexes); i++)
+	{
+		char *name = get_rel_name(indexes[i]);
+
+		if (name != NULL && strstr(name, psprintf("_%s", labels[i])) != NULL)
+			rename_relation(indexes[i],
+							ChooseRelationName(get_rel_name(relid),
+											   NULL,
+											   labels[i],
+											   get_rel_namespace(relid),
+											   false));
+	}
+}
+
+void
+dt_command_swap(DtCommand *command)
+{
+	Oid relids[2];
+	Oid namespaces[2];
+	char *names[2];
+	int guc_level;
+
+	relids[0] = dt_ddl_lookup(linitial(command->names),
+							  DT_PRIVILEGE_OWNERSHIP,
+							  NoLock,
+							  command->missing_ok);
+	if (!OidIsValid(relids[0]))
+		return;
+	relids[1] = dt_ddl_lookup(lsecond(command->names), DT_PRIVILEGE_OWNERSHIP, NoLock, false);
+	if (relids[0] == relids[1])
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot swap dynamic table \"%s\" with itself", get_rel_name(relids[0])));
+
+	dt_locking_acquire(DT_LOCK_REFRESH, list_make2_oid(relids[0], relids[1]), NIL);
+	for (int i = 0; i < 2; i++)
+	{
+		LockRelationOid(relids[i], AccessExclusiveLock);
+		dt_privilege_check(relids[i], DT_PRIVILEGE_OWNERSHIP);
+		namespaces[i] = get_rel_namespace(relids[i]);
+		names[i] = get_rel_name(relids[i]);
+	}
+
+	/* Consumers would announce each name in between. */
+	guc_level = NewGUCNestLevel();
+	if (client_min_messages < WARNING)
+		dt_settings_apply("client_min_messages", "warning");
+	for (int i = 0; i < 2; i++)
+	{
+		rename_relation(relids[i], unused_name(relids[i], "swapped"));
+		rename_own_indexes(relids[i]);
+	}
+	for (int i = 0; i < 2; i++)
+	{
+		if (namespaces[0] != namespaces[1])
+			move_table(relids[i], namespaces[1 - i]);
+		rename_relation(relids[i], names[1 - i]);
+		rename_own_indexes(relids[i]);
+	}
+	AtEOXact_GUC(true, guc_level);
+}

@@ -1,0 +1,253 @@
+/*
+ * warehouses.c
+ *		CREATE, ALTER, DROP and GRANT on warehouses.
+ *
+ * Each becomes the like statement on a foreign server, which checks privileges.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_foreign_server.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_node.h"
+#include "storage/lmgr.h"
+#include "utils/formatting.h"
+
+#include "base/statement.h"
+#include "catalog/warehouse.h"
+#include "compat.h"
+#include "ddl/commands/statements.h"
+
+/* Snowflake's options for the machines behind a warehouse. */
+static const char *const ignored_options[] = {
+	"auto_resume",
+	"auto_suspend",
+	"enable_query_acceleration",
+	"generation",
+	"initially_suspended",
+	"max_cluster_count",
+	"min_cluster_count",
+	"query_acceleration_max_scale_factor",
+	"resource_constraint",
+	"resource_monitor",
+	"scaling_policy",
+	"size",
+	"statement_queued_timeout_in_seconds",
+	"tag",
+	"wait_for_completion",
+	"warehouse_size",
+	"warehouse_type",
+};
+
+static bool
+is_ignored(const DefElem *option)
+{
+	for (int i = 0; i < lengthof(ignored_options); i++)
+	{
+		if (strcmp(option->defname, ignored_options[i]) != 0)
+			continue;
+		ereport(NOTICE,
+				errmsg("option %s has no effect in PostgreSQL",
+					   asc_toupper(option->defname, strlen(option->defname))));
+		return true;
+	}
+	return false;
+}
+
+static DefElem *
+canonical_option(DefElem *option)
+{
+	if (strcmp(option->defname, "statement_timeout_in_seconds") != 0)
+		return option;
+	return makeDefElem("statement_timeout",
+					   option->arg ? (Node *) makeString(psprintf("%ss", strVal(option->arg))) :
+									 NULL,
+					   option->location);
+}
+
+/* Returns "options" as the command leaves them.  The comment is not among them. */
+static List *
+merge_options(const DtCommand *command, List *options)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	List *given = NIL;
+	ListCell *cell;
+
+	pstate->p_sourcetext = command->source;
+	foreach(cell, command->options)
+	{
+		DefElem *option = canonical_option(lfirst(cell));
+		ParseCallbackState position;
+
+		if (is_ignored(option))
+			continue;
+		if (dt_statement_option(given, option->defname) != NULL)
+			ereport(ERROR,
+					errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("option %s specified more than once",
+						   asc_toupper(option->defname, strlen(option->defname))),
+					parser_errposition(pstate, option->location));
+		given = lappend(given, option);
+		if (strcmp(option->defname, "comment") == 0)
+			continue;
+
+		setup_parser_errposition_callback(&position, pstate, option->location);
+		dt_warehouse_check_option(option);
+		cancel_parser_errposition_callback(&position);
+		options = list_delete_ptr(options, dt_statement_option(options, option->defname));
+		if (option->arg != NULL)
+			options = lappend(options, option);
+	}
+	return options;
+}
+
+static void
+store_comment(const DtCommand *command, char *name)
+{
+	DefElem *option = dt_statement_option(command->options, "comment");
+	CommentStmt *stmt = makeNode(CommentStmt);
+
+	if (option == NULL && !command->or_replace)
+		return;
+	stmt->objtype = OBJECT_FOREIGN_SERVER;
+	stmt->object = (Node *) makeString(name);
+	stmt->comment = option != NULL && option->arg != NULL ? strVal(option->arg) : NULL;
+	dt_statement_run((Node *) stmt);
+}
+
+static void
+create_server(const DtCommand *command, char *name)
+{
+	CreateForeignServerStmt *stmt = makeNode(CreateForeignServerStmt);
+
+	stmt->servername = name;
+	stmt->fdwname = DT_WAREHOUSE_WRAPPER;
+	stmt->options = merge_options(command, NIL);
+	dt_statement_run((Node *) stmt);
+	store_comment(command, name);
+}
+
+/* The lock keeps two statements from merging their options into the same old ones. */
+static void
+lock_as_owner(Oid server, const char *name)
+{
+	if (!dt_owns_server(server, GetUserId()))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of warehouse %s", name));
+	LockDatabaseObject(ForeignServerRelationId, server, 0, ShareUpdateExclusiveLock);
+	if (dt_warehouse_server(name) != server)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("warehouse \"%s\" does not exist", name));
+}
+
+static void
+alter_server(const DtCommand *command, Oid server, char *name)
+{
+	AlterForeignServerStmt *stmt = makeNode(AlterForeignServerStmt);
+	List *present;
+	ListCell *cell;
+
+	lock_as_owner(server, name);
+	present = GetForeignServer(server)->options;
+	stmt->servername = name;
+	foreach(cell, present)
+		stmt->options = lappend(stmt->options,
+								makeDefElemExtended(NULL,
+													lfirst_node(DefElem, cell)->defname,
+													NULL,
+													DEFELEM_DROP,
+													-1));
+	stmt->options = list_concat(stmt->options,
+								merge_options(command, command->or_replace ? NIL : present));
+	dt_statement_run((Node *) stmt);
+	store_comment(command, name);
+}
+
+static void
+create_warehouse(const DtCommand *command, char *name)
+{
+	Oid server = dt_warehouse_server(name);
+
+	if (!OidIsValid(server))
+		create_server(command, name);
+	else if (command->or_replace)
+		alter_server(command, server, name);
+	else
+		ereport(command->if_not_exists ? NOTICE : ERROR,
+				errcode(ERRCODE_DUPLICATE_OBJECT),
+				command->if_not_exists ? errmsg("warehouse \"%s\" already exists, skipping", name) :
+										 errmsg("warehouse \"%s\" already exists", name));
+}
+
+static void
+rename_server(const DtCommand *command, Oid server, char *name)
+{
+	RenameStmt *stmt = makeNode(RenameStmt);
+
+	lock_as_owner(server, name);
+	stmt->renameType = OBJECT_FOREIGN_SERVER;
+	stmt->object = (Node *) makeString(name);
+	stmt->newname = strVal(lsecond(command->names));
+	dt_statement_run((Node *) stmt);
+}
+
+static void
+drop_server(Oid server, char *name)
+{
+	DropStmt *stmt = makeNode(DropStmt);
+
+	lock_as_owner(server, name);
+	stmt->removeType = OBJECT_FOREIGN_SERVER;
+	stmt->objects = list_make1(makeString(name));
+	dt_statement_run((Node *) stmt);
+}
+
+/* InvalidOid if it is missing and may be. */
+static Oid
+look_up(const DtCommand *command, const char *name)
+{
+	Oid server = dt_warehouse_server(name);
+
+	if (!OidIsValid(server) && command->missing_ok)
+		ereport(NOTICE, errmsg("warehouse \"%s\" does not exist, skipping", name));
+	else if (!OidIsValid(server))
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("warehouse \"%s\" does not exist", name),
+				strcmp(name, DT_DEFAULT_WAREHOUSE) == 0 ?
+					errdetail("The default warehouse is built in, and everyone may use it.") :
+					0);
+	return server;
+}
+
+void
+dt_command_warehouse(DtCommand *command)
+{
+	char *name = strVal(linitial(command->names));
+	Oid server;
+	ListCell *cell;
+
+	if (command->kind == DT_COMMAND_GRANT)
+	{
+		foreach(cell, command->names)
+			(void) look_up(command, strVal(lfirst(cell)));
+		command->grant->objects = command->names;
+		dt_statement_run((Node *) command->grant);
+	}
+	else if (command->kind == DT_COMMAND_CREATE)
+		create_warehouse(command, name);
+	else if (command->kind == DT_COMMAND_SET && strcmp(name, DT_DEFAULT_WAREHOUSE) == 0 &&
+			 !OidIsValid(dt_warehouse_server(name)))
+		create_server(command, name);
+	else if (!OidIsValid(server = look_up(command, name)))
+		return;
+	else if (command->kind == DT_COMMAND_SET)
+		alter_server(command, server, name);
+	else if (command->kind == DT_COMMAND_RENAME)
+		rename_server(command, server, name);
+	else
+		drop_server(server, name);
+}

@@ -1,0 +1,255 @@
+/*
+ * events.c
+ *		Keep dynamic tables consistent through PostgreSQL's own DDL.
+ *
+ * These event triggers run for every DDL statement of every user, so they look
+ * at the kind of statement first, and check no privilege that it did not need.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/event_trigger.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/access.h"
+#include "base/version.h"
+#include "binding/anchor.h"
+#include "capture/capture.h"
+#include "catalog/replication.h"
+#include "catalog/state.h"
+#include "catalog/triggers.h"
+#include "ddl/commands/support.h"
+#include "ddl/events/cycles.h"
+#include "ddl/events/events.h"
+#include "refresh/refresh.h"
+#include "scheduler/scheduler.h"
+
+static bool
+have_dynamic_tables(void)
+{
+	DtCatalogScan *scan;
+	bool found;
+
+	if (!dt_catalog_exists())
+		return false;
+	scan = dt_catalog_scan("states", InvalidOid);
+	found = dt_catalog_next(scan);
+	dt_catalog_end(scan);
+	return found;
+}
+
+/* Runs a query on one of the event trigger functions.  The caller is connected to SPI. */
+static SPITupleTable *
+fetch_event(const char *query)
+{
+	int result = SPI_execute(query, false, 0);
+
+	if (result != SPI_OK_SELECT)
+		elog(ERROR, "SPI_execute failed: %s", SPI_result_code_string(result));
+	return SPI_tuptable;
+}
+
+static Datum
+event_value(SPITupleTable *rows, uint64 row, int column)
+{
+	bool isnull;
+
+	return SPI_getbinval(rows->vals[row], rows->tupdesc, column, &isnull);
+}
+
+static void
+after_subcommand(const CollectedCommand *command)
+{
+	const ObjectAddress *object = &command->d.simple.address;
+
+	if (command->type != SCT_Simple || !OidIsValid(object->objectId))
+		return;
+	switch (nodeTag(command->parsetree))
+	{
+		case T_CreateTrigStmt:
+			dt_events_after_create_trigger((CreateTrigStmt *) command->parsetree, object->objectId);
+			break;
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+			dt_events_refuse_parents(((CreateStmt *) command->parsetree)->inhRelations);
+			break;
+		case T_RenameStmt:
+		case T_AlterObjectSchemaStmt:
+		case T_AlterEnumStmt:
+		case T_AlterOwnerStmt:
+			dt_events_after_rename(command);
+			break;
+		default:
+			break;
+	}
+}
+
+/* Is it worth asking what the statement did? */
+static bool
+concerns_us(Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_CreateTrigStmt:
+			return dt_catalog_exists();
+		case T_CreateSchemaStmt:
+			return ((CreateSchemaStmt *) statement)->schemaElts != NIL && dt_catalog_exists();
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+			return ((CreateStmt *) statement)->inhRelations != NIL && have_dynamic_tables();
+		case T_AlterEnumStmt:
+			return ((AlterEnumStmt *) statement)->oldVal != NULL && have_dynamic_tables();
+		case T_AlterOwnerStmt:
+			return ((AlterOwnerStmt *) statement)->objectType != OBJECT_SCHEMA &&
+				   have_dynamic_tables();
+		case T_RenameStmt:
+		case T_AlterObjectSchemaStmt:
+			return have_dynamic_tables();
+		default:
+			return false;
+	}
+}
+
+static void
+after_command(void)
+{
+	SPITupleTable *rows;
+
+	SPI_connect();
+	rows = fetch_event("SELECT command FROM pg_catalog.pg_event_trigger_ddl_commands()");
+	for (uint64 i = 0; i < rows->numvals; i++)
+		after_subcommand((CollectedCommand *) DatumGetPointer(event_value(rows, i, 1)));
+	SPI_finish();
+}
+
+static void
+forget_if_unguarded(Oid relid)
+{
+	if (dt_state_load(relid) != NULL && !dt_ddl_is_dynamic(relid))
+	{
+		dt_refresh_forget(relid);
+		dt_scheduler_note_drop(relid);
+	}
+}
+
+static void
+after_drop_trigger(Oid relid, const char *trigger, bool cascaded)
+{
+	forget_if_unguarded(relid);
+	if (!cascaded || strcmp(trigger, DT_ANCHOR_NAME) != 0 || !dt_ddl_is_dynamic(relid) ||
+		OidIsValid(dt_anchor_find(relid)))
+		return;
+	ereport(NOTICE,
+			errmsg("dynamic table \"%s\" keeps its rows", get_rel_name(relid)),
+			errdetail("It can be refreshed again once all that its query names exists."));
+}
+
+static void
+after_drop(void)
+{
+	SPITupleTable *rows;
+
+	SPI_connect();
+	rows = fetch_event(
+		"SELECT classid, objid, objsubid, address_names[1], address_names[2], "
+		"address_names[3], original FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE NOT is_temporary");
+	for (uint64 i = 0; i < rows->numvals; i++)
+	{
+		Oid catalog = DatumGetObjectId(event_value(rows, i, 1));
+		Oid object = DatumGetObjectId(event_value(rows, i, 2));
+
+		if (catalog == RelationRelationId && DatumGetInt32(event_value(rows, i, 3)) == 0)
+		{
+			forget_if_unguarded(object);
+			dt_capture_forget_source(object);
+		}
+		else if (catalog == RelationRelationId)
+		{
+			/* A list of column aliases in the text goes by position. */
+			dt_events_follow(catalog, object, false);
+		}
+		else if (catalog == TriggerRelationId)
+		{
+			/* Only these names are left to tell whose trigger it was. */
+			char *schema = TextDatumGetCString(event_value(rows, i, 4));
+			char *table = TextDatumGetCString(event_value(rows, i, 5));
+
+			after_drop_trigger(get_relname_relid(table, get_namespace_oid(schema, true)),
+							   TextDatumGetCString(event_value(rows, i, 6)),
+							   !DatumGetBool(event_value(rows, i, 7)));
+		}
+	}
+	SPI_finish();
+}
+
+/*
+ * While the extension and the library differ, other DDL goes through unseen, and
+ * the scheduler catches up afterwards.  It would not find a restored table.
+ */
+static void
+mind_version(Node *statement)
+{
+	if (IsA(statement, AlterExtensionStmt))
+		dt_scheduler_notify();
+	else if (IsA(statement, CreateTrigStmt) &&
+			 strcmp(NameListToString(((CreateTrigStmt *) statement)->funcname),
+					DT_SCHEMA ".guard") == 0 &&
+			 !IsBinaryUpgrade)
+		dt_version_check(ERROR);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_on_ddl);
+
+Datum
+dt_sql_on_ddl(PG_FUNCTION_ARGS)
+{
+	EventTriggerData *event;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR,
+				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function \"%s\" was not called by event trigger manager", "on_ddl"));
+	event = (EventTriggerData *) fcinfo->context;
+	mind_version(event->parsetree);
+	dt_scheduler_on_ddl(event);
+
+	if (strcmp(event->event, "sql_drop") == 0)
+	{
+		if (have_dynamic_tables())
+			after_drop();
+	}
+	else if (strcmp(event->event, "ddl_command_start") == 0)
+	{
+		if (IsA(event->parsetree, AlterTableStmt) && have_dynamic_tables())
+			dt_events_before_alter_table((AlterTableStmt *) event->parsetree);
+		else if (IsA(event->parsetree, DropStmt) && have_dynamic_tables())
+			dt_events_before_drop((DropStmt *) event->parsetree);
+	}
+	else if (IsA(event->parsetree, AlterTableStmt))
+	{
+		if (have_dynamic_tables())
+			dt_events_after_alter_table((AlterTableStmt *) event->parsetree);
+	}
+	else if (IsA(event->parsetree, CreateSubscriptionStmt) ||
+			 IsA(event->parsetree, AlterSubscriptionStmt))
+	{
+		if (have_dynamic_tables())
+			dt_replication_unsubscribe();
+	}
+	else if (IsA(event->parsetree, ViewStmt))
+	{
+		if (((ViewStmt *) event->parsetree)->replace && have_dynamic_tables())
+			dt_cycles_check_view(
+				RangeVarGetRelid(((ViewStmt *) event->parsetree)->view, NoLock, false));
+	}
+	else if (concerns_us(event->parsetree))
+		after_command();
+
+	if (strcmp(event->event, "ddl_command_end") == 0)
+		dt_events_fill_vacancies();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,238 @@
+/*
+ * on_alter_table.c
+ *		ALTER TABLE on a dynamic table or on a source.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "base/locking.h"
+#include "binding/anchor.h"
+#include "capture/capture.h"
+#include "catalog/state.h"
+#include "catalog/triggers.h"
+#include "compat.h"
+#include "ddl/commands/support.h"
+#include "ddl/events/events.h"
+#include "refresh/reshape.h"
+
+/* At the end of a command its own locks hold the name; at the start nothing does. */
+static Oid
+find_relation(const RangeVar *name)
+{
+	return RangeVarGetRelid(name, NoLock, true);
+}
+
+/* Changes that a dynamic table does not allow */
+
+static void
+refuse_inheritance(Oid relid)
+{
+	if (dt_ddl_is_dynamic(relid))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("dynamic table \"%s\" cannot take part in inheritance or partitioning",
+					   get_rel_name(relid)));
+}
+
+void
+dt_events_refuse_parents(List *parents)
+{
+	ListCell *cell;
+
+	foreach(cell, parents)
+		refuse_inheritance(find_relation(lfirst(cell)));
+}
+
+static void
+check_alteration(Oid relid, AlterTableCmd *command)
+{
+	switch (command->subtype)
+	{
+		case AT_AddColumn:
+		case AT_DropColumn:
+		case AT_AlterColumnType:
+		case AT_AddOf:
+			if (dt_ddl_is_dynamic(relid))
+				ereport(ERROR,
+						errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot change the columns of dynamic table \"%s\"",
+							   get_rel_name(relid)),
+						errhint("Use CREATE OR ALTER DYNAMIC TABLE to change its query."));
+			break;
+		case AT_SetUnLogged:
+			if (dt_ddl_is_dynamic(relid))
+				ereport(ERROR,
+						errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot make dynamic table \"%s\" unlogged", get_rel_name(relid)));
+			break;
+		case AT_AddInherit:
+			refuse_inheritance(relid);
+			refuse_inheritance(find_relation(castNode(RangeVar, command->def)));
+			break;
+		case AT_AttachPartition:
+			refuse_inheritance(find_relation(castNode(PartitionCmd, command->def)->name));
+			break;
+		default:
+			break;
+	}
+}
+
+/* Changes that are followed */
+
+static List *
+altered_relations(Oid relid, const AlterTableStmt *stmt)
+{
+	return stmt->relation->inh ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid);
+}
+
+/* A new type can pass from one dynamic table to the next, and all are locked in one go. */
+static void
+lock_downstream(List *sources, const char *column)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		AttrNumber attnum = get_attnum(lfirst_oid(cell), column);
+
+		if (attnum > 0)
+			tables = list_concat_unique_oid(tables,
+											dt_anchor_dependents(RelationRelationId,
+																 lfirst_oid(cell),
+																 attnum));
+	}
+	for (int i = 0; i < list_length(tables); i++)
+		tables = list_concat_unique_oid(tables,
+										dt_anchor_dependents(RelationRelationId,
+															 list_nth_oid(tables, i),
+															 0));
+	dt_locking_acquire(DT_LOCK_REFRESH, tables, NIL);
+}
+
+/* PostgreSQL refuses to retype a column that a trigger, and so an anchor, depends on. */
+static void
+release_column(Oid relid, const char *column)
+{
+	AttrNumber attnum = get_attnum(relid, column);
+
+	if (attnum > 0)
+		dt_reshape_release_column(relid,
+								  attnum,
+								  psprintf("the type of column \"%s\" of table \"%s\" was altered",
+										   column,
+										   get_rel_name(relid)));
+}
+
+void
+dt_events_before_alter_table(AlterTableStmt *stmt)
+{
+	Oid relid = find_relation(stmt->relation);
+	ListCell *cell;
+
+	/* The command is about to fail, and meanwhile a stranger must not get any lock. */
+	if (!OidIsValid(relid) || !dt_owns_relation(relid, GetUserId()))
+		return;
+
+	foreach(cell, stmt->cmds)
+		check_alteration(relid, lfirst(cell));
+	foreach(cell, stmt->cmds)
+	{
+		AlterTableCmd *command = lfirst(cell);
+		List *family;
+		ListCell *member;
+
+		if (command->subtype != AT_AlterColumnType)
+			continue;
+		family = altered_relations(relid, stmt);
+		lock_downstream(family, command->name);
+		foreach(member, family)
+			release_column(lfirst_oid(member), command->name);
+	}
+}
+
+static void
+note_rewritten(List *relids, const char *column)
+{
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			dt_capture_note_rewritten(lfirst_oid(cell), column);
+	}
+}
+
+static void
+check_guard_enabled(Oid relid)
+{
+	HeapTuple guard = dt_trigger_find(relid, DT_GUARD);
+
+	if (guard != NULL && dt_trigger_form(guard)->tgenabled != TRIGGER_FIRES_ALWAYS)
+		dt_state_invalidate(relid, "its guard trigger was disabled");
+}
+
+/* The command holds a lock that keeps refreshes out wherever this changes a state. */
+void
+dt_events_after_alter_table(AlterTableStmt *stmt)
+{
+	Oid relid = find_relation(stmt->relation);
+	List *retyped = NIL;
+	ListCell *cell;
+
+	if (!OidIsValid(relid))
+		return;
+	foreach(cell, stmt->cmds)
+	{
+		AlterTableCmd *command = lfirst(cell);
+
+		/* The check at the start only spares the work: it had no lock. */
+		check_alteration(relid, command);
+
+		if (command->subtype == AT_AlterColumnType || dt_sets_expression(command))
+			note_rewritten(altered_relations(relid, stmt), command->name);
+		switch (command->subtype)
+		{
+			case AT_AlterColumnType:
+				retyped = altered_relations(relid, stmt);
+				break;
+			case AT_AddColumn:
+				/* The text may now need an alias to stay unambiguous. */
+				dt_events_follow(RelationRelationId, relid, false);
+				break;
+			case AT_ChangeOwner:
+				dt_state_invalidate(relid, "its owner changed");
+				dt_events_follow(RelationRelationId, relid, false);
+				break;
+			case AT_DetachPartition:
+			case AT_DetachPartitionFinalize:
+				dt_capture_note_detached(
+					RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
+				break;
+			case AT_DropInherit:
+				dt_capture_note_detached(relid);
+				break;
+			case AT_SetLogged:
+				if (get_rel_relkind(relid) == RELKIND_RELATION)
+					dt_capture_note_logged(relid);
+				break;
+			case AT_EnableTrig:
+			case AT_EnableReplicaTrig:
+			case AT_EnableTrigAll:
+			case AT_EnableTrigUser:
+			case AT_DisableTrig:
+			case AT_DisableTrigAll:
+			case AT_DisableTrigUser:
+				check_guard_enabled(relid);
+				break;
+			default:
+				break;
+		}
+	}
+	foreach(cell, retyped)
+		dt_ddl_bind_dependents(lfirst_oid(cell));
+}

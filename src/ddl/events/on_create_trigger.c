@@ -1,0 +1,97 @@
+/*
+ * on_create_trigger.c
+ *		Make a table dynamic again when a restore creates its guard trigger.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "binding/binding.h"
+#include "catalog/guard.h"
+#include "catalog/state.h"
+#include "catalog/triggers.h"
+#include "compat.h"
+#include "ddl/commands/support.h"
+#include "ddl/events/events.h"
+#include "scheduler/scheduler.h"
+
+static void
+check_adoption(Relation rel, const CreateTrigStmt *stmt)
+{
+	Oid relid = RelationGetRelid(rel);
+	const char *problem = NULL;
+
+	/* The TRIGGER privilege must not be enough to have a query run as the owner. */
+	if (!dt_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, RelationGetRelationName(rel));
+
+	if (rel->rd_rel->relkind != RELKIND_RELATION || !RelationIsPermanent(rel) ||
+		OidIsValid(rel->rd_rel->reloftype) || has_superclass(relid) ||
+		find_inheritance_children(relid, NoLock) != NIL)
+		problem = "It is not a plain, permanent table.";
+	else if (list_length(dt_trigger_find_all(relid, DT_GUARD)) > 1)
+		problem = "It already has a guard trigger.";
+	else if (stmt->timing != TRIGGER_TYPE_BEFORE || stmt->events != DT_GUARD_EVENTS || stmt->row ||
+			 stmt->columns != NIL || stmt->whenClause != NULL)
+		problem = "The guard trigger must fire before every INSERT, UPDATE, DELETE and TRUNCATE.";
+
+	if (problem != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("cannot make \"%s\" a dynamic table", RelationGetRelationName(rel)),
+				errdetail_internal("%s", problem));
+}
+
+/* A guard trigger made by CREATE TRIGGER comes from a dump, after the table's rows. */
+static void
+adopt_table(Oid relid, const CreateTrigStmt *stmt)
+{
+	Relation rel = table_open(relid, NoLock);
+	DtState *state = dt_state_load(relid);
+
+	check_adoption(rel, stmt);
+
+	/* The scheduler reads every definition, and must not meet a bad one. */
+	(void) dt_definition_lag(dt_definition_load(relid));
+
+	if (state == NULL)
+	{
+		state = palloc0(sizeof(DtState));
+		state->relid = relid;
+		state->initialized = RelationGetNumberOfBlocks(rel) > 0;
+	}
+	table_close(rel, NoLock);
+	state->rebuild_reason = "the table was restored";
+	dt_state_store(state);
+
+	dt_guard_provide_erasure(dt_definition_load(relid));
+
+	/* What the query needs may be restored later; then the first refresh binds it. */
+	dt_binding_forget(relid);
+	dt_ddl_bind(relid);
+	dt_scheduler_note_restore(relid);
+}
+
+void
+dt_events_after_create_trigger(const CreateTrigStmt *stmt, Oid trigger)
+{
+	Oid relid = dt_trigger_table(trigger, DT_GUARD);
+
+	if (OidIsValid(relid))
+		adopt_table(relid, stmt);
+	else if (stmt->replace)
+	{
+		relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+		if (dt_state_load(relid) != NULL && !dt_ddl_is_dynamic(relid))
+			ereport(ERROR,
+					errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("cannot replace the guard trigger of dynamic table \"%s\"",
+						   get_rel_name(relid)));
+	}
+}

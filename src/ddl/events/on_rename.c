@@ -1,0 +1,350 @@
+/*
+ * on_rename.c
+ *		Follow renames, and bind by name when a source is swapped.
+ *
+ * A renamed source is followed.  If another relation takes its name in the same
+ * transaction, that was a swap, and the dynamic table goes back to the name.
+ *
+ * dbt does this to many sources at once, and a rename holds its relation
+ * exclusively.  So none of it waits for another source or for a refresh.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "base/access.h"
+#include "base/attempt.h"
+#include "base/locking.h"
+#include "binding/anchor.h"
+#include "binding/binding.h"
+#include "binding/names.h"
+#include "binding/trust.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "ddl/commands/freeze.h"
+#include "ddl/commands/support.h"
+#include "ddl/events/events.h"
+#include "refresh/clustering.h"
+
+/* A name that a source gave up in this transaction. */
+typedef struct Vacancy
+{
+	Oid relid; /* of the dynamic table */
+	int position;
+	RangeVar *name;
+	Oid declined; /* a relation that has the name, but cannot be the source */
+} Vacancy;
+
+static List *vacancies; /* in TopTransactionContext */
+
+static List *
+add_dependents(List *relids, Oid catalog, Oid object)
+{
+	return list_concat_unique_oid(relids, dt_anchor_dependents(catalog, object, 0));
+}
+
+/* The dynamic tables whose text may name an object, or a part of it. */
+static List *
+tables_naming(Oid catalog, Oid object)
+{
+	List *relids = NIL;
+	List *family;
+	Oid row_type;
+	ListCell *cell;
+
+	/* A query can name these without depending on them directly. */
+	if (catalog == NamespaceRelationId || catalog == ExtensionRelationId ||
+		catalog == TypeRelationId ||
+		(catalog == RelationRelationId && get_rel_relkind(object) == RELKIND_COMPOSITE_TYPE))
+		return dt_state_all_tables();
+	if (catalog != RelationRelationId)
+		return add_dependents(NIL, catalog, object);
+
+	/* A column is renamed in the children too. */
+	family = find_all_inheritors(object, NoLock, NULL);
+	foreach(cell, family)
+		relids = add_dependents(relids, RelationRelationId, lfirst_oid(cell));
+	row_type = get_rel_type_id(object);
+	if (OidIsValid(row_type))
+	{
+		relids = add_dependents(relids, TypeRelationId, row_type);
+		relids = add_dependents(relids, TypeRelationId, get_array_type(row_type));
+	}
+	return relids;
+}
+
+void
+dt_events_follow(Oid catalog, Oid object, bool wait)
+{
+	List *relids = tables_naming(catalog, object);
+	ListCell *cell;
+
+	list_sort(relids, list_oid_cmp);
+	foreach(cell, relids)
+		dt_binding_follow(lfirst_oid(cell), wait);
+}
+
+static void
+forget_vacancies(void *unused)
+{
+	vacancies = NIL;
+}
+
+static void
+note_vacancy(Oid relid, int position, const RangeVar *name)
+{
+	static MemoryContextCallback at_end = {.func = forget_vacancies};
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Vacancy *vacancy = palloc(sizeof(Vacancy));
+
+	if (vacancies == NIL)
+		MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
+	*vacancy = (Vacancy){relid, position, copyObject(unconstify(RangeVar *, name))};
+	vacancies = lappend(vacancies, vacancy);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns whether the text has the source in a FROM clause. */
+static bool
+follow_source(Oid relid, const RangeVar *old, const RangeVar *new)
+{
+	DtDefinition *definition = dt_definition_load(relid);
+	List *sources = definition != NULL ? dt_names_sources(definition) : NIL;
+	bool found = false;
+
+	for (int position = 1; position <= list_length(sources); position++)
+	{
+		if (!dt_names_equal(list_nth(sources, position - 1), old))
+			continue;
+		dt_names_change(definition, position, new, true);
+		note_vacancy(relid, position, old);
+		found = true;
+	}
+	if (!found)
+		return false;
+
+	dt_definition_store(definition);
+	ereport(NOTICE,
+			errmsg("dynamic table \"%s\" follows \"%s.%s\" to its new name \"%s.%s\"",
+				   get_rel_name(relid),
+				   old->schemaname,
+				   old->relname,
+				   new->schemaname,
+				   new->relname));
+	return true;
+}
+
+/* NULL stands for the part of the name that has stayed the same. */
+static void
+follow_relation(Oid source, char *old_schema, char *old_name)
+{
+	List *dependents = dt_anchor_dependents(RelationRelationId, source, 0);
+	RangeVar *new = dt_statement_name(source);
+	RangeVar *old = makeRangeVar(old_schema != NULL ? old_schema : new->schemaname,
+								 old_name != NULL ? old_name : new->relname,
+								 -1);
+	List *others = tables_naming(RelationRelationId, source);
+	ListCell *cell;
+
+	if (dt_names_equal(old, new))
+		return;
+	dt_locking_acquire(DT_LOCK_DEFINITION, dependents, NIL);
+	foreach(cell, dependents)
+	{
+		if (follow_source(lfirst_oid(cell), old, new))
+			others = list_delete_oid(others, lfirst_oid(cell));
+	}
+
+	/* These may name it as a type, or in a constant. */
+	foreach(cell, others)
+		dt_binding_follow(lfirst_oid(cell), false);
+}
+
+static void
+follow_schema(Oid namespace, char *old_schema)
+{
+	List *dependencies = dt_catalog_dependencies_on(NamespaceRelationId, namespace);
+	ListCell *cell;
+
+	foreach(cell, dependencies)
+	{
+		Form_pg_depend member = lfirst(cell);
+
+		if (member->classid == RelationRelationId &&
+			dt_anchor_dependents(RelationRelationId, member->objid, 0) != NIL)
+			follow_relation(member->objid, old_schema, NULL);
+	}
+	dt_events_follow(NamespaceRelationId, namespace, true);
+}
+
+static void
+rename_in(char **expressions, const RenameStmt *rename)
+{
+	if (*expressions != NULL)
+		*expressions = dt_clustering_rename(*expressions, rename->subname, rename->newname);
+}
+
+/* The rename has locked the table against any other change. */
+static void
+follow_own_column(Oid relid, const RenameStmt *rename)
+{
+	DtDefinition *definition = dt_definition_load(relid);
+	ListCell *cell;
+
+	if (definition == NULL)
+		return;
+	rename_in(&definition->cluster_by, rename);
+	rename_in(&definition->frozen.text, rename);
+	rename_in(&definition->frozen.sql, rename);
+	foreach(cell, definition->expectations)
+	{
+		rename_in(&((DtExpectation *) lfirst(cell))->check.text, rename);
+		rename_in(&((DtExpectation *) lfirst(cell))->check.sql, rename);
+	}
+	dt_definition_store(definition);
+}
+
+void
+dt_events_after_rename(const CollectedCommand *command)
+{
+	const ObjectAddress *object = &command->d.simple.address;
+	RenameStmt *rename = IsA(command->parsetree, RenameStmt) ? (RenameStmt *) command->parsetree :
+															   NULL;
+	bool is_relation = object->classId == RelationRelationId && object->objectSubId == 0;
+
+	if (rename != NULL && rename->renameType == OBJECT_COLUMN)
+		follow_own_column(object->objectId, rename);
+
+	if (rename != NULL && object->classId == NamespaceRelationId)
+		follow_schema(object->objectId, rename->subname);
+	else if (rename != NULL && is_relation && rename->relation != NULL)
+		follow_relation(object->objectId, NULL, rename->relation->relname);
+	else if (IsA(command->parsetree, AlterObjectSchemaStmt) && is_relation)
+		follow_relation(object->objectId,
+						get_namespace_name(command->d.simple.secondaryObject.objectId),
+						NULL);
+	else
+		dt_events_follow(object->classId, object->objectId, true);
+
+	if (IsA(command->parsetree, AlterEnumStmt))
+		dt_freeze_check_rename(object->objectId);
+	else if (rename != NULL && rename->renameType == OBJECT_ATTRIBUTE)
+		dt_freeze_check_rename(get_rel_type_id(object->objectId));
+}
+
+/* Swaps */
+
+static bool
+can_be_read(Oid relid)
+{
+	char kind = get_rel_relkind(relid);
+
+	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
+		   kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE;
+}
+
+/* Not if the rename was rolled back, the name was taken back, or the query was replaced. */
+static bool
+is_open(const Vacancy *vacancy, const DtDefinition *definition)
+{
+	List *names = dt_names_former(definition, vacancy->position);
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (dt_names_equal(lfirst(cell), vacancy->name))
+			return true;
+	}
+	return false;
+}
+
+/* Binds the table to whatever has taken the name.  Returns false if there is no such swap. */
+static bool
+swap_source(const Vacancy *vacancy, Oid successor)
+{
+	Oid relid = vacancy->relid;
+	DtDefinition *definition = dt_definition_load(relid);
+	List *sources;
+	Oid source;
+	ListCell *cell;
+
+	if (definition == NULL || !is_open(vacancy, definition) || !can_be_read(successor) ||
+		dt_state_reaches(list_make1_oid(successor), relid))
+		return false;
+	source = dt_names_lookup(list_nth(dt_names_sources(definition), vacancy->position - 1));
+	if (!dt_trust_successor(definition, source, successor))
+	{
+		ereport(WARNING,
+				errmsg("dynamic table \"%s\" does not switch to the new \"%s\"",
+					   get_rel_name(relid),
+					   vacancy->name->relname),
+				errdetail("That belongs to a role which owned nothing that the query used."),
+				errhint(DT_REDEFINE_HINT));
+		return false;
+	}
+
+	dt_names_change(definition, vacancy->position, vacancy->name, false);
+	dt_definition_store(definition);
+	dt_binding_discard(relid);
+	dt_anchor_release(relid, source, 0);
+	sources = dt_names_sources(definition);
+	foreach(cell, sources)
+	{
+		if (OidIsValid(dt_names_lookup(lfirst(cell))))
+			dt_anchor_protect(relid, dt_names_lookup(lfirst(cell)));
+	}
+	return true;
+}
+
+static void
+bind_if_free(void *relid)
+{
+	DtDefinition *definition = dt_definition_load(*(Oid *) relid);
+	DtSavedUser saved;
+
+	dt_settings_enter(definition, &saved);
+	(void) dt_binding_bind(definition, false);
+	dt_settings_leave(&saved);
+}
+
+void
+dt_events_fill_vacancies(void)
+{
+	List *swapped = NIL;
+	ListCell *cell;
+
+	foreach(cell, vacancies)
+	{
+		Vacancy *vacancy = lfirst(cell);
+		Oid successor = dt_names_lookup(vacancy->name);
+
+		if (!OidIsValid(successor) || successor == vacancy->declined)
+			continue;
+		dt_definition_lock(vacancy->relid);
+		if (swap_source(vacancy, successor))
+			swapped = list_append_unique_oid(swapped, vacancy->relid);
+		else
+			vacancy->declined = successor;
+	}
+
+	foreach(cell, swapped)
+	{
+		Oid relid = lfirst_oid(cell);
+
+		ereport(NOTICE,
+				errmsg("a source of dynamic table \"%s\" was swapped", get_rel_name(relid)),
+				errdetail("The next refresh rebuilds it from the relation that now has the name."));
+
+		/* This protects the columns too.  If it cannot be done yet, that refresh does it. */
+		if (OidIsValid(dt_anchor_find(relid)))
+			(void) dt_attempt_unless_transient(bind_if_free, &relid);
+	}
+}

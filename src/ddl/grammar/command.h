@@ -1,0 +1,90 @@
+/*
+ * command.h
+ *		A dynamic table statement, whichever way it came in.
+ */
+#ifndef DT_GRAMMAR_COMMAND_H
+#define DT_GRAMMAR_COMMAND_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/definition.h"
+
+typedef enum DtCommandKind
+{
+	DT_COMMAND_CREATE,
+	DT_COMMAND_SET, /* also UNSET */
+	DT_COMMAND_SUSPEND,
+	DT_COMMAND_RESUME,
+	DT_COMMAND_RENAME,
+	DT_COMMAND_SWAP,
+	DT_COMMAND_REFRESH,
+	DT_COMMAND_DROP,
+	DT_COMMAND_GRANT, /* also REVOKE */
+	DT_COMMAND_SHOW,
+	DT_COMMAND_DESCRIBE
+} DtCommandKind;
+
+typedef struct DtColumn
+{
+	char *name;
+	TypeName *type; /* NULL takes the query's */
+	bool not_null;
+	char *comment;
+	int location;
+} DtColumn;
+
+/* The filters of SHOW; NULL or -1 where not given. */
+typedef struct DtShowFilter
+{
+	char *like;
+	char *database;
+	char *schema;
+	char *starts_with;
+	int64 limit;
+} DtShowFilter;
+
+typedef struct DtCommand
+{
+	DtCommandKind kind;
+	const char *source; /* the text that all locations point into */
+	List *names;		/* RangeVars; several only for REFRESH, SWAP, DROP and GRANT */
+	bool missing_ok;	/* IF EXISTS */
+	bool on_warehouse;	/* then the names are Strings, and RENAME has two */
+
+	/*
+	 * CREATE and SET: DefElems with lower-case names and String values, not yet
+	 * checked.  A NULL value unsets the option.
+	 */
+	List *options;
+	List *expectations; /* DtExpectations to add, with only the text of their conditions */
+	char *dropped_expectation;
+	bool expectation_missing_ok;
+
+	/* CREATE */
+	bool or_replace;
+	bool or_alter;
+	bool if_not_exists;
+	List *columns;		   /* DtColumns */
+	Query *query;		   /* analyzed, not rewritten */
+	char *query_text;	   /* as typed */
+	List *storage_options; /* DefElems for CREATE TABLE ... WITH */
+	char *tablespace;
+	RangeVar *original; /* for CLONE, in place of the columns and the query */
+	bool copy_grants;
+	bool top_level; /* it came from the client, and not from a function */
+
+	/* GRANT */
+	List *schemas;	  /* Strings, for ALL DYNAMIC TABLES IN SCHEMA */
+	List *privileges; /* DtPrivileges */
+	GrantStmt *grant; /* the grantees, and PostgreSQL's own privileges if there are any */
+
+	RangeVar *new_name;	   /* RENAME */
+	bool force_full;	   /* REFRESH */
+	DropBehavior behavior; /* DROP */
+	DtShowFilter filter;   /* SHOW */
+} DtCommand;
+
+/* Runs any command but SHOW and DESCRIBE, which are queries. */
+extern void dt_command_run(DtCommand *command);
+
+#endif

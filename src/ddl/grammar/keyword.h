@@ -1,0 +1,18 @@
+/*
+ * keyword.h
+ *		Let the dynamic table statements through PostgreSQL's parser.
+ */
+#ifndef DT_GRAMMAR_KEYWORD_H
+#define DT_GRAMMAR_KEYWORD_H
+
+#include "nodes/plannodes.h"
+
+#include "ddl/grammar/lexer.h"
+
+extern void dt_keyword_init(void);
+
+/* The statement as typed that a carrier stands for, or NULL if this is no carrier. */
+extern DtStatement *dt_keyword_carried_ddl(const PlannedStmt *planned, const char *source);
+extern DtStatement *dt_keyword_carried_query(const Query *query, const char *source);
+
+#endif

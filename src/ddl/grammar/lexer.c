@@ -1,0 +1,365 @@
+/*
+ * lexer.c
+ *		Cut SQL text into statements and tokens, with PostgreSQL's own scanner.
+ *
+ * Using that scanner means agreeing with the server on what is a string, a
+ * comment or a name.  Nothing here reads a catalog, so it also works in an
+ * aborted transaction.
+ */
+#include "postgres.h"
+
+#include "parser/scanner.h"
+#include "parser/scansup.h"
+#include "utils/guc.h"
+
+#include "ddl/grammar/lexer.h"
+
+/* The grammar's header is not installed, but scanner.h promises these numbers. */
+enum
+{
+	CORE_IDENT = 258,
+	CORE_UIDENT,
+	CORE_FCONST,
+	CORE_SCONST,
+	CORE_USCONST,
+	CORE_BCONST,
+	CORE_XCONST,
+	CORE_OP,
+	CORE_ICONST,
+	CORE_PARAM,
+	CORE_TYPECAST,
+	CORE_DOT_DOT,
+	CORE_COLON_EQUALS,
+	CORE_EQUALS_GREATER,
+	CORE_LESS_EQUALS,
+	CORE_GREATER_EQUALS,
+	CORE_NOT_EQUALS,
+	CORE_FIRST_KEYWORD
+};
+
+struct DtLexer
+{
+	const char *source;
+	int offset; /* of the scanner's buffer in the source */
+	core_yyscan_t scanner;
+	core_yy_extra_type extra;
+	bool finished;
+};
+
+DtLexer *
+dt_lexer_open(const char *source, int start)
+{
+	DtLexer *lexer = palloc0(sizeof(DtLexer));
+
+	lexer->source = source;
+	lexer->offset = start;
+	lexer->scanner = scanner_init(source + start, &lexer->extra, &ScanKeywords, ScanKeywordTokens);
+	return lexer;
+}
+
+static DtToken *
+read_token(DtLexer *lexer)
+{
+	DtToken *token = palloc0(sizeof(DtToken));
+	core_YYSTYPE value;
+	YYLTYPE location;
+	int code = core_yylex(&value, &location, lexer->scanner);
+	const char *typed;
+
+	if (code == 0)
+	{
+		lexer->finished = true;
+		token->kind = DT_TOKEN_END;
+		token->start = token->end = lexer->offset + (int) lexer->extra.scanbuflen;
+		return token;
+	}
+
+	/* The scanner keeps a zero byte after the current token. */
+	typed = lexer->extra.scanbuf + location;
+	token->start = lexer->offset + location;
+	token->end = token->start + (int) strlen(typed);
+
+	switch (code)
+	{
+		case CORE_IDENT:
+			token->kind = typed[0] == '"' ? DT_TOKEN_QUOTED_NAME : DT_TOKEN_WORD;
+			token->value = value.str;
+			break;
+		case CORE_UIDENT:
+			token->kind = DT_TOKEN_QUOTED_NAME;
+			break;
+		case CORE_SCONST:
+			token->kind = DT_TOKEN_STRING;
+			token->value = value.str;
+			break;
+		case CORE_USCONST:
+			token->kind = DT_TOKEN_STRING;
+			break;
+		case CORE_ICONST:
+			token->kind = DT_TOKEN_INTEGER;
+			token->value = psprintf("%d", value.ival);
+			break;
+		case CORE_FCONST:
+			token->kind = DT_TOKEN_NUMBER;
+			token->value = value.str;
+			break;
+		default:
+			token->kind = code >= CORE_FIRST_KEYWORD ? DT_TOKEN_WORD : DT_TOKEN_SYMBOL;
+			token->value = code >= CORE_FIRST_KEYWORD ? value.keyword : pstrdup(typed);
+			break;
+	}
+	return token;
+}
+
+static bool
+ends_with(const DtStatement *statement, const char *phrase, int length)
+{
+	int index = list_length(statement->tokens) - length;
+
+	return index >= 0 && dt_lexer_match(statement, index, phrase);
+}
+
+static bool
+creates_routine(const DtStatement *statement)
+{
+	int index = 1 + dt_lexer_match(statement, 1, "or replace");
+
+	return dt_lexer_match(statement, 0, "create") &&
+		   (dt_lexer_match(statement, index, "function") ||
+			dt_lexer_match(statement, index, "procedure"));
+}
+
+/* A semicolon ends a statement, except among a rule's actions and in a routine's body. */
+static void
+read_statement(DtLexer *lexer, DtStatement *statement)
+{
+	int depth = 0;
+	bool in_body = false;
+
+	for (;;)
+	{
+		DtToken *token = read_token(lexer);
+		const char *symbol = token->kind == DT_TOKEN_SYMBOL ? token->value : "";
+
+		if (token->kind == DT_TOKEN_END || (symbol[0] == ';' && depth <= 0 && !in_body))
+		{
+			statement->terminator = *token;
+			statement->terminator.kind = DT_TOKEN_END;
+			return;
+		}
+		statement->tokens = lappend(statement->tokens, token);
+
+		if (symbol[0] == '(')
+			depth++;
+		else if (symbol[0] == ')')
+			depth--;
+		else if (in_body)
+			in_body = !ends_with(statement, "; end", 2) &&
+					  !ends_with(statement, "begin atomic end", 3);
+		else if (depth == 0)
+			in_body = ends_with(statement, "begin atomic", 2) && creates_routine(statement);
+	}
+}
+
+bool
+dt_lexer_next(DtLexer *lexer, DtStatement *statement)
+{
+	int saved_client_level = client_min_messages;
+	int saved_log_level = log_min_messages;
+
+	*statement = (DtStatement){.source = lexer->source};
+
+	/* Whoever parses the text afterwards reports long names and odd escapes. */
+	client_min_messages = log_min_messages = ERROR;
+	PG_TRY();
+	{
+		while (statement->tokens == NIL && !lexer->finished)
+			read_statement(lexer, statement);
+	}
+	PG_FINALLY();
+	{
+		client_min_messages = saved_client_level;
+		log_min_messages = saved_log_level;
+	}
+	PG_END_TRY();
+
+	return statement->tokens != NIL;
+}
+
+DtStatement *
+dt_lexer_statement_at(const char *source, int location)
+{
+	DtStatement *statement = palloc(sizeof(DtStatement));
+	DtLexer *lexer = dt_lexer_open(source, Max(location, 0));
+
+	dt_lexer_next(lexer, statement);
+	scanner_finish(lexer->scanner);
+	return statement;
+}
+
+const DtToken *
+dt_lexer_token(const DtStatement *statement, int index)
+{
+	if (index >= list_length(statement->tokens))
+		return &statement->terminator;
+	return list_nth(statement->tokens, index);
+}
+
+int
+dt_lexer_match(const DtStatement *statement, int index, const char *phrase)
+{
+	for (int count = 1;; count++)
+	{
+		const DtToken *token = dt_lexer_token(statement, index++);
+		size_t length = strcspn(phrase, " ");
+
+		if (token->kind != DT_TOKEN_WORD && token->kind != DT_TOKEN_SYMBOL)
+			return 0;
+		if (strncmp(token->value, phrase, length) != 0 || token->value[length] != '\0')
+			return 0;
+		if (phrase[length] == '\0')
+			return count;
+		phrase += length + 1;
+	}
+}
+
+/* Like dt_lexer_match(), for the first of a NULL-terminated list of phrases that matches. */
+static int
+match_any(const DtStatement *statement, int index, const char *const *phrases)
+{
+	int count = 0;
+
+	while (count == 0 && *phrases != NULL)
+		count = dt_lexer_match(statement, index, *phrases++);
+	return count;
+}
+
+/* In GRANT and REVOKE, the index of the token after ON.  Otherwise the terminator's. */
+static int
+find_granted_object(const DtStatement *statement)
+{
+	static const char *const verbs[] = {"grant", "revoke", NULL};
+	int index = match_any(statement, 0, verbs) ? 0 : list_length(statement->tokens);
+
+	while (index < list_length(statement->tokens) && !dt_lexer_match(statement, index++, "on"))
+		;
+	return index;
+}
+
+/* {GRANT | REVOKE} ... ON [ALL | FUTURE] DYNAMIC TABLE[S] */
+static bool
+grants_on_dynamic_tables(const DtStatement *statement)
+{
+	static const char *const scopes[] = {"all", "future", NULL};
+	int index = find_granted_object(statement);
+
+	index += match_any(statement, index, scopes);
+	return dt_lexer_match(statement, index, "dynamic table") ||
+		   dt_lexer_match(statement, index, "dynamic tables");
+}
+
+bool
+dt_lexer_is_on_warehouse(const DtStatement *statement)
+{
+	static const char *const openings[] = {"create warehouse",
+										   "create or replace warehouse",
+										   "create or alter warehouse",
+										   "alter warehouse",
+										   "drop warehouse",
+										   "show warehouses",
+										   NULL};
+
+	/* In these the word is the name of a table, a schema or a setting's class. */
+	static const char *const names[] = {"warehouse to",
+										"warehouse from",
+										"warehouse ,",
+										"warehouse .",
+										NULL};
+	int object = find_granted_object(statement);
+
+	if (match_any(statement, 0, openings))
+		return !dt_lexer_match(statement, 0, "show warehouses .");
+	return dt_lexer_match(statement, object, "warehouse") && !match_any(statement, object, names);
+}
+
+/* Claims a little more than the parser accepts, so that the parser's error is the one shown. */
+DtStatementClass
+dt_lexer_classify(const DtStatement *statement)
+{
+	static const char *const query_verbs[] = {"show", "desc", "describe", NULL};
+	static const char *const ddl_verbs[] =
+		{"create or replace", "create or alter", "create", "alter", "drop", "undrop", NULL};
+	static const char *const modifiers[] = {"transient", "temp", "temporary", "unlogged", NULL};
+	static const char *const nouns[] = {"dynamic table", "dynamic tables", NULL};
+	int index;
+
+	if (dt_lexer_is_on_warehouse(statement))
+		return match_any(statement, 0, query_verbs) ? DT_STATEMENT_QUERY : DT_STATEMENT_DDL;
+	if (match_any(statement, 0, query_verbs))
+		return match_any(statement, 1, nouns) ? DT_STATEMENT_QUERY : DT_STATEMENT_OTHER;
+
+	if (grants_on_dynamic_tables(statement))
+		return DT_STATEMENT_DDL;
+
+	index = match_any(statement, 0, ddl_verbs);
+	if (index == 0)
+		return DT_STATEMENT_OTHER;
+	index += match_any(statement, index, modifiers);
+	return match_any(statement, index, nouns) ? DT_STATEMENT_DDL : DT_STATEMENT_OTHER;
+}
+
+static bool
+starts_with(const char *text, const char *prefix)
+{
+	return pg_strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Applications have tables of that name, so the word before it must fit too. */
+static const char *
+find_warehouse(const char *text)
+{
+	static const char *const leaders[] = {"create", "replace", "alter", "drop", "show", "on", "*/"};
+	const char *comment = NULL;
+
+	for (const char *w = strpbrk(text, "wW"); w != NULL; w = strpbrk(w + 1, "wW"))
+	{
+		const char *end = w;
+
+		if (!starts_with(w, "warehouse") || w[strlen("warehouse")] == '.' ||
+			w[strlen("warehouse")] == '_')
+			continue;
+		while (end > text && scanner_isspace(end[-1]))
+			end--;
+
+		/* A comment may stand between the two words. */
+		if (comment == NULL && (comment = strstr(text, "--")) == NULL)
+			comment = text + strlen(text);
+		if (comment < end && (memchr(end, '\n', w - end) || memchr(end, '\r', w - end)))
+			return w;
+		for (int i = 0; i < lengthof(leaders); i++)
+		{
+			if (end - text >= strlen(leaders[i]) &&
+				starts_with(end - strlen(leaders[i]), leaders[i]))
+				return w;
+		}
+	}
+	return NULL;
+}
+
+const char *
+dt_lexer_find_keywords(const char *text)
+{
+	/* Every client statement passes here, so look for the word's rarest letter. */
+	for (const char *y = strpbrk(text, "yY"); y != NULL; y = strpbrk(y + 1, "yY"))
+	{
+		const char *next;
+
+		if (y == text || !starts_with(y - 1, "dynamic"))
+			continue;
+		for (next = y + strlen("ynamic"); scanner_isspace(*next); next++)
+			;
+		if (starts_with(next, "table") || starts_with(next, "--") || starts_with(next, "/*"))
+			return y - 1;
+	}
+	return find_warehouse(text);
+}

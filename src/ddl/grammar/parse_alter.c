@@ -1,0 +1,155 @@
+/*
+ * parse_alter.c
+ *		The grammar of ALTER DYNAMIC TABLE.
+ */
+#include "postgres.h"
+
+#include "ddl/grammar/grammar.h"
+
+/* TAG name [= 'value'] [, ...], to the end of the statement */
+static void
+parse_tag_list(DtParser *parser, bool with_values)
+{
+	int start = dt_syntax_location(parser);
+	char *value = NULL;
+
+	dt_syntax_expect(parser, "tag");
+	do
+	{
+		dt_syntax_qualified_name(parser, 3);
+		if (with_values)
+		{
+			dt_syntax_expect(parser, "=");
+			value = dt_syntax_value(parser);
+		}
+	} while (dt_syntax_take(parser, ","));
+	dt_parser_add_option(parser->command, "tag", value, start);
+}
+
+static void
+parse_set(DtParser *parser)
+{
+	do
+	{
+		if (dt_syntax_at(parser, "tag"))
+			parse_tag_list(parser, true);
+		else if (!dt_parse_take_cluster_by(parser) && !dt_parse_take_region(parser) &&
+				 !dt_parse_take_backfill(parser))
+			dt_parse_option(parser, "an option (name = value)");
+		dt_syntax_take(parser, ",");
+	} while (!dt_syntax_at_end(parser));
+}
+
+static void
+parse_unset(DtParser *parser)
+{
+	do
+	{
+		const DtToken *name = dt_syntax_peek(parser, 0);
+
+		dt_syntax_refuse_unsupported(parser);
+		if (name->kind != DT_TOKEN_WORD)
+			dt_syntax_error(parser, "the name of an option");
+		if (dt_syntax_at(parser, "tag"))
+			parse_tag_list(parser, false);
+		else if (dt_syntax_take(parser, "immutable") || dt_syntax_take(parser, "frozen"))
+		{
+			dt_syntax_take(parser, "where");
+			dt_parser_add_option(parser->command, "immutable_where", NULL, name->start);
+		}
+		else
+			dt_parser_add_option(parser->command, dt_syntax_token_value(parser), NULL, name->start);
+		dt_syntax_take(parser, ",");
+	} while (!dt_syntax_at_end(parser));
+}
+
+/* [MODE FULL] [COPY SESSION].  A manual refresh always runs in the caller's session. */
+static void
+parse_refresh(DtParser *parser)
+{
+	parser->command->kind = DT_COMMAND_REFRESH;
+	parser->command->force_full = dt_syntax_take(parser, "mode");
+	if (parser->command->force_full)
+		dt_syntax_expect(parser, "full");
+	if (dt_syntax_take(parser, "copy"))
+		dt_syntax_expect(parser, "session");
+}
+
+/* {ALTER | MODIFY} [COLUMN] ...: PostgreSQL has statements of its own for columns. */
+static void
+refuse_alter_column(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+
+	for (; !dt_syntax_at_end(parser); parser->next++)
+	{
+		if (dt_syntax_at(parser, "masking policy") || dt_syntax_at(parser, "projection policy"))
+			dt_syntax_refuse_unsupported(parser);
+	}
+	dt_syntax_refuse(parser->command,
+					 start,
+					 "ALTER COLUMN",
+					 "Use COMMENT ON COLUMN or ALTER TABLE.");
+}
+
+void
+dt_parse_alter(DtParser *parser)
+{
+	DtCommand *command = parser->command;
+	int start;
+
+	dt_syntax_expect_dynamic_table(parser);
+	dt_syntax_table_names(parser);
+
+	start = dt_syntax_location(parser);
+	command->kind = DT_COMMAND_SET;
+	if (dt_syntax_take(parser, "refresh"))
+		parse_refresh(parser);
+	else if (list_length(command->names) > 1)
+		dt_syntax_error(parser, "REFRESH, the only action that takes several tables");
+	else if (dt_syntax_take(parser, "suspend"))
+		command->kind = DT_COMMAND_SUSPEND;
+	else if (dt_syntax_take(parser, "resume"))
+		command->kind = DT_COMMAND_RESUME;
+	else if (dt_syntax_at(parser, "owner to") || dt_syntax_at(parser, "set schema") ||
+			 dt_syntax_at(parser, "rename column"))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("ALTER DYNAMIC TABLE cannot make this change"),
+				errhint("Use ALTER TABLE."),
+				dt_parser_errposition(command->source, start));
+	else if (dt_syntax_take(parser, "rename"))
+	{
+		dt_syntax_expect(parser, "to");
+		command->kind = DT_COMMAND_RENAME;
+		command->new_name = dt_syntax_table_name(parser);
+	}
+	else if (dt_syntax_take(parser, "swap"))
+	{
+		dt_syntax_expect(parser, "with");
+		command->kind = DT_COMMAND_SWAP;
+		command->names = lappend(command->names, dt_syntax_table_name(parser));
+	}
+	else if (dt_syntax_take(parser, "set"))
+		parse_set(parser);
+	else if (dt_syntax_take(parser, "unset"))
+		parse_unset(parser);
+	else if (dt_syntax_take(parser, "drop clustering"))
+	{
+		dt_syntax_expect(parser, "key");
+		dt_parser_add_option(command, "cluster_by", NULL, start);
+	}
+	else if (dt_syntax_take(parser, "add expectation"))
+		dt_parse_expectation(parser);
+	else if (dt_syntax_take(parser, "drop expectation"))
+	{
+		command->expectation_missing_ok = dt_syntax_take(parser, "if exists");
+		command->dropped_expectation = dt_syntax_name(parser);
+	}
+	else if (dt_syntax_at(parser, "alter") || dt_syntax_at(parser, "modify"))
+		refuse_alter_column(parser);
+	else if (!dt_parse_take_cluster_by(parser))
+		dt_syntax_error(
+			parser,
+			"REFRESH, SUSPEND, RESUME, SET, UNSET, RENAME TO, SWAP WITH, CLUSTER BY, DROP CLUSTERING KEY, ADD EXPECTATION or DROP EXPECTATION");
+}

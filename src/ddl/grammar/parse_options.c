@@ -1,0 +1,166 @@
+/*
+ * parse_options.c
+ *		The grammar of the options that CREATE and ALTER share.  Values are not checked here.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+
+#include "ddl/grammar/grammar.h"
+
+void
+dt_parser_add_option(DtCommand *command, const char *name, const char *value, int location)
+{
+	Node *argument = value ? (Node *) makeString(pstrdup(value)) : NULL;
+
+	if (strcmp(name, "lag") == 0)
+		name = "target_lag";
+	else if (strcmp(name, "frozen_where") == 0)
+		name = "immutable_where";
+	command->options = lappend(command->options, makeDefElem(pstrdup(name), argument, location));
+}
+
+bool
+dt_parse_take_tags(DtParser *parser)
+{
+	int start;
+
+	if (dt_syntax_at(parser, "with tag"))
+		dt_syntax_expect(parser, "with");
+	else if (!dt_syntax_at(parser, "tag ("))
+		return false;
+	start = dt_syntax_location(parser);
+	dt_syntax_expect(parser, "tag");
+	dt_parser_add_option(parser->command, "tag", dt_syntax_parenthesized(parser), start);
+	return true;
+}
+
+bool
+dt_parse_take_cluster_by(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+
+	if (!dt_syntax_take(parser, "cluster"))
+		return false;
+	dt_syntax_expect(parser, "by");
+	dt_syntax_take(parser, "linear");
+	dt_parser_add_option(parser->command, "cluster_by", dt_syntax_parenthesized(parser), start);
+	return true;
+}
+
+bool
+dt_parse_take_region(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+
+	if (!dt_syntax_take(parser, "immutable") && !dt_syntax_take(parser, "frozen"))
+		return false;
+	dt_syntax_expect(parser, "where");
+	dt_parser_add_option(parser->command,
+						 "immutable_where",
+						 dt_syntax_parenthesized(parser),
+						 start);
+	return true;
+}
+
+bool
+dt_parse_take_backfill(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+	RangeVar *name;
+
+	if (!dt_syntax_take(parser, "backfill"))
+		return false;
+	dt_syntax_expect(parser, "from");
+	name = dt_syntax_table_name(parser);
+	dt_parser_add_option(parser->command,
+						 "backfill_from",
+						 quote_qualified_identifier(name->schemaname, name->relname),
+						 start);
+	return true;
+}
+
+void
+dt_parse_expectation(DtParser *parser)
+{
+	DtExpectation *expectation = palloc0(sizeof(DtExpectation));
+
+	if (dt_syntax_at(parser, "check ("))
+		dt_syntax_error(parser, "a name");
+	expectation->name = dt_syntax_name(parser);
+	dt_syntax_expect(parser, "check");
+	expectation->check.text = dt_syntax_parenthesized(parser);
+	parser->command->expectations = lappend(parser->command->expectations, expectation);
+	if (!dt_syntax_take(parser, "on"))
+		return;
+
+	dt_syntax_expect(parser, "violation");
+	if (dt_syntax_take(parser, "drop row"))
+		expectation->action = DT_ON_VIOLATION_DROP;
+	else if (dt_syntax_take(parser, "fail"))
+		expectation->action = DT_ON_VIOLATION_FAIL;
+	else if (!dt_syntax_take(parser, "warn"))
+		dt_syntax_error(parser, "WARN, DROP ROW or FAIL");
+}
+
+static void
+describe_expectations(void *text)
+{
+	/* The position is in the value of an option. */
+	errposition(0);
+	errcontext("expectation %s", (char *) text);
+}
+
+void
+dt_parser_add_expectations(DtCommand *command, const char *text)
+{
+	ErrorContextCallback context = {error_context_stack, describe_expectations, pstrdup(text)};
+	DtCommand parsed = {.source = text};
+	DtParser parser = {.command = &parsed};
+
+	error_context_stack = &context;
+	parser.statement = dt_lexer_statement_at(text, 0);
+	do
+		dt_parse_expectation(&parser);
+	while (dt_syntax_take(&parser, ","));
+	if (text[dt_syntax_location(&parser)] != '\0')
+		dt_syntax_error(&parser, "the end of the value");
+	error_context_stack = context.previous;
+	command->expectations = list_concat(command->expectations, parsed.expectations);
+}
+
+bool
+dt_parse_take_copy(DtParser *parser)
+{
+	int first = parser->next;
+
+	if (!dt_syntax_take(parser, "copy"))
+		return false;
+	if (dt_syntax_take(parser, "="))
+		dt_syntax_parenthesized(parser);
+	else if (!dt_syntax_take(parser, "grants") && !dt_syntax_take(parser, "tags"))
+		dt_syntax_error(parser, "GRANTS or TAGS");
+	while (first < parser->next)
+		parser->command->copy_grants |= dt_lexer_match(parser->statement, first++, "grants") > 0;
+	return true;
+}
+
+void
+dt_parse_option(DtParser *parser, const char *expected)
+{
+	const DtToken *name = dt_syntax_peek(parser, 0);
+	bool has_equals = dt_lexer_match(parser->statement, parser->next + 1, "=");
+	bool is_lag = dt_syntax_at(parser, "target_lag") || dt_syntax_at(parser, "lag");
+
+	/* Blame the word itself unless it looks like the start of an option. */
+	if (name->kind != DT_TOKEN_WORD ||
+		!(has_equals || dt_syntax_peek(parser, 1)->kind == DT_TOKEN_STRING))
+		dt_syntax_error(parser, expected);
+	parser->next++;
+	if (has_equals || strcmp(name->value, "comment") != 0)
+		dt_syntax_expect(parser, "=");
+	if (is_lag && dt_syntax_peek(parser, 0)->kind == DT_TOKEN_INTEGER)
+		dt_syntax_error(parser, "an interval in single quotes, such as '1 minute', or DOWNSTREAM");
+	dt_parser_add_option(parser->command, name->value, dt_syntax_value(parser), name->start);
+}

@@ -1,0 +1,64 @@
+/*
+ * parser.c
+ *		A recursive-descent parser for our statements: which part of the grammar reads which.
+ */
+#include "postgres.h"
+
+#include "ddl/grammar/grammar.h"
+
+static void
+parse_drop(DtParser *parser)
+{
+	parser->command->kind = DT_COMMAND_DROP;
+	dt_syntax_expect_dynamic_table(parser);
+	dt_syntax_table_names(parser);
+	if (dt_syntax_take(parser, "cascade"))
+		parser->command->behavior = DROP_CASCADE;
+	else
+		dt_syntax_take(parser, "restrict");
+}
+
+DtCommand *
+dt_parser_parse(const DtStatement *statement)
+{
+	DtCommand *command = palloc0(sizeof(DtCommand));
+	DtParser parser = {.statement = statement, .command = command};
+
+	command->source = statement->source;
+	command->behavior = DROP_RESTRICT;
+	command->filter.limit = -1;
+
+	if (dt_lexer_is_on_warehouse(statement))
+		dt_parse_warehouse(&parser);
+	else if (dt_syntax_take(&parser, "create"))
+		dt_parse_create(&parser);
+	else if (dt_syntax_take(&parser, "alter"))
+		dt_parse_alter(&parser);
+	else if (dt_syntax_take(&parser, "drop"))
+		parse_drop(&parser);
+	else if (dt_syntax_take(&parser, "grant"))
+		dt_parse_grant(&parser, true);
+	else if (dt_syntax_take(&parser, "revoke"))
+		dt_parse_grant(&parser, false);
+	else if (dt_syntax_take(&parser, "show"))
+		dt_parse_show(&parser);
+	else if (dt_syntax_take(&parser, "desc") || dt_syntax_take(&parser, "describe"))
+		dt_parse_describe(&parser);
+
+	if (!dt_syntax_at_end(&parser))
+		dt_syntax_error(&parser, "the end of the statement");
+	return command;
+}
+
+void
+dt_parser_argument_callback(void *source)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(source);
+	}
+}

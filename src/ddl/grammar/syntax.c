@@ -1,0 +1,347 @@
+/*
+ * syntax.c
+ *		Tokens, names, values and errors: what every part of the grammar is built from.
+ *
+ * No word but AS is reserved, since scripts written for Snowflake do not know
+ * PostgreSQL's keywords.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/dbcommands.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "parser/parser.h"
+
+#include "ddl/grammar/syntax.h"
+
+/* Snowflake's clauses that are refused by name, and not as bad syntax. */
+typedef struct Unsupported
+{
+	const char *phrase;
+	const char *name;
+	const char *hint;
+} Unsupported;
+
+#define POLICY_HINT "Protect the data with column privileges (GRANT) and row-level security."
+
+static const Unsupported unsupported_clauses[] = {
+	{"undrop", "UNDROP"},
+	{"at (", "time travel"},
+	{"before (", "time travel"},
+	{"refresh using", "REFRESH USING"},
+	{"start at", "START AT"},
+	{"execute as", "EXECUTE AS USER", "Refreshes run as the table's owner."},
+	{"require user", "REQUIRE USER", "Refreshes run as the table's owner."},
+	{"recluster", "RECLUSTER"},
+	{"search optimization", "SEARCH OPTIMIZATION", "Create an index."},
+	{"storage lifecycle policy", "STORAGE LIFECYCLE POLICY"},
+	{"data metric function", "DATA METRIC FUNCTION"},
+	{"contact", "CONTACT"},
+	{"collate", "COLLATE in a column list", "Put the COLLATE clause in the query."},
+	{"masking policy", "MASKING POLICY", POLICY_HINT},
+	{"projection policy", "PROJECTION POLICY", POLICY_HINT},
+	{"aggregation policy", "AGGREGATION POLICY", POLICY_HINT},
+	{"row access policy", "ROW ACCESS POLICY", POLICY_HINT},
+	{"all row access policies", "ROW ACCESS POLICY", POLICY_HINT},
+};
+
+/* Errors */
+
+int
+dt_parser_errposition(const char *source, int location)
+{
+	if (location < 0)
+		return 0;
+	return errposition(pg_mbstrlen_with_len(source, location) + 1);
+}
+
+void
+dt_syntax_refuse(const DtCommand *command, int location, const char *name, const char *hint)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s is not supported for dynamic tables", name),
+			hint ? errhint("%s", hint) : 0,
+			dt_parser_errposition(command->source, location));
+}
+
+const DtToken *
+dt_syntax_peek(const DtParser *parser, int ahead)
+{
+	return dt_lexer_token(parser->statement, parser->next + ahead);
+}
+
+int
+dt_syntax_location(const DtParser *parser)
+{
+	return dt_syntax_peek(parser, 0)->start;
+}
+
+bool
+dt_syntax_at(const DtParser *parser, const char *phrase)
+{
+	return dt_lexer_match(parser->statement, parser->next, phrase) > 0;
+}
+
+void
+dt_syntax_refuse_unsupported(const DtParser *parser)
+{
+	int ahead = dt_syntax_at(parser, "with") || dt_syntax_at(parser, "add") ||
+				dt_syntax_at(parser, "drop");
+
+	for (int i = 0; i < lengthof(unsupported_clauses); i++)
+	{
+		const Unsupported *clause = &unsupported_clauses[i];
+
+		if (dt_lexer_match(parser->statement, parser->next + ahead, clause->phrase))
+			dt_syntax_refuse(parser->command,
+							 dt_syntax_peek(parser, ahead)->start,
+							 clause->name,
+							 clause->hint);
+	}
+}
+
+void
+dt_syntax_error(const DtParser *parser, const char *expected)
+{
+	const DtToken *token = dt_syntax_peek(parser, 0);
+	int length = token->end - token->start;
+
+	dt_syntax_refuse_unsupported(parser);
+	ereport(ERROR,
+			errcode(ERRCODE_SYNTAX_ERROR),
+			length == 0 ? errmsg("syntax error at end of input") :
+						  errmsg("syntax error at or near \"%.*s\"",
+								 length,
+								 parser->command->source + token->start),
+			errdetail("Expected %s.", expected),
+			dt_parser_errposition(parser->command->source, token->start));
+}
+
+/* Tokens */
+
+bool
+dt_syntax_at_end(const DtParser *parser)
+{
+	return dt_syntax_peek(parser, 0)->kind == DT_TOKEN_END;
+}
+
+bool
+dt_syntax_take(DtParser *parser, const char *phrase)
+{
+	int count = dt_lexer_match(parser->statement, parser->next, phrase);
+
+	parser->next += count;
+	return count > 0;
+}
+
+void
+dt_syntax_expect(DtParser *parser, const char *word)
+{
+	char *shown;
+
+	if (dt_syntax_take(parser, word))
+		return;
+	shown = pstrdup(word);
+	for (char *c = shown; *c != '\0'; c++)
+		*c = (char) pg_ascii_toupper(*c);
+	dt_syntax_error(parser, shown[1] == '\0' ? psprintf("\"%s\"", shown) : shown);
+}
+
+char *
+dt_syntax_parenthesized(DtParser *parser)
+{
+	int start;
+	int end;
+
+	dt_syntax_expect(parser, "(");
+	if (dt_syntax_at(parser, ")"))
+		dt_syntax_error(parser, "a list");
+	start = end = dt_syntax_location(parser);
+	for (int depth = 0; depth > 0 || !dt_syntax_at(parser, ")"); parser->next++)
+	{
+		if (dt_syntax_at_end(parser))
+			dt_syntax_error(parser, "\")\"");
+		depth += dt_syntax_at(parser, "(") - dt_syntax_at(parser, ")");
+		end = dt_syntax_peek(parser, 0)->end;
+	}
+	dt_syntax_expect(parser, ")");
+	return pnstrdup(parser->command->source + start, end - start);
+}
+
+/* PostgreSQL's grammar */
+
+static void
+shift_error_position(void *shift)
+{
+	if (geterrposition() > 0)
+		errposition(geterrposition() + *(int *) shift);
+}
+
+/*
+ * Runs PostgreSQL's parser over part of the source.  Blanks stand in for what
+ * comes before, so that locations in the tree point into the source.
+ */
+Node *
+dt_syntax_fragment(const DtParser *parser, int start, int end, RawParseMode mode)
+{
+	const char *source = parser->command->source;
+	char *text = pnstrdup(source, end);
+	int shift = pg_mbstrlen_with_len(source, start) - start; /* cursors count characters */
+	ErrorContextCallback callback = {error_context_stack, shift_error_position, &shift};
+	List *trees;
+
+	memset(text, ' ', start);
+	error_context_stack = &callback;
+	trees = raw_parser(text, mode);
+	error_context_stack = callback.previous;
+	pfree(text);
+	return linitial(trees);
+}
+
+char *
+dt_syntax_token_value(DtParser *parser)
+{
+	const DtToken *token = dt_syntax_peek(parser, 0);
+	int end = token->end;
+	bool is_name = token->kind == DT_TOKEN_WORD || token->kind == DT_TOKEN_QUOTED_NAME;
+	RawStmt *raw;
+	Node *value;
+
+	parser->next++;
+	if (token->value != NULL && !(is_name && end - token->start >= NAMEDATALEN))
+		return pstrdup(token->value);
+
+	/* Leave it to PostgreSQL to decode Unicode escapes and to report truncation. */
+	if (token->value == NULL && dt_syntax_take(parser, "uescape"))
+	{
+		if (dt_syntax_peek(parser, 0)->kind != DT_TOKEN_STRING)
+			dt_syntax_error(parser, "a string");
+		end = dt_syntax_peek(parser, 0)->end;
+		parser->next++;
+	}
+	raw = castNode(RawStmt, dt_syntax_fragment(parser, token->start, end, RAW_PARSE_PLPGSQL_EXPR));
+	value = linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
+	if (is_name)
+		return strVal(linitial(castNode(ColumnRef, value)->fields));
+	return strVal(&castNode(A_Const, value)->val);
+}
+
+/* Names and values */
+
+bool
+dt_syntax_at_name(const DtParser *parser)
+{
+	DtTokenKind kind = dt_syntax_peek(parser, 0)->kind;
+
+	return kind == DT_TOKEN_QUOTED_NAME || (kind == DT_TOKEN_WORD && !dt_syntax_at(parser, "as"));
+}
+
+char *
+dt_syntax_name(DtParser *parser)
+{
+	if (!dt_syntax_at_name(parser))
+		dt_syntax_error(parser, "a name");
+	return dt_syntax_token_value(parser);
+}
+
+char *
+dt_syntax_string(DtParser *parser)
+{
+	if (dt_syntax_peek(parser, 0)->kind != DT_TOKEN_STRING)
+		dt_syntax_error(parser, "a string in single quotes");
+	return dt_syntax_token_value(parser);
+}
+
+List *
+dt_syntax_qualified_name(DtParser *parser, int max_parts)
+{
+	int start = dt_syntax_location(parser);
+	List *parts = NIL;
+
+	do
+		parts = lappend(parts, makeString(dt_syntax_name(parser)));
+	while (dt_syntax_take(parser, "."));
+
+	if (list_length(parts) > max_parts)
+		ereport(ERROR,
+				errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("improper qualified name (too many dotted names): %s",
+					   NameListToString(parts)),
+				dt_parser_errposition(parser->command->source, start));
+	return parts;
+}
+
+void
+dt_syntax_check_database(const DtParser *parser, const char *database, int start)
+{
+	if (strcmp(database, get_database_name(MyDatabaseId)) != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot reach dynamic tables in database \"%s\"", database),
+				errdetail("A session sees only the database that it is connected to."),
+				dt_parser_errposition(parser->command->source, start));
+}
+
+char *
+dt_syntax_schema_name(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+	List *parts = dt_syntax_qualified_name(parser, 2);
+	char *schema = strVal(llast(parts));
+
+	if (list_length(parts) == 2)
+		dt_syntax_check_database(parser, strVal(linitial(parts)), start);
+	if (!OidIsValid(get_namespace_oid(schema, true)))
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("schema \"%s\" does not exist", schema),
+				dt_parser_errposition(parser->command->source, start));
+	return schema;
+}
+
+RangeVar *
+dt_syntax_table_name(DtParser *parser)
+{
+	int start = dt_syntax_location(parser);
+	RangeVar *name = makeRangeVarFromNameList(dt_syntax_qualified_name(parser, 3));
+
+	if (name->catalogname != NULL)
+		dt_syntax_check_database(parser, name->catalogname, start);
+	name->location = start;
+	return name;
+}
+
+void
+dt_syntax_table_names(DtParser *parser)
+{
+	DtCommand *command = parser->command;
+
+	command->missing_ok = dt_syntax_take(parser, "if exists");
+	do
+		command->names = lappend(command->names, dt_syntax_table_name(parser));
+	while (dt_syntax_take(parser, ","));
+}
+
+char *
+dt_syntax_value(DtParser *parser)
+{
+	const char *sign = dt_syntax_take(parser, "-") ? "-" : "";
+	DtTokenKind kind = dt_syntax_peek(parser, 0)->kind;
+
+	if (kind == DT_TOKEN_INTEGER || kind == DT_TOKEN_NUMBER)
+		return psprintf("%s%s", sign, dt_syntax_token_value(parser));
+	if (sign[0] != '\0')
+		dt_syntax_error(parser, "a number");
+	if (kind != DT_TOKEN_STRING && !dt_syntax_at_name(parser))
+		dt_syntax_error(parser, "a value");
+	return dt_syntax_token_value(parser);
+}
+
+void
+dt_syntax_expect_dynamic_table(DtParser *parser)
+{
+	dt_syntax_expect(parser, "dynamic");
+	dt_syntax_expect(parser, "table");
+}

@@ -1,0 +1,60 @@
+/*
+ * syntax.h
+ *		Tokens, names, values and errors: what every part of the grammar is built from.
+ *
+ * A phrase is lower-case words and symbols, separated by spaces.
+ */
+#ifndef DT_GRAMMAR_SYNTAX_H
+#define DT_GRAMMAR_SYNTAX_H
+
+#include "parser/parser.h"
+
+#include "ddl/grammar/parser.h"
+
+typedef struct DtParser
+{
+	const DtStatement *statement;
+	int next; /* index of the first token not yet consumed */
+	DtCommand *command;
+} DtParser;
+
+extern const DtToken *dt_syntax_peek(const DtParser *parser, int ahead);
+extern int dt_syntax_location(const DtParser *parser);
+extern bool dt_syntax_at(const DtParser *parser, const char *phrase);
+extern bool dt_syntax_at_end(const DtParser *parser);
+extern bool dt_syntax_at_name(const DtParser *parser);
+
+extern bool dt_syntax_take(DtParser *parser, const char *phrase);
+
+/* Consumes one word or symbol. */
+extern void dt_syntax_expect(DtParser *parser, const char *word);
+
+extern void dt_syntax_expect_dynamic_table(DtParser *parser);
+
+/* Consumes a group in parentheses, and returns the text inside. */
+extern char *dt_syntax_parenthesized(DtParser *parser);
+
+/* Consumes a name, string or number. */
+extern char *dt_syntax_token_value(DtParser *parser);
+
+extern char *dt_syntax_name(DtParser *parser);
+extern char *dt_syntax_string(DtParser *parser);
+extern char *dt_syntax_value(DtParser *parser);
+extern char *dt_syntax_schema_name(DtParser *parser);
+extern RangeVar *dt_syntax_table_name(DtParser *parser);
+extern void dt_syntax_table_names(DtParser *parser);
+
+/* name [. name ...], as a list of Strings */
+extern List *dt_syntax_qualified_name(DtParser *parser, int max_parts);
+
+extern Node *dt_syntax_fragment(const DtParser *parser, int start, int end, RawParseMode mode);
+
+/* Reports that the next token is not what the grammar allows. */
+extern void dt_syntax_error(const DtParser *parser, const char *expected);
+
+extern void dt_syntax_refuse(const DtCommand *command, int location, const char *name,
+							 const char *hint);
+extern void dt_syntax_refuse_unsupported(const DtParser *parser);
+extern void dt_syntax_check_database(const DtParser *parser, const char *database, int start);
+
+#endif

@@ -1,0 +1,266 @@
+/*
+ * with_options.c
+ *		CREATE TABLE AS and ALTER TABLE with options named dynamic_table.*.
+ *
+ * These are valid in PostgreSQL's grammar, so they work through every driver.
+ * Without the library, PostgreSQL refuses to set options in an unknown namespace.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "parser/scansup.h"
+
+#include "ddl/grammar/parser.h"
+#include "ddl/grammar/with_options.h"
+
+static bool
+is_ours(const DefElem *option)
+{
+	return option->defnamespace != NULL && strcmp(option->defnamespace, "dynamic_table") == 0;
+}
+
+static bool
+any_is_ours(List *options)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (is_ours(lfirst_node(DefElem, cell)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+changes_our_options(const AlterTableCmd *subcommand)
+{
+	return (subcommand->subtype == AT_SetRelOptions || subcommand->subtype == AT_ResetRelOptions) &&
+		   any_is_ours((List *) subcommand->def);
+}
+
+/* EXPLAIN ANALYZE creates the table without passing through the utility hook again. */
+static void
+check_explain(const ExplainStmt *explain)
+{
+	Node *explained = castNode(Query, explain->query)->utilityStmt;
+	ListCell *cell;
+
+	if (explained == NULL || !dt_with_options_present(explained))
+		return;
+	foreach(cell, explain->options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (strcmp(option->defname, "analyze") == 0 && defGetBoolean(option))
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("EXPLAIN ANALYZE cannot create a dynamic table"),
+					errhint(
+						"Explain the query alone, or call dynamic_table.explain() on the table."));
+	}
+}
+
+bool
+dt_with_options_present(Node *statement)
+{
+	if (IsA(statement, CreateTableAsStmt))
+	{
+		CreateTableAsStmt *create = (CreateTableAsStmt *) statement;
+
+		return create->objtype == OBJECT_TABLE && any_is_ours(create->into->options);
+	}
+	if (IsA(statement, AlterTableStmt) && ((AlterTableStmt *) statement)->objtype == OBJECT_TABLE)
+	{
+		ListCell *cell;
+
+		foreach(cell, ((AlterTableStmt *) statement)->cmds)
+		{
+			if (changes_our_options(lfirst_node(AlterTableCmd, cell)))
+				return true;
+		}
+	}
+	if (IsA(statement, ExplainStmt))
+		check_explain((ExplainStmt *) statement);
+	return false;
+}
+
+static DtCommand *
+make_command(DtCommandKind kind, RangeVar *name, const char *source)
+{
+	DtCommand *command = palloc0(sizeof(DtCommand));
+
+	command->kind = kind;
+	command->source = source;
+	command->names = list_make1(name);
+	return command;
+}
+
+/* As with any storage option, a name alone means true. */
+static void
+add_option(DtCommand *command, DefElem *option, bool reset)
+{
+	char *name = downcase_identifier(option->defname, (int) strlen(option->defname), false, false);
+	const char *value = option->arg ? defGetString(option) : "true";
+
+	if (!reset && strcmp(name, "add_expectation") == 0)
+		dt_parser_add_expectations(command, value);
+	else if (!reset && strcmp(name, "drop_expectation") == 0 && command->kind == DT_COMMAND_SET &&
+			 command->dropped_expectation == NULL)
+		command->dropped_expectation = pstrdup(value);
+	else
+		dt_parser_add_option(command, name, reset ? NULL : value, option->location);
+}
+
+static void
+check_create(const DtCommand *command, const CreateTableAsStmt *create)
+{
+	const IntoClause *into = create->into;
+	const char *clause = NULL;
+
+	if (into->rel->relpersistence == RELPERSISTENCE_TEMP)
+		clause = "TEMPORARY";
+	else if (into->rel->relpersistence == RELPERSISTENCE_UNLOGGED)
+		clause = "UNLOGGED";
+	else if (into->onCommit != ONCOMMIT_NOOP)
+		clause = "ON COMMIT";
+	else if (into->accessMethod != NULL)
+		clause = "USING";
+	else if (castNode(Query, create->query)->commandType != CMD_SELECT)
+		clause = "AS EXECUTE";
+
+	if (clause != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s is not supported for dynamic tables", clause),
+				dt_parser_errposition(command->source, into->rel->location));
+}
+
+/* After a dot, a keyword is only a name. */
+static bool
+is_phrase(const DtStatement *statement, int index, const char *phrase)
+{
+	return index > 0 && dt_lexer_match(statement, index, phrase) &&
+		   !dt_lexer_match(statement, index - 1, ".");
+}
+
+/* The tree does not say where the query is: between the first AS and WITH [NO] DATA. */
+static void
+set_query(DtCommand *command, Query *query, int location)
+{
+	DtStatement *statement = dt_lexer_statement_at(command->source, location);
+	int count = list_length(statement->tokens);
+	int depth = 0;
+
+	if (is_phrase(statement, count - 3, "with no data"))
+		count -= 3;
+	else if (is_phrase(statement, count - 2, "with data"))
+		count -= 2;
+
+	for (int i = 0; i < count; i++)
+	{
+		depth += dt_lexer_match(statement, i, "(") - dt_lexer_match(statement, i, ")");
+		if (depth == 0 && is_phrase(statement, i, "as"))
+		{
+			dt_parser_set_query(command, query, statement, i + 1, count - 1);
+			return;
+		}
+	}
+	elog(ERROR, "could not find the query in the text of CREATE TABLE AS");
+}
+
+DtCommand *
+dt_with_options_create(const PlannedStmt *planned, const char *source)
+{
+	/* The tree may belong to a cached plan. */
+	CreateTableAsStmt *create = castNode(CreateTableAsStmt, copyObject(planned->utilityStmt));
+	IntoClause *into = create->into;
+	DtCommand *command = make_command(DT_COMMAND_CREATE, into->rel, source);
+	ListCell *cell;
+
+	check_create(command, create);
+	command->if_not_exists = create->if_not_exists;
+	command->tablespace = into->tableSpaceName;
+
+	foreach(cell, into->colNames)
+	{
+		DtColumn *column = palloc0(sizeof(DtColumn));
+
+		column->name = strVal(lfirst(cell));
+		column->location = -1;
+		command->columns = lappend(command->columns, column);
+	}
+
+	if (into->skipData)
+		dt_parser_add_option(command, "initialize", "on_schedule", -1);
+	foreach(cell, into->options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (is_ours(option))
+			add_option(command, option, false);
+		else
+			command->storage_options = lappend(command->storage_options, option);
+	}
+
+	set_query(command, castNode(Query, create->query), planned->stmt_location);
+	return command;
+}
+
+/* Moves one subcommand's options to "set", or to "toggles" as SUSPEND and RESUME. */
+static void
+take_options(AlterTableCmd *subcommand, DtCommand *set, List **toggles)
+{
+	bool reset = subcommand->subtype == AT_ResetRelOptions;
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, (List *) subcommand->def)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (!is_ours(option))
+			others = lappend(others, option);
+		else if (reset && option->arg != NULL)
+			ereport(ERROR,
+					errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("RESET takes the names of options, without values"),
+					dt_parser_errposition(set->source, option->location));
+		else if (pg_strcasecmp(option->defname, "suspended") == 0)
+		{
+			DtCommand *toggle = palloc(sizeof(DtCommand));
+
+			*toggle = *set;
+			toggle->kind = !reset && defGetBoolean(option) ? DT_COMMAND_SUSPEND : DT_COMMAND_RESUME;
+			toggle->options = NIL;
+			*toggles = lappend(*toggles, toggle);
+		}
+		else
+			add_option(set, option, reset);
+	}
+	subcommand->def = (Node *) others;
+}
+
+List *
+dt_with_options_alter(AlterTableStmt *alter, const char *source)
+{
+	DtCommand *set = make_command(DT_COMMAND_SET, copyObject(alter->relation), source);
+	List *toggles = NIL;
+	ListCell *cell;
+
+	set->missing_ok = alter->missing_ok;
+	foreach(cell, alter->cmds)
+	{
+		AlterTableCmd *subcommand = lfirst_node(AlterTableCmd, cell);
+
+		if (!changes_our_options(subcommand))
+			continue;
+		take_options(subcommand, set, &toggles);
+		if (subcommand->def == NULL)
+			alter->cmds = foreach_delete_current(alter->cmds, cell);
+	}
+	if (set->options == NIL && set->expectations == NIL && set->dropped_expectation == NULL)
+		return toggles;
+	return lcons(set, toggles);
+}

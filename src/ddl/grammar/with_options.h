@@ -1,0 +1,23 @@
+/*
+ * with_options.h
+ *		CREATE TABLE AS and ALTER TABLE with options named dynamic_table.*.
+ */
+#ifndef DT_GRAMMAR_WITH_OPTIONS_H
+#define DT_GRAMMAR_WITH_OPTIONS_H
+
+#include "nodes/plannodes.h"
+
+#include "ddl/grammar/command.h"
+
+/* Does this utility statement have such options?  Refuses it under EXPLAIN ANALYZE. */
+extern bool dt_with_options_present(Node *statement);
+
+extern DtCommand *dt_with_options_create(const PlannedStmt *planned, const char *source);
+
+/*
+ * Removes our options from the statement, and returns the DtCommands that they
+ * stand for.  Any subcommands left are PostgreSQL's to run.
+ */
+extern List *dt_with_options_alter(AlterTableStmt *alter, const char *source);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * alert.h
+ *		Tell listeners that a dynamic table is in trouble.
+ */
+#ifndef DT_HISTORY_ALERT_H
+#define DT_HISTORY_ALERT_H
+
+/* Notifies channel "dynamic_table" when the transaction commits.  "sqlerrcode" may be 0. */
+extern void dt_alert(const char *event, Oid relid, int sqlerrcode);
+
+/* Likewise for new violations.  A client's refresh does this too. */
+extern void dt_alert_violation(Oid relid, const char *expectation, int64 nrows);
+
+#endif

@@ -1,0 +1,309 @@
+/*
+ * apply.c
+ *		Bring a dynamic table to a new result, touching only the rows that differ.
+ *
+ * A row that goes and one that comes with the same key become an update, which
+ * spares the indexes and is what triggers, subscribers and foreign keys expect.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "refresh/apply/apply.h"
+#include "refresh/apply/locator.h"
+#include "refresh/apply/overlay.h"
+#include "refresh/rows/check.h"
+#include "refresh/rows/execute.h"
+
+struct DtApply
+{
+	DtTarget *target;
+	Oid locator_index;
+	DtLocator *locator; /* NULL if the rows that go come with their tids */
+	DtNetter *netter;
+	DtWriter *writer;
+
+	/* Updates that changed these could meet a duplicate that a later one removes. */
+	Bitmapset *unique_columns;
+
+	DtChange *held; /* a single row, waiting for a partner */
+	MemoryContext held_context;
+};
+
+typedef struct Comparison
+{
+	DtNetter *netter;
+	int ncolumns;
+	Bitmapset *ignored;
+} Comparison;
+
+/* Sets the unique columns, and returns a hasher of the key, or NULL if there is none. */
+static DtHasher *
+examine_indexes(DtApply *apply)
+{
+	DtTarget *target = apply->target;
+	List *indexes = RelationGetIndexList(target->rel);
+	Bitmapset *key = NULL;
+	DtHasher *hasher;
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		Form_pg_index form = index->rd_index;
+
+		if (form->indisunique || form->indisexclusion)
+			apply->unique_columns = bms_join(apply->unique_columns,
+											 dt_target_index_columns(target, index));
+		if (form->indisprimary || (key == NULL && form->indexrelid == apply->locator_index))
+			key = dt_target_index_columns(target, index);
+		index_close(index, AccessShareLock);
+	}
+	if (key == NULL)
+		return NULL;
+
+	hasher = dt_hasher_create();
+	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
+		dt_hasher_add_image(hasher, column, TupleDescAttr(target->changes_desc, column)->atttypid);
+	return hasher;
+}
+
+static DtApply *
+begin(DtTarget *target, Oid locator)
+{
+	DtApply *apply = palloc0(sizeof(DtApply));
+
+	apply->target = target;
+	apply->locator_index = locator;
+	apply->netter = dt_netter_create(target->changes_desc, examine_indexes(apply));
+	return apply;
+}
+
+static void
+insert_copies(DtApply *apply, DtChange *change)
+{
+	for (int64 i = 0; i < change->weight; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		dt_writer_insert(apply->writer, change->values, change->nulls);
+	}
+}
+
+static void
+locate_next(DtApply *apply, ItemPointer tid)
+{
+	dt_check(dt_locator_next(apply->locator, tid), "A row to be deleted is not in the table.");
+}
+
+static void
+delete_copies(DtApply *apply, DtChange *change)
+{
+	dt_writer_delete(apply->writer, &change->tid);
+	for (int64 i = 1; i < -change->weight; i++)
+	{
+		ItemPointerData tid;
+
+		locate_next(apply, &tid);
+		dt_writer_delete(apply->writer, &tid);
+	}
+}
+
+static void
+write_alone(DtApply *apply, DtChange *change)
+{
+	if (change->weight > 0)
+		insert_copies(apply, change);
+	else
+		delete_copies(apply, change);
+}
+
+static void
+release_held(DtApply *apply)
+{
+	if (apply->held != NULL)
+		write_alone(apply, apply->held);
+	apply->held = NULL;
+}
+
+static void
+hold(DtApply *apply, DtChange *change)
+{
+	TupleDesc desc = apply->target->changes_desc;
+	MemoryContext caller;
+
+	release_held(apply);
+	MemoryContextReset(apply->held_context);
+	caller = MemoryContextSwitchTo(apply->held_context);
+	apply->held = palloc(sizeof(DtChange));
+	*apply->held = *change;
+	apply->held->values = palloc(desc->natts * sizeof(Datum));
+	apply->held->nulls = palloc(desc->natts);
+	heap_deform_tuple(heap_form_tuple(desc, change->values, change->nulls),
+					  desc,
+					  apply->held->values,
+					  apply->held->nulls);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Any row can be updated to any other, so equal hashes are evidence enough of one key. */
+static bool
+make_an_update(DtApply *apply, DtChange *a, DtChange *b)
+{
+	if (a == NULL || a->key_hash != b->key_hash || a->weight != -b->weight)
+		return false;
+	for (int i = -1; (i = bms_next_member(apply->unique_columns, i)) >= 0;)
+		if (!dt_image_equal(apply->target->types[i],
+							a->values[i],
+							a->nulls[i],
+							b->values[i],
+							b->nulls[i]))
+			return false;
+	return true;
+}
+
+static void
+apply_change(DtChange *change, void *arg)
+{
+	DtApply *apply = arg;
+
+	if (change->weight < 0 && apply->locator != NULL)
+	{
+		dt_locator_search(apply->locator, change->values, change->nulls);
+		locate_next(apply, &change->tid);
+	}
+
+	if (change->weight != 1 && change->weight != -1)
+		write_alone(apply, change);
+	else if (make_an_update(apply, apply->held, change))
+	{
+		DtChange *old = change->weight < 0 ? change : apply->held;
+		DtChange *new = change->weight < 0 ? apply->held : change;
+
+		dt_writer_update(apply->writer, &old->tid, new->values, new->nulls);
+		apply->held = NULL;
+	}
+	else
+		hold(apply, change);
+}
+
+static DtRowCounts
+finish(DtApply *apply)
+{
+	DtRowCounts counts;
+
+	apply->writer = dt_writer_create(apply->target);
+	apply->held_context =
+		AllocSetContextCreate(CurrentMemoryContext, "held change", ALLOCSET_DEFAULT_SIZES);
+	dt_netter_drain(apply->netter, apply_change, apply);
+	release_held(apply);
+	MemoryContextDelete(apply->held_context);
+	if (apply->locator != NULL)
+		dt_locator_close(apply->locator);
+
+	counts = dt_writer_finish(apply->writer);
+	dt_target_close(apply->target);
+	return counts;
+}
+
+DtApply *
+dt_apply_begin(Oid relid, Oid locator)
+{
+	return begin(dt_target_open(relid), locator);
+}
+
+DtSink
+dt_apply_sink(DtApply *apply)
+{
+	return dt_netter_changes_sink(apply->netter);
+}
+
+DtNetter *
+dt_apply_netter(DtApply *apply)
+{
+	return apply->netter;
+}
+
+DtRowCounts
+dt_apply_finish_located(DtApply *apply)
+{
+	return finish(apply);
+}
+
+DtRowCounts
+dt_apply_finish(DtApply *apply)
+{
+	apply->locator = dt_locator_open(apply->target, apply->locator_index);
+	return finish(apply);
+}
+
+/* Is the table empty, with nothing on it that an insert must serve but its guard? */
+static bool
+is_bare(Relation rel)
+{
+	TriggerDesc *triggers = rel->trigdesc;
+	int ninsert_triggers = 0;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		ninsert_triggers += TRIGGER_FOR_INSERT(triggers->triggers[i].tgtype) ? 1 : 0;
+	return ninsert_triggers <= 1 && RelationGetDescr(rel)->constr == NULL &&
+		   RelationGetIndexList(rel) == NIL && RelationGetNumberOfBlocks(rel) == 0;
+}
+
+DtRowCounts
+dt_apply_query(Oid relid, Oid locator, Query *query)
+{
+	DtTarget *target = dt_target_open(relid);
+	DtApply *apply;
+
+	if (is_bare(target->rel) && dt_overlay_to_write(relid) == NULL)
+	{
+		DtRowCounts counts = {dt_execute_fill(query, target->rel), 0};
+
+		dt_target_close(target);
+		return counts;
+	}
+
+	apply = begin(target, locator);
+	dt_execute_whole(query, dt_netter_rows_sink(apply->netter));
+	dt_target_subtract_rows(target, apply->netter, NULL);
+	return finish(apply);
+}
+
+static void
+add_without_ignored(DtChange *change, void *arg)
+{
+	Comparison *comparison = arg;
+	bool nulls[MaxHeapAttributeNumber];
+
+	for (int i = 0; i < comparison->ncolumns; i++)
+		nulls[i] = change->nulls[i] || bms_is_member(i, comparison->ignored);
+	dt_netter_add(comparison->netter, change->values, nulls, change->weight);
+}
+
+int64
+dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored, DtFormula *spared)
+{
+	DtTarget *target = dt_target_open(relid);
+	DtNetter *netter = dt_netter_create(target->changes_desc, NULL);
+	int64 count = 0;
+
+	dt_execute_whole(query, dt_netter_rows_sink(netter));
+	dt_target_subtract_rows(target, netter, spared);
+	if (ignored != NULL)
+	{
+		Comparison rest = {dt_netter_create(target->changes_desc, NULL), target->ncolumns, ignored};
+
+		dt_netter_drain(netter, add_without_ignored, &rest);
+		netter = rest.netter;
+	}
+	dt_netter_drain(netter, dt_change_count, &count);
+	dt_target_close(target);
+	return count;
+}

@@ -1,0 +1,327 @@
+/*
+ * locator.c
+ *		The index by which an incremental refresh finds the rows to delete.
+ *
+ * It is a btree on the result's key if that is short, and otherwise on a hash:
+ * of the key, or of all columns if no key is known.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "base/access.h"
+#include "compat.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/keys.h"
+#include "compiler/tree/stage.h"
+#include "refresh/apply/locator.h"
+
+/* Past this many bytes of key, a hash makes the smaller index. */
+#define MAX_PLAIN_KEY_WIDTH 64
+
+struct DtLocator
+{
+	DtTarget *target;
+	MemoryContext context;
+	Relation index;
+	IndexInfo *info;
+	ScanKeyData *keys;
+	IndexScanDesc scan;
+	EState *estate;
+	TupleTableSlot *wanted;
+	TupleTableSlot *found;
+};
+
+static bool
+can_locate(Relation index)
+{
+	return index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+		   RelationGetIndexPredicate(index) == NIL;
+}
+
+bool
+dt_locator_is_valid(Oid relid, Oid index)
+{
+	return OidIsValid(index) && IndexGetRelation(index, true) == relid && get_index_isvalid(index);
+}
+
+/* Vars of the table. */
+static List *
+key_columns(DtTarget *target, DtTree *tree)
+{
+	List *columns = NIL;
+	Bitmapset *key;
+
+	if (!dt_op_key(tree->root, &key) || bms_is_empty(key))
+		key = tree->root->used;
+	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
+		columns = lappend(columns, list_nth(target->columns, column - 1));
+	return list_truncate(columns, DT_MAX_HASHED_COLUMNS);
+}
+
+static bool
+fits_in_btree(List *columns)
+{
+	int width = 0;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		TypeCacheEntry *type = lookup_type_cache(((Var *) lfirst(cell))->vartype,
+												 TYPECACHE_CMP_PROC);
+
+		if (type->typlen < 0 || !OidIsValid(type->cmp_proc))
+			return false;
+		width += type->typlen;
+	}
+	return width <= MAX_PLAIN_KEY_WIDTH && list_length(columns) <= INDEX_MAX_KEYS;
+}
+
+static bool
+has_columns(Relation index, List *columns)
+{
+	ListCell *cell;
+
+	if (index->rd_index->indnkeyatts != list_length(columns))
+		return false;
+	foreach(cell, columns)
+		if (index->rd_index->indkey.values[foreach_current_index(cell)] !=
+			((Var *) lfirst(cell))->varattno)
+			return false;
+	return true;
+}
+
+static bool
+has_hash(Relation index, FuncExpr *hash)
+{
+	List *exprs = RelationGetIndexExpressions(index);
+	FuncExpr *first = exprs != NIL ? linitial(exprs) : NULL;
+
+	return index->rd_index->indnkeyatts == 1 && first != NULL && IsA(first, FuncExpr) &&
+		   first->funcid == hash->funcid && equal(first->args, hash->args);
+}
+
+/* A restore brings the index back with the table. */
+static Oid
+find_index(Relation rel, List *columns, FuncExpr *hash)
+{
+	List *indexes = RelationGetIndexList(rel);
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		bool suits = can_locate(index) && (has_columns(index, columns) || has_hash(index, hash));
+
+		index_close(index, AccessShareLock);
+		if (suits)
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
+static IndexElem *
+index_element(char *name, Node *expr)
+{
+	IndexElem *element = makeNode(IndexElem);
+
+	element->name = name;
+	element->expr = expr;
+	return element;
+}
+
+static Oid
+create_index(Oid relid, List *columns, FuncExpr *hash)
+{
+	IndexStmt *stmt = makeNode(IndexStmt);
+	Oid namespace = get_rel_namespace(relid);
+	char *table = get_rel_name(relid);
+	ObjectAddress index;
+	ListCell *cell;
+
+	stmt->idxname = ChooseRelationName(table, NULL, DT_LOCATOR_LABEL, namespace, false);
+	stmt->relation = makeRangeVar(get_namespace_name(namespace), table, -1);
+	stmt->accessMethod = "btree";
+	stmt->transformed = true;
+	if (!fits_in_btree(columns))
+		stmt->indexParams = list_make1(index_element(NULL, (Node *) hash));
+	else
+		foreach(cell, columns)
+			stmt->indexParams =
+				lappend(stmt->indexParams,
+						index_element(get_attname(relid, ((Var *) lfirst(cell))->varattno, false),
+									  NULL));
+
+	/* ShareLock, which readers do not wait for. */
+	index = dt_define_index(relid, stmt);
+	CommandCounterIncrement();
+	return index.objectId;
+}
+
+Oid
+dt_locator_provide(Oid relid, DtTree *tree)
+{
+	DtTarget *target = dt_target_open(relid);
+	List *columns = key_columns(target, tree);
+	FuncExpr *hash = (FuncExpr *) dt_expr_row_hash(columns);
+	Oid index = find_index(target->rel, columns, hash);
+
+	dt_target_close(target);
+	return OidIsValid(index) ? index : create_index(relid, columns, hash);
+}
+
+void
+dt_locator_drop(Oid relid, Oid index)
+{
+	ObjectAddress address;
+
+	if (!dt_locator_is_valid(relid, index) || OidIsValid(get_index_constraint(index)) ||
+		strstr(get_rel_name(index), "_" DT_LOCATOR_LABEL) == NULL)
+		return;
+	ObjectAddressSet(address, RelationRelationId, index);
+	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+DtLocator *
+dt_locator_open(DtTarget *target, Oid index)
+{
+	DtLocator *locator = palloc0(sizeof(DtLocator));
+	int nkeys;
+
+	locator->target = target;
+	locator->context = CurrentMemoryContext;
+	locator->index = index_open(index, AccessShareLock);
+	locator->info = BuildIndexInfo(locator->index);
+	locator->estate = CreateExecutorState();
+	locator->wanted = MakeSingleTupleTableSlot(RelationGetDescr(target->rel), &TTSOpsVirtual);
+	locator->found = table_slot_create(target->rel, NULL);
+	GetPerTupleExprContext(locator->estate)->ecxt_scantuple = locator->wanted;
+
+	nkeys = IndexRelationGetNumberOfKeyAttributes(locator->index);
+	locator->keys = palloc(nkeys * sizeof(ScanKeyData));
+	for (int i = 0; i < nkeys; i++)
+	{
+		Oid type = locator->index->rd_opcintype[i];
+		Oid equality =
+			get_opfamily_member(locator->index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
+
+		ScanKeyEntryInitialize(&locator->keys[i],
+							   0,
+							   i + 1,
+							   BTEqualStrategyNumber,
+							   InvalidOid,
+							   locator->index->rd_indcollation[i],
+							   get_opcode(equality),
+							   (Datum) 0);
+	}
+
+	dt_catalog_advance_command();
+	locator->scan = dt_index_beginscan(target->rel, locator->index, GetActiveSnapshot(), nkeys);
+	return locator;
+}
+
+void
+dt_locator_close(DtLocator *locator)
+{
+	index_endscan(locator->scan);
+	ExecDropSingleTupleTableSlot(locator->wanted);
+	ExecDropSingleTupleTableSlot(locator->found);
+	FreeExecutorState(locator->estate);
+	index_close(locator->index, NoLock);
+}
+
+void
+dt_locator_search(DtLocator *locator, Datum *values, bool *nulls)
+{
+	DtTarget *target = locator->target;
+	TupleTableSlot *wanted = ExecStoreAllNullTuple(locator->wanted);
+	int nkeys = IndexRelationGetNumberOfKeyAttributes(locator->index);
+	Datum key_values[INDEX_MAX_KEYS];
+	bool key_nulls[INDEX_MAX_KEYS];
+	MemoryContext caller;
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		wanted->tts_values[target->attnums[i] - 1] = values[i];
+		wanted->tts_isnull[target->attnums[i] - 1] = nulls[i];
+	}
+	ResetPerTupleExprContext(locator->estate);
+	FormIndexDatum(locator->info, wanted, locator->estate, key_values, key_nulls);
+	for (int i = 0; i < nkeys; i++)
+	{
+		locator->keys[i].sk_argument = key_values[i];
+		locator->keys[i].sk_flags = key_nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0;
+	}
+
+	/* The index keeps what it allocates for a scan from one search to the next. */
+	caller = MemoryContextSwitchTo(locator->context);
+	index_rescan(locator->scan, locator->keys, nkeys, NULL, 0);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+fetch_candidate(DtLocator *locator)
+{
+	MemoryContext caller = MemoryContextSwitchTo(locator->context);
+	bool fetched = index_getnext_slot(locator->scan, ForwardScanDirection, locator->found);
+
+	MemoryContextSwitchTo(caller);
+	return fetched;
+}
+
+static bool
+is_wanted(DtLocator *locator)
+{
+	DtTarget *target = locator->target;
+
+	slot_getallattrs(locator->found);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		int index = target->attnums[i] - 1;
+
+		if (!dt_image_equal(target->types[i],
+							locator->found->tts_values[index],
+							locator->found->tts_isnull[index],
+							locator->wanted->tts_values[index],
+							locator->wanted->tts_isnull[index]))
+			return false;
+	}
+	return true;
+}
+
+bool
+dt_locator_next(DtLocator *locator, ItemPointer tid)
+{
+	while (fetch_candidate(locator))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (is_wanted(locator))
+		{
+			*tid = locator->found->tts_tid;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
+dt_locator_next_candidate(DtLocator *locator, Datum *values, bool *nulls)
+{
+	if (!fetch_candidate(locator))
+		return false;
+	for (int i = 0; i < locator->target->ncolumns; i++)
+		values[i] = slot_getattr(locator->found, locator->target->attnums[i], &nulls[i]);
+	return true;
+}

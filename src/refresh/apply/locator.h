@@ -1,0 +1,38 @@
+/*
+ * locator.h
+ *		The index by which an incremental refresh finds the rows to delete.
+ *
+ * Every row found is compared in full, so the choice of columns decides only
+ * the speed.
+ */
+#ifndef DT_APPLY_LOCATOR_H
+#define DT_APPLY_LOCATOR_H
+
+#include "compiler/tree/op.h"
+#include "refresh/apply/target.h"
+
+/* In the name of an index that was made to be a locator. */
+#define DT_LOCATOR_LABEL "locator"
+
+typedef struct DtLocator DtLocator;
+
+/* Is this still an index of the table that can be used? */
+extern bool dt_locator_is_valid(Oid relid, Oid index);
+
+/* Returns an index that suits the tree, which it builds if the table has none. */
+extern Oid dt_locator_provide(Oid relid, DtTree *tree);
+
+/* Drops the index, unless a user made it.  That locks readers out. */
+extern void dt_locator_drop(Oid relid, Oid index);
+
+extern DtLocator *dt_locator_open(DtTarget *target, Oid index);
+extern void dt_locator_close(DtLocator *locator);
+
+/* Starts a search, on the active snapshot, for the rows with these output columns. */
+extern void dt_locator_search(DtLocator *locator, Datum *values, bool *nulls);
+extern bool dt_locator_next(DtLocator *locator, ItemPointer tid);
+
+/* Like dt_locator_next(), for rows that need agree only on the index's columns. */
+extern bool dt_locator_next_candidate(DtLocator *locator, Datum *values, bool *nulls);
+
+#endif

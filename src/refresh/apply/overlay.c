@@ -1,0 +1,210 @@
+/*
+ * overlay.c
+ *		Changes to a dynamic table or a stage that are held instead of written.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "refresh/apply/overlay.h"
+#include "refresh/apply/target.h"
+
+/* In TopMemoryContext, the latest last. */
+static List *stack = NIL;
+
+DtOverlay *
+dt_overlay_create(Oid relid)
+{
+	DtOverlay *overlay = palloc0(sizeof(DtOverlay));
+	Relation rel = table_open(relid, NoLock);
+
+	overlay->relid = relid;
+	overlay->desc = CreateTupleDescCopy(RelationGetDescr(rel));
+	overlay->added = tuplestore_begin_heap(false, false, work_mem);
+	overlay->capacity = 64;
+	overlay->removed = palloc(overlay->capacity * sizeof(ItemPointerData));
+	table_close(rel, NoLock);
+	return overlay;
+}
+
+void
+dt_overlay_end(DtOverlay *overlay)
+{
+	tuplestore_end(overlay->added);
+	pfree(overlay->removed);
+}
+
+void
+dt_overlay_push(DtOverlay *overlay)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	stack = lappend(stack, overlay);
+	MemoryContextSwitchTo(caller);
+}
+
+int
+dt_overlay_depth(void)
+{
+	return list_length(stack);
+}
+
+void
+dt_overlay_pop_to(int depth)
+{
+	while (list_length(stack) > depth)
+		stack = list_delete_last(stack);
+}
+
+static DtOverlay *
+find(Oid relid, bool complete)
+{
+	for (int i = list_length(stack) - 1; i >= 0; i--)
+	{
+		DtOverlay *overlay = list_nth(stack, i);
+
+		if (overlay->relid == relid)
+			return overlay->complete == complete ? overlay : NULL;
+	}
+	return NULL;
+}
+
+DtOverlay *
+dt_overlay_to_write(Oid relid)
+{
+	return find(relid, false);
+}
+
+DtOverlay *
+dt_overlay_to_read(Oid relid)
+{
+	return find(relid, true);
+}
+
+void
+dt_overlay_add(DtOverlay *overlay, const Datum *values, const bool *nulls)
+{
+	Datum *row = palloc(overlay->desc->natts * sizeof(Datum));
+	bool *absent = palloc(overlay->desc->natts);
+	HeapTuple tuple;
+
+	for (int i = 0; i < overlay->desc->natts; i++)
+	{
+		bool dropped = TupleDescAttr(overlay->desc, i)->attisdropped;
+
+		row[i] = dropped ? (Datum) 0 : *values++;
+		absent[i] = dropped || *nulls++;
+	}
+
+	/* It outlasts the locks on the stages that its values may be toasted in. */
+	tuple = toast_build_flattened_tuple(overlay->desc, row, absent);
+	tuplestore_puttuple(overlay->added, tuple);
+	heap_freetuple(tuple);
+	overlay->nadded++;
+	pfree(row);
+	pfree(absent);
+}
+
+void
+dt_overlay_remove(DtOverlay *overlay, ItemPointer tid)
+{
+	if (overlay->nremoved == overlay->capacity)
+	{
+		overlay->capacity *= 2;
+		overlay->removed = repalloc_huge(overlay->removed,
+										 overlay->capacity * sizeof(ItemPointerData));
+	}
+	overlay->removed[overlay->nremoved++] = *tid;
+}
+
+void
+dt_overlay_clear(DtOverlay *overlay)
+{
+	tuplestore_clear(overlay->added);
+	overlay->nadded = overlay->nremoved = 0;
+}
+
+static int
+compare_tids(const void *a, const void *b)
+{
+	return ItemPointerCompare((ItemPointer) a, (ItemPointer) b);
+}
+
+void
+dt_overlay_complete(DtOverlay *overlay)
+{
+	qsort(overlay->removed, overlay->nremoved, sizeof(ItemPointerData), compare_tids);
+	overlay->complete = true;
+}
+
+int64
+dt_overlay_size(const DtOverlay *overlay)
+{
+	return overlay != NULL ? overlay->nadded + overlay->nremoved : 0;
+}
+
+bool
+dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid)
+{
+	return overlay->removes_all ||
+		   bsearch(tid, overlay->removed, overlay->nremoved, sizeof(*tid), compare_tids) != NULL;
+}
+
+static void
+add_unless_removed(DtChange *row, void *overlay)
+{
+	if (!dt_overlay_removes(overlay, &row->tid))
+		dt_overlay_add(overlay, row->values, row->nulls);
+}
+
+void
+dt_overlay_take_over(DtOverlay *overlay)
+{
+	dt_target_scan(overlay->relid, add_unless_removed, overlay);
+	overlay->removes_all = true;
+}
+
+static void
+deliver_row(TupleTableSlot *row, Bitmapset *columns, int weight, DtChangeFunction deliver,
+			void *arg)
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+	int count = 0;
+
+	CHECK_FOR_INTERRUPTS();
+	for (int attnum = -1; (attnum = bms_next_member(columns, attnum)) >= 0; count++)
+		values[count] = slot_getattr(row, attnum, &nulls[count]);
+	deliver(values, nulls, weight, arg);
+}
+
+void
+dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver, void *arg)
+{
+	Relation rel = table_open(overlay->relid, NoLock);
+	TupleTableSlot *stored = table_slot_create(rel, NULL);
+	TupleTableSlot *added = MakeSingleTupleTableSlot(overlay->desc, &TTSOpsMinimalTuple);
+
+	for (int64 i = 0; i < overlay->nremoved; i++)
+	{
+		if (!table_tuple_fetch_row_version(rel, &overlay->removed[i], SnapshotAny, stored))
+			elog(ERROR, "could not fetch a row of \"%s\" again", RelationGetRelationName(rel));
+		deliver_row(stored, columns, -1, deliver, arg);
+	}
+
+	/* Scans have read pointers of their own. */
+	tuplestore_select_read_pointer(overlay->added, 0);
+	tuplestore_rescan(overlay->added);
+	while (tuplestore_gettupleslot(overlay->added, true, false, added))
+		deliver_row(added, columns, 1, deliver, arg);
+
+	ExecDropSingleTupleTableSlot(added);
+	ExecDropSingleTupleTableSlot(stored);
+	table_close(rel, NoLock);
+}

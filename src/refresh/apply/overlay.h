@@ -1,0 +1,59 @@
+/*
+ * overlay.h
+ *		Changes to a dynamic table or a stage that are held instead of written.
+ *
+ * While a table has an overlay on the stack, what a refresh would write to the table
+ * goes there.  Once the overlay is complete, queries read the table through it.
+ */
+#ifndef DT_APPLY_OVERLAY_H
+#define DT_APPLY_OVERLAY_H
+
+#include "executor/tuptable.h"
+#include "utils/tuplestore.h"
+
+#include "capture/capture.h"
+
+typedef struct DtOverlay
+{
+	Oid relid;
+	TupleDesc desc;
+	bool complete;
+	bool removes_all;
+	Tuplestorestate *added;
+	int64 nadded;
+	ItemPointer removed; /* sorted once complete */
+	int64 nremoved;
+	int64 capacity;
+} DtOverlay;
+
+/* It belongs to the present memory context and resource owner.  The caller holds a lock. */
+extern DtOverlay *dt_overlay_create(Oid relid);
+extern void dt_overlay_end(DtOverlay *overlay);
+
+/* Whoever pushes must pop, also after an error.  Popping ends no overlay. */
+extern void dt_overlay_push(DtOverlay *overlay);
+extern int dt_overlay_depth(void);
+extern void dt_overlay_pop_to(int depth);
+
+/* The table's overlay if it is being filled, and if it is complete; or NULL. */
+extern DtOverlay *dt_overlay_to_write(Oid relid);
+extern DtOverlay *dt_overlay_to_read(Oid relid);
+
+/* A row is given by its live columns. */
+extern void dt_overlay_add(DtOverlay *overlay, const Datum *values, const bool *nulls);
+extern void dt_overlay_remove(DtOverlay *overlay, ItemPointer tid);
+extern void dt_overlay_clear(DtOverlay *overlay);
+extern void dt_overlay_complete(DtOverlay *overlay);
+
+/* The rest need a complete overlay.  This one takes NULL too. */
+extern int64 dt_overlay_size(const DtOverlay *overlay);
+extern bool dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid);
+
+/* Makes it hold all rows itself, so that a scan on any snapshot gets those of the active one. */
+extern void dt_overlay_take_over(DtOverlay *overlay);
+
+/* Delivers it as changes to a source, with these attributes. */
+extern void dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver,
+							void *arg);
+
+#endif

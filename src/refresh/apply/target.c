@@ -1,0 +1,119 @@
+/*
+ * target.c
+ *		A dynamic table, seen as the output columns of its query.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/access.h"
+#include "compiler/queries/builder.h"
+#include "refresh/apply/target.h"
+
+typedef struct Subtraction
+{
+	DtNetter *netter;
+	DtFormula *spared;
+} Subtraction;
+
+DtTarget *
+dt_target_open(Oid relid)
+{
+	DtTarget *target = palloc0(sizeof(DtTarget));
+	TupleDesc desc;
+
+	target->rel = table_open(relid, NoLock);
+	desc = RelationGetDescr(target->rel);
+	target->attnums = palloc(desc->natts * sizeof(AttrNumber));
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		if (TupleDescAttr(desc, attnum - 1)->attisdropped)
+			continue;
+		target->attnums[target->ncolumns++] = attnum;
+		target->columns = lappend(target->columns, dt_builder_var(1, desc, attnum));
+	}
+	target->changes_desc = dt_builder_changes_desc(target->columns);
+	target->types = dt_image_types(target->changes_desc);
+	return target;
+}
+
+void
+dt_target_close(DtTarget *target)
+{
+	table_close(target->rel, NoLock);
+}
+
+void
+dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
+{
+	DtTarget *target = dt_target_open(relid);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *slot = table_slot_create(target->rel, NULL);
+	Datum *values = palloc(target->ncolumns * sizeof(Datum));
+	bool *nulls = palloc(target->ncolumns);
+	TableScanDesc scan;
+
+	dt_catalog_advance_command();
+	scan = table_beginscan(target->rel, GetActiveSnapshot(), 0, NULL);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(row_context);
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < target->ncolumns; i++)
+			values[i] = slot_getattr(slot, target->attnums[i], &nulls[i]);
+		receive(&(DtChange){values, nulls, -1, .tid = slot->tts_tid}, arg);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_context);
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	MemoryContextDelete(row_context);
+	dt_target_close(target);
+}
+
+static void
+subtract_row(DtChange *row, void *arg)
+{
+	Subtraction *subtraction = arg;
+
+	if (subtraction->spared == NULL ||
+		!dt_formula_is(subtraction->spared, true, row->values, row->nulls))
+		dt_netter_subtract(subtraction->netter, row->values, row->nulls, &row->tid);
+}
+
+void
+dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtFormula *spared)
+{
+	dt_target_scan(RelationGetRelid(target->rel), subtract_row, &(Subtraction){netter, spared});
+}
+
+Bitmapset *
+dt_target_index_columns(DtTarget *target, Relation index)
+{
+	Bitmapset *attnums = NULL;
+	Bitmapset *columns = NULL;
+	bool whole_row;
+
+	pull_varattnos((Node *) RelationGetIndexExpressions(index), 1, &attnums);
+	pull_varattnos((Node *) RelationGetIndexPredicate(index), 1, &attnums);
+	whole_row = bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, attnums);
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+		attnums = bms_add_member(attnums,
+								 index->rd_index->indkey.values[i] -
+									 FirstLowInvalidHeapAttributeNumber);
+
+	for (int i = 0; i < target->ncolumns; i++)
+		if (whole_row ||
+			bms_is_member(target->attnums[i] - FirstLowInvalidHeapAttributeNumber, attnums))
+			columns = bms_add_member(columns, i);
+	return columns;
+}

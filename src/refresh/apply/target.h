@@ -1,0 +1,40 @@
+/*
+ * target.h
+ *		A dynamic table, seen as the output columns of its query.
+ *
+ * The two differ where a replaced query has left dropped columns behind.
+ */
+#ifndef DT_APPLY_TARGET_H
+#define DT_APPLY_TARGET_H
+
+#include "executor/tuptable.h"
+#include "utils/relcache.h"
+
+#include "refresh/apply/formula.h"
+#include "refresh/rows/image.h"
+#include "refresh/rows/netter.h"
+
+typedef struct DtTarget
+{
+	Relation rel;
+	int ncolumns;
+	AttrNumber *attnums; /* of each output column */
+	List *columns;		 /* Vars of the table, as varno 1 */
+	TupleDesc changes_desc;
+	DtImageType *types;
+} DtTarget;
+
+/* The caller holds a lock. */
+extern DtTarget *dt_target_open(Oid relid);
+extern void dt_target_close(DtTarget *target);
+
+/* Gives each row that the active snapshot sees, whatever its row security, with its tid. */
+extern void dt_target_scan(Oid relid, DtNetFunction receive, void *arg);
+
+/* Subtracts those rows, but for the ones that "spared" is true of, unless it is NULL. */
+extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtFormula *spared);
+
+/* The output columns, from 0, that an index's entries depend on. */
+extern Bitmapset *dt_target_index_columns(DtTarget *target, Relation index);
+
+#endif

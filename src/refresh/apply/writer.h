@@ -1,0 +1,29 @@
+/*
+ * writer.h
+ *		Write a dynamic table with ordinary statements, so that its indexes,
+ *		constraints, triggers and publications all work.
+ */
+#ifndef DT_APPLY_WRITER_H
+#define DT_APPLY_WRITER_H
+
+#include "refresh/apply/target.h"
+
+typedef struct DtWriter DtWriter;
+
+typedef struct DtRowCounts
+{
+	int64 inserted; /* an update is one of each */
+	int64 deleted;
+} DtRowCounts;
+
+extern DtWriter *dt_writer_create(DtTarget *target);
+
+/* These only take note.  Rows are given by their output columns. */
+extern void dt_writer_delete(DtWriter *writer, ItemPointer tid);
+extern void dt_writer_update(DtWriter *writer, ItemPointer tid, Datum *values, bool *nulls);
+extern void dt_writer_insert(DtWriter *writer, Datum *values, bool *nulls);
+
+/* Deletes, updates and inserts, in that order, and ends the writer. */
+extern DtRowCounts dt_writer_finish(DtWriter *writer);
+
+#endif

@@ -1,0 +1,180 @@
+/*
+ * costs.c
+ *		Guess whether a rebuild would be quicker than applying the changes.
+ *
+ * The guess rests on row counts alone, so the same state gives the same choice.
+ * Writing the result costs the same either way, and is left out.
+ *
+ * Changes may all fall in one partition or each in another, so how many rows a
+ * stage computes again is not guessed.  It gets an allowance instead.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "optimizer/plancat.h"
+
+#include "compiler/tree/stage.h"
+#include "refresh/delta/costs.h"
+
+/* Less than this is done quickly, whatever the size of the sources. */
+#define MIN_CHANGES_TO_REBUILD 10000
+#define MIN_ALLOWED_COST 1000000.0
+
+/* In rows scanned, as fitted to bench/shares.py. */
+#define COST_CHANGE 4.5		   /* read and net a change */
+#define COST_JOINED_CHANGE 3.0 /* and look it up in another source */
+#define COST_JOINED_ROW 0.7
+#define COST_RESCANNED_ROW 3.0
+#define COST_STAGE_ROW 10.0 /* fill and index it */
+#define COST_TOUCHED_GROUP 35.0
+#define COST_TOUCHED_WINDOW_ROW 38.0
+#define COST_RESULT_ROW 9.0 /* compare it, or look it up */
+
+typedef struct Estimate
+{
+	double rows;	/* of the largest source */
+	double updates; /* how many of those the changes come to */
+	double incremental;
+	double rebuild;
+} Estimate;
+
+static double
+count_rows(Oid relid, bool inherit)
+{
+	List *members = inherit ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid);
+	double total = 0;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
+		BlockNumber pages;
+		double rows;
+		double all_visible;
+
+		estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
+		total += Max(rows, 0);
+		table_close(rel, NoLock);
+	}
+	return Max(total, 1);
+}
+
+double
+dt_costs_count_rows(DtOp *op)
+{
+	double rows = 1;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_SCAN)
+		return count_rows(op->rte->relid, op->rte->inh);
+	if (op->kind == DT_OP_STAGE)
+		return count_rows(op->stage->storage, false);
+	foreach(cell, op->inputs)
+	{
+		double input_rows = dt_costs_count_rows(lfirst(cell));
+
+		rows = Max(rows, input_rows);
+	}
+	return rows;
+}
+
+/* The share of so many things that the updates hit, if they fall at random. */
+static double
+share_hit(Estimate *estimate, double count)
+{
+	return 1 - exp(-estimate->updates / count);
+}
+
+/* A change to a share of any source is taken to reach that share of the largest. */
+static Estimate
+estimate_sources(List *sources)
+{
+	int njoins = list_length(sources) - 1;
+	Estimate estimate = {0};
+	double share = 0;
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		DtSource *source = lfirst(cell);
+		double rows = count_rows(source->relid, source->inherit);
+
+		share += source->nchanges / rows / 2;
+		estimate.rows = Max(estimate.rows, rows);
+		estimate.rebuild += rows;
+	}
+	estimate.updates = share * estimate.rows;
+	estimate.rebuild += njoins * estimate.rows * COST_JOINED_ROW;
+	estimate.incremental = 2 * estimate.updates * (COST_CHANGE + njoins * COST_JOINED_CHANGE);
+	return estimate;
+}
+
+static bool
+has_partitions(DtStage *stage)
+{
+	return stage->kind == DT_STAGE_WINDOW || stage->kind == DT_STAGE_QUERY;
+}
+
+static void
+estimate_stage(Estimate *estimate, DtStage *stage)
+{
+	double rows = count_rows(stage->storage, false);
+	double touched = share_hit(estimate, rows) * rows;
+
+	estimate->rebuild += rows * COST_STAGE_ROW;
+	estimate->incremental += touched *
+							 (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW : COST_TOUCHED_GROUP);
+}
+
+static bool
+may_compute_again(DtTree *tree)
+{
+	ListCell *cell;
+
+	foreach(cell, tree->stages)
+		if (dt_stage_reads_input_again(lfirst(cell)))
+			return true;
+	return false;
+}
+
+bool
+dt_costs_prefer_rebuild(Oid relid, DtPlan *plan)
+{
+	bool few_changes = dt_plan_count_changes(plan) < MIN_CHANGES_TO_REBUILD;
+	Estimate estimate;
+	double rows;
+	ListCell *cell;
+
+	if (few_changes && !may_compute_again(plan->tree))
+		return false;
+
+	estimate = estimate_sources(plan->sources);
+	foreach(cell, plan->tree->stages)
+		estimate_stage(&estimate, lfirst(cell));
+	rows = count_rows(relid, false);
+	estimate.rebuild += rows * COST_RESULT_ROW;
+	estimate.incremental += Min(estimate.updates, rows) * COST_RESULT_ROW;
+
+	foreach(cell, plan->tree->stages)
+	{
+		DtStage *stage = lfirst(cell);
+
+		stage->allowance = Max(estimate.rebuild, MIN_ALLOWED_COST) /
+						   (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW : COST_RESCANNED_ROW);
+	}
+	return !few_changes && estimate.rebuild < estimate.incremental;
+}
+
+void
+dt_costs_check_allowance(DtStage *stage, int64 nrows)
+{
+	if (stage->allowance > 0 && (double) nrows > stage->allowance)
+		ereport(ERROR,
+				errcode(DT_ERRCODE_TOO_COSTLY),
+				errmsg_internal("the changes reached so many rows that a rebuild looked quicker"));
+}

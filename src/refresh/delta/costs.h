@@ -1,0 +1,23 @@
+/*
+ * costs.h
+ *		Guess whether a rebuild would be quicker than applying the changes.
+ */
+#ifndef DT_DELTA_COSTS_H
+#define DT_DELTA_COSTS_H
+
+#include "compiler/compile.h"
+#include "compiler/tree/stage.h"
+
+/* Internal: the refresh catches it and rebuilds the table. */
+#define DT_ERRCODE_TOO_COSTLY MAKE_SQLSTATE('X', 'X', 'D', 'T', '2')
+
+/* A guess, of at least 1: the size of the largest table that the operator reads. */
+extern double dt_costs_count_rows(DtOp *op);
+
+/* The plan's changes must have been counted, and its stages attached.  Sets allowances. */
+extern bool dt_costs_prefer_rebuild(Oid relid, DtPlan *plan);
+
+/* Raises DT_ERRCODE_TOO_COSTLY unless the stage may compute so many rows again. */
+extern void dt_costs_check_allowance(DtStage *stage, int64 nrows);
+
+#endif

@@ -1,0 +1,271 @@
+/*
+ * delta.c
+ *		Compute the changes to a query's result from the changes to its sources.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "compiler/queries/builder.h"
+#include "compiler/queries/clock_delta.h"
+#include "compiler/queries/precheck.h"
+#include "refresh/apply/formula.h"
+#include "refresh/apply/overlay.h"
+#include "refresh/delta/delta.h"
+#include "refresh/delta/joins.h"
+#include "refresh/delta/once.h"
+#include "refresh/delta/stage_update.h"
+#include "refresh/rows/execute.h"
+#include "refresh/rows/netter.h"
+
+/* Netted changes, or NULL for none.  All readers of a source or a stage share them. */
+typedef struct Deltas
+{
+	DtPlan *plan;
+	DtFeed *feed;
+	StringInfo report;
+	int64 nrescanned;
+	DtRows **of_source; /* read when first needed */
+	DtRows **of_stage;
+} Deltas;
+
+typedef struct Reading
+{
+	DtNetter *netter;
+	DtFormula *precheck; /* may be NULL */
+	MemoryContext row_context;
+} Reading;
+
+typedef struct Counter
+{
+	DtSink sink;
+	int64 *count;
+} Counter;
+
+static void emit_changes(Deltas *deltas, DtOp *op, DtSink sink);
+
+static void
+net_captured(Datum *values, bool *nulls, int weight, void *arg)
+{
+	Reading *reading = arg;
+	MemoryContext caller = MemoryContextSwitchTo(reading->row_context);
+
+	if (reading->precheck == NULL || dt_formula_is(reading->precheck, true, values, nulls))
+		dt_netter_add(reading->netter, values, nulls, weight);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(reading->row_context);
+}
+
+static DtNetter *
+netter_for(List *columns)
+{
+	return dt_netter_create(dt_builder_changes_desc(columns), NULL);
+}
+
+/* Netting first keeps rows that came and went from ever meeting a user's expression. */
+static DtRows *
+read_changes(Deltas *deltas, DtOp *scan, Expr *precheck)
+{
+	Reading reading = {netter_for(dt_op_change_columns(scan))};
+	DtOverlay *overlay = dt_overlay_to_read(scan->source->relid);
+
+	if (precheck != NULL)
+		reading.precheck = dt_formula_create(precheck);
+	else
+		dt_netter_expect(reading.netter, scan->source->nchanges);
+	reading.row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+	dt_capture_read(deltas->feed, scan->source, net_captured, &reading);
+	if (overlay != NULL)
+		dt_overlay_read(overlay, scan->source->columns, net_captured, &reading);
+	MemoryContextDelete(reading.row_context);
+	return dt_netter_store(reading.netter);
+}
+
+/* Rows that this join alone reads are added to "own". */
+static DtRows *
+source_changes(Deltas *deltas, DtOp *join, DtOp *scan, List **own)
+{
+	Expr *precheck = dt_precheck(join, scan);
+	int i = 0;
+
+	if (precheck != NULL)
+	{
+		*own = lappend(*own, read_changes(deltas, scan, precheck));
+		return llast(*own);
+	}
+	while (list_nth(deltas->plan->sources, i) != scan->source)
+		i++;
+	if (deltas->of_source[i] == NULL)
+		deltas->of_source[i] = read_changes(deltas, scan, NULL);
+	return deltas->of_source[i];
+}
+
+static bool
+may_have_changed(Deltas *deltas, DtOp *op)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_SCAN)
+		return op->source->nchanges > 0;
+	if (op->kind == DT_OP_STAGE)
+		return dt_rows_count(deltas->of_stage[op->stage->number - 1]) > 0;
+	foreach(cell, op->sources)
+		if (((DtSource *) lfirst(cell))->nchanges > 0)
+			return true;
+	foreach(cell, op->inputs)
+		if (may_have_changed(deltas, lfirst(cell)))
+			return true;
+	return op->untracked || op->tick != NULL;
+}
+
+static DtRows *
+changes_of(Deltas *deltas, DtOp *join, DtOp *op, List **own)
+{
+	DtNetter *netter;
+
+	if (!may_have_changed(deltas, op))
+		return NULL;
+	if (op->kind == DT_OP_SCAN)
+		return source_changes(deltas, join, op, own);
+	if (op->kind == DT_OP_STAGE)
+		return deltas->of_stage[op->stage->number - 1];
+
+	netter = netter_for(dt_op_change_columns(op));
+	emit_changes(deltas, op, dt_netter_changes_sink(netter));
+	*own = lappend(*own, dt_netter_store(netter));
+	return llast(*own);
+}
+
+static void
+count_and_pass(Datum *values, bool *nulls, void *arg)
+{
+	Counter *counter = arg;
+
+	(*counter->count)++;
+	counter->sink.put(values, nulls, counter->sink.arg);
+}
+
+static void
+emit_crossings(Deltas *deltas, DtTick *tick, DtSink sink)
+{
+	List *queries = dt_clock_queries(tick);
+	Counter counter = {sink, &deltas->plan->ncrossed};
+	ListCell *cell;
+
+	foreach(cell, queries)
+		dt_execute_delta(lfirst(cell), NULL, (DtSink){count_and_pass, &counter});
+}
+
+/* The inputs change at the former instant, and then the clock moves. */
+static void
+emit_join(Deltas *deltas, DtOp *join, DtSink sink)
+{
+	DtOp *former = join->tick != NULL ? join->tick->before : join;
+	List *changes = NIL;
+	List *own = NIL;
+	ListCell *cell;
+
+	foreach(cell, join->inputs)
+		changes = lappend(changes, changes_of(deltas, former, lfirst(cell), &own));
+	if (join->kind == DT_OP_OUTER)
+		dt_joins_run_outer(join, changes, sink);
+	else
+		dt_joins_run_select(former, changes, sink);
+	if (join->tick != NULL)
+		emit_crossings(deltas, join->tick, sink);
+	foreach(cell, own)
+		dt_rows_end(lfirst(cell));
+}
+
+static void
+emit_changes(Deltas *deltas, DtOp *op, DtSink sink)
+{
+	ListCell *cell;
+
+	if (op->kind != DT_OP_UNION)
+		emit_join(deltas, op, sink);
+	else
+		foreach(cell, op->inputs)
+			emit_join(deltas, lfirst(cell), sink);
+}
+
+static void
+note_recomputed(Deltas *deltas, DtStage *stage)
+{
+	appendStringInfo(deltas->report,
+					 "%sstage %d was recomputed, because of %s",
+					 deltas->report->len > 0 ? "; " : "",
+					 stage->number,
+					 stage->recomputed != NULL ? stage->recomputed : DT_WINDOW_OVER_EVERYTHING);
+}
+
+static void
+count_skipped(Deltas *deltas, DtStage *stage)
+{
+	DtNetter *netter = netter_for(dt_op_change_columns(stage->skipped));
+
+	emit_changes(deltas, stage->skipped, dt_netter_changes_sink(netter));
+	dt_netter_drain(netter, dt_change_count, &stage->nskipped);
+}
+
+static void
+update_stage(Deltas *deltas, DtStage *stage)
+{
+	DtNetter *input = NULL;
+	DtStageTable *table;
+	int64 nrescanned = 0;
+
+	if (stage->recomputed == NULL)
+	{
+		input = dt_stage_input_netter(stage);
+		emit_changes(deltas, stage->input, dt_netter_changes_sink(input));
+	}
+	if (stage->skipped != NULL)
+		count_skipped(deltas, stage);
+	table = dt_stage_table_open(stage);
+	if (stage->kind == DT_STAGE_GROUP)
+		nrescanned = dt_update_groups(stage, table, input);
+	else if (stage->kind == DT_STAGE_ONCE)
+		dt_once_update(stage, table, input);
+	else
+		nrescanned = dt_update_partitions(stage, table, input);
+	deltas->of_stage[stage->number - 1] = dt_stage_table_close(table);
+
+	if (stage->kind == DT_STAGE_GROUP || stage->kind == DT_STAGE_LIMIT || stage->keys != NIL)
+		deltas->nrescanned += nrescanned;
+	else if (nrescanned > 0)
+		note_recomputed(deltas, stage);
+}
+
+char *
+dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink)
+{
+	List *stages = plan->tree->stages;
+	Deltas deltas = {plan, feed, makeStringInfo()};
+	ListCell *cell;
+
+	deltas.of_source = palloc0(list_length(plan->sources) * sizeof(DtRows *));
+	deltas.of_stage = palloc0(list_length(stages) * sizeof(DtRows *));
+
+	foreach(cell, stages)
+		if (may_have_changed(&deltas, ((DtStage *) lfirst(cell))->input))
+			update_stage(&deltas, lfirst(cell));
+	emit_changes(&deltas, plan->tree->root, sink);
+
+	for (int i = 0; i < list_length(plan->sources); i++)
+		dt_rows_end(deltas.of_source[i]);
+	for (int i = 0; i < list_length(stages); i++)
+		dt_rows_end(deltas.of_stage[i]);
+
+	if (deltas.nrescanned > 0)
+		appendStringInfo(deltas.report,
+						 "%s" INT64_FORMAT " %s computed again from the sources",
+						 deltas.report->len > 0 ? "; " : "",
+						 deltas.nrescanned,
+						 deltas.nrescanned == 1 ? "group was" : "groups were");
+	return deltas.report->len > 0 ? deltas.report->data : NULL;
+}

@@ -1,0 +1,236 @@
+/*
+ * stage_table.c
+ *		Find and write the rows of a stage, and collect the changes for its readers.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/tableam.h"
+#include "catalog/indexing.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "base/access.h"
+#include "compat.h"
+#include "compiler/queries/builder.h"
+#include "refresh/apply/overlay.h"
+#include "refresh/delta/stage_table.h"
+#include "refresh/rows/check.h"
+
+typedef struct Key
+{
+	int index;	  /* in the stage's row */
+	int argument; /* in a change of its input */
+	Oid collation;
+	FmgrInfo equal;
+} Key;
+
+struct DtStageTable
+{
+	DtStage *stage;
+	MemoryContext context;
+	Key *keys;
+	Relation rel;
+	CatalogIndexState indexes;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	DtNetter *output;
+	DtOverlay *overlay; /* takes the writes, if there is one */
+};
+
+DtNetter *
+dt_stage_input_netter(DtStage *stage)
+{
+	DtHasher *hasher = dt_hasher_create();
+	TupleDesc desc = dt_builder_changes_desc(dt_op_change_columns(stage->input));
+
+	if (stage->kind == DT_STAGE_ONCE)
+		for (int i = 0; i < Min(desc->natts - 1, DT_MAX_HASHED_COLUMNS); i++)
+			dt_hasher_add_image(hasher, i, TupleDescAttr(desc, i)->atttypid);
+	for (int i = 0; i < Min(list_length(stage->keys), DT_MAX_HASHED_COLUMNS); i++)
+	{
+		DtStageColumn *key = list_nth(stage->keys, i);
+
+		dt_hasher_add_key(hasher,
+						  dt_stage_input_index(stage, key->argument),
+						  exprType((Node *) key->expr),
+						  key->collation);
+	}
+	return dt_netter_create(desc, hasher);
+}
+
+static Key *
+prepare_keys(DtStage *stage)
+{
+	Key *keys = palloc(list_length(stage->keys) * sizeof(Key));
+	ListCell *cell;
+
+	foreach(cell, stage->keys)
+	{
+		DtStageColumn *column = lfirst(cell);
+		Key *key = &keys[foreach_current_index(cell)];
+
+		key->index = column->attnum - 1;
+		key->argument = dt_stage_input_index(stage, column->argument);
+		key->collation = column->collation;
+		fmgr_info(get_opcode(column->clause->eqop), &key->equal);
+	}
+	return keys;
+}
+
+static Relation
+hash_index(CatalogIndexState indexes)
+{
+	for (int i = 0; i < indexes->ri_NumIndices; i++)
+		if (indexes->ri_IndexRelationDescs[i]->rd_index->indkey.values[0] == DT_STAGE_HASH)
+			return indexes->ri_IndexRelationDescs[i];
+	dt_check(false, "A stage has lost its index.");
+	pg_unreachable();
+}
+
+DtStageTable *
+dt_stage_table_open(DtStage *stage)
+{
+	DtStageTable *table = palloc(sizeof(DtStageTable));
+
+	dt_catalog_advance_command();
+	table->stage = stage;
+	table->context = CurrentMemoryContext;
+	table->overlay = dt_overlay_to_write(stage->storage);
+	table->keys = prepare_keys(stage);
+	table->rel = table_open(stage->storage, RowExclusiveLock);
+	table->indexes = CatalogOpenIndexes(table->rel);
+	table->scan =
+		dt_index_beginscan(table->rel, hash_index(table->indexes), GetActiveSnapshot(), 1);
+	table->slot = table_slot_create(table->rel, NULL);
+	table->output = dt_netter_create(dt_builder_changes_desc(dt_op_change_columns(stage->reader)),
+									 NULL);
+	return table;
+}
+
+DtRows *
+dt_stage_table_close(DtStageTable *table)
+{
+	if (table->overlay != NULL)
+		dt_overlay_complete(table->overlay);
+	index_endscan(table->scan);
+	ExecDropSingleTupleTableSlot(table->slot);
+	CatalogCloseIndexes(table->indexes);
+	table_close(table->rel, NoLock);
+	return dt_netter_store(table->output);
+}
+
+bool
+dt_stage_table_same_key(DtStageTable *table, Datum *values, bool *nulls, DtChange *change)
+{
+	for (int i = 0; i < list_length(table->stage->keys); i++)
+	{
+		Key *key = &table->keys[i];
+
+		if (nulls[key->index] != change->nulls[key->argument])
+			return false;
+		if (!nulls[key->index] && !DatumGetBool(FunctionCall2Coll(&key->equal,
+																  key->collation,
+																  values[key->index],
+																  change->values[key->argument])))
+			return false;
+	}
+	return true;
+}
+
+TupleTableSlot *
+dt_stage_table_first(DtStageTable *table, DtChange *change)
+{
+	/* The index keeps what it allocates for a scan from one lookup to the next. */
+	MemoryContext caller = MemoryContextSwitchTo(table->context);
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ, UInt64GetDatum(change->key_hash));
+	index_rescan(table->scan, &key, 1, NULL, 0);
+	MemoryContextSwitchTo(caller);
+	return dt_stage_table_next(table, change);
+}
+
+static bool
+fetch_candidate(DtStageTable *table)
+{
+	MemoryContext caller = MemoryContextSwitchTo(table->context);
+	bool fetched = index_getnext_slot(table->scan, ForwardScanDirection, table->slot);
+
+	MemoryContextSwitchTo(caller);
+	return fetched;
+}
+
+TupleTableSlot *
+dt_stage_table_next(DtStageTable *table, DtChange *change)
+{
+	TupleTableSlot *slot = table->slot;
+
+	while (fetch_candidate(table))
+	{
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(slot);
+		if (dt_stage_table_same_key(table, slot->tts_values, slot->tts_isnull, change))
+			return slot;
+	}
+	return NULL;
+}
+
+/* Passes on the columns that are read, of a row that came or went. */
+static void
+emit(DtStageTable *table, HeapTuple row, int weight)
+{
+	DtStage *stage = table->stage;
+	int count = bms_num_members(stage->used);
+	Datum *values = palloc(count * sizeof(Datum));
+	bool *nulls = palloc(count);
+	int i = 0;
+
+	for (int column = -1; (column = bms_next_member(stage->used, column)) >= 0; i++)
+		values[i] = heap_getattr(row,
+								 dt_stage_column(stage, column)->attnum,
+								 RelationGetDescr(table->rel),
+								 &nulls[i]);
+	dt_netter_add(table->output, values, nulls, weight);
+}
+
+void
+dt_stage_table_insert(DtStageTable *table, Datum *values, bool *nulls)
+{
+	HeapTuple row = heap_form_tuple(RelationGetDescr(table->rel), values, nulls);
+
+	emit(table, row, 1);
+	if (table->overlay != NULL)
+		dt_overlay_add(table->overlay, values, nulls);
+	else
+		CatalogTupleInsertWithInfo(table->rel, row, table->indexes);
+}
+
+void
+dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *nulls)
+{
+	HeapTuple row = heap_form_tuple(RelationGetDescr(table->rel), values, nulls);
+
+	emit(table, old, -1);
+	emit(table, row, 1);
+	if (table->overlay != NULL)
+	{
+		dt_overlay_remove(table->overlay, &old->t_self);
+		dt_overlay_add(table->overlay, values, nulls);
+	}
+	else
+		CatalogTupleUpdateWithInfo(table->rel, &old->t_self, row, table->indexes);
+}
+
+void
+dt_stage_table_delete(DtStageTable *table, HeapTuple old)
+{
+	emit(table, old, -1);
+	if (table->overlay != NULL)
+		dt_overlay_remove(table->overlay, &old->t_self);
+	else
+		CatalogTupleDelete(table->rel, &old->t_self);
+}

@@ -1,0 +1,152 @@
+/*
+ * stages.c
+ *		The hidden tables of a dynamic table's stages.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "nodes/makefuncs.h"
+#include "utils/rel.h"
+
+#include "base/access.h"
+#include "base/hidden.h"
+#include "base/locking.h"
+#include "compiler/compile.h"
+#include "compiler/queries/stage_query.h"
+#include "refresh/delta/once.h"
+#include "refresh/delta/stages.h"
+#include "refresh/rows/execute.h"
+
+/* Room for a group's next version on its page, which spares the indexes. */
+#define STAGE_FILLFACTOR 80
+
+enum
+{
+	STAGES_RELID,
+	STAGES_STAGE,
+	STAGES_STORAGE,
+	STAGES_NCOLUMNS
+};
+
+/* In the order of their stages. */
+static List *
+stored_tables(Oid relid)
+{
+	DtCatalogScan *scan = dt_catalog_scan("stages", relid);
+	List *tables = NIL;
+
+	while (dt_catalog_next(scan))
+		tables = lappend_oid(tables, DatumGetObjectId(scan->values[STAGES_STORAGE]));
+	dt_catalog_end(scan);
+	return tables;
+}
+
+static bool
+is_intact(Oid storage, DtStage *stage)
+{
+	Relation rel = try_relation_open(storage, RowExclusiveLock);
+	bool intact;
+
+	if (rel == NULL)
+		return false;
+	intact = RelationGetNamespace(rel) == dt_catalog_namespace() && RelationIsPopulated(rel) &&
+			 RelationGetNumberOfAttributes(rel) == stage->natts;
+	for (int i = 0; intact && i < stage->natts; i++)
+		intact = !TupleDescAttr(RelationGetDescr(rel), i)->attisdropped;
+	relation_close(rel, NoLock);
+	return intact;
+}
+
+bool
+dt_stages_try_lock(Oid relid)
+{
+	return !OidIsValid(dt_locking_try_relations(stored_tables(relid), RowExclusiveLock));
+}
+
+bool
+dt_stages_attach(Oid relid, DtTree *tree)
+{
+	List *tables = stored_tables(relid);
+	ListCell *table;
+	ListCell *cell;
+
+	if (list_length(tables) != list_length(tree->stages))
+		return false;
+	forboth(table, tables, cell, tree->stages)
+	{
+		DtStage *stage = lfirst(cell);
+
+		if (!is_intact(lfirst_oid(table), stage))
+			return false;
+		stage->storage = lfirst_oid(table);
+	}
+	return true;
+}
+
+static void
+create_indexes(DtStage *stage)
+{
+	dt_hidden_index(stage->storage, list_make1_int(DT_STAGE_HASH));
+
+	/* Without statistics the planner would rather scan the stage than use its indexes. */
+	if (!bms_is_empty(stage->indexed))
+		dt_hidden_analyze(stage->storage);
+	for (int column = -1; (column = bms_next_member(stage->indexed, column)) >= 0;)
+		dt_hidden_lookup_index(stage->storage, dt_stage_column(stage, column)->attnum);
+}
+
+static void
+build_stage(Oid relid, DtStage *stage, Query *former_rows)
+{
+	DefElem *fillfactor = makeDefElem("fillfactor", (Node *) makeInteger(STAGE_FILLFACTOR), -1);
+	Datum values[STAGES_NCOLUMNS];
+	bool nulls[STAGES_NCOLUMNS] = {0};
+	Relation rel;
+
+	stage->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
+	rel = relation_open(stage->storage, RowExclusiveLock);
+	dt_execute_fill(former_rows != NULL ? former_rows : dt_stage_query_all(stage), rel);
+	relation_close(rel, NoLock);
+	create_indexes(stage);
+	if (former_rows != NULL)
+		dt_once_catch_up(stage);
+
+	values[STAGES_RELID] = ObjectIdGetDatum(relid);
+	values[STAGES_STAGE] = Int32GetDatum(stage->number);
+	values[STAGES_STORAGE] = ObjectIdGetDatum(stage->storage);
+	dt_catalog_insert("stages", values, nulls);
+}
+
+static void
+drop_tables(List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+		dt_hidden_drop(lfirst_oid(cell));
+	CommandCounterIncrement();
+}
+
+void
+dt_stages_rebuild(Oid relid, DtTree *tree, Query *former_rows)
+{
+	List *former_tables = stored_tables(relid);
+	ListCell *cell;
+
+	dt_catalog_delete_all("stages", relid);
+	CommandCounterIncrement();
+	dt_compile_lookups(tree);
+	foreach(cell, tree->stages)
+		build_stage(relid, lfirst(cell), lfirst(cell) == tree->once ? former_rows : NULL);
+	drop_tables(former_tables);
+}
+
+void
+dt_stages_drop(Oid relid)
+{
+	List *tables = stored_tables(relid);
+
+	dt_catalog_delete_all("stages", relid);
+	drop_tables(tables);
+}

@@ -1,0 +1,356 @@
+/*
+ * tally.c
+ *		An exact sum from which values can be taken out again.
+ *
+ * A numeric sum shows as many decimals as its widest value, and one NaN hides
+ * all the rest.  So beside the sum of the finite values we count the values of
+ * each class: each scale, NaN and the two infinities.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "refresh/delta/tally.h"
+
+/* The class of a finite value is its scale. */
+enum
+{
+	CLASS_NAN = -3,
+	CLASS_INFINITY,
+	CLASS_MINUS_INFINITY
+};
+
+typedef struct ClassCount
+{
+	int64 class;
+	int64 count;
+} ClassCount;
+
+/* Its parts grow by repalloc(), so they stay in the context where they were made. */
+struct DtTally
+{
+	Numeric sum;
+	int32 nclasses;
+	ClassCount *classes; /* in ascending order */
+};
+
+static void
+count_class(DtTally *tally, int64 class, int64 count)
+{
+	int i = 0;
+
+	while (i < tally->nclasses && tally->classes[i].class < class)
+		i++;
+	if (i == tally->nclasses || tally->classes[i].class != class)
+	{
+		tally->classes = repalloc(tally->classes, (tally->nclasses + 1) * sizeof(ClassCount));
+		memmove(&tally->classes[i + 1],
+				&tally->classes[i],
+				(tally->nclasses++ - i) * sizeof(ClassCount));
+		tally->classes[i] = (ClassCount){class, 0};
+	}
+
+	tally->classes[i].count += count;
+	if (tally->classes[i].count == 0)
+		memmove(&tally->classes[i],
+				&tally->classes[i + 1],
+				(--tally->nclasses - i) * sizeof(ClassCount));
+}
+
+static void
+add_to_sum(DtTally *tally, Numeric value)
+{
+	Numeric sum = numeric_add_opt_error(tally->sum, value, NULL);
+
+	if (VARSIZE(sum) > VARSIZE(tally->sum))
+		tally->sum = repalloc(tally->sum, VARSIZE(sum));
+	memcpy(tally->sum, sum, VARSIZE(sum));
+	pfree(sum);
+}
+
+/* The stored form: the number of classes, their counts, and the sum.  Nothing is aligned. */
+static void
+read_stored(DtTally *tally, bytea *stored)
+{
+	const char *next = VARDATA_ANY(stored);
+	const char *end = next + VARSIZE_ANY_EXHDR(stored);
+	size_t size;
+
+	memcpy(&tally->nclasses, next, sizeof(int32));
+	next += sizeof(int32);
+	size = tally->nclasses * sizeof(ClassCount);
+	tally->classes = memcpy(palloc(size), next, size);
+	next += size;
+	tally->sum = memcpy(palloc(end - next), next, end - next);
+}
+
+DtTally *
+dt_tally_create(bytea *stored)
+{
+	DtTally *tally = palloc0(sizeof(DtTally));
+
+	if (stored != NULL)
+		read_stored(tally, stored);
+	else
+	{
+		tally->sum = int64_to_numeric(0);
+		tally->classes = palloc(sizeof(ClassCount));
+	}
+	return tally;
+}
+
+static int64
+class_of(Numeric value)
+{
+	if (numeric_is_nan(value))
+		return CLASS_NAN;
+	if (!numeric_is_inf(value))
+		return DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value)));
+	return DatumGetBool(DirectFunctionCall2(numeric_gt,
+											NumericGetDatum(value),
+											NumericGetDatum(int64_to_numeric(0)))) ?
+			   CLASS_INFINITY :
+			   CLASS_MINUS_INFINITY;
+}
+
+void
+dt_tally_add(DtTally *tally, Numeric value, int64 weight)
+{
+	int64 class = class_of(value);
+
+	count_class(tally, class, weight);
+	if (class < 0)
+		return;
+	if (weight == -1)
+		value = DatumGetNumeric(DirectFunctionCall1(numeric_uminus, NumericGetDatum(value)));
+	else if (weight != 1)
+		value = numeric_mul_opt_error(value, int64_to_numeric(weight), NULL);
+	add_to_sum(tally, value);
+}
+
+bool
+dt_tally_is_sound(DtTally *tally)
+{
+	for (int i = 0; i < tally->nclasses; i++)
+		if (tally->classes[i].count < 0)
+			return false;
+	return true;
+}
+
+bytea *
+dt_tally_store(DtTally *tally)
+{
+	size_t classes_size = tally->nclasses * sizeof(ClassCount);
+	int32 scale;
+	Numeric sum;
+	size_t size;
+	bytea *stored;
+
+	if (tally->nclasses == 0)
+		return NULL;
+
+	/* This drops only zeros, left behind by wider values that have gone. */
+	scale = Max(tally->classes[tally->nclasses - 1].class, 0);
+	sum = tally->sum;
+	if (class_of(sum) != scale)
+		sum = DatumGetNumeric(
+			DirectFunctionCall2(numeric_round, NumericGetDatum(sum), Int32GetDatum(scale)));
+
+	size = VARHDRSZ + sizeof(int32) + classes_size + VARSIZE(sum);
+	stored = palloc(size);
+	SET_VARSIZE(stored, size);
+	memcpy(VARDATA(stored), &tally->nclasses, sizeof(int32));
+	memcpy(VARDATA(stored) + sizeof(int32), tally->classes, classes_size);
+	memcpy(VARDATA(stored) + sizeof(int32) + classes_size, sum, VARSIZE(sum));
+	return stored;
+}
+
+/* The sum, as the built-in aggregate gives it. */
+static Numeric
+total(DtTally *tally, int64 *count)
+{
+	static const char *const special_values[] = {"NaN", "Infinity", "-Infinity"};
+
+	*count = 0;
+	for (int i = 0; i < tally->nclasses; i++)
+	{
+		int64 class = tally->classes[i].class;
+
+		*count += tally->classes[i].count;
+		if (class < 0)
+			add_to_sum(tally,
+					   DatumGetNumeric(
+						   DirectFunctionCall3(numeric_in,
+											   CStringGetDatum(special_values[class - CLASS_NAN]),
+											   ObjectIdGetDatum(InvalidOid),
+											   Int32GetDatum(-1))));
+	}
+	return tally->sum;
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_tally_sum);
+
+Datum
+dt_sql_tally_sum(PG_FUNCTION_ARGS)
+{
+	int64 count;
+
+	PG_RETURN_NUMERIC(total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count));
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_tally_avg);
+
+Datum
+dt_sql_tally_avg(PG_FUNCTION_ARGS)
+{
+	int64 count;
+	Numeric sum = total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count);
+
+	PG_RETURN_NUMERIC(numeric_div_opt_error(sum, int64_to_numeric(count), NULL));
+}
+
+static Numeric
+times(Numeric a, Numeric b)
+{
+	return numeric_mul_opt_error(a, b, NULL);
+}
+
+static Numeric
+minus(Numeric a, Numeric b)
+{
+	return numeric_sub_opt_error(a, b, NULL);
+}
+
+static int
+compare(Numeric a, Numeric b)
+{
+	return DatumGetInt32(DirectFunctionCall2(numeric_cmp, NumericGetDatum(a), NumericGetDatum(b)));
+}
+
+/* To the scale of its argument.  sqrt() gives more digits, so beware of rounding twice. */
+static Numeric
+square_root(Numeric value)
+{
+	Datum scale = DirectFunctionCall1(numeric_scale, NumericGetDatum(value));
+	Datum exact = DirectFunctionCall1(numeric_sqrt, NumericGetDatum(value));
+	Numeric root = DatumGetNumeric(exact);
+	Numeric nearest = DatumGetNumeric(DirectFunctionCall2(numeric_round, exact, scale));
+	Numeric below = DatumGetNumeric(DirectFunctionCall2(numeric_trunc, exact, scale));
+	bool is_halfway = compare(minus(nearest, root), minus(root, below)) == 0;
+
+	return is_halfway && compare(times(root, root), value) > 0 ? below : nearest;
+}
+
+/* From the tallies of the values and of their squares, digit for digit as the built-ins give it. */
+PG_FUNCTION_INFO_V1(dt_sql_tally_variance);
+
+Datum
+dt_sql_tally_variance(PG_FUNCTION_ARGS)
+{
+	int64 count;
+	Numeric sum = total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count);
+	Numeric squares = total(dt_tally_create(PG_GETARG_BYTEA_PP(1)), &count);
+	bool sample = PG_GETARG_BOOL(2);
+	Numeric n = int64_to_numeric(count);
+	Numeric spread = minus(times(n, squares), times(sum, sum));
+	Numeric variance;
+
+	if (sample && count <= 1)
+		PG_RETURN_NULL();
+	if (numeric_is_nan(spread))
+		PG_RETURN_NUMERIC(spread);
+	if (compare(spread, int64_to_numeric(0)) <= 0)
+		PG_RETURN_NUMERIC(int64_to_numeric(0));
+
+	variance = numeric_div_opt_error(spread, times(n, int64_to_numeric(count - sample)), NULL);
+	PG_RETURN_NUMERIC(PG_GETARG_BOOL(3) ? square_root(variance) : variance);
+}
+
+/* The tally of so many integers with this sum. */
+PG_FUNCTION_INFO_V1(dt_sql_tally_of);
+
+Datum
+dt_sql_tally_of(PG_FUNCTION_ARGS)
+{
+	DtTally *tally = dt_tally_create(NULL);
+
+	count_class(tally, 0, PG_GETARG_INT64(0));
+	add_to_sum(tally, PG_GETARG_NUMERIC(1));
+	PG_RETURN_BYTEA_P(dt_tally_store(tally));
+}
+
+/* The rest make up the aggregate, whose state is NULL until it meets a value. */
+
+static DtTally *
+aggregate_state(FunctionCallInfo fcinfo)
+{
+	MemoryContext context;
+	DtTally *tally;
+
+	if (!AggCheckCallContext(fcinfo, &context))
+		elog(ERROR, "aggregate function called in non-aggregate context");
+	if (!PG_ARGISNULL(0))
+		return (DtTally *) PG_GETARG_POINTER(0);
+
+	context = MemoryContextSwitchTo(context);
+	tally = dt_tally_create(NULL);
+	MemoryContextSwitchTo(context);
+	return tally;
+}
+
+static Datum
+unchanged_state(FunctionCallInfo fcinfo)
+{
+	fcinfo->isnull = PG_ARGISNULL(0);
+	return PG_GETARG_DATUM(0);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_tally_add);
+
+Datum
+dt_sql_tally_add(PG_FUNCTION_ARGS)
+{
+	DtTally *tally;
+
+	if (PG_ARGISNULL(1))
+		return unchanged_state(fcinfo);
+	tally = aggregate_state(fcinfo);
+	dt_tally_add(tally, PG_GETARG_NUMERIC(1), 1);
+	PG_RETURN_POINTER(tally);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_tally_combine);
+
+Datum
+dt_sql_tally_combine(PG_FUNCTION_ARGS)
+{
+	DtTally *tally;
+	DtTally *other;
+
+	if (PG_ARGISNULL(1))
+		return unchanged_state(fcinfo);
+	tally = aggregate_state(fcinfo);
+	other = (DtTally *) PG_GETARG_POINTER(1);
+	for (int i = 0; i < other->nclasses; i++)
+		count_class(tally, other->classes[i].class, other->classes[i].count);
+	add_to_sum(tally, other->sum);
+	PG_RETURN_POINTER(tally);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_tally_pack);
+
+Datum
+dt_sql_tally_pack(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BYTEA_P(dt_tally_store((DtTally *) PG_GETARG_POINTER(0)));
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_tally_unpack);
+
+Datum
+dt_sql_tally_unpack(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(dt_tally_create(PG_GETARG_BYTEA_PP(0)));
+}

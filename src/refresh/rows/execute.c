@@ -1,0 +1,169 @@
+/*
+ * execute.c
+ *		Plan and run Query trees.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "parser/parsetree.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/access.h"
+#include "catalog/guard.h"
+#include "compat.h"
+#include "history/activity.h"
+#include "refresh/rows/execute.h"
+#include "refresh/rows/planning.h"
+
+typedef PlannedStmt *(*PlanFunction)(Query *query, QueryEnvironment *env);
+
+typedef struct Receiver
+{
+	DestReceiver dest;
+	DtSink sink;
+	MemoryContext row_context;
+} Receiver;
+
+typedef struct Filler
+{
+	Relation rel;
+	TupleTableSlot *slot;
+	BulkInsertState bulk;
+	CommandId command;
+} Filler;
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *dest)
+{
+	Receiver *receiver = (Receiver *) dest;
+	MemoryContext caller;
+
+	dt_activity_count_row();
+	slot_getallattrs(slot);
+	caller = MemoryContextSwitchTo(receiver->row_context);
+	receiver->sink.put(slot->tts_values, slot->tts_isnull, receiver->sink.arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(receiver->row_context);
+	return true;
+}
+
+static PlannedStmt *
+cheapest_plan(List *queries, PlanFunction plan, QueryEnvironment *env)
+{
+	PlannedStmt *cheapest = plan(linitial(queries), env);
+	ListCell *cell;
+
+	for_each_from(cell, queries, 1)
+	{
+		PlannedStmt *other = plan(lfirst(cell), env);
+
+		if (other->planTree->total_cost < cheapest->planTree->total_cost)
+			cheapest = other;
+	}
+	return cheapest;
+}
+
+static uint64
+execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "refresh query", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Receiver receiver = {*None_Receiver, sink};
+	QueryDesc *desc;
+	uint64 processed;
+
+	receiver.dest.receiveSlot = receive_row;
+	receiver.row_context = AllocSetContextCreate(context, "refresh row", ALLOCSET_DEFAULT_SIZES);
+
+	/* A copy, because the executor registers it and the caller will advance its own. */
+	PushCopiedSnapshot(GetActiveSnapshot());
+	dt_catalog_advance_command();
+	desc = CreateQueryDesc(cheapest_plan(queries, plan, env),
+						   DT_QUERY_TEXT,
+						   GetActiveSnapshot(),
+						   InvalidSnapshot,
+						   &receiver.dest,
+						   NULL,
+						   env,
+						   0);
+	ExecutorStart(desc, 0);
+	dt_executor_run(desc);
+	ExecutorFinish(desc);
+	processed = desc->estate->es_processed;
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+	PopActiveSnapshot();
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return processed;
+}
+
+void
+dt_execute_whole(Query *query, DtSink sink)
+{
+	execute(list_make1(query), dt_plan_whole, NULL, sink);
+}
+
+void
+dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink)
+{
+	execute(list_make1(query), dt_plan_delta, env, sink);
+}
+
+void
+dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink)
+{
+	execute(queries, dt_plan_delta, env, sink);
+}
+
+uint64
+dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning)
+{
+	dt_guard_permit(rt_fetch(query->resultRelation, query->rtable)->relid);
+	return execute(list_make1(query), dt_plan_delta, env, returning);
+}
+
+static void
+insert_row(Datum *values, bool *nulls, void *arg)
+{
+	Filler *filler = arg;
+	TupleDesc desc = RelationGetDescr(filler->rel);
+	TupleTableSlot *slot = ExecClearTuple(filler->slot);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		bool dropped = TupleDescAttr(desc, i)->attisdropped;
+
+		slot->tts_values[i] = dropped ? (Datum) 0 : *values++;
+		slot->tts_isnull[i] = dropped || *nulls++;
+	}
+	table_tuple_insert(filler->rel,
+					   ExecStoreVirtualTuple(slot),
+					   filler->command,
+					   TABLE_INSERT_SKIP_FSM,
+					   filler->bulk);
+}
+
+/* INSERT ... SELECT would never plan in parallel. */
+uint64
+dt_execute_fill(Query *query, Relation rel)
+{
+	Filler filler = {rel, table_slot_create(rel, NULL), GetBulkInsertState()};
+	uint64 count;
+
+	/* Neither can be assigned in parallel mode. */
+	GetCurrentTransactionId();
+	filler.command = GetCurrentCommandId(true);
+	count = execute(list_make1(query), dt_plan_whole, NULL, (DtSink){insert_row, &filler});
+
+	FreeBulkInsertState(filler.bulk);
+	table_finish_bulk_insert(rel, TABLE_INSERT_SKIP_FSM);
+	ExecDropSingleTupleTableSlot(filler.slot);
+	CommandCounterIncrement();
+	return count;
+}

@@ -1,0 +1,35 @@
+/*
+ * execute.h
+ *		Plan and run Query trees.
+ *
+ * Each runs on the active snapshot, which the caller pushed, and sees all that
+ * this transaction has written.  The planner changes the tree.
+ */
+#ifndef DT_ROWS_EXECUTE_H
+#define DT_ROWS_EXECUTE_H
+
+#include "nodes/parsenodes.h"
+#include "utils/relcache.h"
+
+#include "refresh/rows/rows.h"
+
+/* Runs a query that reads whole tables, in parallel if that pays. */
+extern void dt_execute_whole(Query *query, DtSink sink);
+
+/* Runs a query that starts from the changes in "env". */
+extern void dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink);
+
+/* Likewise, for whichever of these equivalent queries the planner finds cheapest. */
+extern void dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink);
+
+/* Writes a dynamic table, and returns the number of rows.  "returning" gets what RETURNING gives.
+ */
+extern uint64 dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning);
+
+/*
+ * Inserts a query's rows into the live columns of a table that has no indexes,
+ * constraints or insert triggers.  Returns their number.
+ */
+extern uint64 dt_execute_fill(Query *query, Relation rel);
+
+#endif

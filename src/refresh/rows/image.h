@@ -1,0 +1,42 @@
+/*
+ * image.h
+ *		Compare and hash values by how they are stored.
+ *
+ * Rows are told apart by image, not by equality: 1.0 is not 1.00, and json has
+ * no equality at all.  Compression and TOAST make no difference.  These
+ * functions leak memory into the current context.
+ */
+#ifndef DT_ROWS_IMAGE_H
+#define DT_ROWS_IMAGE_H
+
+#include "access/tupdesc.h"
+
+typedef enum DtImageKind
+{
+	DT_IMAGE_BYTES,
+	DT_IMAGE_ROW, /* its header and its fields' compression vary, so look inside */
+	DT_IMAGE_ARRAY_OF_ROWS
+} DtImageKind;
+
+typedef struct DtImageType
+{
+	DtImageKind kind;
+	int16 length;
+	bool by_value;
+} DtImageType;
+
+extern DtImageType dt_image_type(Oid type);
+
+/* One for each column. */
+extern DtImageType *dt_image_types(TupleDesc desc);
+
+/* Indexes on dynamic tables hold these hashes, so they must never change. */
+extern uint64 dt_image_hash(DtImageType type, Datum value);
+
+/* Quicker, but good only within this process. */
+extern uint64 dt_image_hash_row(const DtImageType *types, int ncolumns, const Datum *values,
+								const bool *nulls);
+
+extern bool dt_image_equal(DtImageType type, Datum a, bool a_null, Datum b, bool b_null);
+
+#endif

@@ -1,0 +1,353 @@
+/*
+ * netter.c
+ *		Add up the weights of identical rows, and drop those that cancel.
+ *
+ * While they fit in memory, changes come out in the order in which they first
+ * came.  Rows that were written together are then looked up together.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "refresh/rows/image.h"
+#include "refresh/rows/net_sort.h"
+
+#define MAX_BLOCK_SIZE ((size_t) 32 * 1024)
+
+typedef struct Tid
+{
+	ItemPointerData tid;
+	struct Tid *next;
+} Tid;
+
+/* A distinct row. */
+typedef struct Entry
+{
+	DtChange change;
+	uint64 row_hash;
+	Tid *subtracted;
+	struct Entry *collision; /* another with this row hash */
+	struct Entry *next;		 /* to come out */
+} Entry;
+
+typedef struct Bucket
+{
+	uint64 hash;
+	Entry *entry;
+	char status;
+} Bucket;
+
+#define SH_PREFIX buckets
+#define SH_ELEMENT_TYPE Bucket
+#define SH_KEY_TYPE uint64
+#define SH_KEY hash
+#define SH_HASH_KEY(table, key) murmurhash32((uint32) ((key) + ((key) >> 32) * 31))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+struct DtNetter
+{
+	TupleDesc desc;
+	int ncolumns; /* without the weight */
+	DtImageType *types;
+	DtHasher *key_hasher;
+
+	MemoryContext context; /* of the entries */
+	size_t memory_limit;
+	char *free_space; /* in the latest block of entries */
+	size_t free_size;
+	size_t block_size;
+	buckets_hash *by_row;
+	buckets_hash *by_key; /* the latest entry of each */
+	Entry *first;
+	Entry *last;
+
+	DtNetSort *sort; /* takes over when memory runs out */
+};
+
+DtNetter *
+dt_netter_create(TupleDesc desc, DtHasher *key)
+{
+	DtNetter *netter = palloc0(sizeof(DtNetter));
+
+	netter->desc = desc;
+	netter->ncolumns = desc->natts - 1;
+	netter->types = dt_image_types(desc);
+	netter->key_hasher = key;
+	netter->context = AllocSetContextCreate(CurrentMemoryContext, "netter", ALLOCSET_DEFAULT_SIZES);
+	netter->memory_limit = (size_t) work_mem * 1024;
+	netter->by_row = buckets_create(netter->context, 16, NULL);
+	if (key != NULL)
+		netter->by_key = buckets_create(netter->context, 16, NULL);
+	return netter;
+}
+
+void
+dt_netter_expect(DtNetter *netter, int64 nrows)
+{
+	uint64 size = Min(nrows + nrows / 4, netter->memory_limit / sizeof(Bucket) / 8);
+
+	if (size > netter->by_row->size)
+		buckets_grow(netter->by_row, size);
+}
+
+static Bucket *
+find_bucket(buckets_hash *table, uint64 hash)
+{
+	bool found;
+	Bucket *bucket = buckets_insert(table, hash, &found);
+
+	if (!found)
+		bucket->entry = NULL;
+	return bucket;
+}
+
+static uint64
+key_hash(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	if (netter->key_hasher == NULL)
+		return row_hash;
+	return dt_hasher_hash(netter->key_hasher, change->values, change->nulls);
+}
+
+/* Behind the others with its key, or else at the end. */
+static void
+enqueue(DtNetter *netter, Entry *entry)
+{
+	Entry *before = netter->last;
+
+	if (netter->by_key != NULL)
+	{
+		Bucket *bucket = find_bucket(netter->by_key, entry->change.key_hash);
+
+		if (bucket->entry != NULL)
+			before = bucket->entry;
+		bucket->entry = entry;
+	}
+
+	if (before == NULL)
+		netter->first = entry;
+	else
+	{
+		entry->next = before->next;
+		before->next = entry;
+	}
+	if (entry->next == NULL)
+		netter->last = entry;
+}
+
+/* Nothing is freed by itself, so palloc()'s headers and rounding would be a waste. */
+static inline void *
+allocate(DtNetter *netter, size_t size)
+{
+	size = MAXALIGN(size);
+	if (size > MAX_BLOCK_SIZE / 8)
+		return MemoryContextAlloc(netter->context, size);
+	if (size > netter->free_size)
+	{
+		netter->block_size = Min(2 * Max(netter->block_size, size), MAX_BLOCK_SIZE);
+		netter->free_space = MemoryContextAlloc(netter->context, netter->block_size);
+		netter->free_size = netter->block_size;
+	}
+	netter->free_size -= size;
+	netter->free_space += size;
+	return netter->free_space - size;
+}
+
+static Datum
+copy_value(DtNetter *netter, DtImageType type, Datum value)
+{
+	Pointer pointer = DatumGetPointer(value);
+	size_t size;
+
+	if (type.length == -1 && VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_EXTERNAL_ONDISK(pointer))
+		pointer = (Pointer) detoast_external_attr((struct varlena *) pointer);
+	size = type.length == -1 ? VARSIZE_ANY(pointer) : datumGetSize(value, false, type.length);
+	return PointerGetDatum(memcpy(allocate(netter, size), pointer, size));
+}
+
+static Entry *
+create_entry(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	int natts = netter->desc->natts;
+	Entry *entry = allocate(netter, sizeof(Entry) + natts * (sizeof(Datum) + sizeof(bool)));
+	Datum *values = (Datum *) (entry + 1);
+	bool *nulls = (bool *) (values + natts);
+
+	*entry = (Entry){{values, nulls, 0, key_hash(netter, change, row_hash)}, row_hash};
+	for (int i = 0; i < netter->ncolumns; i++)
+	{
+		DtImageType type = netter->types[i];
+
+		nulls[i] = change->nulls[i];
+		values[i] = nulls[i] || type.by_value ? change->values[i] :
+												copy_value(netter, type, change->values[i]);
+	}
+	nulls[netter->ncolumns] = false;
+	enqueue(netter, entry);
+	return entry;
+}
+
+static Entry *
+find_entry(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	Bucket *bucket = find_bucket(netter->by_row, row_hash);
+	Entry *entry;
+
+	for (entry = bucket->entry; entry != NULL; entry = entry->collision)
+		if (dt_change_same_row(netter->types, netter->ncolumns, &entry->change, change))
+			return entry;
+
+	entry = create_entry(netter, change, row_hash);
+	entry->collision = bucket->entry;
+	return bucket->entry = entry;
+}
+
+/* Gives what is left of an entry, a change at a time.  False when nothing is. */
+static bool
+take_change(Entry *entry, DtChange *change)
+{
+	for (; entry->subtracted != NULL && entry->change.weight > 0; entry->change.weight--)
+		entry->subtracted = entry->subtracted->next;
+
+	*change = entry->change;
+	if (entry->subtracted != NULL)
+	{
+		change->weight = -1;
+		change->tid = entry->subtracted->tid;
+		entry->subtracted = entry->subtracted->next;
+	}
+	else
+		entry->change.weight = 0;
+	return change->weight != 0;
+}
+
+static void
+spill(DtNetter *netter)
+{
+	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(netter->context));
+	DtChange change;
+
+	netter->sort = dt_net_sort_create(netter->desc);
+	MemoryContextSwitchTo(caller);
+	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
+		while (take_change(entry, &change))
+			dt_net_sort_put(netter->sort, &change, entry->row_hash);
+	MemoryContextDelete(netter->context);
+}
+
+static void
+put(DtNetter *netter, DtChange *change)
+{
+	uint64 row_hash =
+		dt_image_hash_row(netter->types, netter->ncolumns, change->values, change->nulls);
+	Entry *entry;
+
+	if (netter->sort != NULL)
+	{
+		change->key_hash = key_hash(netter, change, row_hash);
+		dt_net_sort_put(netter->sort, change, row_hash);
+		return;
+	}
+
+	entry = find_entry(netter, change, row_hash);
+	if (ItemPointerIsValid(&change->tid))
+	{
+		Tid *subtracted = allocate(netter, sizeof(Tid));
+
+		*subtracted = (Tid){change->tid, entry->subtracted};
+		entry->subtracted = subtracted;
+	}
+	else
+		dt_change_add_weight(&entry->change, change->weight);
+
+	if (MemoryContextMemAllocated(netter->context, false) > netter->memory_limit)
+		spill(netter);
+}
+
+void
+dt_netter_add(DtNetter *netter, Datum *values, bool *nulls, int64 weight)
+{
+	put(netter, &(DtChange){values, nulls, weight});
+}
+
+void
+dt_netter_subtract(DtNetter *netter, Datum *values, bool *nulls, ItemPointer tid)
+{
+	put(netter, &(DtChange){values, nulls, -1, .tid = *tid});
+}
+
+static void
+put_change(Datum *values, bool *nulls, void *arg)
+{
+	DtNetter *netter = arg;
+
+	dt_netter_add(netter, values, nulls, DatumGetInt64(values[netter->ncolumns]));
+}
+
+static void
+put_row(Datum *values, bool *nulls, void *netter)
+{
+	dt_netter_add(netter, values, nulls, 1);
+}
+
+DtSink
+dt_netter_changes_sink(DtNetter *netter)
+{
+	return (DtSink){put_change, netter};
+}
+
+DtSink
+dt_netter_rows_sink(DtNetter *netter)
+{
+	return (DtSink){put_row, netter};
+}
+
+void
+dt_netter_drain(DtNetter *netter, DtNetFunction receive, void *arg)
+{
+	MemoryContext row_context;
+	MemoryContext caller;
+	DtChange change;
+
+	if (netter->sort != NULL)
+	{
+		dt_net_sort_drain(netter->sort, receive, arg);
+		return;
+	}
+
+	row_context = AllocSetContextCreate(netter->context, "netted row", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(row_context);
+	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
+		while (take_change(entry, &change))
+		{
+			CHECK_FOR_INTERRUPTS();
+			change.values[netter->ncolumns] = Int64GetDatum(change.weight);
+			receive(&change, arg);
+			MemoryContextReset(row_context);
+		}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(netter->context);
+}
+
+static void
+store_change(DtChange *change, void *rows)
+{
+	dt_rows_add(rows, change->values, change->nulls);
+}
+
+DtRows *
+dt_netter_store(DtNetter *netter)
+{
+	DtRows *rows = dt_rows_create(netter->desc);
+
+	dt_netter_drain(netter, store_change, rows);
+	return rows;
+}

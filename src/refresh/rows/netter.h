@@ -1,0 +1,41 @@
+/*
+ * netter.h
+ *		Add up the weights of identical rows, and drop those that cancel.
+ *
+ * What is left with a negative weight existed before the changes, and what is
+ * left with a positive one exists after them.
+ */
+#ifndef DT_ROWS_NETTER_H
+#define DT_ROWS_NETTER_H
+
+#include "refresh/rows/change.h"
+#include "refresh/rows/hasher.h"
+#include "refresh/rows/rows.h"
+
+typedef struct DtNetter DtNetter;
+
+/* The change lasts only for the call, as does the current memory context. */
+typedef void (*DtNetFunction)(DtChange *change, void *arg);
+
+/* "desc" ends with the weight.  Changes with the same hash by "key", if given, come out together.
+ */
+extern DtNetter *dt_netter_create(TupleDesc desc, DtHasher *key);
+
+/* Makes room in a new netter. */
+extern void dt_netter_expect(DtNetter *netter, int64 nrows);
+
+/* These two take the columns alone, and leak memory into the current context. */
+extern void dt_netter_add(DtNetter *netter, Datum *values, bool *nulls, int64 weight);
+
+/* Subtracts a table's row.  If nothing cancels it, it comes out by itself, with its tid. */
+extern void dt_netter_subtract(DtNetter *netter, Datum *values, bool *nulls, ItemPointer tid);
+
+/* A sink for changes, and one for rows that each count once. */
+extern DtSink dt_netter_changes_sink(DtNetter *netter);
+extern DtSink dt_netter_rows_sink(DtNetter *netter);
+
+/* Each of these ends the netter. */
+extern void dt_netter_drain(DtNetter *netter, DtNetFunction receive, void *arg);
+extern DtRows *dt_netter_store(DtNetter *netter);
+
+#endif

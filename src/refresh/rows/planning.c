@@ -1,0 +1,162 @@
+/*
+ * planning.c
+ *		Plan the queries of a refresh.
+ *
+ * Changes have no statistics, and the planner's defaults would have few of them
+ * pass a condition and many of them match.  The first mistake gives nested
+ * loops over them, and the second scans of whole tables.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_statistic.h"
+#include "jit/jit.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/planmain.h"
+#include "optimizer/planner.h"
+#include "tcop/tcopprot.h"
+#include "utils/rel.h"
+#include "utils/selfuncs.h"
+
+#include "refresh/rows/planning.h"
+#include "refresh/rows/rows.h"
+
+typedef struct Costs
+{
+	double sequential_page;
+	double random_page;
+	double tuple;
+	int collapse_limit;
+	bool jit;
+} Costs;
+
+/*
+ * The pages near rows that were just written are nearly always cached.  There a
+ * lookup takes as long as scanning some fifteen rows, where the default costs
+ * would make it a hundred.  The changes must also be free to join a table deep
+ * within a subquery first.
+ */
+static const Costs delta_costs = {0.25, 0.25, 0.04, 20, false};
+
+static get_relation_stats_hook_type next_stats_hook = NULL;
+static set_rel_pathlist_hook_type next_paths_hook = NULL;
+
+/* The changes that the query being planned can read, if any. */
+static QueryEnvironment *planned_changes = NULL;
+
+static DtRows *
+changes_of(RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_NAMEDTUPLESTORE ? dt_rows_find(planned_changes, rte->enrname) : NULL;
+}
+
+static HeapTuple
+make_statistics(double ndistinct)
+{
+	Relation catalog = table_open(StatisticRelationId, AccessShareLock);
+	Datum values[Natts_pg_statistic] = {0};
+	bool nulls[Natts_pg_statistic] = {0};
+	HeapTuple tuple;
+
+	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum((float4) ndistinct);
+	for (int attnum = Anum_pg_statistic_stanumbers1; attnum <= Natts_pg_statistic; attnum++)
+		nulls[attnum - 1] = true;
+	tuple = heap_form_tuple(RelationGetDescr(catalog), values, nulls);
+	table_close(catalog, AccessShareLock);
+	return tuple;
+}
+
+/* Rows written together often share a key, which the planner then looks up only once. */
+static bool
+count_distinct(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *stats)
+{
+	DtRows *rows = changes_of(rte);
+
+	if (rows == NULL || attnum < 1 || attnum > rows->desc->natts)
+		return next_stats_hook != NULL && next_stats_hook(root, rte, attnum, stats);
+	stats->statsTuple = make_statistics((double) (rows->count - rows->nrepeats[attnum - 1]));
+	stats->freefunc = heap_freetuple;
+	stats->acl_ok = true;
+	return true;
+}
+
+static void
+assume_all_pass(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
+{
+	ListCell *cell;
+
+	if (changes_of(rte) != NULL && !IS_DUMMY_REL(rel))
+	{
+		rel->rows = clamp_row_est(rel->tuples);
+		foreach(cell, rel->pathlist)
+			((Path *) lfirst(cell))->rows = rel->rows;
+	}
+	if (next_paths_hook != NULL)
+		next_paths_hook(root, rel, rtindex, rte);
+}
+
+void
+dt_planning_init(void)
+{
+	next_stats_hook = get_relation_stats_hook;
+	get_relation_stats_hook = count_distinct;
+	next_paths_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = assume_all_pass;
+}
+
+PlannedStmt *
+dt_plan_whole(Query *query, QueryEnvironment *env)
+{
+	return pg_plan_query(query, DT_QUERY_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
+}
+
+static void
+set_costs(const Costs *costs)
+{
+	seq_page_cost = costs->sequential_page;
+	random_page_cost = costs->random_page;
+	cpu_tuple_cost = costs->tuple;
+	from_collapse_limit = costs->collapse_limit;
+	jit_enabled = costs->jit;
+}
+
+PlannedStmt *
+dt_plan_delta(Query *query, QueryEnvironment *env)
+{
+	Costs usual = {seq_page_cost,
+				   random_page_cost,
+				   cpu_tuple_cost,
+				   from_collapse_limit,
+				   jit_enabled};
+	QueryEnvironment *outer_changes = planned_changes;
+	PlannedStmt *volatile plan = NULL;
+
+	set_costs(&delta_costs);
+	planned_changes = env;
+	PG_TRY();
+	{
+		/* A write bypasses the planner hook, which would refuse it. */
+		plan = query->commandType == CMD_SELECT ? pg_plan_query(query, DT_QUERY_TEXT, 0, NULL) :
+												  standard_planner(query, DT_QUERY_TEXT, 0, NULL);
+	}
+	PG_FINALLY();
+	{
+		set_costs(&usual);
+		planned_changes = outer_changes;
+	}
+	PG_END_TRY();
+	return plan;
+}
+
+Cost
+dt_plan_cost(List *queries, QueryEnvironment *env)
+{
+	Cost cost = 0;
+	ListCell *cell;
+
+	foreach(cell, queries)
+		cost += dt_plan_delta(lfirst(cell), env)->planTree->total_cost;
+	return cost;
+}

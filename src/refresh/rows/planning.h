@@ -1,0 +1,24 @@
+/*
+ * planning.h
+ *		Plan the queries of a refresh.  The planner changes the tree.
+ */
+#ifndef DT_ROWS_PLANNING_H
+#define DT_ROWS_PLANNING_H
+
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+#include "utils/queryenvironment.h"
+
+/* What parallel workers and auto_explain show. */
+#define DT_QUERY_TEXT "/* refresh of a dynamic table */"
+
+extern void dt_planning_init(void);
+
+/* For a query that reads whole tables, and for one that starts from changes. */
+extern PlannedStmt *dt_plan_whole(Query *query, QueryEnvironment *env);
+extern PlannedStmt *dt_plan_delta(Query *query, QueryEnvironment *env);
+
+/* What the planner expects these queries, which start from changes, to cost in all. */
+extern Cost dt_plan_cost(List *queries, QueryEnvironment *env);
+
+#endif

@@ -1,0 +1,54 @@
+/*
+ * rows.h
+ *		Rows on their way through a refresh.
+ *
+ * Changes are rows whose last column is a weight: how many copies came, or if
+ * negative, went.
+ */
+#ifndef DT_ROWS_ROWS_H
+#define DT_ROWS_ROWS_H
+
+#include "access/tupdesc.h"
+#include "utils/queryenvironment.h"
+#include "utils/tuplestore.h"
+
+#include "compiler/queries/builder.h"
+
+/* Takes a row, which lasts only for the call, in a memory context that does too. */
+typedef struct DtSink
+{
+	void (*put)(Datum *values, bool *nulls, void *arg);
+	void *arg;
+} DtSink;
+
+/* Stored rows, which spill to disk past work_mem. */
+typedef struct DtRows
+{
+	TupleDesc desc;
+	Tuplestorestate *store;
+	int64 count;
+
+	/* For each column. */
+	bool *has_null;
+	int64 *nrepeats; /* the values known to be the same as in the row before */
+	Datum *latest;
+} DtRows;
+
+extern DtRows *dt_rows_create(TupleDesc desc);
+extern void dt_rows_add(DtRows *rows, Datum *values, bool *nulls);
+extern DtSink dt_rows_sink(DtRows *rows);
+
+/* Consts for the columns of the changes that have this weight. */
+extern List *dt_rows_constants(DtRows *rows, int64 weight);
+
+/* The rest take NULL for no rows. */
+extern int64 dt_rows_count(DtRows *rows);
+extern void dt_rows_end(DtRows *rows);
+
+/* Lets queries in "env" read the rows under a name.  Returns NULL if there are none. */
+extern DtNamedRows *dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows);
+
+/* The rows that have this name in "env", which may be NULL; or NULL. */
+extern DtRows *dt_rows_find(QueryEnvironment *env, const char *name);
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * screen.h
+ *		Keep a refresh from changing frozen rows, and from adding rows that fail an expectation.
+ *
+ * Call these inside dt_settings_enter().
+ */
+#ifndef DT_SCREEN_SCREEN_H
+#define DT_SCREEN_SCREEN_H
+
+#include "compiler/compile.h"
+#include "refresh/apply/apply.h"
+#include "refresh/screen/expectations.h"
+
+typedef struct DtScreen DtScreen;
+
+/*
+ * NULL if the table is simply its query.  Changes the plan's stages, so call it
+ * before they are used.  The entry takes the counts.
+ */
+extern DtScreen *dt_screen_create(const DtDefinition *definition, const DtState *state,
+								  DtPlan *plan, DtHistoryEntry *entry);
+
+/* These two take NULL too. */
+extern bool dt_screen_is_outdated(DtScreen *screen);
+extern bool dt_screen_has_region(DtScreen *screen);
+
+/* A sink for the result's changes, and then the step that hands on those that pass. */
+extern DtSink dt_screen_begin(DtScreen *screen);
+extern void dt_screen_pass(DtScreen *screen, DtApply *apply);
+
+/* Like dt_apply_query().  With "skip", the query is not asked for frozen rows. */
+extern DtRowCounts dt_screen_apply_query(DtScreen *screen, Oid locator, Query *query, bool skip);
+
+/*
+ * Once the rows are written.  Adds to "counts" if it writes any more.  After a rebuild,
+ * or with "recount", it checks all stored rows: erasures leave no trace in the counts.
+ */
+extern void dt_screen_finish(DtScreen *screen, bool recount, DtRowCounts *counts);
+
+/* The rows of its query that a table should have outside "region", which may be NULL. */
+extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, Query *query);
+
+#endif

@@ -1,0 +1,326 @@
+/*
+ * seed.c
+ *		Give a dynamic table frozen rows: those of another table, or its own in new columns.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "base/statement.h"
+#include "refresh/apply/writer.h"
+#include "refresh/rows/execute.h"
+#include "refresh/screen/seed.h"
+
+/* How one new column gets its values. */
+typedef struct Conversion
+{
+	ColumnDef *column;
+	Var *origin;	 /* NULL if it has none */
+	DtFormula *cast; /* from the origin's row */
+	DtFormula *back; /* there and back again; NULL if that needs no checking */
+} Conversion;
+
+typedef struct Converter
+{
+	Oid relid;		  /* that the rows come from */
+	const char *hint; /* for a value that cannot be converted */
+	DtRegion *region;
+	Conversion *conversions;
+	int ncolumns;
+	DtRows *rows;
+} Converter;
+
+static Var *
+find_origin(Relation rel, const char *name)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	int position = 0;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		position += !column->attisdropped;
+		if (!column->attisdropped && namestrcmp(&column->attname, name) == 0)
+			return makeVar(1,
+						   position,
+						   column->atttypid,
+						   column->atttypmod,
+						   column->attcollation,
+						   0);
+	}
+	return NULL;
+}
+
+/* NULL if there is no such cast. */
+static Node *
+cast_to(Node *value, Oid type, int32 typmod)
+{
+	if (value != NULL)
+		value = coerce_to_target_type(NULL,
+									  value,
+									  exprType(value),
+									  type,
+									  typmod,
+									  COERCION_EXPLICIT,
+									  COERCE_IMPLICIT_CAST,
+									  -1);
+	assign_expr_collations(NULL, value);
+	return value;
+}
+
+/* Leaves the conversion without a cast if there is none that can be checked. */
+static void
+prepare_exact_cast(Conversion *conversion)
+{
+	TypeName *type = conversion->column->typeName;
+	Var *origin = conversion->origin;
+	Node *cast = cast_to((Node *) origin, type->typeOid, type->typemod);
+	Node *back = cast_to(copyObject(cast), origin->vartype, origin->vartypmod);
+
+	if (back == NULL)
+		return;
+	conversion->cast = dt_formula_create((Expr *) cast);
+	if (!IsA(back, Var))
+		conversion->back = dt_formula_create((Expr *) back);
+}
+
+static Converter
+make_converter(Relation rel, List *columns, const char *hint)
+{
+	Converter converter = {RelationGetRelid(rel), hint};
+	List *vars = NIL;
+	ListCell *cell;
+
+	converter.conversions = palloc0(list_length(columns) * sizeof(Conversion));
+	foreach(cell, columns)
+	{
+		ColumnDef *column = lfirst(cell);
+		TypeName *type = column->typeName;
+		Conversion *conversion = &converter.conversions[converter.ncolumns++];
+
+		*conversion = (Conversion){column, find_origin(rel, column->colname)};
+		if (conversion->origin != NULL)
+			prepare_exact_cast(conversion);
+		vars = lappend(vars, makeVar(1, 1, type->typeOid, type->typemod, column->collOid, 0));
+	}
+	converter.rows = dt_rows_create(dt_builder_changes_desc(vars));
+	return converter;
+}
+
+static char *
+new_type(const Conversion *conversion)
+{
+	return format_type_with_typemod(conversion->column->typeName->typeOid,
+									conversion->column->typeName->typemod);
+}
+
+static void
+refuse_conversion(Converter *converter, const Conversion *conversion)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("cannot convert column \"%s\" of \"%s\" to type %s",
+				   conversion->column->colname,
+				   get_rel_name(converter->relid),
+				   new_type(conversion)),
+			errdetail("That would alter frozen rows."),
+			errhint("%s", converter->hint));
+}
+
+static bool
+comes_back(const Conversion *conversion, Datum *values, bool *nulls)
+{
+	Var *origin = conversion->origin;
+	Datum value = values[origin->varattno - 1];
+	bool was_null = nulls[origin->varattno - 1];
+	TypeCacheEntry *type = lookup_type_cache(origin->vartype, TYPECACHE_EQ_OPR_FINFO);
+	bool isnull;
+	Datum back = dt_formula_value(conversion->back, values, nulls, &isnull);
+
+	if (isnull || was_null || !OidIsValid(type->eq_opr))
+		return dt_image_equal(dt_image_type(origin->vartype), value, was_null, back, isnull);
+	return DatumGetBool(FunctionCall2Coll(&type->eq_opr_finfo, origin->varcollid, value, back));
+}
+
+static void
+convert_row(Datum *values, bool *nulls, void *arg)
+{
+	Converter *converter = arg;
+	Datum *converted = palloc0((converter->ncolumns + 1) * sizeof(Datum));
+	bool *absent = palloc0(converter->ncolumns + 1);
+
+	for (int i = 0; i < converter->ncolumns; i++)
+	{
+		Conversion *conversion = &converter->conversions[i];
+
+		absent[i] = true;
+		if (conversion->origin == NULL)
+			continue;
+		if (conversion->cast == NULL ||
+			(conversion->back != NULL && !comes_back(conversion, values, nulls)))
+			refuse_conversion(converter, conversion);
+		converted[i] = dt_formula_value(conversion->cast, values, nulls, &absent[i]);
+
+		/* The table may be emptied before the rows are used. */
+		if (!absent[i] && TupleDescAttr(converter->rows->desc, i)->attlen == -1)
+			converted[i] = PointerGetDatum(PG_DETOAST_DATUM(converted[i]));
+	}
+	converted[converter->ncolumns] = Int64GetDatum(1);
+	dt_rows_add(converter->rows, converted, absent);
+}
+
+/* From another table */
+
+/* Returns a clause for each column that does not match, or NULL. */
+static char *
+match_columns(Converter *converter, Relation rel)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	List *names = NIL;
+	StringInfoData problems;
+
+	initStringInfo(&problems);
+	for (int i = 0; i < converter->ncolumns; i++)
+	{
+		Conversion *conversion = &converter->conversions[i];
+		TypeName *type = conversion->column->typeName;
+		char *name = conversion->column->colname;
+		Var *origin = conversion->origin;
+
+		names = lappend(names, makeString(name));
+		if (origin == NULL)
+			appendStringInfo(&problems, ", \"%s\" is missing", name);
+		else if (conversion->cast == NULL ||
+				 TypeCategory(origin->vartype) != TypeCategory(type->typeOid))
+			appendStringInfo(&problems,
+							 ", \"%s\" is of type %s instead of %s",
+							 name,
+							 format_type_with_typemod(origin->vartype, origin->vartypmod),
+							 new_type(conversion));
+	}
+	for (int i = 0; i < desc->natts; i++)
+	{
+		char *name = NameStr(TupleDescAttr(desc, i)->attname);
+
+		if (!TupleDescAttr(desc, i)->attisdropped && !list_member(names, makeString(name)))
+			appendStringInfo(&problems, ", \"%s\" is not in the query", name);
+	}
+	return problems.len > 0 ? problems.data + strlen(", ") : NULL;
+}
+
+Query *
+dt_seed_query(Oid relid)
+{
+	RangeVar *name = dt_statement_name(relid);
+	char *sql = psprintf("TABLE %s", quote_qualified_identifier(name->schemaname, name->relname));
+	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
+
+	return linitial(QueryRewrite(parse_analyze_fixedparams(raw, sql, NULL, 0, NULL)));
+}
+
+DtRows *
+dt_seed_read(RangeVar *name, List *columns)
+{
+	Relation rel = relation_openrv(name, AccessShareLock);
+	Query *query = dt_seed_query(RelationGetRelid(rel));
+	Converter converter = make_converter(rel, columns, "Backfill from a view that converts it.");
+	char *problems = match_columns(&converter, rel);
+
+	if (problems != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot backfill from \"%s\", whose columns do not match: %s",
+					   name->relname,
+					   problems));
+	if (check_enable_rls(converter.relid, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot backfill from \"%s\", which has row-level security", name->relname),
+				errdetail("Its policies hide rows from you."));
+	relation_close(rel, NoLock);
+
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	dt_execute_whole(query, (DtSink){convert_row, &converter});
+	PopActiveSnapshot();
+	return converter.rows;
+}
+
+/* From the table itself */
+
+static void
+save_if_frozen(DtChange *row, void *arg)
+{
+	Converter *converter = arg;
+
+	if (dt_frozen_contains(converter->region, row->values, row->nulls))
+		convert_row(row->values, row->nulls, converter);
+}
+
+DtRows *
+dt_seed_save(Oid relid, DtRegion *region, List *columns)
+{
+	Relation rel = relation_open(relid, NoLock);
+	Converter converter =
+		make_converter(rel,
+					   columns,
+					   "Keep the type by a cast in the query, or first update the frozen rows.");
+
+	relation_close(rel, NoLock);
+	converter.region = region;
+	dt_target_scan(relid, save_if_frozen, &converter);
+	return converter.rows;
+}
+
+static void
+insert_row(Datum *values, bool *nulls, void *writer)
+{
+	dt_writer_insert(writer, values, nulls);
+}
+
+void
+dt_seed_plant(Oid relid, DtRegion *region, DtRows *rows)
+{
+	DtTarget *target = dt_target_open(relid);
+	DtWriter *writer = dt_writer_create(target);
+	QueryEnvironment *env = create_queryEnv();
+	DtState *state = dt_state_load(relid);
+
+	if (rows->count > 0)
+		dt_execute_delta(dt_formula_filter_rows(rows, env, list_make1(region->predicate))->query,
+						 env,
+						 (DtSink){insert_row, writer});
+	dt_rows_end(rows);
+	(void) dt_writer_finish(writer);
+	dt_target_close(target);
+
+	state->frozen_as_of = region->instant;
+	dt_state_store(state);
+}
+
+void
+dt_seed_confirm(Oid relid, DtRegion *region, int64 nfrozen)
+{
+	if (dt_frozen_count(relid, region) < nfrozen)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this change would thaw frozen rows of dynamic table \"%s\"",
+					   get_rel_name(relid)),
+				errdetail("Its IMMUTABLE WHERE would mean something else, with other column types "
+						  "or under this session's settings, such as TimeZone."));
+}
