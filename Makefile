@@ -41,7 +41,7 @@ VPATH =
 vpath %.c $(TOP)
 vpath %.control $(TOP)
 $(OBJS): $(TOP)/Makefile | $(sort $(dir $(OBJS)))
-src/catalog/version.o: $(TOP)/dynamic_table.control
+src/base/version.o: $(TOP)/dynamic_table.control
 $(sort $(dir $(OBJS))):
 	@mkdir -p $@
 -include $(OBJS:.o=.d)
