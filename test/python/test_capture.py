@@ -9,27 +9,15 @@ import psycopg
 import pytest
 
 import client
+from refreshing import create_incremental, log_of, refresh
 from scheduling import wait_for_match
-
-
-def create(session, name, query, options="SCHEDULER = DISABLE"):
-    session.execute(f"CREATE DYNAMIC TABLE {name} {options} REFRESH_MODE = INCREMENTAL AS {query}")
-
-
-def refresh(session, name):
-    return session.value("SELECT dynamic_table.refresh(%s)", name)
-
-
-def log_of(session, source):
-    find = "SELECT log::regclass::text FROM dynamic_table_internal.logs WHERE source = %s::regclass"
-    return session.value(find, source)
 
 
 def test_prepared_transaction_is_delivered_once_across_a_crash(new_server):
     server = new_server()
     with client.connect(server) as db:
         db.execute("CREATE TABLE t (v text)")
-        create(db, "d", "SELECT v FROM t")
+        create_incremental(db, "d", "SELECT v FROM t")
         db.execute("BEGIN; INSERT INTO t VALUES ('kept'); PREPARE TRANSACTION 'kept'")
         db.execute("BEGIN; INSERT INTO t VALUES ('undone'); PREPARE TRANSACTION 'undone'")
         db.execute("INSERT INTO t VALUES ('plain')")
@@ -46,7 +34,7 @@ def test_prepared_transaction_is_delivered_once_across_a_crash(new_server):
 
 def test_refresh_inside_a_prepared_transaction(db):
     db.execute("CREATE TABLE t (v int)")
-    create(db, "d", "SELECT v FROM t")
+    create_incremental(db, "d", "SELECT v FROM t")
     db.execute("BEGIN; INSERT INTO t VALUES (1)")
     refresh(db, "d")
     db.execute("INSERT INTO t VALUES (2); PREPARE TRANSACTION 'refresh'")
@@ -60,7 +48,7 @@ def test_unlogged_source_is_rebuilt_after_a_crash_but_not_a_restart(new_server):
     server = new_server()
     with client.connect(server) as db:
         db.execute("CREATE UNLOGGED TABLE t (v int)")
-        create(db, "d", "SELECT v FROM t")
+        create_incremental(db, "d", "SELECT v FROM t")
         db.execute("INSERT INTO t VALUES (1)")
 
     server.restart()
@@ -82,7 +70,7 @@ def test_crash_while_a_source_was_unlogged_for_a_time_is_noticed(new_server):
         db.execute("CREATE TABLE parent (v int); CREATE TABLE child () INHERITS (parent)")
         db.execute("INSERT INTO child VALUES (1)")
         for name, query in queries.items():
-            create(db, name, query)
+            create_incremental(db, name, query)
         db.execute("ALTER TABLE child SET UNLOGGED")
 
     server.crash_restart()
@@ -111,7 +99,7 @@ def test_positions_cross_a_transaction_id_epoch(new_server):
 
     with client.connect(server) as db, client.connect(server) as slow:
         db.execute("CREATE EXTENSION dynamic_table; LOAD 'dynamic_table'; CREATE TABLE t (v int)")
-        create(db, "d", "SELECT v FROM t")
+        create_incremental(db, "d", "SELECT v FROM t")
         slow.execute("BEGIN; INSERT INTO t VALUES (-1)")
         assert int(slow.value("SELECT pg_current_xact_id()")) < 2**32
         for v in range(60):
@@ -125,7 +113,7 @@ def test_positions_cross_a_transaction_id_epoch(new_server):
 
 def test_serializable_writers_do_not_conflict_through_the_log(db, connect):
     db.execute("CREATE TABLE t (v int)")
-    create(db, "d", "SELECT v FROM t")
+    create_incremental(db, "d", "SELECT v FROM t")
     writers = [connect(), connect()]
     for writer in writers:
         writer.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
@@ -149,7 +137,7 @@ def test_writers_get_through_while_creation_waits(db, connect):
         SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 't'::regclass AND NOT granted
                        AND mode = 'ShareRowExclusiveLock')"""
     with ThreadPoolExecutor() as pool:
-        creation = pool.submit(create, creator, "d", "SELECT v FROM t")
+        creation = pool.submit(create_incremental, creator, "d", "SELECT v FROM t")
         db.execute("SET statement_timeout = '10s'")
         for v in (1, 2, 3):
             client.wait_until(lambda: db.value(queued), "the creator to queue for its lock")
@@ -192,7 +180,7 @@ def test_changing_capture_gives_way_in_a_deadlock_with_a_writer(db, connect, dro
 )
 def test_writer_survives_a_deadlock_through_an_earlier_lock(db, connect, statement):
     db.execute("CREATE TABLE a (v int, w int); CREATE TABLE b (v int)")
-    create(db, "d", "SELECT v FROM a")
+    create_incremental(db, "d", "SELECT v FROM a")
     writer = connect()
     writer.execute("SET statement_timeout = '10s'; BEGIN; INSERT INTO a VALUES (1)")
     queued = "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted)"
@@ -210,13 +198,13 @@ def test_giving_up_on_a_lock_leaves_nothing(db, connect):
     connect().execute("BEGIN; INSERT INTO t VALUES (1)")
     db.execute("SET lock_timeout = '100ms'")
     with pytest.raises(psycopg.errors.LockNotAvailable, match='could not lock table "t"'):
-        create(db, "d", "SELECT v FROM t")
+        create_incremental(db, "d", "SELECT v FROM t")
     assert db.rows("TABLE dynamic_table_internal.logs") == []
 
 
 def test_a_large_transaction_is_captured_in_little_memory(db):
     db.execute("CREATE TABLE t (v text)")
-    create(db, "d", "SELECT count(v) AS n FROM t")
+    create_incremental(db, "d", "SELECT count(v) AS n FROM t")
     held = "SELECT total_bytes FROM pg_backend_memory_contexts WHERE name = 'TopTransactionContext'"
     db.execute("BEGIN; INSERT INTO t VALUES ('parent'); SAVEPOINT s")
     db.execute("INSERT INTO t SELECT repeat('x', 100) FROM generate_series(1, 100000)")
@@ -232,8 +220,8 @@ def test_a_large_transaction_is_captured_in_little_memory(db):
 
 def test_reading_passes_over_a_slow_consumers_backlog(db):
     db.execute("CREATE TABLE t (v text)")
-    create(db, "slow", "SELECT count(v) FROM t")
-    create(db, "fast", "SELECT count(v) FROM t")
+    create_incremental(db, "slow", "SELECT count(v) FROM t")
+    create_incremental(db, "fast", "SELECT count(v) FROM t")
     db.execute("INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 4000)")
     refresh(db, "fast")
     log = log_of(db, "t")
@@ -252,7 +240,7 @@ def test_reading_passes_over_a_slow_consumers_backlog(db):
 
 def test_repair_by_the_scheduler_still_leads_to_a_rebuild(db):
     db.execute("CREATE TABLE p (k int) PARTITION BY LIST (k)")
-    create(db, "d", "SELECT k FROM p", "TARGET_LAG = '100 ms'")
+    create_incremental(db, "d", "SELECT k FROM p", "TARGET_LAG = '100 ms'")
     for k in (1, 2, 3):
         db.execute(
             f"CREATE TABLE p{k} PARTITION OF p FOR VALUES IN ({k}); INSERT INTO p VALUES ({k})"
@@ -267,7 +255,7 @@ def test_new_generation_expression_on_a_partition_leads_to_a_rebuild(db):
         CREATE TABLE p (k int, g int GENERATED ALWAYS AS (k * 2) STORED) PARTITION BY LIST (k);
         CREATE TABLE p1 PARTITION OF p DEFAULT;
         INSERT INTO p VALUES (1)""")
-    create(db, "d", "SELECT g FROM p")
+    create_incremental(db, "d", "SELECT g FROM p")
     db.execute("ALTER TABLE p1 ALTER g SET EXPRESSION AS (k * 3)")
     assert refresh(db, "d") == "REINITIALIZE"
     assert db.rows("TABLE d") == [(3,)]
@@ -279,7 +267,7 @@ def test_logical_replication_is_captured(new_server):
         for session in (source, db):
             session.execute("CREATE TABLE t (k int PRIMARY KEY, v text)")
         source.execute("INSERT INTO t VALUES (1, 'copied'); CREATE PUBLICATION p FOR TABLE t")
-        create(db, "d", "SELECT k, v FROM t")
+        create_incremental(db, "d", "SELECT k, v FROM t")
         db.execute("CREATE SUBSCRIPTION s CONNECTION %s PUBLICATION p", (publisher.conninfo(),))
 
         def check(action):
@@ -337,7 +325,7 @@ def test_random_savepoints_under_concurrent_refreshes_and_creations(server, db, 
         "total": "SELECT k, count(*) AS n, sum(length(v)) AS size FROM t GROUP BY k",
     }
     for name, query in queries.items():
-        create(db, name, query)
+        create_incremental(db, name, query)
     done = Event()
 
     def write(seed):
@@ -358,7 +346,7 @@ def test_random_savepoints_under_concurrent_refreshes_and_creations(server, db, 
 
     def keep_creating(session):
         while not done.is_set():
-            create(session, "passing", "SELECT k FROM t")
+            create_incremental(session, "passing", "SELECT k FROM t")
             refresh_and_check(session, "passing", "SELECT k FROM t")
             session.execute("DROP TABLE passing")
 

@@ -1,12 +1,9 @@
 """Under REFRESH_MODE = INCREMENTAL, an output that is not immutable is computed once for a row."""
 
-import subprocess
-from contextlib import closing
-
 import psycopg
 import pytest
 
-import client
+from dumps import restored_copy
 
 SCORED = "SELECT id, name, score(body) AS score, now() AS refreshed_at FROM docs"
 
@@ -199,17 +196,7 @@ def test_a_restore_keeps_values_whose_inputs_are_in_the_table(server, docs):
     create(docs, "SELECT id, score(body) FROM docs", "hidden")
     create(docs, "SELECT id, body FROM docs", "fresh")
     docs.execute("UPDATE docs SET body = '' WHERE id = 1")
-    name = f"{docs.info.dbname}_restored"
-    docs.execute(f"CREATE DATABASE {name}")
-    programs = server.installation.bindir
-    dump = subprocess.check_output([programs / "pg_dump"], env=server.environment(docs.info.dbname))
-    subprocess.run(
-        [programs / "psql", "-Xqv", "ON_ERROR_STOP=1"],
-        input=dump,
-        env=server.environment(name),
-        check=True,
-    )
-    with closing(client.connect(server, name)) as db:
+    with restored_copy(server, docs) as db:
         db.execute("SET dynamic_table.max_staleness = 0")
         assert db.value("SELECT body FROM docs JOIN fresh USING (id, body) WHERE id = 1") == ""
         db.execute("RESET dynamic_table.max_staleness")
@@ -217,4 +204,3 @@ def test_a_restore_keeps_values_whose_inputs_are_in_the_table(server, docs):
         assert ids(rows_written(db, "UPDATE docs SET body = 'y' WHERE id = 2")) == [2]
         db.execute("ALTER DYNAMIC TABLE hidden REFRESH")
         assert db.rows("SELECT score / 1000 FROM hidden ORDER BY id") == [(0,), (1,), (3,), (4,)]
-    docs.execute(f"DROP DATABASE {name} WITH (FORCE)")

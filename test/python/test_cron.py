@@ -4,8 +4,8 @@ import pytest
 from psycopg import errors
 
 import client
+from dumps import run
 from scheduling import create_copy, create_cron_server, has_cron, status
-from test_restore import run
 
 YEARLY = "SCHEDULE = '0 0 1 1 *'"
 REFRESH_COPY = "SELECT dynamic_table.refresh('public.copy')"

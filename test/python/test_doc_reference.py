@@ -7,7 +7,7 @@ import pytest
 import manual
 from build import CHECKOUT
 
-GRAMMAR = CHECKOUT / "src/ddl"
+GRAMMAR = CHECKOUT / "src/ddl/grammar"
 PHRASE = re.compile(r'dt_syntax_(?:take|at|expect)\(&?parser,\s*"([a-z_ ]+)"')
 TABLE_ENTRY = re.compile(r'^\t\{"([a-z_ ]+?)(?: \()?",', re.MULTILINE)
 POSTGRESQLS_OWN = {"setof", "uescape", "with time"}
@@ -24,7 +24,7 @@ def test_keywords():
     """Each phrase that the parser knows has its words, in order, on a line of these pages."""
     pages = "".join(map(manual.text, ["statements", "privileges", "scheduling"]))
     phrases = {p for file in GRAMMAR.glob("*.c") for p in PHRASE.findall(file.read_text())}
-    for name in ("options.c", "syntax.c"):
+    for name in ("../commands/options.c", "syntax.c"):
         phrases.update(TABLE_ENTRY.findall((GRAMMAR / name).read_text()))
     assert {"swap", "create warehouse", "target_lag", "undrop"} <= phrases
 
@@ -38,11 +38,8 @@ def test_keywords():
 
 def test_statements():
     listed = headings(manual.text("reference"))["statements"]
-    verbs = set(PHRASE.findall((GRAMMAR / "parser.c").read_text())) - {
-        "cascade",
-        "restrict",
-        "desc",
-    }
+    phrases = set(PHRASE.findall((GRAMMAR / "parser.c").read_text()))
+    verbs = phrases - {"cascade", "restrict", "desc"}
     on_tables = [v if v in ("grant", "revoke") else f"{v} dynamic table" for v in verbs]
     on_warehouses = re.findall(r'"(\w+ warehouses?)"', (GRAMMAR / "lexer.c").read_text())
     assert on_tables and on_warehouses
@@ -59,9 +56,8 @@ def test_views_and_their_columns(db):
     assert {view for view, _, _ in listed if view.islower()} == set(views)
     for view, page, anchor in listed:
         section = headings(manual.text(page))[anchor]
-        assert [column for column in views.get(view, []) if f"`{column}`" not in section] == [], (
-            view
-        )
+        missing = [column for column in views.get(view, []) if f"`{column}`" not in section]
+        assert missing == [], view
 
 
 def test_functions(db):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import client
-from test_sources import create, refresh
+from refreshing import create, refresh
 
 QUERY = "SELECT k, count(DISTINCT v) FROM own JOIN shared USING (k) GROUP BY k"
 CATALOGS = ["pg_class", "pg_trigger", "pg_policy", "pg_type", "pg_rewrite", "pg_depend"]

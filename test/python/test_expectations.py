@@ -4,9 +4,9 @@ import pytest
 from psycopg import errors
 
 from client import wait_until
-from scheduling import FAST, wait_for_rows, wait_for_state
-from test_failures import listen
-from test_frozen import define, refresh, restore
+from dumps import restored_copy
+from freezing import define, refresh
+from scheduling import FAST, listen, wait_for_rows, wait_for_state
 
 POSITIVE = "EXPECTATION positive CHECK (n > 0) ON VIOLATION"
 IDS = "SELECT coalesce(array_agg(id ORDER BY id), '{}') FROM t"
@@ -160,10 +160,10 @@ def test_expectations_outlast(db, change):
     check_dropping(db)
 
 
-def test_expectations_outlast_a_restore(server, db, tmp_path):
+def test_expectations_outlast_a_restore(server, db):
     create(db, "DROP ROW")
     refresh(db, "INSERT INTO s VALUES (3, 0)")
-    with restore(server, db, tmp_path) as restored:
+    with restored_copy(server, db) as restored:
         check_dropping(restored)
 
 

@@ -1,11 +1,11 @@
-"""Backing off, suspension after errors, and the notifications of both."""
+"""Refreshes that fail: what is recorded and announced, backing off, and suspension."""
 
-import json
 from itertools import pairwise
 
 import pytest
 from psycopg import errors
 
+import client
 from client import wait_until
 from scheduling import (
     FAST,
@@ -13,10 +13,12 @@ from scheduling import (
     create_copy,
     create_gated_copy,
     history,
+    listen,
     stall_refresh,
     status,
     wait_for_rows,
     wait_for_state,
+    workers,
 )
 
 
@@ -26,13 +28,6 @@ def create_failing_chain(db, consumers=("consumer",)):
     for table in consumers:
         db.execute(f"CREATE DYNAMIC TABLE {table} {FAST} AS TABLE quotients")
     db.execute("INSERT INTO divisors VALUES (0)")
-
-
-def listen(db):
-    heard = []
-    db.add_notify_handler(lambda notification: heard.append(json.loads(notification.payload)))
-    db.execute("LISTEN dynamic_table")
-    return heard
 
 
 def is_suspended(db, table):
@@ -149,3 +144,123 @@ def test_missed_lag_is_announced(db):
     db.execute("DELETE FROM gate")
     wait_until(lambda: db.rows("SELECT") and heard, "a notification")
     assert (heard[0]["event"], heard[0]["name"]) == ("missed_lag", "copy")
+
+
+def test_failure_stops_only_its_consumers(db):
+    create_copy(db)
+    db.execute("CREATE TABLE divisors AS SELECT 1 AS n")
+    db.execute(f"CREATE DYNAMIC TABLE quotients {FAST} AS SELECT 10 / n AS q FROM divisors")
+    db.execute(f"CREATE DYNAMIC TABLE consumer {FAST} AS SELECT q FROM quotients")
+    db.execute("INSERT INTO divisors VALUES (0)")
+
+    failure = wait_for_state(db, "quotients", "FAILED", "state_code, state_message")
+    assert failure == ("22012", "division by zero")
+    wait_for_state(db, "consumer", "UPSTREAM_FAILED")
+    assert_follows(db)
+    assert db.rows("TABLE consumer") == [(10,)]
+
+    db.execute("UPDATE divisors SET n = 2 WHERE n = 0")
+    wait_for_rows(db, "SELECT q FROM consumer ORDER BY q", [(5,), (10,)])
+    late = history(db, "quotients", "state_code, state_message", "rows_inserted = 1")[-1]
+    assert late[0] == "01000" and "missed the target lag" in late[1]
+
+
+def test_deferred_constraint_fails_only_its_table(db):
+    create_copy(db)
+    db.execute(f"CREATE DYNAMIC TABLE checked {FAST} AS SELECT n FROM source")
+    db.execute(f"CREATE DYNAMIC TABLE consumer {FAST} AS SELECT n FROM checked")
+    db.execute("ALTER TABLE checked ADD UNIQUE (n) DEFERRABLE INITIALLY DEFERRED")
+    db.execute("INSERT INTO source VALUES (7), (7)")
+
+    wait_for_state(db, "checked", "FAILED")
+    wait_for_state(db, "consumer", "UPSTREAM_FAILED")
+    assert_follows(db)
+    assert history(db, "copy", "state", "state = 'FAILED'") == []
+    assert db.rows("TABLE checked") == []
+
+
+def test_deferred_trigger_is_not_left_to_run_at_commit(db):
+    create_copy(db)
+    db.execute("""
+        CREATE TABLE known AS SELECT 7 AS n;
+        ALTER TABLE known ADD PRIMARY KEY (n);
+        ALTER TABLE copy ADD FOREIGN KEY (n) REFERENCES known INITIALLY DEFERRED NOT VALID;
+        INSERT INTO source VALUES (7)""")
+    assert wait_for_state(db, "copy", "FAILED", "state_code") == ("42501",)
+
+
+def test_error_at_commit_is_laid_to_the_right_table(server, db):
+    """A constraint of a foreign table, which is in this same database, is checked at commit."""
+    if not db.rows("SELECT FROM pg_available_extensions WHERE name = 'postgres_fdw'"):
+        pytest.skip("postgres_fdw is not installed")
+    create_copy(db)
+    db.execute(f"CREATE DYNAMIC TABLE checked {FAST} AS SELECT n FROM source")
+    db.execute(f"CREATE DYNAMIC TABLE consumer {FAST} AS SELECT n FROM checked JOIN copy USING (n)")
+    db.execute(f"""
+        CREATE EXTENSION postgres_fdw;
+        CREATE SERVER itself FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{server.folder}', port '{db.info.port}', dbname '{db.info.dbname}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER itself;
+        CREATE TABLE seen (n int UNIQUE DEFERRABLE INITIALLY DEFERRED);
+        CREATE FOREIGN TABLE remote (n int) SERVER itself OPTIONS (table_name 'seen');
+        CREATE FUNCTION forward() RETURNS trigger LANGUAGE plpgsql AS
+        $$ BEGIN INSERT INTO public.remote VALUES (NEW.n); RETURN NULL; END $$;
+        CREATE TRIGGER forward AFTER INSERT ON checked FOR EACH ROW EXECUTE FUNCTION forward()""")
+    db.execute("INSERT INTO source VALUES (7), (7)")
+
+    assert wait_for_state(db, "checked", "FAILED", "state_code") == ("23505",)
+    wait_for_state(db, "consumer", "UPSTREAM_FAILED")
+    assert_follows(db)
+    assert history(db, "copy", "state", "state IN ('FAILED', 'UPSTREAM_FAILED')") == []
+    assert history(db, "consumer", "state", "state = 'FAILED'") == []
+
+    db.execute("DELETE FROM source WHERE n = 7")
+    wait_for_rows(db, "TABLE consumer", [(3,)])
+
+
+@pytest.mark.parametrize(
+    ("signal", "role"),
+    [
+        ("pg_cancel_backend", "worker"),
+        ("pg_terminate_backend", "worker"),
+        ("pg_terminate_backend", "scheduler"),
+    ],
+)
+def test_interrupted_refresh_is_cancelled_and_done_again(db, signal, role):
+    create_gated_copy(db)
+    pid = stall_refresh(db)
+    assert pid in workers(db, "worker")
+    assert history(db, "copy", "refresh_trigger, duration", "state = 'EXECUTING'") == [
+        ("SCHEDULED", None)
+    ]
+    assert "copy" in db.value("SELECT query FROM pg_stat_activity WHERE pid = %s", pid)
+
+    db.execute(f"SELECT {signal}({pid if role == 'worker' else workers(db)[0]})")
+    wait_for_state(db, "copy", "CANCELLED")
+    db.execute("DELETE FROM gate")
+    wait_for_rows(db, "TABLE copy", [(0,)])
+    assert len(history(db, "copy", "state", "state = 'CANCELLED'")) == 1
+
+
+def test_failed_manual_refresh_is_stored_without_preloading(new_server):
+    with client.connect(new_server(preload=False)) as db:
+        db.execute("CREATE TABLE source (n int)")
+        create = "CREATE DYNAMIC TABLE q SCHEDULER = DISABLE AS SELECT 1 / n AS q FROM source"
+        db.execute("SELECT dynamic_table.execute(%s)", [create])
+        db.execute("INSERT INTO source VALUES (0)")
+        with pytest.raises(errors.DivisionByZero):
+            db.execute("SELECT dynamic_table.refresh('q')")
+        stored = "SELECT state FROM dynamic_table_internal.history ORDER BY refresh_version"
+        wait_for_rows(db, stored, [("SUCCEEDED",), ("FAILED",)])
+        wait_until(lambda: not workers(db, "recorder"), "the recorder to exit")
+        assert history(db, "q", "state") == [("SUCCEEDED",), ("FAILED",)]
+
+
+def test_failure_of_a_table_that_never_existed_is_dropped(db):
+    db.execute("CREATE TABLE source (n int)")
+    with pytest.raises(errors.DivisionByZero), db.transaction():
+        db.execute("CREATE DYNAMIC TABLE q SCHEDULER = DISABLE AS SELECT 1 / n AS q FROM source")
+        db.execute("INSERT INTO source VALUES (0)")
+        db.execute("ALTER DYNAMIC TABLE q REFRESH")
+    wait_for_rows(db, "SELECT state FROM dynamic_table_internal.recent_history()", [])
+    assert db.rows("TABLE dynamic_table_internal.history") == []

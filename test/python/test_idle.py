@@ -8,10 +8,12 @@ from scheduling import (
     FAST,
     assert_follows,
     create_copy,
+    history,
     status,
     wait_for_refreshes,
     wait_for_rows,
     wait_for_state,
+    workers,
 )
 
 SCHEMA = """
@@ -160,3 +162,42 @@ def test_table_stays_fresh_after_a_manual_refresh(db):
     db.execute("ALTER DYNAMIC TABLE copy REFRESH")
     wait_until_idle(db, "copy")
     assert status(db, "copy", "last_refresh_state") == "SUCCEEDED"
+
+
+def test_idle_refreshes_write_nothing(new_server):
+    # At this level the background writer logs no snapshots of its own accord.
+    server = new_server({"autovacuum": "off", "wal_level": "minimal", "max_wal_senders": "0"})
+    with client.connect(server) as db:
+        create_copy(db)
+        db.execute(f"CREATE DYNAMIC TABLE consumer {FAST} AS SELECT count(*) FROM copy")
+        assert_follows(db)
+        positions = "SELECT pg_current_wal_insert_lsn(), pg_snapshot_xmax(pg_current_snapshot())"
+
+        # Reading may prune pages that the last change left behind.
+        wait_for_refreshes(db, "consumer", 5)
+        versions = history(db, "consumer", "refresh_version")
+        before = db.rows(positions)
+        wait_for_refreshes(db, "consumer", 10)
+        assert db.rows(positions) == before
+        assert history(db, "consumer", "refresh_version") == versions
+
+
+def test_run_without_changes_is_stored_once(db, connect):
+    create_copy(db)
+    wait_for_refreshes(db, "copy")
+    db.execute("ALTER DYNAMIC TABLE copy SUSPEND")
+    wait_until(lambda: not workers(db), "the scheduler to exit")
+    columns = "refresh_version, state, refresh_action, action_reason, data_timestamp"
+    before = history(db, "copy", columns)
+    assert any("in a row found no change" in (row[3] or "") for row in before)
+
+    other = connect()
+    with db.transaction(force_rollback=True):
+        db.execute("ALTER DYNAMIC TABLE copy REFRESH; ALTER DYNAMIC TABLE copy REFRESH")
+        assert history(db, "copy", columns)[:-2] == before
+        assert history(other, "copy", columns) == before
+    assert history(db, "copy", columns) == before
+
+    db.execute("ALTER DYNAMIC TABLE copy REFRESH; ALTER DYNAMIC TABLE copy REFRESH")
+    assert history(db, "copy", columns)[:-2] == before
+    assert db.value("SELECT count(*) FROM dynamic_table_internal.history") == len(before) + 2

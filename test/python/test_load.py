@@ -11,8 +11,8 @@ from psycopg import errors
 import client
 import full_disk
 from client import wait_until
+from refreshing import create_incremental, log_of, refresh
 from scheduling import wait_for_refreshes
-from test_capture import create, log_of, refresh
 
 # A refresh that calls this stops for as long as a test holds advisory lock 1.
 GATE = """
@@ -33,7 +33,7 @@ def test_late_commits_reach_a_role_that_cannot_see_other_backends(db, connect, r
     owner, slow = role("blind"), connect()
     db.execute(f"CREATE TABLE t (v text); GRANT SELECT, TRIGGER ON t TO {owner.name}")
     owner.execute("SET statement_timeout = '10s'")
-    create(owner, "d", "TABLE t")
+    create_incremental(owner, "d", "TABLE t")
     slow.execute("BEGIN; INSERT INTO t VALUES ('open')")
     db.execute("BEGIN; INSERT INTO t VALUES ('prepared'); PREPARE TRANSACTION 'late'")
     db.execute("INSERT INTO t VALUES ('committed')")
@@ -59,7 +59,7 @@ def test_sixteen_writers_of_one_hot_group_never_wait(db, connect):
     for name in sources:
         db.execute(f"CREATE TABLE {name} (id int PRIMARY KEY, grp int DEFAULT 1, v int DEFAULT 0)")
     for number, query in enumerate(queries):
-        create(db, f"d{number}", query, "TARGET_LAG = '50 ms'")
+        create_incremental(db, f"d{number}", query, "TARGET_LAG = '50 ms'")
 
     def write(session, writer):
         rng = random.Random(writer)
@@ -101,7 +101,7 @@ def test_sixteen_writers_of_one_hot_group_never_wait(db, connect):
 
 def test_racing_refreshes_each_include_the_write_once(db, connect):
     db.execute("CREATE TABLE t (v int)")
-    create(db, "d", "SELECT count(*) FROM t", "TARGET_LAG = '10 ms'")
+    create_incremental(db, "d", "SELECT count(*) FROM t", "TARGET_LAG = '10 ms'")
     sessions, old = [connect(), connect()], connect()
     start = threading.Barrier(len(sessions))
 
@@ -136,7 +136,7 @@ def test_slow_refresh_blocks_no_reader_and_keeps_to_its_snapshot(db, connect):
     query = """
         SELECT id, c.balance, gate(c.balance) + s.balance AS total
         FROM checking c JOIN savings s USING (id) JOIN tags USING (id)"""
-    create(db, "d", query)
+    create_incremental(db, "d", query)
     refresher = connect()
     db.execute("SET statement_timeout = '10s'")
 
@@ -188,7 +188,7 @@ def test_repeated_changes_to_a_row_collapse(db):
         CREATE FUNCTION noisy(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
             $$ BEGIN RAISE NOTICE 'saw %', v; RETURN v; END $$;
         SET work_mem = '64kB'""")
-    create(db, "d", "SELECT noisy(v) FROM t")
+    create_incremental(db, "d", "SELECT noisy(v) FROM t")
     db.execute("""
         DO $$ DECLARE row tid := '(0,1)'; BEGIN
             FOR i IN 1..100000 LOOP
@@ -204,8 +204,8 @@ def test_repeated_changes_to_a_row_collapse(db):
 def test_pending_changes_survive_vacuum_full_freeze_and_reindex(db):
     query = "SELECT v % 3 AS k, count(*), max(v) FROM t GROUP BY 1"
     db.execute("CREATE TABLE t AS SELECT generate_series(1, 1000) AS v")
-    create(db, "d", query)
-    create(db, "copy", "TABLE t")
+    create_incremental(db, "d", query)
+    create_incremental(db, "copy", "TABLE t")
     for number, command in enumerate(
         [
             "VACUUM FULL",
@@ -237,7 +237,7 @@ def test_fault_in_mid_refresh_undoes_rows_and_position_together(new_server, faul
     with closing(client.connect(server)) as db, closing(client.connect(server)) as refresher:
         db.execute(f"{GATE}; CREATE TABLE t AS SELECT 1 AS v; CREATE UNLOGGED TABLE u AS TABLE t")
         for name, query in queries.items():
-            create(db, name, query)
+            create_incremental(db, name, query)
         db.execute("INSERT INTO t SELECT generate_series(1, 2000); SELECT pg_advisory_lock(1)")
 
         with ThreadPoolExecutor() as pool:
@@ -275,7 +275,7 @@ def test_thousands_of_refreshes_leave_nothing_behind(db):
         CREATE TABLE r AS TABLE l;
         SET dynamic_table.history_retention = 0; SET synchronous_commit = off""")
     for name, query in queries.items():
-        create(db, name, query)
+        create_incremental(db, name, query)
     rng = random.Random(0)
     relations = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm'"
 

@@ -7,8 +7,8 @@ from psycopg import errors
 
 import client
 from client import wait_until
+from refreshing import create_incremental, log_of, refresh
 from scheduling import wait_for_match
-from test_capture import create, log_of, refresh
 
 LIMIT = 1024 * 1024
 QUERY = "SELECT k, count(*), sum(length(v)) FROM t GROUP BY k"
@@ -69,7 +69,7 @@ def last_reason(db, name):
 @pytest.mark.parametrize("width", [500, 50_000], ids=["inline", "toasted"])
 def test_log_of_a_suspended_table_levels_off(db, width):
     set_up(db)
-    create(db, "d", QUERY, "TARGET_LAG = '100 ms'")
+    create_incremental(db, "d", QUERY, "TARGET_LAG = '100 ms'")
     db.execute("ALTER DYNAMIC TABLE d SUSPEND")
     write_past_the_limit(db, 16, width)
     wait_for_bound(db)
@@ -86,8 +86,8 @@ def test_log_of_a_suspended_table_levels_off(db, width):
 def test_only_the_table_that_fell_behind_is_rebuilt(db):
     set_up(db)
     failing = "SELECT sum(length(v) / k) FROM t"
-    create(db, "healthy", QUERY)
-    create(db, "failing", failing, "TARGET_LAG = '1 second'")
+    create_incremental(db, "healthy", QUERY)
+    create_incremental(db, "failing", failing, "TARGET_LAG = '1 second'")
 
     def keep_up():
         assert refresh(db, "healthy") == "INCREMENTAL"
@@ -107,7 +107,7 @@ def test_limit_holds_without_preloading_or_a_scheduler(new_server):
     with closing(client.connect(new_server(preload=False))) as db:
         db.execute("LOAD 'dynamic_table'")
         set_up(db)
-        create(db, "d", QUERY)
+        create_incremental(db, "d", QUERY)
         write_past_the_limit(db, 4)
         wait_for_bound(db)
         assert refresh(db, "d") == "REINITIALIZE"
@@ -119,7 +119,7 @@ def test_lack_of_a_worker_process_is_logged_and_fails_no_write(new_server):
     with closing(client.connect(server)) as db:
         db.execute("LOAD 'dynamic_table'")
         set_up(db)
-        create(db, "d", QUERY)
+        create_incremental(db, "d", QUERY)
         write_past_the_limit(db, 4)
         assert "could not start a process to trim the change log" in server.log()
         assert refresh(db, "d") == "INCREMENTAL"
@@ -128,7 +128,7 @@ def test_lack_of_a_worker_process_is_logged_and_fails_no_write(new_server):
 
 def test_old_snapshot_cannot_take_the_place_of_an_abandoned_position(db, connect):
     set_up(db)
-    create(db, "d", "TABLE t")
+    create_incremental(db, "d", "TABLE t")
     old = connect()
     write(db, 500)
     old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
@@ -143,7 +143,7 @@ def test_old_snapshot_cannot_take_the_place_of_an_abandoned_position(db, connect
 
 def test_transaction_stops_recording_at_the_limit(db):
     set_up(db)
-    create(db, "d", QUERY)
+    create_incremental(db, "d", QUERY)
 
     def check(action):
         assert refresh(db, "d") == action
@@ -174,8 +174,8 @@ def test_transaction_stops_recording_at_the_limit(db):
 @pytest.mark.parametrize("ending", ["ALTER DYNAMIC TABLE slow REFRESH", "DROP DYNAMIC TABLE slow"])
 def test_backlog_within_the_limit_is_kept_and_its_space_given_back(db, connect, ending):
     db.execute("CREATE TABLE t (k int, v text)")
-    create(db, "fast", QUERY)
-    create(db, "slow", QUERY, "TARGET_LAG = '1 hour'")
+    create_incremental(db, "fast", QUERY)
+    create_incremental(db, "slow", QUERY, "TARGET_LAG = '1 hour'")
     db.execute("ALTER DYNAMIC TABLE slow SUSPEND")
     log = log_of(db, "t")
     db.execute(f"ALTER MATERIALIZED VIEW {log} SET (autovacuum_enabled = off)")

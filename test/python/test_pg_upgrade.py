@@ -11,9 +11,9 @@ import pytest
 from psycopg import errors
 
 import client
+from freezing import check_history, create_history
 from server import Server, private_installation
-from test_frozen import check_history, create_history
-from test_restore import (
+from survivors import (
     OPTIONS,
     SEPARABLE_CASES,
     build_cases,

@@ -165,3 +165,32 @@ def test_scheduler_refreshes_by_itself_without_workers(new_server):
         wait_for_state(db, "copy", "CANCELLED")
         db.execute("DELETE FROM gate")
         wait_for_rows(db, "TABLE consumer", [(0,)])
+
+
+def test_diamond_shows_one_instant_under_a_writer(db, connect):
+    db.execute("CREATE TABLE accounts AS SELECT id, 0 AS balance FROM generate_series(1, 10) id")
+    for table, parity in [("even", 0), ("odd", 1)]:
+        db.execute(f"""
+            CREATE DYNAMIC TABLE {table} TARGET_LAG = '{10 + 7 * parity} ms'
+            AS SELECT sum(balance) AS total FROM accounts WHERE id % 2 = {parity}""")
+    db.execute("""
+        CREATE DYNAMIC TABLE books TARGET_LAG = '25 ms' AS
+        SELECT even.total AS moved, even.total + odd.total AS imbalance,
+               even.total - account.balance AS drift
+        FROM even, odd, accounts account WHERE account.id = 2""")
+
+    writer, done = connect(), threading.Event()
+
+    def transfer():
+        while not done.is_set():
+            writer.execute("UPDATE accounts SET balance = balance + 2 * id - 3 WHERE id <= 2")
+
+    seen = set()
+    thread = threading.Thread(target=transfer)
+    thread.start()
+    try:
+        wait_until(lambda: seen.update(db.rows("TABLE books")) or len(seen) > 50, "50 refreshes")
+    finally:
+        done.set()
+        thread.join()
+    assert {row[1:] for row in seen} == {(0, 0)}

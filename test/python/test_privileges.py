@@ -8,7 +8,7 @@ import pytest
 from psycopg import errors
 
 import client
-from test_restore import run
+from dumps import run
 
 SECRET = "s3cret"
 HISTORY = "SELECT h::text FROM dynamic_table.refresh_history h"

@@ -1,6 +1,5 @@
 """Dynamic tables on standbys, after recovery, and on both ends of logical replication."""
 
-import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
@@ -8,6 +7,7 @@ from psycopg import errors
 
 import client
 from client import wait_until
+from dumps import run
 from server import Server
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, customer int, amount int)"
@@ -272,13 +272,12 @@ def test_only_changed_rows_are_published_and_fire_triggers(pair):
     assert db.value("SELECT relreplident FROM pg_class WHERE oid = 'totals'::regclass") == "d"
 
 
-def test_subscriber_with_the_same_schema_computes_its_own_rows(pair):
+def test_subscriber_with_the_same_schema_computes_its_own_rows(pair, tmp_path):
     source, copy = pair.source, pair.copy
     source.execute(f"CREATE EXTENSION dynamic_table; {ORDERS}; {FILL}")
     create_pipeline(source)
-    dump = subprocess.check_output(["pg_dump", "-s"], env=pair.publisher.environment(pair.name))
-    restore = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1"]
-    subprocess.run(restore, input=dump, env=pair.subscriber.environment(pair.name), check=True)
+    run(pair.publisher, "pg_dump", "--schema-only", "-Fc", "-f", tmp_path / "dump", pair.name)
+    run(pair.subscriber, "pg_restore", "-d", pair.name, tmp_path / "dump")
     pair.subscribe("ALL TABLES")
     assert f'dynamic table "totals" is left out of subscription "{pair.name}"' in copy.notices
     copy.execute("ALTER DYNAMIC TABLE large REFRESH")

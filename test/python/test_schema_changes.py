@@ -7,9 +7,9 @@ import pytest
 from psycopg import errors
 
 import client
+from dumps import restore_in_place
+from refreshing import create, refresh, refreshed_rows
 from scheduling import wait_for_match
-from test_restore import run
-from test_sources import create, refresh, refreshed_rows
 
 SCHEDULED = "TARGET_LAG = '10 ms'"
 
@@ -268,7 +268,7 @@ def test_a_table_is_scheduled_when_its_transaction_commits(db, connect):
     wait_for_match(db, "result", "TABLE t")
 
 
-def test_a_renamed_table_is_refreshed_dumped_and_restored(server, db, tmp_path):
+def test_a_renamed_table_is_refreshed_dumped_and_restored(server, db):
     db.execute("CREATE SCHEMA other; CREATE TABLE t AS SELECT 'a' AS k")
     create(db, query="SELECT k, count(*) FROM t GROUP BY k", options=f"{SCHEDULED} CLUSTER BY (k)")
     create(db, "consumer", "SELECT k, count FROM result", SCHEDULED)
@@ -279,8 +279,7 @@ def test_a_renamed_table_is_refreshed_dumped_and_restored(server, db, tmp_path):
         INSERT INTO t VALUES ('a')""")
     wait_for_match(db, "consumer", "VALUES ('a', 2)")
 
-    run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
-    run(server, "pg_restore", "--clean", "-d", db.info.dbname, tmp_path / "dump")
+    restore_in_place(server, db)
     db.execute("INSERT INTO t VALUES ('a')")
     wait_for_match(db, "consumer", "VALUES ('a', 3)")
     db.execute(db.value("SELECT dynamic_table.get_ddl('other.counts')"))

@@ -8,24 +8,11 @@ import pytest
 from psycopg import errors
 
 import client
+from dumps import restore_in_place
+from refreshing import QUERY, create, refresh, refreshed_rows
 from scheduling import wait_for_match
-from test_restore import run
 
-QUERY = "SELECT id, amount FROM source"
 NEW = "SELECT 'extra' AS first, 20 AS amount, 2 AS id"
-
-
-def create(session, name="result", query=QUERY, options="SCHEDULER = DISABLE"):
-    session.execute(f"CREATE DYNAMIC TABLE {name} {options} AS {query}")
-
-
-def refresh(session, name="result"):
-    return session.value("SELECT dynamic_table.refresh(%s)", name)
-
-
-def refreshed_rows(session, name="result"):
-    refresh(session, name)
-    return session.rows(f"TABLE {name} ORDER BY 1")
 
 
 @pytest.fixture
@@ -123,7 +110,7 @@ def test_a_table_is_not_swapped_for_its_own_source(db, source):
     assert refreshed_rows(db, "source") == [(1, 10), (2, 20)]
 
 
-def test_cascade_keeps_the_rows_and_any_former_name_will_do(server, db, source, tmp_path):
+def test_cascade_keeps_the_rows_and_any_former_name_will_do(server, db, source):
     create(db)
     db.execute("ALTER TABLE source RENAME TO old")
     with pytest.raises(errors.DependentObjectsStillExist, match="on table result"):
@@ -132,8 +119,7 @@ def test_cascade_keeps_the_rows_and_any_former_name_will_do(server, db, source, 
     with pytest.raises(errors.UndefinedTable, match=r'"public\.old" does not exist'):
         refresh(db)
 
-    run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
-    run(server, "pg_restore", "--clean", "-d", db.info.dbname, tmp_path / "dump")
+    restore_in_place(server, db)
     assert db.rows("TABLE result") == [(1, 10)]
     db.execute(f"CREATE TABLE source AS {NEW}")
     assert refreshed_rows(db) == [(2, 20)]
@@ -167,15 +153,14 @@ TRAP = """
         ("DOMAIN d", "CREATE DOMAIN d AS int CHECK (trap(VALUE) > 0)"),
     ],
 )
-def test_a_strangers_object_is_not_bound(server, db, source, role, tmp_path, drop, usurp, restored):
+def test_a_strangers_object_is_not_bound(server, db, source, role, drop, usurp, restored):
     stranger = role("stranger")
     db.execute("CREATE DOMAIN d AS int; CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN $1")
     create(db, query="SELECT f(id), amount FROM source WHERE '{1}'::d[] IS NOT NULL")
     db.execute(f"DROP {drop} CASCADE")
     stranger.execute(f"{TRAP}; {usurp}")
     if restored:
-        run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
-        run(server, "pg_restore", "--clean", "-d", db.info.dbname, tmp_path / "dump")
+        restore_in_place(server, db)
 
     for function in ("refresh", "verify", "explain"):
         with pytest.raises(errors.InsufficientPrivilege, match="cannot bind"):
@@ -183,13 +168,12 @@ def test_a_strangers_object_is_not_bound(server, db, source, role, tmp_path, dro
     assert db.rows("TABLE result") == [(1, 10)]
 
 
-def test_only_the_sources_owner_can_swap_it(server, db, role, tmp_path):
+def test_only_the_sources_owner_can_swap_it(server, db, role):
     alice, loader, stranger = role("alice"), role("loader"), role("stranger")
     grant = f"GRANT SELECT, TRIGGER ON source TO {alice.name}"
     loader.execute(f"CREATE TABLE source AS SELECT 1 AS id, 10 AS amount; {grant}")
     create(alice)
-    run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
-    run(server, "pg_restore", "--clean", "-d", db.info.dbname, tmp_path / "dump")
+    restore_in_place(server, db)
     db.execute(f"ALTER ROLE {loader.name} RENAME TO new_{loader.name}")
 
     loader.execute(f"{SWAPS['rename']}; {grant}; DROP TABLE old")

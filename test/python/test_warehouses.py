@@ -1,9 +1,9 @@
 """What a warehouse does to scheduled refreshes. sql/warehouses.sql has the statements."""
 
-from contextlib import closing
 from datetime import timedelta
 
 import client
+from dumps import restored_copy
 from scheduling import (
     FAST,
     add_gate,
@@ -17,7 +17,6 @@ from scheduling import (
     wait_for_rows,
     wait_for_state,
 )
-from test_restore import run
 
 LOAD = "SELECT running, queued FROM dynamic_table.warehouses WHERE name = 'narrow'"
 
@@ -125,16 +124,11 @@ def test_owner_must_keep_the_usage_privilege(db):
     assert_follows(db)
 
 
-def test_warehouses_are_dumped(server, db, tmp_path):
+def test_warehouses_are_dumped(server, db):
     db.execute("CREATE WAREHOUSE kept PRIORITY = 3 WORK_MEM = '1GB' COMMENT = 'it''s kept'")
     db.execute("ALTER WAREHOUSE kept SUSPEND; GRANT USAGE ON WAREHOUSE kept TO PUBLIC")
     db.execute("ALTER WAREHOUSE default SET MAX_CONCURRENCY_LEVEL = 1")
-    name = f"{db.info.dbname}_restored"
-    db.execute(f"CREATE DATABASE {name}")
-    run(server, "pg_dump", "--schema-only", "-Fc", "-f", tmp_path / "dump", db.info.dbname)
-    run(server, "pg_restore", "-d", name, tmp_path / "dump")
-    with closing(client.connect(server, name)) as restored:
+    with restored_copy(server, db, [["--schema-only"]]) as restored:
         for query in ["SHOW WAREHOUSES", "SELECT srvacl::text FROM pg_foreign_server ORDER BY 1"]:
             assert restored.rows(query) == db.rows(query)
         assert len(restored.rows("SHOW WAREHOUSES")) == 2
-    db.execute(f"DROP DATABASE {name}")

@@ -1,5 +1,7 @@
 """What the tests of scheduled refreshes share."""
 
+import json
+
 from client import wait_until
 from server import Server
 
@@ -95,3 +97,10 @@ def create_cron_server(installation, settings=None):
         "cron.use_background_workers": "on",
     }
     return Server(installation, cron | (settings or {}))
+
+
+def listen(db):
+    heard = []
+    db.add_notify_handler(lambda notification: heard.append(json.loads(notification.payload)))
+    db.execute("LISTEN dynamic_table")
+    return heard
