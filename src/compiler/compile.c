@@ -12,9 +12,11 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/syscache.h"
 
+#include "compiler/compile.h"
 #include "compiler/passes/passes.h"
-#include "compiler/queries/clock_delta.h"
+#include "compiler/translate/translate.h"
 #include "compiler/tree/clock.h"
+#include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
 
 /* Raise this when a release stores stages or computes rows differently. */
@@ -180,8 +182,9 @@ find_recomputed(DtTree *tree, bool *has_rest)
 	return first;
 }
 
-DtTree *
-dt_compile_tree(DtPlan *plan, DtRefreshMode mode)
+/* The result may be a refusal. */
+static DtTree *
+build_tree(DtPlan *plan, DtRefreshMode mode)
 {
 	DtTree *tree = dt_translate(plan->query);
 
@@ -208,7 +211,7 @@ dt_compile_tree(DtPlan *plan, DtRefreshMode mode)
 static const char *
 plan_incremental(DtPlan *plan, DtRefreshMode mode)
 {
-	DtTree *tree = dt_compile_tree(plan, mode);
+	DtTree *tree = build_tree(plan, mode);
 	Survey survey = {plan, start_inspection()};
 	const char *recomputed;
 	bool has_rest;
@@ -266,13 +269,10 @@ dt_plan_could_compute_once(const DtPlan *plan)
 	return plan->obstacle != NULL && plan_incremental(&other, DT_MODE_INCREMENTAL) == NULL;
 }
 
-int64
-dt_plan_count_changes(DtPlan *plan)
+bool
+dt_compile_key(DtPlan *plan, Bitmapset **key)
 {
-	int64 nchanges = 0;
-	ListCell *cell;
+	DtTree *tree = plan->tree != NULL ? plan->tree : build_tree(plan, DT_MODE_ADAPTIVE);
 
-	foreach(cell, plan->sources)
-		nchanges += ((DtSource *) lfirst(cell))->nchanges;
-	return nchanges;
+	return tree->refusal == NULL && dt_op_key(tree->root, key);
 }

@@ -29,7 +29,6 @@
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
-#include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
 
 /* Steps longer than any falling back, which go through all hours, days and months. */
@@ -429,12 +428,4 @@ dt_region_skip(DtTree *tree, List *outside)
 
 	foreach(cell, outside)
 		skip_within(tree->root, lfirst(cell));
-}
-
-bool
-dt_region_key(DtPlan *plan, Bitmapset **key)
-{
-	DtTree *tree = plan->tree != NULL ? plan->tree : dt_compile_tree(plan, DT_MODE_ADAPTIVE);
-
-	return tree->refusal == NULL && dt_op_key(tree->root, key);
 }

@@ -9,7 +9,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "compiler/compile.h"
+#include "compiler/tree/op.h"
 
 /*
  * Raises an error unless a row that satisfies the predicate will always satisfy it.
@@ -42,9 +42,6 @@ extern Bitmapset *dt_region_columns(Node *condition);
  * then on it holds nothing of use for those keys, until it is rebuilt without this.
  */
 extern void dt_region_skip(DtTree *tree, List *outside);
-
-/* Guesses the result's key, as dt_op_key() does, even if the plan is not incremental. */
-extern bool dt_region_key(DtPlan *plan, Bitmapset **key);
 
 /* Returns what can change the value of an expression for one row, or NULL. */
 extern const char *dt_region_inspect(Expr *predicate, uint64 *digest);

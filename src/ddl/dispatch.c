@@ -11,6 +11,7 @@
 
 #include "base/access.h"
 #include "base/version.h"
+#include "ddl/commands/statements.h"
 #include "ddl/dispatch.h"
 
 void

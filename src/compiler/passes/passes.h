@@ -5,11 +5,7 @@
 #ifndef DT_PASSES_PASSES_H
 #define DT_PASSES_PASSES_H
 
-#include "compiler/compile.h"
-
-/* compile.c: the passes up to pruning, whose result may be a refusal. */
-
-extern DtTree *dt_compile_tree(DtPlan *plan, DtRefreshMode mode);
+#include "compiler/tree/plan.h"
 
 /* sources.c */
 
@@ -27,10 +23,6 @@ extern List *dt_sources_add_query(DtPlan *plan, Query *query, bool *untracked);
 
 extern DtSource *dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns);
 
-/* translate.c */
-
-extern DtTree *dt_translate(Query *query);
-
 /* decorrelate.c: leaves no subquery in an expression, and no stage that reads an outer row. */
 
 extern void dt_decorrelate(DtTree *tree);
@@ -42,6 +34,14 @@ extern void dt_flatten(DtTree *tree);
 /* once.c: moves the outputs that are not repeatable into a last stage. */
 
 extern void dt_once(DtTree *tree, Query *query);
+
+/* clock_tests.c */
+
+/* Leaves tests of the clock only where a rule follows them: in SELECTs that read no outer row. */
+extern void dt_clock_place_tests(DtTree *tree);
+
+/* Lists each SELECT's tests, once the columns in use are known. */
+extern void dt_clock_find_tests(DtTree *tree);
 
 /* prune.c: finds the columns in use, and lays out the stages' tables. */
 

@@ -15,8 +15,8 @@
 
 #include "compat.h"
 #include "compiler/queries/builder.h"
-#include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
 
 /* A range table entry has the columns of one operator, or those listed. */
 typedef struct Range

@@ -7,7 +7,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "compiler/compile.h"
+#include "compiler/tree/plan.h"
 
 /* How a SELECT differs between two instants. */
 typedef struct DtTick
@@ -16,12 +16,6 @@ typedef struct DtTick
 	DtOp *after;
 	List *crossings; /* conditions, of which exactly one holds for each row that can differ */
 } DtTick;
-
-/* Leaves tests of the clock only where a rule follows them: in SELECTs that read no outer row. */
-extern void dt_clock_place_tests(DtTree *tree);
-
-/* Lists each SELECT's tests, once the columns in use are known. */
-extern void dt_clock_find_tests(DtTree *tree);
 
 /* The instants are expressions of type timestamptz.  NULL if no row can differ. */
 extern DtTick *dt_clock_tick(DtOp *select, Expr *before, Expr *after);

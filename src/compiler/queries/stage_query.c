@@ -1,6 +1,6 @@
 /*
  * stage_query.c
- *		The table of a stage, and the queries that compute its rows.
+ *		The queries that compute the rows of a stage.
  */
 #include "postgres.h"
 
@@ -15,71 +15,6 @@
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"
-
-static TupleDesc
-first_columns(DtStage *stage, int natts)
-{
-	TupleDesc desc = CreateTemplateTupleDesc(natts);
-	ListCell *cell;
-
-	TupleDescInitEntry(desc, DT_STAGE_HASH, "hash", INT8OID, -1, 0);
-	if (stage->kind == DT_STAGE_GROUP && natts > dt_stage_last_key(stage))
-	{
-		TupleDescInitEntry(desc, dt_stage_rows(stage), "rows", INT8OID, -1, 0);
-		TupleDescInitEntry(desc, dt_stage_uniform(stage), "uniform", BOOLOID, -1, 0);
-	}
-	foreach(cell, stage->stored)
-	{
-		DtStageColumn *column = lfirst(cell);
-		Node *expr = (Node *) column->expr;
-		char name[NAMEDATALEN];
-
-		if (column->attnum > natts)
-			break;
-		snprintf(name,
-				 sizeof(name),
-				 "%s_%d",
-				 column->rule == DT_RULE_KEY ? "key" : "value",
-				 foreach_current_index(cell) + 1);
-		TupleDescInitEntry(desc, column->attnum, name, exprType(expr), exprTypmod(expr), 0);
-
-		/* A table's column needs a collation even where the expression has none. */
-		if (OidIsValid(exprCollation(expr)))
-			TupleDescInitEntryCollation(desc, column->attnum, exprCollation(expr));
-	}
-	return desc;
-}
-
-TupleDesc
-dt_stage_desc(DtStage *stage)
-{
-	return first_columns(stage, stage->natts);
-}
-
-TupleDesc
-dt_stage_keys_desc(DtStage *stage)
-{
-	return first_columns(stage, dt_stage_last_key(stage));
-}
-
-List *
-dt_stage_table_columns(DtOp *reader)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	while (list_length(columns) < reader->stage->natts)
-		columns = lappend(columns, NULL);
-	foreach(cell, reader->stage->columns)
-	{
-		DtStageColumn *column = lfirst(cell);
-
-		if (column->attnum != 0)
-			lfirst(list_nth_cell(columns, column->attnum - 1)) = dt_op_column(reader,
-																			  column->number);
-	}
-	return columns;
-}
 
 static Expr *
 value_of(DtBuilder *builder, DtStageColumn *column)

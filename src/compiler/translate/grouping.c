@@ -9,8 +9,8 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "compiler/translate/aggregates.h"
 #include "compiler/translate/translator.h"
-#include "compiler/tree/aggregates.h"
 
 static Node *
 read_column(DtGrouping *grouping, DtStageColumn *column)

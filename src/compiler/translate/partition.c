@@ -11,8 +11,8 @@
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 
+#include "compiler/translate/aggregates.h"
 #include "compiler/translate/translator.h"
-#include "compiler/tree/aggregates.h"
 #include "compiler/tree/clock.h"
 
 typedef struct Windowing

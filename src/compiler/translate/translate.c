@@ -8,7 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
-#include "compiler/passes/passes.h"
+#include "compiler/translate/translate.h"
 #include "compiler/translate/translator.h"
 
 #define MAX_DEPTH 100

@@ -8,6 +8,8 @@
 #ifndef DT_TREE_STAGE_H
 #define DT_TREE_STAGE_H
 
+#include "access/tupdesc.h"
+
 #include "compiler/tree/op.h"
 
 typedef enum DtStageKind
@@ -121,6 +123,13 @@ extern List *dt_stage_blank_row(DtStage *stage);
  * but an aggregate sees them only where its argument is not NULL.
  */
 extern void dt_stage_add_rows(DtTree *tree, DtStage *stage, List *selects);
+
+/* The shape of its table once the tree is pruned, and of the part through the last key. */
+extern TupleDesc dt_stage_desc(DtStage *stage);
+extern TupleDesc dt_stage_keys_desc(DtStage *stage);
+
+/* For each column of the table, the reader's Var for it, or NULL. */
+extern List *dt_stage_table_columns(DtOp *reader);
 
 /* Whether some changes make it compute a key's rows again. */
 extern bool dt_stage_reads_input_again(DtStage *stage);

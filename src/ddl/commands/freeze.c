@@ -20,6 +20,7 @@
 #include "binding/condition.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
+#include "compiler/compile.h"
 #include "compiler/region.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/freeze.h"

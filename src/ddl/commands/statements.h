@@ -1,12 +1,16 @@
 /*
  * statements.h
- *		The routines behind dt_command_run().
+ *		Run a command.
  */
 #ifndef DT_COMMANDS_STATEMENTS_H
 #define DT_COMMANDS_STATEMENTS_H
 
 #include "ddl/grammar/command.h"
 
+/* Runs any command but SHOW and DESCRIBE, which are queries. */
+extern void dt_command_run(DtCommand *command);
+
+/* The routines behind it. */
 extern void dt_command_create(DtCommand *command);
 extern void dt_command_set(DtCommand *command);
 extern void dt_command_suspend(DtCommand *command, bool suspended);

@@ -84,7 +84,4 @@ typedef struct DtCommand
 	DtShowFilter filter;   /* SHOW */
 } DtCommand;
 
-/* Runs any command but SHOW and DESCRIBE, which are queries. */
-extern void dt_command_run(DtCommand *command);
-
 #endif

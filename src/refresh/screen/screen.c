@@ -95,7 +95,7 @@ find_key(DtScreen *screen)
 	Bitmapset *key;
 
 	screen->primary_key = find_primary_key(target, &key);
-	screen->can_cross = (key != NULL || dt_region_key(screen->plan, &key)) &&
+	screen->can_cross = (key != NULL || dt_compile_key(screen->plan, &key)) &&
 						!bms_is_subset(dt_region_columns((Node *) screen->region->predicate), key);
 	for (int column = -1; screen->can_cross && (column = bms_next_member(key, column)) >= 0;)
 	{

@@ -16,7 +16,7 @@
 #include "utils/syscache.h"
 
 #include "base/access.h"
-#include "compiler/tree/aggregates.h"
+#include "compiler/translate/aggregates.h"
 #include "compiler/tree/copy.h"
 #include "compiler/tree/expr.h"
 

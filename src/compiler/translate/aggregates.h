@@ -2,8 +2,8 @@
  * aggregates.h
  *		Choose the columns and the rules by which a stage keeps an aggregate.
  */
-#ifndef DT_TREE_AGGREGATES_H
-#define DT_TREE_AGGREGATES_H
+#ifndef DT_TRANSLATE_AGGREGATES_H
+#define DT_TRANSLATE_AGGREGATES_H
 
 #include "compiler/tree/stage.h"
 

@@ -1,0 +1,83 @@
+/*
+ * clock_tests.c
+ *		Put the tests of the clock where a rule can follow them.
+ */
+#include "postgres.h"
+
+#include "compiler/passes/passes.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
+
+static Node *
+side_output(Var *var, void *side)
+{
+	return copyObject(list_nth(((DtOp *) side)->outputs, var->varattno - 1));
+}
+
+/* As a column of one side, a test changes only for the rows that cross it. */
+static Node *
+move_to_side(Node *test, void *outer)
+{
+	ListCell *cell;
+
+	foreach(cell, ((DtOp *) outer)->inputs)
+	{
+		DtOp *side = lfirst(cell);
+
+		if (bms_is_subset(dt_expr_ops(test), bms_make_singleton(side->id)))
+			return (Node *) dt_op_expose(side, (Expr *) dt_expr_replace(test, side_output, side));
+	}
+	return test;
+}
+
+static void
+place_in_outer(DtOp *op, void *unused)
+{
+	if (op->kind == DT_OP_OUTER)
+		op->quals = (List *) dt_clock_replace_tests((Node *) op->quals, move_to_side, op);
+}
+
+static bool
+tests_the_clock(DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
+		if (tests_the_clock(lfirst(cell)))
+			return true;
+	return dt_clock_tests((Node *) list_make2(op->quals, op->outputs)) != NIL;
+}
+
+/* The rule for outer joins takes a side that reads the other never to change. */
+static void
+check_lateral(DtOp *op, void *tree)
+{
+	if (op->kind == DT_OP_OUTER && tests_the_clock(lsecond(op->inputs)) &&
+		dt_op_free_vars(lsecond(op->inputs)) != NIL)
+		dt_tree_refuse(tree, "the current date or time in an outer join to a lateral function");
+}
+
+void
+dt_clock_place_tests(DtTree *tree)
+{
+	dt_tree_walk(tree, place_in_outer, NULL);
+	dt_tree_walk(tree, check_lateral, tree);
+}
+
+static void
+find_tests(DtOp *select, void *unused)
+{
+	List *expressions = list_copy(select->quals);
+
+	if (select->kind != DT_OP_SELECT)
+		return;
+	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
+		expressions = lappend(expressions, list_nth(select->outputs, column - 1));
+	select->clock_tests = dt_clock_tests((Node *) expressions);
+}
+
+void
+dt_clock_find_tests(DtTree *tree)
+{
+	dt_tree_walk(tree, find_tests, NULL);
+}

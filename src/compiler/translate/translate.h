@@ -1,0 +1,13 @@
+/*
+ * translate.h
+ *		Turn a rewritten query into an operator tree, with its views and CTEs expanded.
+ */
+#ifndef DT_TRANSLATE_TRANSLATE_H
+#define DT_TRANSLATE_TRANSLATE_H
+
+#include "compiler/tree/op.h"
+
+/* The tree is of no use if it has a refusal. */
+extern DtTree *dt_translate(Query *query);
+
+#endif
