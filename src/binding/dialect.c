@@ -13,58 +13,30 @@
 #include "tcop/tcopprot.h"
 
 #include "binding/dialect.h"
+#include "binding/snowflake.h"
 
-#define LOOKBEHIND 3
+/* How many tokens a pattern may have on either side of the cursor. */
+#define REACH 3
+
+/* The inside of a pair of parentheses, or of none. */
+typedef struct Level
+{
+	struct Level *outer;
+	const char *call; /* the token before them */
+	bool has_alias;	  /* the SELECT that they are in has had "AS" and the name at the cursor */
+} Level;
 
 /* Where an error's cursor stands. */
 typedef struct Spot
 {
-	const char *tokens[LOOKBEHIND + 1]; /* the one at the cursor, then backwards; or "" */
-	bool has_our_options;				/* its statement has dynamic_table.name = ... before it */
+	const char *tokens[2 * REACH + 1]; /* the one at the cursor in the middle; "" past the ends */
+	Level *level;
+	bool has_our_options; /* its statement has dynamic_table.name = ... before it */
 } Spot;
-
-typedef struct Translation
-{
-	const char *name;
-	const char *hint;
-} Translation;
-
-/* These take a bare date part first, which fails as a column before the function is looked up. */
-static const Translation date_functions[] = {
-	{"datediff",
-	 "Write DATEDIFF(day, a, b) as b::date - a::date, and DATEDIFF(hour, a, b) as extract(epoch FROM date_trunc('hour', b) - date_trunc('hour', a)) / 3600."},
-	{"dateadd", "Write DATEADD(day, n, t) as t + n * interval '1 day'."},
-	{NULL}};
-
-static const Translation functions[] = {
-	{"iff", "Write IFF(condition, a, b) as CASE WHEN condition THEN a ELSE b END."},
-	{"nvl", "Write NVL(a, b) as coalesce(a, b)."},
-	{"ifnull", "Write IFNULL(a, b) as coalesce(a, b)."},
-	{"listagg",
-	 "Write LISTAGG(x, ',') WITHIN GROUP (ORDER BY y) as string_agg(x, ',' ORDER BY y)."},
-	{"flatten",
-	 "Write FLATTEN(input => v) f as jsonb_array_elements(v) f, or for an object as jsonb_each(v) f."},
-	{NULL}};
-
-static const Translation types[] =
-	{{"number",
-	  "Write NUMBER(p, s) as numeric(p, s), and NUMBER alone as numeric(38, 0) or bigint."},
-	 {"string", "Write STRING as text."},
-	 {"variant", "Write VARIANT as jsonb."},
-	 {"timestamp_ntz", "Write TIMESTAMP_NTZ as timestamp."},
-	 {"timestamp_ltz", "Write TIMESTAMP_LTZ as timestamptz."},
-	 {"timestamp_tz", "Write TIMESTAMP_TZ as timestamptz."},
-	 {NULL}};
-
-static const Translation clocks[] = {{"current_timestamp",
-									  "Write CURRENT_TIMESTAMP without parentheses, or now()."},
-									 {"current_date", "Write CURRENT_DATE without parentheses."},
-									 {"current_time", "Write CURRENT_TIME without parentheses."},
-									 {NULL}};
 
 static emit_log_hook_type next_emit_log;
 
-/* Finding the spot */
+/* Tokens */
 
 static bool
 is_name_char(char c)
@@ -78,14 +50,6 @@ skip_name(const char *text)
 	while (is_name_char(*text))
 		text++;
 	return text;
-}
-
-static bool
-is_word(const char *token, const char *word)
-{
-	size_t length = strlen(word);
-
-	return skip_name(token) - token == length && pg_strncasecmp(token, word, length) == 0;
 }
 
 static const char *
@@ -103,7 +67,7 @@ skip_token(const char *token, const char *cursor)
 
 	if (*token == '\'' || *token == '"')
 		return skip_past(token + 1, *token == '"' ? "\"" : "'");
-	if (is_word(token, "e") && *end == '\'')
+	if (pg_strncasecmp(token, "e'", 2) == 0)
 	{
 		for (end++; *end != '\0' && *end != '\''; end++)
 			end += (*end == '\\' && end[1] != '\0');
@@ -119,13 +83,10 @@ skip_token(const char *token, const char *cursor)
 	return is_name_char(*token) ? end : token + 1;
 }
 
-static Spot
-find_spot(const char *text, int position)
+static const char *
+skip_blanks(const char *text)
 {
-	const char *cursor = text + pg_mbcharcliplen(text, (int) strlen(text), position - 1);
-	Spot spot = {{"", "", "", ""}};
-
-	while (*text != '\0' && text <= cursor)
+	for (;;)
 	{
 		if (scanner_isspace(*text))
 			text++;
@@ -134,77 +95,131 @@ find_spot(const char *text, int position)
 		else if (strncmp(text, "/*", 2) == 0)
 			text = skip_past(text + 2, "*/");
 		else
-		{
-			memmove(&spot.tokens[1], &spot.tokens[0], LOOKBEHIND * sizeof(spot.tokens[0]));
-			spot.tokens[0] = text;
-			if (*text == ';' && text < cursor)
-				spot.has_our_options = false;
-			if (*text == '=' && *spot.tokens[2] == '.' && is_word(spot.tokens[3], "dynamic_table"))
-				spot.has_our_options = true;
-			text = skip_token(text, cursor);
-		}
+			return text;
 	}
-	return spot;
+}
+
+/* Patterns */
+
+/* Whether a token is the word or symbol of this length. */
+static bool
+is_token(const char *token, const char *word, size_t length)
+{
+	return pg_strncasecmp(token, word, length) == 0 &&
+		   !(is_name_char(*token) && is_name_char(token[length]));
+}
+
+/* Whether a token is what a pattern has from here to its next space. */
+static bool
+fits(const char *token, const char *pattern)
+{
+	if (*pattern == '_')
+		return true;
+	if (*pattern == '@')
+		return is_name_char(*token) || *token == '"';
+	for (;;)
+	{
+		size_t length = strcspn(pattern, "| ");
+
+		if (is_token(token, pattern, length))
+			return true;
+		if (pattern[length] != '|')
+			return false;
+		pattern += length + 1;
+	}
+}
+
+static bool
+matches(const Spot *spot, const char *pattern)
+{
+	int place = REACH;
+
+	for (const char *c = pattern; *c != '^'; c++)
+		place -= *c == ' ';
+	for (; *pattern != '\0'; place++)
+	{
+		Assert(place >= 0 && place < lengthof(spot->tokens));
+		if (!fits(spot->tokens[place], pattern + (*pattern == '^')))
+			return false;
+		pattern = skip_past(pattern, " ");
+	}
+	return true;
 }
 
 /* Choosing the hint */
 
-static const char *
-translate(const Translation *translations, const char *token)
+/* Notes what the token in the middle means for those after it. */
+static void
+pass_token(Spot *spot, const char *cursor)
 {
-	while (translations->name != NULL && !is_word(token, translations->name))
-		translations++;
-	return translations->hint;
-}
+	const char *token = spot->tokens[REACH];
 
-/* The grammar can take QUALIFY for an alias, and "(name" after it for the alias's columns. */
-static bool
-is_qualify(const char *const *tokens)
-{
-	for (int i = 0; i <= LOOKBEHIND; i++)
+	if (*token == '(')
 	{
-		if (is_word(tokens[i], "qualify") && (i <= 1 || *tokens[i - 1] == '('))
-			return true;
+		Level *inner = palloc(sizeof(Level));
+
+		*inner = (Level){spot->level, spot->tokens[REACH - 1], spot->level->has_alias};
+		spot->level = inner;
 	}
-	return false;
+	else if (*token == ')' && spot->level->outer != NULL)
+		spot->level = spot->level->outer;
+	else if (*token == ';')
+		spot->has_our_options = false;
+	else if (matches(spot, "dynamic_table . @ ^="))
+		spot->has_our_options = true;
+	else if (matches(spot, "^select"))
+		spot->level->has_alias = false;
+	else if (matches(spot, "as ^@") && is_name_char(*cursor) &&
+			 is_token(token, cursor, skip_name(cursor) - cursor))
+		spot->level->has_alias = true;
 }
 
+/* Moves the spot on by one token, and returns the rest of the text. */
 static const char *
-hint_for_syntax(const char *const *tokens)
+take_token(Spot *spot, const char *text, const char *cursor)
 {
-	if (is_qualify(tokens))
-		return "Replace QUALIFY with a subquery: SELECT ... FROM (SELECT ..., row_number() OVER (...) AS n FROM ...) s WHERE n = 1. For one row of each key, use DISTINCT ON (key) with ORDER BY.";
-	if (*tokens[0] == ':' && (is_name_char(tokens[0][1]) || tokens[0][1] == '"'))
-		return "Write the path v:a.b[0] as v->'a'->'b'->0, where v is jsonb. Before a cast, use ->> for the last step: (v->>'a')::int.";
-	if (*tokens[0] == '(')
-		return translate(clocks, tokens[1]);
-	if (*tokens[0] == ')' && *tokens[1] == '(')
-		return translate(clocks, tokens[2]);
-	return NULL;
+	memmove(&spot->tokens[0], &spot->tokens[1], sizeof(spot->tokens) - sizeof(spot->tokens[0]));
+	text = spot->tokens[2 * REACH] = skip_blanks(text);
+	return *text != '\0' ? skip_token(text, cursor) : text;
+}
+
+static Spot
+find_spot(const char *text, int position)
+{
+	const char *cursor = text + pg_mbcharcliplen(text, (int) strlen(text), position - 1);
+	Spot spot = {.level = palloc(sizeof(Level))};
+
+	*spot.level = (Level){.call = ""};
+	for (int i = 0; i < lengthof(spot.tokens); i++)
+		spot.tokens[i] = "";
+
+	for (int i = 0; i <= REACH; i++)
+		text = take_token(&spot, text, cursor);
+
+	/* An error at the end of the text leaves "" in the middle. */
+	while (*spot.tokens[REACH] != '\0' && spot.tokens[REACH + 1] <= cursor)
+	{
+		pass_token(&spot, cursor);
+		text = take_token(&spot, text, cursor);
+	}
+	return spot;
 }
 
 /* NULL if the error is not one of dialect. */
 static const char *
 hint_for(int sqlerrcode, const Spot *spot)
 {
-	const char *const *tokens = spot->tokens;
-	const char *hint;
+	const DtTranslation *translation = dt_snowflake_translations(sqlerrcode);
 
-	switch (sqlerrcode)
+	for (; translation != NULL && translation->pattern != NULL; translation++)
 	{
-		case ERRCODE_SYNTAX_ERROR:
-			return hint_for_syntax(tokens);
-		case ERRCODE_UNDEFINED_FUNCTION:
-			hint = translate(functions, tokens[0]);
-			return hint != NULL ? hint : translate(date_functions, tokens[0]);
-		case ERRCODE_UNDEFINED_COLUMN:
-		case ERRCODE_AMBIGUOUS_COLUMN:
-			return *tokens[1] == '(' ? translate(date_functions, tokens[2]) : NULL;
-		case ERRCODE_UNDEFINED_OBJECT:
-			return translate(types, tokens[0]);
-		default:
-			return NULL;
+		if (matches(spot, translation->pattern) &&
+			(translation->call == NULL || fits(spot->level->call, translation->call)))
+			return translation->hint;
 	}
+	if (sqlerrcode == ERRCODE_UNDEFINED_COLUMN && spot->level->has_alias && !matches(spot, "^@ ."))
+		return "Repeat the expression, or compute it in a subquery: the name of an output column serves only by itself in GROUP BY and ORDER BY.";
+	return NULL;
 }
 
 /* Attaching it */

@@ -26,8 +26,8 @@ HINTS = {
     "SELECT datediff( minute, at, at) FROM t": "extract(epoch",
     "SELECT DATEADD(month, -1, at) FROM t": "n * interval",
     "SELECT DATEADD('day', 1, at) FROM t": "n * interval",
-    "SELECT id FROM t WHERE at < CURRENT_TIMESTAMP()": "CURRENT_TIMESTAMP without",
-    "SELECT id FROM t WHERE at < current_date()": "CURRENT_DATE without",
+    "SELECT id FROM t WHERE at < CURRENT_TIMESTAMP()": "without parentheses",
+    "SELECT id FROM t WHERE at < current_date()": "without parentheses",
     "SELECT id::NUMBER(10, 2) FROM t": "numeric(p, s)",
     "SELECT CAST(id AS number) FROM t": "numeric(p, s)",
     "SELECT id::STRING FROM t": "as text",
@@ -36,6 +36,30 @@ HINTS = {
     'SELECT id FROM t WHERE t.v[0]:"Kind" = 1': "->>",
     "SELECT NVL(id, 0) FROM t": "coalesce",
     "SELECT f.value FROM t, LATERAL FLATTEN(input => v) f": "jsonb_array_elements",
+    "SELECT f.value FROM t, TABLE(FLATTEN(v)) f": "jsonb_array_elements",
+    "SELECT id, count(*) FROM t GROUP BY ALL": "GROUP BY 1, 2",
+    "(SELECT id, count(*) FROM t GROUP BY ALL ORDER BY 1)": "GROUP BY 1, 2",
+    "SELECT * EXCLUDE (v) FROM t": "List the columns",
+    "SELECT t.* RENAME v AS w FROM t": "List the columns",
+    "SELECT TOP 10 id FROM t": "LIMIT n",
+    "SELECT id FROM t MINUS SELECT 1": "EXCEPT",
+    "SELECT id FROM t MINUS (SELECT 1)": "EXCEPT",
+    "SELECT id FROM t WHERE id > 0 MINUS SELECT 1": "EXCEPT",
+    "SELECT id, FROM t": "comma",
+    "SELECT at::date day, id FROM t": "Write AS",
+    "SELECT id * 2 AS twice, abs(twice) FROM t": "Repeat the expression",
+    "SELECT count(*) AS n FROM t HAVING n > 1": "Repeat the expression",
+    "SELECT TRY_CAST(trim(id) AS int) FROM t": "pg_input_is_valid",
+    "SELECT TRY_TO_NUMBER(v) FROM t": "pg_input_is_valid",
+    "SELECT LISTAGG(DISTINCT id, ',') WITHIN GROUP (ORDER BY id) FROM t": "DISTINCT x ORDER BY",
+    "SELECT ARRAY_AGG(id) WITHIN GROUP (ORDER BY at) FROM t": "array_agg(x ORDER BY y)",
+    "SELECT DATE_TRUNC(month, at) FROM t": "in quotes",
+    "SELECT TIMESTAMPDIFF(hour, at, at) FROM t": "extract(epoch",
+    "SELECT MONTH(at), 1 FROM t": "extract(year",
+    "SELECT TO_DATE(at) FROM t": "x::date",
+    "SELECT round(id::float, 2) FROM t": "x::numeric",
+    "SELECT COUNT_IF(id > 0) FROM t": "FILTER",
+    "SELECT id FROM DYNAMIC_TABLE_REFRESH_BOUNDARY(t)": "name alone",
 }
 OTHER_ERRORS = [
     "SELECT nowhere FROM t",
@@ -45,6 +69,13 @@ OTHER_ERRORS = [
     "SELECT id AS qualify FROM t t t",
     "SELECT 'qualify' id id FROM t",
     "SELECT DATEADD(id, nowhere, at) FROM t",
+    "SELECT date_trunc(nowhere, at) FROM t",
+    "SELECT abs(try_cast(id) AS int) FROM t",
+    "SELECT id AS twice, twicer FROM t",
+    'SELECT id AS "A", "B" FROM t',
+    "SELECT id FROM t AS x WHERE x.nowhere",
+    "WITH c AS (SELECT id AS n FROM t) SELECT n FROM t",
+    "SELECT id AS n FROM t UNION SELECT n FROM t",
 ]
 
 
@@ -73,6 +104,11 @@ def test_column_list(db):
     assert "as text" in hint(db, f"SELECT dynamic_table.execute('{create.format('STRING')}')")
 
 
+def test_ending_of_a_materialized_view(db):
+    assert "ON_SCHEDULE" in hint(db, "CREATE DYNAMIC TABLE d AS SELECT id FROM t WITH NO DATA")
+    assert "Remove" in hint(db, "CREATE DYNAMIC TABLE d AS SELECT id FROM t WITH DATA")
+
+
 def test_conditions(db):
     frozen = "CREATE DYNAMIC TABLE d IMMUTABLE WHERE (at < DATEADD(day, -1, {})) AS TABLE t"
     assert "without parentheses" in hint(db, frozen.format("CURRENT_TIMESTAMP()"))
@@ -92,9 +128,9 @@ def test_cursor_of_prepare_capture(db):
 
 
 def test_other_statements_get_no_hint(db):
-    for query in HINTS:
+    for query, expected in HINTS.items():
         own = hint(db, query)
-        assert not own.startswith(("Write", "Replace")), query
+        assert expected not in own, query
         assert hint(db, f"{WITH_OPTIONS.format('TABLE t')}; {query}") == own, query
 
 

@@ -120,9 +120,10 @@ def test_ordinary_owners_pipeline_resumes_after_its_grants_are_restored(
     first.write_text(before)
     second.write_text(re.sub(r"\\unrestrict.*", "", "CREATE POLICY" + after))
 
+    restored.execute("ALTER DATABASE postgres SET dynamic_table.max_consecutive_failures = 1")
     run(other, "psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", first)
-    failures = "SELECT count(*) FROM dynamic_table.refresh_history WHERE state = 'FAILED'"
-    client.wait_until(lambda: restored.value(failures) > 5, "a run of failures")
+    failures = "SELECT max(consecutive_failures) FROM dynamic_table.tables"
+    client.wait_until(lambda: restored.value(failures) > 1, "more failures than the limit")
     assert restored.rows("TABLE total") == [(6,)]
     run(other, "psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", second)
 
