@@ -8,7 +8,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
@@ -60,14 +59,9 @@ dt_catalog_namespace(void)
 Oid
 dt_catalog_owner(void)
 {
-	HeapTuple tuple = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(dt_catalog_namespace()));
-	Oid owner;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for schema \"%s\"", DT_INTERNAL_SCHEMA);
-	owner = ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner;
-	ReleaseSysCache(tuple);
-	return owner;
+	return GetSysCacheOid1(NAMESPACEOID,
+						   Anum_pg_namespace_nspowner,
+						   ObjectIdGetDatum(dt_catalog_namespace()));
 }
 
 Oid
@@ -124,7 +118,7 @@ DtCatalogScan *
 dt_catalog_scan_index(const char *table, const char *index, Oid key)
 {
 	DtCatalogScan *scan = palloc0(sizeof(DtCatalogScan));
-	Oid index_oid = dt_catalog_relid(index);
+	Relation index_rel;
 	ScanKeyData scan_key;
 	int natts;
 
@@ -133,24 +127,22 @@ dt_catalog_scan_index(const char *table, const char *index, Oid key)
 	scan->values = palloc(natts * sizeof(Datum));
 	scan->nulls = palloc(natts * sizeof(bool));
 
-	{
-		Relation index_rel = index_open(index_oid, AccessShareLock);
-
-		ScanKeyInit(&scan_key,
-					index_rel->rd_index->indkey.values[0],
-					BTEqualStrategyNumber,
-					F_OIDEQ,
-					ObjectIdGetDatum(key));
-		index_close(index_rel, AccessShareLock);
-	}
+	/* REINDEX CONCURRENTLY gives the name to another index, and waits only for the table's lock. */
+	index_rel = index_open(dt_catalog_relid(index), AccessShareLock);
+	ScanKeyInit(&scan_key,
+				index_rel->rd_index->indkey.values[0],
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(key));
 
 	/* For a table without a syscache, the catalog snapshot is taken afresh each time. */
 	scan->scan = systable_beginscan(scan->rel,
-									index_oid,
+									RelationGetRelid(index_rel),
 									true,
 									scan_snapshot,
 									OidIsValid(key) ? 1 : 0,
 									&scan_key);
+	index_close(index_rel, AccessShareLock);
 	return scan;
 }
 

@@ -64,12 +64,11 @@ dt_attempt_and_undo(void (*function)(void *arg), void *arg)
 }
 
 ErrorData *
-dt_attempt_unless_transient(void (*action)(void *arg), void *arg)
+dt_attempt_unless_transient(void (*function)(void *arg), void *arg)
 {
-	ErrorData *error = dt_attempt(action, arg);
+	ErrorData *error = dt_attempt(function, arg);
 
-	/* These say nothing about the action: a cancel, a deadlock, a lock timeout, a full disk, a bug.
-	 */
+	/* A cancel, a deadlock, a lock timeout, a full disk or a bug says nothing about the work. */
 	if (error != NULL)
 	{
 		int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);

@@ -9,7 +9,7 @@
 extern ErrorData *dt_attempt(void (*function)(void *arg), void *arg);
 
 /* Like dt_attempt(), but raises an error that a second try might not meet. */
-extern ErrorData *dt_attempt_unless_transient(void (*action)(void *arg), void *arg);
+extern ErrorData *dt_attempt_unless_transient(void (*function)(void *arg), void *arg);
 
 /* Runs a function for its result in memory, and gives up the locks that it took. */
 extern void dt_attempt_and_undo(void (*function)(void *arg), void *arg);

@@ -11,6 +11,7 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 
 #include "base/locking.h"
 #include "compat.h"
@@ -64,13 +65,32 @@ table_lock_mode(DtTableLock kind)
 	return kind == DT_LOCK_REFRESH ? RowExclusiveLock : AccessShareLock;
 }
 
+/* They are object locks, so that they keep out neither readers nor VACUUM. */
+bool
+dt_locking_take(DtTableLock kind, Oid relid, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, kind);
+	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+void
+dt_locking_give_up(DtTableLock kind, Oid relid)
+{
+	UnlockDatabaseObject(RelationRelationId, relid, kind, ExclusiveLock);
+}
+
 static void
 unlock_objects(DtTableLock kind, List *tables)
 {
 	ListCell *cell;
 
 	foreach(cell, tables)
-		UnlockDatabaseObject(RelationRelationId, lfirst_oid(cell), kind, ExclusiveLock);
+		dt_locking_give_up(kind, lfirst_oid(cell));
 }
 
 void
@@ -96,7 +116,7 @@ dt_locking_acquire(DtTableLock kind, List *tables, List *relations)
 
 		CHECK_FOR_INTERRUPTS();
 		foreach(cell, tables)
-			LockDatabaseObject(RelationRelationId, lfirst_oid(cell), kind, ExclusiveLock);
+			(void) dt_locking_take(kind, lfirst_oid(cell), true);
 		busy = dt_locking_try_relations(tables, table_mode);
 		if (!OidIsValid(busy))
 		{

@@ -15,6 +15,10 @@ typedef enum DtTableLock
 	DT_LOCK_DEFINITION /* see dt_definition_lock() */
 } DtTableLock;
 
+/* Takes just one of those locks.  Without "wait", returns false if another has it. */
+extern bool dt_locking_take(DtTableLock kind, Oid relid, bool wait);
+extern void dt_locking_give_up(DtTableLock kind, Oid relid);
+
 /*
  * Takes one of those locks on each of "tables", with the table lock that goes
  * with it, and AccessShareLock on "relations".  Any of them may be gone by then.

@@ -138,6 +138,37 @@ dt_shared_enter(DtSharedHash *hash, Oid oid)
 }
 
 void
+dt_shared_copy(DtSharedHash *hash, Oid oid, void *copy)
+{
+	void *entry = dt_shared_find(hash, oid, false);
+
+	if (entry == NULL)
+	{
+		memset(copy, 0, hash->entry_size);
+		return;
+	}
+	memcpy(copy, entry, hash->entry_size);
+	dshash_release_lock(hash->table, entry);
+}
+
+List *
+dt_shared_oids(DtSharedHash *hash)
+{
+	dshash_seq_status scan;
+	DtSharedKey *entry;
+	List *oids = NIL;
+
+	dshash_seq_init(&scan, dt_shared_attach(hash), false);
+	while ((entry = dshash_seq_next(&scan)) != NULL)
+	{
+		if (entry->dbid == MyDatabaseId)
+			oids = lappend_oid(oids, entry->oid);
+	}
+	dshash_seq_term(&scan);
+	return oids;
+}
+
+void
 dt_shared_purge(DtSharedHash *hash, Oid dbid, void (*clean_up)(void *entry))
 {
 	dshash_seq_status scan;

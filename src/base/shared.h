@@ -6,6 +6,7 @@
 #define DT_BASE_SHARED_H
 
 #include "lib/dshash.h"
+#include "nodes/pg_list.h"
 #include "utils/dsa.h"
 
 typedef struct DtSharedKey
@@ -39,6 +40,12 @@ extern void *dt_shared_find(DtSharedHash *hash, Oid oid, bool exclusive);
 
 /* Likewise, locked exclusively.  A new entry is zeroed. */
 extern void *dt_shared_enter(DtSharedHash *hash, Oid oid);
+
+/* Copies that entry, or zeros if there is none. */
+extern void dt_shared_copy(DtSharedHash *hash, Oid oid, void *copy);
+
+/* The objects of this database that have an entry. */
+extern List *dt_shared_oids(DtSharedHash *hash);
 
 /* Removes a database's entries, first passing each to "clean_up" unless that is NULL. */
 extern void dt_shared_purge(DtSharedHash *hash, Oid dbid, void (*clean_up)(void *entry));

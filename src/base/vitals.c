@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "base/shared.h"
@@ -30,15 +29,10 @@ static DtSharedHash warehouses = {"dynamic_table warehouses", sizeof(WarehouseEn
 DtVitals
 dt_vitals_get(Oid relid)
 {
-	TableEntry *entry = dt_shared_find(&tables, relid, false);
-	DtVitals vitals = {0};
+	TableEntry entry;
 
-	if (entry != NULL)
-	{
-		vitals = entry->vitals;
-		dshash_release_lock(tables.table, entry);
-	}
-	return vitals;
+	dt_shared_copy(&tables, relid, &entry);
+	return entry.vitals;
 }
 
 /* While the data timestamp stands still, the lag rises as fast as time passes. */
@@ -107,15 +101,10 @@ dt_vitals_charge(Oid warehouse, int64 time)
 DtUsage
 dt_vitals_usage(Oid warehouse)
 {
-	WarehouseEntry *entry = dt_shared_find(&warehouses, warehouse, false);
-	DtUsage usage = {0};
+	WarehouseEntry entry;
 
-	if (entry != NULL)
-	{
-		usage = entry->usage;
-		dshash_release_lock(warehouses.table, entry);
-	}
-	return usage;
+	dt_shared_copy(&warehouses, warehouse, &entry);
+	return entry.usage;
 }
 
 void

@@ -12,15 +12,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/analyze.h"
-#include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 
 #include "base/access.h"
 #include "base/attempt.h"
@@ -31,7 +25,6 @@
 #include "binding/fit.h"
 #include "binding/names.h"
 #include "binding/trust.h"
-#include "catalog/settings.h"
 
 enum
 {
@@ -97,160 +90,6 @@ dt_binding_stored(Oid relid)
 	Binding *binding = read_binding(relid);
 
 	return binding != NULL ? stringToNode(binding->tree) : NULL;
-}
-
-static void
-refuse_construct(const char *construct)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("the query of a dynamic table cannot contain %s", construct));
-}
-
-static bool
-check_walker(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
-		refuse_construct("parameters");
-	if (IsA(node, Query))
-	{
-		Query *query = (Query *) node;
-
-		if (query->hasModifyingCTE)
-			refuse_construct("data-modifying statements in WITH");
-		if (query->rowMarks != NIL)
-			refuse_construct("FOR UPDATE or FOR SHARE");
-		return query_tree_walker(query, check_walker, context, 0);
-	}
-	return expression_tree_walker(node, check_walker, context);
-}
-
-static void
-refuse_statement(void)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a dynamic table must be defined by one SELECT, TABLE or VALUES statement"));
-}
-
-void
-dt_binding_check(Query *query)
-{
-	if (query->commandType != CMD_SELECT)
-		refuse_statement();
-	check_walker((Node *) query, NULL);
-	dt_trust_check_permanent(query);
-}
-
-/* A swap leaves a source with its own name for an alias. */
-static bool
-drop_idle_aliases(Node *node, void *unused)
-{
-	RangeTblEntry *rte = (RangeTblEntry *) node;
-	char *name;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, drop_idle_aliases, NULL, QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, drop_idle_aliases, NULL);
-
-	name = rte->rtekind == RTE_RELATION ? get_rel_name(rte->relid) : NULL;
-	if (name != NULL && rte->alias != NULL && rte->alias->colnames == NIL &&
-		strcmp(rte->alias->aliasname, name) == 0)
-		rte->alias = NULL;
-	return false;
-}
-
-/*
- * PostgreSQL 15 prints the columns of a lone FROM item bare, and in ORDER BY and
- * DISTINCT ON a bare name means an output column first.  An idle entry prevents that.
- */
-static void
-qualify_sorted_columns(Query *query)
-{
-	RangeTblEntry *idle;
-
-	if (list_length(query->rtable) != 1 || (query->sortClause == NIL && !query->hasDistinctOn))
-		return;
-	idle = makeNode(RangeTblEntry);
-	idle->rtekind = RTE_RESULT;
-	idle->eref = makeAlias("*RESULT*", NIL);
-	query->rtable = lappend(query->rtable, idle);
-}
-
-char *
-dt_binding_deparse(Query *query)
-{
-	DtSavedUser saved;
-	char *text;
-
-	query = copyObject(query);
-	drop_idle_aliases((Node *) query, NULL);
-	qualify_sorted_columns(query);
-	dt_settings_enter_canonical(&saved);
-	text = pg_get_querydef(query, false);
-	dt_settings_leave(&saved);
-	return text + strspn(text, " ");
-}
-
-static void
-binding_error_context(void *name)
-{
-	/* The position is in a text that the client never sent. */
-	errposition(0);
-	errcontext("binding the query of dynamic table \"%s\"", (char *) name);
-}
-
-static Query *
-analyze_text(const DtDefinition *definition)
-{
-	ErrorContextCallback context = {.previous = error_context_stack,
-									.callback = binding_error_context,
-									.arg = get_rel_name(definition->relid)};
-	DtSavedUser saved;
-	List *statements;
-	Query *query;
-
-	error_context_stack = &context;
-	dt_settings_enter_canonical(&saved);
-	statements = raw_parser(definition->query, RAW_PARSE_DEFAULT);
-	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
-		refuse_statement();
-	dt_trust_check_constants(definition, linitial_node(RawStmt, statements)->stmt);
-	query = parse_analyze_fixedparams(linitial(statements), definition->query, NULL, 0, NULL);
-	dt_binding_check(query);
-	dt_settings_leave(&saved);
-	error_context_stack = context.previous;
-	dt_trust_check(definition, query);
-	return query;
-}
-
-static bool
-relations_walker(Node *node, void *relids)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, relations_walker, relids, QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, relations_walker, relids);
-	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
-		*(List **) relids = list_append_unique_oid(*(List **) relids,
-												   ((RangeTblEntry *) node)->relid);
-	return false;
-}
-
-List *
-dt_binding_relations(Query *query)
-{
-	List *relids = NIL;
-
-	relations_walker((Node *) query, &relids);
-	return relids;
 }
 
 /* Those of the text's sources that exist. */
@@ -380,7 +219,7 @@ bind_subject(const DtDefinition *definition, Subject *subject, bool store)
 
 	/* Storing drops the tree's locations, and every load must give the same tree. */
 	if (subject->binding == NULL)
-		subject->query = stringToNode(nodeToString(analyze_text(subject->definition)));
+		subject->query = stringToNode(nodeToString(dt_binding_analyze(subject->definition)));
 
 	/* REASSIGN OWNED and renaming a role fire no event trigger. */
 	if (store && (subject->binding == NULL || subject->binding->text_is_stale ||
@@ -434,17 +273,6 @@ dt_binding_forget(Oid relid)
 	dt_binding_discard(relid);
 }
 
-static Node *
-strip_implicit_casts(Node *node, void *unused)
-{
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Query))
-		return (Node *)
-			query_tree_mutator((Query *) node, strip_implicit_casts, NULL, QTW_IGNORE_JOINALIASES);
-	return expression_tree_mutator(strip_implicit_coercions(node), strip_implicit_casts, NULL);
-}
-
 typedef struct Printing
 {
 	Oid relid;
@@ -462,7 +290,7 @@ print_tree(void *arg)
 	if (!lock_subject(printing->relid, printing->wait, &subject) || subject.query == NULL)
 		return;
 	if (printing->loosely)
-		subject.query = (Query *) strip_implicit_casts((Node *) subject.query, NULL);
+		subject.query = dt_binding_loosen(subject.query);
 	printing->text = dt_binding_deparse(subject.query);
 }
 

@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
+#include "binding/query.h"
 #include "catalog/definition.h"
 
 /*
@@ -26,17 +27,8 @@ extern Query *dt_binding_resolve(const DtDefinition *definition);
 extern Query *dt_binding_load(const DtDefinition *definition);
 extern Query *dt_binding_peek(const DtDefinition *definition);
 
-/* Raises an error unless a dynamic table can be defined by this query. */
-extern void dt_binding_check(Query *query);
-
-/* The text that binds to the same objects in any session.  Locks the sources. */
-extern char *dt_binding_deparse(Query *query);
-
 /* The relations that a table reads or would be bound to, also through views.  Takes no lock. */
 extern List *dt_binding_sources(Oid relid);
-
-/* The relations that a query names. */
-extern List *dt_binding_relations(Query *query);
 
 /* "query" is without the casts to declared types.  Hold the refresh lock. */
 extern void dt_binding_store(Oid relid, Query *query);

@@ -218,8 +218,7 @@ find_missing(void *arg)
 	}
 }
 
-/* One table's text, written by hand or by another release, must not stop the scheduler or a view.
- */
+/* A text written by hand or by another release must not stop the scheduler or a view. */
 RangeVar *
 dt_names_missing(Oid relid)
 {

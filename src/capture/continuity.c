@@ -13,16 +13,15 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "common/hashfn.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
-#include "capture/feed.h"
+#include "base/version.h"
+#include "capture/continuity.h"
 #include "capture/log.h"
-#include "compat.h"
+#include "capture/registry.h"
 
 static void
 mix(uint64 *digest, uint64 value)
@@ -73,12 +72,9 @@ digest_member(uint64 *digest, const DtMember *member, const DtSource *source)
 uint64
 dt_continuity_digest(const DtFeed *feed)
 {
-	uint64 digest = 0;
-	ListCell *cell;
-
 	/* Another cluster's transaction ids and stored values mean nothing here. */
-	mix(&digest, GetSystemIdentifier());
-	mix(&digest, PG_VERSION_NUM / 10000);
+	uint64 digest = dt_version_origin();
+	ListCell *cell;
 
 	foreach(cell, feed->channels)
 	{
@@ -118,11 +114,6 @@ acted_after_snapshot(TransactionId xid, Oid relid)
 	return !is_new;
 }
 
-/*
- * For a consumer that starts over: does the log hold every change that the
- * active snapshot does not see?  Not if capture began later, nor if the log was
- * pruned later, unless an earlier position "has_held_log" back.
- */
 bool
 dt_continuity_covers_snapshot(const DtChannel *channel, bool has_held_log)
 {
@@ -157,35 +148,21 @@ dt_capture_note_logged(Oid relid)
 		dt_log_append_marker(lfirst_oid(cell), DT_ENTRY_LOGGED);
 }
 
-/* The number that a member's column has in the source, if this trigger records it. */
-static AttrNumber
-recorded_as(const Trigger *trigger, AttrNumber attnum)
-{
-	DtColumnMap map = dt_log_trigger_parse_map(trigger->tgargs[DT_ARGUMENT_MAP]);
-
-	for (int i = 0; i < map.ncolumns; i++)
-	{
-		if (map.in_member[i] == attnum)
-			return map.in_source[i];
-	}
-	return InvalidAttrNumber;
-}
-
 void
 dt_capture_note_rewritten(Oid relid, const char *column)
 {
-	Relation rel = table_open(relid, NoLock);
-	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, "capture");
+	AttrNumber attnum = get_attnum(relid, column);
+	List *triggers = dt_log_trigger_list_on(relid);
+	ListCell *cell;
 
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	foreach(cell, triggers)
 	{
-		Trigger *trigger = &rel->trigdesc->triggers[i];
-		AttrNumber attnum = trigger->tgfoid == function && trigger->tgisinternal ?
-								recorded_as(trigger, get_attnum(relid, column)) :
-								InvalidAttrNumber;
+		DtLogTrigger *trigger = lfirst(cell);
 
-		if (attnum != InvalidAttrNumber)
-			dt_log_append_rewrite(atooid(trigger->tgargs[DT_ARGUMENT_LOG]), attnum);
+		for (int i = 0; i < trigger->map.ncolumns; i++)
+		{
+			if (trigger->map.in_member[i] == attnum)
+				dt_log_append_rewrite(trigger->log, trigger->map.in_source[i]);
+		}
 	}
-	table_close(rel, NoLock);
 }

@@ -18,9 +18,11 @@
 
 #include "base/access.h"
 #include "capture/buffer.h"
+#include "capture/continuity.h"
 #include "capture/feed.h"
 #include "capture/log.h"
-#include "compat.h"
+#include "capture/retire.h"
+#include "catalog/triggers.h"
 
 typedef struct Survey
 {
@@ -73,8 +75,7 @@ dt_capture_recheck(DtFeed *feed)
 static void
 check_no_pending_changes(Relation rel)
 {
-	bool in_statement = rel->rd_refcnt > 1 ||
-						DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0;
+	bool in_statement = rel->rd_refcnt > 1 || dt_trigger_depth() > 0;
 
 	if (in_statement && AfterTriggerPendingOnRel(RelationGetRelid(rel)))
 		ereport(

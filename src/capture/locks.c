@@ -13,7 +13,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
@@ -29,7 +28,6 @@
 #include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/locks.h"
-#include "compat.h"
 
 #define FIRST_WAIT_MS 50
 #define LONGEST_WAIT_MS 400

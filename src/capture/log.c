@@ -31,7 +31,6 @@
 #include "base/hidden.h"
 #include "base/marks.h"
 #include "capture/log.h"
-#include "compat.h"
 
 enum
 {

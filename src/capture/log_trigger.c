@@ -21,17 +21,14 @@
 #include "catalog/pg_trigger.h"
 #include "commands/comment.h"
 #include "commands/trigger.h"
-#include "nodes/makefuncs.h"
-#include "utils/builtins.h"
 #include "utils/inval.h"
-#include "utils/rel.h"
 
 #include "base/access.h"
 #include "base/attempt.h"
-#include "capture/locks.h"
 #include "capture/log_trigger.h"
 #include "catalog/triggers.h"
-#include "compat.h"
+
+#define FUNCTION "capture"
 
 DtColumnMap
 dt_log_trigger_make_map(int capacity)
@@ -118,52 +115,51 @@ dt_log_trigger_list(Oid log)
 }
 
 List *
+dt_log_trigger_list_on(Oid relid)
+{
+	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, FUNCTION);
+	List *rows = dt_trigger_list(relid);
+	List *triggers = NIL;
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		Form_pg_trigger form = dt_trigger_form(lfirst(cell));
+
+		if (form->tgfoid == function && form->tgisinternal)
+			triggers = lappend(triggers, parse_row(lfirst(cell)));
+	}
+	return triggers;
+}
+
+List *
 dt_log_trigger_logs(Oid relid)
 {
-	Relation rel = table_open(relid, NoLock);
-	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, "capture");
+	List *triggers = dt_log_trigger_list_on(relid);
 	List *logs = NIL;
+	ListCell *cell;
 
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
-	{
-		Trigger *trigger = &rel->trigdesc->triggers[i];
-
-		if (trigger->tgfoid == function && trigger->tgisinternal)
-			logs = list_append_unique_oid(logs, atooid(trigger->tgargs[DT_ARGUMENT_LOG]));
-	}
-	table_close(rel, NoLock);
+	foreach(cell, triggers)
+		logs = list_append_unique_oid(logs, ((DtLogTrigger *) lfirst(cell))->log);
 	return logs;
 }
 
 static void
 create_trigger(const DtLogTrigger *trigger)
 {
-	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
-	ObjectAddress address;
-	ObjectAddress log;
+	int16 row_type = TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE |
+					 TRIGGER_TYPE_DELETE;
+	DtTriggerSpec spec = {.name = "dynamic_table_capture",
+						  .schema = DT_INTERNAL_SCHEMA,
+						  .function = FUNCTION,
+						  .type = trigger->for_rows ? row_type : TRIGGER_TYPE_TRUNCATE,
+						  .firing = TRIGGER_FIRES_ALWAYS,
+						  .internal = true};
+	Oid created = dt_trigger_install(trigger->relid, &spec, format_arguments(trigger));
 
-	stmt->trigname = "dynamic_table_capture";
-	stmt->args = format_arguments(trigger);
-	stmt->row = trigger->for_rows;
-	stmt->timing = TRIGGER_TYPE_AFTER;
-	stmt->events = trigger->for_rows ?
-					   TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE :
-					   TRIGGER_TYPE_TRUNCATE;
-	address = CreateTriggerFiringOn(stmt,
-									NULL,
-									trigger->relid,
-									InvalidOid,
-									InvalidOid,
-									InvalidOid,
-									dt_catalog_function(DT_INTERNAL_SCHEMA, "capture"),
-									InvalidOid,
-									NULL,
-									true,
-									false,
-									TRIGGER_FIRES_ALWAYS);
-
-	ObjectAddressSet(log, RelationRelationId, trigger->log);
-	recordDependencyOn(&address, &log, DEPENDENCY_AUTO);
+	recordDependencyOn(&(ObjectAddress){TriggerRelationId, created, 0},
+					   &(ObjectAddress){RelationRelationId, trigger->log, 0},
+					   DEPENDENCY_AUTO);
 }
 
 static void

@@ -26,7 +26,7 @@ typedef struct DtLogTrigger
 	TransactionId since; /* who began its unbroken service; invalid to begin one */
 	DtColumnMap map;
 
-	/* Set by dt_log_trigger_list(). */
+	/* Set when it is listed. */
 	bool sound; /* enabled, and altered by nobody else since it was stored */
 	TransactionId stored_by;
 } DtLogTrigger;
@@ -36,7 +36,8 @@ extern DtColumnMap dt_log_trigger_make_map(int capacity);
 /* The log's triggers as they are now, whatever the active snapshot. */
 extern List *dt_log_trigger_list(Oid log);
 
-/* The logs that a table feeds, as a source or as a member of one.  Hold a lock on it. */
+/* Likewise the triggers on a table, and the logs that they feed. */
+extern List *dt_log_trigger_list_on(Oid relid);
 extern List *dt_log_trigger_logs(Oid relid);
 
 /* Creates or rewrites the triggers.  The caller has locked their tables. */

@@ -11,7 +11,6 @@
 #include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -19,7 +18,6 @@
 #include "utils/syscache.h"
 
 #include "capture/members.h"
-#include "compat.h"
 
 /* The planner leaves these out too. */
 static bool

@@ -16,7 +16,6 @@
 
 #include "base/access.h"
 #include "capture/position.h"
-#include "compat.h"
 
 enum
 {

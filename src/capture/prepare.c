@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/objectaddress.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -20,7 +19,7 @@
 #include "capture/feed.h"
 #include "capture/locks.h"
 #include "capture/log.h"
-#include "compat.h"
+#include "capture/retire.h"
 
 static int
 compare_channels(const ListCell *a, const ListCell *b)

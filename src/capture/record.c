@@ -16,7 +16,6 @@
 #include "capture/buffer.h"
 #include "capture/log.h"
 #include "capture/log_trigger.h"
-#include "compat.h"
 
 /* What a row trigger works out once for each statement. */
 typedef struct Recorder

@@ -11,7 +11,6 @@
 
 #include "base/access.h"
 #include "capture/registry.h"
-#include "compat.h"
 
 enum
 {

@@ -10,9 +10,8 @@
 
 #include "base/attempt.h"
 #include "base/background.h"
-#include "capture/feed.h"
 #include "capture/limit.h"
-#include "capture/locks.h"
+#include "capture/retire.h"
 #include "catalog/settings.h"
 
 /* How long a failed statement waits for writers before it leaves the work to the trimmer. */

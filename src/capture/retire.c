@@ -14,10 +14,9 @@
 #include "utils/snapmgr.h"
 
 #include "base/hidden.h"
-#include "capture/feed.h"
 #include "capture/locks.h"
 #include "capture/log.h"
-#include "compat.h"
+#include "capture/retire.h"
 
 static bool
 lock_retention(Oid source, bool inherit, bool wait)

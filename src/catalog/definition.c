@@ -8,13 +8,9 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -23,7 +19,6 @@
 #include "base/locking.h"
 #include "catalog/definition.h"
 #include "catalog/triggers.h"
-#include "compat.h"
 
 #define FORMAT_VERSION 1
 #define SETTING_PREFIX "set."
@@ -264,13 +259,7 @@ dt_definition_lock(Oid relid)
 bool
 dt_definition_try_lock(Oid relid)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, DT_LOCK_DEFINITION);
-	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		return false;
-	AcceptInvalidationMessages();
-	return true;
+	return dt_locking_take(DT_LOCK_DEFINITION, relid, false);
 }
 
 static List *

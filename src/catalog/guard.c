@@ -8,11 +8,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 #include "catalog/definition.h"
@@ -30,12 +28,6 @@ static struct
 	int trigger_depth;
 	SubTransactionId subtransaction;
 } permit;
-
-static int
-trigger_depth(void)
-{
-	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
-}
 
 static void
 end_transaction(XactEvent event, void *arg)
@@ -61,7 +53,7 @@ dt_guard_permit(Oid relid)
 		RegisterSubXactCallback(end_subtransaction, NULL);
 		registered = true;
 	}
-	permit.trigger_depth = trigger_depth() + 1;
+	permit.trigger_depth = dt_trigger_depth() + 1;
 	permit.subtransaction = GetCurrentSubTransactionId();
 	permit.relid = relid;
 }
@@ -81,17 +73,11 @@ void
 dt_guard_provide_erasure(const DtDefinition *definition)
 {
 	Oid relid = definition->relid;
-	ObjectAddress erasure;
-	ObjectAddress guard;
 
-	if (definition->frozen.text == NULL || dt_trigger_find(relid, DT_ERASURE) != NULL)
-		return;
-	ObjectAddressSet(erasure, TriggerRelationId, dt_trigger_create(relid, DT_ERASURE, NIL));
-	ObjectAddressSet(guard,
-					 TriggerRelationId,
-					 dt_trigger_form(dt_trigger_find(relid, DT_GUARD))->oid);
-	recordDependencyOn(&erasure, &guard, DEPENDENCY_AUTO);
-	CommandCounterIncrement();
+	if (definition->frozen.text != NULL && dt_trigger_find(relid, DT_ERASURE) == NULL)
+		dt_trigger_tie_to_guard(relid,
+								TriggerRelationId,
+								dt_trigger_create(relid, DT_ERASURE, NIL));
 }
 
 /* The trigger outlasts the region, because dropping it would lock out readers. */
@@ -132,7 +118,7 @@ dt_sql_guard(PG_FUNCTION_ARGS)
 
 	if (is_erasure((TriggerData *) fcinfo->context))
 		return PointerGetDatum(NULL);
-	if (permit.relid != RelationGetRelid(rel) || permit.trigger_depth != trigger_depth())
+	if (permit.relid != RelationGetRelid(rel) || permit.trigger_depth != dt_trigger_depth())
 		dt_guard_refuse(rel);
 	permit.relid = InvalidOid;
 	return PointerGetDatum(NULL);

@@ -22,17 +22,18 @@
 #include "catalog/pg_type.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
 #include "catalog/triggers.h"
-#include "compat.h"
 
 static const struct
 {
@@ -123,9 +124,6 @@ insert_policy(Relation catalog, Oid relid, const char *name, List *roles)
 	Oid oid = GetNewOidWithIndex(catalog, PolicyOidIndexId, Anum_pg_policy_oid);
 	ObjectAddress policy = {PolicyRelationId, oid, 0};
 	ObjectAddress table = {RelationRelationId, relid, 0};
-	ObjectAddress guard = {TriggerRelationId,
-						   dt_trigger_form(dt_trigger_find(relid, DT_GUARD))->oid,
-						   0};
 	Datum *members = palloc(list_length(roles) * sizeof(Datum));
 	Datum values[Natts_pg_policy] = {0};
 	bool nulls[Natts_pg_policy] = {0};
@@ -151,9 +149,8 @@ insert_policy(Relation catalog, Oid relid, const char *name, List *roles)
 	nulls[Anum_pg_policy_polqual - 1] = nulls[Anum_pg_policy_polwithcheck - 1] = true;
 	CatalogTupleInsert(catalog, heap_form_tuple(RelationGetDescr(catalog), values, nulls));
 
-	/* The second makes it go with the extension. */
 	recordDependencyOn(&policy, &table, DEPENDENCY_AUTO);
-	recordDependencyOn(&policy, &guard, DEPENDENCY_AUTO);
+	dt_trigger_tie_to_guard(relid, PolicyRelationId, oid);
 	CacheInvalidateRelcacheByRelid(relid);
 }
 

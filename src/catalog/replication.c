@@ -10,7 +10,6 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_subscription.h"
@@ -27,6 +26,20 @@
 #include "catalog/guard.h"
 #include "catalog/replication.h"
 #include "catalog/triggers.h"
+
+/*
+ * An apply worker fires no statement trigger.  It also remembers that a name is
+ * subscribed, even after a dynamic table has taken that name; the error makes it
+ * start afresh.
+ */
+static const DtTriggerSpec replica_guard = {
+	.name = "dynamic_table_replica_guard",
+	.schema = DT_INTERNAL_SCHEMA,
+	.function = "replica_guard",
+	.type = TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
+	.firing = TRIGGER_FIRES_ON_REPLICA,
+	.internal = true,
+};
 
 /* Would PostgreSQL refuse to update or delete its rows? */
 static bool
@@ -57,8 +70,10 @@ set_full_identity(Oid relid)
 }
 
 static bool
-has_replica_guard(Relation rel, Oid function)
+has_replica_guard(Relation rel)
 {
+	Oid function = dt_catalog_function(replica_guard.schema, replica_guard.function);
+
 	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
 	{
 		if (rel->trigdesc->triggers[i].tgfoid == function &&
@@ -66,42 +81,6 @@ has_replica_guard(Relation rel, Oid function)
 			return true;
 	}
 	return false;
-}
-
-/*
- * An apply worker fires no statement trigger.  It also remembers that a name is
- * subscribed, even after a dynamic table has taken that name; the error makes it
- * start afresh.
- */
-static void
-create_replica_guard(Oid relid, Oid function)
-{
-	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
-	ObjectAddress trigger;
-	ObjectAddress guard;
-
-	stmt->trigname = "dynamic_table_replica_guard";
-	stmt->row = true;
-	stmt->timing = TRIGGER_TYPE_AFTER;
-	stmt->events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
-	trigger = CreateTriggerFiringOn(stmt,
-									NULL,
-									relid,
-									InvalidOid,
-									InvalidOid,
-									InvalidOid,
-									function,
-									InvalidOid,
-									NULL,
-									true,
-									false,
-									TRIGGER_FIRES_ON_REPLICA);
-
-	ObjectAddressSet(guard,
-					 TriggerRelationId,
-					 dt_trigger_form(dt_trigger_find(relid, DT_GUARD))->oid);
-	recordDependencyOn(&trigger, &guard, DEPENDENCY_AUTO);
-	CommandCounterIncrement();
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_replica_guard);
@@ -152,6 +131,7 @@ dt_replication_unsubscribe(void)
 	unsubscribe_tables(InvalidOid);
 }
 
+/* CountDBSubscriptions() would keep its lock, and DROP SUBSCRIPTION waiting. */
 static bool
 database_subscribes(void)
 {
@@ -170,18 +150,20 @@ database_subscribes(void)
 void
 dt_replication_prepare(Oid relid)
 {
-	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, "replica_guard");
 	Relation rel = table_open(relid, NoLock);
 	bool needs_identity = lacks_identity(rel);
-	bool needs_guard = !has_replica_guard(rel, function) && database_subscribes();
+	bool needs_guard = !has_replica_guard(rel) && database_subscribes();
 
 	table_close(rel, NoLock);
 	if (needs_identity)
 		set_full_identity(relid);
 	if (needs_guard)
 	{
+		dt_trigger_tie_to_guard(relid,
+								TriggerRelationId,
+								dt_trigger_install(relid, &replica_guard, NIL));
+
 		/* A restore can make a subscribed table dynamic. */
-		create_replica_guard(relid, function);
 		unsubscribe_tables(relid);
 	}
 }

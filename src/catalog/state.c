@@ -5,8 +5,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_class.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -42,27 +40,22 @@ enum
 };
 
 /*
- * The refresh lock is an object lock, so that it keeps out other refreshes but
- * not readers or VACUUM.  It comes first: a refresh may build an index, which
- * would deadlock with a waiting refresh that held RowExclusiveLock.
+ * The refresh lock comes first: a refresh may build an index, which would
+ * deadlock with a waiting refresh that held RowExclusiveLock.
  */
 bool
 dt_state_lock(Oid relid, bool wait)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, DT_LOCK_REFRESH);
-	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+	if (!dt_locking_take(DT_LOCK_REFRESH, relid, wait))
 		return false;
 
 	if (wait)
 		LockRelationOid(relid, RowExclusiveLock);
 	else if (!ConditionalLockRelationOid(relid, RowExclusiveLock))
 	{
-		LockRelease(&tag, ExclusiveLock, false);
+		dt_locking_give_up(DT_LOCK_REFRESH, relid);
 		return false;
 	}
-	AcceptInvalidationMessages();
 	return true;
 }
 

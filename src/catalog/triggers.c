@@ -11,6 +11,7 @@
 #include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
@@ -27,24 +28,31 @@
 #include "catalog/triggers.h"
 #include "compat.h"
 
-static const struct
-{
-	const char *name;
-	const char *schema;
-	const char *function;
-	int16 events;
-	bool internal;	/* so neither shown nor dumped */
-	bool after_row; /* and not before each statement */
-} kinds[] = {
-	[DT_GUARD] = {"dynamic_table_guard", DT_SCHEMA, "guard", DT_GUARD_EVENTS, false},
-	[DT_ANCHOR] = {DT_ANCHOR_NAME, DT_INTERNAL_SCHEMA, "anchor", TRIGGER_TYPE_TRUNCATE, true},
-	[DT_ERASURE] = {"dynamic_table_erasure",
-					DT_INTERNAL_SCHEMA,
-					"erasure",
-					TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
-					true,
-					true},
+static const DtTriggerSpec kinds[] = {
+	[DT_GUARD] = {.name = "dynamic_table_guard",
+				  .schema = DT_SCHEMA,
+				  .function = "guard",
+				  .type = TRIGGER_TYPE_BEFORE | DT_GUARD_EVENTS,
+				  .firing = TRIGGER_FIRES_ALWAYS},
+	[DT_ANCHOR] = {.name = DT_ANCHOR_NAME,
+				   .schema = DT_INTERNAL_SCHEMA,
+				   .function = "anchor",
+				   .type = TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE,
+				   .firing = TRIGGER_FIRES_ALWAYS,
+				   .internal = true},
+	[DT_ERASURE] = {.name = "dynamic_table_erasure",
+					.schema = DT_INTERNAL_SCHEMA,
+					.function = "erasure",
+					.type = TRIGGER_TYPE_ROW | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
+					.firing = TRIGGER_FIRES_ALWAYS,
+					.internal = true},
 };
+
+int
+dt_trigger_depth(void)
+{
+	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
+}
 
 bool
 dt_trigger_is(Oid function, DtTriggerKind kind)
@@ -95,9 +103,15 @@ dt_trigger_fetch(Oid trigger)
 }
 
 List *
+dt_trigger_list(Oid relid)
+{
+	return find_triggers(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid);
+}
+
+List *
 dt_trigger_find_all(Oid relid, DtTriggerKind kind)
 {
-	List *triggers = find_triggers(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, relid);
+	List *triggers = dt_trigger_list(relid);
 	ListCell *cell;
 
 	foreach(cell, triggers)
@@ -134,31 +148,38 @@ dt_trigger_table(Oid trigger, DtTriggerKind kind)
 }
 
 Oid
-dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments)
+dt_trigger_install(Oid relid, const DtTriggerSpec *spec, List *arguments)
 {
 	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
 	ObjectAddress trigger;
 
-	stmt->trigname = pstrdup(kinds[kind].name);
-	stmt->timing = kinds[kind].after_row ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
-	stmt->row = kinds[kind].after_row;
-	stmt->events = kinds[kind].events;
+	stmt->trigname = pstrdup(spec->name);
+	stmt->timing = spec->type & TRIGGER_TYPE_TIMING_MASK;
+	stmt->row = TRIGGER_FOR_ROW(spec->type) != 0;
+	stmt->events = spec->type & TRIGGER_TYPE_EVENT_MASK;
 	stmt->args = arguments;
-	stmt->funcname = list_make2(makeString(pstrdup(kinds[kind].schema)),
-								makeString(pstrdup(kinds[kind].function)));
+	stmt->funcname = list_make2(makeString(pstrdup(spec->schema)),
+								makeString(pstrdup(spec->function)));
 	trigger = CreateTriggerFiringOn(stmt,
 									NULL,
 									relid,
 									InvalidOid,
 									InvalidOid,
 									InvalidOid,
-									dt_catalog_function(kinds[kind].schema, kinds[kind].function),
+									dt_catalog_function(spec->schema, spec->function),
 									InvalidOid,
 									NULL,
-									kinds[kind].internal,
+									spec->internal,
 									false,
-									TRIGGER_FIRES_ALWAYS);
+									spec->firing);
 	CommandCounterIncrement();
+	return trigger.objectId;
+}
+
+Oid
+dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments)
+{
+	Oid trigger = dt_trigger_install(relid, &kinds[kind], arguments);
 
 	/* An internal trigger's name ends in its OID, and DROP would show that to users. */
 	if (kinds[kind].internal && !OidIsValid(get_trigger_oid(relid, kinds[kind].name, true)))
@@ -169,7 +190,19 @@ dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments)
 		namestrcpy(&dt_trigger_form(tuple)->tgname, kinds[kind].name);
 		dt_trigger_update(tuple);
 	}
-	return trigger.objectId;
+	return trigger;
+}
+
+void
+dt_trigger_tie_to_guard(Oid relid, Oid catalog, Oid object)
+{
+	ObjectAddress dependent = {catalog, object, 0};
+	ObjectAddress guard = {TriggerRelationId,
+						   dt_trigger_form(dt_trigger_find(relid, DT_GUARD))->oid,
+						   0};
+
+	recordDependencyOn(&dependent, &guard, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
 }
 
 List *

@@ -21,16 +21,32 @@ typedef enum DtTriggerKind
 	DT_ERASURE /* holds the owner's writes to the frozen rows */
 } DtTriggerKind;
 
+typedef struct DtTriggerSpec
+{
+	const char *name;
+	const char *schema; /* of the function */
+	const char *function;
+	int16 type;	   /* as tgtype */
+	char firing;   /* as tgenabled */
+	bool internal; /* so neither shown nor dumped */
+} DtTriggerSpec;
+
 static inline Form_pg_trigger
 dt_trigger_form(HeapTuple trigger)
 {
 	return (Form_pg_trigger) GETSTRUCT(trigger);
 }
 
+/* How many triggers are running, one inside the other. */
+extern int dt_trigger_depth(void);
+
 /* Does "function" make a trigger of this kind?  Safe where the extension is not installed. */
 extern bool dt_trigger_is(Oid function, DtTriggerKind kind);
 
-/* Copies of the rows of a table's triggers of this kind.  Takes no lock on the table. */
+/* Copies of the rows of a table's triggers.  Takes no lock on the table. */
+extern List *dt_trigger_list(Oid relid);
+
+/* Likewise those of one kind. */
 extern List *dt_trigger_find_all(Oid relid, DtTriggerKind kind);
 
 /* Likewise the only one, or NULL. */
@@ -41,6 +57,10 @@ extern Oid dt_trigger_table(Oid trigger, DtTriggerKind kind);
 
 /* "arguments" are String nodes. */
 extern Oid dt_trigger_create(Oid relid, DtTriggerKind kind, List *arguments);
+extern Oid dt_trigger_install(Oid relid, const DtTriggerSpec *spec, List *arguments);
+
+/* Has an object go when the table stops being dynamic, or the extension is dropped. */
+extern void dt_trigger_tie_to_guard(Oid relid, Oid catalog, Oid object);
 
 /* A copy of any trigger's row, or NULL. */
 extern HeapTuple dt_trigger_fetch(Oid trigger);

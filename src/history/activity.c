@@ -1,13 +1,10 @@
 /*
  * activity.c
  *		What shared memory knows of each dynamic table.
- *
- * The lock on a hash table entry also covers its list of pending rows.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
@@ -17,10 +14,7 @@
 #include "base/shared.h"
 #include "base/vitals.h"
 #include "history/activity.h"
-
-/* These bound the memory of a table whose refresh lock is never free. */
-#define MAX_PENDING_ROWS 1000
-#define MAX_TEXT_BYTES 4096
+#include "history/pending.h"
 
 typedef struct Activity
 {
@@ -33,17 +27,7 @@ typedef struct Activity
 	TimestampTz unchanged_through;
 	TimestampTz checked_timestamp; /* these two identify the state that was checked */
 	uint64 checked_fingerprint;
-
-	dsa_pointer pending; /* the oldest PendingRow */
-	bool recorder_expected;
 } Activity;
-
-typedef struct PendingRow
-{
-	dsa_pointer next;
-	DtHistoryRow row;				   /* without its texts */
-	char texts[FLEXIBLE_ARRAY_MEMBER]; /* the message, then the action's reason */
-} PendingRow;
 
 typedef struct Clock
 {
@@ -92,11 +76,11 @@ dt_activity_instant(void)
 	return now;
 }
 
-/* Returns the entry locked, or NULL. */
+/* Returns the entry locked exclusively, or NULL. */
 static Activity *
-find(Oid relid, bool exclusive)
+find(Oid relid)
 {
-	return dt_shared_find(&activities, relid, exclusive);
+	return dt_shared_find(&activities, relid, true);
 }
 
 static Activity *
@@ -105,49 +89,15 @@ find_or_create(Oid relid)
 	return dt_shared_enter(&activities, relid);
 }
 
-/* Unlocks an entry that was locked exclusively, and removes it if it says nothing. */
+/* Unlocks an entry, and removes it if it says nothing. */
 static void
 release(Activity *activity)
 {
 	if (activity->running.pid == 0 && activity->queued_since == 0 &&
-		activity->unchanged_through == 0 && !DsaPointerIsValid(activity->pending))
+		activity->unchanged_through == 0)
 		dshash_delete_entry(activities.table, activity);
 	else
 		dshash_release_lock(activities.table, activity);
-}
-
-static PendingRow *
-pending_row(dsa_pointer pointer)
-{
-	return dsa_get_address(dt_shared_area(), pointer);
-}
-
-static void
-unlink_row(dsa_pointer *link)
-{
-	dsa_pointer pointer = *link;
-
-	*link = pending_row(pointer)->next;
-	dsa_free(dt_shared_area(), pointer);
-}
-
-static void
-free_rows(void *entry)
-{
-	Activity *activity = entry;
-
-	while (DsaPointerIsValid(activity->pending))
-		unlink_row(&activity->pending);
-}
-
-static DtHistoryEntry
-without_texts(const DtHistoryEntry *entry)
-{
-	DtHistoryEntry copy = *entry;
-
-	copy.message = NULL;
-	copy.action_reason = NULL;
-	return copy;
 }
 
 static void
@@ -161,6 +111,7 @@ promise(Oid relid, bool forget)
 	{
 		/* Attaching could fail, and the callbacks must not. */
 		(void) dt_shared_attach(&activities);
+		dt_pending_attach();
 		(void) dt_vitals_get(relid);
 		RegisterXactCallback(at_transaction_end, NULL);
 		RegisterSubXactCallback(at_subtransaction_end, NULL);
@@ -176,14 +127,15 @@ dt_activity_begin(const DtHistoryEntry *entry)
 {
 	promise(entry->relid, false);
 	ours = find_or_create(entry->relid);
-	ours->running = (DtProgress){MyProcPid, without_texts(entry), DT_PHASE_FINDING_CHANGES};
+	ours->running =
+		(DtProgress){MyProcPid, dt_history_without_texts(entry), DT_PHASE_FINDING_CHANGES};
 	release(ours);
 }
 
 void
 dt_activity_enter_phase(DtPhase phase, DtRefreshAction action)
 {
-	Activity *activity = ours != NULL ? find(ours->key.oid, true) : NULL;
+	Activity *activity = ours != NULL ? find(ours->key.oid) : NULL;
 
 	if (activity == NULL)
 		return;
@@ -202,7 +154,7 @@ dt_activity_count_row(void)
 void
 dt_activity_end(Oid relid)
 {
-	Activity *activity = find(relid, true);
+	Activity *activity = find(relid);
 
 	if (activity == NULL)
 		return;
@@ -217,12 +169,10 @@ dt_activity_end(Oid relid)
 bool
 dt_activity_running(Oid relid, DtProgress *progress)
 {
-	Activity *activity = find(relid, false);
+	Activity activity;
 
-	if (activity == NULL)
-		return false;
-	*progress = activity->running;
-	dshash_release_lock(activities.table, activity);
+	dt_shared_copy(&activities, relid, &activity);
+	*progress = activity.running;
 	return progress->pid != 0;
 }
 
@@ -239,15 +189,11 @@ dt_activity_set_queued(Oid relid, TimestampTz since, Oid warehouse)
 TimestampTz
 dt_activity_queued(Oid relid, Oid *warehouse)
 {
-	Activity *activity = find(relid, false);
-	TimestampTz since;
+	Activity activity;
 
-	if (activity == NULL)
-		return 0;
-	since = activity->queued_since;
-	*warehouse = activity->queued_for;
-	dshash_release_lock(activities.table, activity);
-	return since;
+	dt_shared_copy(&activities, relid, &activity);
+	*warehouse = activity.queued_for;
+	return activity.queued_since;
 }
 
 void
@@ -264,7 +210,7 @@ dt_activity_set_unchanged(const DtState *state, TimestampTz through)
 void
 dt_activity_extend_unchanged(Oid relid, TimestampTz through)
 {
-	Activity *activity = find(relid, true);
+	Activity *activity = find(relid);
 
 	if (activity == NULL)
 		return;
@@ -275,177 +221,19 @@ dt_activity_extend_unchanged(Oid relid, TimestampTz through)
 TimestampTz
 dt_activity_data_timestamp(const DtState *state)
 {
-	Activity *activity = find(state->relid, false);
-	TimestampTz result = state->data_timestamp;
+	Activity activity;
 
-	if (activity == NULL)
-		return result;
-	if (activity->checked_timestamp == state->data_timestamp &&
-		activity->checked_fingerprint == state->fingerprint)
-		result = Max(result, activity->unchanged_through);
-	dshash_release_lock(activities.table, activity);
-	return result;
-}
-
-static bool
-continues_run(const DtHistoryRow *last, const DtHistoryRow *row)
-{
-	/* A row that some transaction has written must stay as it was written. */
-	return last->version == 0 && last->entry.state == row->entry.state &&
-		   (row->entry.state == DT_STATE_SUCCEEDED || row->entry.state == DT_STATE_SKIPPED);
-}
-
-static int
-clipped_length(const char *text)
-{
-	return text == NULL ? 0 : pg_mbcliplen(text, strlen(text), MAX_TEXT_BYTES);
-}
-
-/* InvalidDsaPointer if memory is short. */
-static dsa_pointer
-share_row(const DtHistoryRow *row)
-{
-	int message_length = clipped_length(row->entry.message);
-	int reason_length = clipped_length(row->entry.action_reason);
-	Size size = offsetof(PendingRow, texts) + message_length + reason_length + 2;
-	dsa_pointer pointer =
-		dsa_allocate_extended(dt_shared_area(), size, DSA_ALLOC_NO_OOM | DSA_ALLOC_ZERO);
-	PendingRow *shared;
-
-	if (!DsaPointerIsValid(pointer))
-		return pointer;
-	shared = pending_row(pointer);
-	shared->row = *row;
-	shared->row.entry = without_texts(&row->entry);
-	if (message_length > 0)
-		memcpy(shared->texts, row->entry.message, message_length);
-	if (reason_length > 0)
-		memcpy(shared->texts + message_length + 1, row->entry.action_reason, reason_length);
-	return pointer;
-}
-
-void
-dt_activity_append(const DtHistoryRow *row)
-{
-	Activity *activity = find_or_create(row->entry.relid);
-	dsa_pointer *link = &activity->pending;
-	DtHistoryRow *last = NULL;
-	int count = 0;
-	bool kept = true;
-
-	for (; DsaPointerIsValid(*link); link = &pending_row(*link)->next, count++)
-		last = &pending_row(*link)->row;
-
-	if (last != NULL && continues_run(last, row))
-	{
-		last->entry = without_texts(&row->entry);
-		last->repeats++;
-		last->completion_target = row->completion_target;
-		last->missed_by = Max(last->missed_by, row->missed_by);
-	}
-	else
-	{
-		if (count < MAX_PENDING_ROWS)
-			*link = share_row(row);
-		kept = DsaPointerIsValid(*link);
-	}
-	release(activity);
-
-	if (!kept)
-		ereport(LOG,
-				errmsg("could not record a refresh of the dynamic table with OID %u",
-					   row->entry.relid),
-				errdetail("There is no room for more unrecorded refreshes."));
-}
-
-static char *
-copy_text(const char *text)
-{
-	return text[0] == '\0' ? NULL : pstrdup(text);
-}
-
-List *
-dt_activity_pending(Oid relid)
-{
-	Activity *activity = find(relid, false);
-	List *rows = NIL;
-
-	if (activity == NULL)
-		return NIL;
-	for (dsa_pointer next = activity->pending; DsaPointerIsValid(next);)
-	{
-		PendingRow *shared = pending_row(next);
-		DtHistoryRow *row = palloc(sizeof(DtHistoryRow));
-
-		*row = shared->row;
-		row->entry.message = copy_text(shared->texts);
-		row->entry.action_reason = copy_text(shared->texts + strlen(shared->texts) + 1);
-		rows = lappend(rows, row);
-		next = shared->next;
-	}
-	dshash_release_lock(activities.table, activity);
-	return rows;
-}
-
-void
-dt_activity_store_versions(Oid relid, List *rows)
-{
-	Activity *activity = rows != NIL ? find(relid, true) : NULL;
-	dsa_pointer *link;
-	ListCell *cell;
-
-	if (activity == NULL)
-		return;
-
-	/* Without the refresh lock others can only append, so positions still match. */
-	link = &activity->pending;
-	foreach(cell, rows)
-	{
-		DtHistoryRow *row = lfirst(cell);
-
-		if (!DsaPointerIsValid(*link))
-			break;
-		if (row->version == DT_VERSION_SETTLED)
-			unlink_row(link);
-		else
-		{
-			PendingRow *shared = pending_row(*link);
-
-			/* The start time identifies the written row, and a run may have grown since. */
-			shared->row.entry.start_time = row->entry.start_time;
-			shared->row.version = row->version;
-			link = &shared->next;
-		}
-	}
-	release(activity);
-}
-
-bool
-dt_activity_exchange_recorder(Oid relid, bool expected)
-{
-	Activity *activity = find_or_create(relid);
-	bool previous = activity->recorder_expected;
-
-	activity->recorder_expected = expected;
-	release(activity);
-	return previous;
+	dt_shared_copy(&activities, state->relid, &activity);
+	if (activity.checked_timestamp == state->data_timestamp &&
+		activity.checked_fingerprint == state->fingerprint)
+		return Max(state->data_timestamp, activity.unchanged_through);
+	return state->data_timestamp;
 }
 
 List *
 dt_activity_tables(void)
 {
-	dshash_seq_status scan;
-	Activity *activity;
-	List *relids = NIL;
-
-	dshash_seq_init(&scan, dt_shared_attach(&activities), false);
-	while ((activity = dshash_seq_next(&scan)) != NULL)
-	{
-		if (activity->key.dbid == MyDatabaseId)
-			relids = lappend_oid(relids, activity->key.oid);
-	}
-	dshash_seq_term(&scan);
-	return relids;
+	return dt_shared_oids(&activities);
 }
 
 void
@@ -457,7 +245,8 @@ dt_activity_forget_at_commit(Oid relid)
 void
 dt_activity_forget_database(Oid dbid)
 {
-	dt_shared_purge(&activities, dbid, free_rows);
+	dt_shared_purge(&activities, dbid, NULL);
+	dt_pending_forget_database(dbid);
 	dt_vitals_forget_database(dbid);
 }
 
@@ -466,13 +255,13 @@ forget(Oid relid)
 {
 	Activity *activity;
 
+	dt_pending_forget(relid);
 	dt_vitals_forget(relid);
-	activity = find(relid, true);
+	activity = find(relid);
 	if (activity == NULL)
 		return;
 	if (activity == ours)
 		ours = NULL;
-	free_rows(activity);
 	dshash_delete_entry(activities.table, activity);
 }
 
@@ -491,7 +280,7 @@ abandon_refresh(Oid relid)
 		row.entry.sqlerrcode = ERRCODE_ADMIN_SHUTDOWN;
 		row.entry.message = "the refreshing process was terminated";
 		row.entry.end_time = GetCurrentTimestamp();
-		dt_activity_append(&row);
+		dt_pending_append(&row);
 	}
 	dt_activity_end(relid);
 }

@@ -9,7 +9,6 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "base/access.h"

@@ -2,7 +2,7 @@
  * history.c
  *		The record of refreshes.
  *
- * Some rows first wait in shared memory (activity.c).  Whoever next writes a row
+ * Some rows first wait in shared memory (pending.c).  Whoever next writes a row
  * for the table writes those too, and notes the versions it gave them.  They
  * leave shared memory only once they are found committed under those versions,
  * so an abort neither loses nor repeats any.  The latest stay until every snapshot
@@ -10,105 +10,22 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
-#include "storage/procarray.h"
-#include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "base/access.h"
 #include "base/vitals.h"
 #include "catalog/graph.h"
 #include "history/activity.h"
-#include "history/alert.h"
 #include "history/history.h"
-
-/* Bounds the work of one refresh after the retention was shortened. */
-#define MAX_ROWS_EXPIRED 50000
+#include "history/ledger.h"
+#include "history/pending.h"
 
 /* Bounds what a long transaction keeps in shared memory, for each table. */
 #define MAX_ROWS_LINGERING 8
-
-enum
-{
-	HISTORY_RELID,
-	HISTORY_VERSION,
-	HISTORY_STATE,
-	HISTORY_STATE_CODE,
-	HISTORY_STATE_MESSAGE,
-	HISTORY_ACTION,
-	HISTORY_ACTION_REASON,
-	HISTORY_TRIGGER,
-	HISTORY_REQUESTED_BY,
-	HISTORY_DATA_TIMESTAMP,
-	HISTORY_START_TIME,
-	HISTORY_END_TIME,
-	HISTORY_COMPLETION_TARGET,
-	HISTORY_ROWS_INSERTED,
-	HISTORY_ROWS_DELETED,
-	HISTORY_ROWS_IGNORED,
-	HISTORY_VIOLATED,
-	HISTORY_ROWS_VIOLATING,
-	HISTORY_NCOLUMNS
-};
-
-typedef struct Columns
-{
-	Datum values[HISTORY_NCOLUMNS];
-	bool nulls[HISTORY_NCOLUMNS];
-} Columns;
-
-/* What we need to know of a row in the table. */
-typedef struct StoredRow
-{
-	int64 version; /* 0 if there is no such row */
-	TimestampTz start_time;
-	TimestampTz end_time;
-	bool succeeded;
-	bool late;
-	TransactionId writer;
-	ItemPointerData tid;
-} StoredRow;
-
-typedef struct HistoryScan
-{
-	Relation rel;
-	Relation index;
-	SysScanDesc scan;
-} HistoryScan;
-
-static const char *const state_names[] = {
-	[DT_STATE_EXECUTING] = "EXECUTING",
-	[DT_STATE_SUCCEEDED] = "SUCCEEDED",
-	[DT_STATE_FAILED] = "FAILED",
-	[DT_STATE_CANCELLED] = "CANCELLED",
-	[DT_STATE_SKIPPED] = "SKIPPED",
-	[DT_STATE_UPSTREAM_FAILED] = "UPSTREAM_FAILED",
-	[DT_STATE_SCHEDULED] = "SCHEDULED",
-};
-
-static const char *const action_names[] = {
-	[DT_ACTION_NONE] = NULL,
-	[DT_ACTION_NO_DATA] = "NO_DATA",
-	[DT_ACTION_INCREMENTAL] = "INCREMENTAL",
-	[DT_ACTION_FULL] = "FULL",
-	[DT_ACTION_REINITIALIZE] = "REINITIALIZE",
-};
-
-static const char *const trigger_names[] = {
-	[DT_TRIGGER_CREATION] = "CREATION",
-	[DT_TRIGGER_SCHEDULED] = "SCHEDULED",
-	[DT_TRIGGER_MANUAL] = "MANUAL",
-};
 
 static int retention_seconds = 7 * SECS_PER_DAY;
 
@@ -129,213 +46,10 @@ dt_history_init(void)
 							NULL);
 }
 
-const char *
-dt_history_action_name(DtRefreshAction action)
-{
-	return action_names[action];
-}
-
-const char *
-dt_history_trigger_name(DtRefreshTrigger trigger)
-{
-	return trigger_names[trigger];
-}
-
 TimestampTz
 dt_history_cutoff(void)
 {
 	return GetCurrentTimestamp() - retention_seconds * USECS_PER_SEC;
-}
-
-/* Scans one version of a table, or with 0 all.  A NULL snapshot sees the latest rows. */
-static HistoryScan
-begin_scan(Oid relid, int64 version, Snapshot snapshot)
-{
-	HistoryScan history;
-	ScanKeyData keys[2];
-
-	ScanKeyInit(&keys[0],
-				HISTORY_RELID + 1,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	ScanKeyInit(&keys[1],
-				HISTORY_VERSION + 1,
-				BTEqualStrategyNumber,
-				F_INT8EQ,
-				Int64GetDatum(version));
-	history.rel = table_open(dt_catalog_relid("history"), AccessShareLock);
-	history.index = index_open(dt_catalog_relid("history_pkey"), AccessShareLock);
-	history.scan = systable_beginscan_ordered(history.rel,
-											  history.index,
-											  snapshot,
-											  version != 0 ? 2 : 1,
-											  keys);
-	return history;
-}
-
-static StoredRow
-next_row(HistoryScan *history, ScanDirection direction)
-{
-	HeapTuple tuple = systable_getnext_ordered(history->scan, direction);
-	StoredRow row = {0};
-	Columns columns;
-
-	if (!HeapTupleIsValid(tuple))
-		return row;
-	heap_deform_tuple(tuple, RelationGetDescr(history->rel), columns.values, columns.nulls);
-	row.version = DatumGetInt64(columns.values[HISTORY_VERSION]);
-	row.start_time = DatumGetTimestampTz(columns.values[HISTORY_START_TIME]);
-	row.end_time = columns.nulls[HISTORY_END_TIME] ?
-					   row.start_time :
-					   DatumGetTimestampTz(columns.values[HISTORY_END_TIME]);
-	row.succeeded = !columns.nulls[HISTORY_ROWS_INSERTED];
-	row.late = row.succeeded && !columns.nulls[HISTORY_STATE_CODE];
-	row.writer = HeapTupleHeaderGetXmin(tuple->t_data);
-	row.tid = tuple->t_self;
-	return row;
-}
-
-static void
-end_scan(HistoryScan *history)
-{
-	systable_endscan_ordered(history->scan);
-	index_close(history->index, AccessShareLock);
-	table_close(history->rel, AccessShareLock);
-}
-
-/* One version of a table, or with 0 its last. */
-static StoredRow
-fetch_row(Oid relid, int64 version, Snapshot snapshot)
-{
-	HistoryScan history = begin_scan(relid, version, snapshot);
-	StoredRow row = next_row(&history, BackwardScanDirection);
-
-	end_scan(&history);
-	return row;
-}
-
-/* Finds a pending row in the table.  After an abort, its version may belong to another. */
-static StoredRow
-fetch_written(const DtHistoryRow *row, Snapshot snapshot)
-{
-	if (row->version != 0)
-	{
-		StoredRow stored = fetch_row(row->entry.relid, row->version, snapshot);
-
-		if (stored.start_time == row->entry.start_time)
-			return stored;
-	}
-	return (StoredRow){0};
-}
-
-static void
-set_column(Columns *columns, int column, Datum value, bool present)
-{
-	columns->values[column] = value;
-	columns->nulls[column] = !present;
-}
-
-static void
-set_text(Columns *columns, int column, const char *text)
-{
-	set_column(columns, column, text != NULL ? CStringGetTextDatum(text) : 0, text != NULL);
-}
-
-static void
-set_time(Columns *columns, int column, TimestampTz time)
-{
-	set_column(columns, column, TimestampTzGetDatum(time), time != 0);
-}
-
-static const char *
-explain_miss(const DtHistoryRow *row)
-{
-	const DtHistoryEntry *entry = &row->entry;
-
-	switch (entry->delay)
-	{
-		case DT_DELAY_WORKER:
-			return "it had to wait for a worker of its warehouse";
-		case DT_DELAY_PIPELINE:
-			return "it had to wait for another refresh in its pipeline";
-		case DT_DELAY_SETBACK:
-			return "earlier attempts did not succeed";
-		case DT_DELAY_NONE:
-			break;
-	}
-	if (row->repeats > 0 || entry->data_timestamp > row->completion_target)
-		return "it was not started in time";
-	return psprintf("the refresh took %.3f ms, with those upstream",
-					(entry->end_time - entry->data_timestamp) / 1000.0);
-}
-
-static Columns
-form_columns(const DtHistoryRow *row)
-{
-	const DtHistoryEntry *entry = &row->entry;
-	bool succeeded = entry->state == DT_STATE_SUCCEEDED;
-	bool violated = entry->state == DT_STATE_FAILED && NameStr(entry->violated)[0] != '\0';
-	int code = entry->sqlerrcode;
-	const char *message = entry->message;
-	const char *reason = entry->action_reason;
-	Columns columns;
-
-	if (row->missed_by > 0 && message == NULL)
-	{
-		code = ERRCODE_WARNING;
-		message = psprintf("missed the target lag by %.3f ms: %s",
-						   row->missed_by / 1000.0,
-						   explain_miss(row));
-	}
-	if (row->repeats > 0)
-		reason = psprintf(succeeded ? "%lld refreshes in a row found no change" :
-									  "%lld refreshes in a row were skipped",
-						  (long long) row->repeats + 1);
-
-	set_column(&columns, HISTORY_RELID, ObjectIdGetDatum(entry->relid), true);
-	set_column(&columns, HISTORY_VERSION, Int64GetDatum(row->version), true);
-	set_text(&columns, HISTORY_STATE, state_names[entry->state]);
-	set_text(&columns, HISTORY_STATE_CODE, code != 0 ? unpack_sql_state(code) : NULL);
-	set_text(&columns, HISTORY_STATE_MESSAGE, message);
-	set_text(&columns, HISTORY_ACTION, action_names[entry->action]);
-	set_text(&columns, HISTORY_ACTION_REASON, reason);
-	set_text(&columns, HISTORY_TRIGGER, trigger_names[entry->trigger]);
-	set_column(&columns,
-			   HISTORY_REQUESTED_BY,
-			   ObjectIdGetDatum(entry->requested_by),
-			   OidIsValid(entry->requested_by));
-	set_time(&columns, HISTORY_DATA_TIMESTAMP, entry->data_timestamp);
-	set_column(&columns, HISTORY_START_TIME, TimestampTzGetDatum(entry->start_time), true);
-	set_time(&columns, HISTORY_END_TIME, entry->end_time);
-	set_time(&columns, HISTORY_COMPLETION_TARGET, row->completion_target);
-	set_column(&columns, HISTORY_ROWS_INSERTED, Int64GetDatum(entry->rows_inserted), succeeded);
-	set_column(&columns, HISTORY_ROWS_DELETED, Int64GetDatum(entry->rows_deleted), succeeded);
-	set_column(&columns,
-			   HISTORY_ROWS_IGNORED,
-			   Int64GetDatum(entry->rows_ignored),
-			   succeeded && entry->rows_ignored >= 0);
-	set_column(&columns, HISTORY_VIOLATED, NameGetDatum(&entry->violated), violated);
-	set_column(&columns, HISTORY_ROWS_VIOLATING, Int64GetDatum(entry->rows_violating), violated);
-	return columns;
-}
-
-/* A table that stays late is announced once. */
-static void
-insert_row(const DtHistoryRow *row, const StoredRow *last)
-{
-	Columns columns = form_columns(row);
-
-	dt_catalog_insert("history", columns.values, columns.nulls);
-	if ((row->entry.state == DT_STATE_FAILED || row->entry.state == DT_STATE_CANCELLED) &&
-		row->entry.sqlerrcode != 0)
-		dt_alert("failure", row->entry.relid, row->entry.sqlerrcode);
-	else if (row->missed_by > 0 && !last->late)
-		dt_alert("missed_lag", row->entry.relid, 0);
-	if (!columns.nulls[HISTORY_VIOLATED])
-		dt_alert_violation(row->entry.relid,
-						   NameStr(row->entry.violated),
-						   row->entry.rows_violating);
 }
 
 static TimestampTz
@@ -376,52 +90,25 @@ conclude(const DtHistoryEntry *entry, TimestampTz previous)
 	return row;
 }
 
-static bool
-is_seen_by_all(const StoredRow *row)
-{
-	Relation rel = table_open(dt_catalog_relid("history"), AccessShareLock);
-	TransactionId horizon = GetOldestNonRemovableTransactionId(rel);
-
-	table_close(rel, AccessShareLock);
-	return TransactionIdPrecedes(row->writer, horizon);
-}
-
 /* Finds out what became of pending rows that were written before.  Needs the refresh lock. */
 static List *
 check_pending(Oid relid)
 {
-	List *rows = dt_activity_pending(relid);
+	List *rows = dt_pending_rows(relid);
 	ListCell *cell;
 
 	foreach(cell, rows)
 	{
 		DtHistoryRow *row = lfirst(cell);
-		StoredRow stored = fetch_written(row, NULL);
+		DtLedgerRow stored = dt_ledger_fetch_written(row, NULL);
 		bool is_old = list_length(rows) - foreach_current_index(cell) > MAX_ROWS_LINGERING;
 
 		row->version = stored.version;
 		if (stored.version != 0 && !TransactionIdIsCurrentTransactionId(stored.writer) &&
-			(is_old || is_seen_by_all(&stored)))
+			(is_old || dt_ledger_is_seen_by_all(&stored)))
 			row->version = DT_VERSION_SETTLED;
 	}
 	return rows;
-}
-
-/* Deletes a table's old rows below the version "keep". */
-static void
-expire_rows(Oid relid, int64 keep, TimestampTz cutoff)
-{
-	HistoryScan history = begin_scan(relid, 0, NULL);
-
-	for (int i = 0; i < MAX_ROWS_EXPIRED; i++)
-	{
-		StoredRow row = next_row(&history, ForwardScanDirection);
-
-		if (row.version == 0 || row.version >= keep || row.end_time > cutoff)
-			break;
-		CatalogTupleDelete(history.rel, &row.tid);
-	}
-	end_scan(&history);
 }
 
 /* Until VACUUM comes, a search for the oldest row walks over dead ones: so do it seldom. */
@@ -438,7 +125,7 @@ static void
 write_rows(Oid relid, DtHistoryRow *newest)
 {
 	List *pending = check_pending(relid);
-	StoredRow last = fetch_row(relid, 0, NULL);
+	DtLedgerRow last = dt_ledger_fetch(relid, 0, NULL);
 	int64 version = last.version;
 	int64 keep = PG_INT64_MAX;
 	ListCell *cell;
@@ -450,21 +137,21 @@ write_rows(Oid relid, DtHistoryRow *newest)
 		if (row->version == 0)
 		{
 			row->version = ++version;
-			insert_row(row, &last);
+			dt_ledger_insert(row, &last);
 		}
 
 		/* If it expired before it was found committed, it would be written again. */
 		if (row->version != DT_VERSION_SETTLED)
 			keep = Min(keep, row->version);
 	}
-	dt_activity_store_versions(relid, pending);
+	dt_pending_store_versions(relid, pending);
 
 	if (newest != NULL)
 	{
 		newest->version = ++version;
-		insert_row(newest, &last);
+		dt_ledger_insert(newest, &last);
 		if (time_to_expire(last.end_time, newest->entry.end_time))
-			expire_rows(relid, Min(keep, version), dt_history_cutoff());
+			dt_ledger_expire(relid, Min(keep, version), dt_history_cutoff());
 	}
 	CommandCounterIncrement();
 }
@@ -491,8 +178,8 @@ dt_history_record_unchanged(const DtHistoryEntry *entry)
 	DtHistoryRow row = conclude(entry, dt_activity_data_timestamp(state));
 
 	Assert(entry->state == DT_STATE_SUCCEEDED);
-	dt_activity_store_versions(entry->relid, check_pending(entry->relid));
-	dt_activity_append(&row);
+	dt_pending_store_versions(entry->relid, check_pending(entry->relid));
+	dt_pending_append(&row);
 	dt_activity_set_unchanged(state, entry->data_timestamp);
 	dt_activity_end(entry->relid);
 }
@@ -502,14 +189,14 @@ dt_history_record_idle(const DtHistoryEntry *entry, TimestampTz previous)
 {
 	DtHistoryRow row = conclude(entry, previous);
 
-	dt_activity_append(&row);
+	dt_pending_append(&row);
 	dt_activity_extend_unchanged(entry->relid, entry->data_timestamp);
 }
 
 bool
 dt_history_flush(Oid relid)
 {
-	List *pending = dt_activity_pending(relid);
+	List *pending = dt_pending_rows(relid);
 	bool needed = false;
 	ListCell *cell;
 
@@ -531,8 +218,8 @@ dt_history_flush(Oid relid)
 static void
 list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 {
-	List *rows = dt_activity_pending(relid);
-	int64 version = fetch_row(relid, 0, GetActiveSnapshot()).version;
+	List *rows = dt_pending_rows(relid);
+	int64 version = dt_ledger_fetch(relid, 0, GetActiveSnapshot()).version;
 	DtHistoryEntry queued = {relid, DT_STATE_SCHEDULED, .trigger = DT_TRIGGER_SCHEDULED};
 	DtProgress progress;
 	DtHistoryRow unfinished;
@@ -554,13 +241,11 @@ list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 	foreach(cell, rows)
 	{
 		DtHistoryRow *row = lfirst(cell);
-		Columns columns;
 
-		if (fetch_written(row, GetActiveSnapshot()).version != 0)
+		if (dt_ledger_fetch_written(row, GetActiveSnapshot()).version != 0)
 			continue;
 		row->version = ++version;
-		columns = form_columns(row);
-		tuplestore_putvalues(store, descriptor, columns.values, columns.nulls);
+		dt_ledger_put(row, store, descriptor);
 	}
 }
 
@@ -570,9 +255,15 @@ dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 	List *relids = dt_activity_tables();
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "recent history", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	MemoryContext caller;
 	ListCell *cell;
 
+	/* These come second: a refresh that ends has its row pending before it stops running. */
+	relids = list_concat(relids, dt_pending_tables());
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+
+	caller = MemoryContextSwitchTo(scratch);
 	foreach(cell, relids)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -586,57 +277,31 @@ dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 int64
 dt_history_last_duration(Oid relid)
 {
-	StoredRow last = fetch_row(relid, 0, NULL);
+	DtLedgerRow last = dt_ledger_fetch(relid, 0, NULL);
 
 	return last.succeeded ? Max(last.end_time - last.start_time, 0) : 0;
-}
-
-static DtLastRefresh
-outcome_of(const Columns *columns)
-{
-	return (DtLastRefresh){TextDatumGetCString(columns->values[HISTORY_STATE]),
-						   columns->nulls[HISTORY_STATE_CODE] ?
-							   NULL :
-							   TextDatumGetCString(columns->values[HISTORY_STATE_CODE])};
 }
 
 DtLastRefresh
 dt_history_last_refresh(Oid relid)
 {
-	List *pending = dt_activity_pending(relid);
-	DtLastRefresh last = {0};
-	HistoryScan history;
-	HeapTuple tuple;
-	Columns columns;
+	List *pending = dt_pending_rows(relid);
 
 	/* A row that no transaction has written yet is newer than any that one has. */
 	for (int i = list_length(pending) - 1; i >= 0; i--)
 	{
 		DtHistoryRow *row = list_nth(pending, i);
 
-		if (row->entry.state == DT_STATE_SKIPPED || fetch_written(row, NULL).version != 0)
-			continue;
-		columns = form_columns(row);
-		return outcome_of(&columns);
+		if (row->entry.state != DT_STATE_SKIPPED && dt_ledger_fetch_written(row, NULL).version == 0)
+			return dt_ledger_outcome(row);
 	}
-
-	history = begin_scan(relid, 0, NULL);
-	while (last.state == NULL &&
-		   HeapTupleIsValid(tuple = systable_getnext_ordered(history.scan, BackwardScanDirection)))
-	{
-		heap_deform_tuple(tuple, RelationGetDescr(history.rel), columns.values, columns.nulls);
-		last = outcome_of(&columns);
-		if (strcmp(last.state, state_names[DT_STATE_SKIPPED]) == 0)
-			last = (DtLastRefresh){0};
-	}
-	end_scan(&history);
-	return last;
+	return dt_ledger_last_outcome(relid);
 }
 
 void
 dt_history_forget(Oid relid)
 {
-	dt_catalog_delete_all("history", relid);
+	dt_ledger_forget(relid);
 	dt_activity_forget_at_commit(relid);
 	CommandCounterIncrement();
 }

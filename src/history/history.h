@@ -5,67 +5,9 @@
 #ifndef DT_HISTORY_HISTORY_H
 #define DT_HISTORY_HISTORY_H
 
-#include "datatype/timestamp.h"
 #include "utils/tuplestore.h"
 
-typedef enum DtRefreshState
-{
-	DT_STATE_EXECUTING,
-	DT_STATE_SUCCEEDED,
-	DT_STATE_FAILED,
-	DT_STATE_CANCELLED,
-	DT_STATE_SKIPPED,
-	DT_STATE_UPSTREAM_FAILED,
-	DT_STATE_SCHEDULED
-} DtRefreshState;
-
-typedef enum DtRefreshAction
-{
-	DT_ACTION_NONE, /* the refresh did not get as far as choosing one */
-	DT_ACTION_NO_DATA,
-	DT_ACTION_INCREMENTAL,
-	DT_ACTION_FULL,
-	DT_ACTION_REINITIALIZE
-} DtRefreshAction;
-
-typedef enum DtRefreshTrigger
-{
-	DT_TRIGGER_CREATION,
-	DT_TRIGGER_SCHEDULED,
-	DT_TRIGGER_MANUAL
-} DtRefreshTrigger;
-
-/* What kept a scheduled refresh from starting when it was due. */
-typedef enum DtDelay
-{
-	DT_DELAY_NONE,
-	DT_DELAY_WORKER,
-	DT_DELAY_PIPELINE,
-	DT_DELAY_SETBACK
-} DtDelay;
-
-typedef struct DtHistoryEntry
-{
-	Oid relid;
-	DtRefreshState state;
-	int sqlerrcode;		 /* 0 for none */
-	const char *message; /* may be NULL */
-	DtRefreshAction action;
-	const char *action_reason; /* may be NULL */
-	DtRefreshTrigger trigger;
-	Oid requested_by;			/* the consumer that asked, if any */
-	TimestampTz data_timestamp; /* 0 if no snapshot was taken */
-	TimestampTz start_time;
-	TimestampTz end_time;
-	int64 rows_inserted;
-	int64 rows_deleted;
-	int64 rows_ignored; /* changes to frozen rows; -1 if they were not looked for */
-	NameData violated;	/* the expectation or constraint that it failed on, or empty */
-	int64 rows_violating;
-	Oid warehouse;		 /* as in DtWarehouse */
-	int64 effective_lag; /* 0 has it looked up */
-	DtDelay delay;
-} DtHistoryEntry;
+#include "history/entry.h"
 
 extern void dt_history_init(void);
 
@@ -110,19 +52,11 @@ extern void dt_history_list_recent(Tuplestorestate *store, TupleDesc columns);
 extern int64 dt_history_last_duration(Oid relid);
 
 /* The table's last refresh that ended and was not skipped.  Both are NULL if there is none. */
-typedef struct DtLastRefresh
-{
-	const char *state;
-	const char *state_code;
-} DtLastRefresh;
-
 extern DtLastRefresh dt_history_last_refresh(Oid relid);
 
 /* Whatever ended before this is past the retention. */
 extern TimestampTz dt_history_cutoff(void);
 
 extern void dt_history_forget(Oid relid);
-extern const char *dt_history_action_name(DtRefreshAction action);
-extern const char *dt_history_trigger_name(DtRefreshTrigger trigger);
 
 #endif

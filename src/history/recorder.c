@@ -8,13 +8,13 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
 #include "base/background.h"
 #include "history/activity.h"
 #include "history/history.h"
+#include "history/pending.h"
 
 #define MAX_POLL_INTERVAL_MS 500
 
@@ -26,9 +26,9 @@ start_recorder(Oid relid)
 	BackgroundWorker worker = dt_background_describe("recorder", "dt_recorder_main", MyDatabaseId);
 
 	memcpy(worker.bgw_extra, &relid, sizeof(Oid));
-	if (!dt_activity_exchange_recorder(relid, true) &&
+	if (!dt_pending_exchange_recorder(relid, true) &&
 		!RegisterDynamicBackgroundWorker(&worker, NULL))
-		dt_activity_exchange_recorder(relid, false);
+		dt_pending_exchange_recorder(relid, false);
 }
 
 void
@@ -38,7 +38,7 @@ dt_history_record_later(const DtHistoryEntry *entry)
 
 	if (IsBinaryUpgrade || RecoveryInProgress())
 		return;
-	dt_activity_append(&row);
+	dt_pending_append(&row);
 	dt_activity_end(entry->relid);
 
 	/* The scheduler comes back to the table anyway. */
@@ -49,7 +49,7 @@ dt_history_record_later(const DtHistoryEntry *entry)
 static void
 withdraw(int code, Datum relid)
 {
-	dt_activity_exchange_recorder(DatumGetObjectId(relid), false);
+	dt_pending_exchange_recorder(DatumGetObjectId(relid), false);
 }
 
 /*

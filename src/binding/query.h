@@ -1,0 +1,27 @@
+/*
+ * query.h
+ *		A definition's query, from text to tree and back.
+ */
+#ifndef DT_BINDING_QUERY_H
+#define DT_BINDING_QUERY_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/definition.h"
+
+/* Raises an error unless a dynamic table can be defined by this query. */
+extern void dt_binding_check(Query *query);
+
+/* Binds the text by name, to objects that the definition trusts.  Call it as the owner. */
+extern Query *dt_binding_analyze(const DtDefinition *definition);
+
+/* The text that binds to the same objects in any session.  Locks the sources. */
+extern char *dt_binding_deparse(Query *query);
+
+/* A copy without implicit casts, which is fit only to be printed. */
+extern Query *dt_binding_loosen(Query *query);
+
+/* The relations that a query names. */
+extern List *dt_binding_relations(Query *query);
+
+#endif

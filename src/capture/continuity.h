@@ -1,0 +1,23 @@
+/*
+ * continuity.h
+ *		Notice changes to a source that fire no trigger.
+ *
+ * All of these need the channels' triggers loaded.
+ */
+#ifndef DT_CAPTURE_CONTINUITY_H
+#define DT_CAPTURE_CONTINUITY_H
+
+#include "capture/feed.h"
+
+/* A digest of everything that the feed's capture rests on. */
+extern uint64 dt_continuity_digest(const DtFeed *feed);
+extern bool dt_continuity_holds(uint64 before, uint64 now);
+
+/*
+ * For a consumer that starts over: does the log hold every change that the
+ * active snapshot does not see?  Not if capture began later, nor if the log was
+ * pruned later, unless an earlier position "has_held_log" back.
+ */
+extern bool dt_continuity_covers_snapshot(const DtChannel *channel, bool has_held_log);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * retire.h
+ *		Take away entries, columns, triggers and logs that nobody needs.
+ */
+#ifndef DT_CAPTURE_RETIRE_H
+#define DT_CAPTURE_RETIRE_H
+
+#include "capture/feed.h"
+#include "capture/registry.h"
+
+/* These four leave undone what they cannot get the locks for. */
+extern void dt_retire_entries(const DtSubscription *subscription, DtPosition *own);
+extern void dt_retire_columns(Oid source, bool inherit);
+extern void dt_retire_strays(const DtChannel *channel);
+extern void dt_retire_subscription(const DtSubscription *subscription);
+
+/* Drops a log if it has no subscriber, not even one that is yet to commit. */
+extern void dt_retire_unread(Oid source, bool inherit);
+
+#endif
