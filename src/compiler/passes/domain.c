@@ -193,12 +193,7 @@ push_stage(Pusher *pusher, DtStage *stage)
 	add_carried_columns(pusher, copy);
 
 	if (stage->kind == DT_STAGE_GROUP && stage->keys == NIL)
-	{
-		if (!bms_is_empty(stage->per_key))
-			dt_tree_refuse(pusher->tree,
-						   "an ordered-set aggregate with a direct argument from an outer query");
 		keep_empty_groups(pusher, copy);
-	}
 	return copy;
 }
 

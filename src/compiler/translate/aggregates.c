@@ -243,7 +243,7 @@ keep_formula(Argument *argument, Formula formula, Oid type)
 }
 
 static Argument
-argument_of(DtGrouping *grouping, Aggref *aggregate)
+argument_of(DtGrouping *grouping, Aggref *aggregate, Formula formula)
 {
 	Expr *value = aggregate->args != NIL ? linitial_node(TargetEntry, aggregate->args)->expr : NULL;
 
@@ -255,7 +255,7 @@ argument_of(DtGrouping *grouping, Aggref *aggregate)
 						  linitial(aggregate->aggdistinct)};
 
 	/* Counting a constant counts rows, and it may have no type to be a column with. */
-	if (value != NULL && IsA(value, Const))
+	if (formula == FORMULA_COUNT && value != NULL && IsA(value, Const))
 		value = ((Const *) value)->constisnull ? (Expr *) makeBoolConst(false, true) : NULL;
 	if (value == NULL && aggregate->aggfilter != NULL)
 		value = (Expr *) makeBoolConst(true, false);
@@ -398,7 +398,7 @@ dt_aggregates_keep(DtGrouping *grouping, Aggref *aggregate)
 			 TYPTYPE_PSEUDO))
 		return keep_other(grouping, aggregate);
 
-	argument = argument_of(grouping, aggregate);
+	argument = argument_of(grouping, aggregate, formula);
 	return keep_formula(&argument, formula, aggregate->aggtype);
 }
 

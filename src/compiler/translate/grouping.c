@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
@@ -79,8 +77,7 @@ read_stage(Node *node, DtGrouping *grouping)
 	if (consumes_aggregated_rows(node))
 		return (Node *) dt_aggregates_keep_whole(grouping, (Expr *) node);
 	if (IsA(node, GroupingFunc))
-		return (Node *)
-			makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(0), false, true);
+		return (Node *) dt_expr_integer(0);
 
 	/* A grouped primary key decides it.  A value from an outer query stays as it is. */
 	if (IsA(node, Var) && dt_op_find(stage->input->inputs, ((Var *) node)->varno) != NULL)
@@ -117,5 +114,11 @@ dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets,
 	select = dt_op_project(tree, grouping.reader, (List *) read_stage((Node *) targets, &grouping));
 	select->quals = (List *) read_stage((Node *) having, &grouping);
 	dt_aggregates_finish(&grouping);
+
+	/* A direct argument is taken from one of the group's rows, and this group can have none. */
+	if (keys == NIL && !bms_is_empty(stage->per_key))
+		dt_tree_refuse(tree,
+					   "an ordered-set aggregate without GROUP BY whose direct argument comes "
+					   "from another query");
 	return select;
 }

@@ -7,10 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
 #include "compiler/translate/translator.h"
@@ -23,6 +20,14 @@ typedef struct Sets
 	List *clauses; /* of all the keys, with the query's own references */
 	List *columns; /* of the union, over the input; the keys come first */
 } Sets;
+
+/* The keys, as one set divides them. */
+typedef struct Keys
+{
+	List *grouped;
+	List *clauses; /* of those */
+	List *absent;
+} Keys;
 
 static Node *
 read_column(Sets *sets, int column)
@@ -50,19 +55,44 @@ grouping_mask(GroupingFunc *call, List *set)
 
 	foreach(cell, call->refs)
 		mask = mask << 1 | !list_member_int(set, lfirst_int(cell));
-	return (
-		Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(mask), false, true);
+	return (Node *) dt_expr_integer(mask);
+}
+
+static Node *
+blank_absent_keys(Node *node, Keys *keys)
+{
+	if (node == NULL || IsA(node, Const) || list_member(keys->grouped, node))
+		return node;
+	if (list_member(keys->absent, node))
+		return (Node *) dt_expr_null_like((Expr *) node);
+	return expression_tree_mutator(node, blank_absent_keys, keys);
+}
+
+/* What a column of the union that is not a key becomes in one set. */
+static Node *
+value_in_set(Node *value, List *set, Keys *keys)
+{
+	Aggref *aggregate = (Aggref *) value;
+
+	if (IsA(value, GroupingFunc))
+		return grouping_mask((GroupingFunc *) value, set);
+
+	/* Unlike its other arguments, the direct ones see the keys as the result shows them. */
+	if (IsA(value, Aggref))
+		aggregate->aggdirectargs = (List *) blank_absent_keys((Node *) aggregate->aggdirectargs,
+															  keys);
+	return value;
 }
 
 static DtOp *
 group_by_set(DtTree *tree, Sets *sets, List *set)
 {
-	List *keys = NIL;
-	List *clauses = NIL;
+	Keys keys = {0};
 	DtOp *input;
 	List *targets;
 	DtOp *grouped;
 	ListCell *cell;
+	ListCell *clause;
 
 	/* Copying them as outputs makes the columns read the copy's inputs. */
 	sets->input->outputs = sets->columns;
@@ -70,24 +100,27 @@ group_by_set(DtTree *tree, Sets *sets, List *set)
 	targets = input->outputs;
 	input->outputs = NIL;
 
-	foreach(cell, targets)
+	forboth(cell, targets, clause, sets->clauses)
 	{
-		int i = foreach_current_index(cell);
-		SortGroupClause *clause = i < list_length(sets->clauses) ? list_nth(sets->clauses, i) :
-																   NULL;
+		Expr *key = lfirst(cell);
 
-		if (clause != NULL && list_member_int(set, clause->tleSortGroupRef))
+		if (list_member_int(set, lfirst_node(SortGroupClause, clause)->tleSortGroupRef))
 		{
-			keys = lappend(keys, lfirst(cell));
-			clauses = lappend(clauses, clause);
+			keys.grouped = lappend(keys.grouped, key);
+			keys.clauses = lappend(keys.clauses, lfirst(clause));
+			continue;
 		}
-		else if (clause != NULL)
-			lfirst(cell) = dt_expr_null_like(lfirst(cell));
-		else if (IsA(lfirst(cell), GroupingFunc))
-			lfirst(cell) = grouping_mask(lfirst(cell), set);
-	}
+		keys.absent = lappend(keys.absent, key);
+		lfirst(cell) = dt_expr_null_like(key);
 
-	grouped = dt_grouping(tree, input, keys, clauses, targets, NIL);
+		/* A key that returns a set multiplies the rows of every grouping set. */
+		if (expression_returns_set((Node *) key))
+			input->outputs = lappend(input->outputs, key);
+	}
+	for_each_from(cell, targets, list_length(sets->clauses))
+		lfirst(cell) = value_in_set(lfirst(cell), set, &keys);
+
+	grouped = dt_grouping(tree, input, keys.grouped, keys.clauses, targets, NIL);
 	return dt_op_project(tree, grouped, dt_op_columns(grouped, list_length(targets)));
 }
 

@@ -95,7 +95,7 @@ extern DtOp *dt_translate_set_operation(DtScope *scope, SetOperationStmt *operat
 /*
  * grouping.c
  *
- * Groups the rows of a SELECT that has no outputs yet.  "keys" pairs with
+ * Groups the rows of a SELECT, and adds to its outputs.  "keys" pairs with
  * "clauses"; they, "targets" and "having" read the inputs of that SELECT.
  * Returns a SELECT of the targets from a new stage.
  */

@@ -149,6 +149,15 @@ dt_expr_parameter(int number, Expr *value)
 }
 
 Expr *
+dt_expr_integer(int32 value)
+{
+	Const *constant =
+		makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value), false, true);
+
+	return (Expr *) constant;
+}
+
+Expr *
 dt_expr_bigint(int64 value)
 {
 	return (Expr *) makeConst(INT8OID,

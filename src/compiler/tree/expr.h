@@ -37,6 +37,7 @@ extern Var *dt_expr_var_like(int varno, int column, Expr *value);
 extern Expr *dt_expr_null_like(Expr *value);
 extern Expr *dt_expr_parameter(int number, Expr *value);
 
+extern Expr *dt_expr_integer(int32 value);
 extern Expr *dt_expr_bigint(int64 value);
 extern Expr *dt_expr_cast(Expr *value, Oid type);
 extern Expr *dt_expr_is_null(Expr *value);
