@@ -6,13 +6,12 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_am.h"
-#include "catalog/index.h"
 #include "commands/defrem.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_collate.h"
@@ -38,6 +37,22 @@ describe_key(void *key)
 	errcontext("CLUSTER BY (%s)", (char *) key);
 }
 
+/* A select list allows this, but transformExpr() does not. */
+static bool
+has_bare_star(List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		Node *value = lfirst_node(ResTarget, cell)->val;
+
+		if (IsA(value, ColumnRef) && IsA(linitial(((ColumnRef *) value)->fields), A_Star))
+			return true;
+	}
+	return false;
+}
+
 /* ResTargets */
 static List *
 parse_key(const char *key)
@@ -47,7 +62,8 @@ parse_key(const char *key)
 	SelectStmt *bare = makeNode(SelectStmt);
 
 	bare->targetList = select->targetList;
-	if (list_length(statements) != 1 || bare->targetList == NIL || !equal(select, bare))
+	if (list_length(statements) != 1 || bare->targetList == NIL || !equal(select, bare) ||
+		has_bare_star(bare->targetList))
 		ereport(ERROR,
 				errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("a clustering key must be a list of expressions"));
@@ -63,7 +79,8 @@ add_element(List *elements, char *column, Node *raw, Oid type)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("cannot cluster by a value of type %s", format_type_be(type)),
-				errdetail("The type has no default ordering."));
+				errdetail("The type has no default ordering."),
+				errhint("Cluster by an expression of another type, such as a cast to text."));
 	element->name = column;
 	element->expr = raw;
 	return list_append_unique(elements, element);
@@ -158,21 +175,39 @@ dt_clustering_rename(char *key, const char *old_name, const char *new_name)
 	return key;
 }
 
-/* It is known by its name, as a restore brings it back. */
+/* As ChooseRelationName() makes it: the label comes last, but for a number. */
+static bool
+has_our_name(Relation index)
+{
+	const char *suffix = "_" DT_CLUSTERING_LABEL;
+	const char *name = RelationGetRelationName(index);
+	size_t end = strlen(name);
+
+	while (end > 0 && isdigit((unsigned char) name[end - 1]))
+		end--;
+	return end >= strlen(suffix) &&
+		   strncmp(name + end - strlen(suffix), suffix, strlen(suffix)) == 0;
+}
+
+/* It is known by its name, as a restore brings it back.  UNIQUE (clustering) gets that name too. */
 Oid
 dt_clustering_index(Oid relid)
 {
 	Relation rel = table_open(relid, AccessShareLock);
 	List *indexes = RelationGetIndexList(rel);
+	Oid found = InvalidOid;
 	ListCell *cell;
 
-	table_close(rel, NoLock);
 	foreach(cell, indexes)
 	{
-		if (strstr(get_rel_name(lfirst_oid(cell)), "_" DT_CLUSTERING_LABEL) != NULL)
-			return lfirst_oid(cell);
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (!OidIsValid(found) && has_our_name(index) && !index->rd_index->indisunique)
+			found = lfirst_oid(cell);
+		index_close(index, AccessShareLock);
 	}
-	return InvalidOid;
+	table_close(rel, NoLock);
+	return found;
 }
 
 void
