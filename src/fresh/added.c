@@ -7,7 +7,6 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/sortsupport.h"
 #include "utils/tuplesort.h"
 

@@ -10,12 +10,12 @@
 
 #include "commands/explain.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "fresh/added.h"
+#include "fresh/exempt.h"
 #include "fresh/preview.h"
 #include "fresh/scan.h"
 #include "fresh/staleness.h"
@@ -48,7 +48,7 @@ start(FreshScan *scan, bool only_choose)
 
 	scan->started = true;
 	scan->overlay = dt_overlay_to_read(relid);
-	if (scan->overlay == NULL && dt_max_staleness != DT_STALENESS_OFF)
+	if (scan->overlay == NULL && dt_max_staleness != DT_STALENESS_OFF && !dt_exempt_reader())
 	{
 		PushCopiedSnapshot(estate->es_snapshot);
 		scan->preview = dt_preview(relid, dt_max_staleness, only_choose);

@@ -9,6 +9,7 @@ import pytest
 from psycopg import errors
 
 import client
+from dumps import restored_copy
 from server import Server
 
 STORED, PENDING, QUERY = "stored rows", "stored rows and pending changes", "defining query"
@@ -435,3 +436,33 @@ def test_on_a_standby(installation, new_server):
             replica.execute(FRESH)
             client.wait_until(lambda: replica.value("SELECT max(id) FROM orders") == 100)
             assert_current(replica)
+
+
+def test_a_dump_has_the_stored_rows(server, shop):
+    db = shop
+    db.execute(f"ALTER DATABASE {db.info.dbname} {FRESH}; {WRITE}")
+    with restored_copy(server, db, [("--inserts",)]) as restored:
+        assert restored.value("SELECT sum(n) FROM totals") == 50
+
+
+def test_copy_has_the_stored_rows_under_row_security(shop):
+    db = shop
+    db.execute(f"""{WRITE};
+        ALTER TABLE totals ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY not_one ON totals USING (customer <> 1);
+        SET ROLE pg_read_all_data""")
+    for what, customers in [
+        ("totals (customer)", "0234"),
+        ("(SELECT customer FROM totals)", "2349"),
+    ]:
+        with db.cursor().copy(f"COPY {what} TO STDOUT") as copy:
+            assert sorted(customer for (customer,) in copy.rows()) == list(customers)
+
+
+def test_a_new_foreign_key_is_checked_against_the_stored_rows(shop):
+    db = shop
+    db.execute(f"ALTER TABLE totals ADD UNIQUE (customer); {WRITE}")
+    db.execute("CREATE TABLE notes AS SELECT 9 AS customer")
+    with pytest.raises(errors.ForeignKeyViolation):
+        db.execute("ALTER TABLE notes ADD FOREIGN KEY (customer) REFERENCES totals (customer)")
+    assert_current(db)

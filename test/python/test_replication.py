@@ -240,6 +240,17 @@ def test_publication_for_all_tables_holds_only_the_users(pair):
     wait_for_copy(source, copy, "orders")
 
 
+def test_a_subscriber_starts_from_the_stored_rows(pair):
+    source, copy = pair.source, pair.copy
+    source.execute(f"CREATE EXTENSION dynamic_table; {ORDERS}; {FILL}")
+    source.execute("CREATE DYNAMIC TABLE ids SCHEDULER = DISABLE AS SELECT id FROM orders")
+    source.execute(f"ALTER DATABASE {pair.name} SET dynamic_table.max_staleness = 0")
+    source.execute("INSERT INTO orders VALUES (51, 8, 800)")
+    copy.execute("CREATE TABLE ids (id int)")
+    pair.subscribe("TABLE ids WHERE (id > 0)")
+    assert wait_until(lambda: copy.value("SELECT count(*) FROM ids"), "the first copy") == 50
+
+
 def test_only_changed_rows_are_published_and_fire_triggers(pair):
     db = pair.source
     db.execute(f"CREATE EXTENSION dynamic_table; {ORDERS}; {FILL}")
