@@ -22,7 +22,6 @@
 #include "base/attempt.h"
 #include "binding/binding.h"
 #include "capture/position.h"
-#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "compiler/queries/clock_delta.h"
 #include "compiler/tree/stage.h"
@@ -32,6 +31,7 @@
 #include "refresh/choice.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
+#include "refresh/discretion.h"
 
 /* One table's preview, and those of the tables upstream that it needs. */
 typedef struct Read
@@ -84,7 +84,7 @@ static void
 turn_to(Read *read, Oid relid)
 {
 	read->name = get_rel_name(relid);
-	read->discreet = !dt_privilege_held(relid, read->reader, DT_PRIVILEGE_OWNERSHIP);
+	read->discreet = dt_discretion_is_due(relid, read->reader);
 }
 
 static void
@@ -264,7 +264,7 @@ preview_table(Work *work)
 	work->ticks =
 		dt_clock_set(work->plan, state != NULL ? state->data_timestamp : 0, read->instant);
 
-	/* The one can begin no subtransaction, and the other sees conflicts only in the sources. */
+	/* Parallel mode allows no subtransaction, and SSI must see the sources being read. */
 	if (IsInParallelMode())
 		work->preview = (DtPreview){DT_READ_QUERY, "it is read from within a parallel query"};
 	else if (IsolationIsSerializable())
@@ -334,24 +334,6 @@ describe_read(void *read)
 	errcontext("fresh read of dynamic table \"%s\"", ((Read *) read)->name);
 }
 
-/* Call it while handling an error, which can quote rows that only the table's owner may see. */
-static void
-conceal_error(Read *read)
-{
-	ErrorData *error;
-
-	MemoryContextSwitchTo(read->context);
-	error = CopyErrorData();
-	FlushErrorState();
-	ereport(ERROR,
-			errcode(error->sqlerrcode),
-			error->sqlerrcode == ERRCODE_QUERY_CANCELED ?
-				errmsg("the fresh read of dynamic table \"%s\" was cancelled", read->name) :
-				errmsg("could not compute the current rows of dynamic table \"%s\"", read->name),
-			errdetail("The error is shown only to the table's owner, as it may quote rows."),
-			errdetail_log("%s", error->message));
-}
-
 static bool
 is_in_mid_statement(void)
 {
@@ -378,8 +360,10 @@ preview_read_only(Read *read, DtOverlay *overlay)
 	{
 		XactReadOnly = was_read_only;
 		dt_overlay_pop_to(depth);
+		MemoryContextSwitchTo(read->context);
 		if (read->discreet)
-			conceal_error(read);
+			dt_discretion_conceal_error(
+				psprintf("could not compute the current rows of dynamic table \"%s\"", read->name));
 		PG_RE_THROW();
 	}
 	PG_END_TRY();

@@ -50,7 +50,7 @@ dt_choice_make(const DtSituation *situation)
 	if (!dt_stages_attach(relid, plan->tree))
 		return (DtChoice){DT_ACTION_REINITIALIZE, "intermediate results were lost"};
 	if (situation->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-		!dt_screen_has_region(situation->screen) && dt_costs_prefer_rebuild(relid, plan))
+		dt_screen_region(situation->screen) == NULL && dt_costs_prefer_rebuild(relid, plan))
 		return (DtChoice){DT_ACTION_FULL,
 						  "there were so many changes that a rebuild looked quicker"};
 	return (DtChoice){DT_ACTION_INCREMENTAL};

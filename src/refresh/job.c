@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -238,7 +237,7 @@ static void
 run_query_as_written(Work *work)
 {
 	dt_stages_drop(work->state->relid);
-	if (dt_screen_has_region(work->screen))
+	if (dt_screen_region(work->screen) != NULL)
 	{
 		ErrorData *error = dt_attempt(apply_unfrozen_rows, work);
 
@@ -352,7 +351,11 @@ record_success(Work *work)
 	DtJob *job = work->job;
 	DtState *state = work->state;
 	bool scheduled = job->entry.trigger == DT_TRIGGER_SCHEDULED;
-	bool froze = dt_frozen_advance(job->definition, state, job->entry.data_timestamp, scheduled);
+	bool froze = dt_frozen_advance(job->definition,
+								   dt_screen_region(work->screen),
+								   state,
+								   job->entry.data_timestamp,
+								   scheduled);
 
 	job->entry.state = DT_STATE_SUCCEEDED;
 	job->entry.rows_inserted = work->counts.inserted;
@@ -389,6 +392,14 @@ record_success(Work *work)
 }
 
 static bool
+follows_clock(Work *work)
+{
+	DtRegion *region = dt_screen_region(work->screen);
+
+	return work->job->plan->reads_clock || (region != NULL && region->growing != NULL);
+}
+
+static bool
 has_used_temporary_objects(void)
 {
 	return (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
@@ -404,8 +415,8 @@ dt_job_run(DtJob *job)
 	dt_history_begin(&job->entry);
 
 	enter_scope(job, &scope);
-	job->follows_clock = job->plan->reads_clock || dt_frozen_follows_clock(job->definition);
 	work.screen = dt_screen_create(job->definition, work.state, job->plan, &job->entry);
+	job->follows_clock = follows_clock(&work);
 	choose_action(job, work.state, work.screen);
 	if (job->entry.action == DT_ACTION_INCREMENTAL)
 		refresh_incrementally(&work);
@@ -416,10 +427,14 @@ dt_job_run(DtJob *job)
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a function called by dynamic table \"%s\" uses a temporary table",
-					   get_rel_name(job->entry.relid)));
+		ereport(
+			ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a function called by dynamic table \"%s\" uses a temporary table",
+				   get_rel_name(job->entry.relid)),
+			errdetail("A refresh must give the same rows in every session."),
+			errhint(
+				"Have the function use a permanent table, and qualify its name with the schema."));
 	if (!work.state->initialized)
 		dt_clustering_sort(job->definition);
 	record_success(&work);

@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "binding/binding.h"
 #include "catalog/privileges.h"
@@ -98,6 +98,21 @@ dt_refresh_define(Oid relid)
 	state->mode_reason = unconstify(char *, plan->obstacle);
 	dt_state_store(state);
 	dt_state_store_inputs(relid, plan->inputs);
+}
+
+void
+dt_refresh_prepare_capture(Oid relid)
+{
+	DtJob job = {.entry.relid = relid};
+
+	if (!dt_state_lock(relid, false))
+		return;
+	job.definition = dt_definition_load(relid);
+	if (job.definition == NULL)
+		return;
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	dt_job_prepare(&job);
+	PopActiveSnapshot();
 }
 
 void

@@ -1,10 +1,9 @@
 /*
  * manual.c
- *		What a refresh must heed when it runs in a user's session.
+ *		The tables that a refresh in a user's session reaches, and their locks.
  *
  * The user need not own the tables: OPERATE is enough to ask for a refresh, and a
- * refresh goes upstream.  Errors and notices can quote rows that only a table's
- * owner may read.
+ * refresh goes upstream.
  */
 #include "postgres.h"
 
@@ -76,25 +75,4 @@ dt_manual_lock(List *targets)
 			return;
 		dt_locking_release(DT_LOCK_REFRESH, before.tables, before.relations);
 	}
-}
-
-bool
-dt_manual_is_discreet(Oid relid)
-{
-	return !dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP);
-}
-
-void
-dt_manual_conceal_error(const char *table)
-{
-	ErrorData *error = CopyErrorData();
-
-	FlushErrorState();
-	ereport(ERROR,
-			errcode(error->sqlerrcode),
-			error->sqlerrcode == ERRCODE_QUERY_CANCELED ?
-				errmsg("the refresh of dynamic table \"%s\" was cancelled", table) :
-				errmsg("could not refresh dynamic table \"%s\"", table),
-			errdetail("The error is shown only to the table's owner, as it may quote rows."),
-			errdetail_log("%s", error->message));
 }

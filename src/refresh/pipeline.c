@@ -9,7 +9,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
+#include "refresh/discretion.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -60,40 +60,6 @@ is_scheduled(Pipeline *pipeline)
 }
 
 static void
-set_outcome(DtHistoryEntry *entry, DtRefreshState state, int sqlerrcode, const char *message)
-{
-	entry->state = state;
-	entry->sqlerrcode = sqlerrcode;
-	entry->message = message;
-	entry->rows_inserted = entry->rows_deleted = 0;
-	entry->end_time = GetCurrentTimestamp();
-}
-
-void
-dt_refresh_describe_error(DtHistoryEntry *entry, const ErrorData *error)
-{
-	DtRefreshState state = DT_STATE_FAILED;
-
-	/* The scheduler will simply try again after a conflict. */
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		state = DT_STATE_CANCELLED;
-	else if (entry->trigger == DT_TRIGGER_SCHEDULED &&
-			 (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-			  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
-		state = DT_STATE_SKIPPED;
-	if (error->constraint_name != NULL && entry->rows_violating == 0)
-	{
-		namestrcpy(&entry->violated, error->constraint_name);
-		entry->rows_violating = 1;
-	}
-	set_outcome(entry,
-				state,
-				error->sqlerrcode,
-				error->detail != NULL ? psprintf("%s: %s", error->message, error->detail) :
-										error->message);
-}
-
-static void
 set_error(Member *member, const ErrorData *error)
 {
 	DtHistoryEntry *entry = &member->job.entry;
@@ -102,11 +68,12 @@ set_error(Member *member, const ErrorData *error)
 	dt_refresh_describe_error(entry, error);
 	if (entry->state == DT_STATE_CANCELLED && timeout > 0 &&
 		TimestampDifferenceExceeds(entry->start_time, entry->end_time, timeout))
-		set_outcome(entry,
-					DT_STATE_FAILED,
-					error->sqlerrcode,
-					psprintf("the refresh exceeded the statement timeout of warehouse \"%s\"",
-							 NameStr(member->warehouse.name)));
+		dt_refresh_set_outcome(
+			entry,
+			DT_STATE_FAILED,
+			error->sqlerrcode,
+			psprintf("the refresh exceeded the statement timeout of warehouse \"%s\"",
+					 NameStr(member->warehouse.name)));
 }
 
 static void
@@ -231,7 +198,7 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 		dt_marks_set(relid);
 
 	member->name = get_rel_name(relid);
-	member->job.discreet = !is_scheduled(pipeline) && dt_manual_is_discreet(relid);
+	member->job.discreet = !is_scheduled(pipeline) && dt_discretion_is_due(relid, GetUserId());
 	member->job.force_full = is_target && pipeline->force_full;
 	entry->relid = relid;
 	entry->state = DT_STATE_EXECUTING;
@@ -244,10 +211,10 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	if (member->locked)
 		run_step(pipeline, member, prepare_member);
 	else
-		set_outcome(entry,
-					DT_STATE_SKIPPED,
-					ERRCODE_LOCK_NOT_AVAILABLE,
-					"another transaction is refreshing or altering the table");
+		dt_refresh_set_outcome(entry,
+							   DT_STATE_SKIPPED,
+							   ERRCODE_LOCK_NOT_AVAILABLE,
+							   "another transaction is refreshing or altering the table");
 	return member;
 }
 
@@ -258,23 +225,8 @@ refuse_cycle(void *arg)
 
 	ereport(ERROR,
 			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("dynamic table \"%s\" depends on itself", member->name));
-}
-
-/* A table whose upstream is not current at the snapshot stays as it is. */
-void
-dt_refresh_follow_upstream(DtHistoryEntry *entry, DtRefreshState upstream, const char *name)
-{
-	if (upstream == DT_STATE_FAILED || upstream == DT_STATE_UPSTREAM_FAILED)
-		set_outcome(entry,
-					DT_STATE_UPSTREAM_FAILED,
-					0,
-					psprintf("upstream dynamic table \"%s\" could not be refreshed", name));
-	else if (upstream != DT_STATE_SUCCEEDED && entry->state == DT_STATE_EXECUTING)
-		set_outcome(entry,
-					DT_STATE_SKIPPED,
-					0,
-					psprintf("upstream dynamic table \"%s\" was not refreshed", name));
+			errmsg("dynamic table \"%s\" depends on itself", member->name),
+			errhint("Change its query, or that of a view or dynamic table that it reads."));
 }
 
 static void
@@ -463,9 +415,12 @@ run_pipeline(Pipeline *pipeline)
 	MemoryContext context = CurrentMemoryContext;
 
 	if (refresh_is_running)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot refresh a dynamic table from within a refresh"));
+		ereport(
+			ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot refresh a dynamic table from within a refresh"),
+			errhint(
+				"A refresh includes the dynamic tables upstream, so ask for the last one instead of calling it from a trigger or function."));
 
 	refresh_is_running = true;
 	PG_TRY();
@@ -479,7 +434,8 @@ run_pipeline(Pipeline *pipeline)
 		if (pipeline->trigger == DT_TRIGGER_MANUAL && pipeline->current != NULL)
 			record_manual_failure(pipeline, CopyErrorData());
 		if (pipeline->current != NULL && pipeline->current->job.discreet)
-			dt_manual_conceal_error(pipeline->current->name);
+			dt_discretion_conceal_error(
+				psprintf("could not refresh dynamic table \"%s\"", pipeline->current->name));
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
@@ -519,19 +475,4 @@ dt_refresh_run_leg(List *requests, bool inherit, void (*started)(void *arg), voi
 		outcomes = lappend(outcomes, outcome);
 	}
 	return outcomes;
-}
-
-void
-dt_refresh_prepare_capture(Oid relid)
-{
-	DtJob job = {.entry.relid = relid};
-
-	if (!dt_state_lock(relid, false))
-		return;
-	job.definition = dt_definition_load(relid);
-	if (job.definition == NULL)
-		return;
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	dt_job_prepare(&job);
-	PopActiveSnapshot();
 }

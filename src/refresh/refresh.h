@@ -10,7 +10,7 @@
 
 #include "nodes/pg_list.h"
 
-#include "history/history.h"
+#include "refresh/outcome.h"
 #include "refresh/rows/rows.h"
 #include "refresh/watch.h"
 
@@ -57,11 +57,6 @@ extern List *dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_f
  */
 extern List *dt_refresh_run_leg(List *requests, bool inherit, void (*started)(void *arg),
 								void *arg);
-
-/* These give an entry its outcome: from an error, or from that of a table upstream. */
-extern void dt_refresh_describe_error(DtHistoryEntry *entry, const ErrorData *error);
-extern void dt_refresh_follow_upstream(DtHistoryEntry *entry, DtRefreshState upstream,
-									   const char *name);
 
 /*
  * Adds or repairs the capture that a table needs.  Committing this before a

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "executor/spi.h"
-#include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "utils/lsyscache.h"
 

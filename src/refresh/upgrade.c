@@ -9,8 +9,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "base/attempt.h"
 #include "base/background.h"
 #include "base/version.h"

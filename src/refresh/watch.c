@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -28,8 +27,7 @@
 /* Relations share these by hash. */
 #define NSTAMPS (256 * 1024)
 
-/* A change in one of these puts every table in doubt.  Whatever a fingerprint covers belongs here.
- */
+/* A change in one of these puts every table in doubt.  They must cover the fingerprint. */
 static const int general_caches[] = {PROCOID,
 									 AGGFNOID,
 									 OPEROID,

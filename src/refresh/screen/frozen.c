@@ -29,12 +29,6 @@ typedef struct Count
 	int64 rows;
 } Count;
 
-static Expr *
-analyze_predicate(const DtDefinition *definition)
-{
-	return dt_condition_analyze(definition->relid, &definition->frozen, DT_FROZEN_CLAUSE);
-}
-
 static TimestampTz
 present_instant(const DtDefinition *definition, const DtState *state)
 {
@@ -72,11 +66,13 @@ is_in_force(const DtDefinition *definition, const DtState *state)
 DtRegion *
 dt_frozen_region_at(const DtDefinition *definition, TimestampTz instant)
 {
+	Expr *written = dt_condition_analyze(definition->relid, &definition->frozen, DT_FROZEN_CLAUSE);
 	DtRegion *region = palloc(sizeof(DtRegion));
 
 	region->instant = instant;
-	region->predicate = dt_region_at(analyze_predicate(definition), instant);
+	region->predicate = dt_region_at(written, instant);
 	region->formula = dt_formula_create(region->predicate);
+	region->growing = dt_clock_is_read((Node *) written) ? written : NULL;
 	return region;
 }
 
@@ -112,13 +108,6 @@ dt_frozen_count(Oid relid, DtRegion *region)
 	return count.rows;
 }
 
-bool
-dt_frozen_follows_clock(const DtDefinition *definition)
-{
-	return definition->frozen.text != NULL &&
-		   dt_clock_is_read((Node *) analyze_predicate(definition));
-}
-
 /* Whoever holds the definition's lock may be waiting for this refresh.  The next will try again. */
 static void
 keep_for_dumps(Oid relid, TimestampTz instant)
@@ -133,8 +122,8 @@ keep_for_dumps(Oid relid, TimestampTz instant)
 }
 
 bool
-dt_frozen_advance(const DtDefinition *definition, DtState *state, TimestampTz instant,
-				  bool scheduled)
+dt_frozen_advance(const DtDefinition *definition, DtRegion *region, DtState *state,
+				  TimestampTz instant, bool scheduled)
 {
 	TimestampTz before = state->frozen_as_of;
 	TimestampTz dumped = definition->frozen_as_of;
@@ -142,8 +131,8 @@ dt_frozen_advance(const DtDefinition *definition, DtState *state, TimestampTz in
 
 	if (definition->frozen.text == NULL)
 		return false;
-	predicate = analyze_predicate(definition);
-	if (!dt_clock_is_read((Node *) predicate))
+	predicate = (region != NULL ? region : dt_frozen_region_at(definition, instant))->growing;
+	if (predicate == NULL)
 		return false;
 
 	state->frozen_as_of = before == 0 && dumped == 0 ? instant : present_instant(definition, state);

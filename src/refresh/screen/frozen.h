@@ -16,6 +16,7 @@ typedef struct DtRegion
 	TimestampTz instant; /* what the predicate takes for the current time */
 	Expr *predicate;	 /* at that instant, as in binding/condition.h */
 	DtFormula *formula;
+	Expr *growing; /* the predicate as written, if it reads the clock; or NULL */
 } DtRegion;
 
 /* The region as of the last refresh.  NULL if there is none, or the table is yet to be filled. */
@@ -29,14 +30,12 @@ extern bool dt_frozen_contains(DtRegion *region, Datum *values, bool *nulls);
 /* The stored rows in a region that the active snapshot sees. */
 extern int64 dt_frozen_count(Oid relid, DtRegion *region);
 
-/* Does the region grow by itself? */
-extern bool dt_frozen_follows_clock(const DtDefinition *definition);
-
 /*
  * Moves the region to a refresh's data timestamp.  Returns whether that changed
- * the state, which the caller must then store.
+ * the state, which the caller must then store.  "region" is the one that the refresh
+ * began with, or NULL.
  */
-extern bool dt_frozen_advance(const DtDefinition *definition, DtState *state, TimestampTz instant,
-							  bool scheduled);
+extern bool dt_frozen_advance(const DtDefinition *definition, DtRegion *region, DtState *state,
+							  TimestampTz instant, bool scheduled);
 
 #endif

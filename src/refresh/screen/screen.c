@@ -140,10 +140,10 @@ dt_screen_is_outdated(DtScreen *screen)
 	return screen != NULL && dt_audit_is_outdated(screen->audit);
 }
 
-bool
-dt_screen_has_region(DtScreen *screen)
+DtRegion *
+dt_screen_region(DtScreen *screen)
 {
-	return screen != NULL && screen->region != NULL;
+	return screen != NULL ? screen->region : NULL;
 }
 
 static Node *

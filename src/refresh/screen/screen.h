@@ -22,7 +22,7 @@ extern DtScreen *dt_screen_create(const DtDefinition *definition, const DtState 
 
 /* These two take NULL too. */
 extern bool dt_screen_is_outdated(DtScreen *screen);
-extern bool dt_screen_has_region(DtScreen *screen);
+extern DtRegion *dt_screen_region(DtScreen *screen);
 
 /* A sink for the result's changes, and then the step that hands on those that pass. */
 extern DtSink dt_screen_begin(DtScreen *screen);

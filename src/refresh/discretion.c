@@ -1,0 +1,32 @@
+/*
+ * discretion.c
+ *		Keep what a table's query raises from those who do not own the table.
+ *
+ * A manual refresh and a fresh read run the query in the session of whoever asked,
+ * and its errors and notices can quote rows that only the owner may read.
+ */
+#include "postgres.h"
+
+#include "catalog/privileges.h"
+#include "refresh/discretion.h"
+
+bool
+dt_discretion_is_due(Oid relid, Oid role)
+{
+	return !dt_privilege_held(relid, role, DT_PRIVILEGE_OWNERSHIP);
+}
+
+void
+dt_discretion_conceal_error(const char *message)
+{
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	ereport(ERROR,
+			errcode(error->sqlerrcode),
+			errmsg_internal("%s", message),
+			error->sqlerrcode == ERRCODE_QUERY_CANCELED ?
+				errdetail("The statement was cancelled, or it timed out.") :
+				errdetail("The error is shown only to the table's owner, as it may quote rows."),
+			errdetail_log("%s", error->message));
+}

@@ -1,0 +1,17 @@
+/*
+ * discretion.h
+ *		Keep what a table's query raises from those who do not own the table.
+ */
+#ifndef DT_REFRESH_DISCRETION_H
+#define DT_REFRESH_DISCRETION_H
+
+/* Must this role not see the errors and notices that come from computing the table's rows? */
+extern bool dt_discretion_is_due(Oid relid, Oid role);
+
+/*
+ * Call it in a PG_CATCH block, outside ErrorContext.  Logs the error, and raises
+ * one with the same SQLSTATE and this message.
+ */
+extern void dt_discretion_conceal_error(const char *message);
+
+#endif
