@@ -34,6 +34,9 @@ class Session(psycopg.Connection[Row]):
         both_ways = f"({stored} EXCEPT ALL {computed}) UNION ALL ({computed} EXCEPT ALL {stored})"
         return int(self.value(f"SELECT count(*) FROM ({both_ways}) differing"))
 
+    def has_icu(self) -> bool:
+        return bool(self.value("SELECT to_regcollation('\"und-x-icu\"') IS NOT NULL"))
+
     def last_refresh_action(self, table: str) -> str:
         latest = """
             SELECT refresh_action FROM dynamic_table.refresh_history

@@ -62,6 +62,8 @@ def run_steps(db, case, modes, may_recompute):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(db, case):
+    if "provider = icu" in case.setup and not db.has_icu():
+        pytest.skip(f"{case.name} needs a server built with ICU")
     # A schema outside the default search path shows up names that a refresh fails to qualify.
     db.execute("CREATE SCHEMA trial; SET search_path = trial; SET statement_timeout = '20s'")
     db.execute(case.setup)

@@ -2,6 +2,7 @@
 
 A query starts at "-- name: NAME", or "-- name: NAME since: VERSION" if it needs a later release.
 Those in recomputed.sql have a part that is recomputed, and run under AUTO.
+A query may use the collation "caseless".
 """
 
 import re
@@ -11,6 +12,8 @@ import pytest
 
 FOLDER = Path(__file__).parent.parent / "queries"
 SCHEMA, *STEPS = re.split(r"^-- step.*\n", (FOLDER / "shop.sql").read_text(), flags=re.M)
+CASELESS = """
+    CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"""
 QUERY = re.compile(r"^-- name: (\w+)(?: since: (\d+))?\n(.*?)\s*(?=^-- name:|\Z)", re.M | re.S)
 QUERIES = [
     pytest.param(file.stem == "recomputed", int(since or 0), query, id=f"{file.stem}/{name}")
@@ -23,6 +26,10 @@ QUERIES = [
 def test_query(db, has_recomputed_part, since, query):
     if db.info.server_version < since * 10000:
         pytest.skip(f"needs PostgreSQL {since}")
+    if "caseless" in query:
+        if not db.has_icu():
+            pytest.skip("needs a server built with ICU")
+        db.execute(CASELESS)
     mode = "AUTO" if has_recomputed_part else "INCREMENTAL"
     db.execute("SET jit = off; SET statement_timeout = '20s'")
     db.execute(SCHEMA)

@@ -2,7 +2,6 @@
 CREATE TYPE tier AS ENUM ('bronze', 'silver', 'gold');
 CREATE TYPE place AS (city text, zip int);
 CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0);
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE FUNCTION multiply(numeric, numeric) RETURNS numeric IMMUTABLE RETURN $1 * coalesce($2, 2);
 CREATE AGGREGATE product(numeric) (SFUNC = multiply, STYPE = numeric, INITCOND = 1);
 
