@@ -110,7 +110,7 @@ def main() -> int:
     parser.add_argument("--psql", action="store_true", help="open psql on the running pipeline")
     options = parser.parse_args()
 
-    print("Building the extension and starting a throwaway server.\n", flush=True)
+    print("Starting a throwaway server, after building the extension if need be.\n", flush=True)
     with (
         private_installation() as installation,
         Server(installation) as server,

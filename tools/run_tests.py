@@ -49,11 +49,9 @@ def run_pgtap(installation: Installation, files: list[Path]) -> bool:
 def run_pytest(_: Installation, files: list[Path]) -> bool:
     """The fixtures start their own servers and judge their logs, in each process."""
     names = {str(file).split("::")[0] for file in files}
-    if any("test_dbt" in name for name in names):
-        subprocess.check_call(["tools/install-missing", "dbt"])
     processes = min(len(names), os.cpu_count() or 1, MAX_PYTEST_PROCESSES)
     spread = [f"-n{processes}", "--dist=loadfile"] if processes > 1 else []
-    return subprocess.call([sys.executable, "-m", "pytest", "-q", *spread, *files]) == 0
+    return subprocess.call([sys.executable, "-m", "pytest", "-q", "-ra", *spread, *files]) == 0
 
 
 @dataclass
@@ -82,18 +80,25 @@ SUITES = [
 
 def main() -> int:
     os.chdir(CHECKOUT)
-    arguments = sys.argv[1:] or [suite.name for suite in SUITES]
+    arguments = list(dict.fromkeys(sys.argv[1:])) or [suite.name for suite in SUITES]
     for argument in arguments:
         if not any(suite.owns(argument) for suite in SUITES):
             sys.exit(f'"{argument}" is neither a suite nor a test file.\n\n{__doc__}')
 
+    chosen = [
+        (suite, suite.chosen_files(arguments))
+        for suite in SUITES
+        if any(suite.owns(argument) for argument in arguments)
+    ]
+    needs_dbt = any("test_dbt" in str(file) for _, files in chosen for file in files)
+    if needs_dbt and subprocess.call(["tools/install-missing", "dbt"]):
+        return 1
+
     passed = {}
     with private_installation() as installation:
-        for suite in SUITES:
-            if any(suite.owns(argument) for argument in arguments):
-                files = suite.chosen_files(arguments)
-                print(f"\n=== {suite.name}: {len(files)} file(s)", flush=True)
-                passed[suite.name] = bool(files) and suite.run(installation, files)
+        for suite, files in chosen:
+            print(f"\n=== {suite.name}: {len(files)} file(s)", flush=True)
+            passed[suite.name] = bool(files) and suite.run(installation, files)
     print("\n" + ", ".join(f"{name} {'ok' if ok else 'FAILED'}" for name, ok in passed.items()))
     return 0 if all(passed.values()) else 1
 

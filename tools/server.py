@@ -3,6 +3,8 @@
 Nothing here writes to an existing installation or connects to an existing cluster. Everything
 a server reads lives in a temporary folder, because under root it runs as a user who may not be
 able to read the checkout.
+
+With USE_INSTALLED set, nothing is built, and the servers run what is installed for PG_CONFIG.
 """
 
 from __future__ import annotations
@@ -45,30 +47,40 @@ class ServerError(Exception):
 
 
 class Installation:
-    """A private copy of a PostgreSQL installation, with the extension installed in it."""
+    """A private copy of a PostgreSQL installation under `root`, with the extension built into it.
 
-    def __init__(self, build: Build, root: Path) -> None:
+    With `in_place` it is the installation itself, and `root` holds only the servers' data.
+    """
+
+    def __init__(self, build: Build, root: Path, in_place: bool = False) -> None:
         self.build = build
         self.root = root
+        self._prefix = Path("/") if in_place else root
         self.bindir = self.path("bindir")
+        if not in_place:
+            self._copy_postgresql()
+            build.run("install", f"DESTDIR={root}")
+        elif not (self.path("sharedir") / "extension/dynamic_table.control").exists():
+            sys.exit(f"dynamic_table is not installed for {build.pg_config}")
+        for folder, _, _ in os.walk(root):
+            Path(folder).chmod(0o755)
+
+    def path(self, name: str) -> Path:
+        return self._prefix / self.build.path(name).relative_to("/")
+
+    def _copy_postgresql(self) -> None:
         self._copy_programs()
         for name in ("pkglibdir", "sharedir"):
             shutil.copytree(
-                build.path(name),
+                self.build.path(name),
                 self.path(name),
                 ignore=shutil.ignore_patterns("dynamic_table*", "bitcode", "pgxs", "*.a", "man"),
                 symlinks=True,
                 dirs_exist_ok=True,
             )
-        if (build.path("bindir").parent / "conda-meta").exists():
+        if (self.build.path("bindir").parent / "conda-meta").exists():
             self._repoint_conda_server()
         self._borrow_pgtap()
-        build.run("install", f"DESTDIR={root}")
-        for folder, _, _ in os.walk(root):
-            Path(folder).chmod(0o755)
-
-    def path(self, name: str) -> Path:
-        return self.root / self.build.path(name).relative_to("/")
 
     def _copy_programs(self) -> None:
         """These three find the rest of an installation from their own real path."""
@@ -250,4 +262,4 @@ def private_installation(pg_config: str | None = None) -> Iterator[Installation]
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="dynamic_table.") as root:
-        yield Installation(Build(pg_config), Path(root))
+        yield Installation(Build(pg_config), Path(root), bool(os.environ.get("USE_INSTALLED")))

@@ -137,7 +137,7 @@ def next_build(installation, tmp_path_factory):
         tmp_path_factory.mktemp("next") / "build",
         ignore=shutil.ignore_patterns("*.log", "results", "output_iso"),
     )
-    os.utime(build.folder / "src/catalog/version.o", (0, 0))
+    os.utime(build.folder / "src/base/version.o", (0, 0))
     build.run(f"EXTVERSION={NEXT}")
     return build
 
