@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 import client
-from dbt_project import Project
+from dbt_project import Dbt, Project
 from server import SUPERUSER, Server, private_installation
 
 database_names = (f"test_{number}" for number in itertools.count(1))
@@ -94,9 +94,15 @@ def new_server(installation):
         yield start
 
 
+@pytest.fixture(scope="session")
+def dbt(installation):
+    with Dbt(installation) as dbt:
+        yield dbt
+
+
 @pytest.fixture
-def project(tmp_path, server, db):
+def project(dbt, tmp_path, server, db):
     """A dbt project without models, that has the package and connects to the database of `db`."""
-    project = Project(tmp_path, server, db)
+    project = Project(dbt, tmp_path, server, db)
     project.configure()
     return project

@@ -30,9 +30,9 @@ def may_read(db, role, table):
     return db.value("SELECT has_table_privilege(%s, %s, 'SELECT')", role.name, table)
 
 
-def test_example(tmp_path, server, db):
+def test_example(dbt, tmp_path, server, db):
     copy_package(tmp_path / "dbt")
-    example = Project(tmp_path / "dbt/example", server, db)
+    example = Project(dbt, tmp_path / "dbt/example", server, db)
     example.run("deps")
     example.run("build")
     assert [r["status"] for r in example.results.values()].count("pass") == 3
@@ -327,6 +327,25 @@ def test_refresh_strategy(project, db, connect):
     project.run("source", "freshness")
     [freshness] = json.loads((project.folder / "target/sources.json").read_text())["results"]
     assert freshness["status"] == "pass"
+
+
+def test_default_refresh_timeout(project, db):
+    """Each model's one row is the limit that its last refresh ran under."""
+    limit = "select current_setting('statement_timeout') as timeout"
+    waiting = {"refresh_strategy": "refresh"}
+    project.model("hourly", limit, **HOURLY, **waiting)
+    project.model("frequent", limit, target_lag="4 minutes", **waiting)
+    project.model("unscheduled", limit, **waiting)
+    project.model("pulled", limit, target_lag="downstream", **waiting)
+    project.model("puller", "select * from {{ ref('pulled') }}", target_lag="3 hours")
+    project.model("not_waiting", limit)
+    project.run("run")
+    assert db.value("TABLE hourly") == "0", "the first fill has no limit"
+
+    project.run("run")
+    limits = {"hourly": "2h", "frequent": "10min", "unscheduled": "10min", "pulled": "6h"}
+    assert {name: db.value(f"TABLE {name}") for name in limits} == limits
+    assert (project.actions("not_waiting"), db.value("TABLE not_waiting")) == (["REFRESH"], "0")
 
 
 def test_frozen_rows_and_expectations(project, db):

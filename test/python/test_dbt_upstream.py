@@ -59,14 +59,8 @@ def test_upstream_is_rebuilt(project, db, server, autocommit):
         wait_for_match(db, "frozen", f"SELECT k.* FROM ({kept}) k, generate_series(1, 2)")
         for name, inputs in tables.items():
             wait_for_match(db, name, select(*inputs, ref=str))
-            assert (
-                len(
-                    history(
-                        db, name, "state", "refresh_trigger = 'CREATION' AND requested_by IS NULL"
-                    )
-                )
-                == 1
-            )
+            created = "refresh_trigger = 'CREATION' AND requested_by IS NULL"
+            assert history(db, name, "state", created) == [("SUCCEEDED",)]
 
     rebuild()
     assert set(project.actions(*tables)) == {"skip", "REFRESH"}

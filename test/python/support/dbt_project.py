@@ -1,8 +1,11 @@
 """A dbt project in a temporary folder, for the real dbt to run. Each command takes seconds."""
 
 import json
+import os
 import shutil
 import subprocess
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from build import CHECKOUT
 
@@ -10,10 +13,36 @@ PACKAGE = CHECKOUT / "dbt"
 OFFLINE = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DBT_VERSION_CHECK": "false"}
 
 
+class Dbt(subprocess.Popen):
+    """A running dbt_launcher.py."""
+
+    def __init__(self, installation):
+        python = installation.build.folder.parent / "dbt-venv/bin/python"
+        super().__init__(
+            [python, "-I", Path(__file__).with_name("dbt_launcher.py")],
+            env=os.environ | OFFLINE,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, folder, environment, arguments):
+        """Returns the command's exit status and output."""
+        with NamedTemporaryFile("r") as output:
+            request = {
+                "folder": str(folder),
+                "environment": environment,
+                "arguments": ["--no-use-colors", *arguments],
+                "output": output.name,
+            }
+            print(json.dumps(request), file=self.stdin, flush=True)
+            return int(self.stdout.readline()), output.read()
+
+
 class Project:
-    def __init__(self, folder, server, db):
+    def __init__(self, dbt, folder, server, db):
+        self.dbt = dbt
         self.folder = folder
-        self.program = server.installation.build.folder.parent / "dbt-venv/bin/dbt"
         self.environment = server.environment(db.info.dbname) | OFFLINE
         self.output = ""
         self.results = {}
@@ -49,22 +78,13 @@ class Project:
         """`fails` names all the nodes that must fail, or is True if the command must as a whole."""
         results = self.folder / "target/run_results.json"
         results.unlink(missing_ok=True)
-        done = subprocess.run(
-            [self.program, "--no-use-colors", *arguments],
-            cwd=self.folder,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=300,
-        )
-        self.output = done.stdout
+        status, self.output = self.dbt.run(self.folder, self.environment, arguments)
         print(self.output)
         entries = json.loads(results.read_text())["results"] if results.exists() else []
         self.results = {entry["unique_id"].split(".")[2]: entry for entry in entries}
         if fails is not True:
             assert {n for n, r in self.results.items() if r["status"] == "error"} == set(fails)
-        assert bool(done.returncode) == bool(fails)
+        assert bool(status) == bool(fails)
 
     def message(self, name):
         return self.results[name]["message"]
