@@ -91,8 +91,7 @@ AGGREGATES = {
     "jsonb": [("mode() WITHIN GROUP (ORDER BY {jsonb})", "{}")],
 }
 
-# Looks like any of the small integers at one refresh or another. No seed repeats its values.
-CLOCK = "(extract(microseconds FROM now())::int % 4)"
+CLOCK = "dial(now())"  # See schemas.DIAL.
 
 
 @dataclass(frozen=True)

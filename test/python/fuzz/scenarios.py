@@ -90,9 +90,7 @@ class Step:
     table: DynamicTable | None = None
     actions: tuple[str, ...] = ()
     refreezes: bool = False  # It changes which rows are frozen.
-    fresh: bool = (
-        False  # It is a fresh read instead, which may run the query if `actions` has FULL.
-    )
+    fresh: bool = False  # It is a fresh read, which may run the query if `actions` has FULL.
 
 
 def bounded_query(c, sources, materialized):
@@ -188,7 +186,12 @@ class Scenario:
         if sql.startswith("TRUNCATE"):
             self.truncated = {table.name for table in self.dynamic_tables}
 
+    def tick(self, c):
+        if any("now()" in table.query for table in self.dynamic_tables):
+            self.run(f"INSERT INTO ticks VALUES (clock_timestamp(), {c.pick(0, 1, 2, 3)})")
+
     def refresh_some(self, c, probability):
+        self.tick(c / "tick")
         for table in self.dynamic_tables:
             if (c / table.name / "fresh").maybe(0.15):
                 self.read_fresh(table)
@@ -227,7 +230,7 @@ class Scenario:
 
     def generate(self, c):
         tables = [schemas.table(c / f"table{i}", f"r{i}") for i in range(c.pick(2, 2, 3, 4))]
-        self.run(SETTINGS, *schemas.USER_AGGREGATE)
+        self.run(SETTINGS, *schemas.USER_AGGREGATE, *schemas.DIAL)
         for table in tables:
             self.run(*table.ddl)
             if (c / table.name).maybe(0.95):

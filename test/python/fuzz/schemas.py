@@ -31,6 +31,14 @@ USER_AGGREGATE = [
     "CREATE AGGREGATE fold(int) (SFUNC = fold_step, STYPE = int, INITCOND = 1)",
 ]
 
+# A small integer that depends on the time, and yet repeats with the seed: the scenario's last tick
+# before that time. Ticks are added only at the present, so no answer ever changes.
+DIAL = [
+    "CREATE TABLE ticks AS SELECT timestamptz '-infinity' AS at, 0 AS value",
+    "CREATE FUNCTION dial(timestamptz) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
+    " 'BEGIN RETURN (SELECT value FROM ticks WHERE at < $1 ORDER BY at DESC LIMIT 1); END'",
+]
+
 
 @dataclass
 class Source:
