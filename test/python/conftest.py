@@ -36,12 +36,23 @@ def server(installation):
         assert server.conclude(True, "pytest" + os.environ.get("PYTEST_XDIST_WORKER", ""))
 
 
+@pytest.fixture(scope="session")
+def template(server):
+    """A database to copy, which is much quicker than creating the extension again."""
+    client.create_database(server, "blank").close()
+    with client.connect(server) as admin:
+        admin.execute("ALTER DATABASE blank ALLOW_CONNECTIONS false")
+    return "blank"
+
+
 @pytest.fixture
-def db(server):
+def db(server, template):
     """A session in a new database of the shared server, with the extension created."""
     name = next(database_names)
     log_start = len(server.log())
-    with closing(client.create_database(server, name)) as session:
+    with client.connect(server) as admin:
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+    with closing(client.connect(server, name)) as session:
         yield session
     print(server.log()[log_start:])  # pytest shows this only for a test that failed.
     client.wait_until(server.is_ready, "recovery from a crash")
