@@ -9,6 +9,7 @@ import pytest
 from psycopg import errors
 
 import client
+from cases import CASES
 from dumps import restore_in_place, run
 from survivors import (
     OPTIONS,
@@ -18,7 +19,6 @@ from survivors import (
     check_cases,
     check_pipeline,
 )
-from test_cases import CASES
 
 
 @pytest.fixture

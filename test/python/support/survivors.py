@@ -3,7 +3,7 @@
 import re
 
 import client
-from test_cases import CASES
+from cases import CASES
 
 ORDERS = "SELECT id, customer, amount, to_char(placed, 'DD HH24') AS hour FROM sales.orders"
 TOTALS = "SELECT customer, sum(amount) AS total FROM recent GROUP BY customer"
