@@ -87,7 +87,8 @@ dt_sql_refuse_read(PG_FUNCTION_ARGS)
 	ereport(ERROR,
 			errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("cannot refresh a relation in schema \"%s\"", DT_INTERNAL_SCHEMA),
-			errdetail("It holds the working data of dynamic tables."));
+			errdetail("It holds the working data of dynamic tables."),
+			errhint("To refresh a dynamic table, use ALTER DYNAMIC TABLE ... REFRESH."));
 	PG_RETURN_NULL();
 }
 

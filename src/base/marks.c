@@ -5,8 +5,8 @@
  * A mark is set before its transaction commits, and only ever rises.  If it is
  * below a snapshot's xmin, that snapshot has seen every write there has been.
  *
- * The marks are in the main segment, since attaching to a dynamic one can fail
- * and writers must not.
+ * A writer must not fail for want of shared memory.  So the marks are reserved
+ * when the server starts, and without preloading there are none.
  */
 #include "postgres.h"
 
@@ -20,59 +20,44 @@
 
 #include "base/marks.h"
 
-/* Without preloading there is only the slack that the server leaves. */
-#define PRELOADED_MARKS (256 * 1024)
-#define UNRESERVED_MARKS 2048
+#define NMARKS (256 * 1024)
 
 typedef struct Marks
 {
 	/* Transactions prepared before the server started left no marks, but are below this. */
 	pg_atomic_uint64 floor;
-	pg_atomic_uint64 xids[FLEXIBLE_ARRAY_MEMBER];
+	pg_atomic_uint64 xids[NMARKS];
 } Marks;
 
 static Marks *marks;
-static uint32 nmarks = UNRESERVED_MARKS;
 
 static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
-
-static Size
-marks_size(void)
-{
-	return offsetof(Marks, xids) + nmarks * sizeof(pg_atomic_uint64);
-}
-
-static void
-attach(void)
-{
-	bool found;
-
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	marks = ShmemInitStruct("dynamic_table marks", marks_size(), &found);
-	if (!found)
-	{
-		pg_atomic_init_u64(&marks->floor, 0);
-		for (uint32 i = 0; i < nmarks; i++)
-			pg_atomic_init_u64(&marks->xids[i], 0);
-	}
-	LWLockRelease(AddinShmemInitLock);
-}
 
 static void
 shmem_request(void)
 {
 	if (next_shmem_request)
 		next_shmem_request();
-	RequestAddinShmemSpace(marks_size());
+	RequestAddinShmemSpace(sizeof(Marks));
 }
 
 static void
 shmem_startup(void)
 {
+	bool found;
+
 	if (next_shmem_startup)
 		next_shmem_startup();
-	attach();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	marks = ShmemInitStruct("dynamic_table marks", sizeof(Marks), &found);
+	if (!found)
+	{
+		pg_atomic_init_u64(&marks->floor, 0);
+		for (uint32 i = 0; i < NMARKS; i++)
+			pg_atomic_init_u64(&marks->xids[i], 0);
+	}
+	LWLockRelease(AddinShmemInitLock);
 }
 
 void
@@ -80,7 +65,6 @@ dt_marks_init(void)
 {
 	if (!process_shared_preload_libraries_in_progress)
 		return;
-	nmarks = PRELOADED_MARKS;
 	next_shmem_request = shmem_request_hook;
 	shmem_request_hook = shmem_request;
 	next_shmem_startup = shmem_startup_hook;
@@ -92,22 +76,23 @@ mark_of(Oid relid)
 {
 	uint64 unset = 0;
 
-	if (marks == NULL)
-		attach();
-
 	/* The next transaction id is not known until recovery is over. */
 	if (pg_atomic_read_u64(&marks->floor) == 0)
 		pg_atomic_compare_exchange_u64(&marks->floor, &unset, ReadNextFullTransactionId().value);
-	return &marks->xids[murmurhash32(relid ^ murmurhash32(MyDatabaseId)) & (nmarks - 1)];
+	return &marks->xids[murmurhash32(relid ^ murmurhash32(MyDatabaseId)) & (NMARKS - 1)];
 }
 
 void
 dt_marks_set(Oid relid)
 {
 	uint64 xid = GetTopFullTransactionId().value;
-	pg_atomic_uint64 *mark = mark_of(relid);
-	uint64 seen = pg_atomic_read_u64(mark);
+	pg_atomic_uint64 *mark;
+	uint64 seen;
 
+	if (marks == NULL)
+		return;
+	mark = mark_of(relid);
+	seen = pg_atomic_read_u64(mark);
 	while (seen < xid && !pg_atomic_compare_exchange_u64(mark, &seen, xid))
 		;
 }
@@ -115,8 +100,6 @@ dt_marks_set(Oid relid)
 bool
 dt_marks_written_since(Oid relid, FullTransactionId horizon)
 {
-	pg_atomic_uint64 *mark = mark_of(relid);
-
-	return pg_atomic_read_u64(mark) >= horizon.value ||
+	return marks == NULL || pg_atomic_read_u64(mark_of(relid)) >= horizon.value ||
 		   pg_atomic_read_u64(&marks->floor) > horizon.value;
 }

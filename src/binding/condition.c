@@ -38,18 +38,25 @@ describe_clause(void *clause)
 	errcontext("%s", (char *) clause);
 }
 
+/* The grammar takes it for a target, but it is not an expression. */
+static bool
+is_star(Node *node)
+{
+	return IsA(node, ColumnRef) && IsA(linitial(((ColumnRef *) node)->fields), A_Star);
+}
+
 static Node *
 parse(const char *text)
 {
 	RawStmt *raw = linitial(raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
 	SelectStmt *select = castNode(SelectStmt, raw->stmt);
 	SelectStmt *bare = makeNode(SelectStmt);
+	ResTarget *target = list_length(select->targetList) == 1 ? linitial(select->targetList) : NULL;
 
 	bare->targetList = select->targetList;
-	if (list_length(select->targetList) != 1 || !equal(select, bare) ||
-		linitial_node(ResTarget, select->targetList)->name != NULL)
+	if (target == NULL || !equal(select, bare) || target->name != NULL || is_star(target->val))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a condition must be one expression"));
-	return linitial_node(ResTarget, select->targetList)->val;
+	return target->val;
 }
 
 static bool

@@ -13,6 +13,7 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -22,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "binding/trust.h"
+#include "compat.h"
 
 static void
 add_object(List **objects, Oid catalog, Oid oid)
@@ -42,6 +44,51 @@ add_function(Oid function, void *objects)
 	return false;
 }
 
+static void
+add_objects(List **objects, Oid catalog, List *oids)
+{
+	ListCell *cell;
+
+	foreach(cell, oids)
+		add_object(objects, catalog, lfirst_oid(cell));
+}
+
+/* The types that a node makes values of.  Making one can run the checks of a domain within. */
+static List *
+types_made_by(Node *node)
+{
+	if (IsA(node, Const) || IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) ||
+		IsA(node, RowExpr) || dt_is_sql_json(node))
+		return list_make1_oid(exprType(node));
+	if (IsA(node, RangeTblFunction))
+		return ((RangeTblFunction *) node)->funccoltypes;
+	if (IsA(node, TableFunc))
+		return ((TableFunc *) node)->coltypes;
+	return NIL;
+}
+
+/* An operator's owner chooses which function it calls, of those that are trusted too. */
+static List *
+operators_of(Node *node)
+{
+	if (IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr))
+		return list_make1_oid(((OpExpr *) node)->opno);
+	if (IsA(node, ScalarArrayOpExpr))
+		return list_make1_oid(((ScalarArrayOpExpr *) node)->opno);
+	if (IsA(node, RowCompareExpr))
+		return ((RowCompareExpr *) node)->opnos;
+	return NIL;
+}
+
+/* A function can read the relation that it is given. */
+static void
+add_relation_constant(List **objects, const Const *constant)
+{
+	if (constant->consttype == REGCLASSOID && !constant->constisnull &&
+		SearchSysCacheExists1(RELOID, constant->constvalue))
+		add_object(objects, RelationRelationId, DatumGetObjectId(constant->constvalue));
+}
+
 /* Collects the objects whose owners can have code run by the query. */
 static bool
 objects_walker(Node *node, void *objects)
@@ -59,9 +106,9 @@ objects_walker(Node *node, void *objects)
 		return false;
 	}
 	if (IsA(node, Const))
-		add_object(objects, TypeRelationId, ((Const *) node)->consttype);
-	if (IsA(node, CoerceToDomain))
-		add_object(objects, TypeRelationId, ((CoerceToDomain *) node)->resulttype);
+		add_relation_constant(objects, (Const *) node);
+	add_objects(objects, TypeRelationId, types_made_by(node));
+	add_objects(objects, OperatorRelationId, operators_of(node));
 	check_functions_in_node(node, add_function, objects);
 	return expression_tree_walker(node, objects_walker, objects);
 }
@@ -190,6 +237,7 @@ dt_trust_check_permanent(Query *query)
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a dynamic table cannot use temporary %s",
-						   getObjectDescription(object, false)));
+						   getObjectDescription(object, false)),
+					errdetail("Other sessions refresh it too."));
 	}
 }

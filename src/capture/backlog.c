@@ -44,5 +44,8 @@ dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog)
 		if (rows > backlog->rows)
 			*backlog = (DtBacklog){rows, consumer};
 	}
+
+	/* A monitor's open transaction must not keep the log from being dropped. */
+	UnlockRelationOid(log->relid, AccessShareLock);
 	return true;
 }

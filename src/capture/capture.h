@@ -116,6 +116,9 @@ extern void dt_capture_note_logged(Oid relid);
 /* Likewise that ALTER TABLE has given one of its columns new values. */
 extern void dt_capture_note_rewritten(Oid relid, const char *column);
 
+/* Captures a new partition from the start if it is empty.  Hold AccessExclusiveLock on it. */
+extern void dt_capture_note_attached(Oid relid);
+
 /* Removes the capture that a table no longer needs now that it has left its parent. */
 extern void dt_capture_note_detached(Oid relid);
 

@@ -69,8 +69,31 @@ digest_member(uint64 *digest, const DtMember *member, const DtSource *source)
 	table_close(rel, NoLock);
 }
 
+static void
+digest_channel(uint64 *digest, const DtChannel *channel, List *left_out)
+{
+	const DtFamily *family = channel->family;
+	uint64 attachments = family->digest;
+	ListCell *cell;
+
+	foreach(cell, family->attachments)
+	{
+		DtAttachment *attachment = lfirst(cell);
+
+		if (list_member_oid(left_out, attachment->child))
+			attachments -= attachment->digest;
+	}
+	mix(digest, channel->log);
+	mix(digest, attachments);
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		if (!list_member_oid(left_out, family->members[i].relid))
+			digest_member(digest, &family->members[i], channel->source);
+	}
+}
+
 uint64
-dt_continuity_digest(const DtFeed *feed)
+dt_continuity_digest(const DtFeed *feed, bool with_newcomers)
 {
 	/* Another cluster's transaction ids and stored values mean nothing here. */
 	uint64 digest = dt_version_origin();
@@ -80,13 +103,25 @@ dt_continuity_digest(const DtFeed *feed)
 	{
 		DtChannel *channel = lfirst(cell);
 
-		mix(&digest, channel->log);
-		mix(&digest, channel->family->digest);
-		for (int i = 0; i < channel->family->nmembers; i++)
-			digest_member(&digest, &channel->family->members[i], channel->source);
+		digest_channel(&digest, channel, with_newcomers ? NIL : channel->newcomers);
 	}
-
 	return digest;
+}
+
+bool
+dt_continuity_admit(DtChannel *channel, const DtLogEntry *entry)
+{
+	TransactionId since;
+	Oid relid = dt_log_member(entry, &since);
+	DtMember *member = dt_members_lookup(channel->family, relid);
+
+	/* Other tables have no rows of their own, or none that are delivered. */
+	if (member != NULL &&
+		(member->row_trigger->since != since || member->truncate_trigger->since != since ||
+		 get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT))
+		return false;
+	channel->newcomers = lappend_oid(channel->newcomers, relid);
+	return true;
 }
 
 bool

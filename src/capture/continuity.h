@@ -8,10 +8,17 @@
 #define DT_CAPTURE_CONTINUITY_H
 
 #include "capture/feed.h"
+#include "capture/log.h"
 
 /* A digest of everything that the feed's capture rests on. */
-extern uint64 dt_continuity_digest(const DtFeed *feed);
+extern uint64 dt_continuity_digest(const DtFeed *feed, bool with_newcomers);
 extern bool dt_continuity_holds(uint64 before, uint64 now);
+
+/*
+ * Makes the table of a DT_ENTRY_MEMBER a newcomer.  Returns false if the log may
+ * hold other rows for it than those that it has.
+ */
+extern bool dt_continuity_admit(DtChannel *channel, const DtLogEntry *entry);
 
 /*
  * For a consumer that starts over: does the log hold every change that the

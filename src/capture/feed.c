@@ -24,6 +24,8 @@
 #include "capture/retire.h"
 #include "catalog/triggers.h"
 
+#define RETRY_HINT "The transaction might succeed if retried."
+
 typedef struct Survey
 {
 	DtChannel *channel;
@@ -39,14 +41,16 @@ typedef struct Delivery
 } Delivery;
 
 static void
-report_concurrent_change(Oid relid)
+report_concurrent_change(Oid relid, const char *detail)
 {
 	char *name = get_rel_name(relid);
 
 	ereport(ERROR,
 			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 			errmsg("could not serialize access due to a concurrent change to table \"%s\"",
-				   name != NULL ? name : "(dropped)"));
+				   name != NULL ? name : "(dropped)"),
+			errdetail_internal("%s", detail),
+			errhint(RETRY_HINT));
 }
 
 void
@@ -60,11 +64,8 @@ dt_capture_recheck(DtFeed *feed)
 		DtChannel *channel = lfirst(cell);
 
 		if (dt_members_find(channel->source)->digest != channel->family->digest)
-			ereport(ERROR,
-					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to a concurrent change to table \"%s\"",
-						   get_rel_name(channel->source->relid)),
-					errdetail("It gained or lost a partition or child during the refresh."));
+			report_concurrent_change(channel->source->relid,
+									 "It gained or lost a partition or child during the refresh.");
 	}
 }
 
@@ -73,7 +74,7 @@ dt_capture_recheck(DtFeed *feed)
  * Deferred foreign keys leave events pending too, but outlive their statement.
  */
 static void
-check_no_pending_changes(Relation rel)
+check_no_pending_changes(Oid consumer, Relation rel)
 {
 	bool in_statement = rel->rd_refcnt > 1 || dt_trigger_depth() > 0;
 
@@ -81,8 +82,10 @@ check_no_pending_changes(Relation rel)
 		ereport(
 			ERROR,
 			errcode(ERRCODE_OBJECT_IN_USE),
-			errmsg("cannot refresh a dynamic table from a statement that is writing table \"%s\"",
-				   RelationGetRelationName(rel)),
+			errmsg(
+				"cannot refresh dynamic table \"%s\" from a statement that is writing table \"%s\"",
+				get_rel_name(consumer),
+				RelationGetRelationName(rel)),
 			errhint("Refresh it in a later statement."));
 }
 
@@ -105,11 +108,14 @@ check_file_visible(Relation rel)
 	/* If we have updated a row that is newer than the snapshot, two versions are visible. */
 	tuple = systable_getnext(scan);
 	if (!HeapTupleIsValid(tuple))
-		report_concurrent_change(RelationGetRelid(rel));
+		report_concurrent_change(RelationGetRelid(rel),
+								 "It was created after this transaction's snapshot.");
 	for (; HeapTupleIsValid(tuple); tuple = systable_getnext(scan))
 	{
 		if (((Form_pg_class) GETSTRUCT(tuple))->relfilenode != rel->rd_rel->relfilenode)
-			report_concurrent_change(RelationGetRelid(rel));
+			report_concurrent_change(
+				RelationGetRelid(rel),
+				"It was truncated or rewritten after this transaction's snapshot.");
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -126,13 +132,15 @@ check_members(DtFeed *feed, const DtFamily *family)
 		DtAttachment *attachment = lfirst(cell);
 
 		if (dt_position_misses(attachment->stored_by))
-			report_concurrent_change(attachment->child);
+			report_concurrent_change(
+				attachment->child,
+				"It was attached or detached after the snapshot of the refresh.");
 	}
 	for (int i = 0; i < family->nmembers; i++)
 	{
 		Relation rel = table_open(family->members[i].relid, NoLock);
 
-		check_no_pending_changes(rel);
+		check_no_pending_changes(feed->consumer, rel);
 		if (IsolationUsesXactSnapshot())
 			check_file_visible(rel);
 		feed->has_unlogged |= rel->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
@@ -181,6 +189,8 @@ describe_marker(DtEntryKind kind, Oid source)
 			return psprintf("a column of table \"%s\" was rewritten", name);
 		case DT_ENTRY_LOGGED:
 			return psprintf("table \"%s\" was unlogged for a time", name);
+		case DT_ENTRY_MEMBER:
+			return psprintf("the partitions or children of table \"%s\" changed", name);
 		case DT_ENTRY_BATCH:
 			break;
 	}
@@ -227,28 +237,69 @@ logs_cover_snapshot(const DtFeed *feed, const DtPosition *stored)
 }
 
 static void
+reading_context(void *channel)
+{
+	if (geterrcode() == ERRCODE_DATA_CORRUPTED)
+		errcontext("reading the changes to table \"%s\"",
+				   get_rel_name(((DtChannel *) channel)->source->relid));
+}
+
+static void
 scan_changes(DtFeed *feed, DtChannel *channel, const DtPosition *from, DtEntryFunction visit,
 			 void *arg)
 {
+	ErrorContextCallback context = {error_context_stack, reading_context, channel};
+
+	error_context_stack = &context;
 	dt_log_scan(channel->log, from, feed->to, visit, arg);
 	if (feed->peeking)
 		dt_buffer_peek(channel->log, visit, arg);
+	error_context_stack = context.previous;
+}
+
+/* Does the entry tell of changes that the log lacks, and that this channel needs? */
+static bool
+breaks_channel(DtChannel *channel, const DtLogEntry *entry)
+{
+	if (entry->kind == DT_ENTRY_REWRITTEN)
+		return bms_is_member(dt_log_rewritten_column(entry), channel->source->columns);
+	if (entry->kind == DT_ENTRY_MEMBER)
+		return !dt_continuity_admit(channel, entry);
+	return entry->kind != DT_ENTRY_BATCH;
 }
 
 static void
 survey_entry(const DtLogEntry *entry, void *arg)
 {
 	Survey *survey = arg;
-	DtSource *source = survey->channel->source;
+	DtChannel *channel = survey->channel;
+	DtSource *source = channel->source;
 
 	source->nchanges += entry->nrows;
-	if (survey->reason != NULL || (entry->kind == DT_ENTRY_REWRITTEN &&
-								   !bms_is_member(dt_log_rewritten_column(entry), source->columns)))
+	if (survey->reason != NULL)
 		return;
-	if (entry->kind != DT_ENTRY_BATCH)
+	if (breaks_channel(channel, entry))
 		survey->reason = describe_marker(entry->kind, source->relid);
-	else if (!dt_batch_provides(entry->batch, &survey->channel->layout))
+	else if (entry->kind == DT_ENTRY_BATCH && !dt_batch_provides(entry->batch, &channel->layout))
 		survey->reason = psprintf("a column of table \"%s\" changed", get_rel_name(source->relid));
+}
+
+/* The digest does not tell which source it was. */
+static const char *
+describe_discontinuity(const DtFeed *feed)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	if (feed->channels == NIL)
+		return "its sources changed";
+	initStringInfo(&names);
+	foreach(cell, feed->channels)
+		appendStringInfo(&names,
+						 "%s\"%s\"",
+						 names.len > 0 ? " or " : "",
+						 get_rel_name(((DtChannel *) lfirst(cell))->source->relid));
+	return psprintf("the partitions, columns or capture triggers of table %s changed", names.data);
 }
 
 /* Counts the changes since "stored".  Returns why they are not complete, or NULL. */
@@ -256,6 +307,7 @@ static const char *
 survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 {
 	Survey survey = {0};
+	bool has_newcomers = false;
 	ListCell *cell;
 
 	if (stored == NULL)
@@ -269,10 +321,13 @@ survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 		scan_changes(feed, survey.channel, stored, survey_entry, &survey);
 		if (survey.reason != NULL)
 			return survey.reason;
+		has_newcomers |= survey.channel->newcomers != NIL;
 	}
 
+	if (has_newcomers)
+		continuity = dt_continuity_digest(feed, false);
 	if (!dt_continuity_holds(stored->continuity, continuity))
-		return "the partitions, columns or capture triggers of its sources changed";
+		return describe_discontinuity(feed);
 	if (feed->has_unlogged && !dt_position_has_crash_marker(feed->consumer))
 		return "a crash emptied an unlogged source";
 	return NULL;
@@ -313,7 +368,8 @@ dt_capture_open(DtFeed *feed)
 			ERROR,
 			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 			errmsg("could not serialize access due to a concurrent refresh of dynamic table \"%s\"",
-				   get_rel_name(feed->consumer)));
+				   get_rel_name(feed->consumer)),
+			errhint(RETRY_HINT));
 	if (stored != NULL && stored->abandoned)
 		stored = NULL;
 
@@ -328,6 +384,7 @@ dt_capture_open(DtFeed *feed)
 		check_members(feed, channel->family);
 		dt_members_load_triggers(channel->family, channel->log);
 		channel->layout = source_layout(channel->source);
+		channel->newcomers = NIL;
 		channel->source->nchanges = 0;
 	}
 
@@ -335,10 +392,11 @@ dt_capture_open(DtFeed *feed)
 	reason = find_outage(feed);
 	if (reason == NULL)
 	{
-		uint64 continuity = dt_continuity_digest(feed);
+		uint64 continuity = dt_continuity_digest(feed, true);
 
 		reason = survey_changes(feed, stored, continuity);
-		if ((stored != NULL && dt_continuity_holds(stored->continuity, continuity)) ||
+		if (reason == NULL ||
+			(stored != NULL && dt_continuity_holds(stored->continuity, continuity)) ||
 			logs_cover_snapshot(feed, stored))
 			feed->to->continuity = continuity;
 	}
@@ -355,9 +413,8 @@ deliver_entry(const DtLogEntry *entry, void *arg)
 	MemoryContext caller;
 	DtBatchReader reader;
 
-	if (entry->kind == DT_ENTRY_REWRITTEN)
+	if (entry->kind != DT_ENTRY_BATCH)
 		return;
-	Assert(entry->kind == DT_ENTRY_BATCH);
 	caller = MemoryContextSwitchTo(delivery->batch_context);
 	dt_batch_begin(&reader, entry->batch, &delivery->channel->layout);
 	while (dt_batch_next(&reader))

@@ -16,7 +16,10 @@ typedef struct DtChannel
 	DtSource *source;
 	DtFamily *family;
 	Oid log;
-	DtLayout layout; /* set by dt_capture_open() */
+
+	/* Set by dt_capture_open(). */
+	DtLayout layout;
+	List *newcomers; /* the tables that joined since the stored position, and were empty */
 } DtChannel;
 
 struct DtFeed

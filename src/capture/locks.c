@@ -39,6 +39,7 @@
 typedef struct Attempt
 {
 	List *relids;
+	List *logs;
 	TimestampTz deadline; /* for waits that hold up no writer */
 	int wait_ms;		  /* for those that do, all together */
 	Oid waiting_for;
@@ -126,11 +127,11 @@ lock_before(Oid relid, LOCKMODE mode, TimestampTz deadline, bool check_early)
 }
 
 static void
-lock_all_before(Attempt *attempt, LOCKMODE mode, TimestampTz deadline)
+lock_all_before(Attempt *attempt, List *relids, LOCKMODE mode, TimestampTz deadline)
 {
 	ListCell *cell;
 
-	foreach(cell, attempt->relids)
+	foreach(cell, relids)
 	{
 		attempt->waiting_for = lfirst_oid(cell);
 		lock_before(attempt->waiting_for, mode, deadline, false);
@@ -147,7 +148,7 @@ make_attempt(void *arg)
 	 * Autovacuum yields only to a request that has waited for deadlock_timeout.
 	 * One in this mode can, because writers do not queue behind it.
 	 */
-	lock_all_before(attempt, ShareUpdateExclusiveLock, attempt->deadline);
+	lock_all_before(attempt, attempt->relids, ShareUpdateExclusiveLock, attempt->deadline);
 
 	deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), attempt->wait_ms);
 	if (OidIsValid(attempt->contended))
@@ -155,7 +156,8 @@ make_attempt(void *arg)
 		attempt->waiting_for = attempt->contended;
 		lock_before(attempt->contended, ShareRowExclusiveLock, deadline, true);
 	}
-	lock_all_before(attempt, ShareRowExclusiveLock, deadline);
+	lock_all_before(attempt, attempt->relids, ShareRowExclusiveLock, deadline);
+	lock_all_before(attempt, attempt->logs, AccessExclusiveLock, deadline);
 }
 
 static bool
@@ -175,7 +177,40 @@ attempt_succeeds(Attempt *attempt)
 	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
 	FreeErrorData(error);
-	attempt->contended = attempt->waiting_for;
+	if (!list_member_oid(attempt->logs, attempt->waiting_for))
+		attempt->contended = attempt->waiting_for;
+	return false;
+}
+
+static void
+give_up(const Attempt *attempt)
+{
+	const char *name = table_name(attempt->waiting_for);
+
+	if (list_member_oid(attempt->logs, attempt->waiting_for))
+		ereport(ERROR,
+				errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("could not lock change log \"%s\" to drop it", name),
+				errdetail("Other transactions were using it."),
+				errhint("Retry when they have ended, or raise lock_timeout."));
+	ereport(ERROR,
+			errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+			errmsg("could not lock table \"%s\" to change how it is captured", name),
+			errdetail("Other transactions were writing or maintaining it."),
+			errhint("Retry when they have ended, or raise lock_timeout."));
+}
+
+static bool
+lock_at_once(const Attempt *attempt)
+{
+	ListCell *cell;
+
+	if (!dt_locks_try_tables(attempt->relids, ShareRowExclusiveLock))
+		return false;
+	if (dt_locks_try_tables(attempt->logs, AccessExclusiveLock))
+		return true;
+	foreach(cell, attempt->relids)
+		UnlockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
 	return false;
 }
 
@@ -189,12 +224,7 @@ insist_on_locks(Attempt *attempt)
 	while (!attempt_succeeds(attempt))
 	{
 		if (GetCurrentTimestamp() >= attempt->deadline)
-			ereport(ERROR,
-					errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-					errmsg("could not lock table \"%s\" to change how it is captured",
-						   table_name(attempt->waiting_for)),
-					errdetail("Other transactions were writing or maintaining it."),
-					errhint("Retry when they have ended, or raise lock_timeout."));
+			give_up(attempt);
 
 		/* Sleep without the latch: a worker's wake-up must not be consumed here. */
 		(void)
@@ -225,10 +255,10 @@ dt_capture_spare_writers(bool spare)
 }
 
 bool
-dt_locks_exclude_writers(List *relids, bool insist)
+dt_locks_exclude_writers(List *relids, List *logs, bool insist)
 {
 	static TimestampTz last_optional_wait = 0;
-	Attempt attempt = {.relids = list_copy(relids), .wait_ms = FIRST_WAIT_MS};
+	Attempt attempt = {.relids = list_copy(relids), .logs = logs, .wait_ms = FIRST_WAIT_MS};
 	TimestampTz now;
 
 	if (sparing && !insist && relids != NIL)
@@ -249,7 +279,7 @@ dt_locks_exclude_writers(List *relids, bool insist)
 
 	list_sort(attempt.relids, list_oid_cmp);
 	list_deduplicate_oid(attempt.relids);
-	if (dt_locks_try_tables(attempt.relids, ShareRowExclusiveLock))
+	if (lock_at_once(&attempt))
 		return true;
 
 	if (insist)

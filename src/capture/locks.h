@@ -38,10 +38,11 @@ extern bool dt_locks_lock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE
 extern void dt_locks_unlock_log(Oid source, bool inherit, DtLogLock lock, LOCKMODE mode);
 
 /*
- * Takes ShareRowExclusiveLock on all the tables, or on none.  With "insist",
- * retries for a while and then raises an error; otherwise soon returns false.
+ * Takes ShareRowExclusiveLock on the tables and AccessExclusiveLock on the logs
+ * that are to be dropped: all, or none.  With "insist", retries for a while and
+ * then raises an error; otherwise soon returns false.
  */
-extern bool dt_locks_exclude_writers(List *relids, bool insist);
+extern bool dt_locks_exclude_writers(List *relids, List *logs, bool insist);
 
 /* Locks all the tables or none, without waiting. */
 extern bool dt_locks_try_tables(List *relids, LOCKMODE mode);

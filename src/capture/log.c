@@ -176,6 +176,22 @@ dt_log_rewritten_column(const DtLogEntry *entry)
 	return pg_strtoint16(TextDatumGetCString(entry->batch));
 }
 
+void
+dt_log_append_member(Oid log, Oid relid, TransactionId since)
+{
+	append_entry(log, DT_ENTRY_MEMBER, cstring_to_text(psprintf("%u %u", relid, since)), 0);
+}
+
+Oid
+dt_log_member(const DtLogEntry *entry, TransactionId *since)
+{
+	char *rest;
+	Oid relid = strtoul(TextDatumGetCString(entry->batch), &rest, 10);
+
+	*since = strtoul(rest, NULL, 10);
+	return relid;
+}
+
 int64
 dt_log_sequence(void)
 {
@@ -266,7 +282,7 @@ dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to, DtEntryFuncti
 	}
 	scan = begin_scan(rel, index, BTGreaterEqualStrategyNumber, F_XID8GE, from->xmax);
 	visit_between(scan, from, to, visit, arg);
-	table_close(rel, NoLock);
+	table_close(rel, AccessShareLock);
 }
 
 bool

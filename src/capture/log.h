@@ -15,7 +15,8 @@
 /* The tuple header, the line pointer and the other columns. */
 #define DT_LOG_ENTRY_OVERHEAD 52
 
-/* Every kind but the first is a marker: changes were made that the log does not hold. */
+/* Every kind but the first and the last is a marker: changes were made that the log does not hold.
+ */
 typedef enum DtEntryKind
 {
 	DT_ENTRY_BATCH = 'b',
@@ -25,7 +26,8 @@ typedef enum DtEntryKind
 	DT_ENTRY_DISABLED = 'd',
 	DT_ENTRY_EMPTIED = 'e',
 	DT_ENTRY_REWRITTEN = 'r', /* concerns only those who read one column */
-	DT_ENTRY_LOGGED = 'l'
+	DT_ENTRY_LOGGED = 'l',
+	DT_ENTRY_MEMBER = 'm' /* a table came or went; see attach.c */
 } DtEntryKind;
 
 typedef struct DtLogEntry
@@ -58,9 +60,13 @@ extern void dt_log_mend(Oid log);
 extern void dt_log_append_batch(Oid log, bytea *batch, int nrows);
 extern void dt_log_append_marker(Oid log, DtEntryKind kind);
 extern void dt_log_append_rewrite(Oid log, AttrNumber column);
+extern void dt_log_append_member(Oid log, Oid relid, TransactionId since);
 
 /* The column of an entry of kind DT_ENTRY_REWRITTEN. */
 extern AttrNumber dt_log_rewritten_column(const DtLogEntry *entry);
+
+/* The table of an entry of kind DT_ENTRY_MEMBER, and who began its capture. */
+extern Oid dt_log_member(const DtLogEntry *entry, TransactionId *since);
 
 /* Entries written so far by this transaction have at most this number; later ones a higher. */
 extern int64 dt_log_sequence(void);

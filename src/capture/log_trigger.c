@@ -173,12 +173,20 @@ rewrite_trigger(const DtLogTrigger *trigger)
 	dt_trigger_set_arguments(tuple, format_arguments(trigger));
 }
 
-static void
-store_triggers(void *triggers)
+typedef struct Storing
 {
+	List *triggers;
+	TransactionId xid;
+} Storing;
+
+static void
+store_triggers(void *arg)
+{
+	Storing *storing = arg;
 	ListCell *cell;
 
-	foreach(cell, (List *) triggers)
+	storing->xid = GetCurrentTransactionId();
+	foreach(cell, storing->triggers)
 	{
 		DtLogTrigger *trigger = lfirst(cell);
 
@@ -190,18 +198,17 @@ store_triggers(void *triggers)
 	}
 }
 
-void
+TransactionId
 dt_log_trigger_store(List *triggers)
 {
-	ErrorData *error;
-
-	if (triggers == NIL)
-		return;
+	Storing storing = {triggers};
 
 	/* The subtransaction gives the rows an xmin that no later statement can share. */
-	error = dt_attempt(store_triggers, triggers);
+	ErrorData *error = triggers != NIL ? dt_attempt(store_triggers, &storing) : NULL;
+
 	if (error != NULL)
 		ReThrowError(error);
+	return storing.xid;
 }
 
 /* performDeletion() would take AccessExclusiveLock, and so hold up readers. */

@@ -40,8 +40,8 @@ extern List *dt_log_trigger_list(Oid log);
 extern List *dt_log_trigger_list_on(Oid relid);
 extern List *dt_log_trigger_logs(Oid relid);
 
-/* Creates or rewrites the triggers.  The caller has locked their tables. */
-extern void dt_log_trigger_store(List *triggers);
+/* Creates or rewrites the triggers, and returns who stored them.  Lock their tables first. */
+extern TransactionId dt_log_trigger_store(List *triggers);
 
 /* The caller holds ShareRowExclusiveLock on the table. */
 extern void dt_log_trigger_drop(const DtLogTrigger *trigger);

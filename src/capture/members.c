@@ -50,7 +50,7 @@ find_children(DtFamily *family, Oid parent)
 
 		if (is_temporary_elsewhere(form->inhrelid))
 			continue;
-		attachment = palloc(sizeof(DtAttachment));
+		attachment = palloc0(sizeof(DtAttachment));
 		attachment->child = form->inhrelid;
 		attachment->stored_by = HeapTupleHeaderGetXmin(tuple->t_data);
 		family->attachments = lappend(family->attachments, attachment);
@@ -58,7 +58,8 @@ find_children(DtFamily *family, Oid parent)
 			continue;
 
 		/* A sum does not depend on the order of the scan. */
-		family->digest += hash_bytes_extended((unsigned char *) identity, sizeof(identity), 0);
+		attachment->digest = hash_bytes_extended((unsigned char *) identity, sizeof(identity), 0);
+		family->digest += attachment->digest;
 		children = lappend_oid(children, form->inhrelid);
 	}
 	systable_endscan(scan);

@@ -20,6 +20,7 @@ typedef struct DtAttachment
 {
 	Oid child;
 	TransactionId stored_by;
+	uint64 digest; /* its part of the family's */
 } DtAttachment;
 
 /* A source with its partitions or children. */

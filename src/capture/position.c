@@ -59,7 +59,8 @@ dt_position_take(int64 own_sequence)
 	if (snapshot->takenDuringRecovery)
 		ereport(ERROR,
 				errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
-				errmsg("cannot refresh a dynamic table with a snapshot taken during recovery"));
+				errmsg("cannot refresh a dynamic table with a snapshot taken during recovery"),
+				errhint("Refresh it in a new transaction."));
 
 	position->xmin = widen_xid(snapshot->xmin, next);
 	position->xmax = widen_xid(snapshot->xmax, next);

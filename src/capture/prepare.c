@@ -98,11 +98,14 @@ static void
 check_privilege(const DtSource *source)
 {
 	if (pg_class_aclcheck(source->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for table %s", get_rel_name(source->relid)),
-				errdetail("Capturing its changes needs the TRIGGER privilege."),
-				errhint("With REFRESH_MODE = FULL, the SELECT privilege is enough."));
+		ereport(
+			ERROR,
+			errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied for table %s", get_rel_name(source->relid)),
+			errdetail("Capturing its changes needs the TRIGGER privilege."),
+			errhint(
+				"Grant TRIGGER on it to role \"%s\", or use REFRESH_MODE = FULL, which needs only SELECT.",
+				GetUserNameFromId(GetUserId(), false)));
 }
 
 void
@@ -193,7 +196,8 @@ check_not_being_written(Oid relid)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot start capturing table \"%s\" from a statement that is writing it",
-					   RelationGetRelationName(rel)));
+					   RelationGetRelationName(rel)),
+				errhint("Create or refresh the dynamic table in a statement of its own."));
 	table_close(rel, NoLock);
 }
 
@@ -221,7 +225,7 @@ install_capture(List *channels)
 		unlocked = list_difference_oid(unlocked, locked);
 		if (unlocked == NIL)
 			break;
-		dt_locks_exclude_writers(unlocked, true);
+		dt_locks_exclude_writers(unlocked, NIL, true);
 		locked = list_concat(locked, unlocked);
 	}
 

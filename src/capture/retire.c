@@ -139,10 +139,22 @@ dt_retire_columns(Oid source, bool inherit)
 	if (log == NULL || bms_is_subset(log->columns, dt_registry_columns_in_use(log)) ||
 		!lock_retention(source, inherit, false))
 		return;
-	if (dt_locks_lock_log(source, inherit, DT_LOCK_SETUP, ExclusiveLock, false))
-		narrow_log(dt_registry_find_log(source, inherit));
+
+	/* It may have been dropped since we looked. */
+	log = dt_registry_find_log(source, inherit);
+	if (log != NULL && dt_locks_lock_log(source, inherit, DT_LOCK_SETUP, ExclusiveLock, false))
+		narrow_log(log);
 	else
 		unlock_retention(source, inherit);
+}
+
+/* If the table came back empty, the rows that it has recorded would count again. */
+static void
+drop_stray(const DtLogTrigger *trigger)
+{
+	dt_log_trigger_drop(trigger);
+	if (trigger->for_rows)
+		dt_log_append_member(trigger->log, trigger->relid, InvalidTransactionId);
 }
 
 /* Until they are gone, readers skip the rows that they record. */
@@ -153,7 +165,7 @@ dt_retire_strays(const DtChannel *channel)
 	DtFamily *family;
 	ListCell *cell;
 
-	if (strays == NIL || !dt_locks_exclude_writers(tables_of(strays), false))
+	if (strays == NIL || !dt_locks_exclude_writers(tables_of(strays), NIL, false))
 		return;
 
 	/* A table may have been attached, and given its triggers, since we looked. */
@@ -163,7 +175,7 @@ dt_retire_strays(const DtChannel *channel)
 		DtLogTrigger *trigger = lfirst(cell);
 
 		if (dt_members_lookup(family, trigger->relid) == NULL)
-			dt_log_trigger_drop(trigger);
+			drop_stray(trigger);
 	}
 }
 
@@ -184,7 +196,7 @@ drop_triggers_of(List *tables, Oid log)
 	foreach(cell, triggers)
 	{
 		if (list_member_oid(tables, ((DtLogTrigger *) lfirst(cell))->relid))
-			dt_log_trigger_drop(lfirst(cell));
+			drop_stray(lfirst(cell));
 	}
 }
 
@@ -221,8 +233,7 @@ drop_log(const DtLog *log, bool insist)
 	else if (!ConditionalLockRelationOid(log->relid, ShareUpdateExclusiveLock))
 		return false;
 
-	if (!dt_locks_exclude_writers(tables_of(triggers), insist) ||
-		(!insist && !ConditionalLockRelationOid(log->relid, AccessExclusiveLock)))
+	if (!dt_locks_exclude_writers(tables_of(triggers), list_make1_oid(log->relid), insist))
 	{
 		UnlockRelationOid(log->relid, ShareUpdateExclusiveLock);
 		return false;
@@ -295,6 +306,7 @@ static void
 lock_to_unsubscribe(List *subscriptions)
 {
 	List *tables = NIL;
+	List *logs = NIL;
 	ListCell *cell;
 
 	foreach(cell, subscriptions)
@@ -305,9 +317,10 @@ lock_to_unsubscribe(List *subscriptions)
 		if (list_length(dt_registry_subscribers(subscription->log)) > 1)
 			continue;
 		LockRelationOid(subscription->log, ShareUpdateExclusiveLock);
+		logs = lappend_oid(logs, subscription->log);
 		tables = list_concat(tables, tables_of(dt_log_trigger_list(subscription->log)));
 	}
-	dt_locks_exclude_writers(tables, true);
+	dt_locks_exclude_writers(tables, logs, true);
 }
 
 static int

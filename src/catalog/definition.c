@@ -75,16 +75,45 @@ dt_definition_exists(Relation rel)
 	return false;
 }
 
+static bool
+read_integer(const char *text, int64 min, int64 max, int64 *result)
+{
+	char *end;
+
+	errno = 0;
+	*result = strtoi64(text, &end, 10);
+	return errno == 0 && end != text && *end == '\0' && *result >= min && *result <= max;
+}
+
+static bool
+read_time(const char *text, TimestampTz *time)
+{
+	return read_integer(text, MIN_TIMESTAMP, END_TIMESTAMP - 1, time);
+}
+
+static bool
+read_typed_column(DtDefinition *definition, const char *value)
+{
+	int64 position;
+
+	if (!read_integer(value, 1, MaxHeapAttributeNumber, &position))
+		return false;
+	definition->typed_columns = lappend_int(definition->typed_columns, (int) position);
+	return true;
+}
+
 /* position.schema.name, quoted as in SQL */
 static bool
 read_former_name(DtDefinition *definition, char *value)
 {
 	DtFormerName *former = palloc(sizeof(DtFormerName));
 	List *parts;
+	int64 position;
 
-	if (!SplitIdentifierString(value, '.', &parts) || list_length(parts) != 3)
+	if (!SplitIdentifierString(value, '.', &parts) || list_length(parts) != 3 ||
+		!read_integer(linitial(parts), 1, PG_INT32_MAX, &position))
 		return false;
-	former->position = pg_strtoint32(linitial(parts));
+	former->position = (int) position;
 	former->name = makeRangeVar(lsecond(parts), lthird(parts), -1);
 	definition->former_names = lappend(definition->former_names, former);
 	return true;
@@ -144,15 +173,9 @@ read_argument(DtDefinition *definition, char *key, char *value)
 	if (strcmp(key, "suspended") == 0)
 		return parse_bool(value, &definition->suspended);
 	if (strcmp(key, "created_on") == 0)
-	{
-		definition->created_on = pg_strtoint64(value);
-		return IS_VALID_TIMESTAMP(definition->created_on);
-	}
+		return read_time(value, &definition->created_on);
 	if (strcmp(key, "frozen_as_of") == 0)
-	{
-		definition->frozen_as_of = pg_strtoint64(value);
-		return IS_VALID_TIMESTAMP(definition->frozen_as_of);
-	}
+		return read_time(value, &definition->frozen_as_of);
 	if (strcmp(key, "frozen_erased") == 0)
 		return parse_bool(value, &definition->frozen_erased);
 	if (strcmp(key, "immutable_owner") == 0)
@@ -161,10 +184,7 @@ read_argument(DtDefinition *definition, char *key, char *value)
 		return true;
 	}
 	if (strcmp(key, "typed_column") == 0)
-	{
-		definition->typed_columns = lappend_int(definition->typed_columns, pg_strtoint32(value));
-		return true;
-	}
+		return read_typed_column(definition, value);
 	if (strcmp(key, "former_name") == 0)
 		return read_former_name(definition, value);
 	if (strcmp(key, "source_owner") == 0)
@@ -426,5 +446,8 @@ dt_definition_check(Oid relid)
 	if (dt_trigger_find(relid, DT_GUARD) == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a dynamic table", name));
+				errmsg("\"%s\" is not a dynamic table", name),
+				get_rel_relkind(relid) == RELKIND_RELATION ?
+					errdetail("It is an ordinary table.") :
+					errdetail_relkind_not_supported(get_rel_relkind(relid)));
 }

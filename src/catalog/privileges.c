@@ -185,7 +185,8 @@ dt_privilege_held(Oid relid, Oid role, DtPrivilege privilege)
 
 	if (!OidIsValid(owner))
 		return false;
-	if (has_privs_of_role(role, owner))
+	if (has_privs_of_role(role, owner) ||
+		(privilege == DT_PRIVILEGE_MONITOR && has_privs_of_role(role, ROLE_PG_MONITOR)))
 		return true;
 	for (; privilege < DT_PRIVILEGE_OWNERSHIP; privilege++)
 	{

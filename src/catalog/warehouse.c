@@ -203,7 +203,10 @@ dt_warehouse_check_usage(const DtWarehouse *warehouse, Oid role)
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for warehouse %s", NameStr(warehouse->name)),
 				errdetail("Role \"%s\" needs the USAGE privilege on it.",
-						  GetUserNameFromId(role, false)));
+						  GetUserNameFromId(role, false)),
+				errhint("Its owner can run GRANT USAGE ON WAREHOUSE %s TO %s.",
+						quote_identifier(NameStr(warehouse->name)),
+						quote_identifier(GetUserNameFromId(role, false))));
 }
 
 static void

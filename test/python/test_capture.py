@@ -193,6 +193,43 @@ def test_writer_survives_a_deadlock_through_an_earlier_lock(db, connect, stateme
     assert refresh(db, "d") == "INCREMENTAL"
 
 
+def test_looking_at_the_backlog_does_not_hold_up_a_drop(db, connect):
+    db.execute("CREATE TABLE t (v int)")
+    create_incremental(db, "d", "TABLE t")
+    connect().execute("BEGIN; TABLE dynamic_table.change_logs")
+    db.execute("SET lock_timeout = '2s'; DROP DYNAMIC TABLE d")
+    assert db.rows("TABLE dynamic_table_internal.logs") == []
+
+
+def test_writers_get_through_while_a_drop_waits_for_the_log(db, connect):
+    db.execute("CREATE TABLE t (v int)")
+    create_incremental(db, "d", "TABLE t")
+    log = log_of(db, "t")
+    reader = connect()
+    reader.execute(f"BEGIN; TABLE {log}")
+    queued = "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = %s::regclass AND NOT granted)"
+    with ThreadPoolExecutor() as pool:
+        drop = pool.submit(connect().execute, "DROP DYNAMIC TABLE d")
+        try:
+            client.wait_until(lambda: db.value(queued, log), "the drop to wait for the log")
+            db.execute("SET statement_timeout = '5s'")
+            db.execute("INSERT INTO t VALUES (1)")
+        finally:
+            reader.execute("COMMIT")
+        drop.result()
+    assert db.rows("TABLE dynamic_table_internal.logs") == []
+
+
+def test_a_refresh_that_cannot_drop_a_log_keeps_no_writer_out(db, connect):
+    db.execute("CREATE TABLE a (v int); CREATE TABLE b (v int); CREATE VIEW source AS TABLE a")
+    create_incremental(db, "d", "TABLE source")
+    connect().execute(f"BEGIN; TABLE {log_of(db, 'a')}")
+    db.execute("CREATE OR REPLACE VIEW source AS TABLE b")
+    db.execute("BEGIN")
+    refresh(db, "d")
+    connect().execute("SET lock_timeout = '2s'; INSERT INTO a VALUES (1)")
+
+
 def test_giving_up_on_a_lock_leaves_nothing(db, connect):
     db.execute("CREATE TABLE t (v int)")
     connect().execute("BEGIN; INSERT INTO t VALUES (1)")

@@ -215,6 +215,13 @@ def test_bad_statements(db):
     assert db.rows(COUNTS) == [("positive", 0, 0)]
 
 
+@pytest.mark.parametrize("clause", ["ADD EXPECTATION e CHECK (*)", "SET IMMUTABLE WHERE (*)"])
+def test_a_star_is_no_condition(db, clause):
+    create(db, "WARN")
+    with pytest.raises(errors.SyntaxError, match="one expression"):
+        db.execute(f"ALTER DYNAMIC TABLE t {clause}")
+
+
 def test_rows_are_shown_only_to_the_owner(db, role):
     owner, operator = role("owner"), role("operator")
     db.execute(f"""

@@ -57,3 +57,20 @@ def test_schema_changes_are_noticed(fresh):
     fresh("DROP TABLE result")
     assert fresh("SELECT tgname FROM pg_trigger WHERE tgrelid = 'source'::regclass") == []
     assert fresh("TABLE dynamic_table_internal.states") == []
+
+
+def test_writers_need_no_shared_memory(new_server):
+    server = new_server(preload=False)
+    with client.connect(server) as db:
+        db.execute("CREATE TABLE t (v int)")
+        db.execute("SELECT dynamic_table.execute('CREATE DYNAMIC TABLE d AS TABLE t')")
+    server.restart()
+    with client.connect(server) as db:
+        # The lock table grows into whatever is spare, and never gives it back.
+        with pytest.raises(errors.OutOfMemory):
+            db.execute("SELECT count(pg_advisory_xact_lock(i)) FROM generate_series(1, 1000000) i")
+        db.execute("INSERT INTO t VALUES (1)")
+    server.restart()
+    with client.connect(server) as db:
+        assert db.value("SELECT dynamic_table.refresh('d')") == "INCREMENTAL"
+        assert db.rows("TABLE d") == [(1,)]

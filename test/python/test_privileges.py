@@ -93,6 +93,14 @@ def test_each_privilege_allows_what_it_should_and_no_more(alice, role):
         assert bob.rows(HISTORY) == []
 
 
+def test_pg_monitor_holds_monitor(db, alice, role):
+    bob = role("bob")
+    db.execute(f"GRANT pg_monitor TO {bob.name}")
+    allowed = {statement for statement in NEEDS if not denied(bob, statement)}
+    assert allowed == {statement for statement, need in NEEDS.items() if need == "MONITOR"}
+    assert bob.rows(HISTORY)
+
+
 def holds(session, privilege, role, table="numbers"):
     return session.value("SELECT dynamic_table.has_privilege(%s, %s, %s)", table, privilege, role)
 

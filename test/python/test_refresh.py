@@ -149,6 +149,16 @@ def test_every_refresh_checks_privileges(db, analyst):
         db.execute("ALTER DYNAMIC TABLE pay REFRESH")
 
 
+def test_a_refresh_ignores_the_limit_on_fuzzy_searches(db):
+    db.execute("""
+        CREATE TABLE t AS SELECT i, ARRAY[1] AS tags FROM generate_series(1, 5000) i;
+        CREATE INDEX ON t USING gin (tags);
+        SET enable_seqscan = off;
+        SET gin_fuzzy_search_limit = 10""")
+    db.execute("CREATE DYNAMIC TABLE d SCHEDULER = DISABLE AS SELECT i FROM t WHERE tags @> '{1}'")
+    assert db.value("SELECT count(*) FROM d") == 5000
+
+
 def test_a_refresh_cannot_start_another(db):
     db.execute("""
         CREATE TABLE t (id int);

@@ -168,6 +168,37 @@ def test_a_strangers_object_is_not_bound(server, db, source, role, drop, usurp, 
     assert db.rows("TABLE result") == [(1, 10)]
 
 
+DOMAIN = "DOMAIN it AS int"
+
+
+@pytest.mark.parametrize(
+    ("definition", "drop", "use"),
+    [
+        (DOMAIN, "DOMAIN it", "(ARRAY[id]::text::it[])::text"),
+        (DOMAIN, "DOMAIN it", "(SELECT id::int FROM json_to_record('{}') r(id it))"),
+        (DOMAIN, "DOMAIN it", "(SELECT id::int FROM xmltable('/a' PASSING '<a/>' COLUMNS id it))"),
+        ("TYPE it AS (id int)", "TYPE it", "ROW(id)::it::text"),
+        ("VIEW it AS SELECT 1", "VIEW it", "table_to_xml('it', true, true, '')::text"),
+        (
+            "OPERATOR === (LEFTARG = int, RIGHTARG = int, FUNCTION = int4eq)",
+            "OPERATOR === (int, int)",
+            "id === 1",
+        ),
+    ],
+    ids=["text", "record", "xmltable", "row", "regclass", "operator"],
+)
+def test_every_way_of_naming_an_object_checks_its_owner(db, source, role, definition, drop, use):
+    db.execute(f"CREATE {definition}")
+    create(db, query=f"SELECT {use} AS v FROM source")
+    db.execute(f"DROP {drop} CASCADE")
+    role("stranger").execute(f"CREATE {definition}")
+    with pytest.raises(errors.InsufficientPrivilege, match="cannot bind"):
+        refresh(db)
+
+    db.execute(f"ALTER {drop} OWNER TO CURRENT_USER")
+    refresh(db)
+
+
 def test_only_the_sources_owner_can_swap_it(server, db, role):
     alice, loader, stranger = role("alice"), role("loader"), role("stranger")
     grant = f"GRANT SELECT, TRIGGER ON source TO {alice.name}"
