@@ -21,6 +21,7 @@
 #include "utils/selfuncs.h"
 
 #include "refresh/rows/planning.h"
+#include "refresh/rows/ranges.h"
 #include "refresh/rows/rows.h"
 
 typedef struct Costs
@@ -43,13 +44,22 @@ static const Costs delta_costs = {0.25, 0.25, 0.04, 20, false};
 static get_relation_stats_hook_type next_stats_hook = NULL;
 static set_rel_pathlist_hook_type next_paths_hook = NULL;
 
-/* The changes that the query being planned can read, if any. */
-static QueryEnvironment *planned_changes = NULL;
-
-static DtRows *
-changes_of(RangeTblEntry *rte)
+/* The query being planned, and the changes that it can read, if any. */
+typedef struct Planning
 {
-	return rte->rtekind == RTE_NAMEDTUPLESTORE ? dt_rows_find(planned_changes, rte->enrname) : NULL;
+	Query *query;
+	QueryEnvironment *changes;
+} Planning;
+
+static Planning planning;
+
+/* Folding a constant can plan other queries meanwhile, where the names mean nothing. */
+static QueryEnvironment *
+changes_for(PlannerInfo *root)
+{
+	while (root->parent_root != NULL)
+		root = root->parent_root;
+	return root->parse == planning.query ? planning.changes : NULL;
 }
 
 static HeapTuple
@@ -72,26 +82,37 @@ make_statistics(double ndistinct)
 static bool
 count_distinct(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *stats)
 {
-	DtRows *rows = changes_of(rte);
+	DtRows *rows = dt_rows_find(changes_for(root), rte);
 
 	if (rows == NULL || attnum < 1 || attnum > rows->desc->natts)
 		return next_stats_hook != NULL && next_stats_hook(root, rte, attnum, stats);
-	stats->statsTuple = make_statistics((double) (rows->count - rows->nrepeats[attnum - 1]));
+	stats->statsTuple = make_statistics((double) dt_rows_count_distinct(rows, attnum));
 	stats->freefunc = heap_freetuple;
 	stats->acl_ok = true;
 	return true;
 }
 
 static void
-assume_all_pass(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
+assume_all_pass(RelOptInfo *rel)
 {
 	ListCell *cell;
 
-	if (changes_of(rte) != NULL && !IS_DUMMY_REL(rel))
+	rel->rows = clamp_row_est(rel->tuples);
+	foreach(cell, rel->pathlist)
+		((Path *) lfirst(cell))->rows = rel->rows;
+}
+
+static void
+amend_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
+{
+	QueryEnvironment *changes = changes_for(root);
+
+	if (changes != NULL && !IS_DUMMY_REL(rel))
 	{
-		rel->rows = clamp_row_est(rel->tuples);
-		foreach(cell, rel->pathlist)
-			((Path *) lfirst(cell))->rows = rel->rows;
+		if (dt_rows_find(changes, rte) != NULL)
+			assume_all_pass(rel);
+		else if (rte->rtekind == RTE_RELATION)
+			dt_ranges_add_paths(root, rel, changes);
 	}
 	if (next_paths_hook != NULL)
 		next_paths_hook(root, rel, rtindex, rte);
@@ -103,7 +124,7 @@ dt_planning_init(void)
 	next_stats_hook = get_relation_stats_hook;
 	get_relation_stats_hook = count_distinct;
 	next_paths_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = assume_all_pass;
+	set_rel_pathlist_hook = amend_paths;
 }
 
 PlannedStmt *
@@ -130,11 +151,11 @@ dt_plan_delta(Query *query, QueryEnvironment *env)
 				   cpu_tuple_cost,
 				   from_collapse_limit,
 				   jit_enabled};
-	QueryEnvironment *outer_changes = planned_changes;
+	Planning outer = planning;
 	PlannedStmt *volatile plan = NULL;
 
 	set_costs(&delta_costs);
-	planned_changes = env;
+	planning = (Planning){query, env};
 	PG_TRY();
 	{
 		/* A write bypasses the planner hook, which would refuse it. */
@@ -144,7 +165,7 @@ dt_plan_delta(Query *query, QueryEnvironment *env)
 	PG_FINALLY();
 	{
 		set_costs(&usual);
-		planned_changes = outer_changes;
+		planning = outer;
 	}
 	PG_END_TRY();
 	return plan;

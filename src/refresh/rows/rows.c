@@ -17,6 +17,13 @@ typedef struct NamedRelation
 	DtRows *rows;
 } NamedRelation;
 
+typedef struct Constants
+{
+	TupleDesc desc;
+	int64 weight;
+	List *list;
+} Constants;
+
 DtRows *
 dt_rows_create(TupleDesc desc)
 {
@@ -25,9 +32,18 @@ dt_rows_create(TupleDesc desc)
 	rows->desc = desc;
 	rows->store = tuplestore_begin_heap(false, false, work_mem);
 	rows->has_null = palloc0(desc->natts);
-	rows->nrepeats = palloc0(desc->natts * sizeof(int64));
-	rows->latest = palloc0(desc->natts * sizeof(Datum));
+	rows->summaries = palloc(desc->natts * sizeof(DtSummary));
+	for (int i = 0; i < desc->natts; i++)
+		rows->summaries[i] = (DtSummary){.least = PG_INT64_MAX, .greatest = PG_INT64_MIN};
 	return rows;
+}
+
+static inline int64
+as_integer(Datum value, int length)
+{
+	if (length == sizeof(int64))
+		return DatumGetInt64(value);
+	return length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt16(value);
 }
 
 void
@@ -36,11 +52,18 @@ dt_rows_add(DtRows *rows, Datum *values, bool *nulls)
 	tuplestore_putvalues(rows->store, rows->desc, values, nulls);
 	for (int i = 0; i < rows->desc->natts; i++)
 	{
+		Form_pg_attribute column = TupleDescAttr(rows->desc, i);
+		DtSummary *summary = &rows->summaries[i];
+		int64 value;
+
 		rows->has_null[i] |= nulls[i];
-		if (nulls[i] || !TupleDescAttr(rows->desc, i)->attbyval)
+		if (nulls[i] || !column->attbyval)
 			continue;
-		rows->nrepeats[i] += rows->count > 0 && values[i] == rows->latest[i] ? 1 : 0;
-		rows->latest[i] = values[i];
+		value = as_integer(values[i], column->attlen);
+		summary->nrepeats += rows->count > 0 && value == summary->latest ? 1 : 0;
+		summary->latest = value;
+		summary->least = Min(summary->least, value);
+		summary->greatest = Max(summary->greatest, value);
 	}
 	rows->count++;
 }
@@ -72,27 +95,42 @@ make_constant(Form_pg_attribute column, Datum value, bool isnull)
 					 column->attbyval);
 }
 
-List *
-dt_rows_constants(DtRows *rows, int64 weight)
+void
+dt_rows_read(DtRows *rows, DtSink sink)
 {
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(rows->desc, &TTSOpsMinimalTuple);
-	int ncolumns = rows->desc->natts - 1;
-	List *constants = NIL;
 
 	/* Queries use read pointers of their own. */
 	tuplestore_select_read_pointer(rows->store, 0);
 	tuplestore_rescan(rows->store);
 	while (tuplestore_gettupleslot(rows->store, true, false, slot))
 	{
+		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(slot);
-		for (int i = 0; i < ncolumns && DatumGetInt64(slot->tts_values[ncolumns]) == weight; i++)
-			constants = lappend(constants,
-								make_constant(TupleDescAttr(rows->desc, i),
-											  slot->tts_values[i],
-											  slot->tts_isnull[i]));
+		sink.put(slot->tts_values, slot->tts_isnull, sink.arg);
 	}
 	ExecDropSingleTupleTableSlot(slot);
-	return constants;
+}
+
+static void
+collect_constants(Datum *values, bool *nulls, void *arg)
+{
+	Constants *constants = arg;
+	int ncolumns = constants->desc->natts - 1;
+
+	for (int i = 0; i < ncolumns && DatumGetInt64(values[ncolumns]) == constants->weight; i++)
+		constants->list =
+			lappend(constants->list,
+					make_constant(TupleDescAttr(constants->desc, i), values[i], nulls[i]));
+}
+
+List *
+dt_rows_constants(DtRows *rows, int64 weight)
+{
+	Constants constants = {rows->desc, weight};
+
+	dt_rows_read(rows, (DtSink){collect_constants, &constants});
+	return constants.list;
 }
 
 int64
@@ -132,9 +170,11 @@ dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows)
 }
 
 DtRows *
-dt_rows_find(QueryEnvironment *env, const char *name)
+dt_rows_find(QueryEnvironment *env, RangeTblEntry *rte)
 {
-	NamedRelation *named = (NamedRelation *) get_ENR(env, name);
+	NamedRelation *named = rte->rtekind == RTE_NAMEDTUPLESTORE ?
+							   (NamedRelation *) get_ENR(env, rte->enrname) :
+							   NULL;
 
 	return named != NULL ? named->rows : NULL;
 }

@@ -21,6 +21,15 @@ typedef struct DtSink
 	void *arg;
 } DtSink;
 
+/* What the planner may like to know of a column whose values are passed by value. */
+typedef struct DtSummary
+{
+	int64 nrepeats; /* values that are the same as in the row before */
+	int64 latest;	/* these three take the values for integers */
+	int64 least;
+	int64 greatest;
+} DtSummary;
+
 /* Stored rows, which spill to disk past work_mem. */
 typedef struct DtRows
 {
@@ -30,13 +39,19 @@ typedef struct DtRows
 
 	/* For each column. */
 	bool *has_null;
-	int64 *nrepeats; /* the values known to be the same as in the row before */
-	Datum *latest;
+	DtSummary *summaries;
 } DtRows;
 
 extern DtRows *dt_rows_create(TupleDesc desc);
 extern void dt_rows_add(DtRows *rows, Datum *values, bool *nulls);
 extern DtSink dt_rows_sink(DtRows *rows);
+
+/* Gives each row to a sink, in the present memory context. */
+extern void dt_rows_read(DtRows *rows, DtSink sink);
+
+/* At least as many as the distinct values of a column, from 1. */
+#define dt_rows_count_distinct(rows, attnum)                                                       \
+	((rows)->count - (rows)->summaries[(attnum) -1].nrepeats)
 
 /* Consts for the columns of the changes that have this weight. */
 extern List *dt_rows_constants(DtRows *rows, int64 weight);
@@ -48,7 +63,7 @@ extern void dt_rows_end(DtRows *rows);
 /* Lets queries in "env" read the rows under a name.  Returns NULL if there are none. */
 extern DtNamedRows *dt_rows_name(QueryEnvironment *env, const char *name, DtRows *rows);
 
-/* The rows that have this name in "env", which may be NULL; or NULL. */
-extern DtRows *dt_rows_find(QueryEnvironment *env, const char *name);
+/* The rows that an entry names in "env", which may be NULL; or NULL. */
+extern DtRows *dt_rows_find(QueryEnvironment *env, RangeTblEntry *rte);
 
 #endif
