@@ -50,6 +50,18 @@ dt_target_close(DtTarget *target)
 	table_close(target->rel, NoLock);
 }
 
+TupleTableSlot *
+dt_target_store(DtTarget *target, TupleTableSlot *slot, Datum *values, bool *nulls)
+{
+	ExecStoreAllNullTuple(slot);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		slot->tts_values[target->attnums[i] - 1] = values[i];
+		slot->tts_isnull[target->attnums[i] - 1] = nulls[i];
+	}
+	return slot;
+}
+
 void
 dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
 {

@@ -28,6 +28,10 @@ typedef struct DtTarget
 extern DtTarget *dt_target_open(Oid relid);
 extern void dt_target_close(DtTarget *target);
 
+/* Puts a row's output columns in a slot of the table, and returns that. */
+extern TupleTableSlot *dt_target_store(DtTarget *target, TupleTableSlot *slot, Datum *values,
+									   bool *nulls);
+
 /* Gives each row that the active snapshot sees, whatever its row security, with its tid. */
 extern void dt_target_scan(Oid relid, DtNetFunction receive, void *arg);
 

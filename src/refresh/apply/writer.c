@@ -1,9 +1,9 @@
 /*
  * writer.c
- *		Write a dynamic table with ordinary statements.
+ *		Collect the writes to a dynamic table, and make them.
  *
- * The statements are not rewritten, so neither rules nor row security on the
- * table can make it differ from its query.
+ * A user's triggers get ordinary statements.  Those are not rewritten, so neither
+ * rules nor row security on the table can make it differ from its query.
  */
 #include "postgres.h"
 
@@ -12,9 +12,11 @@
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/rel.h"
 
 #include "compiler/queries/builder.h"
+#include "refresh/apply/direct.h"
 #include "refresh/apply/overlay.h"
 #include "refresh/apply/writer.h"
 #include "refresh/rows/execute.h"
@@ -196,24 +198,38 @@ note_written(Datum *values, bool *nulls, void *arg)
 	writer->running->digest -= dt_hasher_hash(writer->hasher, values, nulls);
 }
 
-static int64
-run_batch(DtWriter *writer, Batch *batch)
+static void
+run_statement(DtWriter *writer, Batch *batch)
 {
-	int64 count = batch->rows->count;
 	QueryEnvironment *env = create_queryEnv();
-	int64 written = 0;
+	uint64 written;
 
 	writer->running = batch;
-	if (dt_rows_name(env, ROWS_NAME, batch->rows) != NULL)
-		written =
-			dt_execute_write(build_statement(writer, batch), env, (DtSink){note_written, writer});
-	if (written != count || batch->digest != 0)
+	dt_rows_name(env, ROWS_NAME, batch->rows);
+	written = dt_execute_write(build_statement(writer, batch), env, (DtSink){note_written, writer});
+	if (written != batch->rows->count || batch->digest != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 				errmsg("a trigger on dynamic table \"%s\" changed or skipped a row",
 					   RelationGetRelationName(writer->target->rel)),
 				errdetail("A dynamic table holds exactly the rows of its query."),
 				errhint("Have BEFORE triggers return the row unchanged."));
+}
+
+static int64
+run_batch(DtWriter *writer, Batch *batch)
+{
+	int64 count = batch->rows->count;
+
+	if (count > 0)
+	{
+		/* This keeps new triggers and indexes away. */
+		LockRelation(writer->target->rel, RowExclusiveLock);
+		if (dt_direct_is_possible(writer->target->rel))
+			dt_direct_write(writer->target, batch->command, batch->rows);
+		else
+			run_statement(writer, batch);
+	}
 	dt_rows_end(batch->rows);
 	return count;
 }

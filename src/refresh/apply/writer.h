@@ -1,7 +1,7 @@
 /*
  * writer.h
- *		Write a dynamic table with ordinary statements, so that its indexes,
- *		constraints, triggers and publications all work.
+ *		Write a dynamic table so that its indexes, constraints, triggers and
+ *		publications all work.
  */
 #ifndef DT_APPLY_WRITER_H
 #define DT_APPLY_WRITER_H
