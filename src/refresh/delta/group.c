@@ -179,20 +179,17 @@ add_to_count(DtGroup *group, int index, int64 weight)
 	dt_check(count >= 0, "A group lost more rows than it had.");
 }
 
-static Numeric
-to_numeric(Datum value, Oid type)
+static void
+add_to_tally(DtTally *tally, Oid type, Datum value, int64 weight)
 {
-	switch (type)
-	{
-		case INT2OID:
-			return int64_to_numeric(DatumGetInt16(value));
-		case INT4OID:
-			return int64_to_numeric(DatumGetInt32(value));
-		case INT8OID:
-			return int64_to_numeric(DatumGetInt64(value));
-		default:
-			return DatumGetNumeric(value);
-	}
+	if (type == INT2OID)
+		dt_tally_add_integer(tally, DatumGetInt16(value), weight);
+	else if (type == INT4OID)
+		dt_tally_add_integer(tally, DatumGetInt32(value), weight);
+	else if (type == INT8OID)
+		dt_tally_add_integer(tally, DatumGetInt64(value), weight);
+	else
+		dt_tally_add(tally, DatumGetNumeric(value), weight);
 }
 
 static void
@@ -235,9 +232,7 @@ apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *chang
 			break;
 		case DT_RULE_TALLY:
 			if (has_value)
-				dt_tally_add(accumulator->tally,
-							 to_numeric(value, rule->argument_type),
-							 change->weight);
+				add_to_tally(accumulator->tally, rule->argument_type, value, change->weight);
 			break;
 		case DT_RULE_EXTREME:
 			if (has_value)

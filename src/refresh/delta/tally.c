@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "common/int.h"
 #include "fmgr.h"
 #include "utils/builtins.h"
 
@@ -32,6 +33,7 @@ typedef struct ClassCount
 struct DtTally
 {
 	Numeric sum;
+	int64 integers; /* a part of the sum that is yet to be added to it */
 	int32 nclasses;
 	ClassCount *classes; /* in ascending order */
 };
@@ -60,14 +62,18 @@ count_class(DtTally *tally, int64 class, int64 count)
 }
 
 static void
-add_to_sum(DtTally *tally, Numeric value)
+set_sum(DtTally *tally, Numeric sum)
 {
-	Numeric sum = numeric_add_opt_error(tally->sum, value, NULL);
-
 	if (VARSIZE(sum) > VARSIZE(tally->sum))
 		tally->sum = repalloc(tally->sum, VARSIZE(sum));
 	memcpy(tally->sum, sum, VARSIZE(sum));
 	pfree(sum);
+}
+
+static void
+add_to_sum(DtTally *tally, Numeric value)
+{
+	set_sum(tally, numeric_add_opt_error(tally->sum, value, NULL));
 }
 
 /* The stored form: the number of classes, their counts, and the sum.  Nothing is aligned. */
@@ -123,11 +129,26 @@ dt_tally_add(DtTally *tally, Numeric value, int64 weight)
 	count_class(tally, class, weight);
 	if (class < 0)
 		return;
-	if (weight == -1)
-		value = DatumGetNumeric(DirectFunctionCall1(numeric_uminus, NumericGetDatum(value)));
-	else if (weight != 1)
-		value = numeric_mul_opt_error(value, int64_to_numeric(weight), NULL);
-	add_to_sum(tally, value);
+	if (weight == 1)
+		add_to_sum(tally, value);
+	else if (weight == -1)
+		set_sum(tally, numeric_sub_opt_error(tally->sum, value, NULL));
+	else
+		add_to_sum(tally, numeric_mul_opt_error(value, int64_to_numeric(weight), NULL));
+}
+
+void
+dt_tally_add_integer(DtTally *tally, int64 value, int64 weight)
+{
+	int64 sum;
+
+	if (pg_mul_s64_overflow(value, weight, &sum) || pg_add_s64_overflow(tally->integers, sum, &sum))
+	{
+		dt_tally_add(tally, int64_to_numeric(value), weight);
+		return;
+	}
+	count_class(tally, 0, weight);
+	tally->integers = sum;
 }
 
 bool
@@ -154,6 +175,8 @@ dt_tally_store(DtTally *tally)
 	/* This drops only zeros, left behind by wider values that have gone. */
 	scale = Max(tally->classes[tally->nclasses - 1].class, 0);
 	sum = tally->sum;
+	if (tally->integers != 0)
+		sum = numeric_add_opt_error(sum, int64_to_numeric(tally->integers), NULL);
 	if (class_of(sum) != scale)
 		sum = DatumGetNumeric(
 			DirectFunctionCall2(numeric_round, NumericGetDatum(sum), Int32GetDatum(scale)));

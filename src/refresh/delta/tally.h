@@ -13,6 +13,7 @@ typedef struct DtTally DtTally;
 extern DtTally *dt_tally_create(bytea *stored);
 
 extern void dt_tally_add(DtTally *tally, Numeric value, int64 weight);
+extern void dt_tally_add_integer(DtTally *tally, int64 value, int64 weight);
 
 /* False if more was taken out than had been put in. */
 extern bool dt_tally_is_sound(DtTally *tally);
