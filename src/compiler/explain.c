@@ -37,6 +37,9 @@ static const char *const stage_descriptions[] =
 	 [DT_STAGE_LIMIT] =
 		 "the first rows of each key; they are read again when too few of them are left"};
 
+#define KEPT_INPUT_DESCRIPTION                                                                     \
+	"window functions; the rows of a key are computed again from the stage when one changes"
+
 /* The deparser cannot print a tuplestore, but prints a WITH query by its name. */
 static bool
 disguise_tuplestores(Node *node, void *unused)
@@ -235,7 +238,11 @@ append_stage(StringInfo out, DtStage *stage)
 						 stage->number,
 						 stage->recomputed);
 	else
-		appendStringInfo(out, "\nStage %d: %s\n", stage->number, stage_descriptions[stage->kind]);
+		appendStringInfo(out,
+						 "\nStage %d: %s\n",
+						 stage->number,
+						 stage->kept_input != NIL ? KEPT_INPUT_DESCRIPTION :
+													stage_descriptions[stage->kind]);
 	foreach(cell, stage->kind == DT_STAGE_GROUP ? stage->columns : stage->keys)
 	{
 		DtStageColumn *column = lfirst(cell);

@@ -310,7 +310,7 @@ note_stage(DtStage *stage, List **advice)
 		values = list_make1(
 			dt_op_column(stage->input,
 						 linitial_node(SortGroupClause, stage->order)->tleSortGroupRef));
-	if (dt_stage_reads_input_again(stage))
+	if (dt_stage_reads_input_again(stage) && stage->kept_input == NIL)
 		look_up(stage->input, values, advice);
 }
 

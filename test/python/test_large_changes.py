@@ -10,6 +10,7 @@ QUERIES = [
     "SELECT t, v FROM a ORDER BY 1, 2 LIMIT 1000",
     "SELECT DISTINCT ON (b) b, id, t FROM a ORDER BY b, t, id DESC",
     "SELECT id, t, row_number() OVER (PARTITION BY b % 3 ORDER BY v, id) FROM a",
+    "SELECT id, b, lag(t) OVER (PARTITION BY b ORDER BY v, id) FROM a",
 ]
 
 

@@ -17,6 +17,9 @@
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
 
+/* So many fit on a page even if each takes a toast pointer or a name. */
+#define MAX_COLUMNS_TO_KEEP_INPUT 100
+
 static void
 use_column(DtOp *op, int column)
 {
@@ -162,6 +165,30 @@ lay_out_stage(DtTree *tree, DtStage *stage)
 		dt_tree_refuse(tree, "an intermediate result with more columns than a table can have");
 }
 
+/* A window stage that has all of its input's rows can also stand in for that input. */
+static void
+keep_input(DtTree *tree, DtStage *stage)
+{
+	List *columns = dt_op_change_columns(stage->input);
+	ListCell *cell;
+
+	if (stage->kind != DT_STAGE_WINDOW || stage->keys == NIL || stage->keep != NIL ||
+		stage->natts + list_length(columns) > MAX_COLUMNS_TO_KEEP_INPUT)
+		return;
+	foreach(cell, columns)
+		if (get_typtype(lfirst_node(Var, cell)->vartype) == TYPTYPE_PSEUDO)
+			return;
+
+	foreach(cell, columns)
+	{
+		DtStageColumn *column = dt_stage_add_value(stage, lfirst(cell));
+
+		if (column->attnum == 0)
+			store_column(tree, stage, column);
+		stage->kept_input = lappend(stage->kept_input, column);
+	}
+}
+
 void
 dt_prune(DtTree *tree)
 {
@@ -175,5 +202,6 @@ dt_prune(DtTree *tree)
 
 		lay_out_stage(tree, stage);
 		prune_op(stage->input);
+		keep_input(tree, stage);
 	}
 }

@@ -308,12 +308,10 @@ limit_all(DtBuilder *builder, DtStage *stage)
 																 LIMIT_OPTION_COUNT;
 }
 
-Query *
-dt_stage_query_touched(DtStage *stage, const DtTouched *touched)
+/* The builder has joined rows of the input. */
+static Query *
+compute_rows(DtBuilder *builder, DtStage *stage)
 {
-	DtBuilder *builder = dt_builder_create(NULL);
-
-	join_input(builder, stage, stage->keys != NIL ? touched : NULL);
 	output_columns(builder, stage);
 	if (stage->kind == DT_STAGE_GROUP)
 	{
@@ -332,6 +330,24 @@ dt_stage_query_touched(DtStage *stage, const DtTouched *touched)
 	builder = select_from(stage, builder->query);
 	dt_builder_conditions(builder, stage->keep, NIL);
 	return builder->query;
+}
+
+Query *
+dt_stage_query_touched(DtStage *stage, const DtTouched *touched)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+
+	join_input(builder, stage, stage->keys != NIL ? touched : NULL);
+	return compute_rows(builder, stage);
+}
+
+Query *
+dt_stage_query_over(DtStage *stage, const DtNamedRows *input)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+
+	(void) dt_builder_join_changes(builder, input, dt_op_change_columns(stage->input), NULL);
+	return compute_rows(builder, stage);
 }
 
 Query *

@@ -22,4 +22,7 @@ extern Expr *dt_stage_inputs_hash(List *inputs);
 extern Query *dt_stage_query_all(DtStage *stage);
 extern Query *dt_stage_query_touched(DtStage *stage, const DtTouched *touched);
 
+/* For rows shaped like changes of its input, each of which counts once. */
+extern Query *dt_stage_query_over(DtStage *stage, const DtNamedRows *input);
+
 #endif

@@ -78,6 +78,7 @@ typedef struct DtStage
 	Bitmapset *used;	/* the columns that readers use */
 	Bitmapset *indexed; /* those by which rows are looked up */
 	List *stored;		/* the columns that have an attnum of their own, in that order */
+	List *kept_input;	/* WINDOW: one of those for each used column of the input, or none */
 	int natts;			/* of its table */
 
 	/* Set by the refresh. */

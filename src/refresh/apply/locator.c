@@ -56,20 +56,6 @@ dt_locator_is_valid(Oid relid, Oid index)
 	return OidIsValid(index) && IndexGetRelation(index, true) == relid && get_index_isvalid(index);
 }
 
-/* Vars of the table. */
-static List *
-key_columns(DtTarget *target, DtTree *tree)
-{
-	List *columns = NIL;
-	Bitmapset *key;
-
-	if (!dt_op_key(tree->root, &key) || bms_is_empty(key))
-		key = tree->root->used;
-	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
-		columns = lappend(columns, list_nth(target->columns, column - 1));
-	return list_truncate(columns, DT_MAX_HASHED_COLUMNS);
-}
-
 static bool
 fits_in_btree(List *columns)
 {
@@ -86,6 +72,45 @@ fits_in_btree(List *columns)
 		width += type->typlen;
 	}
 	return width <= MAX_PLAIN_KEY_WIDTH && list_length(columns) <= INDEX_MAX_KEYS;
+}
+
+/* The outputs that are the keys of a window stage, if the result is selected from one. */
+static List *
+partition_columns(DtTarget *target, DtOp *root)
+{
+	DtOp *reader = list_length(root->inputs) == 1 ? linitial(root->inputs) : NULL;
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (reader == NULL || reader->kind != DT_OP_STAGE || reader->stage->kept_input == NIL)
+		return NIL;
+	foreach(cell, root->outputs)
+	{
+		Var *var = dt_expr_var(lfirst(cell));
+
+		if (var != NULL && dt_stage_column(reader->stage, var->varattno)->rule == DT_RULE_KEY)
+			columns = lappend(columns, list_nth(target->columns, foreach_current_index(cell)));
+	}
+	return columns;
+}
+
+/* Vars of the table. */
+static List *
+key_columns(DtTarget *target, DtTree *tree)
+{
+	List *columns = NIL;
+	List *by_partition;
+	Bitmapset *key;
+
+	if (!dt_op_key(tree->root, &key) || bms_is_empty(key))
+		key = tree->root->used;
+	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
+		columns = lappend(columns, list_nth(target->columns, column - 1));
+
+	/* The rows of a partition change together, so it pays to have them on one page of the index. */
+	by_partition = list_concat_unique_ptr(partition_columns(target, tree->root), columns);
+	return fits_in_btree(by_partition) ? by_partition :
+										 list_truncate(columns, DT_MAX_HASHED_COLUMNS);
 }
 
 static bool
@@ -245,18 +270,12 @@ dt_locator_close(DtLocator *locator)
 void
 dt_locator_search(DtLocator *locator, Datum *values, bool *nulls)
 {
-	DtTarget *target = locator->target;
-	TupleTableSlot *wanted = ExecStoreAllNullTuple(locator->wanted);
+	TupleTableSlot *wanted = dt_target_store(locator->target, locator->wanted, values, nulls);
 	int nkeys = IndexRelationGetNumberOfKeyAttributes(locator->index);
 	Datum key_values[INDEX_MAX_KEYS];
 	bool key_nulls[INDEX_MAX_KEYS];
 	MemoryContext caller;
 
-	for (int i = 0; i < target->ncolumns; i++)
-	{
-		wanted->tts_values[target->attnums[i] - 1] = values[i];
-		wanted->tts_isnull[target->attnums[i] - 1] = nulls[i];
-	}
 	ResetPerTupleExprContext(locator->estate);
 	FormIndexDatum(locator->info, wanted, locator->estate, key_values, key_nulls);
 	for (int i = 0; i < nkeys; i++)

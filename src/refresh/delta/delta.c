@@ -27,6 +27,7 @@ typedef struct Deltas
 	DtFeed *feed;
 	StringInfo report;
 	int64 nrescanned;
+	int64 nfrom_stages; /* keys that were computed again without the sources */
 	DtRows **of_source; /* read when first needed */
 	DtRows **of_stage;
 } Deltas;
@@ -152,12 +153,9 @@ count_and_pass(Datum *values, bool *nulls, void *arg)
 static void
 emit_crossings(Deltas *deltas, DtTick *tick, DtSink sink)
 {
-	List *queries = dt_clock_queries(tick);
 	Counter counter = {sink, &deltas->plan->ncrossed};
-	ListCell *cell;
 
-	foreach(cell, queries)
-		dt_execute_delta(lfirst(cell), NULL, (DtSink){count_and_pass, &counter});
+	dt_execute_each(dt_clock_queries(tick), NULL, (DtSink){count_and_pass, &counter});
 }
 
 /* The inputs change at the former instant, and then the clock moves. */
@@ -204,6 +202,18 @@ note_recomputed(Deltas *deltas, DtStage *stage)
 }
 
 static void
+note_keys(Deltas *deltas, int64 count, const char *origin)
+{
+	if (count > 0)
+		appendStringInfo(deltas->report,
+						 "%s" INT64_FORMAT " %s computed again from %s",
+						 deltas->report->len > 0 ? "; " : "",
+						 count,
+						 count == 1 ? "group was" : "groups were",
+						 origin);
+}
+
+static void
 count_skipped(Deltas *deltas, DtStage *stage)
 {
 	DtNetter *netter = netter_for(dt_op_change_columns(stage->skipped));
@@ -235,7 +245,9 @@ update_stage(Deltas *deltas, DtStage *stage)
 		nrescanned = dt_update_partitions(stage, table, input);
 	deltas->of_stage[stage->number - 1] = dt_stage_table_close(table);
 
-	if (stage->kind == DT_STAGE_GROUP || stage->kind == DT_STAGE_LIMIT || stage->keys != NIL)
+	if (stage->kept_input != NIL)
+		deltas->nfrom_stages += nrescanned;
+	else if (stage->kind == DT_STAGE_GROUP || stage->kind == DT_STAGE_LIMIT || stage->keys != NIL)
 		deltas->nrescanned += nrescanned;
 	else if (nrescanned > 0)
 		note_recomputed(deltas, stage);
@@ -261,11 +273,7 @@ dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink)
 	for (int i = 0; i < list_length(stages); i++)
 		dt_rows_end(deltas.of_stage[i]);
 
-	if (deltas.nrescanned > 0)
-		appendStringInfo(deltas.report,
-						 "%s" INT64_FORMAT " %s computed again from the sources",
-						 deltas.report->len > 0 ? "; " : "",
-						 deltas.nrescanned,
-						 deltas.nrescanned == 1 ? "group was" : "groups were");
+	note_keys(&deltas, deltas.nrescanned, "the sources");
+	note_keys(&deltas, deltas.nfrom_stages, "stored rows");
 	return deltas.report->len > 0 ? deltas.report->data : NULL;
 }

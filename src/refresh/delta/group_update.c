@@ -2,15 +2,14 @@
  * group_update.c
  *		Apply the changes of a group stage's input to its table.
  *
- * The changes arrive in the order of their keys' hashes, so only one group is
- * in memory at a time, or a few if hashes collide.  Groups whose new row does
- * not follow from the changes are then computed again together.
+ * Groups whose new row does not follow from the changes are computed again
+ * together, at the end.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "utils/memutils.h"
 
+#include "refresh/delta/by_key.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/group.h"
 #include "refresh/delta/rescan.h"
@@ -19,6 +18,7 @@
 
 typedef struct OpenGroup
 {
+	DtOpenKey key;
 	DtGroup *group;
 	HeapTuple stored; /* NULL for a new group */
 } OpenGroup;
@@ -30,10 +30,6 @@ typedef struct Update
 	DtGroupRules *rules;
 	DtRescan *rescan;
 	int64 rows_unaccounted; /* in groups that wait for the rescan */
-
-	MemoryContext group_context;
-	uint64 hash;
-	List *open_groups; /* with that hash */
 } Update;
 
 static int64
@@ -43,8 +39,11 @@ row_count(Update *update, Datum *values)
 }
 
 static void
-write_group(Update *update, DtGroup *group, HeapTuple stored)
+write_group(DtOpenKey *key, void *arg)
 {
+	Update *update = arg;
+	DtGroup *group = ((OpenGroup *) key)->group;
+	HeapTuple stored = ((OpenGroup *) key)->stored;
 	DtGroupOutcome outcome = dt_group_finish(group);
 
 	if (outcome == DT_GROUP_UNKNOWN)
@@ -62,28 +61,11 @@ write_group(Update *update, DtGroup *group, HeapTuple stored)
 		dt_stage_table_delete(update->table, stored);
 }
 
-static void
-close_groups(Update *update)
+static DtOpenKey *
+open_group(DtChange *change, void *arg)
 {
-	MemoryContext caller = MemoryContextSwitchTo(update->group_context);
-	ListCell *cell;
-
-	foreach(cell, update->open_groups)
-	{
-		OpenGroup *open = lfirst(cell);
-
-		write_group(update, open->group, open->stored);
-	}
-	update->open_groups = NIL;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(update->group_context);
-}
-
-static DtGroup *
-open_group(Update *update, DtChange *change)
-{
+	Update *update = arg;
 	TupleTableSlot *slot = dt_stage_table_first(update->table, change);
-	MemoryContext caller = MemoryContextSwitchTo(update->group_context);
 	OpenGroup *open = palloc0(sizeof(OpenGroup));
 	Datum *values = NULL;
 	bool *nulls = NULL;
@@ -96,34 +78,14 @@ open_group(Update *update, DtChange *change)
 		heap_deform_tuple(open->stored, slot->tts_tupleDescriptor, values, nulls);
 	}
 	open->group = dt_group_create(update->rules, values, nulls, change);
-	update->open_groups = lappend(update->open_groups, open);
-	MemoryContextSwitchTo(caller);
-	return open->group;
-}
-
-static DtGroup *
-group_of(Update *update, DtChange *change)
-{
-	ListCell *cell;
-
-	if (change->key_hash != update->hash)
-		close_groups(update);
-	update->hash = change->key_hash;
-
-	foreach(cell, update->open_groups)
-	{
-		DtGroup *group = ((OpenGroup *) lfirst(cell))->group;
-
-		if (dt_stage_table_same_key(update->table, group->values, group->nulls, change))
-			return group;
-	}
-	return open_group(update, change);
+	open->key = (DtOpenKey){open->group->values, open->group->nulls};
+	return &open->key;
 }
 
 static void
-apply_change(DtChange *change, void *update)
+add_change(DtOpenKey *key, DtChange *change, void *update)
 {
-	dt_group_add(group_of(update, change), change);
+	dt_group_add(((OpenGroup *) key)->group, change);
 }
 
 static void
@@ -141,12 +103,7 @@ dt_update_groups(DtStage *stage, DtStageTable *table, DtNetter *input)
 	Update update = {stage, table, dt_group_rules(stage), dt_rescan_create(stage)};
 	int64 nrescanned;
 
-	update.group_context =
-		AllocSetContextCreate(CurrentMemoryContext, "group", ALLOCSET_DEFAULT_SIZES);
-	dt_netter_drain(input, apply_change, &update);
-	close_groups(&update);
-	MemoryContextDelete(update.group_context);
-
+	dt_by_key_visit(table, input, (DtKeyVisitor){open_group, add_change, write_group, &update});
 	nrescanned = dt_rescan_run(update.rescan, (DtSink){insert_rescanned, &update});
 	dt_check(update.rows_unaccounted == 0, "Groups have other rows than their changes add up to.");
 	return nrescanned;

@@ -34,24 +34,15 @@ input_changes(DtOp *join, List *changes, DtOp *input)
 }
 
 static void
-run_queries(List *queries, QueryEnvironment *env, DtSink sink)
-{
-	ListCell *cell;
-
-	foreach(cell, queries)
-		dt_execute_delta(lfirst(cell), env, sink);
-}
-
-static void
 run_step(DtJoinStep *step, DtRows *carried, DtRows *changed, DtSink sink)
 {
 	QueryEnvironment *env = create_queryEnv();
 
-	run_queries(dt_join_queries(step,
-								dt_rows_name(env, "carried", carried),
-								dt_rows_name(env, "changes", changed)),
-				env,
-				sink);
+	dt_execute_each(dt_join_queries(step,
+									dt_rows_name(env, "carried", carried),
+									dt_rows_name(env, "changes", changed)),
+					env,
+					sink);
 }
 
 static Cost
@@ -208,7 +199,9 @@ dt_joins_run_select(DtOp *select, List *changes, DtSink sink)
 	former = columns != NIL ? dt_scalar_bind(select, columns, before) : select;
 	run_join(former, others, sink);
 	if (columns != NIL)
-		run_queries(dt_scalar_queries(former, dt_scalar_bind(select, columns, after)), NULL, sink);
+		dt_execute_each(dt_scalar_queries(former, dt_scalar_bind(select, columns, after)),
+						NULL,
+						sink);
 }
 
 static void
@@ -233,7 +226,7 @@ find_affected(DtOuterSide side, List *queries, QueryEnvironment *env)
 		dt_netter_create(dt_builder_changes_desc(dt_op_change_columns(side.preserved)), NULL);
 	DtRows *affected = dt_rows_create(dt_builder_changes_desc(dt_outer_affected_columns(side)));
 
-	run_queries(queries, env, dt_netter_changes_sink(netter));
+	dt_execute_each(queries, env, dt_netter_changes_sink(netter));
 	dt_netter_drain(netter, store_numbered, affected);
 	return affected;
 }
@@ -264,7 +257,7 @@ run_side(DtOuterSide side, List *changes, DtSink sink)
 	DtRows *affected;
 
 	if (own != NULL)
-		run_queries(dt_outer_changed_rows(side, own), env, sink);
+		dt_execute_each(dt_outer_changed_rows(side, own), env, sink);
 	if (other == NULL)
 		return;
 

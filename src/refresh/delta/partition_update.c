@@ -11,7 +11,9 @@
 
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
+#include "refresh/delta/by_key.h"
 #include "refresh/delta/costs.h"
+#include "refresh/delta/kept_input.h"
 #include "refresh/delta/leaders.h"
 #include "refresh/delta/rescan.h"
 #include "refresh/delta/stage_update.h"
@@ -19,10 +21,13 @@
 /* How many rows that went may wait for one that comes to take their place. */
 #define MAX_VACANCIES 256
 
+/* So many stay in the processor's cache.  A rescan might read whole tables, so it runs only once.
+ */
+#define ROWS_PER_BATCH 2000
+
 typedef struct Partition
 {
-	Datum *values; /* a row of the stage with only the hash and the keys */
-	bool *nulls;
+	DtOpenKey key; /* with nothing else but the hash */
 	DtLeaders *leaders;
 	bool touched;
 } Partition;
@@ -32,129 +37,24 @@ typedef struct Update
 	DtStage *stage;
 	DtStageTable *table;
 	TupleDesc desc;
+	TupleDesc changes_desc;
 	DtLeaderRules *leader_rules;
-	DtRescan *rescan;
-	DtNetter *difference; /* the touched keys' new rows, less their stored ones */
 	int64 nsubtracted;
+	int64 nrecomputed; /* keys */
 	MemoryContext row_context;
 
-	/* What there is with one hash of the keys. */
-	MemoryContext partition_context;
+	/* The touched keys that are computed together. */
+	MemoryContext batch_context;
+	int64 batch_start;		 /* rows subtracted before */
+	DtKeptInput *kept_input; /* if there is none, they go to the rescan */
+	DtRescan *rescan;
+	DtNetter *difference; /* their new rows, less their stored ones */
+
+	/* Stored rows that went, all with one hash of the keys. */
+	MemoryContext vacancy_context;
 	uint64 hash;
-	List *partitions;
 	List *vacancies; /* HeapTuples */
 } Update;
-
-static Partition *
-open_partition(Update *update, DtChange *change)
-{
-	DtStage *stage = update->stage;
-	MemoryContext caller = MemoryContextSwitchTo(update->partition_context);
-	Partition *partition = palloc0(sizeof(Partition));
-	ListCell *cell;
-
-	partition->values = palloc0(stage->natts * sizeof(Datum));
-	partition->nulls = memset(palloc(stage->natts), true, stage->natts);
-	partition->values[DT_STAGE_HASH - 1] = UInt64GetDatum(change->key_hash);
-	partition->nulls[DT_STAGE_HASH - 1] = false;
-	foreach(cell, stage->keys)
-	{
-		DtStageColumn *key = lfirst(cell);
-		int argument = dt_stage_input_index(stage, key->argument);
-
-		partition->values[key->attnum - 1] = change->values[argument];
-		partition->nulls[key->attnum - 1] = change->nulls[argument];
-	}
-
-	/* The change lasts only for the call. */
-	heap_deform_tuple(heap_form_tuple(update->desc, partition->values, partition->nulls),
-					  update->desc,
-					  partition->values,
-					  partition->nulls);
-	if (update->leader_rules != NULL)
-		partition->leaders = dt_leaders_open(update->leader_rules, update->table, change);
-	update->partitions = lappend(update->partitions, partition);
-	MemoryContextSwitchTo(caller);
-	return partition;
-}
-
-static void
-close_partitions(Update *update)
-{
-	MemoryContext caller = MemoryContextSwitchTo(update->partition_context);
-	ListCell *cell;
-
-	foreach(cell, update->partitions)
-	{
-		Partition *partition = lfirst(cell);
-
-		if (partition->touched &&
-			(partition->leaders == NULL ||
-			 !dt_leaders_finish(partition->leaders, dt_netter_changes_sink(update->difference))))
-			dt_rescan_add(update->rescan, partition->values, partition->nulls);
-	}
-	update->partitions = NIL;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(update->partition_context);
-}
-
-static Partition *
-partition_of(Update *update, DtChange *change)
-{
-	ListCell *cell;
-
-	if (change->key_hash != update->hash)
-		close_partitions(update);
-	update->hash = change->key_hash;
-
-	foreach(cell, update->partitions)
-	{
-		Partition *partition = lfirst(cell);
-
-		if (dt_stage_table_same_key(update->table, partition->values, partition->nulls, change))
-			return partition;
-	}
-	return open_partition(update, change);
-}
-
-static void
-subtract_stored(Update *update, DtChange *change)
-{
-	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
-	TupleTableSlot *slot = dt_stage_table_first(update->table, change);
-
-	for (; slot != NULL; slot = dt_stage_table_next(update->table, change))
-	{
-		dt_costs_check_allowance(update->stage, ++update->nsubtracted);
-		dt_netter_subtract(update->difference, slot->tts_values, slot->tts_isnull, &slot->tts_tid);
-		MemoryContextReset(update->row_context);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-note_change(DtChange *change, void *arg)
-{
-	Update *update = arg;
-	Partition *partition = partition_of(update, change);
-
-	if (partition->leaders != NULL && !dt_leaders_add(partition->leaders, change))
-		return;
-	if (!partition->touched)
-		subtract_stored(update, change);
-	partition->touched = true;
-}
-
-/* All rows of a stage without keys have the hash 0. */
-static void
-touch_everything(Update *update)
-{
-	Datum hash = Int64GetDatum(0);
-	bool isnull = false;
-
-	dt_rescan_add(update->rescan, &hash, &isnull);
-	subtract_stored(update, &(DtChange){.key_hash = 0});
-}
 
 static void
 delete_vacancies(Update *update)
@@ -164,13 +64,13 @@ delete_vacancies(Update *update)
 	foreach(cell, update->vacancies)
 		dt_stage_table_delete(update->table, lfirst(cell));
 	update->vacancies = NIL;
-	MemoryContextReset(update->partition_context);
+	MemoryContextReset(update->vacancy_context);
 }
 
 static void
 add_vacancy(Update *update, DtChange *change)
 {
-	MemoryContext caller = MemoryContextSwitchTo(update->partition_context);
+	MemoryContext caller = MemoryContextSwitchTo(update->vacancy_context);
 	HeapTuple old = heap_form_tuple(update->desc, change->values, change->nulls);
 
 	old->t_self = change->tid;
@@ -216,37 +116,153 @@ write_difference(DtChange *change, void *arg)
 	MemoryContextReset(update->row_context);
 }
 
+static void
+begin_batch(Update *update)
+{
+	MemoryContext caller = MemoryContextSwitchTo(update->batch_context);
+	DtHasher *by_partition = dt_hasher_create();
+
+	dt_hasher_add_image(by_partition, DT_STAGE_HASH - 1, INT8OID);
+	update->kept_input = dt_kept_input_create(update->stage);
+	update->rescan = dt_rescan_create(update->stage);
+	update->difference = dt_netter_create(update->changes_desc, by_partition);
+	update->batch_start = update->nsubtracted;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_batch(Update *update)
+{
+	MemoryContext caller = MemoryContextSwitchTo(update->batch_context);
+
+	if (update->kept_input != NULL)
+		dt_kept_input_run(update->kept_input, dt_netter_rows_sink(update->difference));
+	else
+		(void) dt_rescan_run(update->rescan, dt_netter_rows_sink(update->difference));
+	dt_netter_drain(update->difference, write_difference, update);
+	delete_vacancies(update);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(update->batch_context);
+}
+
+static DtOpenKey *
+open_partition(DtChange *change, void *arg)
+{
+	Update *update = arg;
+	DtStage *stage = update->stage;
+	Partition *partition = palloc0(sizeof(Partition));
+	Datum *values = palloc0(stage->natts * sizeof(Datum));
+	bool *nulls = memset(palloc(stage->natts), true, stage->natts);
+	ListCell *cell;
+
+	values[DT_STAGE_HASH - 1] = UInt64GetDatum(change->key_hash);
+	nulls[DT_STAGE_HASH - 1] = false;
+	foreach(cell, stage->keys)
+	{
+		DtStageColumn *key = lfirst(cell);
+		int argument = dt_stage_input_index(stage, key->argument);
+
+		values[key->attnum - 1] = change->values[argument];
+		nulls[key->attnum - 1] = change->nulls[argument];
+	}
+
+	/* The change lasts only for the call. */
+	heap_deform_tuple(heap_form_tuple(update->desc, values, nulls), update->desc, values, nulls);
+	partition->key = (DtOpenKey){values, nulls};
+	if (update->leader_rules != NULL)
+		partition->leaders = dt_leaders_open(update->leader_rules, update->table, change);
+	return &partition->key;
+}
+
+static void
+close_partition(DtOpenKey *key, void *arg)
+{
+	Update *update = arg;
+	Partition *partition = (Partition *) key;
+
+	if (!partition->touched ||
+		(partition->leaders != NULL &&
+		 dt_leaders_finish(partition->leaders, dt_netter_changes_sink(update->difference))))
+		return;
+	update->nrecomputed++;
+	if (update->kept_input == NULL)
+		dt_rescan_add(update->rescan, key->values, key->nulls);
+	else if (update->nsubtracted - update->batch_start > ROWS_PER_BATCH)
+	{
+		end_batch(update);
+		begin_batch(update);
+	}
+}
+
+static void
+subtract_stored(Update *update, DtChange *change)
+{
+	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
+	TupleTableSlot *slot = dt_stage_table_first(update->table, change);
+
+	for (; slot != NULL; slot = dt_stage_table_next(update->table, change))
+	{
+		dt_costs_check_allowance(update->stage, ++update->nsubtracted);
+		dt_netter_subtract(update->difference, slot->tts_values, slot->tts_isnull, &slot->tts_tid);
+		if (update->kept_input != NULL)
+			dt_kept_input_add_row(update->kept_input, slot->tts_values, slot->tts_isnull);
+		MemoryContextReset(update->row_context);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+note_change(DtOpenKey *key, DtChange *change, void *arg)
+{
+	Update *update = arg;
+	Partition *partition = (Partition *) key;
+
+	if (partition->leaders != NULL && !dt_leaders_add(partition->leaders, change))
+		return;
+	if (!partition->touched)
+		subtract_stored(update, change);
+	partition->touched = true;
+	if (update->kept_input != NULL)
+		dt_kept_input_add_change(update->kept_input, change);
+}
+
+/* All rows of a stage without keys have the hash 0. */
+static void
+touch_everything(Update *update)
+{
+	Datum hash = Int64GetDatum(0);
+	bool isnull = false;
+
+	update->nrecomputed++;
+	dt_rescan_add(update->rescan, &hash, &isnull);
+	subtract_stored(update, &(DtChange){.key_hash = 0});
+}
+
 int64
 dt_update_partitions(DtStage *stage, DtStageTable *table, DtNetter *input)
 {
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "partitions", ALLOCSET_DEFAULT_SIZES);
 	Update update = {stage, table, dt_stage_desc(stage)};
-	DtHasher *by_partition = dt_hasher_create();
 	List *columns = NIL;
-	TupleDesc changes_desc;
-	int64 nrescanned;
 
 	for (int attnum = 1; attnum <= stage->natts; attnum++)
 		columns = lappend(columns, dt_builder_var(1, update.desc, attnum));
-	changes_desc = dt_builder_changes_desc(columns);
-	dt_hasher_add_image(by_partition, DT_STAGE_HASH - 1, INT8OID);
-	update.leader_rules = dt_leaders_rules(stage, changes_desc);
-	update.rescan = dt_rescan_create(stage);
-	update.difference = dt_netter_create(changes_desc, by_partition);
-	update.row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "stage row", ALLOCSET_DEFAULT_SIZES);
-	update.partition_context =
-		AllocSetContextCreate(CurrentMemoryContext, "partition", ALLOCSET_DEFAULT_SIZES);
+	update.changes_desc = dt_builder_changes_desc(columns);
+	update.leader_rules = dt_leaders_rules(stage, update.changes_desc);
+	update.batch_context = AllocSetContextCreate(context, "batch", ALLOCSET_DEFAULT_SIZES);
+	update.row_context = AllocSetContextCreate(context, "stage row", ALLOCSET_DEFAULT_SIZES);
+	update.vacancy_context = AllocSetContextCreate(context, "vacancies", ALLOCSET_DEFAULT_SIZES);
 
+	begin_batch(&update);
 	if (input != NULL)
-		dt_netter_drain(input, note_change, &update);
+		dt_by_key_visit(table,
+						input,
+						(DtKeyVisitor){open_partition, note_change, close_partition, &update});
 	else
 		touch_everything(&update);
-	close_partitions(&update);
-	nrescanned = dt_rescan_run(update.rescan, dt_netter_rows_sink(update.difference));
-	dt_netter_drain(update.difference, write_difference, &update);
-	delete_vacancies(&update);
+	end_batch(&update);
 
-	MemoryContextDelete(update.partition_context);
-	MemoryContextDelete(update.row_context);
-	return nrescanned;
+	MemoryContextDelete(context);
+	return update.nrecomputed;
 }

@@ -116,6 +116,15 @@ dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink)
 }
 
 void
+dt_execute_each(List *queries, QueryEnvironment *env, DtSink sink)
+{
+	ListCell *cell;
+
+	foreach(cell, queries)
+		dt_execute_delta(lfirst(cell), env, sink);
+}
+
+void
 dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink)
 {
 	execute(queries, dt_plan_delta, env, sink);

@@ -19,7 +19,8 @@ extern void dt_execute_whole(Query *query, DtSink sink);
 /* Runs a query that starts from the changes in "env". */
 extern void dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink);
 
-/* Likewise, for whichever of these equivalent queries the planner finds cheapest. */
+/* Likewise for each of these, and for whichever the planner finds cheapest. */
+extern void dt_execute_each(List *queries, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink);
 
 /* Writes a dynamic table, and returns the number of rows.  "returning" gets what RETURNING gives.
