@@ -21,12 +21,14 @@
 #include "ddl/dispatch.h"
 #include "ddl/grammar/parser.h"
 #include "refresh/refresh.h"
+#include "scheduler/scheduler.h"
 
 PG_FUNCTION_INFO_V1(dt_sql_execute);
 PG_FUNCTION_INFO_V1(dt_sql_refresh);
 PG_FUNCTION_INFO_V1(dt_sql_verify);
 PG_FUNCTION_INFO_V1(dt_sql_explain);
 PG_FUNCTION_INFO_V1(dt_sql_dropped_rows);
+PG_FUNCTION_INFO_V1(dt_sql_start_scheduler);
 
 /* Runs a statement that is not ours, discards its rows, and returns its command tag. */
 static char *
@@ -200,4 +202,12 @@ dt_sql_dropped_rows(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	dt_refresh_find_dropped(relid, (DtSink){put_dropped_row, fcinfo->resultinfo});
 	return (Datum) 0;
+}
+
+Datum
+dt_sql_start_scheduler(PG_FUNCTION_ARGS)
+{
+	PreventCommandDuringRecovery("dynamic_table.start_scheduler()");
+	dt_scheduler_notify();
+	PG_RETURN_VOID();
 }

@@ -53,7 +53,7 @@ check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
 }
 
 void
-dt_planner_hide_internals(void)
+dt_hidden_reads_init(void)
 {
 	next_check_permissions = ExecutorCheckPerms_hook;
 	ExecutorCheckPerms_hook = check_permissions;

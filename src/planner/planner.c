@@ -116,5 +116,4 @@ dt_planner_init(void)
 {
 	previous_planner = planner_hook;
 	planner_hook = plan_and_check;
-	dt_planner_hide_internals();
 }

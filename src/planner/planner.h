@@ -5,7 +5,8 @@
 #ifndef DT_PLANNER_PLANNER_H
 #define DT_PLANNER_PLANNER_H
 
+/* Each installs its hook. */
 extern void dt_planner_init(void);
-extern void dt_planner_hide_internals(void);
+extern void dt_hidden_reads_init(void);
 
 #endif

@@ -15,6 +15,7 @@
 #include "scheduler/dispatcher.h"
 #include "scheduler/pool.h"
 #include "scheduler/runner.h"
+#include "scheduler/schedule.h"
 
 /* Work that takes longer may not have the last worker, nor the scheduler while others run. */
 #define LONG_WORK MILLISECONDS(1000)
@@ -82,7 +83,7 @@ find_queue(Oid warehouse_id, bool is_long)
 	}
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	queue = palloc(sizeof(Queue));
-	*queue = (Queue){warehouse_id, is_long, .tasks = dt_schedule_create_queue()};
+	*queue = (Queue){warehouse_id, is_long, .tasks = dt_task_create_queue()};
 	queues = lappend(queues, queue);
 	MemoryContextSwitchTo(caller);
 	return queue;
@@ -98,10 +99,10 @@ is_only_in_doubt(const DtTask *task)
 static void
 enqueue(DtTask *task)
 {
-	Queue *queue = find_queue(dt_schedule_warehouse(task),
+	Queue *queue = find_queue(dt_task_warehouse(task),
 							  task->needs_build || task->path_cost > LONG_WORK);
 
-	dt_schedule_move(task,
+	dt_task_move(task,
 					 queue->tasks,
 					 task->deadline + (is_only_in_doubt(task) ? DOUBT_HANDICAP : 0));
 }
@@ -113,7 +114,7 @@ dt_dispatcher_has_queued(void)
 
 	foreach(cell, queues)
 	{
-		if (dt_schedule_first(((Queue *) lfirst(cell))->tasks) != NULL)
+		if (dt_task_first(((Queue *) lfirst(cell))->tasks) != NULL)
 			return true;
 	}
 	return false;
@@ -131,7 +132,7 @@ dt_dispatcher_is_running(void)
 static DtTask *
 held_task(const DtDispatch *dispatch, int item)
 {
-	DtTask *task = dt_schedule_find(dispatch->order->items[item].request.relid);
+	DtTask *task = dt_task_find(dispatch->order->items[item].request.relid);
 
 	return task != NULL && task->job == dispatch ? task : NULL;
 }
@@ -175,7 +176,7 @@ goes_before(Queue *a, Queue *b)
 {
 	if (warehouse_of(a)->priority != warehouse_of(b)->priority)
 		return warehouse_of(a)->priority > warehouse_of(b)->priority;
-	return dt_schedule_first(a->tasks)->key < dt_schedule_first(b->tasks)->key;
+	return dt_task_first(a->tasks)->key < dt_task_first(b->tasks)->key;
 }
 
 static Queue *
@@ -188,7 +189,7 @@ choose_queue(void)
 	{
 		Queue *queue = lfirst(cell);
 
-		if (dt_schedule_first(queue->tasks) != NULL && (best == NULL || goes_before(queue, best)) &&
+		if (dt_task_first(queue->tasks) != NULL && (best == NULL || goes_before(queue, best)) &&
 			has_room(queue))
 			best = queue;
 	}
@@ -200,7 +201,7 @@ find_obstacle(const DtOrder *order)
 {
 	for (int i = 0; i < order->nitems; i++)
 	{
-		DtTask *task = dt_schedule_find(order->items[i].request.relid);
+		DtTask *task = dt_task_find(order->items[i].request.relid);
 
 		if (task->job != NULL || task->reserved_in == round_number)
 			return DT_DELAY_PIPELINE;
@@ -215,7 +216,7 @@ static void
 reserve(const DtOrder *order)
 {
 	for (int i = 0; i < order->nitems; i++)
-		dt_schedule_find(order->items[i].request.relid)->reserved_in = round_number;
+		dt_task_find(order->items[i].request.relid)->reserved_in = round_number;
 }
 
 /* Starting and finishing */
@@ -250,14 +251,14 @@ begin(DtDispatch *dispatch, DtTask *target, TimestampTz now)
 
 	target->wait = Max(waited, target->wait * 3 / 4);
 	for (int i = 0; i < dispatch->order->nitems; i++)
-		dt_schedule_start(dt_schedule_find(dispatch->order->items[i].request.relid), dispatch);
+		dt_schedule_start(dt_task_find(dispatch->order->items[i].request.relid), dispatch);
 }
 
 static void
 take_report(const DtReport *report, Size size, void *arg)
 {
 	DtDispatch *dispatch = arg;
-	DtTask *task = dt_schedule_find(report->entry.relid);
+	DtTask *task = dt_task_find(report->entry.relid);
 
 	reports_taken++;
 
@@ -265,7 +266,7 @@ take_report(const DtReport *report, Size size, void *arg)
 	if (task == NULL || (task->job != NULL && task->job != dispatch))
 		return;
 	task->job = NULL;
-	dt_schedule_set_watch(task,
+	dt_task_set_watch(task,
 						  report->has_watch ? DT_REPORT_WATCH(report) : NULL,
 						  dispatch->clock);
 	dt_schedule_note(task, &report->entry, report->cost);
@@ -314,7 +315,7 @@ start_queued(TimestampTz instant, bool may_hire, List **set_aside)
 	while (list_length(running) < Max(dt_max_workers, 1) &&
 		   list_length(*set_aside) < MAX_SET_ASIDE && (queue = choose_queue()) != NULL)
 	{
-		DtTask *task = dt_schedule_first(queue->tasks);
+		DtTask *task = dt_task_first(queue->tasks);
 		TimestampTz now = GetCurrentTimestamp();
 		DtDispatch *dispatch;
 		DtDelay obstacle;
@@ -345,7 +346,7 @@ start_queued(TimestampTz instant, bool may_hire, List **set_aside)
 			reserve(order);
 
 		task->delay = obstacle;
-		dt_schedule_move(task, NULL, 0);
+		dt_task_move(task, NULL, 0);
 		*set_aside = lappend(*set_aside, task);
 	}
 	return NULL;
@@ -383,7 +384,7 @@ dt_dispatcher_start_due(TimestampTz instant, bool may_hire)
 			continue;
 		if (task->delay == DT_DELAY_NONE)
 			task->delay = DT_DELAY_WORKER;
-		dt_schedule_show_queued(task);
+		dt_task_show_queued(task);
 	}
 	return ours;
 }

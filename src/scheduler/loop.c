@@ -24,6 +24,7 @@
 #include "scheduler/launcher.h"
 #include "scheduler/pool.h"
 #include "scheduler/roster.h"
+#include "scheduler/schedule.h"
 
 /* Well within the five seconds that DROP DATABASE waits for us to leave. */
 #define UNHOOKED_POLL_MS 1000
@@ -34,8 +35,7 @@
 /* That is done a part at a time, so that refreshes go on. */
 #define REREAD_STEP 500
 
-/* A turn lasts at least this long if there is work, and this many times as long as starting took.
- */
+/* A turn with work lasts at least this long, and this many times as long as starting took. */
 #define MIN_TURN MILLISECONDS(250)
 #define TURN_FACTOR 4
 
@@ -222,7 +222,7 @@ run_cycle(void)
 	}
 
 	next = dt_dispatcher_has_queued() || has_news() ? instant : dt_schedule_next_timer();
-	if (!dt_dispatcher_is_running() && !has_news() && dt_schedule_is_empty())
+	if (!dt_dispatcher_is_running() && !has_news() && dt_task_none_left())
 		return !leave_until(DT_NOEND);
 	if (stepping_down || (crowded && !dt_dispatcher_is_running() && next > turn_end))
 		return !leave_until(Max(next, GetCurrentTimestamp()));
@@ -250,6 +250,7 @@ dt_scheduler_main(Datum dbid)
 	dt_background_connect(DatumGetObjectId(dbid));
 	dt_upgrade_database();
 	dt_capture_sweep();
+	dt_schedule_init();
 	CacheRegisterRelcacheCallback(on_relation_change, 0);
 	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);
 

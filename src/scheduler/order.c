@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "scheduler/order.h"
+#include "scheduler/timing.h"
 
 /* A task's "leg" counts back from the target's, which is 1. */
 #define NO_LEG 0
@@ -20,7 +21,7 @@ can_inherit(const DtTask *task)
 	return task->upstream != NIL && list_length(task->upstream) == list_length(task->node->inputs);
 }
 
-/* The inputs of a leg that are not in it.  Each is told who asks for it. */
+/* The inputs of a leg that are not in it. */
 static List *
 inputs_of_leg(List *path, int leg)
 {
@@ -92,7 +93,7 @@ are_fresh(List *inputs, const DtTask *target, TimestampTz now)
 			return false;
 	}
 	return instant > target->data_timestamp && instant <= now &&
-		   now - instant <= dt_schedule_margin(target) + target->path_cost - target->cost;
+		   now - instant <= dt_timing_margin(target) + target->path_cost - target->cost;
 }
 
 static Oid
@@ -120,7 +121,7 @@ add_item(DtOrder *order, List *path, int position, int leg)
 															  find_requester(path, position),
 															  task->lag,
 															  task->delay},
-												  .warehouse = dt_schedule_warehouse(task),
+												  .warehouse = dt_task_warehouse(task),
 												  .needs_build = task->needs_build,
 												  .leg = leg};
 }
@@ -135,7 +136,7 @@ find_failing(List *path, TimestampTz now)
 	{
 		DtTask *task = lfirst(cell);
 
-		if (task->leg != NO_LEG && task != llast(path) && dt_schedule_is_backing_off(task, now))
+		if (task->leg != NO_LEG && task != llast(path) && dt_timing_is_backing_off(task, now))
 			return task->relid;
 	}
 	return InvalidOid;
@@ -144,7 +145,7 @@ find_failing(List *path, TimestampTz now)
 DtOrder *
 dt_order_plan(DtTask *target, TimestampTz now)
 {
-	List *path = dt_schedule_path(target);
+	List *path = dt_task_path(target);
 	DtOrder *order = palloc0(DT_ORDER_SIZE(list_length(path)));
 	List *wanted = list_make1(target);
 	int nlegs = 0;

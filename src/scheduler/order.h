@@ -8,7 +8,7 @@
 #define DT_SCHEDULER_ORDER_H
 
 #include "refresh/refresh.h"
-#include "scheduler/schedule.h"
+#include "scheduler/task.h"
 
 typedef struct DtOrderItem
 {

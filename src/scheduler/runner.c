@@ -183,8 +183,7 @@ suspend(void *arg)
 	if (definition == NULL || state == NULL || definition->suspended || failures < max_failures)
 		return false;
 
-	/* A restore brings privileges last, and a dropped source may be built again.  That can take
-	 * hours. */
+	/* It can be hours until a restore brings the privileges, or a dropped source is built again. */
 	if (((state->rebuild_reason != NULL && state->data_timestamp == 0) ||
 		 !dt_binding_is_valid(entry->relid)) &&
 		ERRCODE_TO_CATEGORY(entry->sqlerrcode) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
@@ -199,9 +198,9 @@ suspend(void *arg)
 	dt_scheduler_note_change(entry->relid);
 	dt_alert("suspension", entry->relid, entry->sqlerrcode);
 	ereport(LOG,
-			errmsg("dynamic table \"%s\" was %s",
-				   get_rel_name(entry->relid),
-				   definition->suspension_reason));
+			errmsg("dynamic table \"%s\" was suspended due to errors", get_rel_name(entry->relid)),
+			errdetail("Refreshes that failed in a row: %d. The last had SQLSTATE %s.", failures, unpack_sql_state(entry->sqlerrcode)),
+			errhint("Find the error in dynamic_table.refresh_history, mend its cause, and use ALTER DYNAMIC TABLE ... RESUME."));
 	return true;
 }
 

@@ -2,16 +2,13 @@
  * schedule.c
  *		When each dynamic table of this database is next due.
  *
- * A table's deadline is its data timestamp plus its effective lag.  It becomes
- * due just early enough to meet that.  If its watch then shows that nothing has
- * changed, we move its data timestamp on ourselves.
+ * Each table that has an effective lag has a task with a timer.  If its watch shows
+ * that nothing has changed when that expires, we move its data timestamp on
+ * ourselves.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
-#include "storage/ipc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -19,160 +16,17 @@
 #include "binding/names.h"
 #include "history/activity.h"
 #include "scheduler/schedule.h"
+#include "scheduler/timing.h"
 
 static DtGraph *graph;
-static HTAB *tasks;
 static pairingheap *timers;
-static uint64 last_visit;
-
-/* Heaps */
-
-static int
-compare_keys(const pairingheap_node *left, const pairingheap_node *right, void *arg)
-{
-	const DtTask *a = pairingheap_const_container(DtTask, link, left);
-	const DtTask *b = pairingheap_const_container(DtTask, link, right);
-
-	if (a->key != b->key)
-		return a->key < b->key ? 1 : -1;
-	return 0;
-}
-
-pairingheap *
-dt_schedule_create_queue(void)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	pairingheap *queue = pairingheap_allocate(compare_keys, NULL);
-
-	MemoryContextSwitchTo(caller);
-	return queue;
-}
-
-DtTask *
-dt_schedule_first(pairingheap *queue)
-{
-	if (pairingheap_is_empty(queue))
-		return NULL;
-	return pairingheap_container(DtTask, link, pairingheap_first(queue));
-}
-
-void
-dt_schedule_move(DtTask *task, pairingheap *queue, TimestampTz key)
-{
-	if (task->heap != NULL)
-		pairingheap_remove(task->heap, &task->link);
-	task->heap = queue;
-	task->key = key;
-	if (queue != NULL)
-		pairingheap_add(queue, &task->link);
-}
-
-void
-dt_schedule_show_queued(DtTask *task)
-{
-	dt_activity_set_queued(task->relid, task->queued_at, dt_schedule_warehouse(task));
-	task->shown_as_queued = true;
-}
-
-static void
-leave_queue(DtTask *task)
-{
-	if (task->shown_as_queued)
-		dt_activity_set_queued(task->relid, 0, InvalidOid);
-	task->shown_as_queued = false;
-}
 
 TimestampTz
 dt_schedule_next_timer(void)
 {
-	DtTask *first = timers != NULL ? dt_schedule_first(timers) : NULL;
+	DtTask *first = dt_task_first(timers);
 
 	return first != NULL ? first->key : DT_NOEND;
-}
-
-/* Tasks */
-
-bool
-dt_schedule_is_empty(void)
-{
-	return tasks == NULL || hash_get_num_entries(tasks) == 0;
-}
-
-DtTask *
-dt_schedule_find(Oid relid)
-{
-	return hash_search(tasks, &relid, HASH_FIND, NULL);
-}
-
-Oid
-dt_schedule_warehouse(const DtTask *task)
-{
-	return task->needs_build ? task->node->declared.initialization_warehouse :
-							   task->node->declared.warehouse;
-}
-
-static List *
-append_path(List *path, DtTask *task)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (task->visit == last_visit)
-		return path;
-	task->visit = last_visit;
-	foreach(cell, task->upstream)
-		path = append_path(path, lfirst(cell));
-	return lappend(path, task);
-}
-
-List *
-dt_schedule_path(DtTask *task)
-{
-	last_visit++;
-	return append_path(NIL, task);
-}
-
-/* Timing */
-
-/* For waking up, starting a worker, and the unforeseen. */
-int64
-dt_schedule_margin(const DtTask *task)
-{
-	return Min(task->lag / 4, MILLISECONDS(100)) + task->lag / 10;
-}
-
-static void
-sum_path_cost(DtTask *task)
-{
-	List *path = dt_schedule_path(task);
-	ListCell *cell;
-
-	task->path_cost = 0;
-	foreach(cell, path)
-		task->path_cost += ((DtTask *) lfirst(cell))->cost;
-	list_free(path);
-}
-
-static void
-compute_due(DtTask *task, TimestampTz now)
-{
-	/* A data timestamp in the future means that the clock was set back. */
-	if (task->needs_build || task->data_timestamp > now)
-	{
-		task->deadline = now + task->lag;
-		task->due = 0;
-	}
-	else
-	{
-		task->deadline = task->data_timestamp + task->lag;
-		task->due = task->deadline - task->path_cost * 3 / 2 - task->wait -
-					dt_schedule_margin(task);
-	}
-
-	/* Idle tables come due together, so that we wake seldom however many there are. */
-	if (task->watch != NULL)
-		task->due &= ~(int64) (pg_prevpower2_64(task->lag / 16) - 1);
-	task->due = Max(task->due, Max(task->not_before, task->retry_at));
 }
 
 static void
@@ -182,44 +36,14 @@ set_timer(DtTask *task, TimestampTz now)
 
 	if (task->job != NULL)
 		return;
-	compute_due(task, now);
-	leave_queue(task);
+	dt_timing_compute_due(task, now);
+	dt_task_hide_queued(task);
 
 	/* Nobody tells us when a manual refresh has ended a run of failures. */
 	wake = task->due;
 	if (task->retry_at > now)
 		wake = Min(wake, now + Max(task->lag / 2, MILLISECONDS(100)));
-	dt_schedule_move(task, timers, wake);
-}
-
-/* The first four delays add up to about one lag, but to no less than several seconds. */
-static int64
-retry_delay(const DtTask *task, int attempts)
-{
-	int64 first = Min(Max(task->lag, MILLISECONDS(500)), MILLISECONDS(1000));
-	int64 longest = Max(task->lag, MILLISECONDS(60000));
-	int64 delay = task->data_timestamp != 0 ? Max(first, task->lag / 16) : first;
-
-	while (--attempts > 0 && delay < longest)
-		delay *= 2;
-	return Min(delay, longest);
-}
-
-static void
-read_failures(DtTask *task)
-{
-	DtVitals vitals = dt_vitals_get(task->relid);
-
-	task->retry_at = vitals.failures > 0 ? vitals.failed_at + retry_delay(task, vitals.failures) :
-										   0;
-}
-
-bool
-dt_schedule_is_backing_off(DtTask *task, TimestampTz now)
-{
-	if (task->retry_at > now)
-		read_failures(task);
-	return task->retry_at > now;
+	dt_task_move(task, timers, wake);
 }
 
 /* Once a dropped source is back, there is no reason to back off any longer. */
@@ -248,95 +72,47 @@ read_state(DtTask *task, TimestampTz now)
 	task->needs_build = !state->initialized || state->rebuild_reason != NULL ||
 						task->data_timestamp == 0;
 	look_for_source(task);
-	read_failures(task);
+	dt_timing_read_failures(task);
 }
 
 /* Following the graph */
 
-static void
-at_exit(int code, Datum arg)
-{
-	HASH_SEQ_STATUS scan;
-	DtTask *task;
-
-	hash_seq_init(&scan, tasks);
-	while ((task = hash_seq_search(&scan)) != NULL)
-		leave_queue(task);
-}
-
-static void
-create_schedule(void)
+void
+dt_schedule_init(void)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(DtTask)};
 
 	graph = dt_graph_create();
-	tasks = hash_create("dynamic table tasks", 16, &options, HASH_ELEM | HASH_BLOBS);
-	timers = dt_schedule_create_queue();
-	before_shmem_exit(at_exit, 0);
 	MemoryContextSwitchTo(caller);
+	dt_task_init();
+	timers = dt_task_create_queue();
 }
 
 List *
 dt_schedule_all_tables(void)
 {
-	if (graph == NULL)
-		create_schedule();
 	return dt_graph_all_tables(graph);
-}
-
-static void
-remove_task(Oid relid)
-{
-	DtTask *task = dt_schedule_find(relid);
-
-	if (task == NULL)
-		return;
-	leave_queue(task);
-	dt_schedule_move(task, NULL, 0);
-	dt_schedule_set_watch(task, NULL, 0);
-	list_free(task->upstream);
-	hash_search(tasks, &relid, HASH_REMOVE, NULL);
-}
-
-static void
-link_upstream(DtTask *task)
-{
-	MemoryContext caller = MemoryContextSwitchTo(graph->context);
-	ListCell *cell;
-
-	list_free(task->upstream);
-	task->upstream = NIL;
-	foreach(cell, task->node->upstream)
-	{
-		DtGraphNode *input = lfirst(cell);
-
-		/* An edge that closes a cycle is left for the refresh to report. */
-		if (input->effective_lag > 0 && input->position < task->node->position)
-			task->upstream = lappend(task->upstream, dt_schedule_find(input->relid));
-	}
-	MemoryContextSwitchTo(caller);
 }
 
 static void
 update_task(DtGraphNode *node, TimestampTz now)
 {
-	bool found;
-	DtTask *task = hash_search(tasks, &node->relid, HASH_ENTER, &found);
+	DtTask *task = dt_task_find(node->relid);
+	bool is_new = task == NULL;
 
-	if (!found)
-		*task = (DtTask){.relid = node->relid, .last_state = DT_STATE_SUCCEEDED};
+	if (is_new)
+		task = dt_task_add(node->relid);
 	if (task->lag != node->effective_lag)
 		task->not_before = task->wait = 0;
 	task->node = node;
 	task->lag = node->effective_lag;
-	link_upstream(task);
-	if (!found)
+	dt_task_link_upstream(task);
+	if (is_new)
 	{
 		task->cost = dt_history_last_duration(node->relid);
 		read_state(task, now);
 	}
-	sum_path_cost(task);
+	dt_timing_sum_path(task);
 	set_timer(task, now);
 }
 
@@ -353,10 +129,10 @@ dt_schedule_update(List *relids)
 	/* A definition can be replaced, or a rebuild called for, with the node staying as it is. */
 	foreach(cell, relids)
 	{
-		DtTask *task = dt_schedule_find(lfirst_oid(cell));
+		DtTask *task = dt_task_find(lfirst_oid(cell));
 
 		if (dt_graph_find(graph, lfirst_oid(cell)) == NULL)
-			remove_task(lfirst_oid(cell));
+			dt_task_remove(lfirst_oid(cell));
 		else if (task != NULL && task->heap == timers && task->job == NULL)
 		{
 			read_state(task, now);
@@ -373,7 +149,7 @@ dt_schedule_update(List *relids)
 		if (node->effective_lag > 0)
 			update_task(node, now);
 		else
-			remove_task(node->relid);
+			dt_task_remove(node->relid);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
@@ -381,27 +157,6 @@ dt_schedule_update(List *relids)
 }
 
 /* Idle tables */
-
-void
-dt_schedule_set_watch(DtTask *task, const DtWatch *watch, uint64 clock)
-{
-	Size size = watch != NULL ? DT_WATCH_SIZE(watch->nrelids) : 0;
-
-	if (task->watch != NULL)
-		pfree(task->watch);
-	task->watch = watch != NULL ? memcpy(MemoryContextAlloc(graph->context, size), watch, size) :
-								  NULL;
-	task->watch_clock = clock;
-}
-
-/* However gloomy the prediction, a table must not keep us spinning. */
-static void
-advance(DtTask *task, TimestampTz data_timestamp, TimestampTz now)
-{
-	task->data_timestamp = data_timestamp;
-	task->not_before = Min(data_timestamp, now) + task->lag / 4;
-	task->delay = DT_DELAY_NONE;
-}
 
 /*
  * Moves an unchanged table on as far as its upstream has got.  The watch is
@@ -438,7 +193,7 @@ sweep(DtTask *task, TimestampTz instant)
 
 	entry.start_time = entry.end_time = GetCurrentTimestamp();
 	dt_history_record_idle(&entry, task->data_timestamp);
-	advance(task, entry.data_timestamp, instant);
+	dt_timing_advance(task, entry.data_timestamp, instant);
 	set_timer(task, instant);
 }
 
@@ -453,8 +208,8 @@ dt_schedule_is_due(DtTask *task, TimestampTz instant)
 
 	now = GetCurrentTimestamp();
 	read_state(task, now);
-	sum_path_cost(task);
-	compute_due(task, now);
+	dt_timing_sum_path(task);
+	dt_timing_compute_due(task, now);
 	if (task->due > now)
 		set_timer(task, now);
 	return task->due <= now;
@@ -465,13 +220,13 @@ dt_schedule_is_due(DtTask *task, TimestampTz instant)
 static void
 set_overrun_timer(DtTask *task, TimestampTz now)
 {
-	dt_schedule_move(task, timers, now + Max(task->lag, MILLISECONDS(100)));
+	dt_task_move(task, timers, now + Max(task->lag, MILLISECONDS(100)));
 }
 
 void
 dt_schedule_start(DtTask *task, void *job)
 {
-	leave_queue(task);
+	dt_task_hide_queued(task);
 	task->job = job;
 	set_overrun_timer(task, GetCurrentTimestamp());
 }
@@ -501,27 +256,18 @@ dt_schedule_collect_due(TimestampTz instant)
 	List *due = NIL;
 	DtTask *task;
 
-	while ((task = dt_schedule_first(timers)) != NULL && task->key <= instant)
+	while ((task = dt_task_first(timers)) != NULL && task->key <= instant)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (task->job != NULL)
 			record_overrun(task);
 		else if (dt_schedule_is_due(task, instant))
 		{
-			dt_schedule_move(task, NULL, 0);
+			dt_task_move(task, NULL, 0);
 			due = lappend(due, task);
 		}
 	}
 	return due;
-}
-
-/* Rises at once and falls slowly; finding no change says little of the next change. */
-static int64
-predict_cost(int64 cost, int64 measured, DtRefreshAction action)
-{
-	if (measured >= cost)
-		return measured;
-	return cost - (cost - measured) / (action == DT_ACTION_NO_DATA ? 16 : 4);
 }
 
 /* Consumers that were held up only by this table need not sit out their delay. */
@@ -532,7 +278,7 @@ release_consumers(const DtTask *task, TimestampTz now)
 
 	foreach(cell, task->node->consumers)
 	{
-		DtTask *consumer = dt_schedule_find(((DtGraphNode *) lfirst(cell))->relid);
+		DtTask *consumer = dt_task_find(((DtGraphNode *) lfirst(cell))->relid);
 
 		if (consumer == NULL || consumer->last_state != DT_STATE_UPSTREAM_FAILED)
 			continue;
@@ -541,39 +287,22 @@ release_consumers(const DtTask *task, TimestampTz now)
 	}
 }
 
-static void
-note_setback(DtTask *task, DtRefreshState state, TimestampTz now)
-{
-	task->setbacks = task->last_state == state ? task->setbacks + 1 : 1;
-	task->delay = DT_DELAY_SETBACK;
-	if (state == DT_STATE_UPSTREAM_FAILED)
-		task->not_before = now + retry_delay(task, task->setbacks);
-	else
-		task->not_before = now +
-						   Min(MILLISECONDS(50) << Min(task->setbacks - 1, 10), MILLISECONDS(2000));
-}
-
 void
 dt_schedule_note(DtTask *task, const DtHistoryEntry *entry, int64 cost)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (entry->state != DT_STATE_SUCCEEDED)
-		note_setback(task, entry->state, now);
+		dt_timing_note_setback(task, entry->state, now);
 	else
 	{
-		bool overran = task->delay == DT_DELAY_PIPELINE && now > entry->data_timestamp + task->lag;
-
 		if (task->last_state != DT_STATE_SUCCEEDED || task->retry_at != 0)
 			release_consumers(task, now);
 		task->needs_build = false;
-		task->cost = predict_cost(task->cost, cost, entry->action);
-		advance(task, entry->data_timestamp, now);
-		if (overran && now - entry->end_time > entry->end_time - entry->start_time)
-			task->delay = DT_DELAY_PIPELINE;
+		dt_timing_note_success(task, entry, cost, now);
 	}
 	task->last_state = entry->state;
-	read_failures(task);
-	sum_path_cost(task);
+	dt_timing_read_failures(task);
+	dt_timing_sum_path(task);
 	set_timer(task, now);
 }
