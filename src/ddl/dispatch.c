@@ -11,8 +11,37 @@
 
 #include "base/access.h"
 #include "base/version.h"
-#include "ddl/commands/statements.h"
+#include "ddl/commands/commands.h"
 #include "ddl/dispatch.h"
+
+typedef struct Route
+{
+	const char *name;
+	CommandTag tag; /* an extension cannot add any, so the client gets that of a table or server */
+	void (*run)(DtCommand *command);
+} Route;
+
+static const Route table_routes[DT_NUM_COMMAND_KINDS] = {
+	[DT_COMMAND_CREATE] = {"CREATE DYNAMIC TABLE", CMDTAG_CREATE_TABLE, dt_run_create},
+	[DT_COMMAND_SET] = {"ALTER DYNAMIC TABLE", CMDTAG_ALTER_TABLE, dt_run_set},
+	[DT_COMMAND_SUSPEND] = {"ALTER DYNAMIC TABLE", CMDTAG_ALTER_TABLE, dt_run_suspend},
+	[DT_COMMAND_RESUME] = {"ALTER DYNAMIC TABLE", CMDTAG_ALTER_TABLE, dt_run_suspend},
+	[DT_COMMAND_RENAME] = {"ALTER DYNAMIC TABLE", CMDTAG_ALTER_TABLE, dt_run_rename},
+	[DT_COMMAND_SWAP] = {"ALTER DYNAMIC TABLE", CMDTAG_ALTER_TABLE, dt_run_swap},
+	[DT_COMMAND_REFRESH] = {"ALTER DYNAMIC TABLE", CMDTAG_ALTER_TABLE, dt_run_refresh},
+	[DT_COMMAND_DROP] = {"DROP DYNAMIC TABLE", CMDTAG_DROP_TABLE, dt_run_drop},
+	[DT_COMMAND_GRANT] = {"GRANT", CMDTAG_GRANT, dt_run_grant},
+	[DT_COMMAND_REVOKE] = {"REVOKE", CMDTAG_REVOKE, dt_run_grant},
+};
+
+static const Route warehouse_routes[DT_NUM_COMMAND_KINDS] = {
+	[DT_COMMAND_CREATE] = {"CREATE WAREHOUSE", CMDTAG_CREATE_SERVER, dt_run_warehouse},
+	[DT_COMMAND_SET] = {"ALTER WAREHOUSE", CMDTAG_ALTER_SERVER, dt_run_warehouse},
+	[DT_COMMAND_RENAME] = {"ALTER WAREHOUSE", CMDTAG_ALTER_SERVER, dt_run_warehouse},
+	[DT_COMMAND_DROP] = {"DROP WAREHOUSE", CMDTAG_DROP_SERVER, dt_run_warehouse},
+	[DT_COMMAND_GRANT] = {"GRANT", CMDTAG_GRANT, dt_run_warehouse},
+	[DT_COMMAND_REVOKE] = {"REVOKE", CMDTAG_REVOKE, dt_run_warehouse},
+};
 
 void
 dt_dispatch_check_installed(void)
@@ -33,38 +62,15 @@ dt_dispatch_check_writable(const char *statement_name)
 	PreventCommandIfParallelMode(statement_name);
 }
 
-/* An extension cannot add command tags, so the client gets those of a table. */
 CommandTag
 dt_dispatch_run(DtCommand *command)
 {
-	const char *name = "ALTER DYNAMIC TABLE";
-	CommandTag tag = CMDTAG_ALTER_TABLE;
+	const Route *route = &(command->on_warehouse ? warehouse_routes : table_routes)[command->kind];
 
-	if (command->on_warehouse && command->kind != DT_COMMAND_GRANT)
-	{
-		tag = command->kind == DT_COMMAND_CREATE ? CMDTAG_CREATE_SERVER :
-			  command->kind == DT_COMMAND_DROP	 ? CMDTAG_DROP_SERVER :
-												   CMDTAG_ALTER_SERVER;
-		name = "a statement on a warehouse";
-	}
-	else if (command->kind == DT_COMMAND_CREATE)
-	{
-		name = "CREATE DYNAMIC TABLE";
-		tag = CMDTAG_CREATE_TABLE;
-	}
-	else if (command->kind == DT_COMMAND_DROP)
-	{
-		name = "DROP DYNAMIC TABLE";
-		tag = CMDTAG_DROP_TABLE;
-	}
-	else if (command->kind == DT_COMMAND_GRANT)
-	{
-		tag = command->grant->is_grant ? CMDTAG_GRANT : CMDTAG_REVOKE;
-		name = GetCommandTagName(tag);
-	}
-
-	dt_dispatch_check_writable(name);
-	dt_command_run(command);
+	if (route->run == NULL)
+		elog(ERROR, "unexpected command kind: %d", (int) command->kind);
+	dt_dispatch_check_writable(route->name);
+	route->run(command);
 	CommandCounterIncrement();
-	return tag;
+	return route->tag;
 }

@@ -8,18 +8,16 @@
 #include "commands/comment.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
-#include "parser/analyze.h"
-#include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 
 #include "base/attempt.h"
-#include "binding/binding.h"
+#include "base/statement.h"
 #include "binding/condition.h"
-#include "binding/trust.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "ddl/commands/columns.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/same_query.h"
 #include "ddl/dispatch.h"
 
 typedef struct Trial
@@ -28,39 +26,6 @@ typedef struct Trial
 	const DtCondition *condition;
 	bool means_the_same;
 } Trial;
-
-static void
-compare_texts(void *arg)
-{
-	Trial *trial = arg;
-	const char *text = trial->definition->text;
-	List *statements = raw_parser(text, RAW_PARSE_DEFAULT);
-	DtSavedUser user;
-	Query *typed;
-
-	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
-		return;
-
-	/* Analysis can run the owner's code. */
-	dt_settings_enter_as_owner(trial->definition->relid, &user);
-	dt_trust_check_constants(trial->definition, linitial_node(RawStmt, statements)->stmt);
-	typed = parse_analyze_fixedparams(linitial(statements), text, NULL, 0, NULL);
-	dt_binding_check(typed);
-	trial->means_the_same = strcmp(dt_binding_deparse(typed),
-								   dt_binding_deparse(dt_binding_resolve(trial->definition))) == 0;
-	dt_settings_leave(&user);
-}
-
-/* As typed, unless a rename, a new column or this session's settings have changed what that means.
- */
-static const char *
-query_text(const DtDefinition *definition)
-{
-	Trial trial = {definition};
-
-	(void) dt_attempt_unless_transient(compare_texts, &trial);
-	return trial.means_the_same ? definition->text : definition->query;
-}
 
 static void
 compare_conditions(void *arg)
@@ -122,6 +87,13 @@ quote_string(const char *value)
 	return quote_literal_cstr(value);
 }
 
+/* A text that was given as the value of an option may end in a comment. */
+static char *
+parenthesize(const char *text)
+{
+	return psprintf("(%s%s)", text, strstr(text, "--") != NULL ? "\n" : "");
+}
+
 static void
 append_conditions(StringInfo sql, const DtDefinition *definition)
 {
@@ -129,8 +101,8 @@ append_conditions(StringInfo sql, const DtDefinition *definition)
 
 	if (definition->frozen.text != NULL)
 		appendStringInfo(sql,
-						 "\nIMMUTABLE WHERE (%s)",
-						 condition_text(definition, &definition->frozen));
+						 "\nIMMUTABLE WHERE %s",
+						 parenthesize(condition_text(definition, &definition->frozen)));
 	foreach(cell, definition->expectations)
 	{
 		DtExpectation *expectation = lfirst(cell);
@@ -167,7 +139,7 @@ append_options(StringInfo sql, const DtDefinition *definition)
 				  definition->initialization_warehouse,
 				  quote_identifier);
 	if (definition->cluster_by != NULL)
-		appendStringInfo(sql, "\nCLUSTER BY (%s)", definition->cluster_by);
+		appendStringInfo(sql, "\nCLUSTER BY %s", parenthesize(definition->cluster_by));
 	append_conditions(sql, definition);
 	append_option(sql,
 				  "COMMENT",
@@ -198,6 +170,8 @@ dt_sql_get_ddl(PG_FUNCTION_ARGS)
 					 quote_qualified_identifier(name->schemaname, name->relname));
 	append_columns(&sql, dt_columns_describe(definition));
 	append_options(&sql, definition);
-	appendStringInfo(&sql, "\nAS %s;", query_text(definition));
+	appendStringInfo(&sql,
+					 "\nAS %s;",
+					 dt_same_query_as_typed(definition) ? definition->text : definition->query);
 	PG_RETURN_TEXT_P(cstring_to_text(sql.data));
 }

@@ -14,10 +14,10 @@
 
 #include "ddl/commands/show.h"
 #include "ddl/dispatch.h"
-#include "ddl/hooks.h"
 #include "ddl/grammar/keyword.h"
 #include "ddl/grammar/parser.h"
 #include "ddl/grammar/with_options.h"
+#include "ddl/hooks.h"
 #include "scheduler/scheduler.h"
 
 static ProcessUtility_hook_type next_process_utility;
@@ -42,6 +42,7 @@ process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
 
 	if (carried == NULL && !dt_with_options_present(planned->utilityStmt))
 	{
+		dt_with_options_check_misplaced(planned->utilityStmt);
 		next_process_utility(planned,
 							 source,
 							 read_only_tree,

@@ -20,6 +20,7 @@
 #include "compiler/compile.h"
 #include "ddl/commands/options.h"
 #include "ddl/dispatch.h"
+#include "ddl/grammar/classify.h"
 #include "ddl/grammar/parser.h"
 
 PG_FUNCTION_INFO_V1(dt_sql_prepare_capture);
@@ -37,12 +38,14 @@ parse_create(const char *text)
 	DtStatement statement;
 	DtCommand *command = NULL;
 
-	if (dt_lexer_next(lexer, &statement) && dt_lexer_classify(&statement) != DT_STATEMENT_OTHER)
+	if (dt_lexer_next(lexer, &statement) && dt_classify_statement(&statement) != DT_STATEMENT_OTHER)
 		command = dt_parser_parse(&statement);
 	if (command == NULL || command->query == NULL || dt_lexer_next(lexer, &statement))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the argument must be one CREATE DYNAMIC TABLE statement with a query"));
+		ereport(
+			ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"the argument of dynamic_table.prepare_capture() must be one CREATE DYNAMIC TABLE statement with a query"));
 	dt_binding_check(command->query);
 	return command;
 }

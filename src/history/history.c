@@ -19,6 +19,7 @@
 
 #include "base/vitals.h"
 #include "catalog/graph.h"
+#include "catalog/privileges.h"
 #include "history/activity.h"
 #include "history/history.h"
 #include "history/ledger.h"
@@ -215,6 +216,18 @@ dt_history_flush(Oid relid)
 	return true;
 }
 
+/* The view conceals the same, but pg_read_all_data can call the function behind it. */
+static void
+conceal_error(DtHistoryEntry *entry)
+{
+	const char *error = entry->action_reason != NULL ? strstr(entry->action_reason, ": ") : NULL;
+
+	if (error != NULL)
+		entry->action_reason = pnstrdup(entry->action_reason, error - entry->action_reason);
+	if (entry->state == DT_STATE_FAILED)
+		entry->message = "";
+}
+
 static void
 list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 {
@@ -245,6 +258,8 @@ list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 		if (dt_ledger_fetch_written(row, GetActiveSnapshot()).version != 0)
 			continue;
 		row->version = ++version;
+		if (!dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP))
+			conceal_error(&row->entry);
 		dt_ledger_put(row, store, descriptor);
 	}
 }

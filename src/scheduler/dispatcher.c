@@ -103,8 +103,8 @@ enqueue(DtTask *task)
 							  task->needs_build || task->path_cost > LONG_WORK);
 
 	dt_task_move(task,
-					 queue->tasks,
-					 task->deadline + (is_only_in_doubt(task) ? DOUBT_HANDICAP : 0));
+				 queue->tasks,
+				 task->deadline + (is_only_in_doubt(task) ? DOUBT_HANDICAP : 0));
 }
 
 bool
@@ -266,9 +266,7 @@ take_report(const DtReport *report, Size size, void *arg)
 	if (task == NULL || (task->job != NULL && task->job != dispatch))
 		return;
 	task->job = NULL;
-	dt_task_set_watch(task,
-						  report->has_watch ? DT_REPORT_WATCH(report) : NULL,
-						  dispatch->clock);
+	dt_task_set_watch(task, report->has_watch ? DT_REPORT_WATCH(report) : NULL, dispatch->clock);
 	dt_schedule_note(task, &report->entry, report->cost);
 }
 

@@ -124,7 +124,8 @@ dt_make_way(Node *statement)
 				before_exclusive_use(((DropdbStmt *) statement)->dbname);
 			return true;
 		case T_AlterDatabaseStmt:
-			if (alone && dt_statement_option(((AlterDatabaseStmt *) statement)->options, "tablespace"))
+			if (alone &&
+				dt_statement_option(((AlterDatabaseStmt *) statement)->options, "tablespace"))
 				before_exclusive_use(((AlterDatabaseStmt *) statement)->dbname);
 			return true;
 		case T_RenameStmt:

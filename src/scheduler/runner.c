@@ -197,10 +197,14 @@ suspend(void *arg)
 	dt_definition_store(definition);
 	dt_scheduler_note_change(entry->relid);
 	dt_alert("suspension", entry->relid, entry->sqlerrcode);
-	ereport(LOG,
-			errmsg("dynamic table \"%s\" was suspended due to errors", get_rel_name(entry->relid)),
-			errdetail("Refreshes that failed in a row: %d. The last had SQLSTATE %s.", failures, unpack_sql_state(entry->sqlerrcode)),
-			errhint("Find the error in dynamic_table.refresh_history, mend its cause, and use ALTER DYNAMIC TABLE ... RESUME."));
+	ereport(
+		LOG,
+		errmsg("dynamic table \"%s\" was suspended due to errors", get_rel_name(entry->relid)),
+		errdetail("Refreshes that failed in a row: %d. The last had SQLSTATE %s.",
+				  failures,
+				  unpack_sql_state(entry->sqlerrcode)),
+		errhint(
+			"Find the error in dynamic_table.refresh_history, mend its cause, and use ALTER DYNAMIC TABLE ... RESUME."));
 	return true;
 }
 

@@ -42,8 +42,7 @@ dt_timing_compute_due(DtTask *task, TimestampTz now)
 	else
 	{
 		task->deadline = task->data_timestamp + task->lag;
-		task->due = task->deadline - task->path_cost * 3 / 2 - task->wait -
-					dt_timing_margin(task);
+		task->due = task->deadline - task->path_cost * 3 / 2 - task->wait - dt_timing_margin(task);
 	}
 
 	/* Idle tables come due together, so that we wake seldom however many there are. */

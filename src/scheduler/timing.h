@@ -26,7 +26,8 @@ extern bool dt_timing_is_backing_off(DtTask *task, TimestampTz now);
 extern void dt_timing_advance(DtTask *task, TimestampTz data_timestamp, TimestampTz now);
 
 /* These learn from an attempt that is over. */
-extern void dt_timing_note_success(DtTask *task, const DtHistoryEntry *entry, int64 cost, TimestampTz now);
+extern void dt_timing_note_success(DtTask *task, const DtHistoryEntry *entry, int64 cost,
+								   TimestampTz now);
 extern void dt_timing_note_setback(DtTask *task, DtRefreshState state, TimestampTz now);
 
 #endif

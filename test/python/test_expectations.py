@@ -170,7 +170,7 @@ def test_expectations_outlast_a_restore(server, db):
 def test_an_expectation_that_no_longer_fits_is_dropped(db):
     create(db, "FAIL")
     define(db, "SELECT id FROM s", "", "CREATE OR REPLACE")
-    assert 'expectation "positive" does not fit the new columns and was dropped' in db.notices
+    assert any(notice.startswith('expectation "positive" does not fit') for notice in db.notices)
     assert db.rows(COUNTS) == []
 
 

@@ -244,6 +244,25 @@ def test_a_consumer_cannot_release_rows_that_are_held_back(alice, role, hold):
     assert bob.value("SELECT count(*) FROM numbers") == 2
 
 
+def test_errors_that_are_not_yet_recorded_are_closed(db, alice, role):
+    auditor = role("auditor")
+    db.execute(f"GRANT pg_read_all_data TO {auditor.name}")
+    alice.execute("""
+        CREATE TABLE t (v text);
+        CREATE DYNAMIC TABLE parsed SCHEDULER = DISABLE AS SELECT v::int FROM t""")
+
+    # The open transaction keeps the failure from being recorded.
+    alice.execute(f"""
+        BEGIN; ALTER DYNAMIC TABLE parsed REFRESH;
+        INSERT INTO t VALUES ('{SECRET}'); SAVEPOINT s""")
+    with pytest.raises(psycopg.errors.InvalidTextRepresentation):
+        alice.execute("ALTER DYNAMIC TABLE parsed REFRESH")
+    pending = "SELECT * FROM dynamic_table_internal.recent_history() WHERE state = 'FAILED'"
+    assert SECRET in str(db.rows(pending))
+    [row] = auditor.rows(pending)
+    assert SECRET not in str(row)
+
+
 def test_logs_stages_and_their_statistics_are_closed(db, alice, role):
     bob, auditor = role("bob"), role("auditor")
     db.execute(f"GRANT pg_read_all_data TO {auditor.name}")

@@ -4,38 +4,40 @@
  */
 #include "postgres.h"
 
-#include "catalog/state.h"
+#include "ddl/commands/commands.h"
+#include "ddl/commands/comments.h"
 #include "ddl/commands/expect.h"
 #include "ddl/commands/freeze.h"
+#include "ddl/commands/lookup.h"
 #include "ddl/commands/options.h"
-#include "ddl/commands/statements.h"
-#include "ddl/commands/support.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
-/* Waits for a refresh only to build an index or to judge rows.  NULL if the table is missing and
- * may be. */
+/* NULL if the table is missing and may be. */
 static DtDefinition *
 lock_definition(const DtCommand *command, DtPrivilege privilege)
 {
-	bool waits = dt_options_find(command, "cluster_by") != NULL ||
-				 dt_options_find(command, "immutable_where") != NULL ||
-				 command->expectations != NIL || command->dropped_expectation != NULL;
-	Oid relid = dt_ddl_lookup(linitial(command->names),
-							  privilege,
-							  waits ? NoLock : AccessShareLock,
-							  command->missing_ok);
+	bool sets_region = dt_command_option(command, "immutable_where") != NULL;
+	bool runs_query = sets_region && dt_command_value(command, "immutable_where") == NULL;
 
-	if (!OidIsValid(relid))
+	/* Only building an index and judging rows must wait for a refresh. */
+	bool waits = sets_region || dt_command_option(command, "cluster_by") != NULL ||
+				 command->expectations != NIL || command->dropped_expectation != NULL;
+	List *relids = dt_lookup_and_lock(command->names,
+									  privilege,
+									  waits ? DT_LOCK_REFRESH : DT_LOCK_DEFINITION,
+									  runs_query,
+									  command->missing_ok);
+
+	if (relids == NIL)
 		return NULL;
 	if (waits)
-		dt_state_lock(relid, true);
-	dt_definition_lock(relid);
-	return dt_definition_load(relid);
+		dt_definition_lock(linitial_oid(relids));
+	return dt_definition_load(linitial_oid(relids));
 }
 
 void
-dt_command_set(DtCommand *command)
+dt_run_set(DtCommand *command)
 {
 	DtDefinition *definition = lock_definition(command, dt_options_privilege(command));
 
@@ -43,29 +45,29 @@ dt_command_set(DtCommand *command)
 		return;
 	dt_options_apply(command, definition);
 	dt_definition_store(definition);
-	if (dt_options_find(command, "cluster_by") != NULL)
-		dt_ddl_recluster(definition);
+	if (dt_command_option(command, "cluster_by") != NULL)
+		dt_options_recluster(definition);
 	dt_freeze_alter(command, definition->relid);
 	dt_expect_alter(command, definition->relid);
-	dt_options_store_comment(command, definition->relid);
+	dt_comments_store(command, definition->relid);
 	dt_scheduler_note_change(definition->relid);
 }
 
 void
-dt_command_suspend(DtCommand *command, bool suspended)
+dt_run_suspend(DtCommand *command)
 {
 	DtDefinition *definition = lock_definition(command, DT_PRIVILEGE_OPERATE);
 
 	if (definition == NULL)
 		return;
-	definition->suspended = suspended;
+	definition->suspended = command->kind == DT_COMMAND_SUSPEND;
 	definition->suspension_reason = NULL;
 	dt_definition_store(definition);
 	dt_scheduler_note_change(definition->relid);
 }
 
 void
-dt_command_refresh(DtCommand *command)
+dt_run_refresh(DtCommand *command)
 {
 	List *relids = NIL;
 	ListCell *cell;
@@ -73,7 +75,8 @@ dt_command_refresh(DtCommand *command)
 	/* A lock held while waiting for the refresh lock would deadlock with OR REPLACE. */
 	foreach(cell, command->names)
 	{
-		Oid relid = dt_ddl_lookup(lfirst(cell), DT_PRIVILEGE_OPERATE, NoLock, command->missing_ok);
+		Oid relid =
+			dt_lookup_table(lfirst(cell), DT_PRIVILEGE_OPERATE, NoLock, command->missing_ok);
 
 		if (OidIsValid(relid))
 			relids = list_append_unique_oid(relids, relid);

@@ -23,15 +23,14 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "base/statement.h"
 #include "binding/binding.h"
 #include "binding/fit.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "ddl/commands/clone.h"
 #include "ddl/commands/columns.h"
-#include "ddl/commands/options.h"
-#include "ddl/commands/support.h"
-#include "ddl/grammar/parser.h"
 #include "refresh/apply/apply.h"
 #include "refresh/clustering.h"
 #include "refresh/screen/seed.h"
@@ -52,7 +51,8 @@ check_readable(const DtCommand *command, Oid relid)
 					   RelationGetRelationName(rel)),
 				command->copy_grants ?
 					errdetail("Its grants would be copied without its policies.") :
-					errdetail("Its policies hide rows from you."));
+					errdetail("Its policies hide rows from you."),
+				command->copy_grants ? errhint("Leave out COPY GRANTS.") : 0);
 	table_close(rel, NoLock);
 }
 
@@ -79,8 +79,8 @@ dt_clone_describe(DtCommand *command, Oid replaced)
 	(void) dt_fit_query(original, command->query);
 	command->query_text = original->text;
 	command->columns = dt_columns_describe(original);
-	if (comment != NULL && dt_options_find(command, "comment") == NULL)
-		dt_parser_add_option(command, "comment", comment, -1);
+	if (comment != NULL && dt_command_option(command, "comment") == NULL)
+		dt_command_add_option(command, "comment", comment, -1);
 	return original;
 }
 

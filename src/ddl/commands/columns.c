@@ -26,11 +26,12 @@
 
 #include "base/access.h"
 #include "base/attempt.h"
+#include "base/statement.h"
 #include "binding/dialect.h"
 #include "binding/fit.h"
 #include "compat.h"
 #include "ddl/commands/columns.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/rebind.h"
 #include "refresh/reshape.h"
 
 /* What a dropped column hands on to a new one of its name. */
@@ -98,17 +99,22 @@ dt_columns_derive(const DtCommand *command)
 {
 	ParseState *pstate = make_parsestate(NULL);
 	int ncolumns = count_nonjunk_tlist_entries(command->query->targetList);
+	char *name = linitial_node(RangeVar, command->names)->relname;
 	List *columns = NIL;
 
 	pstate->p_sourcetext = command->source;
 	if (ncolumns == 0)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("a dynamic table must have at least one column"));
+				errmsg("dynamic table \"%s\" must have at least one column", name));
 	if (list_length(command->columns) > ncolumns)
 		ereport(ERROR,
 				errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("too many column names were specified"),
+				errdetail_plural("The query has %d column.",
+								 "The query has %d columns.",
+								 ncolumns,
+								 ncolumns),
 				parser_errposition(pstate,
 								   ((DtColumn *) list_nth(command->columns, ncolumns))->location));
 
@@ -325,13 +331,15 @@ run_statement(void *text)
 }
 
 static void
-restore_object(const FormerObject *former)
+restore_object(Oid relid, const FormerObject *former)
 {
 	ErrorData *error = dt_attempt_unless_transient(run_statement, former->statement);
 
 	if (error != NULL)
 		ereport(NOTICE,
-				errmsg("%s does not fit the new columns and was dropped", former->description),
+				errmsg("%s does not fit the new columns of dynamic table \"%s\" and was dropped",
+					   former->description,
+					   get_rel_name(relid)),
 				errdetail("Creating it again failed: %s.", error->message));
 }
 
@@ -366,8 +374,8 @@ dt_columns_replace(Oid relid, List *columns)
 	foreach(cell, former_columns)
 		restore_column(relid, lfirst(cell));
 	foreach(cell, former_objects)
-		restore_object(lfirst(cell));
-	dt_ddl_bind_dependents(relid);
+		restore_object(relid, lfirst(cell));
+	dt_rebind_dependents(relid);
 }
 
 void
@@ -393,20 +401,6 @@ dt_columns_store_not_null(Oid relid, List *declared, bool not_null)
 	}
 	table_close(rel, NoLock);
 	dt_statement_alter_table(relid, commands);
-}
-
-void
-dt_columns_store_comments(Oid relid, List *declared)
-{
-	ListCell *cell;
-
-	foreach(cell, declared)
-	{
-		DtColumn *column = lfirst(cell);
-
-		if (column->comment != NULL)
-			dt_ddl_store_comment(relid, get_attnum(relid, column->name), column->comment);
-	}
 }
 
 List *

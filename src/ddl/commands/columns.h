@@ -24,6 +24,5 @@ extern void dt_columns_replace(Oid relid, List *columns);
 
 /* Adds, or else removes, NOT NULL constraints to suit the declared columns (DtColumn). */
 extern void dt_columns_store_not_null(Oid relid, List *declared, bool not_null);
-extern void dt_columns_store_comments(Oid relid, List *declared);
 
 #endif

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "base/locking.h"
+#include "base/statement.h"
 #include "binding/binding.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
@@ -21,13 +22,14 @@
 #include "ddl/commands/capture_first.h"
 #include "ddl/commands/clone.h"
 #include "ddl/commands/columns.h"
+#include "ddl/commands/commands.h"
+#include "ddl/commands/comments.h"
 #include "ddl/commands/expect.h"
 #include "ddl/commands/freeze.h"
+#include "ddl/commands/lookup.h"
 #include "ddl/commands/options.h"
 #include "ddl/commands/policies.h"
 #include "ddl/commands/same_query.h"
-#include "ddl/commands/statements.h"
-#include "ddl/commands/support.h"
 #include "ddl/commands/views.h"
 #include "refresh/clustering.h"
 #include "refresh/refresh.h"
@@ -79,20 +81,25 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 	return definition;
 }
 
+static RangeVar *
+qualified_name(const Creation *creation)
+{
+	return makeRangeVar(get_namespace_name(creation->namespace),
+						linitial_node(RangeVar, creation->command->names)->relname,
+						-1);
+}
+
 static Oid
 create_table(const Creation *creation)
 {
-	const DtCommand *command = creation->command;
-	RangeVar *name = linitial(command->names);
-	Oid namespace = creation->namespace;
 	CreateStmt *stmt = makeNode(CreateStmt);
 
-	stmt->relation = makeRangeVar(get_namespace_name(namespace), name->relname, -1);
+	stmt->relation = qualified_name(creation);
 	stmt->tableElts = creation->columns;
-	stmt->options = command->storage_options;
-	stmt->tablespacename = command->tablespace;
+	stmt->options = creation->command->storage_options;
+	stmt->tablespacename = creation->command->tablespace;
 	dt_statement_run((Node *) stmt);
-	return get_relname_relid(name->relname, namespace);
+	return get_relname_relid(stmt->relation->relname, creation->namespace);
 }
 
 static void
@@ -125,12 +132,17 @@ same_text(const char *a, const char *b)
 	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
 
-static void
-lock_to_replace(Oid relid)
+/* Returns the table that has the name by then, with its definition locked. */
+static Oid
+lock_target(const Creation *creation, bool waits_for_refresh)
 {
-	dt_state_lock(relid, true);
-	dt_definition_lock(relid);
-	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
+	DtTableLock kind = waits_for_refresh ? DT_LOCK_REFRESH : DT_LOCK_DEFINITION;
+	List *names = list_make1(qualified_name(creation));
+	Oid relid = linitial_oid(dt_lookup_and_lock(names, DT_PRIVILEGE_OWNERSHIP, kind, true, false));
+
+	if (waits_for_refresh)
+		dt_definition_lock(relid);
+	return relid;
 }
 
 /* What OR ALTER leaves as it was. */
@@ -155,10 +167,19 @@ has_same_query(const Creation *creation)
 	same = former != NULL && dt_binding_is_valid(relid) &&
 		   equal(former->typed_columns, creation->definition->typed_columns) &&
 		   dt_columns_match(relid, creation->columns) &&
-		   dt_same_query(dt_binding_deparse(dt_binding_resolve(former)),
-						 creation->definition->query);
+		   dt_same_query_printed(dt_binding_deparse(dt_binding_resolve(former)),
+								 creation->definition->query);
 	UnlockRelationOid(relid, AccessShareLock);
 	return same;
+}
+
+static bool
+affects_refreshes(const Creation *creation, const DtDefinition *former)
+{
+	return former->refresh_mode != creation->definition->refresh_mode ||
+		   !same_text(former->cluster_by, creation->definition->cluster_by) ||
+		   dt_freeze_differs(creation->command, former) ||
+		   dt_expect_differs(creation->command, former);
 }
 
 /*
@@ -172,23 +193,29 @@ alter_options(const Creation *creation)
 	DtDefinition altered = *creation->definition;
 	Oid relid = altered.relid;
 	DtDefinition *former;
+	Oid locked;
+	bool waits;
 
 	if (!has_same_query(creation) || (former = dt_definition_load(relid)) == NULL ||
-		(dt_options_find(command, "backfill_from") != NULL && former->frozen.text == NULL))
+		(dt_command_option(command, "backfill_from") != NULL && former->frozen.text == NULL))
 		return false;
-	if (former->refresh_mode != altered.refresh_mode ||
-		!same_text(former->cluster_by, altered.cluster_by) || dt_freeze_differs(command, former) ||
-		dt_expect_differs(command, former))
-		lock_to_replace(relid);
-	dt_definition_lock(relid);
-	if (!has_same_query(creation))
+	waits = affects_refreshes(creation, former);
+	locked = lock_target(creation, waits);
+	if (locked != relid || !has_same_query(creation))
 	{
-		dt_locking_release(DT_LOCK_DEFINITION, list_make1_oid(relid), NIL);
+		dt_locking_release(DT_LOCK_DEFINITION, list_make1_oid(locked), NIL);
 		return false;
 	}
 
-	/* The session that deploys it this time may have other settings. */
+	/* If whoever we waited for has changed such an option, we lack the refresh lock. */
 	former = dt_definition_load(relid);
+	if (!waits && affects_refreshes(creation, former))
+	{
+		dt_locking_release(DT_LOCK_DEFINITION, list_make1_oid(locked), NIL);
+		return alter_options(creation);
+	}
+
+	/* The session that deploys it this time may have other settings. */
 	carry_over(&altered, former);
 	altered.query = former->query;
 	altered.settings = former->settings;
@@ -200,14 +227,13 @@ alter_options(const Creation *creation)
 	altered.expectations = former->expectations;
 	if (dt_definition_store(&altered))
 		dt_scheduler_note_change(relid);
-	dt_options_store_comment(command, relid);
-	dt_columns_store_comments(relid, command->columns);
+	dt_comments_store(command, relid);
 	dt_columns_store_not_null(relid, command->columns, false);
 	dt_columns_store_not_null(relid, command->columns, true);
 	if (former->refresh_mode != altered.refresh_mode)
 		dt_refresh_define(relid);
 	if (!same_text(former->cluster_by, altered.cluster_by))
-		dt_ddl_recluster(&altered);
+		dt_options_recluster(&altered);
 	dt_freeze_mention(command, former);
 	dt_freeze_alter(command, relid);
 	dt_expect_alter(command, relid);
@@ -247,6 +273,25 @@ replace_table(const Creation *creation, bool fill)
 	return keep_rows;
 }
 
+static void
+check_replaceable(const DtCommand *command, Oid relid)
+{
+	bool is_dynamic = dt_definition_load(relid) != NULL;
+	char *name = linitial_node(RangeVar, command->names)->relname;
+
+	if (!command->or_replace && !command->or_alter)
+		ereport(ERROR,
+				errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation \"%s\" already exists", name),
+				is_dynamic ? errhint(DT_REDEFINE_HINT) : 0);
+	if (!is_dynamic)
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a dynamic table", name),
+				errhint("Drop or rename that relation first, or choose another name."));
+	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
+}
+
 /* Finds the schema, and the table to replace if any.  Returns false if there is nothing to do. */
 static bool
 find_target(const DtCommand *command, Oid *namespace, Oid *relid)
@@ -257,16 +302,12 @@ find_target(const DtCommand *command, Oid *namespace, Oid *relid)
 	if (name->relpersistence != RELPERSISTENCE_PERMANENT)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a dynamic table cannot be temporary or unlogged"));
+				errmsg("cannot create dynamic table \"%s\" in a temporary schema", name->relname));
 	if (!OidIsValid(*relid))
 		return true;
 
-	if (command->or_replace || command->or_alter)
-		dt_privilege_check(*relid, DT_PRIVILEGE_OWNERSHIP);
-	else if (!command->if_not_exists)
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists", name->relname));
+	if (!command->if_not_exists)
+		check_replaceable(command, *relid);
 	checkMembershipInCurrentExtension(&(ObjectAddress){RelationRelationId, *relid, 0});
 	if (command->if_not_exists)
 		ereport(NOTICE,
@@ -289,7 +330,7 @@ define_and_fill(const Creation *creation)
 
 	if (OidIsValid(relid))
 	{
-		lock_to_replace(relid);
+		definition->relid = relid = lock_target(creation, true);
 		if (!dt_columns_match(relid, creation->columns))
 			dt_reshape_lock_consumers(relid);
 		former = dt_definition_load(relid);
@@ -312,8 +353,7 @@ define_and_fill(const Creation *creation)
 
 	dt_definition_store(definition);
 	dt_binding_store(relid, command->query);
-	dt_options_store_comment(command, relid);
-	dt_columns_store_comments(relid, command->columns);
+	dt_comments_store(command, relid);
 
 	/* The rows of the former query need not satisfy the new constraints. */
 	if (!has_old_rows)
@@ -330,7 +370,7 @@ define_and_fill(const Creation *creation)
 	if (has_old_rows)
 		dt_columns_store_not_null(relid, command->columns, true);
 	if (has_old_rows && !same_text(former->cluster_by, definition->cluster_by))
-		dt_ddl_recluster(definition);
+		dt_options_recluster(definition);
 	dt_scheduler_note_change(relid);
 }
 
@@ -345,7 +385,7 @@ resume_creation(void *arg)
 }
 
 void
-dt_command_create(DtCommand *command)
+dt_run_create(DtCommand *command)
 {
 	Creation creation = {command};
 	Oid relid;

@@ -11,11 +11,12 @@
 #include "catalog/pg_class.h"
 #include "storage/lmgr.h"
 
+#include "base/statement.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "catalog/state.h"
-#include "ddl/commands/statements.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/commands.h"
+#include "ddl/commands/lookup.h"
 
 /*
  * The recorded inputs reach through views, but are out of date after a swap.  The
@@ -69,7 +70,7 @@ chain_consumers(List *relids)
 }
 
 void
-dt_command_drop(DtCommand *command)
+dt_run_drop(DtCommand *command)
 {
 	DropStmt *stmt = makeNode(DropStmt);
 	List *relids = NIL;
@@ -77,10 +78,10 @@ dt_command_drop(DtCommand *command)
 
 	foreach(cell, command->names)
 	{
-		Oid relid = dt_ddl_lookup(lfirst(cell),
-								  DT_PRIVILEGE_OWNERSHIP,
-								  AccessExclusiveLock,
-								  command->missing_ok);
+		Oid relid = dt_lookup_table(lfirst(cell),
+									DT_PRIVILEGE_OWNERSHIP,
+									AccessExclusiveLock,
+									command->missing_ok);
 		RangeVar *name;
 
 		if (!OidIsValid(relid))

@@ -181,10 +181,13 @@ dt_expect_define(const DtCommand *command, Oid relid)
 			continue;
 		drop(definition, trial.expectation);
 		if (find(command->expectations, trial.expectation->name) == NULL)
-			ereport(WARNING,
-					errmsg("expectation \"%s\" does not fit the new columns and was dropped",
-						   trial.expectation->name),
-					errdetail("Its predicate failed: %s.", error->message));
+			ereport(
+				WARNING,
+				errmsg(
+					"expectation \"%s\" does not fit the new columns of dynamic table \"%s\" and was dropped",
+					trial.expectation->name,
+					get_rel_name(relid)),
+				errdetail("Its predicate failed: %s.", error->message));
 	}
 	add_stated(command, definition);
 	if (dt_definition_store(definition))

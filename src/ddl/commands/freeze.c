@@ -24,7 +24,6 @@
 #include "compiler/region.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/freeze.h"
-#include "ddl/commands/options.h"
 #include "history/activity.h"
 #include "refresh/apply/target.h"
 #include "refresh/rows/execute.h"
@@ -44,14 +43,6 @@ typedef struct Thaw
 	int64 ndiscarded;
 	int64 nadded;
 } Thaw;
-
-static const char *
-option_value(const DtCommand *command, const char *name)
-{
-	const DefElem *option = dt_options_find(command, name);
-
-	return option != NULL && option->arg != NULL ? strVal(option->arg) : NULL;
-}
 
 /* The transaction's own snapshot could be older than some frozen rows. */
 static void
@@ -206,7 +197,7 @@ set_region(DtDefinition *definition, DtState *state, const char *text)
 static bool
 restates(const DtCommand *command, const DtDefinition *definition)
 {
-	const char *text = option_value(command, "immutable_where");
+	const char *text = dt_command_value(command, "immutable_where");
 
 	return text != NULL && definition->frozen.text != NULL &&
 		   strcmp(text, definition->frozen.text) == 0;
@@ -215,15 +206,15 @@ restates(const DtCommand *command, const DtDefinition *definition)
 bool
 dt_freeze_differs(const DtCommand *command, const DtDefinition *definition)
 {
-	if (option_value(command, "immutable_where") != NULL)
+	if (dt_command_value(command, "immutable_where") != NULL)
 		return !restates(command, definition);
-	return dt_options_find(command, "immutable_where") != NULL && definition->frozen.text != NULL;
+	return dt_command_option(command, "immutable_where") != NULL && definition->frozen.text != NULL;
 }
 
 void
 dt_freeze_alter(const DtCommand *command, Oid relid)
 {
-	const char *text = option_value(command, "immutable_where");
+	const char *text = dt_command_value(command, "immutable_where");
 	DtDefinition *definition = dt_definition_load(relid);
 	DtState *state = dt_state_load(relid);
 
@@ -269,7 +260,7 @@ dt_freeze_check_rename(Oid type)
 void
 dt_freeze_mention(const DtCommand *command, const DtDefinition *former)
 {
-	if (former->frozen.text != NULL && option_value(command, "immutable_where") == NULL)
+	if (former->frozen.text != NULL && dt_command_value(command, "immutable_where") == NULL)
 		ereport(NOTICE,
 				errmsg("dynamic table \"%s\" keeps its frozen region", get_rel_name(former->relid)),
 				errdetail("It is IMMUTABLE WHERE (%s).", former->frozen.text),
@@ -293,6 +284,7 @@ column_names(List *columns, bool declared)
 static void
 check_lost_columns(const DtDefinition *former, List *columns)
 {
+	char *name = get_rel_name(former->relid);
 	List *before = column_names(dt_columns_describe(former), true);
 	List *after = column_names(columns, false);
 	List *lost = list_difference(before, after);
@@ -304,15 +296,21 @@ check_lost_columns(const DtDefinition *former, List *columns)
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot replace column \"%s\" of dynamic table \"%s\" with \"%s\"",
 					   strVal(linitial(lost)),
-					   get_rel_name(former->relid),
+					   name,
 					   strVal(linitial(added))),
 				errdetail("Its frozen rows would lose their values."),
 				errhint("Rename the column with ALTER TABLE first, or drop it and add the other in "
 						"two statements."));
 	foreach(cell, lost)
-		ereport(NOTICE, errmsg("the frozen rows lose column \"%s\"", strVal(lfirst(cell))));
+		ereport(NOTICE,
+				errmsg("the frozen rows of dynamic table \"%s\" lose column \"%s\"",
+					   name,
+					   strVal(lfirst(cell))));
 	foreach(cell, added)
-		ereport(NOTICE, errmsg("column \"%s\" is null in the frozen rows", strVal(lfirst(cell))));
+		ereport(NOTICE,
+				errmsg("column \"%s\" is null in the frozen rows of dynamic table \"%s\"",
+					   strVal(lfirst(cell)),
+					   name));
 }
 
 /* Without "columns", only counts them. */
@@ -343,11 +341,11 @@ keep_frozen_rows(const DtDefinition *former, List *columns)
 static RangeVar *
 backfill_source(const DtCommand *command)
 {
-	const char *name = option_value(command, "backfill_from");
+	const char *name = dt_command_value(command, "backfill_from");
 
 	if (name == NULL)
 		return NULL;
-	if (option_value(command, "immutable_where") == NULL || command->original != NULL)
+	if (dt_command_value(command, "immutable_where") == NULL || command->original != NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("BACKFILL FROM needs IMMUTABLE WHERE and a query"),
@@ -360,7 +358,7 @@ dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefini
 				  List *columns)
 {
 	RangeVar *source = backfill_source(command);
-	bool is_stated = option_value(command, "immutable_where") != NULL;
+	bool is_stated = dt_command_value(command, "immutable_where") != NULL;
 	DtHeritage heritage = {0};
 	bool has_past = false; /* that the query must not compute again */
 
@@ -399,7 +397,7 @@ dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefini
 void
 dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage)
 {
-	const char *text = option_value(command, "immutable_where");
+	const char *text = dt_command_value(command, "immutable_where");
 	DtDefinition *definition = dt_definition_load(relid);
 	DtState *state = dt_state_load(relid);
 	DtCondition stated = text != NULL ? define_region(definition, text) : (DtCondition){0};

@@ -8,9 +8,10 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "base/statement.h"
+#include "catalog/privileges.h"
 #include "catalog/state.h"
-#include "ddl/commands/statements.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/commands.h"
 
 static List *
 add_schema(List *relids, const char *schema)
@@ -87,7 +88,7 @@ change_grantees(const DtCommand *command, Oid relid, List *roles)
 }
 
 void
-dt_command_grant(DtCommand *command)
+dt_run_grant(DtCommand *command)
 {
 	GrantStmt *stmt = command->grant;
 	List *relids = named_tables(command);

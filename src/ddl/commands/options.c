@@ -4,18 +4,16 @@
  */
 #include "postgres.h"
 
-#include "common/string.h"
 #include "miscadmin.h"
 #include "parser/parse_node.h"
 #include "parser/scansup.h"
 #include "utils/formatting.h"
 #include "utils/varlena.h"
 
-#include "base/statement.h"
+#include "catalog/settings.h"
 #include "catalog/warehouse.h"
 #include "ddl/commands/options.h"
-#include "ddl/commands/support.h"
-#include "ddl/grammar/lexer.h"
+#include "refresh/clustering.h"
 #include "scheduler/cron.h"
 
 typedef enum Option
@@ -35,13 +33,15 @@ typedef enum Option
 	NUM_OPTIONS
 } Option;
 
+/* Those up to here decide when and where a table is refreshed, which OPERATE may. */
+#define LAST_OPERATING_OPTION OPTION_INITIALIZATION_WAREHOUSE
+
 static const struct
 {
 	const char *name;
 	Option option;
 } known_options[] = {
 	{"target_lag", OPTION_TARGET_LAG},
-	{"lag", OPTION_TARGET_LAG},
 	{"scheduler", OPTION_SCHEDULER},
 	{"schedule", OPTION_SCHEDULE},
 	{"warehouse", OPTION_WAREHOUSE},
@@ -51,7 +51,6 @@ static const struct
 	{"cluster_by", OPTION_CLUSTER_BY},
 	{"comment", OPTION_COMMENT},
 	{"immutable_where", OPTION_IMMUTABLE_WHERE},
-	{"frozen_where", OPTION_IMMUTABLE_WHERE},
 	{"backfill_from", OPTION_BACKFILL_FROM},
 	{"transient", OPTION_IGNORED},
 	{"tag", OPTION_IGNORED},
@@ -65,6 +64,21 @@ static char *
 keyword(const DefElem *option)
 {
 	return asc_toupper(option->defname, strlen(option->defname));
+}
+
+void
+dt_options_report_ignored(const DefElem *option)
+{
+	ereport(NOTICE, errmsg("option %s has no effect in PostgreSQL", keyword(option)));
+}
+
+void
+dt_options_report_repeated(const DtCommand *command, const DefElem *option)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_SYNTAX_ERROR),
+			errmsg("option %s specified more than once", keyword(option)),
+			dt_lexer_errposition(command->source, option->location));
 }
 
 /* NULL if the option is being unset. */
@@ -92,6 +106,11 @@ value_location(ParseState *pstate, const DefElem *option)
 static int
 suggest_option(const char *name)
 {
+	if (strcmp(name, "suspended") == 0)
+		return errhint("Use ALTER DYNAMIC TABLE ... SUSPEND or RESUME.");
+	if (strcmp(name, "row_timestamp") == 0)
+		return errhint(
+			"Select now() as a column: under REFRESH_MODE = INCREMENTAL it is computed once for each row.");
 	for (int i = 0; i < lengthof(known_options); i++)
 	{
 		const char *known = known_options[i].name;
@@ -105,7 +124,7 @@ suggest_option(const char *name)
 }
 
 static Option
-identify(ParseState *pstate, const DefElem *option)
+identify(const DtCommand *command, const DefElem *option)
 {
 	for (int i = 0; i < lengthof(known_options); i++)
 	{
@@ -116,7 +135,7 @@ identify(ParseState *pstate, const DefElem *option)
 			errcode(ERRCODE_SYNTAX_ERROR),
 			errmsg("unrecognized dynamic table option \"%s\"", option->defname),
 			suggest_option(option->defname),
-			parser_errposition(pstate, option->location));
+			dt_lexer_errposition(command->source, option->location));
 	pg_unreachable();
 }
 
@@ -227,7 +246,7 @@ apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *def
 			definition->cluster_by = value_of(option);
 			break;
 		case OPTION_IGNORED:
-			ereport(NOTICE, errmsg("option %s has no effect in PostgreSQL", keyword(option)));
+			dt_options_report_ignored(option);
 			break;
 		default:
 			break;
@@ -245,13 +264,10 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 	foreach(cell, command->options)
 	{
 		DefElem *option = lfirst(cell);
-		Option kind = identify(pstate, option);
+		Option kind = identify(command, option);
 
 		if (given[kind] != NULL && kind != OPTION_IGNORED)
-			ereport(ERROR,
-					errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("option %s specified more than once", keyword(option)),
-					parser_errposition(pstate, option->location));
+			dt_options_report_repeated(command, option);
 		if (command->kind != DT_COMMAND_CREATE &&
 			(kind == OPTION_REFRESH_MODE || kind == OPTION_INITIALIZE ||
 			 kind == OPTION_BACKFILL_FROM))
@@ -272,7 +288,6 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 	free_parsestate(pstate);
 }
 
-/* OPERATE decides when and where a table is refreshed. */
 DtPrivilege
 dt_options_privilege(const DtCommand *command)
 {
@@ -282,27 +297,19 @@ dt_options_privilege(const DtCommand *command)
 		return DT_PRIVILEGE_OWNERSHIP;
 	foreach(cell, command->options)
 	{
-		const char *name = lfirst_node(DefElem, cell)->defname;
-
-		if (strcmp(name, "target_lag") != 0 && strcmp(name, "scheduler") != 0 &&
-			strcmp(name, "schedule") != 0 && !pg_str_endswith(name, "warehouse"))
+		if (identify(command, lfirst(cell)) > LAST_OPERATING_OPTION)
 			return DT_PRIVILEGE_OWNERSHIP;
 	}
 	return DT_PRIVILEGE_OPERATE;
 }
 
-const DefElem *
-dt_options_find(const DtCommand *command, const char *name)
-{
-	return dt_statement_option(command->options, name);
-}
-
-/* OR ALTER states all that there is to say about the table. */
 void
-dt_options_store_comment(const DtCommand *command, Oid relid)
+dt_options_recluster(const DtDefinition *definition)
 {
-	const DefElem *option = dt_options_find(command, "comment");
+	DtSavedUser saved;
 
-	if (option != NULL || command->or_alter)
-		dt_ddl_store_comment(relid, 0, option != NULL ? value_of(option) : NULL);
+	dt_clustering_drop(definition->relid);
+	dt_settings_enter(definition, &saved);
+	dt_clustering_provide(definition);
+	dt_settings_leave(&saved);
 }

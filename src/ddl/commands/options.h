@@ -13,13 +13,14 @@
 /* Checks a command's options and changes "definition", in memory, to match them. */
 extern void dt_options_apply(const DtCommand *command, DtDefinition *definition);
 
-/* NULL unless the command sets or unsets the option. */
-extern const DefElem *dt_options_find(const DtCommand *command, const char *name);
+/* Has the clustering index match a key that has changed.  Hold the refresh lock. */
+extern void dt_options_recluster(const DtDefinition *definition);
 
 /* What it takes to set a command's options. */
 extern DtPrivilege dt_options_privilege(const DtCommand *command);
 
-/* The comment is PostgreSQL's own, not part of the definition. */
-extern void dt_options_store_comment(const DtCommand *command, Oid relid);
+/* These serve the options of warehouses too. */
+extern void dt_options_report_ignored(const DefElem *option);
+extern void dt_options_report_repeated(const DtCommand *command, const DefElem *option);
 
 #endif

@@ -13,11 +13,11 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "base/locking.h"
+#include "base/statement.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
-#include "ddl/commands/statements.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/commands.h"
+#include "ddl/commands/lookup.h"
 #include "refresh/apply/locator.h"
 #include "refresh/clustering.h"
 
@@ -44,12 +44,12 @@ move_table(Oid relid, Oid namespace)
 }
 
 void
-dt_command_rename(DtCommand *command)
+dt_run_rename(DtCommand *command)
 {
-	Oid relid = dt_ddl_lookup(linitial(command->names),
-							  DT_PRIVILEGE_OWNERSHIP,
-							  AccessExclusiveLock,
-							  command->missing_ok);
+	Oid relid = dt_lookup_table(linitial(command->names),
+								DT_PRIVILEGE_OWNERSHIP,
+								AccessExclusiveLock,
+								command->missing_ok);
 	char *new_name = command->new_name->relname;
 	char *old_name;
 	Oid namespace;
@@ -110,30 +110,32 @@ rename_own_indexes(Oid relid)
 }
 
 void
-dt_command_swap(DtCommand *command)
+dt_run_swap(DtCommand *command)
 {
+	List *tables;
 	Oid relids[2];
 	Oid namespaces[2];
 	char *names[2];
 	int guc_level;
 
-	relids[0] = dt_ddl_lookup(linitial(command->names),
-							  DT_PRIVILEGE_OWNERSHIP,
-							  NoLock,
-							  command->missing_ok);
-	if (!OidIsValid(relids[0]))
+	/* IF EXISTS is about the first table only. */
+	if (!OidIsValid(dt_lookup_table(linitial(command->names),
+									DT_PRIVILEGE_OWNERSHIP,
+									NoLock,
+									command->missing_ok)))
 		return;
-	relids[1] = dt_ddl_lookup(lsecond(command->names), DT_PRIVILEGE_OWNERSHIP, NoLock, false);
+	tables =
+		dt_lookup_and_lock(command->names, DT_PRIVILEGE_OWNERSHIP, DT_LOCK_REFRESH, false, false);
+	relids[0] = linitial_oid(tables);
+	relids[1] = lsecond_oid(tables);
 	if (relids[0] == relids[1])
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot swap dynamic table \"%s\" with itself", get_rel_name(relids[0])));
 
-	dt_locking_acquire(DT_LOCK_REFRESH, list_make2_oid(relids[0], relids[1]), NIL);
 	for (int i = 0; i < 2; i++)
 	{
 		LockRelationOid(relids[i], AccessExclusiveLock);
-		dt_privilege_check(relids[i], DT_PRIVILEGE_OWNERSHIP);
 		namespaces[i] = get_rel_namespace(relids[i]);
 		names[i] = get_rel_name(relids[i]);
 	}

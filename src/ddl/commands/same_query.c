@@ -4,22 +4,18 @@
  */
 #include "postgres.h"
 
-#include "fmgr.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
-#include "utils/builtins.h"
 
 #include "base/attempt.h"
 #include "binding/binding.h"
 #include "binding/fit.h"
-#include "catalog/privileges.h"
+#include "binding/trust.h"
 #include "catalog/settings.h"
 #include "ddl/commands/same_query.h"
 
-PG_FUNCTION_INFO_V1(dt_sql_has_query);
-
-static Query *
-analyze(const char *text)
+static RawStmt *
+parse(const char *text)
 {
 	List *statements = raw_parser(text, RAW_PARSE_DEFAULT);
 
@@ -27,7 +23,13 @@ analyze(const char *text)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a query must be one SELECT, TABLE or VALUES statement"));
-	return parse_analyze_fixedparams(linitial(statements), text, NULL, 0, NULL);
+	return linitial(statements);
+}
+
+static Query *
+analyze(const char *text)
+{
+	return parse_analyze_fixedparams(parse(text), text, NULL, 0, NULL);
 }
 
 static void
@@ -46,7 +48,7 @@ print_again(void *arg)
  * did: the cast of an IN list's array moves to the elements, for one.
  */
 bool
-dt_same_query(const char *stored, char *given)
+dt_same_query_printed(const char *stored, char *given)
 {
 	return strcmp(stored, given) == 0 ||
 		   (dt_attempt_unless_transient(print_again, &given) == NULL && strcmp(stored, given) == 0);
@@ -55,7 +57,7 @@ dt_same_query(const char *stored, char *given)
 typedef struct Comparison
 {
 	Oid relid;
-	char *text;
+	const char *text;
 	bool same;
 } Comparison;
 
@@ -74,7 +76,7 @@ compare(void *arg)
 	dt_settings_enter(definition, &saved);
 	stored = dt_binding_deparse(dt_binding_resolve(definition));
 	dt_settings_leave(&saved);
-	comparison->same = dt_same_query(stored, dt_binding_deparse(given)) &&
+	comparison->same = dt_same_query_printed(stored, dt_binding_deparse(given)) &&
 					   dt_fit_misfits(definition, given) == NIL;
 }
 
@@ -85,13 +87,38 @@ compare_and_unlock(void *comparison)
 	dt_attempt_and_undo(compare, comparison);
 }
 
-/* A query that is not valid, be it the table's or the caller's, equals none. */
-Datum
-dt_sql_has_query(PG_FUNCTION_ARGS)
+bool
+dt_same_query_given(Oid relid, const char *text)
 {
-	Comparison comparison = {PG_GETARG_OID(0), text_to_cstring(PG_GETARG_TEXT_PP(1))};
+	Comparison comparison = {relid, text};
 
-	dt_privilege_check(comparison.relid, DT_PRIVILEGE_OWNERSHIP);
 	(void) dt_attempt_unless_transient(compare_and_unlock, &comparison);
-	PG_RETURN_BOOL(comparison.same);
+	return comparison.same;
+}
+
+static void
+compare_with_own_text(void *arg)
+{
+	Comparison *comparison = arg;
+	DtDefinition *definition = dt_definition_load(comparison->relid);
+	DtSavedUser user;
+	Query *typed;
+
+	/* Analysis can run the owner's code. */
+	dt_settings_enter_as_owner(comparison->relid, &user);
+	dt_trust_check_constants(definition, parse(comparison->text)->stmt);
+	typed = analyze(comparison->text);
+	dt_binding_check(typed);
+	comparison->same = strcmp(dt_binding_deparse(typed),
+							  dt_binding_deparse(dt_binding_resolve(definition))) == 0;
+	dt_settings_leave(&user);
+}
+
+bool
+dt_same_query_as_typed(const DtDefinition *definition)
+{
+	Comparison comparison = {definition->relid, definition->text};
+
+	(void) dt_attempt_unless_transient(compare_with_own_text, &comparison);
+	return comparison.same;
 }

@@ -12,12 +12,13 @@
 #include "nodes/makefuncs.h"
 #include "parser/parse_node.h"
 #include "storage/lmgr.h"
-#include "utils/formatting.h"
+#include "utils/builtins.h"
 
 #include "base/statement.h"
 #include "catalog/warehouse.h"
 #include "compat.h"
-#include "ddl/commands/statements.h"
+#include "ddl/commands/commands.h"
+#include "ddl/commands/options.h"
 
 /* Snowflake's options for the machines behind a warehouse. */
 static const char *const ignored_options[] = {
@@ -45,12 +46,8 @@ is_ignored(const DefElem *option)
 {
 	for (int i = 0; i < lengthof(ignored_options); i++)
 	{
-		if (strcmp(option->defname, ignored_options[i]) != 0)
-			continue;
-		ereport(NOTICE,
-				errmsg("option %s has no effect in PostgreSQL",
-					   asc_toupper(option->defname, strlen(option->defname))));
-		return true;
+		if (strcmp(option->defname, ignored_options[i]) == 0)
+			return true;
 	}
 	return false;
 }
@@ -81,13 +78,12 @@ merge_options(const DtCommand *command, List *options)
 		ParseCallbackState position;
 
 		if (is_ignored(option))
+		{
+			dt_options_report_ignored(option);
 			continue;
+		}
 		if (dt_statement_option(given, option->defname) != NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("option %s specified more than once",
-						   asc_toupper(option->defname, strlen(option->defname))),
-					parser_errposition(pstate, option->location));
+			dt_options_report_repeated(command, option);
 		given = lappend(given, option);
 		if (strcmp(option->defname, "comment") == 0)
 			continue;
@@ -102,18 +98,56 @@ merge_options(const DtCommand *command, List *options)
 	return options;
 }
 
+/* OR REPLACE and OR ALTER both keep the warehouse, and state all of its options. */
+static bool
+restates(const DtCommand *command)
+{
+	return command->or_replace || command->or_alter;
+}
+
 static void
 store_comment(const DtCommand *command, char *name)
 {
-	DefElem *option = dt_statement_option(command->options, "comment");
 	CommentStmt *stmt = makeNode(CommentStmt);
 
-	if (option == NULL && !command->or_replace)
+	if (dt_command_option(command, "comment") == NULL && !restates(command))
 		return;
 	stmt->objtype = OBJECT_FOREIGN_SERVER;
 	stmt->object = (Node *) makeString(name);
-	stmt->comment = option != NULL && option->arg != NULL ? strVal(option->arg) : NULL;
+	stmt->comment = dt_command_value(command, "comment");
 	dt_statement_run((Node *) stmt);
+}
+
+/* PostgreSQL makes these two checks too, but would speak only of servers and wrappers. */
+static void
+check_name_is_free(const char *name)
+{
+	if (OidIsValid(dt_warehouse_server(name)))
+		ereport(ERROR,
+				errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("warehouse \"%s\" already exists", name));
+	if (OidIsValid(get_foreign_server_oid(name, true)))
+		ereport(ERROR,
+				errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("server \"%s\" already exists", name),
+				errdetail("A warehouse cannot have the name of a foreign server."));
+}
+
+static void
+check_may_create(const DtCommand *command, const char *name)
+{
+	if (!DatumGetBool(DirectFunctionCall2(has_foreign_data_wrapper_privilege_name,
+										  CStringGetTextDatum(DT_WAREHOUSE_WRAPPER),
+										  CStringGetTextDatum("USAGE"))))
+		ereport(
+			ERROR,
+			errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			command->kind == DT_COMMAND_CREATE ?
+				errmsg("permission denied to create warehouse \"%s\"", name) :
+				errmsg("permission denied to alter warehouse \"%s\"", name),
+			errdetail(
+				"Only the database's owner and roles with USAGE on foreign-data wrapper %s may do this.",
+				DT_WAREHOUSE_WRAPPER));
 }
 
 static void
@@ -121,6 +155,8 @@ create_server(const DtCommand *command, char *name)
 {
 	CreateForeignServerStmt *stmt = makeNode(CreateForeignServerStmt);
 
+	check_name_is_free(name);
+	check_may_create(command, name);
 	stmt->servername = name;
 	stmt->fdwname = DT_WAREHOUSE_WRAPPER;
 	stmt->options = merge_options(command, NIL);
@@ -161,7 +197,7 @@ alter_server(const DtCommand *command, Oid server, char *name)
 													DEFELEM_DROP,
 													-1));
 	stmt->options = list_concat(stmt->options,
-								merge_options(command, command->or_replace ? NIL : present));
+								merge_options(command, restates(command) ? NIL : present));
 	dt_statement_run((Node *) stmt);
 	store_comment(command, name);
 }
@@ -171,15 +207,14 @@ create_warehouse(const DtCommand *command, char *name)
 {
 	Oid server = dt_warehouse_server(name);
 
-	if (!OidIsValid(server))
-		create_server(command, name);
-	else if (command->or_replace)
+	if (OidIsValid(server) && restates(command))
 		alter_server(command, server, name);
-	else
-		ereport(command->if_not_exists ? NOTICE : ERROR,
+	else if (OidIsValid(server) && command->if_not_exists)
+		ereport(NOTICE,
 				errcode(ERRCODE_DUPLICATE_OBJECT),
-				command->if_not_exists ? errmsg("warehouse \"%s\" already exists, skipping", name) :
-										 errmsg("warehouse \"%s\" already exists", name));
+				errmsg("warehouse \"%s\" already exists, skipping", name));
+	else
+		create_server(command, name);
 }
 
 static void
@@ -188,6 +223,7 @@ rename_server(const DtCommand *command, Oid server, char *name)
 	RenameStmt *stmt = makeNode(RenameStmt);
 
 	lock_as_owner(server, name);
+	check_name_is_free(strVal(lsecond(command->names)));
 	stmt->renameType = OBJECT_FOREIGN_SERVER;
 	stmt->object = (Node *) makeString(name);
 	stmt->newname = strVal(lsecond(command->names));
@@ -224,13 +260,13 @@ look_up(const DtCommand *command, const char *name)
 }
 
 void
-dt_command_warehouse(DtCommand *command)
+dt_run_warehouse(DtCommand *command)
 {
 	char *name = strVal(linitial(command->names));
 	Oid server;
 	ListCell *cell;
 
-	if (command->kind == DT_COMMAND_GRANT)
+	if (command->grant != NULL)
 	{
 		foreach(cell, command->names)
 			(void) look_up(command, strVal(lfirst(cell)));

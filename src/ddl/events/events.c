@@ -22,9 +22,8 @@
 #include "catalog/replication.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
-#include "ddl/commands/support.h"
-#include "ddl/events/cycles.h"
 #include "ddl/events/events.h"
+#include "ddl/events/swaps.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
@@ -129,7 +128,7 @@ after_command(void)
 static void
 forget_if_unguarded(Oid relid)
 {
-	if (dt_state_load(relid) != NULL && !dt_ddl_is_dynamic(relid))
+	if (dt_state_load(relid) != NULL && !dt_events_is_dynamic(relid))
 	{
 		dt_refresh_forget(relid);
 		dt_scheduler_note_drop(relid);
@@ -140,7 +139,7 @@ static void
 after_drop_trigger(Oid relid, const char *trigger, bool cascaded)
 {
 	forget_if_unguarded(relid);
-	if (!cascaded || strcmp(trigger, DT_ANCHOR_NAME) != 0 || !dt_ddl_is_dynamic(relid) ||
+	if (!cascaded || strcmp(trigger, DT_ANCHOR_NAME) != 0 || !dt_events_is_dynamic(relid) ||
 		OidIsValid(dt_anchor_find(relid)))
 		return;
 	ereport(NOTICE,
@@ -202,6 +201,43 @@ mind_version(Node *statement)
 		dt_version_check(ERROR);
 }
 
+/* Scripts that were written for a materialized view outlive it. */
+static void
+refuse_refresh(const RefreshMatViewStmt *stmt)
+{
+	if (dt_events_is_dynamic(RangeVarGetRelid(stmt->relation, NoLock, true)))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a materialized view", stmt->relation->relname),
+				errhint("Use ALTER DYNAMIC TABLE ... REFRESH to refresh a dynamic table."));
+}
+
+static void
+at_start(Node *statement)
+{
+	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
+		dt_events_before_alter_table((AlterTableStmt *) statement);
+	else if (IsA(statement, DropStmt) && have_dynamic_tables())
+		dt_events_before_drop((DropStmt *) statement);
+	else if (IsA(statement, RefreshMatViewStmt))
+		refuse_refresh((RefreshMatViewStmt *) statement);
+}
+
+static void
+at_end(Node *statement)
+{
+	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
+		dt_events_after_alter_table((AlterTableStmt *) statement);
+	else if ((IsA(statement, CreateSubscriptionStmt) || IsA(statement, AlterSubscriptionStmt)) &&
+			 have_dynamic_tables())
+		dt_replication_unsubscribe();
+	else if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace && have_dynamic_tables())
+		dt_events_after_replace_view((ViewStmt *) statement);
+	else if (concerns_us(statement))
+		after_command();
+	dt_swaps_fill_vacancies();
+}
+
 PG_FUNCTION_INFO_V1(dt_sql_on_ddl);
 
 Datum
@@ -217,39 +253,11 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 	mind_version(event->parsetree);
 	dt_scheduler_on_ddl(event);
 
-	if (strcmp(event->event, "sql_drop") == 0)
-	{
-		if (have_dynamic_tables())
-			after_drop();
-	}
-	else if (strcmp(event->event, "ddl_command_start") == 0)
-	{
-		if (IsA(event->parsetree, AlterTableStmt) && have_dynamic_tables())
-			dt_events_before_alter_table((AlterTableStmt *) event->parsetree);
-		else if (IsA(event->parsetree, DropStmt) && have_dynamic_tables())
-			dt_events_before_drop((DropStmt *) event->parsetree);
-	}
-	else if (IsA(event->parsetree, AlterTableStmt))
-	{
-		if (have_dynamic_tables())
-			dt_events_after_alter_table((AlterTableStmt *) event->parsetree);
-	}
-	else if (IsA(event->parsetree, CreateSubscriptionStmt) ||
-			 IsA(event->parsetree, AlterSubscriptionStmt))
-	{
-		if (have_dynamic_tables())
-			dt_replication_unsubscribe();
-	}
-	else if (IsA(event->parsetree, ViewStmt))
-	{
-		if (((ViewStmt *) event->parsetree)->replace && have_dynamic_tables())
-			dt_cycles_check_view(
-				RangeVarGetRelid(((ViewStmt *) event->parsetree)->view, NoLock, false));
-	}
-	else if (concerns_us(event->parsetree))
-		after_command();
-
-	if (strcmp(event->event, "ddl_command_end") == 0)
-		dt_events_fill_vacancies();
+	if (strcmp(event->event, "ddl_command_start") == 0)
+		at_start(event->parsetree);
+	else if (strcmp(event->event, "ddl_command_end") == 0)
+		at_end(event->parsetree);
+	else if (have_dynamic_tables())
+		after_drop();
 	PG_RETURN_VOID();
 }

@@ -15,7 +15,7 @@
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "compat.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 #include "refresh/reshape.h"
 
@@ -31,7 +31,7 @@ find_relation(const RangeVar *name)
 static void
 refuse_inheritance(Oid relid)
 {
-	if (dt_ddl_is_dynamic(relid))
+	if (dt_events_is_dynamic(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("dynamic table \"%s\" cannot take part in inheritance or partitioning",
@@ -56,7 +56,7 @@ check_alteration(Oid relid, AlterTableCmd *command)
 		case AT_DropColumn:
 		case AT_AlterColumnType:
 		case AT_AddOf:
-			if (dt_ddl_is_dynamic(relid))
+			if (dt_events_is_dynamic(relid))
 				ereport(ERROR,
 						errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot change the columns of dynamic table \"%s\"",
@@ -64,10 +64,13 @@ check_alteration(Oid relid, AlterTableCmd *command)
 						errhint("Use CREATE OR ALTER DYNAMIC TABLE to change its query."));
 			break;
 		case AT_SetUnLogged:
-			if (dt_ddl_is_dynamic(relid))
-				ereport(ERROR,
-						errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("cannot make dynamic table \"%s\" unlogged", get_rel_name(relid)));
+			if (dt_events_is_dynamic(relid))
+				ereport(
+					ERROR,
+					errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("cannot make dynamic table \"%s\" unlogged", get_rel_name(relid)),
+					errdetail(
+						"A crash would empty it, but not its record of the changes that it has applied."));
 			break;
 		case AT_AddInherit:
 			refuse_inheritance(relid);
@@ -234,5 +237,5 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 		}
 	}
 	foreach(cell, retyped)
-		dt_ddl_bind_dependents(lfirst_oid(cell));
+		dt_rebind_dependents(lfirst_oid(cell));
 }

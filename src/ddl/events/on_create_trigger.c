@@ -17,7 +17,7 @@
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "compat.h"
-#include "ddl/commands/support.h"
+#include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 #include "scheduler/scheduler.h"
 
@@ -74,7 +74,7 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 
 	/* What the query needs may be restored later; then the first refresh binds it. */
 	dt_binding_forget(relid);
-	dt_ddl_bind(relid);
+	dt_rebind_table(relid);
 	dt_scheduler_note_restore(relid);
 }
 
@@ -88,10 +88,11 @@ dt_events_after_create_trigger(const CreateTrigStmt *stmt, Oid trigger)
 	else if (stmt->replace)
 	{
 		relid = RangeVarGetRelid(stmt->relation, NoLock, true);
-		if (dt_state_load(relid) != NULL && !dt_ddl_is_dynamic(relid))
+		if (dt_state_load(relid) != NULL && !dt_events_is_dynamic(relid))
 			ereport(ERROR,
 					errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("cannot replace the guard trigger of dynamic table \"%s\"",
-						   get_rel_name(relid)));
+						   get_rel_name(relid)),
+					errdetail("Its arguments hold the table's definition."));
 	}
 }

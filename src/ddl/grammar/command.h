@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 
 #include "catalog/definition.h"
+#include "ddl/grammar/lexer.h"
 
 typedef enum DtCommandKind
 {
@@ -19,10 +20,13 @@ typedef enum DtCommandKind
 	DT_COMMAND_SWAP,
 	DT_COMMAND_REFRESH,
 	DT_COMMAND_DROP,
-	DT_COMMAND_GRANT, /* also REVOKE */
+	DT_COMMAND_GRANT,
+	DT_COMMAND_REVOKE,
 	DT_COMMAND_SHOW,
 	DT_COMMAND_DESCRIBE
 } DtCommandKind;
+
+#define DT_NUM_COMMAND_KINDS (DT_COMMAND_DESCRIBE + 1)
 
 typedef struct DtColumn
 {
@@ -37,7 +41,6 @@ typedef struct DtColumn
 typedef struct DtShowFilter
 {
 	char *like;
-	char *database;
 	char *schema;
 	char *starts_with;
 	int64 limit;
@@ -73,7 +76,7 @@ typedef struct DtCommand
 	bool copy_grants;
 	bool top_level; /* it came from the client, and not from a function */
 
-	/* GRANT */
+	/* GRANT and REVOKE */
 	List *schemas;	  /* Strings, for ALL DYNAMIC TABLES IN SCHEMA */
 	List *privileges; /* DtPrivileges */
 	GrantStmt *grant; /* the grantees, and PostgreSQL's own privileges if there are any */
@@ -83,5 +86,25 @@ typedef struct DtCommand
 	DropBehavior behavior; /* DROP */
 	DtShowFilter filter;   /* SHOW */
 } DtCommand;
+
+extern DtCommand *dt_command_make(const char *source);
+
+/* Adds an option under its canonical name.  A NULL value unsets it. */
+extern void dt_command_add_option(DtCommand *command, const char *name, const char *value,
+								  int location);
+
+/* NULL unless the command sets or unsets the option. */
+extern const DefElem *dt_command_option(const DtCommand *command, const char *name);
+
+/* NULL unless it sets it. */
+extern char *dt_command_value(const DtCommand *command, const char *name);
+
+/* Gives the command its analyzed query, typed as the tokens from "first" to "last". */
+extern void dt_command_set_query(DtCommand *command, Query *query, const DtStatement *statement,
+								 int first, int last);
+
+/* Reports that something is not supported for dynamic tables.  "hint" may be NULL. */
+extern void dt_command_refuse(const DtCommand *command, int location, const char *name,
+							  const char *hint);
 
 #endif

@@ -16,8 +16,14 @@ extern void dt_parse_describe(DtParser *parser);
 /* This one starts at the first word. */
 extern void dt_parse_warehouse(DtParser *parser);
 
+/* The start of GRANT or REVOKE, up to the privileges.  Gives the command its GrantStmt. */
+extern GrantStmt *dt_parse_begin_grant(DtParser *parser, bool is_grant, ObjectType type);
+
 /* The end of GRANT or REVOKE, from TO or FROM on.  Returns where a grant option would stand. */
 extern int dt_parse_grantees(DtParser *parser);
+
+/* [IF NOT EXISTS], after OR REPLACE or OR ALTER was noted in the command */
+extern void dt_parse_if_not_exists(DtParser *parser);
 
 /* name = value */
 extern void dt_parse_option(DtParser *parser, const char *expected);

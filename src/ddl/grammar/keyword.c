@@ -17,17 +17,17 @@
 
 #include "libpq/auth.h"
 #include "libpq/libpq.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/memnodes.h"
 #include "parser/parser.h"
-#include "parser/scansup.h"
 #include "tcop/tcopprot.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "ddl/grammar/classify.h"
+#include "ddl/grammar/hints.h"
 #include "ddl/grammar/keyword.h"
 
 /*
@@ -63,7 +63,7 @@ static emit_log_hook_type next_emit_log;
 static void
 write_carrier(char *copy, const DtStatement *statement)
 {
-	DtStatementClass class = dt_lexer_classify(statement);
+	DtStatementClass class = dt_classify_statement(statement);
 	const char *carrier = class == DT_STATEMENT_DDL ? DDL_CARRIER : QUERY_CARRIER;
 	int start;
 	int end;
@@ -147,7 +147,7 @@ watch_allocation(DT_ALLOC_PARAMETERS)
 	if (text == NULL || ++allocations == 1)
 		return chunk;
 	if (allocations == 2 && chunk != NULL && size == strlen(text) + 2 &&
-		dt_lexer_find_keywords(text) != NULL)
+		dt_classify_find_keywords(text) != NULL)
 	{
 		scanner_copy = chunk;
 		return chunk;
@@ -241,10 +241,10 @@ statement_of_class(const char *source, int location, DtStatementClass class)
 {
 	DtStatement *statement;
 
-	if (source == NULL || dt_lexer_find_keywords(source) == NULL)
+	if (source == NULL || dt_classify_find_keywords(source) == NULL)
 		return NULL;
 	statement = dt_lexer_statement_at(source, location);
-	return dt_lexer_classify(statement) == class ? statement : NULL;
+	return dt_classify_statement(statement) == class ? statement : NULL;
 }
 
 DtStatement *
@@ -281,64 +281,6 @@ dt_keyword_carried_query(const Query *query, const char *source)
 
 /* Explaining the statements that PostgreSQL's grammar was left to refuse */
 
-static const char *
-skip_word(const char *text, const char *word)
-{
-	size_t length = strlen(word);
-
-	if (pg_strncasecmp(text, word, length) != 0 || !scanner_isspace(text[length]))
-		return text;
-	for (text += length; scanner_isspace(*text); text++)
-		;
-	return text;
-}
-
-static const char *
-previous_word(const char *text, const char *word)
-{
-	while (word > text && scanner_isspace(word[-1]))
-		word--;
-	while (word > text && isalpha((unsigned char) word[-1]))
-		word--;
-	return word;
-}
-
-/* The word before DYNAMIC TABLE, if the cursor is where the grammar gives up on those. */
-static const char *
-find_verb(const char *text, int cursor)
-{
-	static const char *const leaders[] = {"desc", "describe", "alter", "transient"};
-	const char *word = text + pg_mbcharcliplen(text, (int) strlen(text), cursor - 1);
-
-	/* Where "dynamic" could be a name, it gives up one word later. */
-	if (pg_strncasecmp(word, "table", strlen("table")) == 0)
-		word = previous_word(text, word);
-	for (int i = 0; i < lengthof(leaders); i++)
-		word = skip_word(word, leaders[i]);
-	if (dt_lexer_find_keywords(word) != word && skip_word(word, "warehouse") == word)
-		return NULL;
-	return previous_word(text, word);
-}
-
-static char *
-hint_for(const char *verb)
-{
-	static const char *const ours[] =
-		{"create", "replace", "transient", "alter", "drop", "show", "desc", "describe"};
-
-	if (skip_word(verb, "refresh") != verb)
-		return pstrdup("Use ALTER DYNAMIC TABLE ... REFRESH.");
-	if (skip_word(verb, "on") != verb)
-		return pstrdup("Leave out DYNAMIC: this statement takes a dynamic table as a TABLE.");
-	for (int i = 0; i < lengthof(ours); i++)
-	{
-		if (skip_word(verb, ours[i]) != verb)
-			return pstrdup(
-				"Dynamic table statements work as typed only at the top level of simple queries and named prepared statements. Elsewhere, pass them to dynamic_table.execute().");
-	}
-	return NULL;
-}
-
 static void
 emit_log(ErrorData *error)
 {
@@ -347,10 +289,10 @@ emit_log(ErrorData *error)
 	{
 		const char *text = error->cursorpos > 0 ? debug_query_string : error->internalquery;
 		int cursor = error->cursorpos > 0 ? error->cursorpos : error->internalpos;
-		const char *verb = text != NULL && cursor > 0 ? find_verb(text, cursor) : NULL;
+		const char *hint = text != NULL && cursor > 0 ? dt_hints_find(text, cursor) : NULL;
 
-		if (verb != NULL)
-			error->hint = hint_for(verb);
+		if (hint != NULL)
+			error->hint = pstrdup(hint);
 	}
 	if (next_emit_log)
 		next_emit_log(error);

@@ -33,13 +33,6 @@ typedef struct DtStatement
 	DtToken terminator;
 } DtStatement;
 
-typedef enum DtStatementClass
-{
-	DT_STATEMENT_OTHER, /* PostgreSQL's business */
-	DT_STATEMENT_DDL,
-	DT_STATEMENT_QUERY /* SHOW and DESCRIBE */
-} DtStatementClass;
-
 typedef struct DtLexer DtLexer;
 
 extern DtLexer *dt_lexer_open(const char *source, int start);
@@ -62,14 +55,10 @@ extern const DtToken *dt_lexer_token(const DtStatement *statement, int index);
  */
 extern int dt_lexer_match(const DtStatement *statement, int index, const char *phrase);
 
-/* Stock PostgreSQL rejects every statement that this claims. */
-extern DtStatementClass dt_lexer_classify(const DtStatement *statement);
-extern bool dt_lexer_is_on_warehouse(const DtStatement *statement);
+/* Likewise, for the first of a NULL-terminated list of phrases that matches. */
+extern int dt_lexer_match_any(const DtStatement *statement, int index, const char *const *phrases);
 
-/*
- * Finds what may be the words DYNAMIC TABLE or WAREHOUSE, or returns NULL.  Knows
- * nothing of strings and comments, but is fast and never raises.
- */
-extern const char *dt_lexer_find_keywords(const char *text);
+/* For ereport(): points the cursor at a byte offset in the source, unless that is negative. */
+extern int dt_lexer_errposition(const char *source, int location);
 
 #endif

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/formatting.h"
+
 #include "ddl/grammar/grammar.h"
 
 /* TAG name [= 'value'] [, ...], to the end of the statement */
@@ -23,7 +25,7 @@ parse_tag_list(DtParser *parser, bool with_values)
 			value = dt_syntax_value(parser);
 		}
 	} while (dt_syntax_take(parser, ","));
-	dt_parser_add_option(parser->command, "tag", value, start);
+	dt_command_add_option(parser->command, "tag", value, start);
 }
 
 static void
@@ -55,10 +57,13 @@ parse_unset(DtParser *parser)
 		else if (dt_syntax_take(parser, "immutable") || dt_syntax_take(parser, "frozen"))
 		{
 			dt_syntax_take(parser, "where");
-			dt_parser_add_option(parser->command, "immutable_where", NULL, name->start);
+			dt_command_add_option(parser->command, "immutable_where", NULL, name->start);
 		}
 		else
-			dt_parser_add_option(parser->command, dt_syntax_token_value(parser), NULL, name->start);
+			dt_command_add_option(parser->command,
+								  dt_syntax_token_value(parser),
+								  NULL,
+								  name->start);
 		dt_syntax_take(parser, ",");
 	} while (!dt_syntax_at_end(parser));
 }
@@ -86,10 +91,44 @@ refuse_alter_column(DtParser *parser)
 		if (dt_syntax_at(parser, "masking policy") || dt_syntax_at(parser, "projection policy"))
 			dt_syntax_refuse_unsupported(parser);
 	}
-	dt_syntax_refuse(parser->command,
-					 start,
-					 "ALTER COLUMN",
-					 "Use COMMENT ON COLUMN or ALTER TABLE.");
+	dt_command_refuse(parser->command,
+					  start,
+					  "ALTER COLUMN",
+					  "Use COMMENT ON COLUMN or ALTER TABLE.");
+}
+
+/* What can be done to a dynamic table, but by another statement. */
+static void
+refuse_other_action(const DtParser *parser)
+{
+	static const char *const on_table[] = {"owner to",
+										   "set schema",
+										   "set tablespace",
+										   "rename column",
+										   "add constraint",
+										   "add primary key",
+										   "add foreign key",
+										   "add unique",
+										   "add check",
+										   "drop constraint",
+										   "enable row level security",
+										   "replica identity",
+										   NULL};
+	static const char *const on_query[] = {"add column", "drop column", "as", NULL};
+	int length = dt_lexer_match_any(parser->statement, parser->next, on_table) +
+				 dt_lexer_match_any(parser->statement, parser->next, on_query);
+	int start = dt_syntax_location(parser);
+
+	if (length > 0)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("ALTER DYNAMIC TABLE does not support %s",
+					   asc_toupper(parser->command->source + start,
+								   dt_syntax_peek(parser, length - 1)->end - start)),
+				dt_syntax_at_any(parser, on_table) ?
+					errhint("Use ALTER TABLE.") :
+					errhint("Use CREATE OR ALTER DYNAMIC TABLE to change its query."),
+				dt_lexer_errposition(parser->command->source, start));
 }
 
 void
@@ -100,6 +139,7 @@ dt_parse_alter(DtParser *parser)
 
 	dt_syntax_expect_dynamic_table(parser);
 	dt_syntax_table_names(parser);
+	refuse_other_action(parser);
 
 	start = dt_syntax_location(parser);
 	command->kind = DT_COMMAND_SET;
@@ -111,13 +151,6 @@ dt_parse_alter(DtParser *parser)
 		command->kind = DT_COMMAND_SUSPEND;
 	else if (dt_syntax_take(parser, "resume"))
 		command->kind = DT_COMMAND_RESUME;
-	else if (dt_syntax_at(parser, "owner to") || dt_syntax_at(parser, "set schema") ||
-			 dt_syntax_at(parser, "rename column"))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("ALTER DYNAMIC TABLE cannot make this change"),
-				errhint("Use ALTER TABLE."),
-				dt_parser_errposition(command->source, start));
 	else if (dt_syntax_take(parser, "rename"))
 	{
 		dt_syntax_expect(parser, "to");
@@ -137,7 +170,7 @@ dt_parse_alter(DtParser *parser)
 	else if (dt_syntax_take(parser, "drop clustering"))
 	{
 		dt_syntax_expect(parser, "key");
-		dt_parser_add_option(command, "cluster_by", NULL, start);
+		dt_command_add_option(command, "cluster_by", NULL, start);
 	}
 	else if (dt_syntax_take(parser, "add expectation"))
 		dt_parse_expectation(parser);

@@ -7,25 +7,43 @@
 #include "postgres.h"
 
 #include "parser/analyze.h"
-#include "parser/parse_param.h"
-#include "parser/scansup.h"
 
 #include "binding/dialect.h"
 #include "ddl/grammar/grammar.h"
 
+static const char *const constraints[] =
+	{"primary key", "foreign key", "unique", "check (", "references", "constraint", NULL};
+
 static bool
 at_end_of_type(const DtParser *parser)
 {
-	static const char *const followers[] =
-		{",", ")", "not", "null", "comment", "collate", "masking", "projection", "tag (", "as"};
+	static const char *const followers[] = {",",
+											")",
+											"not",
+											"null",
+											"default",
+											"comment",
+											"collate",
+											"masking",
+											"projection",
+											"tag (",
+											"as",
+											NULL};
 
-	for (int i = 0; i < lengthof(followers); i++)
-	{
-		if (dt_syntax_at(parser, followers[i]))
-			return true;
-	}
-	return dt_syntax_at_end(parser) ||
+	return dt_syntax_at_any(parser, followers) || dt_syntax_at_any(parser, constraints) ||
+		   dt_syntax_at_end(parser) ||
 		   (dt_syntax_at(parser, "with") && !dt_syntax_at(parser, "with time"));
+}
+
+static void
+refuse_constraint(const DtParser *parser)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"the column list of a dynamic table cannot have constraints other than NOT NULL"),
+			errhint("Add the constraint afterwards, with ALTER TABLE."),
+			dt_lexer_errposition(parser->command->source, dt_syntax_location(parser)));
 }
 
 /* NULL if the column has no type. */
@@ -78,36 +96,24 @@ parse_column(DtParser *parser)
 static void
 parse_columns(DtParser *parser)
 {
+	/* Any other word may be the name of a column. */
+	static const char *const table_constraints[] = {"primary key",
+													"foreign key",
+													"unique (",
+													"check (",
+													NULL};
 	DtCommand *command = parser->command;
 
 	do
+	{
+		if (dt_syntax_at_any(parser, table_constraints))
+			refuse_constraint(parser);
 		command->columns = lappend(command->columns, parse_column(parser));
-	while (dt_syntax_take(parser, ","));
+		if (dt_syntax_at_any(parser, constraints))
+			refuse_constraint(parser);
+	} while (dt_syntax_take(parser, ","));
 	if (!dt_syntax_take(parser, ")"))
 		dt_syntax_error(parser, "\",\" or \")\"");
-}
-
-void
-dt_parser_set_query(DtCommand *command, Query *query, const DtStatement *statement, int first,
-					int last)
-{
-	int query_location = dt_lexer_token(statement, first)->start;
-	int start = dt_lexer_token(statement, first - 1)->end;
-
-	if (query->hasModifyingCTE)
-		dt_syntax_refuse(command, query_location, "a data-modifying statement in WITH", NULL);
-	if (query_contains_extern_params(query))
-		dt_syntax_refuse(command,
-						 query_location,
-						 "a query with parameters",
-						 "Write the values into the query, for example with format().");
-
-	/* Keep comments before the query.  One after it could swallow what a caller appends. */
-	while (scanner_isspace(command->source[start]))
-		start++;
-	command->query = query;
-	command->query_text = pnstrdup(command->source + start,
-								   dt_lexer_token(statement, last)->end - start);
 }
 
 static void
@@ -134,16 +140,16 @@ parse_query(DtParser *parser)
 	for (leftmost = (SelectStmt *) raw->stmt; leftmost->op != SETOP_NONE; leftmost = leftmost->larg)
 		;
 	if (leftmost->intoClause != NULL)
-		dt_syntax_refuse(command, leftmost->intoClause->rel->location, "SELECT INTO", NULL);
+		dt_command_refuse(command, leftmost->intoClause->rel->location, "SELECT INTO", NULL);
 
 	raw->stmt_location = start;
 	raw->stmt_len = statement->terminator.start - start;
 	parser->next = list_length(statement->tokens);
-	dt_parser_set_query(command,
-						parse_analyze_fixedparams(raw, command->source, NULL, 0, NULL),
-						statement,
-						first,
-						parser->next - 1);
+	dt_command_set_query(command,
+						 parse_analyze_fixedparams(raw, command->source, NULL, 0, NULL),
+						 statement,
+						 first,
+						 parser->next - 1);
 	error_context_stack = dialect.previous;
 }
 
@@ -171,24 +177,14 @@ dt_parse_create(DtParser *parser)
 
 	start = dt_syntax_location(parser);
 	if (dt_syntax_take(parser, "transient"))
-		dt_parser_add_option(command, "transient", "true", start);
+		dt_command_add_option(command, "transient", "true", start);
 	else if (dt_syntax_take(parser, "temp") || dt_syntax_take(parser, "temporary"))
-		dt_syntax_refuse(command, start, "TEMPORARY", NULL);
+		dt_command_refuse(command, start, "TEMPORARY", NULL);
 	else if (dt_syntax_take(parser, "unlogged"))
-		dt_syntax_refuse(command, start, "UNLOGGED", NULL);
+		dt_command_refuse(command, start, "UNLOGGED", NULL);
 	dt_syntax_expect_dynamic_table(parser);
 
-	start = dt_syntax_location(parser);
-	command->if_not_exists = dt_syntax_take(parser, "if not");
-	if (command->if_not_exists)
-		dt_syntax_expect(parser, "exists");
-	if (command->if_not_exists && (command->or_replace || command->or_alter))
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("cannot use both %s and IF NOT EXISTS",
-					   command->or_alter ? "OR ALTER" : "OR REPLACE"),
-				dt_parser_errposition(command->source, start));
-
+	dt_parse_if_not_exists(parser);
 	command->names = list_make1(dt_syntax_table_name(parser));
 
 	if (!command->or_alter && dt_syntax_take(parser, "clone"))

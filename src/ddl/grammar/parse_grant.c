@@ -41,10 +41,10 @@ parse_privilege(DtParser *parser)
 		}
 	}
 	else if (dt_syntax_at(parser, "ownership"))
-		dt_syntax_refuse(command,
-						 dt_syntax_location(parser),
-						 "the OWNERSHIP privilege",
-						 "Use ALTER TABLE ... OWNER TO.");
+		dt_command_refuse(command,
+						  dt_syntax_location(parser),
+						  "the OWNERSHIP privilege",
+						  "Use ALTER TABLE ... OWNER TO.");
 	else if (dt_syntax_at(parser, "select") || dt_syntax_at(parser, "references") ||
 			 dt_syntax_at(parser, "trigger"))
 	{
@@ -67,10 +67,10 @@ parse_objects(DtParser *parser)
 	DtCommand *command = parser->command;
 
 	if (dt_syntax_at(parser, "future"))
-		dt_syntax_refuse(command,
-						 dt_syntax_location(parser),
-						 "FUTURE",
-						 "For SELECT, use ALTER DEFAULT PRIVILEGES ... ON TABLES.");
+		dt_command_refuse(command,
+						  dt_syntax_location(parser),
+						  "FUTURE",
+						  "For SELECT, use ALTER DEFAULT PRIVILEGES ... ON TABLES.");
 	if (!dt_syntax_take(parser, "all dynamic tables"))
 	{
 		dt_syntax_expect_dynamic_table(parser);
@@ -130,19 +130,28 @@ dt_parse_grantees(DtParser *parser)
 	return end_location;
 }
 
+GrantStmt *
+dt_parse_begin_grant(DtParser *parser, bool is_grant, ObjectType type)
+{
+	GrantStmt *stmt = makeNode(GrantStmt);
+
+	stmt->is_grant = is_grant;
+	stmt->targtype = ACL_TARGET_OBJECT;
+	stmt->objtype = type;
+	stmt->grant_option = !is_grant && dt_syntax_take(parser, "grant option for");
+	parser->command->kind = is_grant ? DT_COMMAND_GRANT : DT_COMMAND_REVOKE;
+	parser->command->grant = stmt;
+	return stmt;
+}
+
 void
 dt_parse_grant(DtParser *parser, bool is_grant)
 {
 	DtCommand *command = parser->command;
-	GrantStmt *stmt = command->grant = makeNode(GrantStmt);
 	int start_location = dt_syntax_location(parser);
+	GrantStmt *stmt = dt_parse_begin_grant(parser, is_grant, OBJECT_TABLE);
 	int end_location;
 
-	command->kind = DT_COMMAND_GRANT;
-	stmt->is_grant = is_grant;
-	stmt->targtype = ACL_TARGET_OBJECT;
-	stmt->objtype = OBJECT_TABLE;
-	stmt->grant_option = !is_grant && dt_syntax_take(parser, "grant option for");
 	do
 		parse_privilege(parser);
 	while (dt_syntax_take(parser, ","));
@@ -151,8 +160,8 @@ dt_parse_grant(DtParser *parser, bool is_grant)
 	end_location = dt_parse_grantees(parser);
 
 	if (stmt->grant_option && command->privileges != NIL)
-		dt_syntax_refuse(command,
-						 is_grant ? end_location : start_location,
-						 "GRANT OPTION on MONITOR and OPERATE",
-						 "Grant the privilege to a role, and ADMIN OPTION on that role.");
+		dt_command_refuse(command,
+						  is_grant ? end_location : start_location,
+						  "GRANT OPTION on MONITOR and OPERATE",
+						  "Grant the privilege to a role, and ADMIN OPTION on that role.");
 }

@@ -4,21 +4,25 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
 #include "ddl/grammar/grammar.h"
 
 void
-dt_parser_add_option(DtCommand *command, const char *name, const char *value, int location)
+dt_parse_if_not_exists(DtParser *parser)
 {
-	Node *argument = value ? (Node *) makeString(pstrdup(value)) : NULL;
+	DtCommand *command = parser->command;
+	int start = dt_syntax_location(parser);
 
-	if (strcmp(name, "lag") == 0)
-		name = "target_lag";
-	else if (strcmp(name, "frozen_where") == 0)
-		name = "immutable_where";
-	command->options = lappend(command->options, makeDefElem(pstrdup(name), argument, location));
+	command->if_not_exists = dt_syntax_take(parser, "if not");
+	if (command->if_not_exists)
+		dt_syntax_expect(parser, "exists");
+	if (command->if_not_exists && (command->or_replace || command->or_alter))
+		ereport(ERROR,
+				errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("cannot use both %s and IF NOT EXISTS",
+					   command->or_alter ? "OR ALTER" : "OR REPLACE"),
+				dt_lexer_errposition(command->source, start));
 }
 
 bool
@@ -32,7 +36,7 @@ dt_parse_take_tags(DtParser *parser)
 		return false;
 	start = dt_syntax_location(parser);
 	dt_syntax_expect(parser, "tag");
-	dt_parser_add_option(parser->command, "tag", dt_syntax_parenthesized(parser), start);
+	dt_command_add_option(parser->command, "tag", dt_syntax_parenthesized(parser), start);
 	return true;
 }
 
@@ -45,7 +49,7 @@ dt_parse_take_cluster_by(DtParser *parser)
 		return false;
 	dt_syntax_expect(parser, "by");
 	dt_syntax_take(parser, "linear");
-	dt_parser_add_option(parser->command, "cluster_by", dt_syntax_parenthesized(parser), start);
+	dt_command_add_option(parser->command, "cluster_by", dt_syntax_parenthesized(parser), start);
 	return true;
 }
 
@@ -57,10 +61,10 @@ dt_parse_take_region(DtParser *parser)
 	if (!dt_syntax_take(parser, "immutable") && !dt_syntax_take(parser, "frozen"))
 		return false;
 	dt_syntax_expect(parser, "where");
-	dt_parser_add_option(parser->command,
-						 "immutable_where",
-						 dt_syntax_parenthesized(parser),
-						 start);
+	dt_command_add_option(parser->command,
+						  "immutable_where",
+						  dt_syntax_parenthesized(parser),
+						  start);
 	return true;
 }
 
@@ -74,10 +78,10 @@ dt_parse_take_backfill(DtParser *parser)
 		return false;
 	dt_syntax_expect(parser, "from");
 	name = dt_syntax_table_name(parser);
-	dt_parser_add_option(parser->command,
-						 "backfill_from",
-						 quote_qualified_identifier(name->schemaname, name->relname),
-						 start);
+	dt_command_add_option(parser->command,
+						  "backfill_from",
+						  quote_qualified_identifier(name->schemaname, name->relname),
+						  start);
 	return true;
 }
 
@@ -104,32 +108,6 @@ dt_parse_expectation(DtParser *parser)
 		dt_syntax_error(parser, "WARN, DROP ROW or FAIL");
 }
 
-static void
-describe_expectations(void *text)
-{
-	/* The position is in the value of an option. */
-	errposition(0);
-	errcontext("expectation %s", (char *) text);
-}
-
-void
-dt_parser_add_expectations(DtCommand *command, const char *text)
-{
-	ErrorContextCallback context = {error_context_stack, describe_expectations, pstrdup(text)};
-	DtCommand parsed = {.source = text};
-	DtParser parser = {.command = &parsed};
-
-	error_context_stack = &context;
-	parser.statement = dt_lexer_statement_at(text, 0);
-	do
-		dt_parse_expectation(&parser);
-	while (dt_syntax_take(&parser, ","));
-	if (text[dt_syntax_location(&parser)] != '\0')
-		dt_syntax_error(&parser, "the end of the value");
-	error_context_stack = context.previous;
-	command->expectations = list_concat(command->expectations, parsed.expectations);
-}
-
 bool
 dt_parse_take_copy(DtParser *parser)
 {
@@ -146,6 +124,21 @@ dt_parse_take_copy(DtParser *parser)
 	return true;
 }
 
+/* For PostgreSQL's way of writing options. */
+static const char *
+hint_for_option(const DtParser *parser)
+{
+	if (parser->command->on_warehouse)
+		return NULL;
+	if (dt_syntax_at(parser, "(") || dt_syntax_at(parser, "with ("))
+		return "Write options without WITH or parentheses, and set storage parameters with ALTER TABLE.";
+	if (dt_syntax_at(parser, "tablespace"))
+		return "Use ALTER TABLE ... SET TABLESPACE on the dynamic table.";
+	if (dt_syntax_at(parser, "target lag"))
+		return "Perhaps you meant TARGET_LAG.";
+	return NULL;
+}
+
 void
 dt_parse_option(DtParser *parser, const char *expected)
 {
@@ -155,12 +148,12 @@ dt_parse_option(DtParser *parser, const char *expected)
 
 	/* Blame the word itself unless it looks like the start of an option. */
 	if (name->kind != DT_TOKEN_WORD ||
-		!(has_equals || dt_syntax_peek(parser, 1)->kind == DT_TOKEN_STRING))
-		dt_syntax_error(parser, expected);
+		!(has_equals || is_lag || dt_syntax_peek(parser, 1)->kind == DT_TOKEN_STRING))
+		dt_syntax_error_with_hint(parser, expected, hint_for_option(parser));
 	parser->next++;
 	if (has_equals || strcmp(name->value, "comment") != 0)
 		dt_syntax_expect(parser, "=");
 	if (is_lag && dt_syntax_peek(parser, 0)->kind == DT_TOKEN_INTEGER)
 		dt_syntax_error(parser, "an interval in single quotes, such as '1 minute', or DOWNSTREAM");
-	dt_parser_add_option(parser->command, name->value, dt_syntax_value(parser), name->start);
+	dt_command_add_option(parser->command, name->value, dt_syntax_value(parser), name->start);
 }

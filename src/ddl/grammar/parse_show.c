@@ -5,8 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "commands/dbcommands.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -32,7 +30,7 @@ current_schema_name(const DtParser *parser)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_SCHEMA),
 				errmsg("no schema has been selected to show"),
-				dt_parser_errposition(parser->command->source, dt_syntax_peek(parser, -1)->start));
+				dt_lexer_errposition(parser->command->source, dt_syntax_peek(parser, -1)->start));
 	return get_namespace_name(linitial_oid(path));
 }
 
@@ -42,12 +40,11 @@ parse_scope(DtParser *parser)
 {
 	DtShowFilter *filter = &parser->command->filter;
 
-	filter->database = get_database_name(MyDatabaseId);
 	if (dt_syntax_at(parser, "account"))
-		dt_syntax_refuse(parser->command,
-						 dt_syntax_location(parser),
-						 "IN ACCOUNT",
-						 "Run SHOW DYNAMIC TABLES in each database.");
+		dt_command_refuse(parser->command,
+						  dt_syntax_location(parser),
+						  "IN ACCOUNT",
+						  "Run SHOW DYNAMIC TABLES in each database.");
 	else if (dt_syntax_take(parser, "database"))
 	{
 		int start = dt_syntax_location(parser);
@@ -65,6 +62,7 @@ void
 dt_parse_show(DtParser *parser)
 {
 	DtShowFilter *filter = &parser->command->filter;
+	bool has_scope = false;
 
 	parser->command->kind = DT_COMMAND_SHOW;
 	dt_syntax_expect(parser, "dynamic");
@@ -73,8 +71,11 @@ dt_parse_show(DtParser *parser)
 	{
 		if (filter->like == NULL && dt_syntax_take(parser, "like"))
 			filter->like = dt_syntax_string(parser);
-		else if (filter->database == NULL && dt_syntax_take(parser, "in"))
+		else if (!has_scope && dt_syntax_take(parser, "in"))
+		{
 			parse_scope(parser);
+			has_scope = true;
+		}
 		else if (filter->starts_with == NULL && dt_syntax_take(parser, "starts"))
 		{
 			dt_syntax_expect(parser, "with");
@@ -86,10 +87,10 @@ dt_parse_show(DtParser *parser)
 				dt_syntax_error(parser, "a number of rows");
 			filter->limit = pg_strtoint32(dt_syntax_token_value(parser));
 			if (dt_syntax_at(parser, "from"))
-				dt_syntax_refuse(parser->command,
-								 dt_syntax_location(parser),
-								 "LIMIT ... FROM",
-								 "Query the view dynamic_table.tables.");
+				dt_command_refuse(parser->command,
+								  dt_syntax_location(parser),
+								  "LIMIT ... FROM",
+								  "Query the view dynamic_table.tables.");
 		}
 		else
 			dt_syntax_error(parser, "LIKE, IN, STARTS WITH or LIMIT, each at most once");

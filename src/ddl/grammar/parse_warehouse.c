@@ -35,19 +35,15 @@ parse_options(DtParser *parser)
 }
 
 static void
-parse_create(DtParser *parser, bool or_replace)
+parse_create(DtParser *parser)
 {
 	DtCommand *command = parser->command;
-	int start = dt_syntax_location(parser);
 
 	command->kind = DT_COMMAND_CREATE;
-	command->or_replace = or_replace;
-	command->if_not_exists = dt_syntax_take(parser, "if not exists");
-	if (command->if_not_exists && or_replace)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("cannot use both OR REPLACE and IF NOT EXISTS"),
-				dt_parser_errposition(command->source, start));
+	command->or_replace = dt_syntax_take(parser, "or replace");
+	command->or_alter = dt_syntax_take(parser, "or alter");
+	dt_syntax_expect(parser, "warehouse");
+	dt_parse_if_not_exists(parser);
 	add_name(parser);
 	dt_syntax_take(parser, "with");
 	parse_options(parser);
@@ -60,7 +56,7 @@ parse_unset(DtParser *parser)
 	{
 		int start = dt_syntax_location(parser);
 
-		dt_parser_add_option(parser->command, dt_syntax_name(parser), NULL, start);
+		dt_command_add_option(parser->command, dt_syntax_name(parser), NULL, start);
 	} while (dt_syntax_take(parser, ","));
 }
 
@@ -76,9 +72,9 @@ parse_alter(DtParser *parser)
 
 	start = dt_syntax_location(parser);
 	if (dt_syntax_take(parser, "suspend"))
-		dt_parser_add_option(command, "suspended", "true", start);
+		dt_command_add_option(command, "suspended", "true", start);
 	else if (dt_syntax_take(parser, "resume if suspended") || dt_syntax_take(parser, "resume"))
-		dt_parser_add_option(command, "suspended", NULL, start);
+		dt_command_add_option(command, "suspended", NULL, start);
 	else if (dt_syntax_take(parser, "rename to"))
 	{
 		command->kind = DT_COMMAND_RENAME;
@@ -99,15 +95,8 @@ parse_alter(DtParser *parser)
 static void
 parse_grant(DtParser *parser, bool is_grant)
 {
-	DtCommand *command = parser->command;
-	GrantStmt *stmt = command->grant = makeNode(GrantStmt);
-
 	/* With no privilege named it grants all, and USAGE is the only one. */
-	command->kind = DT_COMMAND_GRANT;
-	stmt->is_grant = is_grant;
-	stmt->targtype = ACL_TARGET_OBJECT;
-	stmt->objtype = OBJECT_FOREIGN_SERVER;
-	stmt->grant_option = !is_grant && dt_syntax_take(parser, "grant option for");
+	dt_parse_begin_grant(parser, is_grant, OBJECT_FOREIGN_SERVER);
 	if (!dt_syntax_take(parser, "usage on warehouse") &&
 		!dt_syntax_take(parser, "all on warehouse") &&
 		!dt_syntax_take(parser, "all privileges on warehouse"))
@@ -124,11 +113,8 @@ dt_parse_warehouse(DtParser *parser)
 	DtCommand *command = parser->command;
 
 	command->on_warehouse = true;
-	if (dt_syntax_take(parser, "create warehouse"))
-		parse_create(parser, false);
-	else if (dt_syntax_take(parser, "create or replace warehouse") ||
-			 dt_syntax_take(parser, "create or alter warehouse"))
-		parse_create(parser, true);
+	if (dt_syntax_take(parser, "create"))
+		parse_create(parser);
 	else if (dt_syntax_take(parser, "alter warehouse"))
 		parse_alter(parser);
 	else if (dt_syntax_take(parser, "drop warehouse"))

@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "ddl/grammar/classify.h"
+
 #include "ddl/grammar/grammar.h"
+#include "ddl/grammar/parser.h"
 
 static void
 parse_drop(DtParser *parser)
@@ -21,14 +24,10 @@ parse_drop(DtParser *parser)
 DtCommand *
 dt_parser_parse(const DtStatement *statement)
 {
-	DtCommand *command = palloc0(sizeof(DtCommand));
+	DtCommand *command = dt_command_make(statement->source);
 	DtParser parser = {.statement = statement, .command = command};
 
-	command->source = statement->source;
-	command->behavior = DROP_RESTRICT;
-	command->filter.limit = -1;
-
-	if (dt_lexer_is_on_warehouse(statement))
+	if (dt_classify_is_on_warehouse(statement))
 		dt_parse_warehouse(&parser);
 	else if (dt_syntax_take(&parser, "create"))
 		dt_parse_create(&parser);
@@ -48,6 +47,32 @@ dt_parser_parse(const DtStatement *statement)
 	if (!dt_syntax_at_end(&parser))
 		dt_syntax_error(&parser, "the end of the statement");
 	return command;
+}
+
+static void
+describe_expectations(void *text)
+{
+	/* The position is in the value of an option. */
+	errposition(0);
+	errcontext("expectation %s", (char *) text);
+}
+
+void
+dt_parser_add_expectations(DtCommand *command, const char *text)
+{
+	ErrorContextCallback context = {error_context_stack, describe_expectations, pstrdup(text)};
+	DtCommand parsed = {.source = text};
+	DtParser parser = {.command = &parsed};
+
+	error_context_stack = &context;
+	parser.statement = dt_lexer_statement_at(text, 0);
+	do
+		dt_parse_expectation(&parser);
+	while (dt_syntax_take(&parser, ","));
+	if (text[dt_syntax_location(&parser)] != '\0')
+		dt_syntax_error(&parser, "the end of the value");
+	error_context_stack = context.previous;
+	command->expectations = list_concat(command->expectations, parsed.expectations);
 }
 
 void

@@ -12,6 +12,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "parser/parser.h"
+#include "utils/formatting.h"
 
 #include "ddl/grammar/syntax.h"
 
@@ -27,6 +28,7 @@ typedef struct Unsupported
 
 static const Unsupported unsupported_clauses[] = {
 	{"undrop", "UNDROP"},
+	{"iceberg", "ICEBERG", "Leave it out to make an ordinary PostgreSQL table."},
 	{"at (", "time travel"},
 	{"before (", "time travel"},
 	{"refresh using", "REFRESH USING"},
@@ -48,24 +50,6 @@ static const Unsupported unsupported_clauses[] = {
 
 /* Errors */
 
-int
-dt_parser_errposition(const char *source, int location)
-{
-	if (location < 0)
-		return 0;
-	return errposition(pg_mbstrlen_with_len(source, location) + 1);
-}
-
-void
-dt_syntax_refuse(const DtCommand *command, int location, const char *name, const char *hint)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s is not supported for dynamic tables", name),
-			hint ? errhint("%s", hint) : 0,
-			dt_parser_errposition(command->source, location));
-}
-
 const DtToken *
 dt_syntax_peek(const DtParser *parser, int ahead)
 {
@@ -84,6 +68,12 @@ dt_syntax_at(const DtParser *parser, const char *phrase)
 	return dt_lexer_match(parser->statement, parser->next, phrase) > 0;
 }
 
+bool
+dt_syntax_at_any(const DtParser *parser, const char *const *phrases)
+{
+	return dt_lexer_match_any(parser->statement, parser->next, phrases) > 0;
+}
+
 void
 dt_syntax_refuse_unsupported(const DtParser *parser)
 {
@@ -95,15 +85,15 @@ dt_syntax_refuse_unsupported(const DtParser *parser)
 		const Unsupported *clause = &unsupported_clauses[i];
 
 		if (dt_lexer_match(parser->statement, parser->next + ahead, clause->phrase))
-			dt_syntax_refuse(parser->command,
-							 dt_syntax_peek(parser, ahead)->start,
-							 clause->name,
-							 clause->hint);
+			dt_command_refuse(parser->command,
+							  dt_syntax_peek(parser, ahead)->start,
+							  clause->name,
+							  clause->hint);
 	}
 }
 
 void
-dt_syntax_error(const DtParser *parser, const char *expected)
+dt_syntax_error_with_hint(const DtParser *parser, const char *expected, const char *hint)
 {
 	const DtToken *token = dt_syntax_peek(parser, 0);
 	int length = token->end - token->start;
@@ -116,7 +106,14 @@ dt_syntax_error(const DtParser *parser, const char *expected)
 								 length,
 								 parser->command->source + token->start),
 			errdetail("Expected %s.", expected),
-			dt_parser_errposition(parser->command->source, token->start));
+			hint != NULL ? errhint("%s", hint) : 0,
+			dt_lexer_errposition(parser->command->source, token->start));
+}
+
+void
+dt_syntax_error(const DtParser *parser, const char *expected)
+{
+	dt_syntax_error_with_hint(parser, expected, NULL);
 }
 
 /* Tokens */
@@ -143,9 +140,7 @@ dt_syntax_expect(DtParser *parser, const char *word)
 
 	if (dt_syntax_take(parser, word))
 		return;
-	shown = pstrdup(word);
-	for (char *c = shown; *c != '\0'; c++)
-		*c = (char) pg_ascii_toupper(*c);
+	shown = asc_toupper(word, strlen(word));
 	dt_syntax_error(parser, shown[1] == '\0' ? psprintf("\"%s\"", shown) : shown);
 }
 
@@ -269,7 +264,7 @@ dt_syntax_qualified_name(DtParser *parser, int max_parts)
 				errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("improper qualified name (too many dotted names): %s",
 					   NameListToString(parts)),
-				dt_parser_errposition(parser->command->source, start));
+				dt_lexer_errposition(parser->command->source, start));
 	return parts;
 }
 
@@ -281,7 +276,7 @@ dt_syntax_check_database(const DtParser *parser, const char *database, int start
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot reach dynamic tables in database \"%s\"", database),
 				errdetail("A session sees only the database that it is connected to."),
-				dt_parser_errposition(parser->command->source, start));
+				dt_lexer_errposition(parser->command->source, start));
 }
 
 char *
@@ -297,7 +292,7 @@ dt_syntax_schema_name(DtParser *parser)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_SCHEMA),
 				errmsg("schema \"%s\" does not exist", schema),
-				dt_parser_errposition(parser->command->source, start));
+				dt_lexer_errposition(parser->command->source, start));
 	return schema;
 }
 

@@ -9,7 +9,7 @@
 
 #include "parser/parser.h"
 
-#include "ddl/grammar/parser.h"
+#include "ddl/grammar/command.h"
 
 typedef struct DtParser
 {
@@ -21,6 +21,7 @@ typedef struct DtParser
 extern const DtToken *dt_syntax_peek(const DtParser *parser, int ahead);
 extern int dt_syntax_location(const DtParser *parser);
 extern bool dt_syntax_at(const DtParser *parser, const char *phrase);
+extern bool dt_syntax_at_any(const DtParser *parser, const char *const *phrases);
 extern bool dt_syntax_at_end(const DtParser *parser);
 extern bool dt_syntax_at_name(const DtParser *parser);
 
@@ -51,10 +52,13 @@ extern Node *dt_syntax_fragment(const DtParser *parser, int start, int end, RawP
 
 /* Reports that the next token is not what the grammar allows. */
 extern void dt_syntax_error(const DtParser *parser, const char *expected);
+extern void dt_syntax_error_with_hint(const DtParser *parser, const char *expected,
+									  const char *hint);
 
-extern void dt_syntax_refuse(const DtCommand *command, int location, const char *name,
-							 const char *hint);
+/* Raises an error if the next words are one of the clauses that are refused by name. */
 extern void dt_syntax_refuse_unsupported(const DtParser *parser);
+
+/* Raises an error unless it is the current one. */
 extern void dt_syntax_check_database(const DtParser *parser, const char *database, int start);
 
 #endif

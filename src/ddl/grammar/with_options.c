@@ -40,6 +40,28 @@ changes_our_options(const AlterTableCmd *subcommand)
 		   any_is_ours((List *) subcommand->def);
 }
 
+bool
+dt_with_options_present(Node *statement)
+{
+	if (IsA(statement, CreateTableAsStmt))
+	{
+		CreateTableAsStmt *create = (CreateTableAsStmt *) statement;
+
+		return create->objtype == OBJECT_TABLE && any_is_ours(create->into->options);
+	}
+	if (IsA(statement, AlterTableStmt) && ((AlterTableStmt *) statement)->objtype == OBJECT_TABLE)
+	{
+		ListCell *cell;
+
+		foreach(cell, ((AlterTableStmt *) statement)->cmds)
+		{
+			if (changes_our_options(lfirst_node(AlterTableCmd, cell)))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* EXPLAIN ANALYZE creates the table without passing through the utility hook again. */
 static void
 check_explain(const ExplainStmt *explain)
@@ -62,37 +84,32 @@ check_explain(const ExplainStmt *explain)
 	}
 }
 
-bool
-dt_with_options_present(Node *statement)
+void
+dt_with_options_check_misplaced(Node *statement)
 {
-	if (IsA(statement, CreateTableAsStmt))
-	{
-		CreateTableAsStmt *create = (CreateTableAsStmt *) statement;
+	List *options = NIL;
 
-		return create->objtype == OBJECT_TABLE && any_is_ours(create->into->options);
-	}
-	if (IsA(statement, AlterTableStmt) && ((AlterTableStmt *) statement)->objtype == OBJECT_TABLE)
-	{
-		ListCell *cell;
-
-		foreach(cell, ((AlterTableStmt *) statement)->cmds)
-		{
-			if (changes_our_options(lfirst_node(AlterTableCmd, cell)))
-				return true;
-		}
-	}
 	if (IsA(statement, ExplainStmt))
 		check_explain((ExplainStmt *) statement);
-	return false;
+	else if (IsA(statement, CreateStmt))
+		options = ((CreateStmt *) statement)->options;
+	else if (IsA(statement, CreateTableAsStmt))
+		options = ((CreateTableAsStmt *) statement)->into->options;
+
+	if (any_is_ours(options))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("this statement cannot create a dynamic table"),
+				errhint(
+					"Use CREATE TABLE name WITH (dynamic_table.option = value, ...) AS query."));
 }
 
 static DtCommand *
 make_command(DtCommandKind kind, RangeVar *name, const char *source)
 {
-	DtCommand *command = palloc0(sizeof(DtCommand));
+	DtCommand *command = dt_command_make(source);
 
 	command->kind = kind;
-	command->source = source;
 	command->names = list_make1(name);
 	return command;
 }
@@ -110,7 +127,7 @@ add_option(DtCommand *command, DefElem *option, bool reset)
 			 command->dropped_expectation == NULL)
 		command->dropped_expectation = pstrdup(value);
 	else
-		dt_parser_add_option(command, name, reset ? NULL : value, option->location);
+		dt_command_add_option(command, name, reset ? NULL : value, option->location);
 }
 
 static void
@@ -131,10 +148,7 @@ check_create(const DtCommand *command, const CreateTableAsStmt *create)
 		clause = "AS EXECUTE";
 
 	if (clause != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s is not supported for dynamic tables", clause),
-				dt_parser_errposition(command->source, into->rel->location));
+		dt_command_refuse(command, into->rel->location, clause, NULL);
 }
 
 /* After a dot, a keyword is only a name. */
@@ -163,7 +177,7 @@ set_query(DtCommand *command, Query *query, int location)
 		depth += dt_lexer_match(statement, i, "(") - dt_lexer_match(statement, i, ")");
 		if (depth == 0 && is_phrase(statement, i, "as"))
 		{
-			dt_parser_set_query(command, query, statement, i + 1, count - 1);
+			dt_command_set_query(command, query, statement, i + 1, count - 1);
 			return;
 		}
 	}
@@ -193,7 +207,7 @@ dt_with_options_create(const PlannedStmt *planned, const char *source)
 	}
 
 	if (into->skipData)
-		dt_parser_add_option(command, "initialize", "on_schedule", -1);
+		dt_command_add_option(command, "initialize", "on_schedule", -1);
 	foreach(cell, into->options)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
@@ -226,14 +240,15 @@ take_options(AlterTableCmd *subcommand, DtCommand *set, List **toggles)
 			ereport(ERROR,
 					errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("RESET takes the names of options, without values"),
-					dt_parser_errposition(set->source, option->location));
+					dt_lexer_errposition(set->source, option->location));
 		else if (pg_strcasecmp(option->defname, "suspended") == 0)
 		{
-			DtCommand *toggle = palloc(sizeof(DtCommand));
+			bool suspends = !reset && defGetBoolean(option);
+			DtCommand *toggle = make_command(suspends ? DT_COMMAND_SUSPEND : DT_COMMAND_RESUME,
+											 linitial(set->names),
+											 set->source);
 
-			*toggle = *set;
-			toggle->kind = !reset && defGetBoolean(option) ? DT_COMMAND_SUSPEND : DT_COMMAND_RESUME;
-			toggle->options = NIL;
+			toggle->missing_ok = set->missing_ok;
 			*toggles = lappend(*toggles, toggle);
 		}
 		else

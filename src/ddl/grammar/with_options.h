@@ -9,8 +9,11 @@
 
 #include "ddl/grammar/command.h"
 
-/* Does this utility statement have such options?  Refuses it under EXPLAIN ANALYZE. */
+/* Does this utility statement have such options? */
 extern bool dt_with_options_present(Node *statement);
+
+/* For any other statement: raises an error if it has them where they cannot work. */
+extern void dt_with_options_check_misplaced(Node *statement);
 
 extern DtCommand *dt_with_options_create(const PlannedStmt *planned, const char *source);
 

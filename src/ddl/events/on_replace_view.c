@@ -1,5 +1,5 @@
 /*
- * cycles.c
+ * on_replace_view.c
  *		Refuse a view that would make a dynamic table read itself.
  *
  * A cycle that concurrent transactions close between them is left for a refresh
@@ -7,17 +7,19 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "catalog/state.h"
-#include "ddl/events/cycles.h"
+#include "ddl/events/events.h"
 
 void
-dt_cycles_check_view(Oid view)
+dt_events_after_replace_view(const ViewStmt *stmt)
 {
+	Oid view = RangeVarGetRelid(stmt->view, NoLock, false);
 	List *upstream = dt_anchor_through_views(list_make1_oid(view));
 
 	for (int i = 0; i < list_length(upstream); i++)

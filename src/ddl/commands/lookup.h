@@ -1,0 +1,29 @@
+/*
+ * lookup.h
+ *		Find and lock the dynamic tables that a command names.
+ */
+#ifndef DT_COMMANDS_LOOKUP_H
+#define DT_COMMANDS_LOOKUP_H
+
+#include "nodes/primnodes.h"
+
+#include "base/locking.h"
+#include "catalog/privileges.h"
+
+/*
+ * Finds and locks a dynamic table on which the current user holds a privilege.
+ * If it is missing and that is allowed, says so and returns InvalidOid.
+ */
+extern Oid dt_lookup_table(RangeVar *name, DtPrivilege privilege, LOCKMODE lockmode,
+						   bool missing_ok);
+
+/*
+ * Likewise for RangeVars and one of our own locks.  Returns the OIDs, or NIL.
+ *
+ * A command that will run the first table's query, or replace it, needs "with_sources".
+ * It could not wait for them later: DDL on a source waits for the table.
+ */
+extern List *dt_lookup_and_lock(List *names, DtPrivilege privilege, DtTableLock kind,
+								bool with_sources, bool missing_ok);
+
+#endif

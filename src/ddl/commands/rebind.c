@@ -1,0 +1,91 @@
+/*
+ * rebind.c
+ *		Bind a table's query again at once, where DDL has unbound it.
+ *
+ * Otherwise its sources would be unprotected until the next refresh.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "ddl/commands/rebind.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "base/attempt.h"
+#include "binding/anchor.h"
+#include "binding/binding.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "refresh/reshape.h"
+#include "scheduler/scheduler.h"
+
+typedef struct Rebinding
+{
+	Oid relid;
+	bool wait;
+	bool retyped;
+} Rebinding;
+
+static void
+bind_as_owner(void *arg)
+{
+	Rebinding *rebinding = arg;
+	DtDefinition *definition = dt_definition_load(rebinding->relid);
+	DtSavedUser saved;
+
+	if (definition == NULL)
+		return;
+	dt_settings_enter(definition, &saved);
+	(void) dt_reshape_bind(definition, rebinding->wait, &rebinding->retyped);
+	dt_settings_leave(&saved);
+}
+
+/* Returns the error, if the query does not bind. */
+static ErrorData *
+try_to_bind(Oid relid, bool wait)
+{
+	Rebinding rebinding = {relid, wait};
+	ErrorData *error;
+
+	check_stack_depth();
+	if (dt_binding_is_valid(relid))
+		return NULL;
+	dt_state_lock(relid, true);
+	error = dt_attempt_unless_transient(bind_as_owner, &rebinding);
+	if (error != NULL || !rebinding.retyped)
+		return error;
+
+	/* If it had to be emptied, reads fail until it is filled. */
+	if (!dt_state_load(relid)->initialized)
+		dt_scheduler_notify();
+	dt_rebind_dependents(relid);
+	return NULL;
+}
+
+void
+dt_rebind_table(Oid relid)
+{
+	(void) try_to_bind(relid, true);
+}
+
+/* We hold the source exclusively, so we must not wait for the others. */
+void
+dt_rebind_dependents(Oid source)
+{
+	List *dependents = dt_anchor_dependents(RelationRelationId, source, 0);
+	ListCell *cell;
+
+	foreach(cell, dependents)
+	{
+		ErrorData *error = try_to_bind(lfirst_oid(cell), false);
+
+		if (error != NULL)
+			ereport(WARNING,
+					errmsg("dynamic table \"%s\" no longer fits table \"%s\"",
+						   get_rel_name(lfirst_oid(cell)),
+						   get_rel_name(source)),
+					errdetail("It keeps its rows, but its refreshes will fail: %s.",
+							  error->message),
+					errhint(DT_REDEFINE_HINT));
+	}
+}

@@ -1,0 +1,144 @@
+/*
+ * classify.c
+ *		Tell our statements from PostgreSQL's.
+ */
+#include "postgres.h"
+
+#include "ddl/grammar/classify.h"
+#include "parser/scansup.h"
+
+/* In GRANT and REVOKE, the index of the token after ON.  Otherwise the terminator's. */
+static int
+find_granted_object(const DtStatement *statement)
+{
+	static const char *const verbs[] = {"grant", "revoke", NULL};
+	int index = dt_lexer_match_any(statement, 0, verbs) ? 0 : list_length(statement->tokens);
+
+	while (index < list_length(statement->tokens) && !dt_lexer_match(statement, index++, "on"))
+		;
+	return index;
+}
+
+/* {GRANT | REVOKE} ... ON [ALL | FUTURE] DYNAMIC TABLE[S] */
+static bool
+grants_on_dynamic_tables(const DtStatement *statement)
+{
+	static const char *const scopes[] = {"all", "future", NULL};
+	int index = find_granted_object(statement);
+
+	index += dt_lexer_match_any(statement, index, scopes);
+	return dt_lexer_match(statement, index, "dynamic table") ||
+		   dt_lexer_match(statement, index, "dynamic tables");
+}
+
+bool
+dt_classify_is_on_warehouse(const DtStatement *statement)
+{
+	static const char *const openings[] = {"create warehouse",
+										   "create or replace warehouse",
+										   "create or alter warehouse",
+										   "alter warehouse",
+										   "drop warehouse",
+										   "show warehouses",
+										   NULL};
+
+	/* In these the word is the name of a table, a schema or a setting's class. */
+	static const char *const names[] = {"warehouse to",
+										"warehouse from",
+										"warehouse ,",
+										"warehouse .",
+										NULL};
+	int object = find_granted_object(statement);
+
+	if (dt_lexer_match_any(statement, 0, openings))
+		return !dt_lexer_match(statement, 0, "show warehouses .");
+	return dt_lexer_match(statement, object, "warehouse") &&
+		   !dt_lexer_match_any(statement, object, names);
+}
+
+/* Claims a little more than the parser accepts, so that the parser's error is the one shown. */
+DtStatementClass
+dt_classify_statement(const DtStatement *statement)
+{
+	static const char *const query_verbs[] = {"show", "desc", "describe", NULL};
+	static const char *const ddl_verbs[] =
+		{"create or replace", "create or alter", "create", "alter", "drop", "undrop", NULL};
+	static const char *const modifiers[] = {"transient", "temp", "temporary", "unlogged", NULL};
+	static const char *const nouns[] = {"dynamic table",
+										"dynamic tables",
+										"dynamic iceberg table",
+										NULL};
+	int index;
+
+	if (dt_classify_is_on_warehouse(statement))
+		return dt_lexer_match_any(statement, 0, query_verbs) ? DT_STATEMENT_QUERY :
+															   DT_STATEMENT_DDL;
+	if (dt_lexer_match_any(statement, 0, query_verbs))
+		return dt_lexer_match_any(statement, 1, nouns) ? DT_STATEMENT_QUERY : DT_STATEMENT_OTHER;
+
+	if (grants_on_dynamic_tables(statement))
+		return DT_STATEMENT_DDL;
+
+	index = dt_lexer_match_any(statement, 0, ddl_verbs);
+	if (index == 0)
+		return DT_STATEMENT_OTHER;
+	index += dt_lexer_match_any(statement, index, modifiers);
+	return dt_lexer_match_any(statement, index, nouns) ? DT_STATEMENT_DDL : DT_STATEMENT_OTHER;
+}
+
+static bool
+starts_with(const char *text, const char *prefix)
+{
+	return pg_strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Applications have tables of that name, so the word before it must fit too. */
+static const char *
+find_warehouse(const char *text)
+{
+	static const char *const leaders[] = {"create", "replace", "alter", "drop", "show", "on", "*/"};
+	const char *comment = NULL;
+
+	for (const char *w = strpbrk(text, "wW"); w != NULL; w = strpbrk(w + 1, "wW"))
+	{
+		const char *end = w;
+
+		if (!starts_with(w, "warehouse") || w[strlen("warehouse")] == '.' ||
+			w[strlen("warehouse")] == '_')
+			continue;
+		while (end > text && scanner_isspace(end[-1]))
+			end--;
+
+		/* A comment may stand between the two words. */
+		if (comment == NULL && (comment = strstr(text, "--")) == NULL)
+			comment = text + strlen(text);
+		if (comment < end && (memchr(end, '\n', w - end) || memchr(end, '\r', w - end)))
+			return w;
+		for (int i = 0; i < lengthof(leaders); i++)
+		{
+			if (end - text >= strlen(leaders[i]) &&
+				starts_with(end - strlen(leaders[i]), leaders[i]))
+				return w;
+		}
+	}
+	return NULL;
+}
+
+const char *
+dt_classify_find_keywords(const char *text)
+{
+	/* Every client statement passes here, so look for the word's rarest letter. */
+	for (const char *y = strpbrk(text, "yY"); y != NULL; y = strpbrk(y + 1, "yY"))
+	{
+		const char *next;
+
+		if (y == text || !starts_with(y - 1, "dynamic"))
+			continue;
+		for (next = y + strlen("ynamic"); scanner_isspace(*next); next++)
+			;
+		if (starts_with(next, "table") || starts_with(next, "iceberg") || starts_with(next, "--") ||
+			starts_with(next, "/*"))
+			return y - 1;
+	}
+	return find_warehouse(text);
+}
