@@ -55,7 +55,6 @@ CREATE TABLE dynamic_table_internal.logs (
     inherit boolean,                -- whether partitions and children are included
     log oid NOT NULL,
     columns smallint[] NOT NULL,
-    revision bigint NOT NULL,       -- grows when the log is widened or pruned
     PRIMARY KEY (source, inherit)
 );
 

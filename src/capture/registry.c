@@ -18,7 +18,6 @@ enum
 	LOG_INHERIT,
 	LOG_RELID,
 	LOG_COLUMNS,
-	LOG_REVISION,
 	LOG_NCOLUMNS
 };
 
@@ -108,7 +107,6 @@ void
 dt_registry_store_log(const DtLog *log)
 {
 	DtCatalogScan *scan = dt_catalog_scan("logs", log->source);
-	bool exists = seek_log(scan, log->inherit);
 	Datum values[LOG_NCOLUMNS];
 	bool nulls[LOG_NCOLUMNS] = {0};
 
@@ -116,9 +114,7 @@ dt_registry_store_log(const DtLog *log)
 	values[LOG_INHERIT] = BoolGetDatum(log->inherit);
 	values[LOG_RELID] = ObjectIdGetDatum(log->relid);
 	values[LOG_COLUMNS] = columns_to_array(log->columns);
-	values[LOG_REVISION] = Int64GetDatum(exists ? DatumGetInt64(scan->values[LOG_REVISION]) + 1 :
-												  1);
-	if (exists)
+	if (seek_log(scan, log->inherit))
 		dt_catalog_update(scan, values, nulls);
 	else
 		dt_catalog_insert("logs", values, nulls);

@@ -34,7 +34,7 @@ extern DtLog *dt_registry_find_log(Oid source, bool inherit);
 extern List *dt_registry_logs(void);
 
 /*
- * Stores the log under a new revision.  Hold its retention lock: exclusively,
+ * Stores the log, which sets "stored_by".  Hold its retention lock: exclusively,
  * or shared together with its setup lock.
  */
 extern void dt_registry_store_log(const DtLog *log);

@@ -70,7 +70,7 @@ prune_log(const DtLog *log, DtPosition *own)
 	if (positions == NIL || !dt_log_exists(log->relid) || !dt_log_prune(log->relid, positions))
 		return false;
 
-	/* The new revision warns a consumer that comes with an older snapshot. */
+	/* The new "stored_by" warns a consumer that comes with an older snapshot. */
 	dt_registry_store_log(log);
 	return true;
 }

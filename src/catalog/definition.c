@@ -3,7 +3,7 @@
  *		What the user declared about a dynamic table.
  *
  * Each argument of the guard trigger is a string "key=value".  Dumps hold them,
- * so their meaning must never change; doc/backup.md lists the keys.  Whoever
+ * so their meaning must never change; doc/formats.md lists the keys.  Whoever
  * owns a table can write them by hand, so they are checked like any other input.
  */
 #include "postgres.h"

@@ -45,7 +45,4 @@ extern void dt_warehouse_check_usage(const DtWarehouse *warehouse, Oid role);
 /* Raises an error unless the DefElem is an option of warehouses, with a valid value or none. */
 extern void dt_warehouse_check_option(const DefElem *option);
 
-/* Calls "work" under the warehouse's settings and timeout, and charges it the time. */
-extern void dt_warehouse_run(const DtWarehouse *warehouse, void (*work)(void *arg), void *arg);
-
 #endif

@@ -118,7 +118,6 @@ dt_refresh_prepare_capture(Oid relid)
 void
 dt_refresh_forget(Oid relid)
 {
-	dt_capture_forget_consumer(relid);
 	dt_stages_drop(relid);
 	dt_violations_forget(relid, NULL);
 	dt_history_forget(relid);
@@ -126,4 +125,7 @@ dt_refresh_forget(Oid relid)
 	dt_binding_forget(relid);
 	dt_privilege_forget(relid);
 	dt_state_forget(relid);
+
+	/* This keeps writers out of the sources, so nothing may be waited for after it. */
+	dt_capture_forget_consumer(relid);
 }

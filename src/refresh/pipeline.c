@@ -22,6 +22,7 @@
 #include "refresh/instant.h"
 #include "refresh/job.h"
 #include "refresh/manual.h"
+#include "refresh/metering.h"
 #include "refresh/refresh.h"
 
 typedef struct Member
@@ -111,7 +112,7 @@ run_member(void *arg)
 	Member *member = arg;
 	DtJob *job = &member->job;
 
-	dt_warehouse_run(&member->warehouse, run_job, job);
+	dt_metering_run(&member->warehouse, run_job, job);
 
 	/* Rows can cross a test of the clock, or freeze, at any time, so such a table gets no watch. */
 	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA &&

@@ -201,17 +201,21 @@ def test_looking_at_the_backlog_does_not_hold_up_a_drop(db, connect):
     assert db.rows("TABLE dynamic_table_internal.logs") == []
 
 
-def test_writers_get_through_while_a_drop_waits_for_the_log(db, connect):
+@pytest.mark.parametrize("busy", ["%log", "%stage%"])
+def test_writers_get_through_while_a_drop_waits_for_a_hidden_table(db, connect, busy):
     db.execute("CREATE TABLE t (v int)")
-    create_incremental(db, "d", "TABLE t")
-    log = log_of(db, "t")
+    create_incremental(db, "d", "SELECT count(*) FROM (SELECT DISTINCT v FROM t) s")
+    hidden = db.value(
+        "SELECT min(oid)::regclass::text FROM pg_class WHERE relkind = 'm' AND relname LIKE %s",
+        f"dt{busy}",
+    )
     reader = connect()
-    reader.execute(f"BEGIN; TABLE {log}")
+    reader.execute(f"BEGIN; TABLE {hidden}")
     queued = "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = %s::regclass AND NOT granted)"
     with ThreadPoolExecutor() as pool:
         drop = pool.submit(connect().execute, "DROP DYNAMIC TABLE d")
         try:
-            client.wait_until(lambda: db.value(queued, log), "the drop to wait for the log")
+            client.wait_until(lambda: db.value(queued, hidden), "the drop to wait")
             db.execute("SET statement_timeout = '5s'")
             db.execute("INSERT INTO t VALUES (1)")
         finally:
