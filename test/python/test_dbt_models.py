@@ -52,8 +52,11 @@ def test_example(dbt, tmp_path, server, db):
     example.run("run-operation", "suspend_dynamic_table")
     assert db.rows("SELECT scheduling_state FROM dynamic_table.tables") == [("SUSPENDED",)] * 2
     db.execute("DELETE FROM example.raw_events WHERE id > 3")
-    example.run("run-operation", "refresh_dynamic_table", "--args", "{model: daily_summary}")
-    assert db.rows(summary) == rows
+    for arguments, action in [("", "INCREMENTAL"), (", full: true", "FULL")]:
+        arguments = f"{{model: daily_summary{arguments}}}"
+        example.run("run-operation", "refresh_dynamic_table", "--args", arguments)
+        assert db.rows(summary) == rows
+        assert db.last_refresh_action("example.daily_summary") == action
     both = "{model: [clean_events, example.daily_summary]}"
     example.run("run-operation", "dynamic_table.resume_dynamic_table", "--args", both)
     assert db.rows("SELECT scheduling_state FROM dynamic_table.tables") == [("ACTIVE",)] * 2
