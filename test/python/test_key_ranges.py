@@ -11,8 +11,8 @@ TABLES = """
     CREATE TABLE lines (head int, n int, v int, PRIMARY KEY (head, n)) {partitioning};
     {partitions}
     INSERT INTO heads SELECT i, i % 7 FROM generate_series(-4000, 4000) i WHERE i % 5 <> 0;
-    INSERT INTO lines SELECT i, n, i % 11 FROM generate_series(-4000, 4000) i, generate_series(1, 2) n
-        WHERE i % 3 <> 0;
+    INSERT INTO lines SELECT i, n, i % 11
+        FROM generate_series(-4000, 4000) i, generate_series(1, 2) n WHERE i % 3 <> 0;
     ANALYZE"""
 PLAIN = {"key": "int", "partitioning": "", "partitions": ""}
 PARTITIONED = PLAIN | {
