@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
@@ -40,6 +42,20 @@ dt_translate_clause_values(List *clauses, List *values)
 	return chosen;
 }
 
+/* Simplifying it could take apart a key that is itself a condition, which would then not be found.
+ */
+static List *
+translate_having(DtScope *scope, List *keys)
+{
+	Node *having = scope->query->havingQual;
+	ListCell *cell;
+
+	foreach(cell, keys)
+		if (having != NULL && exprType(lfirst(cell)) == BOOLOID && !IsA(lfirst(cell), Var))
+			return list_make1(dt_translate_expr(scope, having));
+	return dt_translate_condition(scope, having);
+}
+
 /* FROM, WHERE, GROUP BY, HAVING and the target list. */
 static DtOp *
 translate_body(DtScope *scope)
@@ -51,17 +67,13 @@ translate_body(DtScope *scope)
 	/* Junk columns stay, at the end: one may be a key, or a set that multiplies the rows. */
 	List *targets = (List *) dt_translate_expr(scope,
 											   (Node *) get_tlist_exprs(query->targetList, true));
-	List *having = dt_translate_condition(scope, query->havingQual);
+	List *keys = dt_translate_clause_values(clauses, targets);
+	List *having = translate_having(scope, keys);
 
 	if (query->groupingSets != NIL)
 		return dt_grouping_sets(scope->tree, select, query, targets, having);
 	if (query->hasAggs || clauses != NIL || query->havingQual != NULL)
-		return dt_grouping(scope->tree,
-						   select,
-						   dt_translate_clause_values(clauses, targets),
-						   clauses,
-						   targets,
-						   having);
+		return dt_grouping(scope->tree, select, keys, clauses, targets, having);
 
 	select->outputs = targets;
 	dt_op_inherit_order(select);
@@ -128,6 +140,30 @@ apply_order(Query *query, DtOp *select)
 	select->order = dt_translate_clauses(query, query->sortClause);
 }
 
+/* An ORDER BY of just the keys of DISTINCT ON leaves the choice of rows to a subquery's order. */
+static bool
+chooses_by_inherited_order(Query *query, DtOp *select)
+{
+	return query->hasDistinctOn && select->order != NIL &&
+		   list_length(query->sortClause) <= list_length(query->distinctClause);
+}
+
+/* The rows of a set that is not sorted by follow each other in an order that no column tells. */
+static bool
+has_unsorted_set(Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+
+		if (target->ressortgroupref == 0 && expression_returns_set((Node *) target->expr))
+			return true;
+	}
+	return false;
+}
+
 DtOp *
 dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure, Query *query)
 {
@@ -153,13 +189,16 @@ dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure
 		select = translate_body(&scope);
 	if (query->hasWindowFuncs)
 		select = dt_partition_windows(scope.tree, select, query);
-	apply_order(query, select);
+	if (!chooses_by_inherited_order(query, select))
+		apply_order(query, select);
 	if (query->distinctClause != NIL)
 	{
 		select = translate_distinct(&scope, select);
 		apply_order(query, select);
 	}
 	select = translate_limit(&scope, select);
+	if (has_unsorted_set(query))
+		select->order = NIL;
 
 	translator->depth--;
 	return select;
