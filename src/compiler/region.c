@@ -1,6 +1,6 @@
 /*
  * region.c
- *		The predicate of a frozen region: how it follows the clock, and what it spares a plan.
+ *		The predicate of a frozen region: what it may say, and how it follows the clock.
  *
  * A *bound* is a largest part of the predicate that reads the clock and no column,
  * such as "now() - interval '1 month'".  The region must grow with each bound, and
@@ -9,14 +9,12 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
@@ -29,13 +27,10 @@
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
-#include "compiler/tree/stage.h"
 
 /* Steps longer than any falling back, which go through all hours, days and months. */
 #define TRIAL_STEP (5 * USECS_PER_DAY + USECS_PER_HOUR + USECS_PER_MINUTE + USECS_PER_SEC)
 #define TRIAL_STEPS 160
-
-/* Time */
 
 static bool
 is_bound(Node *node)
@@ -162,10 +157,13 @@ is_monotonic(Node *node, int direction)
 static void
 refuse_unstable(const char *what)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("IMMUTABLE WHERE cannot use %s", what),
-			errdetail("A row that is frozen must stay frozen."));
+	ereport(
+		ERROR,
+		errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+		errmsg("IMMUTABLE WHERE cannot use %s", what),
+		errdetail("A row that is frozen must stay frozen."),
+		errhint(
+			"Use only the table's columns, constants, the current time and immutable built-in functions."));
 }
 
 static bool
@@ -223,13 +221,15 @@ check_columns(Expr *predicate, Query *query)
 
 		if (bms_is_member(output->resno, columns) &&
 			(contain_aggs_of_level((Node *) output, 0) || contain_windowfuncs((Node *) output)))
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-					errmsg("IMMUTABLE WHERE cannot use column \"%s\", which is the result of an "
-						   "aggregate or window function",
-						   output->resname),
-					errdetail("When that left the region, its row would be there twice."),
-					errhint("Use the columns that the query groups or partitions by."));
+			ereport(
+				ERROR,
+				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("IMMUTABLE WHERE cannot use column \"%s\", which is the result of an "
+					   "aggregate or window function",
+					   output->resname),
+				errdetail(
+					"If a change took the value out of the region, its row would be there twice."),
+				errhint("Use the columns that the query groups or partitions by."));
 	}
 }
 
@@ -252,8 +252,6 @@ dt_region_check(Expr *predicate, Query *query)
 				errdetail("A row that is frozen must stay frozen."),
 				errhint("Compare a column with the time, as in day < CURRENT_DATE - 30."));
 }
-
-/* Skipping */
 
 /* A condition that holds exactly if the predicate is not "value". */
 static Expr *
@@ -325,107 +323,4 @@ dt_region_covers(Expr *wider, Expr *other)
 		if (!is_superseded(lfirst(cell), dt_region_outside(wider)))
 			return false;
 	return true;
-}
-
-static Node *
-output_value(Var *var, void *op)
-{
-	return copyObject(list_nth(((DtOp *) op)->outputs, var->varattno - 1));
-}
-
-/* A condition on an operator's columns, in terms of its inputs; NULL if it cannot go there. */
-static Node *
-pass_through(Node *condition, DtOp *op)
-{
-	condition = dt_expr_replace(condition, output_value, op);
-	if (expression_returns_set(condition) || dt_clock_is_read(condition) ||
-		contain_volatile_functions(condition) || (op->fenced && contain_leaked_vars(condition)))
-		return NULL;
-	return condition;
-}
-
-static Node *
-key_argument(Var *var, void *stage)
-{
-	return (Node *) dt_op_column(((DtStage *) stage)->input,
-								 dt_stage_column(stage, var->varattno)->argument);
-}
-
-/* Do the stage's rows with a value of this column come from just the input's rows with it? */
-static bool
-follows_input(DtStage *stage, Var *var)
-{
-	DtStageColumn *column = dt_stage_column(stage, var->varattno);
-
-	if (stage->kind == DT_STAGE_ONCE)
-		return column->rule != DT_RULE_ONCE;
-	return column->rule == DT_RULE_KEY &&
-		   dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
-}
-
-static void skip_within(DtOp *op, Node *condition);
-
-/* Its "skipped" is the input for the keys that any of the conditions so far rejects. */
-static void
-skip_keys(DtStage *stage, Node *condition)
-{
-	List *vars = dt_expr_vars(condition);
-	DtOp *input = stage->input;
-	Node *qual;
-	BoolExpr *rejected;
-	ListCell *cell;
-
-	foreach(cell, vars)
-		if (!follows_input(stage, lfirst(cell)))
-			return;
-	condition = dt_expr_replace(condition, key_argument, stage);
-	qual = pass_through(condition, input);
-	if (qual == NULL)
-		return;
-
-	if (stage->skipped == NULL)
-	{
-		stage->skipped = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
-		stage->skipped->quals = lappend(list_copy(input->quals), make_orclause(NIL));
-	}
-	rejected = llast(stage->skipped->quals);
-	rejected->args = lappend(rejected->args, is_not(qual, true));
-	input->quals = lappend(input->quals, qual);
-	skip_within(input, condition);
-}
-
-/* Nothing needs the operator's rows that fail the condition, which is on its columns. */
-static void
-skip_within(DtOp *op, Node *condition)
-{
-	DtOp *input;
-	ListCell *cell;
-	int id;
-
-	check_stack_depth();
-	if (op->kind == DT_OP_STAGE && op->stage->nreaders == 1)
-		skip_keys(op->stage, condition);
-	else if (op->kind == DT_OP_UNION)
-		foreach(cell, op->inputs)
-			skip_within(lfirst(cell), condition);
-	else if (op->kind == DT_OP_SELECT || (op->kind == DT_OP_OUTER && !op->full))
-	{
-		condition = pass_through(condition, op);
-		if (condition == NULL || !bms_get_singleton_member(dt_expr_ops(condition), &id))
-			return;
-
-		/* Taking rows from the other side of an outer join would pad their partners. */
-		input = dt_op_find(op->inputs, id);
-		if (input != NULL && (op->kind == DT_OP_SELECT || input == linitial(op->inputs)))
-			skip_within(input, condition);
-	}
-}
-
-void
-dt_region_skip(DtTree *tree, List *outside)
-{
-	ListCell *cell;
-
-	foreach(cell, outside)
-		skip_within(tree->root, lfirst(cell));
 }

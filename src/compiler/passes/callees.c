@@ -17,7 +17,6 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
-#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "compiler/passes/passes.h"

@@ -8,12 +8,6 @@
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
 
-static Node *
-side_output(Var *var, void *side)
-{
-	return copyObject(list_nth(((DtOp *) side)->outputs, var->varattno - 1));
-}
-
 /* As a column of one side, a test changes only for the rows that cross it. */
 static Node *
 move_to_side(Node *test, void *outer)
@@ -25,7 +19,7 @@ move_to_side(Node *test, void *outer)
 		DtOp *side = lfirst(cell);
 
 		if (bms_is_subset(dt_expr_ops(test), bms_make_singleton(side->id)))
-			return (Node *) dt_op_expose(side, (Expr *) dt_expr_replace(test, side_output, side));
+			return (Node *) dt_op_expose(side, (Expr *) dt_expr_substitute(test, side->outputs));
 	}
 	return test;
 }
@@ -65,15 +59,10 @@ dt_clock_place_tests(DtTree *tree)
 }
 
 static void
-find_tests(DtOp *select, void *unused)
+find_tests(DtOp *op, void *unused)
 {
-	List *expressions = list_copy(select->quals);
-
-	if (select->kind != DT_OP_SELECT)
-		return;
-	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
-		expressions = lappend(expressions, list_nth(select->outputs, column - 1));
-	select->clock_tests = dt_clock_tests((Node *) expressions);
+	if (op->kind == DT_OP_SELECT)
+		op->clock_tests = dt_clock_tests((Node *) list_make2(op->quals, dt_op_used_outputs(op)));
 }
 
 void

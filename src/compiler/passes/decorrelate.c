@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 
 #include "compiler/passes/domain.h"
 #include "compiler/passes/passes.h"
@@ -43,12 +43,6 @@ typedef struct Guard
 
 static void resolve(DtTree *tree, DtOp *op);
 static Node *replace_subqueries(Node *node, Resolver *resolver);
-
-static bool
-has_subquery(Node *node, void *unused)
-{
-	return node != NULL && (IsA(node, SubPlan) || expression_tree_walker(node, has_subquery, NULL));
-}
 
 /* Which of the operator's free Vars belong to these operators? */
 static List *
@@ -118,7 +112,7 @@ outer_rows(Resolver *resolver, List *values)
 		if (!bms_is_member(((DtOp *) lfirst(cell))->id, absent))
 			rows->inputs = lappend(rows->inputs, lfirst(cell));
 	foreach(cell, resolver->select->quals)
-		if (!has_subquery(lfirst(cell), NULL) && !bms_overlap(dt_expr_ops(lfirst(cell)), absent))
+		if (!contain_subplans(lfirst(cell)) && !bms_overlap(dt_expr_ops(lfirst(cell)), absent))
 			rows->quals = lappend(rows->quals, lfirst(cell));
 	foreach(cell, resolver->select->hints)
 		if (!bms_overlap(dt_expr_ops(lfirst(cell)), absent))
@@ -331,7 +325,7 @@ replace_subqueries(Node *node, Resolver *resolver)
 	ListCell *arg;
 	ListCell *guard;
 
-	if (node != NULL && IsA(node, CaseExpr) && has_subquery(node, NULL))
+	if (node != NULL && IsA(node, CaseExpr) && contain_subplans(node))
 		return replace_in_case((CaseExpr *) copyObject(node), resolver);
 
 	/* Its arguments may hold subqueries too. */
@@ -405,8 +399,7 @@ move_to_side(Node *node, DtOp *outer)
 	return (Node *) dt_op_expose(side, (Expr *) dt_expr_replace(node, look_inside, side));
 }
 
-/* A right side that never changes can stay lateral: only the left side's changes are joined to it.
- */
+/* A right side that never changes can stay lateral, as it has no changes to be joined. */
 static void
 resolve_lateral_side(DtTree *tree, DtOp *outer)
 {

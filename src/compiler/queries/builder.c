@@ -182,6 +182,25 @@ dt_builder_output(DtBuilder *builder, Expr *value)
 	return entry;
 }
 
+Query *
+dt_builder_finish(DtBuilder *builder, Expr *weight)
+{
+	dt_builder_output(builder, weight)->resname = "weight";
+	return builder->query;
+}
+
+Expr *
+dt_builder_exists(DtBuilder *builder, Query *subquery)
+{
+	SubLink *exists = makeNode(SubLink);
+
+	exists->subLinkType = EXISTS_SUBLINK;
+	exists->subselect = (Node *) subquery;
+	exists->location = -1;
+	builder->query->hasSubLinks = true;
+	return (Expr *) exists;
+}
+
 void
 dt_builder_output_columns(DtBuilder *builder, List *columns)
 {
@@ -533,7 +552,15 @@ dt_builder_current(DtBuilder *parent, DtOp *op)
 	dt_builder_conditions(builder, op->quals, NIL);
 	if (op->kind == DT_OP_OUTER)
 		dt_builder_make_outer(builder, op->full ? JOIN_FULL : JOIN_LEFT);
-	for (int column = -1; (column = bms_next_member(op->used, column)) >= 0;)
-		dt_builder_output(builder, dt_builder_expr(builder, list_nth(op->outputs, column - 1)));
+	dt_builder_output_columns(builder, dt_op_used_outputs(op));
 	return builder->query;
+}
+
+Query *
+dt_builder_changes_where(DtOp *select, Expr *condition, int weight)
+{
+	DtOp rows = *select;
+
+	rows.quals = lcons(condition, list_copy(select->quals));
+	return dt_builder_finish(&(DtBuilder){dt_builder_current(NULL, &rows)}, dt_expr_bigint(weight));
 }

@@ -62,11 +62,20 @@ extern void dt_builder_conditions(DtBuilder *builder, List *quals, List *hints);
 extern void dt_builder_where(DtBuilder *builder, Expr *condition);
 extern TargetEntry *dt_builder_output(DtBuilder *builder, Expr *value);
 
-/* Translates columns of operators, and outputs each. */
+/* Adds the last output of a query of changes, and returns that query. */
+extern Query *dt_builder_finish(DtBuilder *builder, Expr *weight);
+
+/* EXISTS (subquery), for use in the builder's query. */
+extern Expr *dt_builder_exists(DtBuilder *builder, Query *subquery);
+
+/* Translates expressions over what has been joined, and outputs each. */
 extern void dt_builder_output_columns(DtBuilder *builder, List *columns);
 
 /* The present rows of a SELECT, an OUTER or a UNION, with the columns in use. */
 extern Query *dt_builder_current(DtBuilder *parent, DtOp *op);
+
+/* The present rows of a SELECT that also meet a condition on its inputs, as changes. */
+extern Query *dt_builder_changes_where(DtOp *select, Expr *condition, int weight);
 
 /* Makes an empty builder's query the UNION ALL of queries built under it. */
 extern Query *dt_builder_union(DtBuilder *builder, List *queries);

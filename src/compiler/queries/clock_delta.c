@@ -133,12 +133,6 @@ ways_to_cross(Expr *before, Expr *after)
 	return ways;
 }
 
-static Expr *
-is_not_true(Expr *condition)
-{
-	return dt_expr_truth_test(condition, IS_NOT_TRUE);
-}
-
 /* A test in an output must not see the rows that a fence rejects at both instants. */
 static Expr *
 behind_fence(DtTick *tick, Expr *crossing)
@@ -180,7 +174,7 @@ dt_clock_tick(DtOp *select, Expr *before, Expr *after)
 						make_ands_explicit(lcons(lfirst(way), list_copy(not_earlier))));
 		}
 		foreach(way, ways)
-			not_earlier = lappend(not_earlier, is_not_true(lfirst(way)));
+			not_earlier = lappend(not_earlier, dt_expr_truth_test(lfirst(way), IS_NOT_TRUE));
 	}
 	return tick->crossings != NIL ? tick : NULL;
 }
@@ -188,16 +182,10 @@ dt_clock_tick(DtOp *select, Expr *before, Expr *after)
 static List *
 append_rows(List *queries, DtOp *select, Expr *crossing, int weight)
 {
-	DtOp rows = *select;
-	DtBuilder result = {0};
-
 	/* A bound that rises lets no row in. */
 	if (contradicts(crossing, select->quals))
 		return queries;
-	rows.quals = lcons(crossing, list_copy(select->quals));
-	result.query = dt_builder_current(NULL, &rows);
-	dt_builder_output(&result, dt_expr_bigint(weight))->resname = "weight";
-	return lappend(queries, result.query);
+	return lappend(queries, dt_builder_changes_where(select, crossing, weight));
 }
 
 List *

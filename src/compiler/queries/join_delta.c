@@ -38,13 +38,11 @@ joined_after(DtJoinStep *step)
 static List *
 columns_to_carry(DtOp *select, Bitmapset *joined)
 {
-	List *later = NIL;
+	List *later = dt_op_used_outputs(select);
 	List *conditions = list_concat_copy(select->quals, select->hints);
 	List *columns = NIL;
 	ListCell *cell;
 
-	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
-		later = lappend(later, list_nth(select->outputs, column - 1));
 	foreach(cell, conditions)
 		if (!bms_is_subset(dt_expr_ops(lfirst(cell)), joined))
 			later = lappend(later, lfirst(cell));
@@ -232,8 +230,7 @@ build_part(Term *term, Bitmapset *branches)
 
 		dt_builder_output(builder, dt_builder_expr(builder, value));
 	}
-	dt_builder_output(builder, weight)->resname = "weight";
-	return builder->query;
+	return dt_builder_finish(builder, weight);
 }
 
 static List *

@@ -67,13 +67,6 @@ add_conditions(DtBuilder *builder, DtOuterSide side)
 }
 
 static Query *
-finish(DtBuilder *builder, Expr *weight)
-{
-	dt_builder_output(builder, weight)->resname = "weight";
-	return builder->query;
-}
-
-static Query *
 output_joined(DtBuilder *builder, DtOuterSide side, bool padded, Expr *weight)
 {
 	for (int column = -1; (column = bms_next_member(side.outer->used, column)) >= 0;)
@@ -85,7 +78,7 @@ output_joined(DtBuilder *builder, DtOuterSide side, bool padded, Expr *weight)
 		else
 			dt_builder_output(builder, dt_builder_expr(builder, (Expr *) value));
 	}
-	return finish(builder, weight);
+	return dt_builder_finish(builder, weight);
 }
 
 /* EXISTS of a match among the other side's changes, or if given none, its present rows. */
@@ -93,19 +86,13 @@ static Expr *
 has_match(DtBuilder *builder, DtOuterSide side, const DtNamedRows *changes)
 {
 	DtBuilder *matches = dt_builder_nested(builder);
-	SubLink *exists = makeNode(SubLink);
 
 	if (changes != NULL)
 		join_changes(matches, side.other, changes);
 	else
 		dt_builder_join(matches, side.other);
 	add_conditions(matches, side);
-
-	exists->subLinkType = EXISTS_SUBLINK;
-	exists->subselect = (Node *) matches->query;
-	exists->location = -1;
-	builder->query->hasSubLinks = true;
-	return (Expr *) exists;
+	return dt_builder_exists(builder, matches->query);
 }
 
 static void
@@ -134,7 +121,7 @@ select_affected(DtBuilder *builder, DtOuterSide side, const DtNamedRows *changes
 {
 	dt_builder_where(builder, has_match(builder, side, changes));
 	dt_builder_output_columns(builder, dt_op_change_columns(side.preserved));
-	return finish(builder, weight);
+	return dt_builder_finish(builder, weight);
 }
 
 List *
@@ -208,7 +195,7 @@ dt_outer_match_counts(DtOuterSide side, const DtNamedRows *affected, const DtNam
 	add_conditions(builder, side);
 	dt_builder_output_columns(builder, dt_outer_affected_columns(side));
 	dt_builder_output(builder, difference);
-	finish(builder, copies);
+	dt_builder_finish(builder, copies);
 	return group_by_number(builder,
 						   side,
 						   make_notclause(

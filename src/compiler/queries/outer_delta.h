@@ -2,8 +2,7 @@
  * outer_delta.h
  *		The queries that compute the changes of an outer join.
  *
- * All take NULL for no changes where that is said, and give rows that end with
- * a weight.  See outer_delta.c for how they fit together.
+ * Their rows end with a weight.  See outer_delta.c for how they fit together.
  */
 #ifndef DT_QUERIES_OUTER_DELTA_H
 #define DT_QUERIES_OUTER_DELTA_H
@@ -25,8 +24,7 @@ extern DtOuterSide dt_outer_side(DtOp *outer, int number);
 /* Changes of the join: the preserved side's changes, against the other side's present rows. */
 extern List *dt_outer_changed_rows(DtOuterSide side, const DtNamedRows *own_changes);
 
-/* The former rows of the preserved side that match a change of the other.  "own_changes" may be
- * NULL. */
+/* The preserved side's former rows that match a change of the other.  "own_changes" may be NULL. */
 extern List *dt_outer_affected_rows(DtOuterSide side, const DtNamedRows *own_changes,
 									const DtNamedRows *changes);
 

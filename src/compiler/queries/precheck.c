@@ -20,10 +20,10 @@
 #include "compiler/tree/expr.h"
 
 static bool
-is_plain_comparison(Oid operator)
+is_plain_comparison(Oid opno)
 {
-	return operator<FirstNormalObjectId && op_volatile(operator) == PROVOLATILE_IMMUTABLE &&
-		   dt_op_index_interpretation(operator) != NIL;
+	return opno < FirstNormalObjectId && op_volatile(opno) == PROVOLATILE_IMMUTABLE &&
+		   dt_op_index_interpretation(opno) != NIL;
 }
 
 static bool

@@ -41,13 +41,11 @@ is_one_row(DtOp *op)
 bool
 dt_scalar_is_threshold(DtOp *select, DtOp *input)
 {
-	List *readers = NIL;
+	List *readers = dt_op_used_outputs(select);
 	ListCell *cell;
 
 	if (list_length(select->inputs) == 1 || !is_one_row(input))
 		return false;
-	for (int column = -1; (column = bms_next_member(select->used, column)) >= 0;)
-		readers = lappend(readers, list_nth(select->outputs, column - 1));
 	foreach(cell, select->inputs)
 		readers = lappend(readers, ((DtOp *) lfirst(cell))->call);
 	return !bms_is_member(input->id, dt_expr_ops((Node *) readers));
@@ -103,8 +101,7 @@ compared_value(Node *qual)
 	return NULL;
 }
 
-/* That "qual" does not hold, given that "known" does.  An index can use NOT, but not IS NOT TRUE.
- */
+/* That "qual" does not hold, given that "known" does.  An index serves NOT, not IS NOT TRUE. */
 static Expr *
 fails(Node *qual, Node *known)
 {
@@ -125,12 +122,10 @@ folded(List *quals)
 static List *
 append_rows(List *queries, DtOp *select, DtOp *other, int weight)
 {
-	DtOp rows = *select;
 	List *failures = NIL;
 	ListCell *own;
 	ListCell *others;
 	Expr *failure;
-	Query *query;
 
 	forboth(own, select->quals, others, other->quals)
 		if (!equal(lfirst(own), lfirst(others)))
@@ -142,15 +137,7 @@ append_rows(List *queries, DtOp *select, DtOp *other, int weight)
 	/* A threshold that rises lets no row in, and one that falls puts none out. */
 	if (predicate_refuted_by(folded(list_make1(failure)), folded(select->quals), false))
 		return queries;
-	rows.quals = lcons(failure, list_copy(select->quals));
-
-	query = dt_builder_current(NULL, &rows);
-	query->targetList = lappend(query->targetList,
-								makeTargetEntry(dt_expr_bigint(weight),
-												list_length(query->targetList) + 1,
-												"weight",
-												false));
-	return lappend(queries, query);
+	return lappend(queries, dt_builder_changes_where(select, failure, weight));
 }
 
 List *

@@ -10,8 +10,7 @@
 /* Has the input exactly one row, which only the SELECT's conditions read? */
 extern bool dt_scalar_is_threshold(DtOp *select, DtOp *input);
 
-/* A copy of the SELECT without the inputs that have "columns" (Vars), and with "values" for those.
- */
+/* A copy of the SELECT with "values" for "columns" (Vars), and without the inputs of those. */
 extern DtOp *dt_scalar_bind(DtOp *select, List *columns, List *values);
 
 /* Queries for the present rows of "after" less those of "before": their columns, then a weight. */

@@ -95,12 +95,14 @@ translate_var(DtScope *scope, Var *var)
 	return value;
 }
 
-static bool
-is_outer_value(Node *node)
+int
+dt_translate_levels_up(Node *node)
 {
-	return (IsA(node, Var) && ((Var *) node)->varlevelsup > 0) ||
-		   (IsA(node, Aggref) && ((Aggref *) node)->agglevelsup > 0) ||
-		   (IsA(node, GroupingFunc) && ((GroupingFunc *) node)->agglevelsup > 0);
+	if (IsA(node, Var))
+		return ((Var *) node)->varlevelsup;
+	if (IsA(node, Aggref))
+		return ((Aggref *) node)->agglevelsup;
+	return IsA(node, GroupingFunc) ? (int) ((GroupingFunc *) node)->agglevelsup : -1;
 }
 
 static Node *
@@ -123,7 +125,7 @@ translate(Node *node, DtScope *scope)
 	/* The wrapper could not be printed once a stage's column stood in for the call. */
 	if ((call = dt_json_aggregate(node, &cast)) != NULL)
 		return translate(cast != NULL ? fill_cast(cast, call) : call, scope);
-	if (is_outer_value(node))
+	if (dt_translate_levels_up(node) > 0)
 	{
 		node = copyObject(node);
 		IncrementVarSublevelsUp(node, -1, 1);

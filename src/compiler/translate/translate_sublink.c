@@ -19,6 +19,7 @@
 #include "utils/typcache.h"
 
 #include "base/access.h"
+#include "compiler/queries/builder.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/copy.h"
 
@@ -163,12 +164,6 @@ some_side_is_null(List *comparisons, int side)
 	return list_length(tests) == 1 ? linitial(tests) : make_orclause(tests);
 }
 
-static Node *
-export_value(Var *var, void *closure)
-{
-	return copyObject(list_nth(((DtClosure *) closure)->args, var->varattno - 1));
-}
-
 static Expr *
 both(Expr *first, Expr *second)
 {
@@ -191,7 +186,7 @@ some_test_is_null(Link *link)
 	by_right = some_side_is_null(comparisons, 1);
 	if (list_length(comparisons) == 1)
 	{
-		by_left = both((Expr *) dt_expr_replace((Node *) by_left, export_value, &link->closure),
+		by_left = both((Expr *) dt_expr_substitute((Node *) by_left, link->closure.args),
 					   some_row(link, NULL));
 		by_right = some_row(link, (Node *) by_right);
 	}
@@ -281,7 +276,7 @@ static Expr *
 translate_function(Link *link, SubLink *original)
 {
 	SubLink *sublink = copyObject(original);
-	Query *query = makeNode(Query);
+	DtBuilder *builder = dt_builder_create(NULL);
 	List *args = NIL;
 	ListCell *cell;
 
@@ -289,15 +284,14 @@ translate_function(Link *link, SubLink *original)
 	sublink->subselect = (Node *) dt_translate_parameterize(link->scope,
 															&link->closure,
 															(Query *) sublink->subselect);
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
-	query->hasSubLinks = true;
-	query->jointree = makeFromExpr(NIL, NULL);
-	query->targetList = list_make1(makeTargetEntry((Expr *) sublink, 1, "c1", false));
+	builder->query->hasSubLinks = true;
+	dt_builder_output(builder, (Expr *) sublink);
 
 	foreach(cell, link->closure.args)
 		args = lappend(args, dt_translate_import(&link->closure, lfirst(cell)));
-	return refer(link, add_relation(link, dt_translate_function(link->tree, query, args)), 1);
+	return refer(link,
+				 add_relation(link, dt_translate_function(link->tree, builder->query, args)),
+				 1);
 }
 
 /* EXISTS (... LIMIT 1) is a habit that changes nothing. */
@@ -386,12 +380,10 @@ dt_translate_membership(DtScope *scope, Node *condition, DtOp *select)
 	tests = make_ands_implicit((Expr *) sublink->testexpr);
 	foreach(cell, tests)
 	{
+		TargetEntry *output = list_nth(query->targetList, foreach_current_index(cell));
+
 		clauses = lappend(clauses,
-						  membership_clause(lfirst(cell),
-											makeVarFromTargetEntry(1,
-																   list_nth(query->targetList,
-																			foreach_current_index(
-																				cell)))));
+						  membership_clause(lfirst(cell), makeVarFromTargetEntry(1, output)));
 		if (llast(clauses) == NULL)
 			return false;
 	}

@@ -7,12 +7,11 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
+#include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
-#include "compat.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/copy.h"
@@ -32,17 +31,6 @@ typedef struct Parameterizer
 	DtClosure *closure;
 	int depth;
 } Parameterizer;
-
-/* How many levels up a value is computed, or -1 if the node is no such thing. */
-static int
-levels_up(Node *node)
-{
-	if (IsA(node, Var))
-		return ((Var *) node)->varlevelsup;
-	if (IsA(node, Aggref))
-		return ((Aggref *) node)->agglevelsup;
-	return IsA(node, GroupingFunc) ? (int) ((GroupingFunc *) node)->agglevelsup : -1;
-}
 
 static bool
 measure_reach(Node *node, Reach *reach)
@@ -69,7 +57,7 @@ measure_reach(Node *node, Reach *reach)
 		}
 		return false;
 	}
-	reach->values |= levels_up(node) >= reach->depth;
+	reach->values |= dt_translate_levels_up(node) >= reach->depth;
 	return expression_tree_walker(node, measure_reach, reach);
 }
 
@@ -133,7 +121,7 @@ parameterize(Node *node, Parameterizer *context)
 		context->depth--;
 		return node;
 	}
-	if (levels_up(node) < context->depth)
+	if (dt_translate_levels_up(node) < context->depth)
 		return expression_tree_mutator(node, parameterize, context);
 
 	node = copyObject(node);

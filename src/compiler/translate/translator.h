@@ -51,6 +51,12 @@ typedef struct DtScope
 extern DtOp *dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure,
 								Query *query);
 
+/* Copies of a query's SortGroupClauses that refer to its columns by position. */
+extern List *dt_translate_clauses(Query *query, List *clauses);
+
+/* The members of "values" that such clauses refer to. */
+extern List *dt_translate_clause_values(List *clauses, List *values);
+
 /* translate_from.c: a SELECT, without outputs, of the query's FROM and WHERE. */
 extern DtOp *dt_translate_from(DtScope *scope);
 extern DtOp *dt_translate_range(DtScope *scope, int index);
@@ -81,7 +87,12 @@ extern Node *dt_translate_expr(DtScope *scope, Node *expr);
 
 /* Returns a list of conditions, for a place where NULL counts as false. */
 extern List *dt_translate_condition(DtScope *scope, Node *condition);
+
+/* An outer value as a subquery sees it: a column of the closure, if there is one. */
 extern Node *dt_translate_import(DtClosure *closure, Node *value);
+
+/* How many queries up a column or an aggregate is computed; -1 for other nodes. */
+extern int dt_translate_levels_up(Node *node);
 
 /* translate_sublink.c */
 extern Node *dt_translate_sublink(DtScope *scope, SubLink *sublink, bool null_is_false);
@@ -124,11 +135,5 @@ extern DtOp *dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit);
 /* Likewise, where the bounds depend on an outer row.  Either may be NULL. */
 extern DtOp *dt_partition_slice(DtTree *tree, DtOp *select, Expr *count, Expr *offset,
 								bool with_ties);
-
-/* Copies of a query's SortGroupClauses that refer to its columns by position. */
-extern List *dt_translate_clauses(Query *query, List *clauses);
-
-/* The members of "values" that such clauses refer to. */
-extern List *dt_translate_clause_values(List *clauses, List *values);
 
 #endif

@@ -106,6 +106,18 @@ dt_expr_replace(Node *expr, DtVarFunction replace, void *arg)
 	return replace_vars(expr, &replacement);
 }
 
+static Node *
+nth_value(Var *var, void *values)
+{
+	return copyObject(list_nth(values, var->varattno - 1));
+}
+
+Node *
+dt_expr_substitute(Node *expr, List *values)
+{
+	return dt_expr_replace(expr, nth_value, values);
+}
+
 int
 dt_expr_intern(List **list, Expr *value)
 {
@@ -206,9 +218,9 @@ dt_expr_truth_test(Expr *condition, BoolTestType type)
 }
 
 Expr *
-dt_expr_compare(Oid operator, Expr * left, Expr *right)
+dt_expr_compare(Oid opno, Expr *left, Expr *right)
 {
-	return make_opclause(operator,
+	return make_opclause(opno,
 						 BOOLOID,
 						 false,
 						 left,
@@ -257,8 +269,10 @@ dt_expr_coalesce(Expr *first, Expr *second)
 static Expr *
 call(Oid function, Oid type, List *args)
 {
-	return (
-		Expr *) makeFuncExpr(function, type, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	FuncExpr *result =
+		makeFuncExpr(function, type, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+
+	return (Expr *) result;
 }
 
 Expr *

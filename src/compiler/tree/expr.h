@@ -29,6 +29,9 @@ extern bool dt_expr_is_comparison(Node *qual);
 /* A copy with each Var replaced by what "replace" returns. */
 extern Node *dt_expr_replace(Node *expr, DtVarFunction replace, void *arg);
 
+/* A copy with each Var, whatever its varno, replaced by the member of "values" that it numbers. */
+extern Node *dt_expr_substitute(Node *expr, List *values);
+
 /* The position of a value in a list, from 1.  Appends it if it is not there. */
 extern int dt_expr_intern(List **list, Expr *value);
 
@@ -42,7 +45,7 @@ extern Expr *dt_expr_bigint(int64 value);
 extern Expr *dt_expr_cast(Expr *value, Oid type);
 extern Expr *dt_expr_is_null(Expr *value);
 extern Expr *dt_expr_truth_test(Expr *condition, BoolTestType type);
-extern Expr *dt_expr_compare(Oid operator, Expr * left, Expr *right);
+extern Expr *dt_expr_compare(Oid opno, Expr *left, Expr *right);
 
 /* By the default equality of their type, which must have one. */
 extern Expr *dt_expr_equal(Expr *left, Expr *right);

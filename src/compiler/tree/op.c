@@ -158,6 +158,16 @@ dt_op_change_columns(DtOp *op)
 	return vars;
 }
 
+List *
+dt_op_used_outputs(DtOp *op)
+{
+	List *outputs = NIL;
+
+	for (int column = -1; (column = bms_next_member(op->used, column)) >= 0;)
+		outputs = lappend(outputs, list_nth(op->outputs, column - 1));
+	return outputs;
+}
+
 Var *
 dt_op_expose(DtOp *op, Expr *value)
 {

@@ -103,6 +103,9 @@ extern List *dt_op_columns(DtOp *op, int count);
 /* Vars for the columns that the operator's changes carry, in order. */
 extern List *dt_op_change_columns(DtOp *op);
 
+/* The expressions of the columns in use, of a SELECT or an OUTER. */
+extern List *dt_op_used_outputs(DtOp *op);
+
 /* The column of a SELECT or an OUTER that has this value, which is added if need be. */
 extern Var *dt_op_expose(DtOp *op, Expr *value);
 

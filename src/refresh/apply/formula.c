@@ -70,12 +70,6 @@ dt_formula_is(DtFormula *formula, bool truth, Datum *values, bool *nulls)
 	return !isnull && DatumGetBool(value) == truth;
 }
 
-static Node *
-nth_column(Var *var, void *columns)
-{
-	return copyObject(list_nth(columns, var->varattno - 1));
-}
-
 static DtBuilder *
 select_where(DtBuilder *builder, List *columns, List *conditions)
 {
@@ -84,7 +78,7 @@ select_where(DtBuilder *builder, List *columns, List *conditions)
 	foreach(cell, columns)
 		dt_builder_output(builder, lfirst(cell));
 	foreach(cell, conditions)
-		dt_builder_where(builder, (Expr *) dt_expr_replace(lfirst(cell), nth_column, columns));
+		dt_builder_where(builder, (Expr *) dt_expr_substitute(lfirst(cell), columns));
 	return builder;
 }
 

@@ -146,33 +146,24 @@ dt_screen_region(DtScreen *screen)
 	return screen != NULL ? screen->region : NULL;
 }
 
-static Node *
-stored_column(Var *var, void *target)
-{
-	return copyObject(list_nth(((DtTarget *) target)->columns, var->varattno - 1));
-}
-
-/* No frozen row has the primary key of the outer query's row. */
-static Expr *
-has_no_namesake(DtTarget *target, DtRegion *region, Bitmapset *key)
+/* The frozen rows that have the primary key of the outer query's row. */
+static Query *
+namesakes(DtTarget *target, DtRegion *region, Bitmapset *key)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
-	SubLink *exists = makeNode(SubLink);
 
 	dt_builder_add_table(builder, RelationGetRelid(target->rel), AccessShareLock, NULL);
 	dt_builder_where(builder,
-					 (Expr *) dt_expr_replace((Node *) region->predicate, stored_column, target));
+					 (Expr *) dt_expr_substitute((Node *) region->predicate, target->columns));
 	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
 	{
 		Var *outer = dt_builder_var(1, target->changes_desc, column);
-		Expr *stored = (Expr *) stored_column(outer, target);
+		Expr *stored = (Expr *) dt_expr_substitute((Node *) outer, target->columns);
 
 		outer->varlevelsup = 1;
 		dt_builder_where(builder, dt_expr_equal(stored, (Expr *) outer));
 	}
-	exists->subLinkType = EXISTS_SUBLINK;
-	exists->subselect = (Node *) builder->query;
-	return make_notclause((Expr *) exists);
+	return builder->query;
 }
 
 Query *
@@ -185,10 +176,9 @@ dt_screen_query(const DtDefinition *definition, DtRegion *region, Query *query)
 	Bitmapset *key;
 
 	if (region != NULL && OidIsValid(find_primary_key(target, &key)))
-	{
-		dt_builder_where(builder, has_no_namesake(target, region, key));
-		builder->query->hasSubLinks = true;
-	}
+		dt_builder_where(builder,
+						 make_notclause(
+							 dt_builder_exists(builder, namesakes(target, region, key))));
 	dt_target_close(target);
 	return builder->query;
 }

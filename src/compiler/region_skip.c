@@ -1,0 +1,113 @@
+/*
+ * region_skip.c
+ *		Keep the keys of frozen rows out of a plan's stages.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "compiler/region.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+
+/* A condition on an operator's columns, in terms of its inputs; NULL if it cannot go there. */
+static Node *
+pass_through(Node *condition, DtOp *op)
+{
+	condition = dt_expr_substitute(condition, op->outputs);
+	if (expression_returns_set(condition) || dt_clock_is_read(condition) ||
+		contain_volatile_functions(condition) || (op->fenced && contain_leaked_vars(condition)))
+		return NULL;
+	return condition;
+}
+
+static Node *
+key_argument(Var *var, void *stage)
+{
+	return (Node *) dt_op_column(((DtStage *) stage)->input,
+								 dt_stage_column(stage, var->varattno)->argument);
+}
+
+/* Do the stage's rows with a value of this column come from just the input's rows with it? */
+static bool
+follows_input(DtStage *stage, Var *var)
+{
+	DtStageColumn *column = dt_stage_column(stage, var->varattno);
+
+	if (stage->kind == DT_STAGE_ONCE)
+		return column->rule != DT_RULE_ONCE;
+	return column->rule == DT_RULE_KEY &&
+		   dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
+}
+
+static void skip_within(DtOp *op, Node *condition);
+
+/* Its "skipped" is the input for the keys that any of the conditions so far rejects. */
+static void
+skip_keys(DtStage *stage, Node *condition)
+{
+	List *vars = dt_expr_vars(condition);
+	DtOp *input = stage->input;
+	Node *qual;
+	BoolExpr *rejected;
+	ListCell *cell;
+
+	foreach(cell, vars)
+		if (!follows_input(stage, lfirst(cell)))
+			return;
+	condition = dt_expr_replace(condition, key_argument, stage);
+	qual = pass_through(condition, input);
+	if (qual == NULL)
+		return;
+
+	if (stage->skipped == NULL)
+	{
+		stage->skipped = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
+		stage->skipped->quals = lappend(list_copy(input->quals), make_orclause(NIL));
+	}
+	rejected = llast(stage->skipped->quals);
+	rejected->args = lappend(rejected->args, make_ands_explicit(dt_region_outside((Expr *) qual)));
+	input->quals = lappend(input->quals, qual);
+	skip_within(input, condition);
+}
+
+/* Nothing needs the operator's rows that fail the condition, which is on its columns. */
+static void
+skip_within(DtOp *op, Node *condition)
+{
+	DtOp *input;
+	ListCell *cell;
+	int id;
+
+	check_stack_depth();
+	if (op->kind == DT_OP_STAGE && op->stage->nreaders == 1)
+		skip_keys(op->stage, condition);
+	else if (op->kind == DT_OP_UNION)
+		foreach(cell, op->inputs)
+			skip_within(lfirst(cell), condition);
+	else if (op->kind == DT_OP_SELECT || (op->kind == DT_OP_OUTER && !op->full))
+	{
+		condition = pass_through(condition, op);
+		if (condition == NULL || !bms_get_singleton_member(dt_expr_ops(condition), &id))
+			return;
+
+		/* Taking rows from the other side of an outer join would pad their partners. */
+		input = dt_op_find(op->inputs, id);
+		if (input != NULL && (op->kind == DT_OP_SELECT || input == linitial(op->inputs)))
+			skip_within(input, condition);
+	}
+}
+
+void
+dt_region_skip(DtTree *tree, List *outside)
+{
+	ListCell *cell;
+
+	foreach(cell, outside)
+		skip_within(tree->root, lfirst(cell));
+}
