@@ -50,7 +50,7 @@ def test_backfill_refuses_what_does_not_match(db, role):
     db.execute("CREATE TABLE archive (month date, sum bigint)")
     with pytest.raises(errors.DatatypeMismatch) as error:
         define(db, options=f"{OLD} BACKFILL FROM archive")
-    assert str(error.value).endswith(
+    assert error.value.diag.message_primary.endswith(
         '"month" is of type date instead of integer, "total" is missing, "sum" is not in the query'
     )
     with pytest.raises(errors.InvalidObjectDefinition, match="needs IMMUTABLE WHERE"):
