@@ -288,8 +288,9 @@ UPDATE p SET k = 3 - k;
 SELECT * FROM step('dp');
 SELECT * FROM dp ORDER BY v;
 
-CREATE TABLE p3 PARTITION OF p FOR VALUES IN (3);
-INSERT INTO p VALUES (3, 'before capture');
+CREATE TABLE p3 (LIKE p);
+INSERT INTO p3 VALUES (3, 'before capture');
+ALTER TABLE p ATTACH PARTITION p3 FOR VALUES IN (3);
 SELECT * FROM step('dp');
 INSERT INTO p VALUES (3, 'captured');
 SELECT * FROM step('dp');

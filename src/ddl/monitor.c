@@ -14,7 +14,6 @@
 #include "utils/timestamp.h"
 
 #include "base/version.h"
-#include "base/vitals.h"
 #include "binding/names.h"
 #include "capture/capture.h"
 #include "catalog/definition.h"
@@ -22,6 +21,7 @@
 #include "catalog/warehouse.h"
 #include "history/activity.h"
 #include "history/history.h"
+#include "history/vitals.h"
 #include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
 

@@ -7,14 +7,13 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/lwlock.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/shared.h"
-#include "base/vitals.h"
 #include "history/activity.h"
 #include "history/pending.h"
+#include "history/vitals.h"
 
 typedef struct Activity
 {
@@ -28,12 +27,6 @@ typedef struct Activity
 	TimestampTz checked_timestamp; /* these two identify the state that was checked */
 	uint64 checked_fingerprint;
 } Activity;
-
-typedef struct Clock
-{
-	LWLock lock;
-	TimestampTz last;
-} Clock;
 
 /* Something to do to a table's entry when a transaction ends. */
 typedef struct Promise
@@ -52,29 +45,6 @@ static Activity *ours;
 static void at_transaction_end(XactEvent event, void *arg);
 static void at_subtransaction_end(SubXactEvent event, SubTransactionId subxact,
 								  SubTransactionId parent, void *arg);
-
-static void
-initialize_clock(void *contents)
-{
-	LWLockInitialize(&((Clock *) contents)->lock, dt_shared_tranche());
-}
-
-TimestampTz
-dt_activity_instant(void)
-{
-	static Clock *shared = NULL;
-	TimestampTz now;
-
-	if (shared == NULL)
-		shared = dt_shared_struct("dynamic_table clock", sizeof(Clock), initialize_clock);
-	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
-	do
-		now = GetCurrentTimestamp();
-	while (now == shared->last);
-	shared->last = now;
-	LWLockRelease(&shared->lock);
-	return now;
-}
 
 /* Returns the entry locked exclusively, or NULL. */
 static Activity *

@@ -27,12 +27,6 @@ typedef struct DtProgress
 	int64 rows; /* that its queries have returned so far */
 } DtProgress;
 
-/*
- * The present time, and one that no other call returns.  Tables with one data
- * timestamp therefore reflect one snapshot.
- */
-extern TimestampTz dt_activity_instant(void);
-
 /* See dt_history_begin().  A refresh whose process is terminated leaves a CANCELLED row. */
 extern void dt_activity_begin(const DtHistoryEntry *entry);
 extern void dt_activity_end(Oid relid);

@@ -17,13 +17,13 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "base/vitals.h"
 #include "catalog/graph.h"
 #include "catalog/privileges.h"
 #include "history/activity.h"
 #include "history/history.h"
 #include "history/ledger.h"
 #include "history/pending.h"
+#include "history/vitals.h"
 
 /* Bounds what a long transaction keeps in shared memory, for each table. */
 #define MAX_ROWS_LINGERING 8

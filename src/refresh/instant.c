@@ -5,11 +5,43 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/lwlock.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
+#include "base/shared.h"
 #include "catalog/state.h"
 #include "history/activity.h"
 #include "refresh/instant.h"
+
+typedef struct Clock
+{
+	LWLock lock;
+	TimestampTz last;
+} Clock;
+
+static void
+initialize_clock(void *contents)
+{
+	LWLockInitialize(&((Clock *) contents)->lock, dt_shared_tranche());
+}
+
+TimestampTz
+dt_instant_now(void)
+{
+	static Clock *shared = NULL;
+	TimestampTz now;
+
+	if (shared == NULL)
+		shared = dt_shared_struct("dynamic_table clock", sizeof(Clock), initialize_clock);
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	do
+		now = GetCurrentTimestamp();
+	while (now == shared->last);
+	shared->last = now;
+	LWLockRelease(&shared->lock);
+	return now;
+}
 
 /* An input that is refreshed often can move on just as we take the snapshot. */
 #define INHERIT_ATTEMPTS 3
@@ -47,7 +79,7 @@ dt_instant_push_new(List *tables)
 		last_in_transaction = Max(data_timestamp, earliest);
 	}
 	else
-		data_timestamp = dt_activity_instant();
+		data_timestamp = dt_instant_now();
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	return Max(data_timestamp, earliest);
 }

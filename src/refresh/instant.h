@@ -11,6 +11,9 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+/* The present time, and one that no other call returns. */
+extern TimestampTz dt_instant_now(void);
+
 /* Pushes a new snapshot for the tables, and returns its data timestamp. */
 extern TimestampTz dt_instant_push_new(List *tables);
 

@@ -9,8 +9,8 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "base/vitals.h"
 #include "catalog/settings.h"
+#include "history/vitals.h"
 #include "refresh/metering.h"
 
 static void

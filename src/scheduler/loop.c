@@ -18,7 +18,7 @@
 
 #include "base/background.h"
 #include "capture/capture.h"
-#include "history/activity.h"
+#include "refresh/instant.h"
 #include "refresh/upgrade.h"
 #include "scheduler/dispatcher.h"
 #include "scheduler/launcher.h"
@@ -194,7 +194,7 @@ run_cycle(void)
 	if (crowded)
 		(void) dt_pool_trim(true);
 
-	instant = dt_activity_instant();
+	instant = dt_instant_now();
 	installed = dt_background_begin();
 	MemoryContextSwitchTo(cycle);
 	if (installed && turn_end == 0)

@@ -15,12 +15,12 @@
 #include "utils/timestamp.h"
 
 #include "base/background.h"
-#include "base/vitals.h"
 #include "binding/binding.h"
 #include "capture/capture.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
 #include "history/alert.h"
+#include "history/vitals.h"
 #include "scheduler/runner.h"
 #include "scheduler/scheduler.h"
 

@@ -12,9 +12,9 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "base/vitals.h"
 #include "binding/names.h"
 #include "history/activity.h"
+#include "history/vitals.h"
 #include "scheduler/schedule.h"
 #include "scheduler/timing.h"
 

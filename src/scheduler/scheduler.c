@@ -13,8 +13,8 @@
 #include "utils/timestamp.h"
 
 #include "base/access.h"
-#include "base/vitals.h"
 #include "history/graph_history.h"
+#include "history/vitals.h"
 #include "scheduler/cron.h"
 #include "scheduler/launcher.h"
 #include "scheduler/make_way.h"

@@ -9,7 +9,7 @@
 
 #include "port/pg_bitutils.h"
 
-#include "base/vitals.h"
+#include "history/vitals.h"
 #include "scheduler/timing.h"
 
 int64

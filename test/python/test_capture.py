@@ -283,9 +283,8 @@ def test_repair_by_the_scheduler_still_leads_to_a_rebuild(db):
     db.execute("CREATE TABLE p (k int) PARTITION BY LIST (k)")
     create_incremental(db, "d", "SELECT k FROM p", "TARGET_LAG = '100 ms'")
     for k in (1, 2, 3):
-        db.execute(
-            f"CREATE TABLE p{k} PARTITION OF p FOR VALUES IN ({k}); INSERT INTO p VALUES ({k})"
-        )
+        db.execute(f"CREATE TABLE p{k} AS SELECT {k} AS k")
+        db.execute(f"ALTER TABLE p ATTACH PARTITION p{k} FOR VALUES IN ({k})")
         wait_for_match(db, "d", "TABLE p")
 
 

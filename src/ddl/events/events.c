@@ -75,6 +75,7 @@ after_subcommand(const CollectedCommand *command)
 		case T_CreateStmt:
 		case T_CreateForeignTableStmt:
 			dt_events_refuse_parents(((CreateStmt *) command->parsetree)->inhRelations);
+			dt_capture_note_attached(object->objectId);
 			break;
 		case T_RenameStmt:
 		case T_AlterObjectSchemaStmt:

@@ -211,6 +211,10 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 				dt_state_invalidate(relid, "its owner changed");
 				dt_events_follow(RelationRelationId, relid, false);
 				break;
+			case AT_AttachPartition:
+				dt_capture_note_attached(
+					RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
+				break;
 			case AT_DetachPartition:
 			case AT_DetachPartitionFinalize:
 				dt_capture_note_detached(

@@ -9,7 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "base/shared.h"
-#include "base/vitals.h"
+#include "history/vitals.h"
 
 typedef struct TableEntry
 {

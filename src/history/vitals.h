@@ -2,8 +2,8 @@
  * vitals.h
  *		Running totals for each dynamic table and warehouse, since the server started.
  */
-#ifndef DT_BASE_VITALS_H
-#define DT_BASE_VITALS_H
+#ifndef DT_HISTORY_VITALS_H
+#define DT_HISTORY_VITALS_H
 
 #include "datatype/timestamp.h"
 
