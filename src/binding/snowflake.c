@@ -23,6 +23,8 @@ static const char flatten[] =
 static const char try_cast[] =
 	"Write a conversion that may fail as CASE WHEN x ~ '^[0-9]+$' THEN x::numeric END, with a test that suits the type. PostgreSQL 16 and later have pg_input_is_valid() for that.";
 static const char star[] = "List the columns: * takes no EXCLUDE, RENAME or REPLACE.";
+static const char ignore_nulls[] =
+	"Write FIRST_VALUE(x) IGNORE NULLS OVER w as (array_agg(x) FILTER (WHERE x IS NOT NULL) OVER w)[1]. For the last value, reverse the window's order and frame.";
 static const char minus[] = "Write MINUS as EXCEPT.";
 static const char clock_call[] =
 	"Write CURRENT_TIMESTAMP, CURRENT_DATE and CURRENT_TIME without parentheses.";
@@ -49,6 +51,8 @@ static const DtTranslation syntax[] = {
 	{"^" DATE_PART " ,|from", "Write AS before this column's name."},
 	{") ^within group",
 	 "Write f(DISTINCT x) WITHIN GROUP (ORDER BY x) as f(DISTINCT x ORDER BY x), and LISTAGG as string_agg."},
+	{"ignore ^nulls", ignore_nulls},
+	{"^ignore nulls", ignore_nulls},
 	{"^as", try_cast, "try_cast"},
 	{"^with no data", "Write WITH NO DATA as INITIALIZE = ON_SCHEDULE, before AS."},
 	{"^with data", "Remove WITH DATA, which is the default."},
@@ -74,6 +78,9 @@ static const DtTranslation functions[] = {
 	{"^try_to_number|try_to_decimal|try_to_double|try_to_date|try_to_timestamp", try_cast},
 	{"^count_if", "Write COUNT_IF(condition) as count(*) FILTER (WHERE condition)."},
 	{"^approx_count_distinct", "Write APPROX_COUNT_DISTINCT(x) as count(DISTINCT x)."},
+	{"^count",
+	 "Write COUNT(DISTINCT a, b) as count(DISTINCT (a, b)). That counts pairs with a NULL too."},
+	{"^any_value", "Write ANY_VALUE(x) as min(x)."},
 	{"^median", "Write MEDIAN(x) as percentile_cont(0.5) WITHIN GROUP (ORDER BY x)."},
 	{"^max_by|min_by",
 	 "Write MAX_BY(x, y) as (array_agg(x ORDER BY y DESC NULLS LAST))[1], and MIN_BY without DESC."},
@@ -106,6 +113,10 @@ static const DtTranslation types[] =
 	 {"^timestamp_ltz|timestamp_tz", "Write TIMESTAMP_LTZ and TIMESTAMP_TZ as timestamptz."},
 	 {NULL}};
 
+static const DtTranslation type_modifiers[] = {{"^varchar ( 16777216|134217728",
+												"Write VARCHAR of the greatest length as text."},
+											   {NULL}};
+
 const DtTranslation *
 dt_snowflake_translations(int sqlerrcode)
 {
@@ -120,6 +131,8 @@ dt_snowflake_translations(int sqlerrcode)
 			return columns;
 		case ERRCODE_UNDEFINED_OBJECT:
 			return types;
+		case ERRCODE_INVALID_PARAMETER_VALUE:
+			return type_modifiers;
 		default:
 			return NULL;
 	}

@@ -58,6 +58,9 @@ HINTS = {
     "SELECT MONTH(at), 1 FROM t": "extract(year",
     "SELECT TO_DATE(at) FROM t": "x::date",
     "SELECT round(id::float, 2) FROM t": "x::numeric",
+    "SELECT count(DISTINCT id, at) FROM t": "DISTINCT (a, b)",
+    "SELECT FIRST_VALUE(id) IGNORE NULLS OVER () FROM t": "IS NOT NULL) OVER w",
+    "SELECT LAST_VALUE(id IGNORE NULLS) OVER () FROM t": "IS NOT NULL) OVER w",
     "SELECT COUNT_IF(id > 0) FROM t": "FILTER",
     "SELECT id FROM DYNAMIC_TABLE_REFRESH_BOUNDARY(t)": "name alone",
 }
@@ -102,6 +105,12 @@ def test_column_list(db):
     create = "CREATE DYNAMIC TABLE d (é int, a {}) AS SELECT id, id FROM t"
     assert "numeric(p, s)" in hint(db, create.format("NUMBER(38, 0)"))
     assert "as text" in hint(db, f"SELECT dynamic_table.execute('{create.format('STRING')}')")
+
+
+def test_longest_varchar(db):
+    """Snowflake's GET_DDL spells every STRING so."""
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="as text"):
+        db.execute("CREATE DYNAMIC TABLE d (a VARCHAR(16777216)) AS SELECT 'a'")
 
 
 def test_ending_of_a_materialized_view(db):

@@ -7,7 +7,8 @@ import pytest
 import manual
 from build import CHECKOUT
 
-GRAMMAR = CHECKOUT / "src/ddl/grammar"
+SOURCES = {file.name: file.read_text() for file in CHECKOUT.glob("src/ddl/**/*.c")}
+ALL_SOURCES = "".join(SOURCES.values())
 PHRASE = re.compile(r'dt_syntax_(?:take|at|expect)\(&?parser,\s*"([a-z_ ]+)"')
 TABLE_ENTRY = re.compile(r'^\t\{"([a-z_ ]+?)(?: \()?",', re.MULTILINE)
 POSTGRESQLS_OWN = {"setof", "uescape", "with time"}
@@ -23,25 +24,23 @@ def headings(text):
 def test_keywords():
     """Each phrase that the parser knows has its words, in order, on a line of these pages."""
     pages = "".join(map(manual.text, ["statements", "privileges", "scheduling"]))
-    phrases = {p for file in GRAMMAR.glob("*.c") for p in PHRASE.findall(file.read_text())}
-    for name in ("../commands/options.c", "syntax.c"):
-        phrases.update(TABLE_ENTRY.findall((GRAMMAR / name).read_text()))
-    assert {"swap", "create warehouse", "target_lag", "undrop"} <= phrases
+    tables = SOURCES["options.c"] + SOURCES["syntax.c"]
+    phrases = {*PHRASE.findall(ALL_SOURCES), *TABLE_ENTRY.findall(tables)}
+    assert {"swap", "alter warehouse", "target_lag", "undrop"} <= phrases
 
     pages = pages.replace("DESC[RIBE]", "DESC DESCRIBE")
     patterns = {p: r"\b.*\b".join(re.split("[ _]", p.upper())) for p in phrases - POSTGRESQLS_OWN}
     words = pages.replace("_", " ")
-    assert {
-        p for p, pattern in patterns.items() if not re.search(rf"\b{pattern}\b", words)
-    } == set()
+    missing = [p for p, pattern in patterns.items() if not re.search(rf"\b{pattern}\b", words)]
+    assert missing == []
 
 
 def test_statements():
     listed = headings(manual.text("reference"))["statements"]
-    phrases = set(PHRASE.findall((GRAMMAR / "parser.c").read_text()))
+    phrases = set(PHRASE.findall(SOURCES["parser.c"]))
     verbs = phrases - {"cascade", "restrict", "desc"}
     on_tables = [v if v in ("grant", "revoke") else f"{v} dynamic table" for v in verbs]
-    on_warehouses = re.findall(r'"(\w+ warehouses?)"', (GRAMMAR / "lexer.c").read_text())
+    on_warehouses = re.findall(r'"(\w+ warehouses?)"', ALL_SOURCES)
     assert on_tables and on_warehouses
     assert [name for name in on_tables + on_warehouses if f"`{name.upper()}" not in listed] == []
 
