@@ -33,6 +33,8 @@ SELECT query, reason(query) FROM unnest(ARRAY[
     'SELECT id, random() FROM t',
     'SELECT concat(id::regclass) FROM t',
     'SELECT ctid AS place FROM t',
+    'SELECT id FROM t WHERE SESSION_USER = ''ada''',
+    'SELECT (SELECT b.id FROM t b ORDER BY b.id LIMIT 1 OFFSET a.g) FROM t a',
     'SELECT id FROM t TABLESAMPLE SYSTEM (50)',
     'SELECT id FROM frozen',
     'SELECT relname FROM pg_class',
@@ -64,6 +66,13 @@ ALTER DYNAMIC TABLE ranked REFRESH;
 SELECT refresh_action, rows_inserted, rows_deleted FROM dynamic_table.refresh_history
 WHERE relid = 'ranked'::regclass ORDER BY refresh_version;
 SELECT dynamic_table.explain('ranked') \g (format=unaligned tuples_only)
+
+-- The hint says what would make it incremental.
+BEGIN;
+CREATE FUNCTION tier(n numeric) RETURNS text RETURN CASE WHEN n > 15 THEN 'high' ELSE 'low' END;
+CREATE DYNAMIC TABLE tiers SCHEDULER = DISABLE AS SELECT tier(v), count(*) FROM t GROUP BY 1;
+CREATE DYNAMIC TABLE ages SCHEDULER = DISABLE AS SELECT id, now() - at AS age FROM t;
+ROLLBACK;
 
 -- A result that can change without a write is never skipped.
 CREATE DYNAMIC TABLE copied SCHEDULER = DISABLE AS SELECT id FROM frozen;

@@ -8,7 +8,6 @@
 #include "access/xlog.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/syscache.h"
 
@@ -56,10 +55,6 @@ rewrite(Query *query)
 
 	query = copyObject(query);
 	AcquireRewriteLocks(query, true, false);
-	if (isQueryUsingTempRelation(query))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("dynamic tables cannot read temporary tables or views"));
 	rewritten = QueryRewrite(query);
 	if (list_length(rewritten) != 1)
 		elog(ERROR, "unexpected rewrite result for the query of a dynamic table");
@@ -154,7 +149,7 @@ inspect_stage(DtStage *stage, DtInspection *inspection)
 	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);
-		const char *unstable = inspection->unstable;
+		DtObstacle *unstable = inspection->unstable;
 
 		dt_inspect_number(inspection, column->rule);
 		dt_inspect(inspection, (Node *) column->expr);
@@ -164,10 +159,10 @@ inspect_stage(DtStage *stage, DtInspection *inspection)
 }
 
 /* The first stage that is recomputed.  Sets "has_rest" if a source is followed outside those. */
-static const char *
+static DtObstacle *
 find_recomputed(DtTree *tree, bool *has_rest)
 {
-	const char *first = NULL;
+	DtObstacle *first = NULL;
 	ListCell *cell;
 
 	*has_rest = dt_op_scans_source(tree->root);
@@ -208,12 +203,12 @@ build_tree(DtPlan *plan, DtRefreshMode mode)
  * Returns what is not incremental, or NULL.  The fingerprint covers only what
  * decides the result, so changes to columns that are not used leave it alone.
  */
-static const char *
+static DtObstacle *
 plan_incremental(DtPlan *plan, DtRefreshMode mode)
 {
 	DtTree *tree = build_tree(plan, mode);
 	Survey survey = {plan, start_inspection()};
-	const char *recomputed;
+	DtObstacle *recomputed;
 	bool has_rest;
 	ListCell *cell;
 
@@ -248,7 +243,7 @@ DtPlan *
 dt_compile(Query *query, DtRefreshMode mode)
 {
 	DtPlan *plan = palloc0(sizeof(DtPlan));
-	const char *obstacle;
+	DtObstacle *obstacle;
 
 	plan->query = rewrite(query);
 	plan->inputs = dt_sources_check(plan->query);
@@ -257,16 +252,25 @@ dt_compile(Query *query, DtRefreshMode mode)
 	if (plan->tree == NULL)
 		plan_full(plan);
 	if (obstacle != NULL)
-		plan->obstacle = psprintf("The query uses %s.", obstacle);
+	{
+		plan->obstacle = psprintf("The query uses %s.", obstacle->construct);
+		plan->remedy = obstacle->remedy;
+	}
 	return plan;
 }
 
-bool
-dt_plan_could_compute_once(const DtPlan *plan)
+DtAdvice
+dt_compile_advice(const DtPlan *plan)
 {
 	DtPlan other = {plan->query, .reads_clock = plan->reads_clock};
+	const char *once =
+		"With REFRESH_MODE = INCREMENTAL, an output column that is not immutable is "
+		"computed when its row is written, and kept while the row's inputs stay the same";
 
-	return plan->obstacle != NULL && plan_incremental(&other, DT_MODE_INCREMENTAL) == NULL;
+	if (plan->obstacle == NULL || plan_incremental(&other, DT_MODE_INCREMENTAL) != NULL)
+		return (DtAdvice){plan->remedy};
+	once = psprintf(plan->reads_clock ? "%s, however much time passes." : "%s.", once);
+	return (DtAdvice){plan->remedy != NULL ? psprintf("%s %s", plan->remedy, once) : once, true};
 }
 
 bool

@@ -14,12 +14,15 @@
  */
 extern DtPlan *dt_compile(Query *query, DtRefreshMode mode);
 
-#define DT_ONCE_HINT                                                                               \
-	"With REFRESH_MODE = INCREMENTAL, an output column that is not immutable is computed when "    \
-	"its row is written, and kept while the row's inputs stay the same."
+/* What a user can do about a plan's obstacle. */
+typedef struct DtAdvice
+{
+	const char *hint;		 /* sentences, or NULL */
+	bool could_compute_once; /* REFRESH_MODE = INCREMENTAL would remove it */
+} DtAdvice;
 
-/* Would computing some outputs once, as REFRESH_MODE = INCREMENTAL does, remove the obstacle? */
-extern bool dt_plan_could_compute_once(const DtPlan *plan);
+/* Compiles the query again, so call it as for dt_compile(). */
+extern DtAdvice dt_compile_advice(const DtPlan *plan);
 
 /* Guesses the result's key, as dt_op_key() does, even if the plan is not incremental. */
 extern bool dt_compile_key(DtPlan *plan, Bitmapset **key);

@@ -236,7 +236,7 @@ append_stage(StringInfo out, DtStage *stage)
 		appendStringInfo(out,
 						 "\nStage %d: recomputed, because of %s\n",
 						 stage->number,
-						 stage->recomputed);
+						 stage->recomputed->construct);
 	else
 		appendStringInfo(out,
 						 "\nStage %d: %s\n",

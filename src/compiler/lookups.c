@@ -143,12 +143,6 @@ look_up_stage(DtStage *stage, List *values, List **advice)
 	return columns != NULL ? ACCESS_INDEXED : ACCESS_IMPOSSIBLE;
 }
 
-static Node *
-output_of(Var *var, void *op)
-{
-	return copyObject(list_nth(((DtOp *) op)->outputs, var->varattno - 1));
-}
-
 static bool
 reads_only(Node *value, DtOp *op)
 {
@@ -166,7 +160,7 @@ look_up_join(DtOp *join, List *values, List **advice)
 	ListCell *input;
 	ListCell *cell;
 
-	values = (List *) dt_expr_replace((Node *) values, output_of, join);
+	values = (List *) dt_expr_substitute((Node *) values, join->outputs);
 	foreach(input, join->inputs)
 	{
 		List *own = NIL;

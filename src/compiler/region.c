@@ -20,6 +20,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
@@ -157,13 +158,12 @@ is_monotonic(Node *node, int direction)
 static void
 refuse_unstable(const char *what)
 {
-	ereport(
-		ERROR,
-		errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-		errmsg("IMMUTABLE WHERE cannot use %s", what),
-		errdetail("A row that is frozen must stay frozen."),
-		errhint(
-			"Use only the table's columns, constants, the current time and immutable built-in functions."));
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("IMMUTABLE WHERE cannot use %s", what),
+			errdetail("A row that is frozen must stay frozen."),
+			errhint("Use only the table's columns, constants, the current time "
+					"and immutable built-in functions."));
 }
 
 static bool
@@ -183,7 +183,7 @@ static bool
 check_functions(Node *node, void *unused)
 {
 	if (node != NULL && IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
-		refuse_unstable("a name that depends on the session");
+		refuse_unstable(deparse_expression(node, NIL, false, false));
 	return node != NULL && (check_functions_in_node(node, refuse_users_function, NULL) ||
 							expression_tree_walker(node, check_functions, NULL));
 }
@@ -195,9 +195,9 @@ dt_region_inspect(Expr *predicate, uint64 *digest)
 
 	dt_inspect(&inspection, dt_clock_bind((Node *) predicate, 0));
 	*digest = inspection.digest;
-	if (inspection.unstable == NULL && dt_clock_is_read((Node *) predicate))
-		return "the current date or time";
-	return inspection.unstable;
+	if (inspection.unstable != NULL)
+		return inspection.unstable->construct;
+	return dt_clock_is_read((Node *) predicate) ? "the current date or time" : NULL;
 }
 
 bool
@@ -221,15 +221,14 @@ check_columns(Expr *predicate, Query *query)
 
 		if (bms_is_member(output->resno, columns) &&
 			(contain_aggs_of_level((Node *) output, 0) || contain_windowfuncs((Node *) output)))
-			ereport(
-				ERROR,
-				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("IMMUTABLE WHERE cannot use column \"%s\", which is the result of an "
-					   "aggregate or window function",
-					   output->resname),
-				errdetail(
-					"If a change took the value out of the region, its row would be there twice."),
-				errhint("Use the columns that the query groups or partitions by."));
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("IMMUTABLE WHERE cannot use column \"%s\", which is the result of an "
+						   "aggregate or window function",
+						   output->resname),
+					errdetail("If a change took the value out of the region, "
+							  "its row would be there twice."),
+					errhint("Use the columns that the query groups or partitions by."));
 	}
 }
 

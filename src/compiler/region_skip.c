@@ -26,42 +26,18 @@ pass_through(Node *condition, DtOp *op)
 	return condition;
 }
 
-static Node *
-key_argument(Var *var, void *stage)
-{
-	return (Node *) dt_op_column(((DtStage *) stage)->input,
-								 dt_stage_column(stage, var->varattno)->argument);
-}
-
-/* Do the stage's rows with a value of this column come from just the input's rows with it? */
-static bool
-follows_input(DtStage *stage, Var *var)
-{
-	DtStageColumn *column = dt_stage_column(stage, var->varattno);
-
-	if (stage->kind == DT_STAGE_ONCE)
-		return column->rule != DT_RULE_ONCE;
-	return column->rule == DT_RULE_KEY &&
-		   dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
-}
-
 static void skip_within(DtOp *op, Node *condition);
 
 /* Its "skipped" is the input for the keys that any of the conditions so far rejects. */
 static void
 skip_keys(DtStage *stage, Node *condition)
 {
-	List *vars = dt_expr_vars(condition);
 	DtOp *input = stage->input;
 	Node *qual;
 	BoolExpr *rejected;
-	ListCell *cell;
 
-	foreach(cell, vars)
-		if (!follows_input(stage, lfirst(cell)))
-			return;
-	condition = dt_expr_replace(condition, key_argument, stage);
-	qual = pass_through(condition, input);
+	condition = dt_stage_input_condition(stage, condition);
+	qual = condition != NULL ? pass_through(condition, input) : NULL;
 	if (qual == NULL)
 		return;
 

@@ -78,17 +78,19 @@ DtPlan *
 dt_job_compile(const DtDefinition *definition, Query *query)
 {
 	DtPlan *plan = dt_compile(query, definition->refresh_mode);
+	const char *hint;
 
-	if (plan->obstacle != NULL && definition->refresh_mode != DT_MODE_AUTO)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot refresh dynamic table \"%s\" incrementally",
-					   get_rel_name(definition->relid)),
-				errdetail_internal("%s", plan->obstacle),
-				dt_plan_could_compute_once(plan) ?
-					errhint(DT_ONCE_HINT) :
-					errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
-	return plan;
+	if (plan->obstacle == NULL || definition->refresh_mode == DT_MODE_AUTO)
+		return plan;
+	hint = dt_compile_advice(plan).hint;
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot refresh dynamic table \"%s\" incrementally",
+				   get_rel_name(definition->relid)),
+			errdetail_internal("%s", plan->obstacle),
+			hint != NULL ? errhint("%s Otherwise use REFRESH_MODE = AUTO or FULL.", hint) :
+						   errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
+	pg_unreachable();
 }
 
 void
@@ -427,14 +429,13 @@ dt_job_run(DtJob *job)
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)
-		ereport(
-			ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a function called by dynamic table \"%s\" uses a temporary table",
-				   get_rel_name(job->entry.relid)),
-			errdetail("A refresh must give the same rows in every session."),
-			errhint(
-				"Have the function use a permanent table, and qualify its name with the schema."));
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a function called by dynamic table \"%s\" uses a temporary table",
+					   get_rel_name(job->entry.relid)),
+				errdetail("A refresh must give the same rows in every session."),
+				errhint("Have the function use a permanent table, "
+						"and qualify its name with the schema."));
 	if (!work.state->initialized)
 		dt_clustering_sort(job->definition);
 	record_success(&work);

@@ -29,42 +29,40 @@ report_once(Oid relid, Bitmapset *columns)
 				errmsg("column \"%s\" of dynamic table \"%s\" will be computed once for each row",
 					   get_attname(relid, target->attnums[column], false),
 					   get_rel_name(relid)),
-				errdetail(
-					"It is not immutable, so it is kept while the row's inputs stay the same."));
+				errdetail("It is not immutable, so it is kept "
+						  "while the row's inputs stay the same."));
 	dt_target_close(target);
 }
 
 static void
-report_plan(Oid relid, DtPlan *plan, bool could_compute_once)
+report_obstacle(Oid relid, DtPlan *plan, DtAdvice advice)
 {
-	List *advice = plan->tree != NULL ? dt_compile_lookups(plan->tree) : NIL;
+	const char *name = get_rel_name(relid);
+
+	ereport(NOTICE,
+			advice.could_compute_once ? errmsg("dynamic table \"%s\" will be refreshed in full, "
+											   "which REFRESH_MODE = INCREMENTAL would avoid",
+											   name) :
+			plan->tree == NULL ? errmsg("dynamic table \"%s\" will be refreshed in full", name) :
+								 errmsg("a part of dynamic table \"%s\" will be recomputed, "
+										"not refreshed incrementally",
+										name),
+			errdetail_internal("%s", plan->obstacle),
+			advice.hint != NULL ? errhint("%s", advice.hint) : 0);
+}
+
+static void
+report_missing_indexes(Oid relid, DtTree *tree)
+{
+	List *statements = dt_compile_lookups(tree);
 	ListCell *cell;
 
-	if (could_compute_once)
-		ereport(
-			NOTICE,
-			errmsg(
-				"dynamic table \"%s\" will be refreshed in full, which REFRESH_MODE = INCREMENTAL would avoid",
-				get_rel_name(relid)),
-			errdetail_internal("%s", plan->obstacle),
-			errhint(DT_ONCE_HINT));
-	else if (plan->obstacle != NULL)
-		ereport(
-			NOTICE,
-			plan->tree == NULL ?
-				errmsg("dynamic table \"%s\" will be refreshed in full", get_rel_name(relid)) :
-				errmsg(
-					"a part of dynamic table \"%s\" will be recomputed, not refreshed incrementally",
-					get_rel_name(relid)),
-			errdetail_internal("%s", plan->obstacle));
-	report_once(relid, dt_plan_once_columns(plan));
-	foreach(cell, advice)
-		ereport(
-			NOTICE,
-			errmsg(
-				"a refresh of dynamic table \"%s\" may scan a whole table for want of an index: %s",
-				get_rel_name(relid),
-				(char *) lfirst(cell)));
+	foreach(cell, statements)
+		ereport(NOTICE,
+				errmsg("a refresh of dynamic table \"%s\" may scan a whole table "
+					   "for want of an index: %s",
+					   get_rel_name(relid),
+					   (char *) lfirst(cell)));
 }
 
 void
@@ -74,11 +72,11 @@ dt_refresh_define(Oid relid)
 	DtState *state = dt_state_load(relid);
 	DtSavedUser user;
 	DtPlan *plan;
-	bool could_compute_once;
+	DtAdvice advice;
 
 	dt_settings_enter(definition, &user);
 	plan = dt_job_compile(definition, dt_binding_load(definition));
-	could_compute_once = dt_plan_could_compute_once(plan);
+	advice = dt_compile_advice(plan);
 	dt_clustering_check(definition);
 	dt_capture_check_privileges(plan->sources);
 	dt_settings_leave(&user);
@@ -87,7 +85,11 @@ dt_refresh_define(Oid relid)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("dynamic table \"%s\" would depend on itself", get_rel_name(relid)));
-	report_plan(relid, plan, could_compute_once);
+	if (plan->obstacle != NULL)
+		report_obstacle(relid, plan, advice);
+	report_once(relid, dt_plan_once_columns(plan));
+	if (plan->tree != NULL)
+		report_missing_indexes(relid, plan->tree);
 
 	if (state == NULL)
 	{

@@ -416,12 +416,11 @@ run_pipeline(Pipeline *pipeline)
 	MemoryContext context = CurrentMemoryContext;
 
 	if (refresh_is_running)
-		ereport(
-			ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("cannot refresh a dynamic table from within a refresh"),
-			errhint(
-				"A refresh includes the dynamic tables upstream, so ask for the last one instead of calling it from a trigger or function."));
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot refresh a dynamic table from within a refresh"),
+				errhint("Instead of refreshing one table from a trigger on another, "
+						"name both in ALTER DYNAMIC TABLE ... REFRESH."));
 
 	refresh_is_running = true;
 	PG_TRY();

@@ -31,8 +31,8 @@ typedef struct DtOutcome
 
 /*
  * Compiles a definition that was just stored or replaced, with its binding.
- * Refuses a query that its refresh mode does not allow, a temporary source and
- * a cycle; says so if AUTO means FULL.  Stores the table's state and inputs,
+ * Refuses a query that its refresh mode does not allow, and a cycle;
+ * says so if AUTO means FULL.  Stores the table's state and inputs,
  * but leaves its rows to the next refresh.
  */
 extern void dt_refresh_define(Oid relid);

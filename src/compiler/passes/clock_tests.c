@@ -48,7 +48,9 @@ check_lateral(DtOp *op, void *tree)
 {
 	if (op->kind == DT_OP_OUTER && tests_the_clock(lsecond(op->inputs)) &&
 		dt_op_free_vars(lsecond(op->inputs)) != NIL)
-		dt_tree_refuse(tree, "the current date or time in an outer join to a lateral function");
+		dt_tree_refuse(tree,
+					   "the current date or time in an outer join to a lateral function",
+					   "Move the condition to the WHERE clause or the select list.");
 }
 
 void

@@ -408,7 +408,9 @@ resolve_lateral_side(DtTree *tree, DtOp *outer)
 	List *params = reads_from(right, bms_make_singleton(left->id));
 
 	if (params != NIL && outer->full)
-		dt_tree_refuse(tree, "a subquery that reads both sides of a FULL JOIN in its condition");
+		dt_tree_refuse(tree,
+					   "a subquery that reads both sides of a FULL JOIN in its condition",
+					   "Write the join as a LEFT JOIN, and add the other rows with UNION ALL.");
 	else if (params != NIL && dt_op_can_change(right))
 		lsecond(outer->inputs) =
 			dt_domain_apply(tree,

@@ -226,7 +226,9 @@ static Expr *
 tag_of(DtTree *tree, List *values)
 {
 	if (list_length(values) > FUNC_MAX_ARGS)
-		dt_tree_refuse(tree, "a subquery that reads very many outer columns");
+		dt_tree_refuse(tree,
+					   psprintf("a subquery that reads over %d outer columns", FUNC_MAX_ARGS),
+					   NULL);
 	return dt_expr_call("image", BYTEAOID, copyObject(values));
 }
 

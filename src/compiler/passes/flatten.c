@@ -142,35 +142,15 @@ list_stages(DtTree *tree, DtOp *op)
 	stage->number = list_length(tree->stages);
 	stage->reader = op;
 	if (stage->kind == DT_STAGE_WINDOW && stage->keys == NIL && dt_op_scans_source(stage->input))
-		stage->recomputed = DT_WINDOW_OVER_EVERYTHING;
-}
-
-static Node *
-key_value(Var *var, void *arg)
-{
-	DtStage *stage = arg;
-
-	return copyObject(
-		list_nth(stage->input->outputs, dt_stage_column(stage, var->varattno)->argument - 1));
+		stage->recomputed = dt_stage_obstacle(stage);
 }
 
 /* A condition on keys rejects all rows of a key or none, so it can as well apply to the input. */
 static bool
 move_before_stage(Node *qual, DtStage *stage)
 {
-	List *vars = dt_expr_vars(qual);
-	ListCell *cell;
-
-	foreach(cell, vars)
-	{
-		Var *var = lfirst(cell);
-
-		if (dt_stage_column(stage, var->varattno)->rule != DT_RULE_KEY ||
-			!dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid))
-			return false;
-	}
-	qual = dt_expr_replace(qual, key_value, stage);
-	if (contain_leaked_vars(qual) || expression_returns_set(qual))
+	qual = dt_expr_substitute(dt_stage_input_condition(stage, qual), stage->input->outputs);
+	if (qual == NULL || contain_leaked_vars(qual) || expression_returns_set(qual))
 		return false;
 	stage->input->quals = lappend(stage->input->quals, qual);
 	return true;

@@ -11,6 +11,7 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
@@ -22,11 +23,13 @@
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/ruleutils.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
 #include "compiler/passes/passes.h"
+#include "compiler/tree/clock.h"
 
 /*
  * Built-in functions that are STABLE only because they read settings, which a
@@ -51,6 +54,10 @@ static const char *const repeatable_functions[] = {
 	"phraseto_tsquery", "plainto_tsquery", "to_tsquery", "to_tsvector", "ts_headline", "ts_match_*",
 	"websearch_to_tsquery"};
 /* clang-format on */
+
+#define CLOCK_REMEDY                                                                               \
+	"Read the time only in a filter, such as at > now() - interval '1 day', and compute ages "     \
+	"in a view over the dynamic table."
 
 typedef struct Inspector
 {
@@ -83,10 +90,10 @@ digest_text_column(DtInspection *inspection, int cache, HeapTuple tuple, AttrNum
 }
 
 static void
-note_unstable(DtInspection *inspection, const char *what)
+note_unstable(DtInspection *inspection, const char *construct, const char *remedy)
 {
 	if (inspection->unstable == NULL)
-		inspection->unstable = what;
+		inspection->unstable = dt_obstacle(construct, remedy);
 }
 
 static bool
@@ -152,6 +159,18 @@ digest_bodies(DtInspection *inspection, Oid function)
 	}
 }
 
+static const char *
+function_remedy(Form_pg_proc proc)
+{
+	if (dt_clock_is_function(proc->oid))
+		return CLOCK_REMEDY;
+
+	/* A function is VOLATILE unless its author says otherwise. */
+	if (proc->oid >= FirstNormalObjectId && proc->prolang != ClanguageId)
+		return "If the function's result depends only on its arguments, mark it IMMUTABLE.";
+	return NULL;
+}
+
 static bool
 inspect_function(Oid function, void *arg)
 {
@@ -170,7 +189,8 @@ inspect_function(Oid function, void *arg)
 		note_unstable(result,
 					  psprintf("function %s, which is %s",
 							   format_procedure(function),
-							   proc->provolatile == PROVOLATILE_STABLE ? "STABLE" : "VOLATILE"));
+							   proc->provolatile == PROVOLATILE_STABLE ? "STABLE" : "VOLATILE"),
+					  function_remedy(proc));
 
 	if (function >= FirstNormalObjectId)
 		digest_bodies(result, function);
@@ -301,18 +321,26 @@ is_current_user(Node *node)
 }
 
 /* What varies by itself without being a call to a function. */
-static const char *
-unstable_construct(Node *node)
+static void
+inspect_construct(DtInspection *inspection, Node *node)
 {
-	if (IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
-		return "a name that depends on the session";
-	if (IsA(node, SQLValueFunction) || parses_the_clock(node))
-		return "the current date or time";
-	if (IsA(node, TableSampleClause))
-		return "TABLESAMPLE";
-	if (IsA(node, Var) && ((Var *) node)->varattno < 0)
-		return "a system column";
-	return NULL;
+	if (is_current_user(node))
+		digest_string(inspection, GetUserNameFromId(GetUserId(), false));
+	else if (IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
+		note_unstable(inspection,
+					  psprintf("%s, which depends on the session",
+							   deparse_expression(node, NIL, false, false)),
+					  NULL);
+	else if (IsA(node, SQLValueFunction))
+		note_unstable(inspection, "the current date or time", CLOCK_REMEDY);
+	else if (parses_the_clock(node))
+		note_unstable(inspection,
+					  "a string that stands for the current date or time",
+					  "Write now() or CURRENT_DATE instead.");
+	else if (IsA(node, TableSampleClause))
+		note_unstable(inspection, "TABLESAMPLE", NULL);
+	else if (IsA(node, Var) && ((Var *) node)->varattno < 0)
+		note_unstable(inspection, "a system column", NULL);
 }
 
 static bool
@@ -323,10 +351,7 @@ inspect_node(Node *node, Inspector *inspector)
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, inspect_node, inspector, 0);
 
-	if (is_current_user(node))
-		digest_string(inspector->result, GetUserNameFromId(GetUserId(), false));
-	else
-		note_unstable(inspector->result, unstable_construct(node));
+	inspect_construct(inspector->result, node);
 	inspector->prints = IsA(node, XmlExpr) || dt_is_sql_json(node);
 	check_functions_in_node(node, inspect_function, inspector);
 	if (inspector->prints)

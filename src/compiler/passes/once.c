@@ -195,18 +195,13 @@ store_input(Var *var, void *arg)
 	return (Node *) dt_stage_add_value(stage, dt_stage_argument(stage, (Expr *) var, true))->expr;
 }
 
-/* Two calls of random() are two columns, which dt_stage_add() would make one. */
 static DtStageColumn *
 add_computed(DtStage *stage, Node *value)
 {
-	Expr *expr = (Expr *) dt_expr_replace(value, store_input, stage);
-	DtStageColumn *column = palloc0(sizeof(DtStageColumn));
-
-	stage->columns = lappend(stage->columns, column);
-	column->number = list_length(stage->columns);
-	column->rule = DT_RULE_ONCE;
-	column->expr = expr;
-	return column;
+	return dt_stage_add(stage,
+						DT_RULE_ONCE,
+						(Expr *) dt_expr_replace(value, store_input, stage),
+						NULL);
 }
 
 void

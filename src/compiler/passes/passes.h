@@ -13,7 +13,7 @@
 extern List *dt_sources_check(Query *query);
 
 /* Describes the relation, or a child of it, whose changes cannot be captured; or NULL. */
-extern const char *dt_sources_uncapturable(RangeTblEntry *rte);
+extern DtObstacle *dt_sources_uncapturable(RangeTblEntry *rte);
 
 /*
  * Adds to the plan's sources the columns that a query to be recomputed reads,
@@ -52,7 +52,7 @@ extern void dt_prune(DtTree *tree);
 typedef struct DtInspection
 {
 	uint64 digest;
-	const char *unstable; /* the first thing found that can change without a write */
+	DtObstacle *unstable; /* the first thing found that can change without a write */
 	List *printed;		  /* OIDs of the enums and row types whose names can show in a value */
 } DtInspection;
 

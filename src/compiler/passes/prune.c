@@ -131,7 +131,8 @@ store_column(DtTree *tree, DtStage *stage, DtStageColumn *column)
 	if (get_typtype(type) == TYPTYPE_PSEUDO)
 		dt_tree_refuse(tree,
 					   psprintf("an intermediate result of type %s, which cannot be stored",
-								format_type_be(type)));
+								format_type_be(type)),
+					   "Use its fields one by one, or cast it to a named type.");
 	column->attnum = ++stage->natts;
 	stage->stored = lappend(stage->stored, column);
 	use_columns(list_make1(stage->input), column->expr);
@@ -162,7 +163,9 @@ lay_out_stage(DtTree *tree, DtStage *stage)
 		use_order(stage->input, lfirst_node(WindowClause, cell)->orderClause);
 
 	if (stage->natts > MaxHeapAttributeNumber)
-		dt_tree_refuse(tree, "an intermediate result with more columns than a table can have");
+		dt_tree_refuse(tree,
+					   "an intermediate result with more columns than a table can have",
+					   "Split the query into several dynamic tables.");
 }
 
 /* A window stage that has all of its input's rows can also stand in for that input. */

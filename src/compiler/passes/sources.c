@@ -57,6 +57,12 @@ dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns)
 	return source;
 }
 
+static bool
+is_internal(Oid relid)
+{
+	return get_rel_namespace(relid) == dt_catalog_namespace();
+}
+
 /* The kind of a relation, if it is one that changes without firing triggers. */
 static const char *
 uncapturable_kind(Oid relid)
@@ -65,7 +71,7 @@ uncapturable_kind(Oid relid)
 	{
 		case RELKIND_RELATION:
 		case RELKIND_PARTITIONED_TABLE:
-			if (IsCatalogRelationOid(relid) || get_rel_namespace(relid) == dt_catalog_namespace())
+			if (IsCatalogRelationOid(relid) || is_internal(relid))
 				return "system catalog";
 			return get_rel_persistence(relid) == RELPERSISTENCE_TEMP ? "temporary table" : NULL;
 		case RELKIND_MATVIEW:
@@ -79,7 +85,7 @@ uncapturable_kind(Oid relid)
 	}
 }
 
-const char *
+DtObstacle *
 dt_sources_uncapturable(RangeTblEntry *rte)
 {
 	List *members = list_make1_oid(rte->relid);
@@ -89,12 +95,16 @@ dt_sources_uncapturable(RangeTblEntry *rte)
 		members = find_all_inheritors(rte->relid, AccessShareLock, NULL);
 	foreach(cell, members)
 	{
-		const char *kind = uncapturable_kind(lfirst_oid(cell));
+		Oid relid = lfirst_oid(cell);
+		const char *kind = uncapturable_kind(relid);
 
 		if (kind != NULL)
-			return psprintf("%s \"%s\", whose changes cannot be captured",
-							kind,
-							get_rel_name(lfirst_oid(cell)));
+			return dt_obstacle(psprintf("%s \"%s\", whose changes cannot be captured",
+										kind,
+										get_rel_name(relid)),
+							   get_rel_relkind(relid) == RELKIND_MATVIEW && !is_internal(relid) ?
+								   "Replace it with a dynamic table." :
+								   NULL);
 	}
 	return NULL;
 }

@@ -116,8 +116,7 @@ join_input(DtBuilder *builder, DtStage *stage, const DtTouched *touched)
 	dt_builder_join_query(builder, dt_builder_union(dt_builder_create(NULL), queries), columns);
 }
 
-/* Makes a clause refer to an output that has the input's column, which it adds as junk if need be.
- */
+/* Makes a clause refer to the output with the input's column, which is added as junk if need be. */
 static SortGroupClause *
 sort_by(DtBuilder *builder, DtStage *stage, SortGroupClause *clause, int column)
 {
@@ -220,8 +219,7 @@ add_window(DtBuilder *builder, DtStage *stage, WindowClause *window)
 	query->hasWindowFuncs = contain_window_function((Node *) query->targetList);
 }
 
-/* A query of the stage's columns, which are the first outputs of "rows".  Its conditions are to
- * come. */
+/* Begins a query of the stage's columns, which are the first outputs of "rows". */
 static DtBuilder *
 select_from(DtStage *stage, Query *rows)
 {

@@ -331,7 +331,8 @@ adopt_order(DtGrouping *grouping, Aggref *aggregate)
 
 	if (input->ordered && (input->order == NIL || aggregate->args == NIL))
 		dt_tree_refuse(grouping->tree,
-					   "an aggregate that may depend on the ORDER BY of a subquery");
+					   "an aggregate that may depend on the ORDER BY of a subquery",
+					   "Give the aggregate its own ORDER BY.");
 	foreach(cell, input->order)
 	{
 		SortGroupClause *clause = copyObject(lfirst(cell));

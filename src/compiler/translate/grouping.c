@@ -119,6 +119,7 @@ dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets,
 	if (keys == NIL && !bms_is_empty(stage->per_key))
 		dt_tree_refuse(tree,
 					   "an ordered-set aggregate without GROUP BY whose direct argument comes "
-					   "from another query");
+					   "from another query",
+					   "Join the value in FROM, and group by it.");
 	return select;
 }

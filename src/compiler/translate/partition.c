@@ -65,7 +65,9 @@ add_window_function(Windowing *windowing, WindowFunc *call, WindowClause *window
 	DtStage *stage = windowing->stage;
 
 	if (stage->input->ordered && window->orderClause == NIL && tells_peers_apart(call, window))
-		dt_tree_refuse(windowing->tree, "a window that may depend on the ORDER BY of a subquery");
+		dt_tree_refuse(windowing->tree,
+					   "a window that may depend on the ORDER BY of a subquery",
+					   "Give the window its own ORDER BY.");
 	return dt_stage_add(stage, DT_RULE_RESCAN, (Expr *) read_input((Node *) call, stage), NULL);
 }
 
@@ -91,7 +93,9 @@ static Var *
 sort_value(DtTree *tree, DtStage *stage, Expr *value)
 {
 	if (expression_returns_set((Node *) value))
-		dt_tree_refuse(tree, "a set-returning function in a window definition");
+		dt_tree_refuse(tree,
+					   "a set-returning function in a window definition",
+					   "Call the function in FROM.");
 	return dt_stage_argument(stage, value, true);
 }
 
@@ -161,7 +165,9 @@ add_window(DtTree *tree, DtStage *stage, Query *query, WindowClause *original, L
 	WindowClause *window = copyObject(original);
 
 	if (!is_constant(window->startOffset) || !is_constant(window->endOffset))
-		dt_tree_refuse(tree, "a window frame whose bounds are not constants");
+		dt_tree_refuse(tree,
+					   "a window frame whose bounds are not constants",
+					   "Write the bounds as constants.");
 
 	window->name = window->refname = NULL;
 	window->copiedOrder = false;
@@ -224,7 +230,9 @@ pass_through(DtTree *tree, DtOp *select, DtStageKind kind, List *keys, List **or
 	DtOp *result;
 
 	if (select->ordered && select->order == NIL)
-		dt_tree_refuse(tree, "a LIMIT or DISTINCT ON that depends on the ORDER BY of a subquery");
+		dt_tree_refuse(tree,
+					   "a LIMIT or DISTINCT ON that depends on the ORDER BY of a subquery",
+					   "Put the ORDER BY in the same SELECT.");
 	add_keys(tree, stage, keys, columns);
 	*order = clauses_over_input(tree, stage, select->order, columns);
 
@@ -271,6 +279,7 @@ dt_partition_slice(DtTree *tree, DtOp *select, Expr *count, Expr *offset, bool w
 	window->winref = 1;
 	window->frameOptions = FRAMEOPTION_DEFAULTS;
 	reader->stage->windows = list_make1(window);
+	reader->stage->slices = true;
 	result->quals = list_make1(dt_expr_call("in_slice",
 											BOOLOID,
 											list_make4(number,

@@ -106,7 +106,9 @@ limit_value(DtScope *scope, Node *expr, int64 if_null)
 		return if_null;
 	if (IsA(value, Const) && DatumGetInt64(value->constvalue) >= 0)
 		return DatumGetInt64(value->constvalue);
-	dt_tree_refuse(scope->tree, "a LIMIT or OFFSET that is not a constant");
+	dt_tree_refuse(scope->tree,
+				   "a LIMIT or OFFSET that is not a constant",
+				   "Number the rows with row_number(), and filter by that.");
 	return if_null;
 }
 
@@ -179,7 +181,7 @@ dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure
 						  MAX_DEPTH),
 				errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
 	if (query->rowMarks != NIL)
-		dt_tree_refuse(scope.tree, "FOR UPDATE or FOR SHARE");
+		dt_tree_refuse(scope.tree, "FOR UPDATE or FOR SHARE", NULL);
 	scope.ops = palloc0((list_length(query->rtable) + 1) * sizeof(DtOp *));
 	scope.hosts = palloc0((list_length(query->rtable) + 1) * sizeof(List *));
 

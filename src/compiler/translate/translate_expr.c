@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -49,7 +50,9 @@ item_column(Var *var, void *arg)
 
 	if (var->varattno < 0)
 	{
-		dt_tree_refuse(scope->tree, "a system column");
+		const char *name = NameStr(SystemAttributeDefinition(var->varattno)->attname);
+
+		dt_tree_refuse(scope->tree, psprintf("system column \"%s\"", name), NULL);
 		return (Node *) dt_expr_null_like((Expr *) var);
 	}
 
@@ -73,7 +76,9 @@ join_column(DtScope *scope, RangeTblEntry *join, Var *var)
 
 	/* Padded, it would be a row of NULLs instead of a NULL. */
 	if (scope->hosts[var->varno] != NIL)
-		dt_tree_refuse(scope->tree, "the whole row of a join within an outer join");
+		dt_tree_refuse(scope->tree,
+					   "the whole row of a join within an outer join",
+					   "Name its columns instead.");
 	return dt_translate_expr(scope, expand_whole_row(join, var));
 }
 

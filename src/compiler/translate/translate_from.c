@@ -79,18 +79,19 @@ static DtOp *
 translate_relation(DtScope *scope, int index)
 {
 	RangeTblEntry *rte = rt_fetch(index, scope->query->rtable);
-	const char *uncapturable = dt_sources_uncapturable(rte);
+	DtObstacle *uncapturable = dt_sources_uncapturable(rte);
 	DtOp *scan;
 
 	if (++scope->translator->nrelations > MAX_RELATIONS)
 		ereport(ERROR,
 				errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
 				errmsg("query reads too many relations to refresh incrementally"),
-				errdetail("With its views expanded, it refers to over %d.", MAX_RELATIONS),
+				errdetail("With its views expanded, it refers to over %d relations.",
+						  MAX_RELATIONS),
 				errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
 
 	if (rte->tablesample != NULL)
-		dt_tree_refuse(scope->tree, "TABLESAMPLE");
+		dt_tree_refuse(scope->tree, "TABLESAMPLE", "Filter by a hash of the key instead.");
 	else if (uncapturable != NULL)
 		return dt_translate_recomputed(scope->tree, relation_query(scope, index), uncapturable);
 

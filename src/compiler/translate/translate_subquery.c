@@ -192,7 +192,7 @@ dt_translate_function(DtTree *tree, Query *parameterized, List *args)
 }
 
 DtOp *
-dt_translate_recomputed(DtTree *tree, Query *query, const char *reason)
+dt_translate_recomputed(DtTree *tree, Query *query, DtObstacle *reason)
 {
 	DtOp *source = dt_op_create(tree, DT_OP_QUERY);
 	DtStage *stage;
@@ -217,7 +217,7 @@ static DtOp *
 translate_or_recompute(DtScope *scope, DtClosure *closure, Query *query, Query *whole)
 {
 	DtTree *tree = scope->tree;
-	const char *earlier = tree->refusal;
+	DtObstacle *earlier = tree->refusal;
 	DtOp *select;
 
 	tree->refusal = NULL;
@@ -308,10 +308,10 @@ translate_cte(DtScope *owner, CommonTableExpr *cte, RangeTblEntry *reference)
 		return translate_or_recompute(owner, NULL, (Query *) cte->ctequery, whole);
 
 	if (!stands_alone(whole))
-		dt_tree_refuse(owner->tree, "WITH RECURSIVE");
+		dt_tree_refuse(owner->tree, "WITH RECURSIVE", NULL);
 	else if (dt_translate_is_function(whole))
 		return dt_translate_function(owner->tree, whole, NIL);
-	return dt_translate_recomputed(owner->tree, whole, "WITH RECURSIVE");
+	return dt_translate_recomputed(owner->tree, whole, dt_obstacle("WITH RECURSIVE", NULL));
 }
 
 /* All references share the CTE's stages, so they see the same ties and the same sums of floats. */

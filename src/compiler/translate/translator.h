@@ -69,7 +69,7 @@ extern DtOp *dt_translate_subquery(DtScope *scope, DtClosure *closure, Query *qu
 extern DtOp *dt_translate_cte(DtScope *scope, RangeTblEntry *rte);
 
 /* A stage that holds the rows of a query which stands on its own. */
-extern DtOp *dt_translate_recomputed(DtTree *tree, Query *query, const char *reason);
+extern DtOp *dt_translate_recomputed(DtTree *tree, Query *query, DtObstacle *reason);
 
 /* Does a subquery read no table and no outer CTE?  Then it is only a function of outer values. */
 extern bool dt_translate_is_function(Query *query);

@@ -27,21 +27,29 @@ called_function(Node *node)
 }
 
 static bool
-is_reading(Node *node)
+is_now(Oid function)
 {
-	Oid function = called_function(node);
-
-	if (IsA(node, SQLValueFunction))
-		return exprType(node) != NAMEOID;
 	return function == F_NOW || function == F_TRANSACTION_TIMESTAMP ||
 		   function == F_STATEMENT_TIMESTAMP;
 }
 
+static bool
+is_reading(Node *node)
+{
+	return IsA(node, SQLValueFunction) ? exprType(node) != NAMEOID : is_now(called_function(node));
+}
+
 /* With one argument, age() subtracts from CURRENT_DATE. */
 static bool
-is_age_today(Node *node)
+is_age_today(Oid function)
 {
-	return called_function(node) == F_AGE_TIMESTAMP || called_function(node) == F_AGE_TIMESTAMPTZ;
+	return function == F_AGE_TIMESTAMP || function == F_AGE_TIMESTAMPTZ;
+}
+
+bool
+dt_clock_is_function(Oid function)
+{
+	return is_now(function) || is_age_today(function);
 }
 
 static bool
@@ -51,7 +59,7 @@ find_reading(Node *node, void *unused)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, find_reading, NULL, 0);
-	return is_reading(node) || is_age_today(node) ||
+	return is_reading(node) || is_age_today(called_function(node)) ||
 		   expression_tree_walker(node, find_reading, NULL);
 }
 
@@ -79,7 +87,7 @@ replace_readings(Node *node, Expr *instant)
 									 -1);
 
 	node = expression_tree_mutator(node, replace_readings, instant);
-	if (is_age_today(node))
+	if (is_age_today(called_function(node)))
 	{
 		FuncExpr *age = (FuncExpr *) node;
 		Oid type = age->funcid == F_AGE_TIMESTAMP ? TIMESTAMPOID : TIMESTAMPTZOID;
@@ -158,7 +166,7 @@ has_bare_reading(Node *node, void *unused)
 {
 	if (node == NULL || is_condition(node))
 		return false;
-	return is_reading(node) || is_age_today(node) ||
+	return is_reading(node) || is_age_today(called_function(node)) ||
 		   expression_tree_walker(node, has_bare_reading, NULL);
 }
 

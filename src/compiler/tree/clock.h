@@ -10,6 +10,8 @@
 #include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
 
+extern bool dt_clock_is_function(Oid function);
+
 /* These two take an expression or a Query.  The copy still depends on TimeZone. */
 extern bool dt_clock_is_read(Node *node);
 extern Node *dt_clock_bind(Node *node, TimestampTz instant);

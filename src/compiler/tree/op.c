@@ -17,26 +17,34 @@
 /* Views and CTEs that each read the last one twice would otherwise never finish. */
 #define MAX_OPERATORS 20000
 
+DtObstacle *
+dt_obstacle(const char *construct, const char *remedy)
+{
+	DtObstacle *obstacle = palloc(sizeof(DtObstacle));
+
+	*obstacle = (DtObstacle){construct, remedy};
+	return obstacle;
+}
+
 int
 dt_tree_new_id(DtTree *tree)
 {
 	if (tree->nops >= MAX_OPERATORS)
-		ereport(
-			ERROR,
-			errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
-			errmsg("query is too complex to refresh incrementally"),
-			errdetail(
-				"With its views, WITH queries and grouping sets expanded, it has over %d parts.",
-				MAX_OPERATORS),
-			errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
+		ereport(ERROR,
+				errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("query is too complex to refresh incrementally"),
+				errdetail("With its views, WITH queries and grouping sets expanded, "
+						  "it has over %d parts.",
+						  MAX_OPERATORS),
+				errhint("Split it into several dynamic tables, or use REFRESH_MODE = FULL."));
 	return ++tree->nops;
 }
 
 void
-dt_tree_refuse(DtTree *tree, const char *construct)
+dt_tree_refuse(DtTree *tree, const char *construct, const char *remedy)
 {
 	if (tree->refusal == NULL)
-		tree->refusal = construct;
+		tree->refusal = dt_obstacle(construct, remedy);
 }
 
 static void

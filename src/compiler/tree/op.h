@@ -64,6 +64,13 @@ typedef struct DtSubquery
 	bool resolved;
 } DtSubquery;
 
+/* What keeps a query, or a part of it, from being refreshed incrementally. */
+typedef struct DtObstacle
+{
+	const char *construct; /* completes "The query uses" */
+	const char *remedy;	   /* a sentence, or NULL */
+} DtObstacle;
+
 typedef struct DtTree
 {
 	DtOp *root;			  /* a SELECT */
@@ -77,13 +84,15 @@ typedef struct DtTree
 	 */
 	List *subqueries;
 
-	const char *refusal; /* the first construct found that has no incremental rule */
+	DtObstacle *refusal; /* the first found */
 } DtTree;
 
 typedef void (*DtOpFunction)(DtOp *op, void *arg);
 
+extern DtObstacle *dt_obstacle(const char *construct, const char *remedy);
+
 extern int dt_tree_new_id(DtTree *tree);
-extern void dt_tree_refuse(DtTree *tree, const char *construct);
+extern void dt_tree_refuse(DtTree *tree, const char *construct, const char *remedy);
 
 /* Visits every operator once, inputs first, those of the stages included. */
 extern void dt_tree_walk(DtTree *tree, DtOpFunction visit, void *arg);

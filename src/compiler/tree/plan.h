@@ -12,6 +12,7 @@ typedef struct DtPlan
 	Query *query;		  /* rewritten */
 	DtTree *tree;		  /* NULL if the query is recomputed in full */
 	const char *obstacle; /* why it, or a stage of it, is recomputed unasked: a sentence */
+	const char *remedy;	  /* for that: a sentence, or NULL */
 	List *inputs;		  /* OIDs of the relations read, other than views */
 	List *sources;		  /* DtSources to capture */
 	bool untracked;		  /* the result can change while the sources do not */

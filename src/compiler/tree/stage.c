@@ -9,6 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -67,8 +68,9 @@ dt_stage_add(DtStage *stage, DtRule rule, Expr *expr, Var *argument)
 	DtStageColumn *column;
 	ListCell *cell;
 
+	/* Two calls of random() are two columns. */
 	foreach(cell, stage->columns)
-		if (equal(((DtStageColumn *) lfirst(cell))->expr, expr))
+		if (rule != DT_RULE_ONCE && equal(((DtStageColumn *) lfirst(cell))->expr, expr))
 			return lfirst(cell);
 
 	column = palloc0(sizeof(DtStageColumn));
@@ -92,7 +94,10 @@ dt_stage_add_key(DtTree *tree, DtStage *stage, Var *argument, SortGroupClause *c
 
 	/* Keys are found by the type's own hash function. */
 	if (column->clause->eqop != lookup_type_cache(argument->vartype, TYPECACHE_EQ_OPR)->eq_opr)
-		dt_tree_refuse(tree, "grouping by an equality other than the type's default");
+		dt_tree_refuse(tree,
+					   psprintf("grouping by an equality other than the default one of type %s",
+								format_type_be(argument->vartype)),
+					   NULL);
 	return column;
 }
 
@@ -233,6 +238,50 @@ dt_stage_table_columns(DtOp *reader)
 																			  column->number);
 	}
 	return columns;
+}
+
+static Node *
+key_argument(Var *var, void *stage)
+{
+	return (Node *) dt_op_column(((DtStage *) stage)->input,
+								 dt_stage_column(stage, var->varattno)->argument);
+}
+
+/* Do the stage's rows with a value of this column come from just the input's rows with it? */
+static bool
+follows_input(DtStage *stage, Var *var)
+{
+	DtStageColumn *column = dt_stage_column(stage, var->varattno);
+
+	if (stage->kind == DT_STAGE_ONCE)
+		return column->rule != DT_RULE_ONCE;
+	return column->rule == DT_RULE_KEY &&
+		   dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
+}
+
+Node *
+dt_stage_input_condition(DtStage *stage, Node *condition)
+{
+	List *vars = dt_expr_vars(condition);
+	ListCell *cell;
+
+	foreach(cell, vars)
+		if (!follows_input(stage, lfirst(cell)))
+			return NULL;
+	return dt_expr_replace(condition, key_argument, stage);
+}
+
+DtObstacle *
+dt_stage_obstacle(DtStage *stage)
+{
+	if (stage->recomputed != NULL)
+		return stage->recomputed;
+	if (stage->slices)
+		return dt_obstacle(
+			"a LIMIT or OFFSET from an outer row, over rows that do not depend on it",
+			NULL);
+	return dt_obstacle("a window function without PARTITION BY",
+					   "Partition the window, or compute it in a view over the dynamic table.");
 }
 
 bool

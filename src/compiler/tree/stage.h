@@ -53,10 +53,11 @@ typedef struct DtStage
 	Bitmapset *per_key;		/* its columns that no aggregate reads */
 	List *columns;			/* DtStageColumns */
 	List *keys;				/* those of them that are keys */
-	const char *recomputed; /* why any change means computing all of it again, or NULL */
+	DtObstacle *recomputed; /* why any change means computing all of it again, or NULL */
 
 	List *windows; /* WINDOW: WindowClauses; their orders refer to columns of the input */
-	List *order;   /* LIMIT: likewise */
+	bool slices;   /* WINDOW: it stands for a LIMIT whose bounds come from an outer row */
+	List *order;   /* LIMIT: SortGroupClauses that refer to columns of the input */
 	int64 limit;   /* LIMIT: or -1 for all */
 	int64 offset;
 	bool with_ties;
@@ -96,8 +97,6 @@ typedef struct DtStage
 #define dt_stage_rows(stage) (dt_stage_last_key(stage) + 1)
 #define dt_stage_uniform(stage) (dt_stage_last_key(stage) + 2)
 
-#define DT_WINDOW_OVER_EVERYTHING "a window function without PARTITION BY"
-
 /* Functions take no more arguments than this, so hashes cover only the first columns. */
 #define DT_MAX_HASHED_COLUMNS FUNC_MAX_ARGS
 
@@ -131,6 +130,15 @@ extern TupleDesc dt_stage_keys_desc(DtStage *stage);
 
 /* For each column of the table, the reader's Var for it, or NULL. */
 extern List *dt_stage_table_columns(DtOp *reader);
+
+/*
+ * A condition on the stage's columns, as one on its input's.  NULL unless the rows
+ * that meet the first come from exactly the input's rows that meet the second.
+ */
+extern Node *dt_stage_input_condition(DtStage *stage, Node *condition);
+
+/* Why a stage that is recomputed, or a window stage without keys, is computed all at once. */
+extern DtObstacle *dt_stage_obstacle(DtStage *stage);
 
 /* Whether some changes make it compute a key's rows again. */
 extern bool dt_stage_reads_input_again(DtStage *stage);

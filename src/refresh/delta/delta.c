@@ -198,7 +198,7 @@ note_recomputed(Deltas *deltas, DtStage *stage)
 					 "%sstage %d was recomputed, because of %s",
 					 deltas->report->len > 0 ? "; " : "",
 					 stage->number,
-					 stage->recomputed != NULL ? stage->recomputed : DT_WINDOW_OVER_EVERYTHING);
+					 dt_stage_obstacle(stage)->construct);
 }
 
 static void

@@ -180,13 +180,12 @@ dt_sql_erasure(PG_FUNCTION_ARGS)
 						"rows in the tables that the query reads.",
 						quote_identifier(RelationGetRelationName(trigger->tg_relation))));
 	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) && !row_is_frozen(test, trigger->tg_newtuple))
-		ereport(
-			ERROR,
-			errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("cannot move a row of dynamic table \"%s\" out of its frozen region",
-				   RelationGetRelationName(trigger->tg_relation)),
-			errhint(
-				"Leave the columns that IMMUTABLE WHERE reads as they are, or delete the row."));
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot move a row of dynamic table \"%s\" out of its frozen region",
+					   RelationGetRelationName(trigger->tg_relation)),
+				errhint("Leave the columns that IMMUTABLE WHERE reads as they are, "
+						"or delete the row."));
 	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event) && !test->looked_for_rest)
 		note_if_all_erased(test, trigger->tg_relation);
 	return PointerGetDatum(NULL);

@@ -248,14 +248,13 @@ dt_seed_read(RangeVar *name, List *columns)
 					   problems),
 				errhint("Backfill from a view that has the query's columns."));
 	if (check_enable_rls(converter.relid, InvalidOid, true) == RLS_ENABLED)
-		ereport(
-			ERROR,
-			errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("cannot backfill from \"%s\", which has row-level security", name->relname),
-			errdetail(
-				"Its policies could hide rows from you, which would then be missing for good."),
-			errhint(
-				"Run the statement as a role that they do not apply to, or backfill from a view."));
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot backfill from \"%s\", which has row-level security", name->relname),
+				errdetail("Its policies could hide rows from you, "
+						  "which would then be missing for good."),
+				errhint("Run the statement as a role that they do not apply to, "
+						"or backfill from a view."));
 	relation_close(rel, NoLock);
 
 	PushCopiedSnapshot(GetTransactionSnapshot());
@@ -320,13 +319,12 @@ void
 dt_seed_confirm(Oid relid, DtRegion *region, int64 nfrozen)
 {
 	if (dt_frozen_count(relid, region) < nfrozen)
-		ereport(
-			ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("this change would thaw frozen rows of dynamic table \"%s\"",
-				   get_rel_name(relid)),
-			errdetail("Its IMMUTABLE WHERE would mean something else, with other column types "
-					  "or under this session's settings, such as TimeZone."),
-			errhint(
-				"Keep the types and settings that the table was defined with, or first use UNSET IMMUTABLE WHERE."));
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this change would thaw frozen rows of dynamic table \"%s\"",
+					   get_rel_name(relid)),
+				errdetail("Its IMMUTABLE WHERE would mean something else, with other column types "
+						  "or under this session's settings, such as TimeZone."),
+				errhint("Keep the types and settings that the table was defined with, "
+						"or first use UNSET IMMUTABLE WHERE."));
 }
