@@ -3,7 +3,7 @@
  *		The newest transaction to have written each relation, in shared memory.
  *
  * This lets a scheduler tell that a change log is as it was without reading it.
- * Relations share marks, so the answer errs on the side of "written".
+ * Relations share marks, or have none, so the answer errs on the side of "written".
  */
 #ifndef DT_BASE_MARKS_H
 #define DT_BASE_MARKS_H
@@ -12,7 +12,7 @@
 
 extern void dt_marks_init(void);
 
-/* Notes that the current transaction writes the relation.  Takes no lock after the first call. */
+/* Notes that the current transaction writes the relation.  Cannot fail. */
 extern void dt_marks_set(Oid relid);
 
 /* Could a transaction at or after "horizon" have written the relation, committed or not? */

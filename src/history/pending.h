@@ -27,7 +27,7 @@ extern bool dt_pending_exchange_recorder(Oid relid, bool expected);
 /* The tables of this database that have some. */
 extern List *dt_pending_tables(void);
 
-/* After this, appending and forgetting cannot fail. */
+/* Attaching can fail, so do it before a callback needs the rows. */
 extern void dt_pending_attach(void);
 
 extern void dt_pending_forget(Oid relid);

@@ -122,3 +122,10 @@ def test_random_comings_and_goings(db):
             actions.add(refresh(db, step))
             assert db.rows_that_differ(step, "TABLE p") == 0
     assert actions == {"NO_DATA", "INCREMENTAL", "REINITIALIZE"}
+
+
+def test_the_sources_owner_needs_no_privilege_for_it(db, role):
+    loader = role("loader")
+    db.execute(f"ALTER TABLE p OWNER TO {loader.name}")
+    loader.execute(f"{CREATE}; {INSERT}")
+    check(db, "INCREMENTAL")
