@@ -15,6 +15,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -62,7 +63,8 @@ static const char *const repeatable_functions[] = {
 typedef struct Inspector
 {
 	DtInspection *result;
-	bool prints; /* the node at hand turns values into text or back */
+	bool prints;	 /* the node at hand turns values into text or back */
+	bool whole_rows; /* the whole row of a FROM item without a row type has been read */
 } Inspector;
 
 static bool inspect_function(Oid function, void *arg);
@@ -258,28 +260,47 @@ inspect_printed_type(Inspector *inspector, Oid type)
 static bool
 inspect_printed_value(Node *node, Inspector *inspector)
 {
-	if (node == NULL)
+	if (node == NULL || IsA(node, SortGroupClause) || IsA(node, Query))
 		return false;
+	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, CaseWhen))
+		return expression_tree_walker(node, inspect_printed_value, inspector);
+	inspect_printed_type(inspector, exprType(node));
+	return false;
+}
 
-	switch (nodeTag(node))
+/* Where an anonymous row is printed its type says nothing, so we look where it is made. */
+static void
+inspect_anonymous_row(Inspector *inspector, Node *node)
+{
+	TupleDesc fields;
+
+	if (!(IsA(node, Var) || IsA(node, RowExpr) || IsA(node, FuncExpr)) ||
+		exprType(node) != RECORDOID)
+		return;
+	if (IsA(node, Var))
+		inspector->whole_rows |= ((Var *) node)->varattno == InvalidAttrNumber;
+	else if (IsA(node, RowExpr))
+		inspect_printed_value((Node *) ((RowExpr *) node)->args, inspector);
+	else if ((fields = get_expr_result_tupdesc(node, true)) != NULL)
+		for (int i = 0; i < fields->natts; i++)
+			inspect_printed_type(inspector, TupleDescAttr(fields, i)->atttypid);
+}
+
+/* It is rare enough that we do not ask whose whole row was read. */
+static void
+inspect_whole_rows(Inspector *inspector, Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
 	{
-		case T_List:
-		case T_TargetEntry:
-		case T_CaseWhen:
-		case T_RowExpr:
-			if (IsA(node, RowExpr))
-				inspect_printed_type(inspector, exprType(node));
-			return expression_tree_walker(node, inspect_printed_value, inspector);
-		case T_SortGroupClause:
-		case T_Query:
-			return false;
-		default:
-			inspect_printed_type(inspector, exprType(node));
+		RangeTblEntry *rte = lfirst(cell);
+		List *columns;
 
-			/* An anonymous row does not say what it holds, but its makings do. */
-			if (exprType(node) != RECORDOID && exprType(node) != RECORDARRAYOID)
-				return false;
-			return expression_tree_walker(node, inspect_printed_value, inspector);
+		if (rte->rtekind == RTE_RELATION)
+			continue;
+		dt_expand_rte(rte, foreach_current_index(cell) + 1, false, NULL, &columns);
+		inspect_printed_value((Node *) columns, inspector);
 	}
 }
 
@@ -349,9 +370,15 @@ inspect_node(Node *node, Inspector *inspector)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, inspect_node, inspector, 0);
+	{
+		query_tree_walker((Query *) node, inspect_node, inspector, 0);
+		if (inspector->whole_rows)
+			inspect_whole_rows(inspector, (Query *) node);
+		return false;
+	}
 
 	inspect_construct(inspector->result, node);
+	inspect_anonymous_row(inspector, node);
 	inspector->prints = IsA(node, XmlExpr) || dt_is_sql_json(node);
 	check_functions_in_node(node, inspect_function, inspector);
 	if (inspector->prints)
