@@ -389,6 +389,11 @@ JOIN dynamic_table_internal.relations t ON t.oid = e.relid
 JOIN dynamic_table_internal.relations i ON i.oid = e.input;
 COMMENT ON VIEW dynamic_table.graph IS 'which relations each dynamic table reads, also through views';
 
+CREATE FUNCTION dynamic_table_internal.lag_value(lag text) RETURNS interval LANGUAGE sql STABLE
+    RETURN nullif(upper(lag), 'DOWNSTREAM')::interval;
+CREATE FUNCTION dynamic_table_internal.lag_type(lag text) RETURNS text LANGUAGE sql IMMUTABLE STRICT
+    RETURN CASE lag WHEN 'DOWNSTREAM' THEN lag ELSE 'USER_DEFINED' END;
+
 -- Inputs and a suspension from upstream change without DDL, so the last row takes them as they are.
 CREATE VIEW dynamic_table.graph_history AS
 SELECT h.relid::regclass, r.schema_name, r.name, r.qualified_name,
@@ -398,10 +403,8 @@ SELECT h.relid::regclass, r.schema_name, r.name, r.qualified_name,
         WHERE i.oid = ANY (CASE WHEN h.valid_to IS NOT NULL THEN h.inputs
                                 ELSE ARRAY(SELECT e.input FROM dynamic_table_internal.inputs e
                                            WHERE e.relid = h.relid) END)) AS inputs,
-       h.target_lag,
-       CASE WHEN h.target_lag = 'DOWNSTREAM' THEN 'DOWNSTREAM'
-            WHEN h.target_lag IS NOT NULL THEN 'USER_DEFINED' END AS target_lag_type,
-       trim_scale(extract(epoch FROM nullif(h.target_lag, 'DOWNSTREAM')::interval))
+       h.target_lag, dynamic_table_internal.lag_type(h.target_lag) AS target_lag_type,
+       trim_scale(extract(epoch FROM dynamic_table_internal.lag_value(h.target_lag)))
            AS target_lag_sec,
        h.schedule, h.warehouse, h.initialization_warehouse, h.query_text, h.valid_from, h.valid_to,
        CASE WHEN h.suspension IS NOT NULL THEN 'SUSPENDED'
@@ -618,9 +621,7 @@ BEGIN ATOMIC
     SELECT t.name, t.schema_name, current_database(), format('%I.%I', t.schema_name, t.name),
            trim_scale(extract(epoch FROM CASE WHEN t.target_lag = 'DOWNSTREAM' THEN t.effective_lag
                                               ELSE t.target_lag::interval END)),
-           CASE WHEN t.target_lag = 'DOWNSTREAM' THEN 'DOWNSTREAM'
-                WHEN t.target_lag IS NOT NULL THEN 'USER_DEFINED' END,
-           t.scheduling_state, t.scheduling_reason,
+           dynamic_table_internal.lag_type(t.target_lag), t.scheduling_state, t.scheduling_reason,
            extract(epoch FROM t.mean_lag), extract(epoch FROM t.maximum_lag),
            extract(epoch FROM t.time_above_target_lag), t.time_within_target_lag_ratio,
            t.data_timestamp, t.last_refresh_state, t.last_refresh_state_code,
@@ -719,9 +720,6 @@ CREATE FUNCTION dynamic_table.hasnt_dynamic_table(table_name text, description t
              THEN format('    %s is a dynamic table', table_name) END);
 COMMENT ON FUNCTION dynamic_table.hasnt_dynamic_table IS
     'pgTAP assertion: no dynamic table has a name';
-
-CREATE FUNCTION dynamic_table_internal.lag_value(lag text) RETURNS interval LANGUAGE sql STABLE
-    RETURN nullif(upper(lag), 'DOWNSTREAM')::interval;
 
 CREATE FUNCTION dynamic_table.target_lag_is(table_name text, lag text, description text DEFAULT NULL)
     RETURNS text LANGUAGE sql

@@ -17,7 +17,6 @@
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 

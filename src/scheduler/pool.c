@@ -15,7 +15,6 @@
 #include "storage/proc.h"
 #include "storage/shm_mq.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 

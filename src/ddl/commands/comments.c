@@ -6,9 +6,10 @@
 
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
-#include "ddl/commands/comments.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
+
+#include "ddl/commands/comments.h"
 
 static void
 store(Oid relid, AttrNumber attnum, const char *comment)

@@ -97,9 +97,15 @@ dt_run_grant(DtCommand *command)
 
 	foreach(cell, relids)
 	{
+		RangeVar *name;
+
 		if (command->privileges != NIL)
 			change_grantees(command, lfirst_oid(cell), roles);
-		stmt->objects = lappend(stmt->objects, dt_statement_name(lfirst_oid(cell)));
+
+		/* Otherwise we hold no lock, and it may just have been dropped. */
+		name = dt_statement_name(lfirst_oid(cell));
+		if (name->schemaname != NULL && name->relname != NULL)
+			stmt->objects = lappend(stmt->objects, name);
 	}
 	if (stmt->privileges != NIL && stmt->objects != NIL)
 		dt_statement_run((Node *) stmt);

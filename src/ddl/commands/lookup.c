@@ -5,10 +5,10 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "ddl/commands/lookup.h"
 #include "utils/syscache.h"
 
 #include "binding/binding.h"
+#include "ddl/commands/lookup.h"
 
 /* Runs before the lock is asked for, so that a stranger cannot queue for it. */
 static void

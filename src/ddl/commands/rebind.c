@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "ddl/commands/rebind.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
@@ -16,6 +15,7 @@
 #include "binding/binding.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "ddl/commands/rebind.h"
 #include "refresh/reshape.h"
 #include "scheduler/scheduler.h"
 

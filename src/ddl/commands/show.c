@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/namespace.h"
 #include "lib/stringinfo.h"
 #include "parser/parse_node.h"
 #include "utils/builtins.h"

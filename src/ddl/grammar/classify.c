@@ -4,8 +4,9 @@
  */
 #include "postgres.h"
 
-#include "ddl/grammar/classify.h"
 #include "parser/scansup.h"
+
+#include "ddl/grammar/classify.h"
 
 /* In GRANT and REVOKE, the index of the token after ON.  Otherwise the terminator's. */
 static int

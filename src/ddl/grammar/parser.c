@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "ddl/grammar/classify.h"
-
 #include "ddl/grammar/grammar.h"
 #include "ddl/grammar/parser.h"
 

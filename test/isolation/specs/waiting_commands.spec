@@ -20,6 +20,7 @@ step lock_source	{ LOCK s; }
 step rename_source	{ ALTER TABLE s RENAME TO t; }
 step drop_source	{ DROP TABLE s CASCADE; }
 step comment		{ SELECT dynamic_table.execute($$ALTER DYNAMIC TABLE a SET COMMENT = 'x'$$); }
+step add_key		{ SELECT dynamic_table.execute('ALTER DYNAMIC TABLE a CLUSTER BY (n)'); }
 step refresh		{ SELECT dynamic_table.refresh('a'); }
 step swap			{ SELECT dynamic_table.execute('ALTER DYNAMIC TABLE a SWAP WITH b'); }
 step drop_table		{ DROP TABLE a; }
@@ -32,6 +33,7 @@ step suspend		{ SELECT dynamic_table.execute('ALTER DYNAMIC TABLE a SUSPEND'); }
 step cluster		{ SELECT dynamic_table.execute('ALTER DYNAMIC TABLE a CLUSTER BY (n)'); }
 step read_b			{ SELECT dynamic_table.execute('CREATE OR REPLACE DYNAMIC TABLE a SCHEDULER = DISABLE AS TABLE b'); }
 step replace		{ SELECT dynamic_table.execute('CREATE OR REPLACE DYNAMIC TABLE a SCHEDULER = DISABLE AS SELECT 7 AS n'); }
+step restate		{ SELECT dynamic_table.execute('CREATE OR ALTER DYNAMIC TABLE a SCHEDULER = DISABLE AS SELECT n FROM s'); }
 step show			{ SELECT name, definition, cluster_by, scheduling_state FROM dynamic_table.tables ORDER BY 1; }
 
 # It holds nothing that the other will need.
@@ -44,3 +46,6 @@ permutation comment suspend drop_table commit
 permutation refresh cluster drop_table commit
 permutation refresh cluster swap commit show
 permutation refresh replace swap commit show
+
+# OR ALTER undoes an option that was set while it waited.
+permutation add_key restate commit show
