@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
-#include "binding/binding.h"
+#include "binding/query.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
