@@ -65,7 +65,7 @@ report_missing_indexes(Oid relid, DtTree *tree)
 					   (char *) lfirst(cell)));
 }
 
-void
+DtPlan *
 dt_refresh_define(Oid relid)
 {
 	DtDefinition *definition = dt_definition_load(relid);
@@ -100,6 +100,7 @@ dt_refresh_define(Oid relid)
 	state->mode_reason = unconstify(char *, plan->obstacle);
 	dt_state_store(state);
 	dt_state_store_inputs(relid, plan->inputs);
+	return plan;
 }
 
 void

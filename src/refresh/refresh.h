@@ -10,6 +10,7 @@
 
 #include "nodes/pg_list.h"
 
+#include "compiler/tree/plan.h"
 #include "refresh/outcome.h"
 #include "refresh/rows/rows.h"
 #include "refresh/watch.h"
@@ -33,9 +34,9 @@ typedef struct DtOutcome
  * Compiles a definition that was just stored or replaced, with its binding.
  * Refuses a query that its refresh mode does not allow, and a cycle;
  * says so if AUTO means FULL.  Stores the table's state and inputs,
- * but leaves its rows to the next refresh.
+ * but leaves its rows to the next refresh.  Returns the plan.
  */
-extern void dt_refresh_define(Oid relid);
+extern DtPlan *dt_refresh_define(Oid relid);
 
 /*
  * Refreshes the tables, and first those upstream of them, on one snapshot and

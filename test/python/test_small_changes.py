@@ -69,3 +69,30 @@ def test_a_small_change_scans_no_table(db, query):
         assert db.value("SELECT dynamic_table.refresh('result')") == "INCREMENTAL"
         assert {table: sequential_scans(db, table) for table in tables} == before
     assert db.rows_that_differ("result", query) == 0
+
+
+def test_a_window_needs_no_index_on_its_source(db):
+    query = "SELECT id, sum(v) OVER (PARTITION BY v % 1000 ORDER BY id) FROM facts"
+    db.execute(f"CREATE DYNAMIC TABLE result SCHEDULER = DISABLE AS {query}")
+    assert "CREATE INDEX" not in db.value("SELECT dynamic_table.explain('result')")
+    db.execute("UPDATE facts SET v = v + 1 WHERE id IN (7, 59999); DELETE FROM facts WHERE id = 9")
+    with db.transaction():
+        before = sequential_scans(db, "facts")
+        assert db.value("SELECT dynamic_table.refresh('result')") == "INCREMENTAL"
+        assert sequential_scans(db, "facts") == before
+    assert db.rows_that_differ("result", query) == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "query", "expected"),
+    [
+        ("", "WITH t AS (SELECT dim, sum(v) FROM facts GROUP BY 1) TABLE t", ["fillfactor=90"]),
+        ("", "SELECT sum(v) OVER (PARTITION BY dim) FROM facts", ["fillfactor=90"]),
+        (", fillfactor = 100", "SELECT dim, sum(v) FROM facts GROUP BY 1", ["fillfactor=100"]),
+        ("", "SELECT dim, v FROM facts", None),
+    ],
+)
+def test_rows_that_are_updated_get_room_on_their_pages(db, options, query, expected):
+    db.execute(f"""
+        CREATE TABLE result WITH (dynamic_table.scheduler = 'disable' {options}) AS {query}""")
+    assert db.value("SELECT reloptions FROM pg_class WHERE oid = 'result'::regclass") == expected

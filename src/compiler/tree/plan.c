@@ -55,6 +55,21 @@ dt_plan_query_to_check(DtPlan *plan)
 	return query;
 }
 
+bool
+dt_plan_updates_rows(DtPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->tree != NULL ? plan->tree->root->inputs : NIL)
+	{
+		DtOp *input = lfirst(cell);
+
+		if (input->kind == DT_OP_STAGE && input->stage->keys != NIL)
+			return true;
+	}
+	return false;
+}
+
 int64
 dt_plan_count_changes(DtPlan *plan)
 {

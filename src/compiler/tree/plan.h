@@ -27,6 +27,9 @@ extern Bitmapset *dt_plan_once_columns(DtPlan *plan);
 /* The query with NULL for the volatile outputs, which must not be called only to check. */
 extern Query *dt_plan_query_to_check(DtPlan *plan);
 
+/* Whether a change to the sources tends to update rows of the result, not to add or remove them. */
+extern bool dt_plan_updates_rows(DtPlan *plan);
+
 /* As counted by dt_capture_open(). */
 extern int64 dt_plan_count_changes(DtPlan *plan);
 

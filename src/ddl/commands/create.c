@@ -37,6 +37,8 @@
 #include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
 
+#define UPDATED_FILLFACTOR 90
+
 typedef struct Creation
 {
 	const DtCommand *command;
@@ -102,19 +104,33 @@ create_table(const Creation *creation)
 	return get_relname_relid(stmt->relation->relname, creation->namespace);
 }
 
+static AlterTableCmd *
+set_storage_options(List *options)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = AT_SetRelOptions;
+	command->def = (Node *) options;
+	return command;
+}
+
+/* An update that stays on its page spares the indexes. */
+static void
+leave_room_for_updates(const DtCommand *command, Oid relid)
+{
+	DefElem *option = makeDefElem("fillfactor", (Node *) makeInteger(UPDATED_FILLFACTOR), -1);
+
+	if (dt_statement_option(command->storage_options, option->defname) == NULL)
+		dt_statement_alter_table(relid, list_make1(set_storage_options(list_make1(option))));
+}
+
 static void
 replace_storage(const DtCommand *command, Oid relid)
 {
 	List *commands = NIL;
 
 	if (command->storage_options != NIL)
-	{
-		AlterTableCmd *options = makeNode(AlterTableCmd);
-
-		options->subtype = AT_SetRelOptions;
-		options->def = (Node *) command->storage_options;
-		commands = lappend(commands, options);
-	}
+		commands = lappend(commands, set_storage_options(command->storage_options));
 	if (command->tablespace != NULL)
 	{
 		AlterTableCmd *tablespace = makeNode(AlterTableCmd);
@@ -231,7 +247,7 @@ alter_options(const Creation *creation)
 	dt_columns_store_not_null(relid, command->columns, false);
 	dt_columns_store_not_null(relid, command->columns, true);
 	if (former->refresh_mode != altered.refresh_mode)
-		dt_refresh_define(relid);
+		(void) dt_refresh_define(relid);
 	if (!same_text(former->cluster_by, altered.cluster_by))
 		dt_options_recluster(&altered);
 	dt_freeze_mention(command, former);
@@ -359,7 +375,8 @@ define_and_fill(const Creation *creation)
 	if (!has_old_rows)
 		dt_columns_store_not_null(relid, command->columns, true);
 	CommandCounterIncrement();
-	dt_refresh_define(relid);
+	if (dt_plan_updates_rows(dt_refresh_define(relid)) && former == NULL)
+		leave_room_for_updates(command, relid);
 	dt_freeze_bequeath(command, relid, &heritage);
 	dt_expect_define(command, relid);
 	if (creation->original != NULL)
