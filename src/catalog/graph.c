@@ -307,8 +307,8 @@ add_reachable(List *relids, List *(*neighbours)(Oid relid))
 	return reached;
 }
 
-int64
-dt_graph_effective_lag(Oid relid)
+static int64
+find_effective_lag(Oid relid)
 {
 	DtGraph *graph = dt_graph_create();
 	MemoryContext caller = MemoryContextSwitchTo(graph->context);
@@ -323,4 +323,13 @@ dt_graph_effective_lag(Oid relid)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(graph->context);
 	return lag;
+}
+
+/* Each manual refresh asks, mostly about a table that has no lag whatever its consumers want. */
+int64
+dt_graph_effective_lag(Oid relid)
+{
+	DtDefinition *definition = dt_definition_load(relid);
+
+	return definition != NULL && definition->target_lag != NULL ? find_effective_lag(relid) : 0;
 }

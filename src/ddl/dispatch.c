@@ -46,12 +46,13 @@ static const Route warehouse_routes[DT_NUM_COMMAND_KINDS] = {
 void
 dt_dispatch_check_installed(void)
 {
+	if (dt_catalog_exists())
+		return;
 	dt_version_check(ERROR);
-	if (!dt_catalog_exists())
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("extension \"dynamic_table\" is not installed in this database"),
-				errhint("Run CREATE EXTENSION dynamic_table."));
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("extension \"dynamic_table\" is not installed in this database"),
+			errhint("Run CREATE EXTENSION dynamic_table."));
 }
 
 void
