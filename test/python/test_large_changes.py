@@ -39,3 +39,17 @@ def test_each_table_equals_its_query(db, work_mem):
         for number, query in enumerate(QUERIES):
             assert db.value(f"SELECT dynamic_table.refresh('t{number}')") == "INCREMENTAL"
             assert db.rows_that_differ(f"t{number}", query) == 0, query
+
+
+def test_integer_sums_pass_the_range_of_bigint(db):
+    query = "SELECT sum(n) AS s, avg(n) AS a FROM numbers"
+    db.execute("CREATE TABLE numbers (n bigint)")
+    db.execute(f"CREATE DYNAMIC TABLE sums SCHEDULER = DISABLE AS {query}")
+    for change in [
+        "INSERT INTO numbers SELECT 9223372036854775807 - i % 3 FROM generate_series(1, 4) i",
+        "INSERT INTO numbers VALUES (-9223372036854775808), (5)",
+        "DELETE FROM numbers WHERE n <> 5",
+    ]:
+        db.execute(change)
+        assert db.value("SELECT dynamic_table.refresh('sums')") == "INCREMENTAL"
+        assert db.rows_that_differ("sums", query) == 0

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "common/int.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/datum.h"
@@ -20,9 +19,9 @@
 typedef struct Rule
 {
 	DtStageColumn *column;
-	int index;	  /* in the stage's row */
-	int argument; /* in a change */
-	Oid argument_type;
+	int index;			/* in the stage's row */
+	int argument;		/* in a change */
+	int integer_length; /* TALLY: of the argument, or -1 for a numeric */
 	DtImageType image;
 	FmgrInfo compare; /* EXTREME: the first is better */
 } Rule;
@@ -64,10 +63,10 @@ dt_group_rules(DtStage *stage)
 		rule->index = column->attnum - 1;
 		rule->image = dt_image_type(exprType((Node *) column->expr));
 		if (column->argument != 0)
-		{
 			rule->argument = dt_stage_input_index(stage, column->argument);
-			rule->argument_type = dt_op_column(stage->input, column->argument)->vartype;
-		}
+		if (column->rule == DT_RULE_TALLY)
+			rule->integer_length = get_typlen(
+				dt_op_column(stage->input, column->argument)->vartype);
 		if (column->rule == DT_RULE_EXTREME)
 			fmgr_info(get_opcode(column->sortop), &rule->compare);
 	}
@@ -180,19 +179,6 @@ add_to_count(DtGroup *group, int index, int64 weight)
 }
 
 static void
-add_to_tally(DtTally *tally, Oid type, Datum value, int64 weight)
-{
-	if (type == INT2OID)
-		dt_tally_add_integer(tally, DatumGetInt16(value), weight);
-	else if (type == INT4OID)
-		dt_tally_add_integer(tally, DatumGetInt32(value), weight);
-	else if (type == INT8OID)
-		dt_tally_add_integer(tally, DatumGetInt64(value), weight);
-	else
-		dt_tally_add(tally, DatumGetNumeric(value), weight);
-}
-
-static void
 add_to_extreme(DtGroup *group, Rule *rule, Accumulator *accumulator, Datum value, int64 weight)
 {
 	if (weight < 0)
@@ -231,8 +217,12 @@ apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *chang
 				add_to_count(group, rule->index, change->weight);
 			break;
 		case DT_RULE_TALLY:
-			if (has_value)
-				add_to_tally(accumulator->tally, rule->argument_type, value, change->weight);
+			if (has_value && rule->integer_length > 0)
+				dt_tally_add_integer(accumulator->tally,
+									 dt_image_integer(value, rule->integer_length),
+									 change->weight);
+			else if (has_value)
+				dt_tally_add(accumulator->tally, DatumGetNumeric(value), change->weight);
 			break;
 		case DT_RULE_EXTREME:
 			if (has_value)

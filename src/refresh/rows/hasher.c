@@ -86,18 +86,6 @@ dt_hasher_add_key(DtHasher *hasher, int column, Oid type, Oid collation)
 		dt_hasher_add_image(hasher, column, type);
 }
 
-static uint64
-leading_value(DtHasher *hasher, const Datum *values, const bool *nulls)
-{
-	Datum value = values[hasher->leading_column];
-
-	if (nulls[hasher->leading_column])
-		return 0;
-	if (hasher->leading_length == sizeof(int16))
-		return DatumGetInt16(value);
-	return hasher->leading_length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt64(value);
-}
-
 uint64
 dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls)
 {
@@ -121,7 +109,9 @@ dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls)
 	if (hasher->leading_length == 0)
 		return hash;
 
-	leading = leading_value(hasher, values, nulls);
+	leading = nulls[hasher->leading_column] ?
+				  0 :
+				  dt_image_integer(values[hasher->leading_column], hasher->leading_length);
 	return hasher->columns == NIL ? leading : ((leading << 32) | (leading >> 32)) + (uint32) hash;
 }
 

@@ -30,6 +30,15 @@ extern DtImageType dt_image_type(Oid type);
 /* One for each column. */
 extern DtImageType *dt_image_types(TupleDesc desc);
 
+/* A value of a signed type that is passed by value, and has 2, 4 or 8 bytes. */
+static inline int64
+dt_image_integer(Datum value, int length)
+{
+	if (length == sizeof(int64))
+		return DatumGetInt64(value);
+	return length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt16(value);
+}
+
 /* Indexes on dynamic tables hold these hashes, so they must never change. */
 extern uint64 dt_image_hash(DtImageType type, Datum value);
 

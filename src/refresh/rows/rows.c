@@ -9,6 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/datum.h"
 
+#include "refresh/rows/image.h"
 #include "refresh/rows/rows.h"
 
 typedef struct NamedRelation
@@ -38,14 +39,6 @@ dt_rows_create(TupleDesc desc)
 	return rows;
 }
 
-static inline int64
-as_integer(Datum value, int length)
-{
-	if (length == sizeof(int64))
-		return DatumGetInt64(value);
-	return length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt16(value);
-}
-
 void
 dt_rows_add(DtRows *rows, Datum *values, bool *nulls)
 {
@@ -59,7 +52,7 @@ dt_rows_add(DtRows *rows, Datum *values, bool *nulls)
 		rows->has_null[i] |= nulls[i];
 		if (nulls[i] || !column->attbyval)
 			continue;
-		value = as_integer(values[i], column->attlen);
+		value = dt_image_integer(values[i], column->attlen);
 		summary->nrepeats += rows->count > 0 && value == summary->latest ? 1 : 0;
 		summary->latest = value;
 		summary->least = Min(summary->least, value);
