@@ -249,7 +249,12 @@ dt_scheduler_main(Datum dbid)
 		return;
 	dt_background_connect(DatumGetObjectId(dbid));
 	dt_upgrade_database();
-	dt_capture_sweep();
+
+	/* Only a crash leaves capture behind.  Later on, a session may be about to use it. */
+	if (!slot->swept)
+		dt_capture_sweep();
+	slot->swept = true;
+
 	dt_schedule_init();
 	CacheRegisterRelcacheCallback(on_relation_change, 0);
 	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);

@@ -27,6 +27,7 @@ typedef struct DtDatabaseSlot
 	bool probed;  /* a scheduler was asked to look since the database became connectable */
 	bool wanted;  /* a scheduler should be running */
 	bool starved; /* and its time has come, but no worker process was to be had */
+	bool swept;	  /* of what a crash left behind; only the scheduler uses this, without the lock */
 	int attempts; /* launches since one last got as far as reading the definitions */
 	TimestampTz launched_at;
 	TimestampTz launch_at; /* the next launch is not before this, and the earliest goes first */

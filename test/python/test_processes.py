@@ -168,3 +168,16 @@ def test_standby_shows_the_views_and_schedules_once_promoted(installation, new_s
         db.execute("SELECT pg_promote()")
         assert_follows(db)
     assert standby.take_log_problems() == []
+
+
+def test_a_new_scheduler_leaves_prepared_capture_alone(db):
+    create_copy(db)
+    assert_follows(db)
+    db.execute("CREATE TABLE later (n int)")
+    db.execute("SELECT dynamic_table.prepare_capture('CREATE DYNAMIC TABLE t AS TABLE later')")
+
+    [scheduler] = workers(db)
+    db.execute(f"SELECT pg_terminate_backend({scheduler}, 30000)")
+    assert_follows(db)
+    wait_until(lambda: not workers(db, "trimmer"), "any trimmer to finish")
+    assert db.value("SELECT count(*) FROM dynamic_table.change_logs WHERE name = 'later'") == 1
