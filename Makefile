@@ -16,6 +16,9 @@ REGRESS := $(basename $(notdir $(filter-out $(DATA),$(call find,sql,*.sql))))
 REGRESS_OPTS = --load-extension=dynamic_table
 ISOLATION := $(basename $(notdir $(call find,test/isolation/specs,*.spec)))
 ISOLATION_OPTS = --load-extension=dynamic_table --inputdir=$(TOP)/test/isolation
+# The expected output must not depend on how the cluster was initialized.
+ENCODING = UTF8
+NO_LOCALE = 1
 
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)/dynamic_table.control)
 
