@@ -50,7 +50,17 @@ DELETE FROM divisors;
 ALTER DYNAMIC TABLE quotients REFRESH;
 SELECT * FROM outcomes WHERE version > 5;
 
--- Old rows expire, and versions go on counting.
+-- Old rows expire, and versions go on counting.  A failure stays until every snapshot sees it,
+-- so first wait for the snapshots of background workers.
+DO $$
+DECLARE
+    written xid8 := pg_snapshot_xmax(pg_current_snapshot());
+BEGIN
+    WHILE EXISTS (SELECT FROM pg_stat_activity WHERE pid <> pg_backend_pid()
+                  AND greatest(age(backend_xmin), age(backend_xid)) > age(written::xid)) LOOP
+        PERFORM pg_sleep(0.01), pg_stat_clear_snapshot();
+    END LOOP;
+END $$;
 SHOW dynamic_table.history_retention;
 SET dynamic_table.history_retention = 0;
 ALTER DYNAMIC TABLE quotients REFRESH;
