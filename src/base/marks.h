@@ -12,7 +12,7 @@
 
 extern void dt_marks_init(void);
 
-/* Notes that the current transaction writes the relation.  Cannot fail. */
+/* Notes that the current transaction writes the relation.  Raises no error. */
 extern void dt_marks_set(Oid relid);
 
 /* Could a transaction at or after "horizon" have written the relation, committed or not? */
