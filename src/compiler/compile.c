@@ -69,7 +69,7 @@ start_inspection(void)
 
 	/* Stages hold hashes, which are good for one cluster and one major version. */
 	dt_inspect_number(&inspection, STAGE_FORMAT);
-	dt_inspect_number(&inspection, PG_VERSION_NUM / 10000);
+	dt_inspect_number(&inspection, PG_MAJORVERSION_NUM);
 	dt_inspect_number(&inspection, GetSystemIdentifier());
 	return inspection;
 }
