@@ -75,14 +75,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=500_000)
     parser.add_argument("--rounds", type=int, default=2, help="of which the fastest counts")
+    parser.add_argument("--only", nargs="+", choices=QUERIES, default=QUERIES, help="queries")
     parser.add_argument("--plot", type=Path, help="an SVG file to write")
     options = parser.parse_args()
 
     panels = []
     with private_installation() as installation, serve(installation) as server:
-        for number, (name, query) in enumerate(QUERIES.items()):
+        for number, name in enumerate(options.only):
             db = create_database(server, f"shares_{number}")
-            prepare(db, options.rows, query)
+            prepare(db, options.rows, QUERIES[name])
             panels.append(sweep(db, name, options.rounds))
     if options.plot:
         options.plot.write_text(draw(panels))

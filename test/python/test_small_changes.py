@@ -96,3 +96,19 @@ def test_rows_that_are_updated_get_room_on_their_pages(db, options, query, expec
     db.execute(f"""
         CREATE TABLE result WITH (dynamic_table.scheduler = 'disable' {options}) AS {query}""")
     assert db.value("SELECT reloptions FROM pg_class WHERE oid = 'result'::regclass") == expected
+
+
+@pytest.mark.parametrize(
+    ("changed", "action"),
+    [("v <= 1000", "FULL"), ("v % 1000 < 300 AND v <= 3000", "INCREMENTAL")],
+)
+def test_auto_sees_early_how_far_a_window_reaches(db, changed, action):
+    query = "SELECT id, sum(v) OVER (PARTITION BY id % 1000 ORDER BY id) FROM facts"
+    db.execute(f"CREATE DYNAMIC TABLE result SCHEDULER = DISABLE AS {query}")
+    stage = db.value("SELECT storage::oid FROM dynamic_table_internal.stages")
+    db.execute(f"UPDATE facts SET v = v + 1 WHERE {changed}")
+    with db.transaction():
+        assert db.value("SELECT dynamic_table.refresh('result')") == action
+        updated = db.value("SELECT pg_stat_get_xact_tuples_updated(%s)", stage)
+    assert updated < 5000 if action == "FULL" else updated > 17000
+    assert db.rows_that_differ("result", query) == 0

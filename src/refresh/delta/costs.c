@@ -24,6 +24,9 @@
 #define MIN_CHANGES_TO_REBUILD 10000
 #define MIN_ALLOWED_COST 1000000.0
 
+/* Of the allowance.  This limits what a wrong projection can cost. */
+#define MIN_SHARE_TO_PROJECT 0.08
+
 /* In rows scanned, as fitted to bench/shares.py. */
 #define COST_CHANGE 4.5		   /* read and net a change */
 #define COST_JOINED_CHANGE 3.0 /* and look it up in another source */
@@ -177,4 +180,14 @@ dt_costs_check_allowance(DtStage *stage, int64 nrows)
 		ereport(ERROR,
 				errcode(DT_ERRCODE_TOO_COSTLY),
 				errmsg_internal("the changes reached so many rows that a rebuild looked quicker"));
+}
+
+/* What is done is spent either way, so only the rest counts. */
+void
+dt_costs_check_pace(DtStage *stage, int64 nrows, double share_done)
+{
+	double rest = (double) nrows * (1 - share_done) / share_done;
+
+	if ((double) nrows > stage->allowance * MIN_SHARE_TO_PROJECT)
+		dt_costs_check_allowance(stage, (int64) Min(rest, (double) PG_INT32_MAX * PG_INT32_MAX));
 }

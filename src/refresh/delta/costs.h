@@ -20,4 +20,7 @@ extern bool dt_costs_prefer_rebuild(Oid relid, DtPlan *plan);
 /* Raises DT_ERRCODE_TOO_COSTLY unless the stage may compute so many rows again. */
 extern void dt_costs_check_allowance(DtStage *stage, int64 nrows);
 
+/* Likewise if it is heading for too many, with so many rows done for a share of its changes. */
+extern void dt_costs_check_pace(DtStage *stage, int64 nrows, double share_done);
+
 #endif

@@ -25,6 +25,9 @@
  */
 #define ROWS_PER_BATCH 2000
 
+/* Fewer say too little about the rest. */
+#define MIN_KEYS_TO_PROJECT 30
+
 typedef struct Partition
 {
 	DtOpenKey key; /* with nothing else but the hash */
@@ -39,6 +42,8 @@ typedef struct Update
 	TupleDesc desc;
 	TupleDesc changes_desc;
 	DtLeaderRules *leader_rules;
+	int64 nchanges;
+	int64 nchanges_seen;
 	int64 nsubtracted;
 	int64 nrecomputed; /* keys */
 	MemoryContext row_context;
@@ -187,8 +192,13 @@ close_partition(DtOpenKey *key, void *arg)
 	update->nrecomputed++;
 	if (update->kept_input == NULL)
 		dt_rescan_add(update->rescan, key->values, key->nulls);
-	else if (update->nsubtracted - update->batch_start > ROWS_PER_BATCH)
+	else if (update->nsubtracted - update->batch_start > ROWS_PER_BATCH &&
+			 update->nrecomputed >= MIN_KEYS_TO_PROJECT)
 	{
+		/* What is written would be lost to a rebuild, so give up early if at all. */
+		dt_costs_check_pace(update->stage,
+							update->nsubtracted,
+							(double) update->nchanges_seen / (double) update->nchanges);
 		end_batch(update);
 		begin_batch(update);
 	}
@@ -202,7 +212,7 @@ subtract_stored(Update *update, DtChange *change)
 
 	for (; slot != NULL; slot = dt_stage_table_next(update->table, change))
 	{
-		dt_costs_check_allowance(update->stage, ++update->nsubtracted);
+		dt_costs_check_allowance(update->stage, ++update->nsubtracted - update->batch_start);
 		dt_netter_subtract(update->difference, slot->tts_values, slot->tts_isnull, &slot->tts_tid);
 		if (update->kept_input != NULL)
 			dt_kept_input_add_row(update->kept_input, slot->tts_values, slot->tts_isnull);
@@ -217,6 +227,7 @@ note_change(DtOpenKey *key, DtChange *change, void *arg)
 	Update *update = arg;
 	Partition *partition = (Partition *) key;
 
+	update->nchanges_seen++;
 	if (partition->leaders != NULL && !dt_leaders_add(partition->leaders, change))
 		return;
 	if (!partition->touched)
@@ -254,6 +265,7 @@ dt_update_partitions(DtStage *stage, DtStageTable *table, DtNetter *input)
 	update.row_context = AllocSetContextCreate(context, "stage row", ALLOCSET_DEFAULT_SIZES);
 	update.vacancy_context = AllocSetContextCreate(context, "vacancies", ALLOCSET_DEFAULT_SIZES);
 
+	update.nchanges = input != NULL ? dt_netter_count(input) : 0;
 	begin_batch(&update);
 	if (input != NULL)
 		dt_by_key_visit(table,

@@ -70,6 +70,7 @@ struct DtNetter
 	Entry *last;
 
 	DtNetSort *sort; /* takes over when memory runs out */
+	int64 nsorted;
 };
 
 DtNetter *
@@ -230,6 +231,13 @@ take_change(Entry *entry, DtChange *change)
 }
 
 static void
+put_in_sort(DtNetter *netter, DtChange *change, uint64 row_hash)
+{
+	dt_net_sort_put(netter->sort, change, row_hash);
+	netter->nsorted++;
+}
+
+static void
 spill(DtNetter *netter)
 {
 	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(netter->context));
@@ -239,7 +247,7 @@ spill(DtNetter *netter)
 	MemoryContextSwitchTo(caller);
 	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
 		while (take_change(entry, &change))
-			dt_net_sort_put(netter->sort, &change, entry->row_hash);
+			put_in_sort(netter, &change, entry->row_hash);
 	MemoryContextDelete(netter->context);
 }
 
@@ -253,7 +261,7 @@ put(DtNetter *netter, DtChange *change)
 	if (netter->sort != NULL)
 	{
 		change->key_hash = key_hash(netter, change, row_hash);
-		dt_net_sort_put(netter->sort, change, row_hash);
+		put_in_sort(netter, change, row_hash);
 		return;
 	}
 
@@ -308,6 +316,18 @@ DtSink
 dt_netter_rows_sink(DtNetter *netter)
 {
 	return (DtSink){put_row, netter};
+}
+
+int64
+dt_netter_count(DtNetter *netter)
+{
+	int64 count = 0;
+
+	if (netter->sort != NULL)
+		return netter->nsorted;
+	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
+		count += entry->change.weight != 0 ? 1 : 0;
+	return count;
 }
 
 void

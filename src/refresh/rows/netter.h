@@ -34,6 +34,9 @@ extern void dt_netter_subtract(DtNetter *netter, Datum *values, bool *nulls, Ite
 extern DtSink dt_netter_changes_sink(DtNetter *netter);
 extern DtSink dt_netter_rows_sink(DtNetter *netter);
 
+/* At least as many as will come out, if nothing was subtracted. */
+extern int64 dt_netter_count(DtNetter *netter);
+
 /* Each of these ends the netter. */
 extern void dt_netter_drain(DtNetter *netter, DtNetFunction receive, void *arg);
 extern DtRows *dt_netter_store(DtNetter *netter);
