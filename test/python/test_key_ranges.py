@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from refreshing import create_incremental, refresh
+from refreshing import create, create_incremental, refresh
 
 TABLES = """
     CREATE TABLE heads (id {key} PRIMARY KEY, v int);
@@ -76,3 +76,19 @@ def test_a_fresh_read_finds_pending_rows_in_the_range(db):
     db.execute(f"ANALYZE; {NEIGHBOURS}; {SHOW_PLANS}; SET dynamic_table.max_staleness = 0")
     assert db.rows_that_differ("result", JOIN) == 0
     assert ("head", "-101", "101") in scanned_ranges(db)
+
+
+def test_a_sampled_table_is_not_read_by_range(db):
+    """A refresh looks up the keys of rows that may have been frozen in the query as written."""
+    db.execute("""
+        CREATE TABLE orders AS SELECT i AS id, false AS closed FROM generate_series(1, 20000) i;
+        ALTER TABLE orders ADD PRIMARY KEY (id);
+        ANALYZE""")
+    query = "SELECT id, closed FROM orders TABLESAMPLE BERNOULLI (50) REPEATABLE (1)"
+    create(db, "result", query, "SCHEDULER = DISABLE IMMUTABLE WHERE (closed)")
+    db.execute("""
+        ALTER TABLE result ADD PRIMARY KEY (id);
+        UPDATE orders SET closed = true WHERE id <= 200""")
+    refresh(db)
+    assert db.rows(f"SELECT * FROM result WHERE closed EXCEPT {query}") == []
+    assert db.value("SELECT count(*) FROM result WHERE closed") > 0

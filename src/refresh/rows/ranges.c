@@ -122,9 +122,11 @@ add_index_paths(PlannerInfo *root, IndexOptInfo *index, QueryEnvironment *env)
 void
 dt_ranges_add_paths(PlannerInfo *root, RelOptInfo *rel, QueryEnvironment *env)
 {
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 	ListCell *cell;
 
-	if (!rel->has_eclass_joins || planner_rt_fetch(rel->relid, root)->inh)
+	/* An index scan would give neither the rows of children nor a sample. */
+	if (!rel->has_eclass_joins || rte->inh || rte->tablesample != NULL)
 		return;
 	foreach(cell, rel->indexlist)
 	{
