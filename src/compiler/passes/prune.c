@@ -168,6 +168,15 @@ lay_out_stage(DtTree *tree, DtStage *stage)
 					   "Split the query into several dynamic tables.");
 }
 
+static bool
+can_be_kept(Oid type)
+{
+	int16 length = get_typlen(type);
+
+	return get_typtype(type) != TYPTYPE_PSEUDO &&
+		   (length > 0 ? length <= NAMEDATALEN : TypeIsToastable(type));
+}
+
 /* A window stage that has all of its input's rows can also stand in for that input. */
 static void
 keep_input(DtTree *tree, DtStage *stage)
@@ -179,7 +188,7 @@ keep_input(DtTree *tree, DtStage *stage)
 		stage->natts + list_length(columns) > MAX_COLUMNS_TO_KEEP_INPUT)
 		return;
 	foreach(cell, columns)
-		if (get_typtype(lfirst_node(Var, cell)->vartype) == TYPTYPE_PSEUDO)
+		if (!can_be_kept(lfirst_node(Var, cell)->vartype))
 			return;
 
 	foreach(cell, columns)

@@ -40,6 +40,17 @@ index_columns(Relation index)
 	return columns;
 }
 
+Bitmapset *
+dt_key_locator_prefix(Relation index)
+{
+	Bitmapset *attnums = NULL;
+
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+		if (index->rd_indoption[i] == INDOPTION_NULLS_FIRST)
+			attnums = bms_add_member(attnums, index->rd_index->indkey.values[i]);
+	return attnums;
+}
+
 /* A unique index over columns in use, the primary key if possible; or a dynamic table's locator. */
 static bool
 scan_key(DtOp *scan, Bitmapset **key)
@@ -55,9 +66,12 @@ scan_key(DtOp *scan, Bitmapset **key)
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 		Bitmapset *columns = index_columns(index);
 		bool unique = index->rd_index->indisunique && RelationGetIndexPredicate(index) == NIL;
+		bool locator = state != NULL && state->locator == lfirst_oid(cell);
 
-		if ((unique || (state != NULL && state->locator == lfirst_oid(cell))) &&
-			bms_is_subset(columns, scan->used) && (*key == NULL || index->rd_index->indisprimary))
+		if (locator)
+			columns = bms_del_members(columns, dt_key_locator_prefix(index));
+		if ((unique || locator) && bms_is_subset(columns, scan->used) &&
+			(*key == NULL || index->rd_index->indisprimary))
 			*key = columns;
 		index_close(index, AccessShareLock);
 	}

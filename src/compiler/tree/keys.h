@@ -2,15 +2,24 @@
  * keys.h
  *		Guess which columns tell an operator's rows apart.
  *
- * A key steers the order of joins and the choice of an index, and never a
- * result, so it may be stale or wrong.
+ * A key steers the order of joins, the choice of an index, and which changes count
+ * as an update.  It may be stale or wrong.
  */
 #ifndef DT_TREE_KEYS_H
 #define DT_TREE_KEYS_H
+
+#include "utils/relcache.h"
 
 #include "compiler/tree/op.h"
 
 /* Returns false if no key is known.  The key of a single row is empty. */
 extern bool dt_op_key(DtOp *op, Bitmapset **key);
+
+/*
+ * A locator can start with columns that keep rows together but are no part of the key.
+ * They are marked ASC NULLS FIRST, which costs nothing and outlasts a dump.  Returns
+ * their attnums.
+ */
+extern Bitmapset *dt_key_locator_prefix(Relation index);
 
 #endif

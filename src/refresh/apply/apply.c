@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "compiler/tree/keys.h"
 #include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/overlay.h"
@@ -44,6 +45,18 @@ typedef struct Comparison
 	Bitmapset *ignored;
 } Comparison;
 
+static Bitmapset *
+locator_key(DtTarget *target, Relation index)
+{
+	Bitmapset *columns = dt_target_index_columns(target, index);
+	Bitmapset *prefix = dt_key_locator_prefix(index);
+
+	for (int i = 0; i < target->ncolumns; i++)
+		if (bms_is_member(target->attnums[i], prefix))
+			columns = bms_del_member(columns, i);
+	return columns;
+}
+
 /* Sets the unique columns, and returns a hasher of the key, or NULL if there is none. */
 static DtHasher *
 examine_indexes(DtApply *apply)
@@ -62,8 +75,10 @@ examine_indexes(DtApply *apply)
 		if (form->indisunique || form->indisexclusion)
 			apply->unique_columns = bms_join(apply->unique_columns,
 											 dt_target_index_columns(target, index));
-		if (form->indisprimary || (key == NULL && form->indexrelid == apply->locator_index))
+		if (form->indisprimary)
 			key = dt_target_index_columns(target, index);
+		else if (key == NULL && form->indexrelid == apply->locator_index)
+			key = locator_key(target, index);
 		index_close(index, AccessShareLock);
 	}
 	if (key == NULL)

@@ -3,7 +3,8 @@
  *		The index by which an incremental refresh finds the rows to delete.
  *
  * It is a btree on the result's key if that is short, and otherwise on a hash:
- * of the key, or of all columns if no key is known.
+ * of the key, or of all columns if no key is known.  A short key may follow a
+ * prefix; see dt_key_locator_prefix().
  */
 #include "postgres.h"
 
@@ -29,6 +30,13 @@
 
 /* Past this many bytes of key, a hash makes the smaller index. */
 #define MAX_PLAIN_KEY_WIDTH 64
+
+typedef struct Layout
+{
+	List *columns;	   /* Vars of the table */
+	Bitmapset *prefix; /* the attnums of those that are not in the key */
+	FuncExpr *hash;	   /* of the columns */
+} Layout;
 
 struct DtLocator
 {
@@ -99,18 +107,29 @@ static List *
 key_columns(DtTarget *target, DtTree *tree)
 {
 	List *columns = NIL;
-	List *by_partition;
 	Bitmapset *key;
 
 	if (!dt_op_key(tree->root, &key) || bms_is_empty(key))
 		key = tree->root->used;
 	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
 		columns = lappend(columns, list_nth(target->columns, column - 1));
+	return list_truncate(columns, DT_MAX_HASHED_COLUMNS);
+}
 
-	/* The rows of a partition change together, so it pays to have them on one page of the index. */
-	by_partition = list_concat_unique_ptr(partition_columns(target, tree->root), columns);
-	return fits_in_btree(by_partition) ? by_partition :
-										 list_truncate(columns, DT_MAX_HASHED_COLUMNS);
+/* The rows of a partition change together, so it pays to have them on one page of the index. */
+static Layout
+choose_layout(DtTarget *target, DtTree *tree)
+{
+	List *key = key_columns(target, tree);
+	List *by_partition = list_concat_unique_ptr(partition_columns(target, tree->root), key);
+	Layout layout = {fits_in_btree(by_partition) ? by_partition : key};
+	ListCell *cell;
+
+	foreach(cell, layout.columns)
+		if (!list_member_ptr(key, lfirst(cell)))
+			layout.prefix = bms_add_member(layout.prefix, lfirst_node(Var, cell)->varattno);
+	layout.hash = (FuncExpr *) dt_expr_row_hash(layout.columns);
+	return layout;
 }
 
 static bool
@@ -139,7 +158,7 @@ has_hash(Relation index, FuncExpr *hash)
 
 /* A restore brings the index back with the table. */
 static Oid
-find_index(Relation rel, List *columns, FuncExpr *hash)
+find_index(Relation rel, Layout layout)
 {
 	List *indexes = RelationGetIndexList(rel);
 	ListCell *cell;
@@ -147,7 +166,8 @@ find_index(Relation rel, List *columns, FuncExpr *hash)
 	foreach(cell, indexes)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		bool suits = can_locate(index) && (has_columns(index, columns) || has_hash(index, hash));
+		bool suits = can_locate(index) && bms_equal(dt_key_locator_prefix(index), layout.prefix) &&
+					 (has_columns(index, layout.columns) || has_hash(index, layout.hash));
 
 		index_close(index, AccessShareLock);
 		if (suits)
@@ -157,18 +177,25 @@ find_index(Relation rel, List *columns, FuncExpr *hash)
 }
 
 static IndexElem *
-index_element(char *name, Node *expr)
+index_element(Oid relid, Layout layout, Node *expr)
 {
 	IndexElem *element = makeNode(IndexElem);
 
-	element->name = name;
-	element->expr = expr;
+	if (!IsA(expr, Var))
+		element->expr = expr;
+	else
+	{
+		element->name = get_attname(relid, ((Var *) expr)->varattno, false);
+		if (bms_is_member(((Var *) expr)->varattno, layout.prefix))
+			element->nulls_ordering = SORTBY_NULLS_FIRST;
+	}
 	return element;
 }
 
 static Oid
-create_index(Oid relid, List *columns, FuncExpr *hash)
+create_index(Oid relid, Layout layout)
 {
+	List *elements = fits_in_btree(layout.columns) ? layout.columns : list_make1(layout.hash);
 	IndexStmt *stmt = makeNode(IndexStmt);
 	Oid namespace = get_rel_namespace(relid);
 	char *table = get_rel_name(relid);
@@ -179,14 +206,8 @@ create_index(Oid relid, List *columns, FuncExpr *hash)
 	stmt->relation = makeRangeVar(get_namespace_name(namespace), table, -1);
 	stmt->accessMethod = "btree";
 	stmt->transformed = true;
-	if (!fits_in_btree(columns))
-		stmt->indexParams = list_make1(index_element(NULL, (Node *) hash));
-	else
-		foreach(cell, columns)
-			stmt->indexParams =
-				lappend(stmt->indexParams,
-						index_element(get_attname(relid, ((Var *) lfirst(cell))->varattno, false),
-									  NULL));
+	foreach(cell, elements)
+		stmt->indexParams = lappend(stmt->indexParams, index_element(relid, layout, lfirst(cell)));
 
 	/* ShareLock, which readers do not wait for. */
 	index = dt_define_index(relid, stmt);
@@ -198,12 +219,11 @@ Oid
 dt_locator_provide(Oid relid, DtTree *tree)
 {
 	DtTarget *target = dt_target_open(relid);
-	List *columns = key_columns(target, tree);
-	FuncExpr *hash = (FuncExpr *) dt_expr_row_hash(columns);
-	Oid index = find_index(target->rel, columns, hash);
+	Layout layout = choose_layout(target, tree);
+	Oid index = find_index(target->rel, layout);
 
 	dt_target_close(target);
-	return OidIsValid(index) ? index : create_index(relid, columns, hash);
+	return OidIsValid(index) ? index : create_index(relid, layout);
 }
 
 void
