@@ -17,8 +17,8 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
-#include "base/access.h"
 #include "base/background.h"
+#include "base/catalog.h"
 
 /* Defaults that were meant for applications must not decide how our transactions behave. */
 static const char *const fixed_settings[][2] = {

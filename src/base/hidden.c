@@ -35,7 +35,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/hidden.h"
 #include "compat.h"
 

@@ -12,7 +12,7 @@
 #include "executor/spi.h"
 #include "fmgr.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/hidden.h"
 
 /* Those that are dumped must stay tables, and unlogged ones are never published. */

@@ -22,7 +22,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "binding/anchor.h"
 #include "catalog/triggers.h"
 

@@ -16,8 +16,8 @@
 #include "storage/sinval.h"
 #include "utils/builtins.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "base/locking.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"

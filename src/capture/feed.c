@@ -16,7 +16,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "capture/buffer.h"
 #include "capture/continuity.h"
 #include "capture/feed.h"

@@ -23,8 +23,8 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/locks.h"

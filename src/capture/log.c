@@ -27,7 +27,7 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/marks.h"
 #include "capture/log.h"

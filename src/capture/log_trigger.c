@@ -23,8 +23,8 @@
 #include "commands/trigger.h"
 #include "utils/inval.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "capture/log_trigger.h"
 #include "catalog/triggers.h"
 

@@ -14,7 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "capture/position.h"
 
 enum

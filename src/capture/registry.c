@@ -9,7 +9,7 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "capture/registry.h"
 
 enum

@@ -22,7 +22,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/guard.h"
 #include "catalog/replication.h"
 #include "catalog/triggers.h"

@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/locking.h"
 #include "base/marks.h"
 #include "base/version.h"

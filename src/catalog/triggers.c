@@ -24,7 +24,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 

@@ -21,7 +21,7 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compiler/compile.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"

@@ -9,7 +9,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/version.h"
 #include "ddl/commands/commands.h"
 #include "ddl/dispatch.h"

@@ -18,8 +18,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "binding/binding.h"
 #include "capture/position.h"
 #include "catalog/settings.h"

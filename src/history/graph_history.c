@@ -11,7 +11,7 @@
 #include "utils/datum.h"
 #include "utils/timestamp.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
 #include "history/graph_history.h"

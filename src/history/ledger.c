@@ -13,7 +13,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "history/alert.h"
 #include "history/ledger.h"
 

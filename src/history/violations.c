@@ -8,7 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "history/violations.h"
 
 #define COUNTS "violation_counts"

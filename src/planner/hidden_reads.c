@@ -13,7 +13,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compat.h"
 #include "planner/planner.h"
 

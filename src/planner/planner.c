@@ -14,7 +14,7 @@
 #include "utils/inval.h"
 #include "utils/rel.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/definition.h"
 #include "catalog/guard.h"
 #include "catalog/state.h"

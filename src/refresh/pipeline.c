@@ -9,7 +9,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "refresh/discretion.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -19,6 +18,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"
+#include "refresh/discretion.h"
 #include "refresh/instant.h"
 #include "refresh/job.h"
 #include "refresh/manual.h"

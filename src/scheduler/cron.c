@@ -18,7 +18,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/definition.h"
 #include "catalog/settings.h"
 #include "scheduler/cron.h"

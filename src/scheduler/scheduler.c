@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "history/graph_history.h"
 #include "history/vitals.h"
 #include "scheduler/cron.h"

@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compat.h"
 #include "compiler/passes/passes.h"
 

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compiler/translate/aggregates.h"
 #include "compiler/tree/copy.h"
 #include "compiler/tree/expr.h"

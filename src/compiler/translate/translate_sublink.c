@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compiler/queries/builder.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/copy.h"

@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compat.h"
 #include "compiler/tree/expr.h"
 

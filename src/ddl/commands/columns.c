@@ -24,8 +24,8 @@
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "base/statement.h"
 #include "binding/dialect.h"
 #include "binding/fit.h"

@@ -19,8 +19,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "base/statement.h"
 #include "catalog/settings.h"
 #include "ddl/commands/policies.h"

@@ -27,8 +27,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "base/access.h"
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "ddl/commands/views.h"

@@ -15,7 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/version.h"
 #include "binding/anchor.h"
 #include "capture/capture.h"

@@ -16,7 +16,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/anchor.h"

@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/triggers.h"
 #include "refresh/apply/direct.h"
 

@@ -21,7 +21,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/keys.h"

@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "compiler/queries/builder.h"
 #include "refresh/apply/target.h"
 

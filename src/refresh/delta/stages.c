@@ -9,7 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/rel.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/locking.h"
 #include "compiler/compile.h"

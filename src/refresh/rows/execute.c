@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "catalog/guard.h"
 #include "compat.h"
 #include "history/activity.h"

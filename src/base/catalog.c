@@ -1,5 +1,5 @@
 /*
- * access.c
+ * catalog.c
  *		Read and write the extension's own tables.
  */
 #include "postgres.h"
@@ -21,7 +21,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "base/access.h"
+#include "base/catalog.h"
 #include "base/version.h"
 
 static Snapshot scan_snapshot = InvalidSnapshot;

@@ -1,12 +1,12 @@
 /*
- * access.h
+ * catalog.h
  *		Read and write the extension's own tables.
  *
  * They are treated like system catalogs: no privileges are checked, and a scan
  * sees the latest committed rows whatever the transaction's isolation level.
  */
-#ifndef DT_BASE_ACCESS_H
-#define DT_BASE_ACCESS_H
+#ifndef DT_BASE_CATALOG_H
+#define DT_BASE_CATALOG_H
 
 #include "access/genam.h"
 #include "access/htup.h"
