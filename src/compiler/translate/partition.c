@@ -28,7 +28,7 @@ read_input(Node *node, DtStage *stage)
 {
 	if (node == NULL)
 		return NULL;
-	if (IsA(node, Var) || IsA(node, SubPlan) || list_member(dt_clock_tests(node), node))
+	if (IsA(node, Var) || IsA(node, SubPlan) || dt_clock_is_test(node))
 		return (Node *) dt_stage_argument(stage, (Expr *) node, true);
 	return expression_tree_mutator(node, read_input, stage);
 }

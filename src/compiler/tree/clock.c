@@ -170,12 +170,18 @@ has_bare_reading(Node *node, void *unused)
 		   expression_tree_walker(node, has_bare_reading, NULL);
 }
 
+bool
+dt_clock_is_test(Node *node)
+{
+	return is_condition(node) && expression_tree_walker(node, has_bare_reading, NULL);
+}
+
 static Node *
 replace_tests(Node *node, TestReplacement *replacement)
 {
 	if (node == NULL)
 		return NULL;
-	if (is_condition(node) && expression_tree_walker(node, has_bare_reading, NULL))
+	if (dt_clock_is_test(node))
 		return replacement->replace(node, replacement->arg);
 	return expression_tree_mutator(node, replace_tests, replacement);
 }

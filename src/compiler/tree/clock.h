@@ -26,6 +26,9 @@ extern Expr *dt_clock_instant(TimestampTz instant);
  */
 extern List *dt_clock_tests(Node *expr);
 
+/* Is the node itself a test?  Unlike a walker, this accepts any node that a mutator visits. */
+extern bool dt_clock_is_test(Node *node);
+
 /* A copy with each test replaced by what "replace" returns. */
 extern Node *dt_clock_replace_tests(Node *expr, Node *(*replace)(Node *test, void *arg), void *arg);
 
