@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -65,13 +66,37 @@ disguise_tuplestores(Node *node, void *unused)
 	return expression_tree_walker(node, disguise_tuplestores, NULL);
 }
 
+/* Nor can it name the field of an anonymous row in a tuplestore, so that is shown as row[2]. */
+static Node *
+number_fields(Node *node, void *unused)
+{
+	FieldSelect *field;
+	SubscriptingRef *numbered;
+
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, number_fields, NULL, 0);
+	node = expression_tree_mutator(node, number_fields, NULL);
+	field = (FieldSelect *) node;
+	if (node == NULL || !IsA(node, FieldSelect) ||
+		get_expr_result_tupdesc((Node *) field->arg, true) != NULL)
+		return node;
+
+	numbered = makeNode(SubscriptingRef);
+	numbered->refrestype = field->resulttype;
+	numbered->reftypmod = field->resulttypmod;
+	numbered->refcollid = field->resultcollid;
+	numbered->refupperindexpr = list_make1(dt_expr_integer(field->fieldnum));
+	numbered->refexpr = field->arg;
+	return (Node *) numbered;
+}
+
 static void
 append_query(StringInfo out, Query *query)
 {
 	char *sql;
 
 	disguise_tuplestores((Node *) query, NULL);
-	sql = pg_get_querydef(query, true);
+	sql = pg_get_querydef((Query *) number_fields((Node *) query, NULL), true);
 	appendStringInfoString(out, "    ");
 	for (const char *c = sql + strspn(sql, " "); *c != '\0'; c++)
 	{

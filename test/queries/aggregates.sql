@@ -74,3 +74,13 @@ UNION ALL SELECT unnest(tags), count(*) FROM customers GROUP BY 1
 -- name: order_taken_from_view
 SELECT customer, array_agg(id), string_agg(day::text, ' ') FROM (SELECT * FROM sales ORDER BY customer, day, id) s
 GROUP BY customer
+
+-- name: constant_keys_repeated
+SELECT 0::bigint AS level, 0::bigint AS zero, (SELECT count(*) FROM items) AS key, count(*)
+FROM sales GROUP BY ROLLUP (1, 3) HAVING count(*) > 0 AND (SELECT count(*) FROM items) > 0
+
+-- name: fields_of_anonymous_rows
+SELECT (entry).key, (r.pair).f2, count(*)
+FROM (SELECT id, jsonb_each(details) AS entry FROM items) i
+LEFT JOIN (SELECT item, ROW(sale, customer) AS pair FROM returns) r ON r.item = i.id
+GROUP BY 1, 2

@@ -166,3 +166,9 @@ WHERE c.quota >= 0 AND s.amount >= (SELECT avg(amount) FROM sales WHERE customer
 -- name: joined_rows_against_a_group_that_may_be_null
 SELECT s.id, (SELECT count(*) FROM sales WHERE customer IS NOT DISTINCT FROM s.customer)
 FROM sales s LEFT JOIN customers c ON s.customer = c.id
+
+-- name: subquery_in_either_operand_of_a_full_join
+SELECT c.id, r.sale
+FROM customers c FULL JOIN returns r
+    ON c.id + (SELECT min(id) FROM items) = coalesce(r.customer, (SELECT max(customer) FROM facts))
+   AND CASE WHEN c.quota > 0 THEN r.item > 1 ELSE true END

@@ -51,3 +51,18 @@ ORDER BY extract(year FROM day), quantity DESC, day, id LIMIT 6
 
 -- name: rank_without_order_over_joined_limit
 SELECT s.id, rank() OVER (PARTITION BY region) FROM (SELECT * FROM sales ORDER BY id LIMIT 5) s LEFT JOIN customers c ON c.id = customer
+
+-- name: case_in_window_arguments
+SELECT id, sum(CASE WHEN quantity > 1 THEN amount ELSE 0 END) OVER (PARTITION BY customer ORDER BY id),
+       lag(CASE quantity WHEN 1 THEN item END) OVER (PARTITION BY customer ORDER BY id),
+       count(*) FILTER (WHERE CASE WHEN item > 2 THEN true END) OVER (PARTITION BY item)
+FROM sales
+
+-- name: distinct_on_before_a_set
+SELECT DISTINCT ON (customer) customer, generate_series(2, quantity) AS unit,
+       generate_series(1, (SELECT count(*) FROM returns WHERE item = s.item)) AS returned
+FROM sales s ORDER BY customer, day DESC, id
+
+-- name: distinct_on_after_a_set
+SELECT DISTINCT ON (customer) customer, generate_series(2, quantity) AS unit
+FROM sales ORDER BY customer, unit DESC

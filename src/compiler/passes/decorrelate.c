@@ -385,18 +385,33 @@ look_inside(Var *var, void *arg)
 											   (void *) var);
 }
 
+static Node *
+move_into(Node *node, DtOp *side)
+{
+	if (node == NULL || !IsA(node, SubPlan))
+		return expression_tree_mutator(node, move_into, side);
+	return (Node *) dt_op_expose(side, (Expr *) dt_expr_replace(node, look_inside, side));
+}
+
 /* A subquery that reads both sides goes to the right one, and makes it lateral. */
 static Node *
 move_to_side(Node *node, DtOp *outer)
 {
 	DtOp *left = linitial(outer->inputs);
 	DtOp *right = lsecond(outer->inputs);
-	DtOp *side;
+	Bitmapset *read;
 
-	if (node == NULL || !IsA(node, SubPlan))
+	/* A walker cannot start at the arms of a CASE. */
+	if (node == NULL || IsA(node, List) || IsA(node, CaseWhen))
 		return expression_tree_mutator(node, move_to_side, outer);
-	side = bms_is_member(right->id, dt_expr_ops(node)) ? right : left;
-	return (Node *) dt_op_expose(side, (Expr *) dt_expr_replace(node, look_inside, side));
+	read = dt_expr_ops(node);
+	if (IsA(node, SubPlan))
+		return move_into(node, bms_is_member(right->id, read) ? right : left);
+
+	/* A full join needs each operand of its equality to keep to one side. */
+	if (outer->full && bms_is_member(right->id, read) && !bms_is_member(left->id, read))
+		return move_into(node, right);
+	return expression_tree_mutator(node, move_to_side, outer);
 }
 
 /* A right side that never changes can stay lateral, as it has no changes to be joined. */

@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
 #include "compiler/translate/translator.h"
@@ -35,12 +37,21 @@ read_column(Sets *sets, int column)
 	return (Node *) dt_expr_var_like(sets->all->id, column, list_nth(sets->columns, column - 1));
 }
 
+/* PostgreSQL does not take a constant, or a subquery that is one, for the key that it repeats. */
+static bool
+repeats_one_of(List *keys, Node *node)
+{
+	return list_member(keys, node) &&
+		   (dt_expr_vars(node) != NIL || expression_returns_set(node) ||
+			(contain_mutable_functions(node) && !contain_subplans(node)));
+}
+
 static Node *
 read_union(Node *node, Sets *sets)
 {
 	if (node == NULL || IsA(node, Const))
 		return node;
-	if (list_member(sets->columns, node) || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
+	if (IsA(node, Aggref) || IsA(node, GroupingFunc) || repeats_one_of(sets->columns, node) ||
 		(IsA(node, Var) && dt_op_find(sets->input->inputs, ((Var *) node)->varno) != NULL))
 		return read_column(sets, dt_expr_intern(&sets->columns, (Expr *) node));
 	return expression_tree_mutator(node, read_union, sets);
@@ -63,7 +74,7 @@ blank_absent_keys(Node *node, Keys *keys)
 {
 	if (node == NULL || IsA(node, Const) || list_member(keys->grouped, node))
 		return node;
-	if (list_member(keys->absent, node))
+	if (repeats_one_of(keys->absent, node))
 		return (Node *) dt_expr_null_like((Expr *) node);
 	return expression_tree_mutator(node, blank_absent_keys, keys);
 }

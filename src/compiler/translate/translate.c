@@ -80,6 +80,56 @@ translate_body(DtScope *scope)
 	return select;
 }
 
+/* Does an output return a set, among those that some clause sorts or groups by, or the others? */
+static bool
+has_set(Query *query, bool sorted)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+
+		if ((target->ressortgroupref != 0) == sorted &&
+			expression_returns_set((Node *) target->expr))
+			return true;
+	}
+	return false;
+}
+
+static Node *
+expose_column(Var *var, void *select)
+{
+	return (Node *) dt_op_expose(select, (Expr *) var);
+}
+
+/* Under an ORDER BY that needs no set, PostgreSQL chooses rows before it expands their sets. */
+static DtOp *
+translate_distinct_on(DtTree *tree, DtOp *select, Query *query, List *keys)
+{
+	bool postpones_sets = query->sortClause != NIL && !has_set(query, true);
+	List *outputs = list_copy(select->outputs);
+	DtOp *chosen;
+	ListCell *cell;
+
+	foreach(cell, outputs)
+	{
+		Expr *value = lfirst(cell);
+		int i = foreach_current_index(cell);
+
+		if (postpones_sets && expression_returns_set((Node *) value))
+		{
+			lfirst(list_nth_cell(select->outputs, i)) = dt_expr_null_like(value);
+			lfirst(cell) = dt_expr_replace((Node *) value, expose_column, select);
+		}
+		else
+			lfirst(cell) = dt_op_column(select, i + 1);
+	}
+	chosen = dt_partition_limit(tree, select, (DtLimit){.keys = keys, .count = 1});
+	chosen->outputs = (List *) dt_expr_substitute((Node *) outputs, chosen->outputs);
+	return chosen;
+}
+
 static DtOp *
 translate_distinct(DtScope *scope, DtOp *select)
 {
@@ -88,7 +138,7 @@ translate_distinct(DtScope *scope, DtOp *select)
 	List *columns = dt_op_columns(select, count_nonjunk_tlist_entries(query->targetList));
 
 	if (query->hasDistinctOn)
-		return dt_partition_limit(scope->tree, select, (DtLimit){.keys = clauses, .count = 1});
+		return translate_distinct_on(scope->tree, select, query, clauses);
 	return dt_grouping(scope->tree,
 					   dt_op_project(scope->tree, select, NIL),
 					   dt_translate_clause_values(clauses, columns),
@@ -150,22 +200,6 @@ chooses_by_inherited_order(Query *query, DtOp *select)
 		   list_length(query->sortClause) <= list_length(query->distinctClause);
 }
 
-/* The rows of a set that is not sorted by follow each other in an order that no column tells. */
-static bool
-has_unsorted_set(Query *query)
-{
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-	{
-		TargetEntry *target = lfirst(cell);
-
-		if (target->ressortgroupref == 0 && expression_returns_set((Node *) target->expr))
-			return true;
-	}
-	return false;
-}
-
 DtOp *
 dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure, Query *query)
 {
@@ -199,7 +233,9 @@ dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure
 		apply_order(query, select);
 	}
 	select = translate_limit(&scope, select);
-	if (has_unsorted_set(query))
+
+	/* No column tells the order among the rows of a set that is not sorted by. */
+	if (has_set(query, false))
 		select->order = NIL;
 
 	translator->depth--;
