@@ -281,6 +281,9 @@ class Expressions:
         local = replace(scope, outer=())
 
         def operand(c, type_):
+            if (c / "constant").maybe(0.05):
+                self.constructs.add("aggregate of a constant")
+                return literal(c, type_)
             sql = self.expression(c, local, type_, "aggregate")
             if type_ == "int" and scope.outer and c.maybe(0.1):
                 own = column(c, scope.columns, "int")

@@ -191,6 +191,10 @@ class Query(Expressions):
         scope = beside(left, right)
         if kind == "FULL":
             sql = match(c / "match", left.columns, right.columns)
+            if scope.depth and (c / "operand").maybe(0.1):
+                self.constructs.add("subquery in an operand of FULL JOIN")
+                x, y = (column(c / "operand", side.columns, "int") for side in (left, right))
+                sql = f"{x} = coalesce({y}, (SELECT max(a) FROM {c.pick(*self.sources).name}))"
             # A subquery here may read only one side.
             scope = c.pick(left, right, replace(scope, depth=0))
         else:
@@ -272,9 +276,14 @@ class Query(Expressions):
         self.constructs.add("DISTINCT ON")
         body, scope = self.body(c, scope)
         keys = ", ".join(c.some(scope.columns, c.pick(1, 1, 2)))
-        outputs = select_list(self.outputs(c, scope, columns, exact=True))
-        rest = order_by(c, columns).removeprefix("ORDER BY ")
-        return f"SELECT DISTINCT ON ({keys}) {outputs} {body} ORDER BY {keys}, {rest}"
+        outputs, sorted_by = self.outputs(c, scope, columns, exact=True), list(columns)
+        if "a" in columns and (c / "set").maybe(0.2):
+            self.constructs.add("DISTINCT ON before a set-returning function")
+            bound = column(c / "set", scope.columns, "int")
+            outputs["a"] = f"generate_series(0, {bound} % 3)"
+            sorted_by[columns.index("a")] = bound
+        rest = order_by(c, sorted_by).removeprefix("ORDER BY ")
+        return f"SELECT DISTINCT ON ({keys}) {select_list(outputs)} {body} ORDER BY {keys}, {rest}"
 
     def limited(self, c, scope, columns):
         count = c.pick(1, 2, 3, 5)
@@ -398,6 +407,9 @@ class Query(Expressions):
         self.constructs.add("window")
         body, scope = self.body(c, scope)
         inputs = exact_columns(c, scope, columns)
+        if (c / "computed").maybe(0.4):
+            self.constructs.add("window: expressions as arguments")
+            inputs = self.outputs(c / "computed", replace(scope, depth=0), columns, exact=True)
         partitioning = c.some(scope.columns, 2)
         everything = list(dict.fromkeys([*inputs.values(), *partitioning]))
 
