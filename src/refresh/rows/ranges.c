@@ -52,6 +52,11 @@ dense_summary(PlannerInfo *root, Node *expr, QueryEnvironment *env)
 	if (rows == NULL ||
 		(var->vartype != INT2OID && var->vartype != INT4OID && var->vartype != INT8OID))
 		return NULL;
+
+	/* A condition may leave few to look up, though the planner is told that all pass. */
+	if (find_base_rel(root, var->varno)->baserestrictinfo != NIL)
+		return NULL;
+
 	summary = &rows->summaries[var->varattno - 1];
 	nkeys = dt_rows_count_distinct(rows, var->varattno);
 	if (nkeys < MIN_KEYS || summary->least > summary->greatest ||
