@@ -44,6 +44,13 @@ typedef struct Binding
 	bool text_is_stale;
 } Binding;
 
+static bool
+next_trusted(DtCatalogScan *scan, Oid relid)
+{
+	return dt_catalog_next(scan) &&
+		   DatumGetObjectId(scan->values[BINDING_ANCHOR]) == dt_anchor_find(relid);
+}
+
 /* NULL unless there is one, and it can be trusted. */
 static Binding *
 read_binding(Oid relid)
@@ -51,7 +58,7 @@ read_binding(Oid relid)
 	DtCatalogScan *scan = dt_catalog_scan("bindings", relid);
 	Binding *binding = NULL;
 
-	if (dt_catalog_next(scan))
+	if (next_trusted(scan, relid))
 	{
 		binding = palloc0(sizeof(Binding));
 		binding->anchor = DatumGetObjectId(scan->values[BINDING_ANCHOR]);
@@ -60,7 +67,7 @@ read_binding(Oid relid)
 		binding->text_is_stale = DatumGetBool(scan->values[BINDING_TEXT_IS_STALE]);
 	}
 	dt_catalog_end(scan);
-	return binding != NULL && binding->anchor == dt_anchor_find(relid) ? binding : NULL;
+	return binding;
 }
 
 static void
@@ -81,7 +88,11 @@ write_binding(Oid relid, const Binding *binding)
 bool
 dt_binding_is_valid(Oid relid)
 {
-	return read_binding(relid) != NULL;
+	DtCatalogScan *scan = dt_catalog_scan("bindings", relid);
+	bool is_valid = next_trusted(scan, relid);
+
+	dt_catalog_end(scan);
+	return is_valid;
 }
 
 Query *

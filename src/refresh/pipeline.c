@@ -150,6 +150,15 @@ takes_part(Pipeline *pipeline, DtDefinition *definition)
 		   (!is_scheduled(pipeline) || (definition->target_lag != NULL && !definition->suspended));
 }
 
+/* A manual refresh has locked its targets already. */
+static bool
+is_worth_locking(Pipeline *pipeline, Oid relid, bool is_target)
+{
+	if (is_scheduled(pipeline))
+		return takes_part(pipeline, load_definition(relid));
+	return is_target || (load_definition(relid) != NULL && dt_manual_reaches(relid));
+}
+
 static void
 apply_request(Pipeline *pipeline, DtHistoryEntry *entry)
 {
@@ -186,8 +195,7 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	Member *member = palloc0(sizeof(Member));
 	DtHistoryEntry *entry = &member->job.entry;
 
-	if (!takes_part(pipeline, load_definition(relid)) ||
-		(!is_scheduled(pipeline) && !is_target && !dt_manual_reaches(relid)))
+	if (!is_worth_locking(pipeline, relid, is_target))
 		return NULL;
 	member->locked = dt_state_lock(relid, !is_scheduled(pipeline));
 	member->job.definition = load_definition(relid);
