@@ -138,6 +138,10 @@ SELECT (SELECT count(*) FROM sales), EXISTS (SELECT FROM returns), 3 IN (SELECT 
 SELECT i.id, part.* FROM items i
 LEFT JOIN JSON_TABLE(details, '$.parts[*]' COLUMNS (place FOR ORDINALITY, n int PATH '$.n')) part ON part.n > 1
 
+-- name: json_that_raises_errors since: 17
+SELECT JSON_VALUE(details, '$.parts.size()' RETURNING int ERROR ON EMPTY ERROR ON ERROR), part.n
+FROM items, JSON_TABLE(details, '$.parts[*]' COLUMNS (n int PATH '$.n' ERROR ON ERROR) ERROR ON ERROR) part
+
 -- name: json_constructors since: 16
 SELECT id, JSON_ARRAY(SELECT id FROM sales WHERE customer = c.id ORDER BY id) AS sold,
        (SELECT JSON_OBJECTAGG(kind: 1 RETURNING text) FROM facts WHERE customer = c.id AND kind = 'age') AS known

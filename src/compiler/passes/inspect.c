@@ -264,7 +264,10 @@ inspect_printed_value(Node *node, Inspector *inspector)
 		return false;
 	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, CaseWhen))
 		return expression_tree_walker(node, inspect_printed_value, inspector);
-	inspect_printed_type(inspector, exprType(node));
+
+	/* ERROR ON ERROR and ERROR ON EMPTY have no value. */
+	if (OidIsValid(exprType(node)))
+		inspect_printed_type(inspector, exprType(node));
 	return false;
 }
 
