@@ -284,6 +284,12 @@ dt_sql_tally_variance(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 	if (numeric_is_nan(spread))
 		PG_RETURN_NUMERIC(spread);
+
+	/* The built-ins keep more decimals than a numeric holds.  This error has the query run. */
+	if (class_of(squares) < 2 * class_of(sum))
+		ereport(ERROR,
+				errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("value has too many decimal digits to be squared exactly"));
 	if (compare(spread, int64_to_numeric(0)) <= 0)
 		PG_RETURN_NUMERIC(int64_to_numeric(0));
 
