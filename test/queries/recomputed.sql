@@ -11,6 +11,11 @@ SELECT id FROM sales WHERE customer IN (
     SEARCH DEPTH FIRST BY id SET path
     SELECT id FROM above)
 
+-- name: recursion_ended_by_limit
+SELECT s.id FROM sales s JOIN (
+    WITH RECURSIVE onward (n) AS (SELECT min(id) FROM customers UNION ALL SELECT n + 2 FROM onward)
+    SELECT n FROM onward LIMIT 3) odd ON odd.n = s.customer
+
 -- name: materialized_view_on_preserved_side
 SELECT r.region, count(c.id) FROM regions r LEFT JOIN customers c USING (region) GROUP BY 1
 

@@ -200,10 +200,18 @@ chooses_by_inherited_order(Query *query, DtOp *select)
 		   list_length(query->sortClause) <= list_length(query->distinctClause);
 }
 
+/* Such a LIMIT may be all that ends a recursion, which a stage would try to hold whole. */
+static bool
+stops_early(Query *query)
+{
+	return query->limitCount != NULL && query->sortClause == NIL && !query->hasAggs;
+}
+
 DtOp *
 dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure, Query *query)
 {
 	DtScope scope = {translator, translator->tree, parent, closure, query};
+	int earlier_recursions = translator->nrecursions;
 	DtOp *select;
 
 	check_stack_depth();
@@ -232,6 +240,10 @@ dt_translate_query(DtTranslator *translator, DtScope *parent, DtClosure *closure
 		select = translate_distinct(&scope, select);
 		apply_order(query, select);
 	}
+	if (translator->nrecursions > earlier_recursions && stops_early(query))
+		dt_tree_refuse(scope.tree,
+					   "a LIMIT without ORDER BY over WITH RECURSIVE",
+					   "End the recursion by a condition, and add an ORDER BY.");
 	select = translate_limit(&scope, select);
 
 	/* No column tells the order among the rows of a set that is not sorted by. */

@@ -345,6 +345,7 @@ dt_translate_cte(DtScope *scope, RangeTblEntry *rte)
 		scope = scope->parent;
 	cte = find_cte(scope->query, rte->ctename);
 	select = translate_cte_once(scope, cte, rte);
+	scope->translator->nrecursions += cte->cterecursive;
 
 	/* Queries rely on the planner not moving conditions into a CTE that it materializes. */
 	select->fenced |= cte->ctematerialized == CTEMaterializeAlways ||

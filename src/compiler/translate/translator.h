@@ -17,6 +17,7 @@ typedef struct DtTranslator
 	DtTree *tree;
 	int depth;
 	int nrelations;
+	int nrecursions;   /* references to recursive CTEs so far */
 	List *ctes;		   /* the CommonTableExprs translated so far */
 	List *cte_selects; /* and what became of them */
 } DtTranslator;
