@@ -15,7 +15,9 @@
 /* The tuple header, the line pointer and the other columns. */
 #define DT_LOG_ENTRY_OVERHEAD 52
 
-/* Every kind but the first and the last is a marker: changes were made that the log does not hold.
+/*
+ * Every kind but the first and the last is a marker: changes were made that the log
+ * does not hold.
  */
 typedef enum DtEntryKind
 {

@@ -42,7 +42,9 @@ dt_translate_clause_values(List *clauses, List *values)
 	return chosen;
 }
 
-/* Simplifying it could take apart a key that is itself a condition, which would then not be found.
+/*
+ * Simplifying it could take apart a key that is itself a condition, which would then
+ * not be found.
  */
 static List *
 translate_having(DtScope *scope, List *keys)

@@ -19,7 +19,9 @@ extern DtLeaders *dt_leaders_open(DtLeaderRules *rules, DtStageTable *table, DtC
 /* Takes a change of the input with that key.  Returns false if it cannot affect the rows. */
 extern bool dt_leaders_add(DtLeaders *leaders, DtChange *change);
 
-/* Gives the key's new rows, with weights, or returns false if they do not follow from the changes.
+/*
+ * Gives the key's new rows, with weights, or returns false if they do not follow from
+ * the changes.
  */
 extern bool dt_leaders_finish(DtLeaders *leaders, DtSink sink);
 

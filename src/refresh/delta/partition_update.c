@@ -21,7 +21,9 @@
 /* How many rows that went may wait for one that comes to take their place. */
 #define MAX_VACANCIES 256
 
-/* So many stay in the processor's cache.  A rescan might read whole tables, so it runs only once.
+/*
+ * So many stay in the processor's cache.  A rescan might read whole tables, so it runs
+ * only once.
  */
 #define ROWS_PER_BATCH 2000
 

@@ -23,7 +23,9 @@ extern void dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_each(List *queries, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink);
 
-/* Writes a dynamic table, and returns the number of rows.  "returning" gets what RETURNING gives.
+/*
+ * Writes a dynamic table, and returns the number of rows.  "returning" gets what
+ * RETURNING gives.
  */
 extern uint64 dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning);
 

@@ -17,7 +17,9 @@ typedef struct DtNetter DtNetter;
 /* The change lasts only for the call, as does the current memory context. */
 typedef void (*DtNetFunction)(DtChange *change, void *arg);
 
-/* "desc" ends with the weight.  Changes with the same hash by "key", if given, come out together.
+/*
+ * "desc" ends with the weight.  Changes with the same hash by "key", if given, come
+ * out together.
  */
 extern DtNetter *dt_netter_create(TupleDesc desc, DtHasher *key);
 
