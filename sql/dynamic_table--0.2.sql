@@ -1,0 +1,785 @@
+\echo Use "CREATE EXTENSION dynamic_table" to load this file. \quit
+
+CREATE SCHEMA dynamic_table;
+GRANT USAGE ON SCHEMA dynamic_table TO PUBLIC;
+
+/*
+ * Derived state.  Nothing here is dumped: a definition travels in the arguments
+ * of its table's guard trigger, and the rest is rebuilt from that.  The C code
+ * finds rows by the first column of each primary key.
+ */
+CREATE SCHEMA dynamic_table_internal;
+
+-- The analyzed query of each dynamic table.
+CREATE TABLE dynamic_table_internal.bindings (
+    relid oid PRIMARY KEY,
+    anchor oid NOT NULL,            -- the trigger that carries the query's dependencies
+    query text NOT NULL,
+    conditions text NOT NULL,       -- IMMUTABLE WHERE and the expectations
+    text_is_stale boolean NOT NULL  -- the definition's text must be printed anew
+);
+
+-- What the rows of each dynamic table were computed from.
+CREATE TABLE dynamic_table_internal.states (
+    relid oid PRIMARY KEY,
+    initialized boolean NOT NULL,
+    data_timestamp timestamptz,
+    frozen_as_of timestamptz,       -- what IMMUTABLE WHERE takes for the current time
+    fingerprint bigint NOT NULL,
+    locator oid NOT NULL,
+    incremental boolean NOT NULL,
+    mode_reason text,
+    rebuild_reason text,
+    origin bigint NOT NULL          -- digest of the cluster and the versions
+);
+
+-- The relations that each dynamic table reads, also through views.
+CREATE TABLE dynamic_table_internal.inputs (
+    relid oid,
+    input oid,
+    PRIMARY KEY (relid, input)
+);
+CREATE INDEX inputs_by_input ON dynamic_table_internal.inputs (input);
+
+-- The hidden tables that hold a query's intermediate results.
+CREATE TABLE dynamic_table_internal.stages (
+    relid oid,
+    stage integer,
+    storage oid NOT NULL,
+    PRIMARY KEY (relid, stage)
+);
+
+-- One change log for each source.
+CREATE TABLE dynamic_table_internal.logs (
+    source oid,
+    inherit boolean,                -- whether partitions and children are included
+    log oid NOT NULL,
+    columns smallint[] NOT NULL,
+    PRIMARY KEY (source, inherit)
+);
+
+-- Which dynamic table reads which log.
+CREATE TABLE dynamic_table_internal.subscriptions (
+    relid oid,
+    log oid,
+    source oid NOT NULL,
+    inherit boolean NOT NULL,
+    columns smallint[] NOT NULL,
+    PRIMARY KEY (relid, log)
+);
+CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log);
+
+-- How far each dynamic table has read its logs.
+CREATE TABLE dynamic_table_internal.positions (
+    relid oid PRIMARY KEY,
+    snapshot_xmin xid8 NOT NULL,
+    snapshot_xmax xid8 NOT NULL,
+    snapshot_xip xid8[] NOT NULL,
+    own_xid xid8 NOT NULL,          -- the refresher's, judged by own_sequence alone
+    own_sequence bigint NOT NULL,
+    continuity bigint NOT NULL,     -- digest of the capture that fed the logs
+    abandoned boolean NOT NULL      -- the logs no longer wait for it
+);
+
+-- A crash empties this table, as it does unlogged sources.
+CREATE UNLOGGED TABLE dynamic_table_internal.crash_markers (
+    relid oid PRIMARY KEY
+);
+
+CREATE TABLE dynamic_table_internal.history (
+    relid oid,
+    refresh_version bigint,
+    state text NOT NULL,
+    state_code text,
+    state_message text,
+    refresh_action text,
+    action_reason text,
+    refresh_trigger text NOT NULL,
+    requested_by oid,
+    data_timestamp timestamptz,
+    refresh_start_time timestamptz NOT NULL,
+    refresh_end_time timestamptz,
+    completion_target timestamptz,
+    rows_inserted bigint,
+    rows_deleted bigint,
+    rows_ignored bigint,
+    violated name,
+    rows_violating bigint,
+    PRIMARY KEY (relid, refresh_version)
+);
+
+-- How many rows violate each expectation.
+CREATE TABLE dynamic_table_internal.violation_counts (
+    relid oid,
+    expectation name,
+    digest bigint NOT NULL,         -- of the predicate
+    stored bigint,                  -- the violating rows in the table, if that can be known
+    dropped bigint NOT NULL,
+    total bigint NOT NULL,
+    last_found timestamptz,
+    PRIMARY KEY (relid, expectation)
+);
+
+-- The settings that each dynamic table has had.
+CREATE TABLE dynamic_table_internal.graph_history (
+    relid oid,
+    valid_from timestamptz,
+    alter_trigger text[] NOT NULL,
+    query_text text NOT NULL,
+    target_lag text,
+    schedule text,
+    warehouse text,
+    initialization_warehouse text,
+    suspension text,                -- the reason, if it is suspended
+    inputs oid[] NOT NULL,
+    PRIMARY KEY (relid, valid_from)
+);
+
+-- The pg_cron job of each dynamic table that has a schedule.
+CREATE TABLE dynamic_table_internal.cron_jobs (
+    relid oid PRIMARY KEY,
+    jobname text NOT NULL,
+    username text NOT NULL,
+    command text NOT NULL
+);
+
+/* Warehouses are the servers of this wrapper.  USAGE on it is the right to create one. */
+
+CREATE FUNCTION dynamic_table_internal.validate_warehouse(text[], oid) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_validate_warehouse';
+CREATE FOREIGN DATA WRAPPER dynamic_table_warehouse
+    VALIDATOR dynamic_table_internal.validate_warehouse;
+GRANT USAGE ON FOREIGN DATA WRAPPER dynamic_table_warehouse TO pg_database_owner;
+
+/* Commands */
+
+CREATE FUNCTION dynamic_table.execute(statements text) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_execute';
+COMMENT ON FUNCTION dynamic_table.execute(text) IS
+    'run dynamic table statements through any driver';
+
+CREATE FUNCTION dynamic_table.refresh(dynamic_table regclass, force_full boolean DEFAULT false)
+    RETURNS text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_refresh';
+COMMENT ON FUNCTION dynamic_table.refresh(regclass, boolean) IS
+    'refresh a dynamic table and its upstream, and return the action taken';
+
+CREATE FUNCTION dynamic_table.verify(dynamic_table regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_verify';
+COMMENT ON FUNCTION dynamic_table.verify(regclass) IS
+    'the number of rows by which a dynamic table differs from its query now';
+
+CREATE FUNCTION dynamic_table.explain(dynamic_table regclass) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_explain';
+COMMENT ON FUNCTION dynamic_table.explain(regclass) IS
+    'how a dynamic table is refreshed';
+
+CREATE FUNCTION dynamic_table.get_ddl(dynamic_table regclass) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_get_ddl';
+COMMENT ON FUNCTION dynamic_table.get_ddl(regclass) IS
+    'the statement that would create a dynamic table as it is';
+
+CREATE FUNCTION dynamic_table.has_query(dynamic_table regclass, query text) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_query';
+COMMENT ON FUNCTION dynamic_table.has_query(regclass, text) IS
+    'whether a query means the same as that of a dynamic table';
+
+CREATE FUNCTION dynamic_table.prepare_capture(statement text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_prepare_capture';
+COMMENT ON FUNCTION dynamic_table.prepare_capture(text) IS
+    'add the change capture that a CREATE DYNAMIC TABLE statement will need';
+
+CREATE FUNCTION dynamic_table.is_frozen("row" record) RETURNS boolean
+    LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'dt_sql_is_frozen';
+COMMENT ON FUNCTION dynamic_table.is_frozen(record) IS
+    'whether a row of a dynamic table is in its frozen region';
+
+CREATE FUNCTION dynamic_table.dropped_rows(
+    dynamic_table regclass, OUT expectation text, OUT dropped_row jsonb)
+    RETURNS SETOF record LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_dropped_rows';
+COMMENT ON FUNCTION dynamic_table.dropped_rows(regclass) IS
+    'the rows of a dynamic table''s query that its expectations keep out';
+
+CREATE FUNCTION dynamic_table.has_privilege(
+    dynamic_table regclass, privilege text, role name DEFAULT CURRENT_USER) RETURNS boolean
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'dt_sql_has_privilege';
+COMMENT ON FUNCTION dynamic_table.has_privilege(regclass, text, name) IS
+    'whether a role holds MONITOR, OPERATE or OWNERSHIP on a dynamic table';
+
+CREATE FUNCTION dynamic_table.start_scheduler() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_start_scheduler';
+COMMENT ON FUNCTION dynamic_table.start_scheduler() IS
+    'start scheduling after a restart, where the library is not preloaded';
+
+/* Functions that dumps of dynamic tables name */
+
+CREATE FUNCTION dynamic_table.guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_guard';
+COMMENT ON FUNCTION dynamic_table.guard() IS
+    'refuses writes to a dynamic table; its arguments hold the definition';
+
+CREATE FUNCTION dynamic_table.row_hash(VARIADIC "any") RETURNS bigint
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_row_hash';
+COMMENT ON FUNCTION dynamic_table.row_hash("any") IS
+    'hash of the stored form of its arguments, by which a refresh finds rows';
+
+/* Functions of compiled queries and internal triggers */
+
+CREATE FUNCTION dynamic_table_internal.capture() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_capture';
+
+CREATE FUNCTION dynamic_table_internal.anchor() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+
+CREATE FUNCTION dynamic_table_internal.erasure() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_erasure';
+
+CREATE FUNCTION dynamic_table_internal.replica_guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_replica_guard';
+
+CREATE FUNCTION dynamic_table_internal.refuse_read() RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_refuse_read';
+
+CREATE FUNCTION dynamic_table_internal.key_hash(VARIADIC "any") RETURNS bigint
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_key_hash';
+
+CREATE FUNCTION dynamic_table_internal.tally_add(internal, numeric) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_add';
+CREATE FUNCTION dynamic_table_internal.tally_combine(internal, internal) RETURNS internal
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_combine';
+CREATE FUNCTION dynamic_table_internal.tally_pack(internal) RETURNS bytea
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_pack';
+CREATE FUNCTION dynamic_table_internal.tally_unpack(bytea, internal) RETURNS internal
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_unpack';
+CREATE AGGREGATE dynamic_table_internal.tally(numeric) (
+    SFUNC = dynamic_table_internal.tally_add,
+    STYPE = internal,
+    SSPACE = 256,
+    FINALFUNC = dynamic_table_internal.tally_pack,
+    COMBINEFUNC = dynamic_table_internal.tally_combine,
+    SERIALFUNC = dynamic_table_internal.tally_pack,
+    DESERIALFUNC = dynamic_table_internal.tally_unpack,
+    PARALLEL = SAFE
+);
+CREATE FUNCTION dynamic_table_internal.tally_of(count bigint, sum numeric) RETURNS bytea
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_of';
+CREATE FUNCTION dynamic_table_internal.tally_sum(bytea) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_sum';
+CREATE FUNCTION dynamic_table_internal.tally_avg(bytea) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_avg';
+CREATE FUNCTION dynamic_table_internal.tally_variance(
+    "values" bytea, squares bytea, sample boolean, root boolean) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_tally_variance';
+CREATE FUNCTION dynamic_table_internal.interval_part(interval, part bigint) RETURNS numeric
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_interval_part';
+CREATE FUNCTION dynamic_table_internal.interval_of(
+    months numeric, days numeric, microseconds numeric) RETURNS interval
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_interval_of';
+
+CREATE FUNCTION dynamic_table_internal.image(VARIADIC "any") RETURNS bytea
+    LANGUAGE c IMMUTABLE LEAKPROOF PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_image';
+
+CREATE FUNCTION dynamic_table_internal.first_of(anyelement, anyelement) RETURNS anyelement
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_first_of';
+CREATE AGGREGATE dynamic_table_internal.any_value(anyelement) (
+    SFUNC = dynamic_table_internal.first_of,
+    STYPE = anyelement,
+    COMBINEFUNC = dynamic_table_internal.first_of,
+    PARALLEL = SAFE
+);
+CREATE FUNCTION dynamic_table_internal.only_value(anyelement, one_of_many boolean) RETURNS anyelement
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_only_value';
+CREATE FUNCTION dynamic_table_internal.in_slice(
+    number bigint, rank bigint, "limit" bigint, "offset" bigint) RETURNS boolean
+    LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_in_slice';
+
+/* Monitoring */
+
+CREATE FUNCTION dynamic_table_internal.list_tables(
+    OUT relid regclass,
+    OUT target_lag text,
+    OUT effective_lag interval,
+    OUT lag interval,
+    OUT refresh_mode text,
+    OUT refresh_mode_reason text,
+    OUT warehouse text,
+    OUT scheduling_state text,
+    OUT scheduling_reason text,
+    OUT data_timestamp timestamptz,
+    OUT definition text,
+    OUT scheduler text,
+    OUT configured_refresh_mode text,
+    OUT initialize text,
+    OUT initialization_warehouse text,
+    OUT cluster_by text,
+    OUT created_on timestamptz,
+    OUT schedule text,
+    OUT effective_warehouse text,
+    OUT scheduling_reason_code text,
+    OUT mean_lag interval,
+    OUT maximum_lag interval,
+    OUT time_above_target_lag interval,
+    OUT time_within_target_lag_ratio float8,
+    OUT consecutive_failures integer,
+    OUT last_refresh_state text,
+    OUT last_refresh_state_code text,
+    OUT immutable_where text)
+    RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_list_tables';
+
+CREATE VIEW dynamic_table.tables AS
+SELECT t.relid, n.nspname AS schema_name, c.relname AS name,
+       pg_get_userbyid(c.relowner) AS owner,
+       t.target_lag, t.effective_lag, t.lag, t.refresh_mode, t.refresh_mode_reason, t.warehouse,
+       t.scheduling_state, t.scheduling_reason, t.data_timestamp, t.definition,
+       t.scheduler, t.configured_refresh_mode, t.initialize, t.initialization_warehouse,
+       t.cluster_by, t.created_on, t.schedule, t.effective_warehouse, t.scheduling_reason_code,
+       t.mean_lag, t.maximum_lag, t.time_above_target_lag, t.time_within_target_lag_ratio,
+       t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code, t.immutable_where
+FROM dynamic_table_internal.list_tables() t
+JOIN pg_class c ON c.oid = t.relid
+JOIN pg_namespace n ON n.oid = c.relnamespace;
+COMMENT ON VIEW dynamic_table.tables IS 'dynamic tables, their settings and their lag';
+
+-- History rows that are only in shared memory: running refreshes and runs without a change.
+CREATE FUNCTION dynamic_table_internal.recent_history()
+    RETURNS SETOF dynamic_table_internal.history
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_recent_history';
+
+-- Error messages can quote rows, so MONITOR is not enough to see them.  In a reason, one
+-- follows a colon.
+CREATE VIEW dynamic_table.refresh_history WITH (security_barrier) AS
+SELECT h.relid::regclass, n.nspname AS schema_name, c.relname AS name,
+       format('%I.%I', n.nspname, c.relname) AS qualified_name,
+       h.refresh_version, h.state, h.state_code,
+       CASE WHEN h.state <> 'FAILED' OR pg_has_role(c.relowner, 'USAGE') THEN h.state_message
+            ELSE 'the error message is shown only to the table''s owner' END AS state_message,
+       h.refresh_action,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN h.action_reason
+            ELSE split_part(h.action_reason, ': ', 1) END AS action_reason,
+       h.refresh_trigger, h.requested_by::regclass,
+       h.data_timestamp, h.refresh_start_time, h.refresh_end_time,
+       h.refresh_end_time - h.refresh_start_time AS duration,
+       h.completion_target, h.rows_inserted, h.rows_deleted, h.rows_ignored,
+       h.violated, h.rows_violating
+FROM (SELECT * FROM dynamic_table_internal.history
+      UNION ALL
+      SELECT * FROM dynamic_table_internal.recent_history()) h
+JOIN pg_class c ON c.oid = h.relid
+JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE dynamic_table.has_privilege(h.relid, 'MONITOR');
+COMMENT ON VIEW dynamic_table.refresh_history IS 'refreshes of dynamic tables, failures included';
+
+CREATE VIEW dynamic_table_internal.relations AS
+SELECT c.oid, n.nspname AS schema_name, c.relname AS name,
+       format('%I.%I', n.nspname, c.relname) AS qualified_name,
+       CASE WHEN EXISTS (SELECT FROM dynamic_table_internal.states s WHERE s.relid = c.oid)
+                THEN 'DYNAMIC_TABLE'
+            WHEN c.relkind = 'm' THEN 'MATERIALIZED_VIEW'
+            WHEN c.relkind = 'f' THEN 'FOREIGN_TABLE'
+            WHEN c.relkind = 'S' THEN 'SEQUENCE'
+            ELSE 'TABLE' END AS kind
+FROM pg_class c
+JOIN pg_namespace n ON n.oid = c.relnamespace;
+
+CREATE VIEW dynamic_table.graph AS
+SELECT e.relid::regclass, t.schema_name, t.name, t.qualified_name,
+       e.input::regclass, i.schema_name AS input_schema_name, i.name AS input_name,
+       i.qualified_name AS input_qualified_name, i.kind AS input_kind
+FROM dynamic_table_internal.inputs e
+JOIN dynamic_table_internal.relations t ON t.oid = e.relid
+JOIN dynamic_table_internal.relations i ON i.oid = e.input;
+COMMENT ON VIEW dynamic_table.graph IS 'which relations each dynamic table reads, also through views';
+
+CREATE FUNCTION dynamic_table_internal.lag_value(lag text) RETURNS interval LANGUAGE sql STABLE
+    RETURN nullif(upper(lag), 'DOWNSTREAM')::interval;
+CREATE FUNCTION dynamic_table_internal.lag_type(lag text) RETURNS text LANGUAGE sql IMMUTABLE STRICT
+    RETURN CASE lag WHEN 'DOWNSTREAM' THEN lag ELSE 'USER_DEFINED' END;
+
+-- Inputs and a suspension from upstream change without DDL, so the last row takes them as they are.
+CREATE VIEW dynamic_table.graph_history AS
+SELECT h.relid::regclass, r.schema_name, r.name, r.qualified_name,
+       (SELECT coalesce(jsonb_agg(jsonb_build_object('name', i.qualified_name, 'kind', i.kind)
+                                  ORDER BY i.qualified_name), '[]')
+        FROM dynamic_table_internal.relations i
+        WHERE i.oid = ANY (CASE WHEN h.valid_to IS NOT NULL THEN h.inputs
+                                ELSE ARRAY(SELECT e.input FROM dynamic_table_internal.inputs e
+                                           WHERE e.relid = h.relid) END)) AS inputs,
+       h.target_lag, dynamic_table_internal.lag_type(h.target_lag) AS target_lag_type,
+       trim_scale(extract(epoch FROM dynamic_table_internal.lag_value(h.target_lag)))
+           AS target_lag_sec,
+       h.schedule, h.warehouse, h.initialization_warehouse, h.query_text, h.valid_from, h.valid_to,
+       CASE WHEN h.suspension IS NOT NULL THEN 'SUSPENDED'
+            ELSE coalesce(t.scheduling_state, 'ACTIVE') END AS scheduling_state,
+       coalesce(h.suspension, t.scheduling_reason) AS scheduling_reason,
+       h.alter_trigger
+FROM (SELECT *, lead(valid_from) OVER (PARTITION BY relid ORDER BY valid_from) AS valid_to
+      FROM dynamic_table_internal.graph_history) h
+JOIN dynamic_table_internal.relations r ON r.oid = h.relid
+LEFT JOIN dynamic_table_internal.list_tables() t ON t.relid::oid = h.relid AND h.valid_to IS NULL;
+COMMENT ON VIEW dynamic_table.graph_history IS 'present and past settings of dynamic tables';
+
+CREATE FUNCTION dynamic_table_internal.list_progress(
+    OUT relid regclass,
+    OUT pid integer,
+    OUT phase text,
+    OUT rows_processed bigint,
+    OUT refresh_action text,
+    OUT refresh_trigger text,
+    OUT requested_by regclass,
+    OUT warehouse text,
+    OUT data_timestamp timestamptz,
+    OUT refresh_start_time timestamptz)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dt_sql_list_progress';
+
+-- A table that is still being created has no name for others to see, and no owner but its creator.
+CREATE VIEW dynamic_table.progress WITH (security_barrier) AS
+SELECT p.relid, r.schema_name, r.name, r.qualified_name, p.pid, p.phase, p.rows_processed,
+       p.refresh_action, p.refresh_trigger, p.requested_by, p.warehouse, p.data_timestamp,
+       p.refresh_start_time, clock_timestamp() - p.refresh_start_time AS duration
+FROM dynamic_table_internal.list_progress() p
+LEFT JOIN dynamic_table_internal.relations r ON r.oid = p.relid
+WHERE CASE WHEN r.oid IS NOT NULL THEN dynamic_table.has_privilege(p.relid, 'MONITOR')
+           ELSE pg_has_role('pg_read_all_stats', 'USAGE')
+                OR pg_has_role((SELECT usesysid FROM pg_stat_get_activity(p.pid)), 'USAGE') END;
+COMMENT ON VIEW dynamic_table.progress IS 'refreshes that are running now';
+
+CREATE FUNCTION dynamic_table_internal.backlog(
+    source oid, inherit boolean, OUT pending_rows bigint, OUT slowest_consumer regclass)
+    RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'dt_sql_backlog';
+
+CREATE VIEW dynamic_table.change_logs WITH (security_barrier) AS
+SELECT l.source::regclass, r.schema_name, r.name, r.qualified_name,
+       l.inherit AS includes_children,
+       ARRAY(SELECT s.relid::regclass FROM dynamic_table_internal.subscriptions s
+             WHERE s.log = l.log ORDER BY s.relid) AS consumers,
+       b.pending_rows, b.slowest_consumer, pg_total_relation_size(l.log) AS bytes
+FROM dynamic_table_internal.logs l
+JOIN dynamic_table_internal.relations r ON r.oid = l.source
+LEFT JOIN dynamic_table_internal.backlog(l.source, l.inherit) b ON true
+WHERE EXISTS (SELECT FROM dynamic_table_internal.subscriptions s
+              WHERE s.log = l.log AND dynamic_table.has_privilege(s.relid, 'MONITOR'))
+   OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = l.source), 'USAGE');
+COMMENT ON VIEW dynamic_table.change_logs IS 'the changes of each source that are yet to be applied';
+
+CREATE FUNCTION dynamic_table_internal.list_expectations(
+    relid oid, OUT expectation name, OUT predicate text, OUT on_violation text)
+    RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'dt_sql_list_expectations';
+
+-- A refresh that fails commits no counts, so those come from the history, constraints included.
+CREATE VIEW dynamic_table.violations WITH (security_barrier) AS
+WITH recent AS MATERIALIZED (
+    SELECT * FROM dynamic_table_internal.recent_history() WHERE violated IS NOT NULL
+)
+SELECT s.relid::regclass, r.schema_name, r.name, r.qualified_name,
+       v.expectation, v.predicate, coalesce(v.on_violation, 'FAIL') AS on_violation,
+       coalesce(v.failing, c.stored + c.dropped) AS violating_rows,
+       coalesce(c.total, 0) + coalesce(v.total, 0) AS total_violations,
+       greatest(c.last_found, v.last_found) AS last_violation
+FROM dynamic_table_internal.states s
+JOIN dynamic_table_internal.relations r ON r.oid = s.relid
+CROSS JOIN LATERAL (
+    SELECT *
+    FROM dynamic_table_internal.list_expectations(s.relid)
+    FULL JOIN (SELECT h.violated AS expectation,
+                      (array_agg(h.rows_violating ORDER BY h.data_timestamp DESC) FILTER (
+                          WHERE h.data_timestamp > coalesce(s.data_timestamp, '-infinity')
+                      ))[1] AS failing,
+                      sum(h.rows_violating)::bigint AS total, max(h.data_timestamp) AS last_found
+               FROM (SELECT * FROM dynamic_table_internal.history WHERE relid = s.relid
+                     UNION ALL
+                     SELECT * FROM recent WHERE relid = s.relid) h
+               WHERE h.violated IS NOT NULL
+               GROUP BY h.violated) failures USING (expectation)) v
+LEFT JOIN dynamic_table_internal.violation_counts c
+    ON c.relid = s.relid AND c.expectation = v.expectation
+WHERE (v.predicate IS NOT NULL OR v.failing IS NOT NULL)
+  AND dynamic_table.has_privilege(s.relid, 'MONITOR');
+COMMENT ON VIEW dynamic_table.violations IS 'expectations, and how many rows violate each';
+
+CREATE FUNCTION dynamic_table_internal.list_warehouses(
+    OUT server oid,
+    OUT name text,
+    OUT state text,
+    OUT max_concurrency_level integer,
+    OUT priority integer,
+    OUT work_mem_kb integer,
+    OUT parallel_workers integer,
+    OUT statement_timeout interval,
+    OUT running integer,
+    OUT queued integer,
+    OUT refreshes bigint,
+    OUT time_used interval)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dt_sql_list_warehouses';
+
+CREATE VIEW dynamic_table.warehouses AS
+SELECT w.name, w.state, pg_get_userbyid(s.srvowner) AS owner, w.max_concurrency_level, w.priority,
+       pg_size_pretty(w.work_mem_kb * 1024::bigint) AS work_mem, w.parallel_workers,
+       w.statement_timeout, w.running, w.queued, w.refreshes, w.time_used,
+       obj_description(s.oid, 'pg_foreign_server') AS comment
+FROM dynamic_table_internal.list_warehouses() w
+LEFT JOIN pg_foreign_server s ON s.oid = w.server;
+COMMENT ON VIEW dynamic_table.warehouses IS 'warehouses, their limits and their load';
+
+GRANT SELECT ON dynamic_table.tables, dynamic_table.refresh_history, dynamic_table.graph,
+    dynamic_table.graph_history, dynamic_table.progress, dynamic_table.change_logs,
+    dynamic_table.violations, dynamic_table.warehouses TO PUBLIC;
+
+/* Snowflake's functions, over the views */
+
+-- The ways to write a table's name, in lower case: bare, with its schema, and with its database.
+CREATE FUNCTION dynamic_table_internal.spellings(schema_name name, name name) RETURNS text[]
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN ARRAY(
+        SELECT lower(format(pattern, name, schema_name, current_database()) COLLATE "default")
+        FROM unnest('{%1$s, %2$s.%1$s, %3$s.%2$s.%1$s, %1$I, %2$I.%1$I, %3$I.%2$I.%1$I}'::text[])
+            pattern);
+
+CREATE FUNCTION dynamic_table_internal.find_tables(wanted text, prefix text)
+    RETURNS SETOF regclass LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT c.oid
+    FROM pg_class c
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind = 'r' AND c.relhastriggers
+      AND (wanted IS NULL
+           OR lower(wanted) = ANY (dynamic_table_internal.spellings(n.nspname, c.relname)))
+      AND (prefix IS NULL
+           OR EXISTS (SELECT FROM unnest(dynamic_table_internal.spellings(n.nspname, c.relname)) s
+                      WHERE starts_with(s, lower(prefix))));
+END;
+
+CREATE FUNCTION dynamic_table.dynamic_table_refresh_history(
+    name text DEFAULT NULL,
+    name_prefix text DEFAULT NULL,
+    error_only boolean DEFAULT false,
+    result_limit integer DEFAULT 100,
+    data_timestamp_start timestamptz DEFAULT NULL,
+    data_timestamp_end timestamptz DEFAULT NULL)
+    RETURNS SETOF dynamic_table.refresh_history LANGUAGE sql
+BEGIN ATOMIC
+    SELECT h.*
+    FROM dynamic_table.refresh_history h
+    WHERE h.relid IN (SELECT dynamic_table_internal.find_tables(dynamic_table_refresh_history.name,
+                                                                name_prefix))
+      AND (error_only IS NOT TRUE OR h.state IN ('FAILED', 'CANCELLED', 'UPSTREAM_FAILED'))
+      AND coalesce(h.data_timestamp, h.refresh_start_time)
+          BETWEEN coalesce(data_timestamp_start, '-infinity')
+              AND coalesce(data_timestamp_end, 'infinity')
+    ORDER BY h.refresh_start_time DESC, h.refresh_version DESC
+    LIMIT result_limit;
+END;
+COMMENT ON FUNCTION dynamic_table.dynamic_table_refresh_history IS
+    'the newest rows of refresh_history, filtered as in Snowflake';
+
+CREATE FUNCTION dynamic_table.dynamic_table_graph_history(
+    as_of timestamptz DEFAULT NULL,
+    history_start timestamptz DEFAULT NULL,
+    history_end timestamptz DEFAULT NULL)
+    RETURNS SETOF dynamic_table.graph_history LANGUAGE sql
+BEGIN ATOMIC
+    SELECT h.*
+    FROM dynamic_table.graph_history h
+    WHERE h.valid_from <= coalesce(as_of, history_end, 'infinity')
+      AND (h.valid_to IS NULL OR h.valid_to > coalesce(as_of, history_start)
+           OR (coalesce(as_of, history_start) IS NULL AND history_end IS NOT NULL))
+    ORDER BY h.qualified_name, h.valid_from;
+END;
+COMMENT ON FUNCTION dynamic_table.dynamic_table_graph_history IS
+    'the rows of graph_history that hold now, at a time or during a period';
+
+CREATE FUNCTION dynamic_table.dynamic_tables(
+    name text DEFAULT NULL,
+    result_limit integer DEFAULT 100,
+    include_connected boolean DEFAULT false)
+    RETURNS TABLE (
+        name name,
+        schema_name name,
+        database_name name,
+        qualified_name text,
+        target_lag_sec numeric,
+        target_lag_type text,
+        scheduling_state text,
+        scheduling_reason text,
+        mean_lag_sec numeric,
+        maximum_lag_sec numeric,
+        time_above_target_lag_sec numeric,
+        time_within_target_lag_ratio float8,
+        latest_data_timestamp timestamptz,
+        last_completed_refresh_state text,
+        last_completed_refresh_state_code text,
+        last_completed_refresh_state_message text)
+    LANGUAGE sql
+BEGIN ATOMIC
+    WITH RECURSIVE edges AS (
+        SELECT relid, input FROM dynamic_table.graph WHERE input_kind = 'DYNAMIC_TABLE'
+        UNION ALL
+        SELECT input, relid FROM dynamic_table.graph WHERE input_kind = 'DYNAMIC_TABLE'
+    ), chosen (relid) AS (
+        SELECT dynamic_table_internal.find_tables(dynamic_tables.name, NULL)
+        UNION
+        SELECT e.input FROM chosen JOIN edges e USING (relid) WHERE include_connected
+    )
+    SELECT t.name, t.schema_name, current_database(), format('%I.%I', t.schema_name, t.name),
+           trim_scale(extract(epoch FROM CASE WHEN t.target_lag = 'DOWNSTREAM' THEN t.effective_lag
+                                              ELSE t.target_lag::interval END)),
+           dynamic_table_internal.lag_type(t.target_lag), t.scheduling_state, t.scheduling_reason,
+           extract(epoch FROM t.mean_lag), extract(epoch FROM t.maximum_lag),
+           extract(epoch FROM t.time_above_target_lag), t.time_within_target_lag_ratio,
+           t.data_timestamp, t.last_refresh_state, t.last_refresh_state_code,
+           CASE WHEN t.last_refresh_state <> 'SUCCEEDED' OR t.last_refresh_state_code IS NOT NULL THEN
+               (SELECT h.state_message FROM dynamic_table.refresh_history h
+                WHERE h.relid = t.relid AND h.state = t.last_refresh_state
+                ORDER BY h.refresh_version DESC LIMIT 1) END
+    FROM dynamic_table.tables t
+    JOIN chosen USING (relid)
+    ORDER BY array_position('{FAILED, UPSTREAM_FAILED, SUCCEEDED, CANCELLED}', t.last_refresh_state),
+             t.name, t.schema_name
+    LIMIT CASE WHEN include_connected THEN NULL ELSE result_limit END;
+END;
+COMMENT ON FUNCTION dynamic_table.dynamic_tables IS
+    'how well each dynamic table keeps its lag, failing tables first';
+
+-- Mermaid has a meaning for most of ASCII's punctuation, even within quotes.
+CREATE FUNCTION dynamic_table_internal.mermaid_text(text) RETURNS text
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+    RETURN (SELECT string_agg(CASE WHEN c ~ '[A-Za-z0-9_ .,:-]' OR ascii(c) > 127 THEN c
+                                   ELSE '#' || ascii(c) || ';' END, '' ORDER BY position)
+            FROM string_to_table($1 COLLATE "C", NULL) WITH ORDINALITY AS characters (c, position));
+
+CREATE FUNCTION dynamic_table.diagram() RETURNS text LANGUAGE sql
+BEGIN ATOMIC
+    WITH tables AS (
+        SELECT relid, format('%s.%s', schema_name, name) AS name,
+               coalesce('lag ' || target_lag, 'cron ' || schedule, 'manual') AS timing,
+               CASE WHEN scheduling_state = 'SUSPENDED' THEN 'SUSPENDED'
+                    WHEN last_refresh_state IN ('FAILED', 'UPSTREAM_FAILED') THEN last_refresh_state
+                    ELSE 'ACTIVE' END AS state
+        FROM dynamic_table.tables
+    ), nodes AS (
+        SELECT *, row_number() OVER (ORDER BY name COLLATE "C", relid) AS id
+        FROM (TABLE tables
+              UNION
+              SELECT input, format('%s.%s', input_schema_name, input_name), NULL, NULL
+              FROM dynamic_table.graph WHERE input_kind <> 'DYNAMIC_TABLE') AS relations
+    )
+    SELECT concat_ws(E'\n    ', 'flowchart LR',
+        (SELECT string_agg(
+             CASE WHEN state IS NULL
+                  THEN format('n%s[("%s")]', id, dynamic_table_internal.mermaid_text(name))
+                  ELSE format('n%s["%s<br/>%s<br/>%s"]:::%s', id,
+                              dynamic_table_internal.mermaid_text(name),
+                              dynamic_table_internal.mermaid_text(timing), state, lower(state)) END,
+             E'\n    ' ORDER BY id)
+         FROM nodes),
+        (SELECT string_agg(format('n%s --> n%s', i.id, t.id), E'\n    ' ORDER BY i.id, t.id)
+         FROM dynamic_table.graph g
+         JOIN nodes i ON i.relid = g.input
+         JOIN nodes t ON t.relid = g.relid),
+        (SELECT string_agg(format('classDef %s fill:%s,color:#000', lower(state), fill), E'\n    ')
+         FROM (VALUES ('ACTIVE', '#cfc'), ('SUSPENDED', '#ddd'), ('FAILED', '#f99'),
+                      ('UPSTREAM_FAILED', '#fd9')) AS styles (state, fill)
+         WHERE state IN (SELECT state FROM tables)));
+END;
+COMMENT ON FUNCTION dynamic_table.diagram() IS
+    'the dynamic tables, their states and their inputs as a Mermaid flowchart';
+
+/*
+ * Assertions for pgTAP.  They find it in the caller's search_path when they run, so it need not
+ * be installed.  They take a table's name as text, so that a missing table fails one test and not
+ * the script.
+ */
+
+CREATE FUNCTION dynamic_table_internal.tap_result(description text, failure text) RETURNS text
+    LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_catalog.to_regprocedure('ok(boolean, text)') IS NULL THEN
+        RAISE 'pgTAP was not found in the search path'
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Run CREATE EXTENSION pgtap, or add its schema to search_path.';
+    END IF;
+    RETURN pg_catalog.concat_ws(E'\n', ok(failure IS NULL, description), diag(failure));
+END $$;
+
+CREATE FUNCTION dynamic_table_internal.tap_absence(table_name text) RETURNS text LANGUAGE sql STABLE
+    RETURN CASE WHEN to_regclass(table_name) IS NULL
+                    THEN format('    %s does not exist', table_name)
+                WHEN NOT EXISTS (SELECT FROM dynamic_table.tables WHERE relid = to_regclass(table_name))
+                    THEN format('    %s is not a dynamic table', table_name) END;
+
+CREATE FUNCTION dynamic_table.has_dynamic_table(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should exist', table_name)),
+        dynamic_table_internal.tap_absence(table_name));
+COMMENT ON FUNCTION dynamic_table.has_dynamic_table IS 'pgTAP assertion: a dynamic table exists';
+
+CREATE FUNCTION dynamic_table.hasnt_dynamic_table(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should not exist', table_name)),
+        CASE WHEN dynamic_table_internal.tap_absence(table_name) IS NULL
+             THEN format('    %s is a dynamic table', table_name) END);
+COMMENT ON FUNCTION dynamic_table.hasnt_dynamic_table IS
+    'pgTAP assertion: no dynamic table has a name';
+
+CREATE FUNCTION dynamic_table.target_lag_is(table_name text, lag text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should have target lag %s',
+                                     table_name, coalesce(lag, 'NULL'))),
+        coalesce(dynamic_table_internal.tap_absence(table_name), (
+            SELECT format(E'        have: %s\n        want: %s',
+                          coalesce(t.target_lag, 'NULL'), coalesce(target_lag_is.lag, 'NULL'))
+            FROM dynamic_table.tables t
+            WHERE t.relid = to_regclass(table_name)
+              AND (t.target_lag IS NULL, dynamic_table_internal.lag_value(t.target_lag))
+                  IS DISTINCT FROM
+                  (target_lag_is.lag IS NULL, dynamic_table_internal.lag_value(target_lag_is.lag)))));
+COMMENT ON FUNCTION dynamic_table.target_lag_is IS
+    'pgTAP assertion: a dynamic table was declared with a target lag';
+
+CREATE FUNCTION dynamic_table.is_incremental(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should be incremental', table_name)),
+        coalesce(dynamic_table_internal.tap_absence(table_name), (
+            SELECT '    ' || coalesce(refresh_mode_reason, 'its refresh mode is FULL')
+            FROM dynamic_table.tables
+            WHERE relid = to_regclass(table_name)
+              AND (refresh_mode = 'FULL' OR refresh_mode_reason IS NOT NULL))));
+COMMENT ON FUNCTION dynamic_table.is_incremental IS
+    'pgTAP assertion: all of a dynamic table''s query is refreshed incrementally';
+
+CREATE FUNCTION dynamic_table.equals_query(table_name text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should equal its query', table_name)),
+        coalesce(dynamic_table_internal.tap_absence(table_name),
+                 '    rows that differ: ' || nullif(dynamic_table.verify(to_regclass(table_name)), 0)));
+COMMENT ON FUNCTION dynamic_table.equals_query IS
+    'pgTAP assertion: a dynamic table has the rows that its query gives now';
+
+/* Event triggers see DDL even in a backend that has not loaded the library. */
+
+CREATE FUNCTION dynamic_table_internal.on_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_on_ddl';
+
+CREATE EVENT TRIGGER dynamic_table_ddl_start ON ddl_command_start
+    EXECUTE FUNCTION dynamic_table_internal.on_ddl();
+CREATE EVENT TRIGGER dynamic_table_ddl_end ON ddl_command_end
+    EXECUTE FUNCTION dynamic_table_internal.on_ddl();
+CREATE EVENT TRIGGER dynamic_table_drop ON sql_drop
+    EXECUTE FUNCTION dynamic_table_internal.on_ddl();
+ALTER EVENT TRIGGER dynamic_table_ddl_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER dynamic_table_ddl_end ENABLE ALWAYS;
+ALTER EVENT TRIGGER dynamic_table_drop ENABLE ALWAYS;
+
+CREATE FUNCTION dynamic_table_internal.advise_loading() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_advise_loading';
+SELECT dynamic_table_internal.advise_loading();
+DROP FUNCTION dynamic_table_internal.advise_loading();
+
+/* Every script ends with this call, which keeps the tables above out of publications. */
+
+CREATE FUNCTION dynamic_table_internal.seal_catalogs() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_seal_catalogs';
+SELECT dynamic_table_internal.seal_catalogs();
