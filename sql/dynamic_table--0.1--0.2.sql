@@ -1,3 +1,39 @@
 \echo Use "ALTER EXTENSION dynamic_table UPDATE" to load this file. \quit
 
+/*
+ * The server may still be running the library of 0.1, and CREATE FUNCTION looks for the symbol.
+ * So a new C function names dt_sql_anchor here, and gets its own, dt_sql_NAME, at the end.
+ */
+
+-- What a definition, being public, must not hold.  Dumps get it through dynamic_table.private_data.
+CREATE TABLE dynamic_table_internal.private (
+    relid oid NOT NULL,
+    key text NOT NULL,
+    value text NOT NULL
+);
+CREATE INDEX private_by_table ON dynamic_table_internal.private (relid);
+
+-- Always empty; see src/ddl/dump.c.  Being unlogged keeps it out of publications.
+CREATE UNLOGGED TABLE dynamic_table.private_data (
+    schema_name text, name text, key text, value text, CONSTRAINT stays_empty CHECK (false));
+GRANT SELECT, INSERT ON dynamic_table.private_data TO PUBLIC;
+COMMENT ON TABLE dynamic_table.private_data IS
+    'carries what is private to dynamic tables through a dump';
+
+CREATE FUNCTION dynamic_table.dump_private_data() RETURNS SETOF dynamic_table.private_data
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.dump_private_data() IS
+    'the rows that a dump gives for private_data';
+SELECT pg_extension_config_dump(
+    'dynamic_table.private_data', 'UNION ALL SELECT * FROM dynamic_table.dump_private_data()');
+
+CREATE FUNCTION dynamic_table_internal.restore_private_data() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+CREATE TRIGGER restore BEFORE INSERT ON dynamic_table.private_data
+    FOR EACH ROW EXECUTE FUNCTION dynamic_table_internal.restore_private_data();
+ALTER TABLE dynamic_table.private_data ENABLE ALWAYS TRIGGER restore;
+
+UPDATE pg_proc SET prosrc = 'dt_sql_' || proname
+WHERE probin = 'MODULE_PATHNAME' AND prosrc = 'dt_sql_anchor';
+
 SELECT dynamic_table_internal.seal_catalogs();

@@ -143,6 +143,14 @@ CREATE TABLE dynamic_table_internal.cron_jobs (
     command text NOT NULL
 );
 
+-- What a definition, being public, must not hold.  Dumps get it through dynamic_table.private_data.
+CREATE TABLE dynamic_table_internal.private (
+    relid oid NOT NULL,
+    key text NOT NULL,
+    value text NOT NULL
+);
+CREATE INDEX private_by_table ON dynamic_table_internal.private (relid);
+
 /* Warehouses are the servers of this wrapper.  USAGE on it is the right to create one. */
 
 CREATE FUNCTION dynamic_table_internal.validate_warehouse(text[], oid) RETURNS void
@@ -221,6 +229,26 @@ CREATE FUNCTION dynamic_table.row_hash(VARIADIC "any") RETURNS bigint
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_row_hash';
 COMMENT ON FUNCTION dynamic_table.row_hash("any") IS
     'hash of the stored form of its arguments, by which a refresh finds rows';
+
+-- Always empty; see src/ddl/dump.c.  Being unlogged keeps it out of publications.
+CREATE UNLOGGED TABLE dynamic_table.private_data (
+    schema_name text, name text, key text, value text, CONSTRAINT stays_empty CHECK (false));
+GRANT SELECT, INSERT ON dynamic_table.private_data TO PUBLIC;
+COMMENT ON TABLE dynamic_table.private_data IS
+    'carries what is private to dynamic tables through a dump';
+
+CREATE FUNCTION dynamic_table.dump_private_data() RETURNS SETOF dynamic_table.private_data
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'dt_sql_dump_private_data';
+COMMENT ON FUNCTION dynamic_table.dump_private_data() IS
+    'the rows that a dump gives for private_data';
+SELECT pg_extension_config_dump(
+    'dynamic_table.private_data', 'UNION ALL SELECT * FROM dynamic_table.dump_private_data()');
+
+CREATE FUNCTION dynamic_table_internal.restore_private_data() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_restore_private_data';
+CREATE TRIGGER restore BEFORE INSERT ON dynamic_table.private_data
+    FOR EACH ROW EXECUTE FUNCTION dynamic_table_internal.restore_private_data();
+ALTER TABLE dynamic_table.private_data ENABLE ALWAYS TRIGGER restore;
 
 /* Functions of compiled queries and internal triggers */
 

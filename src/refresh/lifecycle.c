@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "binding/binding.h"
+#include "catalog/private.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
@@ -127,6 +128,7 @@ dt_refresh_forget(Oid relid)
 	dt_graph_history_forget(relid);
 	dt_binding_forget(relid);
 	dt_privilege_forget(relid);
+	dt_private_remove(relid, "");
 	dt_state_forget(relid);
 
 	/* This keeps writers out of the sources, so nothing may be waited for after it. */

@@ -213,6 +213,23 @@ refuse_refresh(const RefreshMatViewStmt *stmt)
 				errhint("Use ALTER DYNAMIC TABLE ... REFRESH to refresh a dynamic table."));
 }
 
+/* A restore with --disable-triggers must still reach dt_sql_restore_private_data(). */
+static void
+keep_restore_trigger(const AlterTableStmt *stmt)
+{
+	Oid relid = get_relname_relid("private_data", get_namespace_oid(DT_SCHEMA, false));
+	List *triggers = RangeVarGetRelid(stmt->relation, NoLock, true) == relid ?
+						 dt_trigger_list(relid) :
+						 NIL;
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		dt_trigger_form(lfirst(cell))->tgenabled = TRIGGER_FIRES_ALWAYS;
+		dt_trigger_update(lfirst(cell));
+	}
+}
+
 static void
 at_start(Node *statement)
 {
@@ -227,6 +244,8 @@ at_start(Node *statement)
 static void
 at_end(Node *statement)
 {
+	if (IsA(statement, AlterTableStmt) && dt_catalog_exists())
+		keep_restore_trigger((AlterTableStmt *) statement);
 	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
 		dt_events_after_alter_table((AlterTableStmt *) statement);
 	else if ((IsA(statement, CreateSubscriptionStmt) || IsA(statement, AlterSubscriptionStmt)) &&

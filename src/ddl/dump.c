@@ -1,0 +1,107 @@
+/*
+ * dump.c
+ *		Carry what is private to a dynamic table through a dump.
+ *
+ * pg_dump must be able to read an extension's configuration table, whoever runs it.
+ * So dynamic_table.private_data is open to all, and always empty.  Its dump filter
+ * adds the rows that the dumping role may see, and its trigger takes them back.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/tuplestore.h"
+
+#include "base/catalog.h"
+#include "catalog/private.h"
+#include "compat.h"
+
+enum
+{
+	DUMPED_SCHEMA,
+	DUMPED_TABLE,
+	DUMPED_KEY,
+	DUMPED_VALUE,
+	DUMPED_NCOLUMNS
+};
+
+static bool
+may_dump(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_RELATION &&
+		   (dt_owns_relation(relid, GetUserId()) ||
+			has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA));
+}
+
+static void
+dump_pair(Oid relid, const char *key, const char *value, void *arg)
+{
+	ReturnSetInfo *result = arg;
+	Datum values[DUMPED_NCOLUMNS];
+	bool nulls[DUMPED_NCOLUMNS] = {0};
+
+	if (!may_dump(relid))
+		return;
+	values[DUMPED_SCHEMA] = CStringGetTextDatum(get_namespace_name(get_rel_namespace(relid)));
+	values[DUMPED_TABLE] = CStringGetTextDatum(get_rel_name(relid));
+	values[DUMPED_KEY] = CStringGetTextDatum(key);
+	values[DUMPED_VALUE] = CStringGetTextDatum(value);
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void
+dump_pairs(void *result)
+{
+	dt_private_scan(InvalidOid, "", dump_pair, result);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_dump_private_data);
+Datum
+dt_sql_dump_private_data(PG_FUNCTION_ARGS)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	dt_catalog_read_as_of_snapshot(dump_pairs, fcinfo->resultinfo);
+	return (Datum) 0;
+}
+
+static char *
+restored_column(TriggerData *trigger, int column)
+{
+	char *value =
+		SPI_getvalue(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), column + 1);
+
+	return value != NULL ? value : "";
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_restore_private_data);
+Datum
+dt_sql_restore_private_data(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Oid relid;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || trigger->tg_trigtuple == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function \"%s\" was not called by trigger manager",
+					   "restore_private_data"));
+	relid = get_relname_relid(restored_column(trigger, DUMPED_TABLE),
+							  get_namespace_oid(restored_column(trigger, DUMPED_SCHEMA), true));
+
+	/* The dump or the restore may have left the table out. */
+	if (!OidIsValid(relid))
+		return PointerGetDatum(NULL);
+	if (!dt_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
+	dt_private_add(relid,
+				   restored_column(trigger, DUMPED_KEY),
+				   restored_column(trigger, DUMPED_VALUE));
+	return PointerGetDatum(NULL);
+}
