@@ -5,7 +5,7 @@
 #ifndef DT_GRAMMAR_CLASSIFY_H
 #define DT_GRAMMAR_CLASSIFY_H
 
-#include "ddl/grammar/lexer.h"
+#include "base/lexer.h"
 
 typedef enum DtStatementClass
 {

@@ -8,7 +8,7 @@
 #include "nodes/parsenodes.h"
 
 #include "catalog/definition.h"
-#include "ddl/grammar/lexer.h"
+#include "base/lexer.h"
 
 typedef enum DtCommandKind
 {

@@ -7,7 +7,7 @@
 
 #include "nodes/plannodes.h"
 
-#include "ddl/grammar/lexer.h"
+#include "base/lexer.h"
 
 extern void dt_keyword_init(void);
 

@@ -12,7 +12,7 @@
 #include "parser/scanner.h"
 #include "utils/guc.h"
 
-#include "ddl/grammar/lexer.h"
+#include "base/lexer.h"
 
 /* The grammar's header is not installed, but scanner.h promises these numbers. */
 enum

@@ -2,8 +2,8 @@
  * lexer.h
  *		Cut SQL text into statements and tokens, with PostgreSQL's own scanner.
  */
-#ifndef DT_GRAMMAR_LEXER_H
-#define DT_GRAMMAR_LEXER_H
+#ifndef DT_BASE_LEXER_H
+#define DT_BASE_LEXER_H
 
 #include "nodes/pg_list.h"
 
