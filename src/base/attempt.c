@@ -63,20 +63,23 @@ dt_attempt_and_undo(void (*function)(void *arg), void *arg)
 		ReThrowError(error);
 }
 
+/* A cancel, a deadlock, a lock timeout, a full disk or a bug says nothing about the work. */
+bool
+dt_attempt_is_transient(ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_INTERNAL_ERROR ||
+		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
 ErrorData *
 dt_attempt_unless_transient(void (*function)(void *arg), void *arg)
 {
 	ErrorData *error = dt_attempt(function, arg);
 
-	/* A cancel, a deadlock, a lock timeout, a full disk or a bug says nothing about the work. */
-	if (error != NULL)
-	{
-		int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-		if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
-			category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_INTERNAL_ERROR ||
-			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
-			ReThrowError(error);
-	}
+	if (error != NULL && dt_attempt_is_transient(error))
+		ReThrowError(error);
 	return error;
 }

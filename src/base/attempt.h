@@ -8,7 +8,10 @@
 /* Runs it in a subtransaction and in the current memory context.  Returns its error, or NULL. */
 extern ErrorData *dt_attempt(void (*function)(void *arg), void *arg);
 
-/* Like dt_attempt(), but raises an error that a second try might not meet. */
+/* Might a second try not meet this error? */
+extern bool dt_attempt_is_transient(ErrorData *error);
+
+/* Like dt_attempt(), but raises a transient error. */
 extern ErrorData *dt_attempt_unless_transient(void (*function)(void *arg), void *arg);
 
 /* Runs a function for its result in memory, and gives up the locks that it took. */

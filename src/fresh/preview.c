@@ -211,12 +211,13 @@ follow_changes(void *arg)
 }
 
 static const char *
-reason_for_giving_up(Read *read, ErrorData *error)
+reason_for_giving_up(Work *work, ErrorData *error)
 {
 	if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
 		return error->message;
 	return psprintf("the changes raised an error: %s",
-					read->discreet ? unpack_sql_state(error->sqlerrcode) : error->message);
+					work->read->discreet ? unpack_sql_state(error->sqlerrcode) :
+										   dt_discretion_describe_error(work->plan, error));
 }
 
 /* It is undone, so that its locks on logs and stages hold up no later refresh. */
@@ -233,7 +234,7 @@ try_to_follow_changes(Work *work)
 	/* The query will raise whatever was not an accident of the rules, or of a concurrent change. */
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
-	work->preview = (DtPreview){DT_READ_QUERY, reason_for_giving_up(work->read, error)};
+	work->preview = (DtPreview){DT_READ_QUERY, reason_for_giving_up(work, error)};
 }
 
 static void

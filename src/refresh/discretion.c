@@ -30,3 +30,13 @@ dt_discretion_conceal_error(const char *message)
 				errdetail("The error is shown only to the table's owner, as it may quote rows."),
 			errdetail_log("%s", error->message));
 }
+
+const char *
+dt_discretion_describe_error(DtPlan *plan, ErrorData *error)
+{
+	if (!dt_plan_hides_rows(plan))
+		return error->message;
+	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode), errmsg_internal("%s", error->message));
+	return psprintf("SQLSTATE %s, whose message is in the server log, as it may quote a hidden row",
+					unpack_sql_state(error->sqlerrcode));
+}

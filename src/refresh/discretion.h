@@ -5,6 +5,8 @@
 #ifndef DT_REFRESH_DISCRETION_H
 #define DT_REFRESH_DISCRETION_H
 
+#include "compiler/tree/plan.h"
+
 /* Must this role not see the errors and notices that come from computing the table's rows? */
 extern bool dt_discretion_is_due(Oid relid, Oid role);
 
@@ -13,5 +15,11 @@ extern bool dt_discretion_is_due(Oid relid, Oid role);
  * one with the same SQLSTATE and this message.
  */
 extern void dt_discretion_conceal_error(const char *message);
+
+/*
+ * What the owner may be told of an error that the plan's rules or stages raised.
+ * Unlike the query, they run a policy or a barrier view for any row, hidden or not.
+ */
+extern const char *dt_discretion_describe_error(DtPlan *plan, ErrorData *error);
 
 #endif

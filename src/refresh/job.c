@@ -26,6 +26,7 @@
 #include "refresh/delta/delta.h"
 #include "refresh/delta/once.h"
 #include "refresh/delta/stages.h"
+#include "refresh/discretion.h"
 #include "refresh/job.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
@@ -175,6 +176,13 @@ is_data_error(ErrorData *error)
 	}
 }
 
+/* Must the query itself be run to tell whether to fail?  Only its errors may quote hidden rows. */
+static bool
+may_be_spurious(DtPlan *plan, ErrorData *error)
+{
+	return is_data_error(error) || (!dt_attempt_is_transient(error) && dt_plan_hides_rows(plan));
+}
+
 static bool
 is_being_defined(DtJob *job)
 {
@@ -262,13 +270,13 @@ recompute(Work *work)
 	error = job->plan->tree != NULL ? dt_attempt(rebuild_stages_and_rows, work) : NULL;
 
 	/* A stage can compute values that the query itself would skip. */
-	if (error != NULL && (!is_data_error(error) || is_violation(error)))
+	if (error != NULL && (!may_be_spurious(job->plan, error) || is_violation(error)))
 		ReThrowError(error);
 	if (error != NULL)
 		job->entry.action_reason =
 			psprintf("%s; the query was run as written, because a stage raised an error: %s",
 					 job->entry.action_reason,
-					 error->message);
+					 dt_discretion_describe_error(job->plan, error));
 	if (error != NULL || job->plan->tree == NULL)
 		run_query_as_written(work);
 
@@ -337,10 +345,13 @@ refresh_incrementally(Work *work)
 	}
 	else if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
 		choose(job, DT_ACTION_FULL, error->message);
-	else if (!work->applying && is_data_error(error))
+	else if (!work->applying && may_be_spurious(job->plan, error))
 	{
 		/* A join of changes can pair rows that never coexisted, so only the query can say. */
-		choose(job, DT_ACTION_FULL, psprintf("the changes raised an error: %s", error->message));
+		choose(job,
+			   DT_ACTION_FULL,
+			   psprintf("the changes raised an error: %s",
+						dt_discretion_describe_error(job->plan, error)));
 	}
 	else
 		ReThrowError(error);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compiler/passes/barrier.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -25,10 +26,13 @@ move_to_side(Node *test, void *outer)
 }
 
 static void
-place_in_outer(DtOp *op, void *unused)
+place_in_outer(DtOp *op, void *tree)
 {
-	if (op->kind == DT_OP_OUTER)
-		op->quals = (List *) dt_clock_replace_tests((Node *) op->quals, move_to_side, op);
+	if (op->kind != DT_OP_OUTER)
+		return;
+	op->quals = (List *) dt_clock_replace_tests((Node *) op->quals, move_to_side, op);
+	dt_barrier_raise_outputs(tree, linitial(op->inputs));
+	dt_barrier_raise_outputs(tree, lsecond(op->inputs));
 }
 
 static bool
@@ -56,7 +60,7 @@ check_lateral(DtOp *op, void *tree)
 void
 dt_clock_place_tests(DtTree *tree)
 {
-	dt_tree_walk(tree, place_in_outer, NULL);
+	dt_tree_walk(tree, place_in_outer, tree);
 	dt_tree_walk(tree, check_lateral, tree);
 }
 

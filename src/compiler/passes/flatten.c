@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
+#include "compiler/passes/barrier.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -50,6 +51,7 @@ absorb(DtOp *select, List *children)
 		quals = list_concat(quals, input->quals);
 		select->hints = list_concat(select->hints, input->hints);
 		select->fenced |= input->fenced;
+		select->barrier |= input->barrier;
 	}
 
 	select->inputs = inputs;
@@ -102,8 +104,23 @@ rejects_rows(DtOp *op)
 	return op->kind != DT_OP_SCAN && op->quals != NIL;
 }
 
+/* The planner looks no row up through a barrier, so its tables are best joined within it. */
 static void
-flatten_select(DtOp *select, void *unused)
+absorb_barriers(DtTree *tree, DtOp *select)
+{
+	List *barriers = NIL;
+	DtOp *host;
+	ListCell *cell;
+
+	foreach(cell, select->inputs)
+		if (can_absorb(lfirst(cell)) && ((DtOp *) lfirst(cell))->barrier)
+			barriers = lappend(barriers, lfirst(cell));
+	if (barriers != NIL && (host = dt_barrier_find_host(tree, select, barriers)) != NULL)
+		absorb(host, barriers);
+}
+
+static void
+flatten_select(DtOp *select, void *tree)
 {
 	List *children = NIL;
 	ListCell *cell;
@@ -118,10 +135,16 @@ flatten_select(DtOp *select, void *unused)
 	/* Only now are all the conditions known that could read a fenced child. */
 	children = list_copy(select->inputs);
 	foreach(cell, children)
-		if (can_absorb(lfirst(cell)) && fence_is_idle(select, lfirst(cell)))
-			absorb(select, list_make1(lfirst(cell)));
+	{
+		DtOp *child = lfirst(cell);
 
-	select->fenced = select->fenced && rejects_rows(select);
+		if (can_absorb(child) && !child->barrier && fence_is_idle(select, child))
+			absorb(select, list_make1(child));
+	}
+	select->fenced = select->barrier || (select->fenced && rejects_rows(select));
+
+	absorb_barriers(tree, select);
+	dt_barrier_raise_outputs(tree, select);
 }
 
 /* Translation leaves behind stages that nothing reads. */
@@ -195,7 +218,7 @@ void
 dt_flatten(DtTree *tree)
 {
 	list_stages(tree, tree->root);
-	dt_tree_walk(tree, flatten_select, NULL);
+	dt_tree_walk(tree, flatten_select, tree);
 
 	/* From the top, so that a condition can pass through several stages. */
 	move_conditions(tree->root);

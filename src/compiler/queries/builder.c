@@ -547,6 +547,14 @@ dt_builder_current(DtBuilder *parent, DtOp *op)
 	if (op->kind == DT_OP_UNION)
 		return build_union(builder, op);
 
+	/* The caller may select from the query, with conditions of the user's. */
+	if (parent == NULL && op->barrier)
+	{
+		dt_builder_join(builder, op);
+		dt_builder_output_columns(builder, dt_op_change_columns(op));
+		return builder->query;
+	}
+
 	foreach(cell, op->inputs)
 		dt_builder_join(builder, lfirst(cell));
 	dt_builder_conditions(builder, op->quals, NIL);

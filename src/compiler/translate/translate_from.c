@@ -70,7 +70,7 @@ apply_policies(DtScope *scope, int index, DtOp *rows)
 		scope->ops[index] = rows;
 		rows = dt_op_project(scope->tree, rows, all_attributes(rte, rows->id));
 		rows->quals = dt_translate_condition(scope, lfirst(cell));
-		rows->fenced = true;
+		rows->fenced = rows->barrier = true;
 	}
 	return rows;
 }
@@ -128,6 +128,7 @@ dt_translate_range(DtScope *scope, int index)
 		case RTE_SUBQUERY:
 			select = dt_translate_subquery(scope, NULL, rte->subquery);
 			select->fenced |= rte->security_barrier;
+			select->barrier |= rte->security_barrier;
 			return select;
 		case RTE_CTE:
 			return dt_translate_cte(scope, rte);

@@ -70,6 +70,25 @@ dt_plan_updates_rows(DtPlan *plan)
 	return false;
 }
 
+static bool
+hides_rows(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->security_barrier ||
+			   ((RangeTblEntry *) node)->securityQuals != NIL;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, hides_rows, NULL, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, hides_rows, NULL);
+}
+
+bool
+dt_plan_hides_rows(DtPlan *plan)
+{
+	return hides_rows((Node *) plan->query, NULL);
+}
+
 int64
 dt_plan_count_changes(DtPlan *plan)
 {

@@ -30,6 +30,9 @@ extern Query *dt_plan_query_to_check(DtPlan *plan);
 /* Whether a change to the sources tends to update rows of the result, not to add or remove them. */
 extern bool dt_plan_updates_rows(DtPlan *plan);
 
+/* Whether a policy or a security barrier view stands between the query and some of its sources. */
+extern bool dt_plan_hides_rows(DtPlan *plan);
+
 /* As counted by dt_capture_open(). */
 extern int64 dt_plan_count_changes(DtPlan *plan);
 
