@@ -252,6 +252,15 @@ dt_json_aggregate(Node *node, Node **cast)
 #define dt_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
 #endif
 
+/* 16 added an option to serve only summarizing indexes. */
+#if PG_VERSION_NUM >= 160000
+#define dt_insert_index_tuples(result, slot, estate)                                               \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#else
+#define dt_insert_index_tuples(result, slot, estate)                                               \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
+#endif
+
 /* 18 gave NOT NULL constraints rows in pg_constraint; 17 has them for domains. */
 #if PG_VERSION_NUM < 170000
 #define CONSTRAINT_NOTNULL 'n'

@@ -3,7 +3,9 @@
  *		Bring a dynamic table to a new result, touching only the rows that differ.
  *
  * A row that goes and one that comes with the same key become an update, which
- * spares the indexes and is what triggers, subscribers and foreign keys expect.
+ * spares the indexes and is what triggers and subscribers expect.  If it changes a
+ * unique column it stays a delete and an insert, which a subscriber with the same
+ * index can apply in any case.  But a foreign key must see an update; see pairing.c.
  */
 #include "postgres.h"
 
@@ -20,6 +22,7 @@
 #include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/overlay.h"
+#include "refresh/apply/pairing.h"
 #include "refresh/rows/check.h"
 #include "refresh/rows/execute.h"
 
@@ -28,7 +31,9 @@ struct DtApply
 	DtTarget *target;
 	Oid locator_index;
 	DtLocator *locator; /* NULL if the rows that go come with their tids */
+	DtHasher *key;		/* NULL if none is known */
 	DtNetter *netter;
+	DtPairing *pairing; /* NULL unless foreign keys reference the table */
 	DtWriter *writer;
 
 	/* Updates that changed these could meet a duplicate that a later one removes. */
@@ -97,7 +102,8 @@ begin(DtTarget *target, Oid locator)
 
 	apply->target = target;
 	apply->locator_index = locator;
-	apply->netter = dt_netter_create(target->changes_desc, examine_indexes(apply));
+	apply->key = examine_indexes(apply);
+	apply->netter = dt_netter_create(target->changes_desc, apply->key);
 	return apply;
 }
 
@@ -115,6 +121,16 @@ static void
 locate_next(DtApply *apply, ItemPointer tid)
 {
 	dt_check(dt_locator_next(apply->locator, tid), "A row to be deleted is not in the table.");
+}
+
+/* Gives a row that goes the tid of its first copy. */
+static void
+locate(DtApply *apply, DtChange *change)
+{
+	if (change->weight > 0 || ItemPointerIsValid(&change->tid))
+		return;
+	dt_locator_search(apply->locator, change->values, change->nulls);
+	locate_next(apply, &change->tid);
 }
 
 static void
@@ -188,12 +204,7 @@ apply_change(DtChange *change, void *arg)
 {
 	DtApply *apply = arg;
 
-	if (change->weight < 0 && apply->locator != NULL)
-	{
-		dt_locator_search(apply->locator, change->values, change->nulls);
-		locate_next(apply, &change->tid);
-	}
-
+	locate(apply, change);
 	if (change->weight != 1 && change->weight != -1)
 		write_alone(apply, change);
 	else if (make_an_update(apply, apply->held, change))
@@ -208,12 +219,43 @@ apply_change(DtChange *change, void *arg)
 		hold(apply, change);
 }
 
+static void
+add_to_pairing(DtChange *change, void *arg)
+{
+	DtApply *apply = arg;
+
+	locate(apply, change);
+	if (change->weight < -1)
+		delete_copies(apply, change);
+	else
+		dt_pairing_add(apply->pairing, change);
+}
+
+/* Leaves the other changes in the netter. */
+static void
+update_referenced_rows(DtApply *apply)
+{
+	dt_netter_drain(apply->netter, add_to_pairing, apply);
+	apply->netter = dt_netter_create(apply->target->changes_desc, apply->key);
+	dt_writer_allow_exchanges(apply->writer);
+	dt_pairing_finish(apply->pairing, apply->writer, apply->netter);
+
+	/* ON UPDATE actions can then follow a row whose referenced key changes. */
+	if (dt_pairing_keys_can_change(apply->target->rel))
+		apply->unique_columns = NULL;
+}
+
 static DtRowCounts
 finish(DtApply *apply)
 {
+	Relation rel = apply->target->rel;
 	DtRowCounts counts;
 
 	apply->writer = dt_writer_create(apply->target);
+	if (dt_overlay_to_write(RelationGetRelid(rel)) == NULL)
+		apply->pairing = dt_pairing_create(apply->target);
+	if (apply->pairing != NULL)
+		update_referenced_rows(apply);
 	apply->held_context =
 		AllocSetContextCreate(CurrentMemoryContext, "held change", ALLOCSET_DEFAULT_SIZES);
 	dt_netter_drain(apply->netter, apply_change, apply);

@@ -17,6 +17,7 @@
 
 #include "compiler/queries/builder.h"
 #include "refresh/apply/direct.h"
+#include "refresh/apply/late_index.h"
 #include "refresh/apply/overlay.h"
 #include "refresh/apply/writer.h"
 #include "refresh/rows/execute.h"
@@ -42,6 +43,7 @@ struct DtWriter
 	Batch updates;
 	Batch inserts;
 	Batch *running;
+	bool allows_exchanges;
 };
 
 static Batch
@@ -80,6 +82,12 @@ dt_writer_create(DtTarget *target)
 								TupleDescAttr(target->changes_desc, i)->atttypid);
 	}
 	return writer;
+}
+
+void
+dt_writer_allow_exchanges(DtWriter *writer)
+{
+	writer->allows_exchanges = true;
 }
 
 static void
@@ -202,11 +210,16 @@ static void
 run_statement(DtWriter *writer, Batch *batch)
 {
 	QueryEnvironment *env = create_queryEnv();
+	Query *query = build_statement(writer, batch);
+	DtSink returning = {note_written, writer};
 	uint64 written;
 
 	writer->running = batch;
 	dt_rows_name(env, ROWS_NAME, batch->rows);
-	written = dt_execute_write(build_statement(writer, batch), env, (DtSink){note_written, writer});
+	if (batch->command == CMD_UPDATE && writer->allows_exchanges)
+		written = dt_late_index_update(query, env, returning);
+	else
+		written = dt_execute_write(query, env, returning, NULL);
 	if (written != batch->rows->count || batch->digest != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
@@ -225,7 +238,7 @@ run_batch(DtWriter *writer, Batch *batch)
 	{
 		/* This keeps new triggers and indexes away. */
 		LockRelation(writer->target->rel, RowExclusiveLock);
-		if (dt_direct_is_possible(writer->target->rel))
+		if (!writer->allows_exchanges && dt_direct_is_possible(writer->target->rel))
 			dt_direct_write(writer->target, batch->command, batch->rows);
 		else
 			run_statement(writer, batch);

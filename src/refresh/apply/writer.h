@@ -18,6 +18,9 @@ typedef struct DtRowCounts
 
 extern DtWriter *dt_writer_create(DtTarget *target);
 
+/* Lets an update take a unique value that a later one gives up. */
+extern void dt_writer_allow_exchanges(DtWriter *writer);
+
 /* These only take note.  Rows are given by their output columns. */
 extern void dt_writer_delete(DtWriter *writer, ItemPointer tid);
 extern void dt_writer_update(DtWriter *writer, ItemPointer tid, Datum *values, bool *nulls);

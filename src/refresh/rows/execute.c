@@ -67,7 +67,7 @@ cheapest_plan(List *queries, PlanFunction plan, QueryEnvironment *env)
 }
 
 static uint64
-execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink)
+execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink, DtRunFunction run)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "refresh query", ALLOCSET_DEFAULT_SIZES);
@@ -91,7 +91,10 @@ execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink)
 						   env,
 						   0);
 	ExecutorStart(desc, 0);
-	dt_executor_run(desc);
+	if (run != NULL)
+		run(desc, sink.arg);
+	else
+		dt_executor_run(desc);
 	ExecutorFinish(desc);
 	processed = desc->estate->es_processed;
 	ExecutorEnd(desc);
@@ -106,13 +109,13 @@ execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink)
 void
 dt_execute_whole(Query *query, DtSink sink)
 {
-	execute(list_make1(query), dt_plan_whole, NULL, sink);
+	execute(list_make1(query), dt_plan_whole, NULL, sink, NULL);
 }
 
 void
 dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink)
 {
-	execute(list_make1(query), dt_plan_delta, env, sink);
+	execute(list_make1(query), dt_plan_delta, env, sink, NULL);
 }
 
 void
@@ -127,14 +130,14 @@ dt_execute_each(List *queries, QueryEnvironment *env, DtSink sink)
 void
 dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink)
 {
-	execute(queries, dt_plan_delta, env, sink);
+	execute(queries, dt_plan_delta, env, sink, NULL);
 }
 
 uint64
-dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning)
+dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning, DtRunFunction run)
 {
 	dt_guard_permit(rt_fetch(query->resultRelation, query->rtable)->relid);
-	return execute(list_make1(query), dt_plan_delta, env, returning);
+	return execute(list_make1(query), dt_plan_delta, env, returning, run);
 }
 
 static void
@@ -168,7 +171,7 @@ dt_execute_fill(Query *query, Relation rel)
 	/* Neither can be assigned in parallel mode. */
 	GetCurrentTransactionId();
 	filler.command = GetCurrentCommandId(true);
-	count = execute(list_make1(query), dt_plan_whole, NULL, (DtSink){insert_row, &filler});
+	count = execute(list_make1(query), dt_plan_whole, NULL, (DtSink){insert_row, &filler}, NULL);
 
 	FreeBulkInsertState(filler.bulk);
 	table_finish_bulk_insert(rel, TABLE_INSERT_SKIP_FSM);

@@ -8,6 +8,7 @@
 #ifndef DT_ROWS_EXECUTE_H
 #define DT_ROWS_EXECUTE_H
 
+#include "executor/execdesc.h"
 #include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 
@@ -23,11 +24,15 @@ extern void dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_each(List *queries, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink);
 
+/* Takes the place of ExecutorRun(), and is given the argument of the statement's sink. */
+typedef void (*DtRunFunction)(QueryDesc *desc, void *arg);
+
 /*
  * Writes a dynamic table, and returns the number of rows.  "returning" gets what
- * RETURNING gives.
+ * RETURNING gives.  "run" may be NULL.
  */
-extern uint64 dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning);
+extern uint64 dt_execute_write(Query *query, QueryEnvironment *env, DtSink returning,
+							   DtRunFunction run);
 
 /*
  * Inserts a query's rows into the live columns of a table that has no indexes,
