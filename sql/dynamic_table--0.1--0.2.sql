@@ -33,6 +33,28 @@ CREATE TRIGGER restore BEFORE INSERT ON dynamic_table.private_data
     FOR EACH ROW EXECUTE FUNCTION dynamic_table_internal.restore_private_data();
 ALTER TABLE dynamic_table.private_data ENABLE ALWAYS TRIGGER restore;
 
+CREATE FUNCTION dynamic_table.to_interval(text) RETURNS interval
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.to_interval(text) IS
+    'read an interval as TARGET_LAG does, refusing what a cast would misread';
+
+CREATE OR REPLACE FUNCTION dynamic_table.target_lag_is(
+    table_name text, lag text, description text DEFAULT NULL)
+    RETURNS text LANGUAGE sql
+    RETURN dynamic_table_internal.tap_result(
+        coalesce(description, format('Dynamic table %s should have target lag %s',
+                                     table_name, coalesce(lag, 'NULL'))),
+        coalesce(dynamic_table_internal.tap_absence(table_name), (
+            SELECT format(E'        have: %s\n        want: %s',
+                          coalesce(t.target_lag, 'NULL'), coalesce(target_lag_is.lag, 'NULL'))
+            FROM dynamic_table.tables t
+            WHERE t.relid = to_regclass(table_name)
+              AND (t.target_lag IS NULL, dynamic_table_internal.lag_value(t.target_lag))
+                  IS DISTINCT FROM
+                  (target_lag_is.lag IS NULL,
+                   CASE WHEN upper(target_lag_is.lag) <> 'DOWNSTREAM'
+                        THEN dynamic_table.to_interval(target_lag_is.lag) END))));
+
 UPDATE pg_proc SET prosrc = 'dt_sql_' || proname
 WHERE probin = 'MODULE_PATHNAME' AND prosrc = 'dt_sql_anchor';
 

@@ -417,6 +417,11 @@ JOIN dynamic_table_internal.relations t ON t.oid = e.relid
 JOIN dynamic_table_internal.relations i ON i.oid = e.input;
 COMMENT ON VIEW dynamic_table.graph IS 'which relations each dynamic table reads, also through views';
 
+CREATE FUNCTION dynamic_table.to_interval(text) RETURNS interval
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_to_interval';
+COMMENT ON FUNCTION dynamic_table.to_interval(text) IS
+    'read an interval as TARGET_LAG does, refusing what a cast would misread';
+
 CREATE FUNCTION dynamic_table_internal.lag_value(lag text) RETURNS interval LANGUAGE sql STABLE
     RETURN nullif(upper(lag), 'DOWNSTREAM')::interval;
 CREATE FUNCTION dynamic_table_internal.lag_type(lag text) RETURNS text LANGUAGE sql IMMUTABLE STRICT
@@ -761,7 +766,9 @@ CREATE FUNCTION dynamic_table.target_lag_is(table_name text, lag text, descripti
             WHERE t.relid = to_regclass(table_name)
               AND (t.target_lag IS NULL, dynamic_table_internal.lag_value(t.target_lag))
                   IS DISTINCT FROM
-                  (target_lag_is.lag IS NULL, dynamic_table_internal.lag_value(target_lag_is.lag)))));
+                  (target_lag_is.lag IS NULL,
+                   CASE WHEN upper(target_lag_is.lag) <> 'DOWNSTREAM'
+                        THEN dynamic_table.to_interval(target_lag_is.lag) END))));
 COMMENT ON FUNCTION dynamic_table.target_lag_is IS
     'pgTAP assertion: a dynamic table was declared with a target lag';
 

@@ -24,7 +24,7 @@
       'on_change': 'continue' if on_change == 'skip' else on_change,
       'waits': strategy != 'no_wait',
       'refreshes': strategy != 'no_wait' or lag is none,
-      'refresh_timeout': given.get('refresh_timeout'),
+      'refresh_timeout': dynamic_table.interval_text(given.get('refresh_timeout')),
   }) }}
 {% endmacro %}
 
@@ -50,7 +50,8 @@
   {% set value = given.get(key, choices[0]) | lower %}
   {% if value not in choices %}
     {% do exceptions.raise_compiler_error(
-        'Invalid value for `%s`: "%s". Valid values are %s.' % (key, given[key], choices | join(', '))) %}
+        'Invalid value for `%s`: "%s". Valid values are %s.'
+        % (key, dynamic_table.with_code_points(given[key]), choices | join(', '))) %}
   {% endif %}
   {{ return(value) }}
 {% endmacro %}
@@ -67,7 +68,17 @@
       {% do exceptions.raise_compiler_error('`scheduler` is DISABLE, which excludes a `target_lag`.') %}
     {% endif %}
   {% endif %}
-  {{ return(none if lag is none else lag | string) }}
+  {{ return(dynamic_table.interval_text(lag)) }}
+{% endmacro %}
+
+
+{# The text of an interval, which may be given as a literal of SQL. #}
+{% macro interval_text(value) %}
+  {% if value is none %}
+    {{ return(none) }}
+  {% endif %}
+  {% set literal = modules.re.fullmatch("(?ai)(?:interval\\s*)?'([^']*)'(?:::interval|(\\s+[a-z]+))?", value | string) %}
+  {{ return(literal.group(1) ~ (literal.group(2) or '') if literal else value | string) }}
 {% endmacro %}
 
 

@@ -12,7 +12,7 @@
            t.configured_refresh_mode as refresh_mode, t.refresh_mode_reason, t.immutable_where,
            t.last_refresh_state, t.last_refresh_state_code, t.scheduling_state, t.scheduling_reason,
            coalesce(case when 'DOWNSTREAM' in (upper(given.lag), t.target_lag) then upper(given.lag) = t.target_lag
-                         else given.lag::interval is not distinct from t.target_lag::interval end,
+                         else dynamic_table.to_interval(given.lag) is not distinct from t.target_lag::interval end,
                     false) as same_lag,
            (select coalesce(jsonb_object_agg(expectation, jsonb_build_object(
                                 'check', predicate, 'on_violation', on_violation)), '{}')::text
@@ -31,7 +31,7 @@
 {# In seconds, how long to wait for a refresh and for a new definition. None is for ever. #}
 {% macro timeouts(relation, wanted) %}
   {% if wanted.refresh_timeout is not none %}
-    {% set seconds = run_query('select extract(epoch from %s::interval)'
+    {% set seconds = run_query('select extract(epoch from dynamic_table.to_interval(%s))'
         % dynamic_table.literal(wanted.refresh_timeout)).rows[0][0] | float %}
     {% if seconds <= 0 %}
       {% do exceptions.raise_compiler_error('`refresh_timeout` must be more than zero.') %}
@@ -47,7 +47,7 @@
       {% if wanted.target_lag | upper == 'DOWNSTREAM' %}
         (select effective_lag from dynamic_table.tables where relid = {{ dynamic_table.oid_of(relation) }})
       {% else %}
-        {{ dynamic_table.literal(wanted.target_lag) }}::interval
+        dynamic_table.to_interval({{ dynamic_table.literal(wanted.target_lag) }})
       {% endif %}))
   {% endset %}
   {{ return({'refresh': run_query(query).rows[0][0] | float, 'define': none}) }}

@@ -10,6 +10,17 @@
 {% endmacro %}
 
 
+{# For messages: shows a character that is not ASCII as <U+00A0>, since it may look like one that is. #}
+{% macro with_code_points(value) %}
+  {% set shown = [] %}
+  {% for character in value | string %}
+    {% do shown.append(character if character.isascii() else
+        '<U+%s>' % (character.encode('utf-32-be').hex().lstrip('0').zfill(4) | upper)) %}
+  {% endfor %}
+  {{ return(shown | join) }}
+{% endmacro %}
+
+
 {% macro identifier(name) %}
   {{ return('"' ~ name | replace('"', '""') ~ '"') }}
 {% endmacro %}

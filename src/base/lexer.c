@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 
 #include "base/lexer.h"
+#include "base/lookalikes.h"
 
 /* The grammar's header is not installed, but scanner.h promises these numbers. */
 enum
@@ -231,6 +232,30 @@ dt_lexer_match_any(const DtStatement *statement, int index, const char *const *p
 	while (count == 0 && *phrases != NULL)
 		count = dt_lexer_match(statement, index, *phrases++);
 	return count;
+}
+
+void
+dt_lexer_refuse_lookalikes(const DtStatement *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->tokens)
+	{
+		const DtToken *token = lfirst(cell);
+		const char *found;
+
+		if (token->kind != DT_TOKEN_WORD)
+			continue;
+		found = dt_lookalike_find_in_name(statement->source + token->start,
+										  token->end - token->start);
+		if (found != NULL)
+			ereport(ERROR,
+					errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("syntax error at %s", dt_lookalike_name(found)),
+					errdetail("It is allowed only in strings, comments and quoted names."),
+					errhint("%s", dt_lookalike_hint(found)),
+					dt_lexer_errposition(statement->source, (int) (found - statement->source)));
+	}
 }
 
 int

@@ -12,6 +12,7 @@
 #include "parser/scansup.h"
 #include "tcop/tcopprot.h"
 
+#include "base/lookalikes.h"
 #include "binding/dialect.h"
 #include "binding/snowflake.h"
 
@@ -31,7 +32,8 @@ typedef struct Spot
 {
 	const char *tokens[2 * REACH + 1]; /* the one at the cursor in the middle; "" past the ends */
 	Level *level;
-	bool has_our_options; /* its statement has dynamic_table.name = ... before it */
+	bool has_our_options;  /* its statement has dynamic_table.name = ... before it */
+	const char *lookalike; /* the first in its statement's unquoted words, or NULL */
 } Spot;
 
 static emit_log_hook_type next_emit_log;
@@ -183,11 +185,31 @@ take_token(Spot *spot, const char *text, const char *cursor)
 	return *text != '\0' ? skip_token(text, cursor) : text;
 }
 
+/* The scanner takes it for a letter, so the error can be anywhere in the statement. */
+static const char *
+find_lookalike(const char *text, const char *cursor)
+{
+	const char *found = NULL;
+
+	for (text = skip_blanks(text); *text != '\0' && (*text != ';' || text < cursor);)
+	{
+		/* Such a string was perhaps meant to end at a curly quote. */
+		bool is_unclosed = (*text == '\'' || *text == '"') && strchr(text + 1, *text) == NULL;
+
+		if (*text == ';')
+			found = NULL;
+		else if (found == NULL)
+			found = dt_lookalike_find(text, is_unclosed ? strlen(text) : skip_name(text) - text);
+		text = skip_blanks(skip_token(text, cursor));
+	}
+	return found;
+}
+
 static Spot
 find_spot(const char *text, int position)
 {
 	const char *cursor = text + pg_mbcharcliplen(text, (int) strlen(text), position - 1);
-	Spot spot = {.level = palloc(sizeof(Level))};
+	Spot spot = {.level = palloc(sizeof(Level)), .lookalike = find_lookalike(text, cursor)};
 
 	*spot.level = (Level){.call = ""};
 	for (int i = 0; i < lengthof(spot.tokens); i++)
@@ -211,6 +233,12 @@ hint_for(int sqlerrcode, const Spot *spot)
 {
 	const DtTranslation *translation = dt_snowflake_translations(sqlerrcode);
 
+	if (spot->lookalike != NULL &&
+		ERRCODE_TO_CATEGORY(sqlerrcode) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
+		return dt_lookalike_hint(spot->lookalike);
+	if (sqlerrcode == ERRCODE_SYNTAX_ERROR && matches(spot, "@ = interval ^'") &&
+		spot->has_our_options)
+		return "Leave out INTERVAL: an option in parentheses takes only the string.";
 	for (; translation != NULL && translation->pattern != NULL; translation++)
 	{
 		if (matches(spot, translation->pattern) &&
@@ -237,22 +265,48 @@ dt_dialect_callback(void *source)
 	}
 }
 
-/* CREATE TABLE AS is parsed and analyzed before any other hook sees its options. */
+static bool
+mentions_us(const char *text)
+{
+	for (; *text != '\0'; text++)
+	{
+		if (pg_strncasecmp(text, "dynamic", strlen("dynamic")) == 0 ||
+			pg_strncasecmp(text, "warehouse", strlen("warehouse")) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * CREATE TABLE AS is parsed and analyzed before any other hook sees its options.
+ * And no hook knows a statement for ours if a lookalike clings to its keywords.
+ */
 static void
 emit_log(ErrorData *error)
 {
 	const char *text = error->cursorpos > 0 ? debug_query_string : error->internalquery;
 	int position = error->cursorpos > 0 ? error->cursorpos : error->internalpos;
+	const char *hint = NULL;
 
 	if (text != NULL && position > 0 &&
 		ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
 	{
 		Spot spot = find_spot(text, position);
-		const char *hint = spot.has_our_options ? hint_for(error->sqlerrcode, &spot) : NULL;
 
-		if (hint != NULL)
-			error->hint = pstrdup(hint);
+		if (spot.has_our_options ||
+			(spot.lookalike != NULL && error->hint == NULL && mentions_us(text)))
+			hint = hint_for(error->sqlerrcode, &spot);
 	}
+	else if ((error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT ||
+			  error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE) &&
+			 error->hint == NULL && error->detail == NULL && error->message != NULL &&
+			 mentions_us(error->message))
+	{
+		/* The keyword was taken for the name of a setting or a storage option. */
+		hint = dt_lookalike_explain(error->message);
+	}
+	if (hint != NULL)
+		error->hint = pstrdup(hint);
 	if (next_emit_log)
 		next_emit_log(error);
 }

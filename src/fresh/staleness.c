@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
-#include "utils/datetime.h"
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
+#include "base/duration.h"
 #include "catalog/settings.h"
 #include "compat.h"
 #include "fresh/staleness.h"
@@ -17,43 +17,19 @@ bool dt_staleness_was_ignored = false;
 
 static char *setting;
 
-/* A check hook must raise no error, so this cannot call interval_in(). */
-static bool
-parse(const char *text, int64 *microseconds)
-{
-	char buffer[256];
-	char *fields[MAXDATEFIELDS];
-	int types[MAXDATEFIELDS];
-	struct pg_itm_in parts = {0};
-	int nfields;
-	int kind;
-	double total;
-
-	*microseconds = DT_STALENESS_OFF;
-	if (text[0] == '\0' || pg_strcasecmp(text, "off") == 0)
-		return true;
-	if (ParseDateTime(text, buffer, sizeof(buffer), fields, types, MAXDATEFIELDS, &nfields) != 0 ||
-		DecodeInterval(fields, types, nfields, INTERVAL_FULL_RANGE, &kind, &parts) != 0)
-	{
-		parts = (struct pg_itm_in){0};
-		if (DecodeISO8601Interval(unconstify(char *, text), &kind, &parts) != 0)
-			return false;
-	}
-
-	total = ((double) parts.tm_year * MONTHS_PER_YEAR + parts.tm_mon) * DAYS_PER_MONTH;
-	total = (total + parts.tm_mday) * USECS_PER_DAY + (double) parts.tm_usec;
-	if (kind != DTK_DELTA || total < 0 || !FLOAT8_FITS_IN_INT64(total))
-		return false;
-	*microseconds = (int64) total;
-	return true;
-}
-
 static bool
 check_setting(char **value, void **extra, GucSource source)
 {
-	int64 microseconds;
+	bool is_off = (*value)[0] == '\0' || pg_strcasecmp(*value, "off") == 0;
+	char *flaw = dt_duration_flaw(*value);
+	int64 microseconds = DT_STALENESS_OFF;
 
-	if (!parse(*value, &microseconds))
+	if (flaw != NULL)
+	{
+		GUC_check_errdetail("%s", flaw);
+		return false;
+	}
+	if (!is_off && !dt_duration_parse(*value, &microseconds))
 	{
 		GUC_check_errdetail("It must be \"off\", or a finite interval that is not negative.");
 		return false;

@@ -139,6 +139,10 @@ def test_configs(project, db, role):
         "no_lag": ({"scheduler": "enable"}, "needs a `target_lag`"),
         "idle_lag": ({"scheduler": "DISABLE"} | HOURLY, "excludes a `target_lag`"),
         "bad_lag": ({"target_lag": "soon'"}, "soon'"),
+        "comma_lag": ({"target_lag": "1,5 hours"}, "cannot have a comma"),
+        "comma_timeout": ({"refresh_timeout": "1,5 hours"}, "cannot have a comma"),
+        "pasted_lag": ({"target_lag": "1\u00a0hour"}, "U+00A0"),
+        "pasted_mode": ({"refresh_mode": "\u201cfull\u201d"}, "<U+201C>full"),
         "bad_mode": ({"refresh_mode": "fast"}, "Valid values are auto,"),
         "bad_timeout": ({"refresh_timeout": 0}, "more than zero"),
         "bad_expectation": ({"expectations": [{"name": "x"}]}, "Invalid entry"),
@@ -409,3 +413,10 @@ def test_writers_go_on_while_a_model_is_built(project, db, connect):
         run.result()
     wait_for_match(db, "copy", ITEMS)
     wait_for_rows(db, "SELECT name FROM dynamic_table.change_logs", [("items",)])
+
+
+def test_a_lag_may_be_an_interval_literal(project, db):
+    project.model("quoted", "select 1 as n", target_lag="INTERVAL '2 hours'")
+    project.model("with_unit", "select 1 as n", target_lag="interval '2' hours")
+    project.run("run")
+    assert db.rows("SELECT target_lag FROM dynamic_table.tables") == [("2 hours",)] * 2

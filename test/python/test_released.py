@@ -32,8 +32,8 @@ PENDING = """
     UPDATE reviews SET body = 'not bad' WHERE id = 2"""
 
 # These tables are refreshed only on request, so their rows stay as the old version left them.
-AT_REST = """visitors nightly suspended waiting printed frozen frozen_keyless yearly
-    scored scored_blindly checked""".split()
+AT_REST = ["visitors", "nightly", "suspended", "waiting", "printed", "checked"]
+AT_REST += ["frozen", "frozen_keyless", "yearly", "scored", "scored_blindly"]
 DEFINITIONS = [
     """SELECT name, owner, target_lag, scheduler, schedule, configured_refresh_mode, initialize,
         warehouse, initialization_warehouse, cluster_by, created_on, immutable_where, definition,

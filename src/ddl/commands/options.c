@@ -10,6 +10,8 @@
 #include "utils/formatting.h"
 #include "utils/varlena.h"
 
+#include "base/duration.h"
+#include "base/lookalikes.h"
 #include "catalog/settings.h"
 #include "catalog/warehouse.h"
 #include "ddl/commands/options.h"
@@ -139,9 +141,21 @@ identify(const DtCommand *command, const DefElem *option)
 	pg_unreachable();
 }
 
+void
+dt_options_refuse_flaw(ParseState *pstate, const DefElem *option, const char *flaw)
+{
+	if (flaw != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option %s: \"%s\"", keyword(option), value_of(option)),
+				errdetail_internal("%s", flaw),
+				parser_errposition(pstate, value_location(pstate, option)));
+}
+
 static void
 report_value(ParseState *pstate, const DefElem *option, const char *valid)
 {
+	dt_options_refuse_flaw(pstate, option, dt_lookalike_explain(value_of(option)));
 	ereport(ERROR,
 			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for option %s: \"%s\"", keyword(option), value_of(option)),
@@ -169,8 +183,9 @@ parse_lag(ParseState *pstate, const DefElem *option)
 		return pstrdup(DT_LAG_DOWNSTREAM);
 
 	/* An interval would take a bare number for seconds. */
-	if (strspn(value_of(option), "0123456789. ") == strlen(value_of(option)))
+	if (dt_duration_is_number(value_of(option)))
 		report_value(pstate, option, "DOWNSTREAM and intervals with a unit, such as '1 minute'");
+	dt_options_refuse_flaw(pstate, option, dt_duration_flaw(value_of(option)));
 
 	setup_parser_errposition_callback(&position, pstate, value_location(pstate, option));
 	(void) dt_definition_parse_lag(value_of(option));
@@ -224,8 +239,10 @@ apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *def
 	{
 		case OPTION_SCHEDULE:
 			definition->schedule = value_of(option);
-			if (definition->schedule != NULL)
-				dt_cron_check_available();
+			if (definition->schedule == NULL)
+				break;
+			dt_options_refuse_flaw(pstate, option, dt_lookalike_explain(definition->schedule));
+			dt_cron_check_available();
 			break;
 		case OPTION_WAREHOUSE:
 			definition->warehouse = parse_warehouse(option);

@@ -5,6 +5,8 @@
 #ifndef DT_COMMANDS_OPTIONS_H
 #define DT_COMMANDS_OPTIONS_H
 
+#include "parser/parse_node.h"
+
 #include "catalog/privileges.h"
 #include "ddl/grammar/command.h"
 
@@ -20,6 +22,9 @@ extern void dt_options_recluster(const DtDefinition *definition);
 extern DtPrivilege dt_options_privilege(const DtCommand *command);
 
 /* These serve the options of warehouses too. */
+/* Unless "flaw" is NULL, raises an error for the option's value with that as its detail. */
+extern void dt_options_refuse_flaw(ParseState *pstate, const DefElem *option, const char *flaw);
+
 extern void dt_options_report_ignored(const DefElem *option);
 extern void dt_options_report_repeated(const DtCommand *command, const DefElem *option);
 

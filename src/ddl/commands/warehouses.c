@@ -14,6 +14,8 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 
+#include "base/duration.h"
+#include "base/lookalikes.h"
 #include "base/statement.h"
 #include "catalog/warehouse.h"
 #include "compat.h"
@@ -52,14 +54,39 @@ is_ignored(const DefElem *option)
 	return false;
 }
 
-static DefElem *
-canonical_option(DefElem *option)
+/*
+ * A timeout is stored in the form of PostgreSQL's setting, which knows fewer units
+ * than an interval, and takes a number with a leading zero for octal.
+ */
+static char *
+canonical_timeout(ParseState *pstate, const DefElem *option, bool in_seconds)
 {
-	if (strcmp(option->defname, "statement_timeout_in_seconds") != 0)
+	char *typed = strVal(option->arg);
+	bool is_number = dt_duration_is_number(typed);
+	char *timeout = is_number ? psprintf("%s%s", typed, in_seconds ? "s" : "ms") : typed;
+	int64 microseconds;
+
+	dt_options_refuse_flaw(pstate, option, dt_duration_flaw(typed));
+	if (in_seconds && !is_number)
+		dt_options_refuse_flaw(pstate, option, "It must be a number of seconds.");
+	if (!dt_duration_parse(timeout, &microseconds) || microseconds / 1000 >= INT_MAX)
+		return timeout;
+
+	/* Rounding down could give 0, which is no timeout. */
+	return psprintf("%dms", (int) ((microseconds + 999) / 1000));
+}
+
+static DefElem *
+canonical_option(ParseState *pstate, DefElem *option)
+{
+	bool in_seconds = strcmp(option->defname, "statement_timeout_in_seconds") == 0;
+
+	if (!in_seconds && strcmp(option->defname, "statement_timeout") != 0)
 		return option;
 	return makeDefElem("statement_timeout",
-					   option->arg ? (Node *) makeString(psprintf("%ss", strVal(option->arg))) :
-									 NULL,
+					   option->arg ?
+						   (Node *) makeString(canonical_timeout(pstate, option, in_seconds)) :
+						   NULL,
 					   option->location);
 }
 
@@ -74,7 +101,7 @@ merge_options(const DtCommand *command, List *options)
 	pstate->p_sourcetext = command->source;
 	foreach(cell, command->options)
 	{
-		DefElem *option = canonical_option(lfirst(cell));
+		DefElem *option = canonical_option(pstate, lfirst(cell));
 		ParseCallbackState position;
 
 		if (is_ignored(option))
@@ -88,6 +115,8 @@ merge_options(const DtCommand *command, List *options)
 		if (strcmp(option->defname, "comment") == 0)
 			continue;
 
+		if (option->arg != NULL)
+			dt_options_refuse_flaw(pstate, option, dt_lookalike_explain(strVal(option->arg)));
 		setup_parser_errposition_callback(&position, pstate, option->location);
 		dt_warehouse_check_option(option);
 		cancel_parser_errposition_callback(&position);

@@ -139,6 +139,37 @@ hint_for_option(const DtParser *parser)
 	return NULL;
 }
 
+/* A value, which may be written as an interval: INTERVAL 'text' [unit], or 'text'::interval. */
+static char *
+parse_value(DtParser *parser)
+{
+	static const char *const units[] = {"year",
+										"years",
+										"month",
+										"months",
+										"week",
+										"weeks",
+										"day",
+										"days",
+										"hour",
+										"hours",
+										"minute",
+										"minutes",
+										"second",
+										"seconds",
+										NULL};
+	bool is_literal = dt_syntax_at(parser, "interval") &&
+					  dt_syntax_peek(parser, 1)->kind == DT_TOKEN_STRING;
+	char *value;
+
+	parser->next += is_literal;
+	value = dt_syntax_value(parser);
+	if (is_literal && dt_syntax_at_any(parser, units))
+		return psprintf("%s %s", value, dt_syntax_token_value(parser));
+	dt_syntax_take(parser, ":: interval");
+	return value;
+}
+
 void
 dt_parse_option(DtParser *parser, const char *expected)
 {
@@ -153,7 +184,8 @@ dt_parse_option(DtParser *parser, const char *expected)
 	parser->next++;
 	if (has_equals || strcmp(name->value, "comment") != 0)
 		dt_syntax_expect(parser, "=");
-	if (is_lag && dt_syntax_peek(parser, 0)->kind == DT_TOKEN_INTEGER)
+	if (is_lag &&
+		dt_syntax_peek(parser, dt_syntax_at(parser, "interval"))->kind == DT_TOKEN_INTEGER)
 		dt_syntax_error(parser, "an interval in single quotes, such as '1 minute', or DOWNSTREAM");
-	dt_command_add_option(parser->command, name->value, dt_syntax_value(parser), name->start);
+	dt_command_add_option(parser->command, name->value, parse_value(parser), name->start);
 }

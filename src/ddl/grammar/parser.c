@@ -26,6 +26,7 @@ dt_parser_parse(const DtStatement *statement)
 	DtCommand *command = dt_command_make(statement->source);
 	DtParser parser = {.statement = statement, .command = command};
 
+	dt_lexer_refuse_lookalikes(statement);
 	if (dt_classify_is_on_warehouse(statement))
 		dt_parse_warehouse(&parser);
 	else if (dt_syntax_take(&parser, "create"))
@@ -65,6 +66,7 @@ dt_parser_add_expectations(DtCommand *command, const char *text)
 
 	error_context_stack = &context;
 	parser.statement = dt_lexer_statement_at(text, 0);
+	dt_lexer_refuse_lookalikes(parser.statement);
 	do
 		dt_parse_expectation(&parser);
 	while (dt_syntax_take(&parser, ","));

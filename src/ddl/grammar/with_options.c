@@ -11,6 +11,7 @@
 #include "commands/defrem.h"
 #include "parser/scansup.h"
 
+#include "base/lookalikes.h"
 #include "ddl/grammar/parser.h"
 #include "ddl/grammar/with_options.h"
 
@@ -114,6 +115,23 @@ make_command(DtCommandKind kind, RangeVar *name, const char *source)
 	return command;
 }
 
+/* These options hold SQL in a string, where the statement's own tokens do not show it. */
+static void
+check_embedded_sql(const char *name, const char *value)
+{
+	ErrorContextCallback context = {error_context_stack,
+									dt_parser_argument_callback,
+									unconstify(char *, value)};
+
+	if (strcmp(name, "cluster_by") != 0 && strcmp(name, "immutable_where") != 0 &&
+		strcmp(name, "frozen_where") != 0 && strcmp(name, "backfill_from") != 0)
+		return;
+	error_context_stack = &context;
+	if (dt_lookalike_find(value, strlen(value)) != NULL)
+		dt_lexer_refuse_lookalikes(dt_lexer_statement_at(value, 0));
+	error_context_stack = context.previous;
+}
+
 /* As with any storage option, a name alone means true. */
 static void
 add_option(DtCommand *command, DefElem *option, bool reset)
@@ -121,6 +139,7 @@ add_option(DtCommand *command, DefElem *option, bool reset)
 	char *name = downcase_identifier(option->defname, (int) strlen(option->defname), false, false);
 	const char *value = option->arg ? defGetString(option) : "true";
 
+	check_embedded_sql(name, value);
 	if (!reset && strcmp(name, "add_expectation") == 0)
 		dt_parser_add_expectations(command, value);
 	else if (!reset && strcmp(name, "drop_expectation") == 0 && command->kind == DT_COMMAND_SET &&
@@ -193,6 +212,7 @@ dt_with_options_create(const PlannedStmt *planned, const char *source)
 	DtCommand *command = make_command(DT_COMMAND_CREATE, into->rel, source);
 	ListCell *cell;
 
+	dt_lexer_refuse_lookalikes(dt_lexer_statement_at(source, planned->stmt_location));
 	check_create(command, create);
 	command->if_not_exists = create->if_not_exists;
 	command->tablespace = into->tableSpaceName;
@@ -264,6 +284,8 @@ dt_with_options_alter(AlterTableStmt *alter, const char *source)
 	List *toggles = NIL;
 	ListCell *cell;
 
+	if (alter->relation->location >= 0)
+		dt_lexer_refuse_lookalikes(dt_lexer_statement_at(source, alter->relation->location));
 	set->missing_ok = alter->missing_ok;
 	foreach(cell, alter->cmds)
 	{
