@@ -11,6 +11,7 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -227,8 +228,10 @@ dt_catalog_delete_all(const char *table, Oid key)
 	dt_catalog_end(scan);
 }
 
-List *
-dt_catalog_dependencies_on(Oid catalog, Oid object)
+/* Both indexes of pg_depend begin with a catalog and an object. */
+static List *
+find_dependencies(Oid index, AttrNumber catalog_column, Oid catalog, AttrNumber object_column,
+				  Oid object)
 {
 	Relation depend = table_open(DependRelationId, AccessShareLock);
 	List *dependencies = NIL;
@@ -237,21 +240,60 @@ dt_catalog_dependencies_on(Oid catalog, Oid object)
 	HeapTuple tuple;
 
 	ScanKeyInit(&keys[0],
-				Anum_pg_depend_refclassid,
+				catalog_column,
 				BTEqualStrategyNumber,
 				F_OIDEQ,
 				ObjectIdGetDatum(catalog));
-	ScanKeyInit(&keys[1],
-				Anum_pg_depend_refobjid,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(object));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	ScanKeyInit(&keys[1], object_column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
+	scan = systable_beginscan(depend, index, true, NULL, lengthof(keys), keys);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 		dependencies = lappend(dependencies, GETSTRUCT(heap_copytuple(tuple)));
 	systable_endscan(scan);
 	table_close(depend, AccessShareLock);
 	return dependencies;
+}
+
+List *
+dt_catalog_dependencies_on(Oid catalog, Oid object)
+{
+	return find_dependencies(DependReferenceIndexId,
+							 Anum_pg_depend_refclassid,
+							 catalog,
+							 Anum_pg_depend_refobjid,
+							 object);
+}
+
+List *
+dt_catalog_dependencies_of(Oid catalog, Oid object)
+{
+	return find_dependencies(DependDependerIndexId,
+							 Anum_pg_depend_classid,
+							 catalog,
+							 Anum_pg_depend_objid,
+							 object);
+}
+
+List *
+dt_catalog_containing_types(Oid type)
+{
+	List *types = list_make1_oid(type);
+
+	for (int i = 0; i < list_length(types); i++)
+	{
+		List *dependencies = dt_catalog_dependencies_on(TypeRelationId, list_nth_oid(types, i));
+		ListCell *cell;
+
+		foreach(cell, dependencies)
+		{
+			Form_pg_depend row = lfirst(cell);
+
+			if (row->classid == TypeRelationId)
+				types = list_append_unique_oid(types, row->objid);
+			else if (row->classid == RelationRelationId && OidIsValid(get_rel_type_id(row->objid)))
+				types = list_append_unique_oid(types, get_rel_type_id(row->objid));
+		}
+	}
+	return types;
 }
 
 void

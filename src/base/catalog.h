@@ -60,6 +60,12 @@ extern void dt_catalog_delete_all(const char *table, Oid key);
 /* Copies of the rows of pg_depend, as Form_pg_depend, that refer to an object or a part of it. */
 extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
 
+/* Likewise for what the object and its parts depend on. */
+extern List *dt_catalog_dependencies_of(Oid catalog, Oid object);
+
+/* A type, and the arrays, domains, ranges and rows that have it within, however deep. */
+extern List *dt_catalog_containing_types(Oid type);
+
 /*
  * Makes this transaction's writes visible to the active snapshot, which the caller pushed.
  * One that is read-only keeps the snapshot of its statement.

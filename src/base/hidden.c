@@ -5,10 +5,16 @@
  * They are members of the extension, so pg_dump skips them, and materialized
  * views by kind, so FOR ALL TABLES publications skip them and no SQL statement
  * can write them.
+ *
+ * They must not stand in the way of a migration.  PostgreSQL refuses to alter or
+ * drop a type that a column depends on, so their columns depend on nothing.  The
+ * view's rule does instead, which keeps pg_upgrade's objects in order, and it goes
+ * silently with the type.  The event trigger then drops the rest of the table.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -17,7 +23,9 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_type.h"
@@ -53,7 +61,6 @@ store_failing_query(Oid relid, TupleDesc columns)
 										  InvalidOid,
 										  InvalidOid,
 										  COERCE_EXPLICIT_CALL);
-	Oid rule;
 
 	query->commandType = CMD_SELECT;
 	query->canSetTag = true;
@@ -69,14 +76,134 @@ store_failing_query(Oid relid, TupleDesc columns)
 	}
 	StoreViewQuery(relid, query, false);
 	CommandCounterIncrement();
+}
 
-	/* Dropping a type must not cascade through the rule to the whole extension. */
-	rule = get_rewrite_oid(relid, ViewSelectRuleName, false);
-	deleteDependencyRecordsForClass(RewriteRelationId, rule, TypeRelationId, DEPENDENCY_NORMAL);
-	deleteDependencyRecordsForClass(RewriteRelationId,
-									rule,
-									CollationRelationId,
-									DEPENDENCY_NORMAL);
+/* Has an object go silently with those in one catalog that it depends on. */
+static void
+depend_automatically(Oid catalog, Oid object, Oid referenced_catalog)
+{
+	List *dependencies = dt_catalog_dependencies_of(catalog, object);
+	ListCell *cell;
+
+	deleteDependencyRecordsForClass(catalog, object, referenced_catalog, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(catalog, object, referenced_catalog, DEPENDENCY_INTERNAL);
+	foreach(cell, dependencies)
+	{
+		Form_pg_depend row = lfirst(cell);
+
+		if (row->refclassid == referenced_catalog && row->deptype != DEPENDENCY_AUTO)
+			recordDependencyOn(&(ObjectAddress){catalog, object, 0},
+							   &(ObjectAddress){row->refclassid, row->refobjid, row->refobjsubid},
+							   DEPENDENCY_AUTO);
+	}
+	CommandCounterIncrement();
+}
+
+static void
+release_index(Oid index)
+{
+	depend_automatically(RelationRelationId, index, OperatorClassRelationId);
+	depend_automatically(RelationRelationId, index, CollationRelationId);
+}
+
+/* Some releases refuse to alter a type if a rule names its rows or arrays. */
+static ObjectAddress
+owner_of_type(Oid type)
+{
+	if (type_is_array(type))
+		type = get_element_type(type);
+	if (OidIsValid(get_typ_typrelid(type)))
+		return (ObjectAddress){RelationRelationId, get_typ_typrelid(type), 0};
+	return (ObjectAddress){TypeRelationId, type, 0};
+}
+
+/* Moves the columns' dependencies on types, or on collations, to the rule. */
+static void
+release_columns(Oid relid, Oid rule, Oid catalog)
+{
+	List *dependencies = dt_catalog_dependencies_of(RelationRelationId, relid);
+	ListCell *cell;
+
+	deleteDependencyRecordsForClass(RewriteRelationId, rule, catalog, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(RelationRelationId, relid, catalog, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+	foreach(cell, dependencies)
+	{
+		Form_pg_depend row = lfirst(cell);
+		ObjectAddress held = {catalog, row->refobjid, 0};
+
+		if (row->refclassid != catalog)
+			continue;
+		if (catalog == TypeRelationId)
+			held = owner_of_type(row->refobjid);
+		recordDependencyOn(&(ObjectAddress){RewriteRelationId, rule, 0}, &held, DEPENDENCY_AUTO);
+
+		/* As a part of the table, the rule would take it along, and with it the extension. */
+		depend_automatically(RewriteRelationId, rule, RelationRelationId);
+	}
+}
+
+void
+dt_hidden_release_types(Oid relid)
+{
+	Relation rel = try_relation_open(relid, RowExclusiveLock);
+	Oid rule = get_rewrite_oid(relid, ViewSelectRuleName, true);
+	List *indexes;
+	ListCell *cell;
+
+	if (rel == NULL)
+		return;
+	indexes = RelationGetIndexList(rel);
+	relation_close(rel, NoLock);
+	if (!OidIsValid(rule) || get_rel_namespace(relid) != dt_catalog_namespace())
+		return;
+
+	release_columns(relid, rule, TypeRelationId);
+	release_columns(relid, rule, CollationRelationId);
+	foreach(cell, indexes)
+		release_index(lfirst_oid(cell));
+}
+
+/* InvalidOid unless the rule is that of a hidden table. */
+static Oid
+table_of_rule(Oid rule)
+{
+	List *dependencies = dt_catalog_dependencies_of(RewriteRelationId, rule);
+	ListCell *cell;
+
+	foreach(cell, dependencies)
+	{
+		Form_pg_depend row = lfirst(cell);
+
+		if (row->refclassid == RelationRelationId && row->deptype == DEPENDENCY_AUTO &&
+			get_rel_namespace(row->refobjid) == dt_catalog_namespace())
+			return row->refobjid;
+	}
+	return InvalidOid;
+}
+
+List *
+dt_hidden_holders(Oid type)
+{
+	List *types = dt_catalog_containing_types(type);
+	List *holders = NIL;
+	ListCell *type_cell;
+	ListCell *cell;
+
+	foreach(type_cell, types)
+	{
+		ObjectAddress held = owner_of_type(lfirst_oid(type_cell));
+		List *dependencies = dt_catalog_dependencies_on(held.classId, held.objectId);
+
+		foreach(cell, dependencies)
+		{
+			Form_pg_depend row = lfirst(cell);
+
+			if (row->classid == RewriteRelationId)
+				holders = list_append_unique_oid(holders, table_of_rule(row->objid));
+		}
+	}
+	return list_delete_oid(holders, InvalidOid);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_refuse_read);
@@ -184,6 +311,7 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	NewRelationCreateToastTable(relid, pack_options(toast_options));
 	store_failing_query(relid, columns);
 	disable_unsafe_statistics(relid, columns);
+	dt_hidden_release_types(relid);
 
 	rel = table_open(relid, AccessExclusiveLock);
 	SetMatViewPopulatedState(rel, true);
@@ -241,6 +369,7 @@ create_index(Oid relid, List *attnums, char *method)
 	become_extension_owner(&user, &security_context);
 	index = dt_define_index(relid, stmt);
 	CommandCounterIncrement();
+	release_index(index.objectId);
 	SetUserIdAndSecContext(user, security_context);
 	return index.objectId;
 }

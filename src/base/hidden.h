@@ -19,6 +19,15 @@ extern Oid dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, 
 /* Turns a table of the extension, which has no constraints, into one of these. */
 extern void dt_hidden_convert(Oid relid);
 
+/*
+ * Lets the types, collations and operator classes of a table's columns be altered
+ * and dropped.  New tables need no such call, but those of an upgrade do.
+ */
+extern void dt_hidden_release_types(Oid relid);
+
+/* The tables that hold values of a type, also within other values. */
+extern List *dt_hidden_holders(Oid type);
+
 /* Adds a btree on the columns in "attnums" (integers). */
 extern Oid dt_hidden_index(Oid relid, List *attnums);
 

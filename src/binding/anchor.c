@@ -3,7 +3,8 @@
  *		The trigger that carries the dependencies of a dynamic table's query.
  *
  * DROP of a source is thus refused as it is for a view, but CASCADE takes only
- * the anchor, and leaves the table with its rows.
+ * the anchor, and leaves the table with its rows.  Unlike a view, it does not hold
+ * the primary key that a GROUP BY relies on, which migrations drop and add again.
  */
 #include "postgres.h"
 
@@ -13,7 +14,10 @@
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
@@ -63,21 +67,18 @@ scan_dependencies(Relation catalog, Oid object_catalog, Oid object)
 static List *
 relations_used_by(Oid object_catalog, Oid object)
 {
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	SysScanDesc scan = scan_dependencies(catalog, object_catalog, object);
+	List *dependencies = dt_catalog_dependencies_of(object_catalog, object);
 	List *relids = NIL;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, dependencies)
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend dependency = lfirst(cell);
 
 		if (dependency->refclassid == RelationRelationId &&
 			dependency->deptype == DEPENDENCY_NORMAL)
 			relids = list_append_unique_oid(relids, dependency->refobjid);
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	return relids;
 }
 
@@ -155,6 +156,13 @@ remove_dependencies(Oid anchor, Oid object_catalog, Oid object, int column)
 	CommandCounterIncrement();
 }
 
+static void
+release_catalog(Oid anchor, Oid catalog)
+{
+	deleteDependencyRecordsForClass(TriggerRelationId, anchor, catalog, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+}
+
 Oid
 dt_anchor_store(Oid relid, Node *tree)
 {
@@ -166,17 +174,20 @@ dt_anchor_store(Oid relid, Node *tree)
 	else
 		anchor.objectId = dt_trigger_create(relid, DT_ANCHOR, NIL);
 	recordDependencyOnExpr(&anchor, tree, NIL, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+	release_catalog(anchor.objectId, ConstraintRelationId);
 	return anchor.objectId;
 }
 
 void
-dt_anchor_release(Oid relid, Oid source, int column)
+dt_anchor_release(Oid relid, Oid catalog, Oid object, int column)
 {
 	Oid anchor = dt_anchor_find(relid);
 
-	remove_dependencies(anchor, RelationRelationId, source, column);
-	if (column == 0 && OidIsValid(get_rel_type_id(source)))
-		remove_dependencies(anchor, TypeRelationId, get_rel_type_id(source), 0);
+	remove_dependencies(anchor, catalog, object, column);
+	release_catalog(anchor, TypeRelationId);
+	release_catalog(anchor, CollationRelationId);
+	release_catalog(anchor, OperatorRelationId);
 }
 
 void

@@ -24,8 +24,11 @@ extern List *dt_anchor_dependents(Oid catalog, Oid object, int column);
 /* Has the anchor depend on all that a tree names, and on nothing else.  Returns it. */
 extern Oid dt_anchor_store(Oid relid, Node *tree);
 
-/* Ends its dependency on one column of a source, or with 0 on the whole source. */
-extern void dt_anchor_release(Oid relid, Oid source, int column);
+/*
+ * Ends its dependency on one column of an object, or with 0 on all of it.  Also lets
+ * go of all types, collations and operators, which may have come with that.
+ */
+extern void dt_anchor_release(Oid relid, Oid catalog, Oid object, int column);
 
 /* Keeps a source from being dropped. */
 extern void dt_anchor_protect(Oid relid, Oid source);

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_class.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/builtins.h"
@@ -218,6 +219,15 @@ store_binding(Oid relid, Query *query, const DtDefinition *named)
 }
 
 void
+dt_binding_renew(Oid relid)
+{
+	Query *query = dt_binding_stored(relid);
+
+	if (query != NULL)
+		store_binding(relid, query, NULL);
+}
+
+void
 dt_binding_store(Oid relid, Query *query)
 {
 	store_binding(relid, query, NULL);
@@ -227,6 +237,14 @@ static Query *
 bind_subject(const DtDefinition *definition, Subject *subject, bool store)
 {
 	Oid relid = definition->relid;
+
+	/* Only analysis can tell whether another key does as well. */
+	if (subject->binding != NULL && dt_binding_lacks_key(subject->query))
+	{
+		subject->definition = dt_definition_load(relid);
+		subject->definition->query = dt_binding_deparse(subject->query);
+		subject->binding = NULL;
+	}
 
 	/* Storing drops the tree's locations, and every load must give the same tree. */
 	if (subject->binding == NULL)
@@ -335,7 +353,7 @@ dt_binding_release(Oid relid, Oid source, int column)
 		definition->query = text;
 		dt_definition_store(definition);
 	}
-	dt_anchor_release(relid, source, column);
+	dt_anchor_release(relid, RelationRelationId, source, column);
 	dt_anchor_protect(relid, source);
 	dt_binding_discard(relid);
 }

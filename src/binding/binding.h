@@ -34,6 +34,9 @@ extern List *dt_binding_sources(Oid relid);
 extern void dt_binding_store(Oid relid, Query *query);
 extern bool dt_binding_is_valid(Oid relid);
 
+/* Stores the same query again, as this release would.  Hold the locks of its sources. */
+extern void dt_binding_renew(Oid relid);
+
 /* The stored query, or NULL.  It takes no lock, so the objects in the tree may be gone. */
 extern Query *dt_binding_stored(Oid relid);
 

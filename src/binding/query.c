@@ -10,6 +10,7 @@
 #include "parser/parser.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
 
 #include "binding/query.h"
 #include "binding/trust.h"
@@ -167,6 +168,29 @@ dt_binding_relations(Query *query)
 
 	relations_walker((Node *) query, &relids);
 	return relids;
+}
+
+static bool
+lacks_key(Node *node, void *unused)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, lacks_key, NULL);
+	foreach(cell, ((Query *) node)->constraintDeps)
+	{
+		if (!SearchSysCacheExists1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell))))
+			return true;
+	}
+	return query_tree_walker((Query *) node, lacks_key, NULL, 0);
+}
+
+bool
+dt_binding_lacks_key(Query *query)
+{
+	return lacks_key((Node *) query, NULL);
 }
 
 static Node *

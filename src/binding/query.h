@@ -21,6 +21,9 @@ extern char *dt_binding_deparse(Query *query);
 /* A copy without implicit casts, which is fit only to be printed. */
 extern Query *dt_binding_loosen(Query *query);
 
+/* Is a primary key gone that let the query select columns which it does not group by? */
+extern bool dt_binding_lacks_key(Query *query);
+
 /* The relations that a query names. */
 extern List *dt_binding_relations(Query *query);
 

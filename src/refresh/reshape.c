@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -13,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/anchor.h"
@@ -83,19 +85,43 @@ dt_reshape_lock_consumers(Oid relid)
 	}
 }
 
-void
-dt_reshape_release_column(Oid source, int column, const char *reason)
+static void
+release_tables(List *tables, Oid source, int column, const char *reason)
 {
-	List *dependents = dt_anchor_dependents(RelationRelationId, source, column);
 	ListCell *cell;
 
 	/* A running refresh has loaded the old tree already. */
-	dt_locking_acquire(DT_LOCK_REFRESH, dependents, NIL);
-	foreach(cell, dependents)
+	dt_locking_acquire(DT_LOCK_REFRESH, tables, NIL);
+	foreach(cell, tables)
 	{
 		dt_binding_release(lfirst_oid(cell), source, column);
 		dt_state_invalidate(lfirst_oid(cell), reason);
 	}
+}
+
+void
+dt_reshape_release_column(Oid source, int column, const char *reason)
+{
+	release_tables(dt_anchor_dependents(RelationRelationId, source, column),
+				   source,
+				   column,
+				   reason);
+}
+
+void
+dt_reshape_release_row_type(Oid relid)
+{
+	List *types = dt_catalog_containing_types(get_rel_type_id(relid));
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, types)
+		tables = list_concat_unique_oid(tables,
+										dt_anchor_dependents(TypeRelationId, lfirst_oid(cell), 0));
+	release_tables(tables,
+				   relid,
+				   0,
+				   psprintf("the row type of \"%s\" was altered", get_rel_name(relid)));
 }
 
 typedef struct Retyping

@@ -27,6 +27,9 @@ extern void dt_reshape_lock_consumers(Oid relid);
 /* Makes way for retyping or dropping a column of any table.  Those that use it will be rebuilt. */
 extern void dt_reshape_release_column(Oid source, int column, const char *reason);
 
+/* Likewise for rewriting a table, or retyping an attribute, whose row type a query names. */
+extern void dt_reshape_release_row_type(Oid relid);
+
 /* Afterwards reads are refused until the table has been filled again. */
 extern void dt_reshape_empty(Oid relid);
 

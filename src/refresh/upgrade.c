@@ -17,6 +17,7 @@
 #include "catalog/guard.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "refresh/delta/stages.h"
 #include "refresh/refresh.h"
 #include "refresh/upgrade.h"
 
@@ -39,9 +40,11 @@ dt_upgrade_table(const DtDefinition *definition)
 	dt_state_store(state);
 	dt_capture_abandon(relid, "the server or the extension was upgraded");
 
+	dt_stages_release_types(relid);
 	dt_guard_provide_erasure(definition);
 	(void) dt_binding_bind(definition, true);
 	dt_binding_follow(relid, true);
+	dt_binding_renew(relid);
 }
 
 static void

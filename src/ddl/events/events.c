@@ -9,6 +9,7 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_rewrite.h"
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -24,6 +25,7 @@
 #include "catalog/triggers.h"
 #include "ddl/events/events.h"
 #include "ddl/events/swaps.h"
+#include "refresh/delta/stages.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
@@ -148,6 +150,17 @@ after_drop_trigger(Oid relid, const char *trigger, bool cascaded)
 			errdetail("It can be refreshed again once all that its query names exists."));
 }
 
+/* Only names are left to tell whose trigger or rule it was.  InvalidOid if that is gone too. */
+static Oid
+table_of_dropped(SPITupleTable *rows, uint64 row)
+{
+	char *schema = TextDatumGetCString(event_value(rows, row, 4));
+	char *table = TextDatumGetCString(event_value(rows, row, 5));
+
+	return get_relname_relid(table, get_namespace_oid(schema, true));
+}
+
+/* Any object that the statement dropped is gone by now, whatever its place in the list. */
 static void
 after_drop(void)
 {
@@ -167,20 +180,20 @@ after_drop(void)
 			forget_if_unguarded(object);
 			dt_capture_forget_source(object);
 		}
-		else if (catalog == RelationRelationId)
+		else if (catalog == RelationRelationId && get_rel_name(object) != NULL)
 		{
 			/* A list of column aliases in the text goes by position. */
 			dt_events_follow(catalog, object, false);
 		}
 		else if (catalog == TriggerRelationId)
-		{
-			/* Only these names are left to tell whose trigger it was. */
-			char *schema = TextDatumGetCString(event_value(rows, i, 4));
-			char *table = TextDatumGetCString(event_value(rows, i, 5));
-
-			after_drop_trigger(get_relname_relid(table, get_namespace_oid(schema, true)),
+			after_drop_trigger(table_of_dropped(rows, i),
 							   TextDatumGetCString(event_value(rows, i, 6)),
 							   !DatumGetBool(event_value(rows, i, 7)));
+		else if (catalog == RewriteRelationId &&
+				 get_rel_namespace(table_of_dropped(rows, i)) == dt_catalog_namespace())
+		{
+			/* A stage's rule goes with any type that it holds; see base/hidden.c. */
+			dt_stages_drop_unreadable(list_make1_oid(table_of_dropped(rows, i)));
 		}
 	}
 	SPI_finish();

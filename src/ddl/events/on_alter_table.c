@@ -5,10 +5,14 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "base/catalog.h"
+#include "base/hidden.h"
 #include "base/locking.h"
 #include "binding/anchor.h"
 #include "capture/capture.h"
@@ -17,6 +21,7 @@
 #include "compat.h"
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
+#include "refresh/delta/stages.h"
 #include "refresh/reshape.h"
 
 /* At the end of a command its own locks hold the name; at the start nothing does. */
@@ -86,10 +91,31 @@ check_alteration(Oid relid, AlterTableCmd *command)
 
 /* Changes that are followed */
 
+List *
+dt_events_family(Oid relid)
+{
+	List *family = find_all_inheritors(relid, NoLock, NULL);
+	List *dependencies = get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE ?
+							 dt_catalog_dependencies_on(TypeRelationId, get_rel_type_id(relid)) :
+							 NIL;
+	ListCell *cell;
+
+	foreach(cell, dependencies)
+	{
+		Form_pg_depend row = lfirst(cell);
+
+		if (row->classid == RelationRelationId && row->objsubid == 0 &&
+			get_rel_relkind(row->objid) != RELKIND_INDEX)
+			family = list_concat_unique_oid(family, find_all_inheritors(row->objid, NoLock, NULL));
+	}
+	return family;
+}
+
 static List *
 altered_relations(Oid relid, const AlterTableStmt *stmt)
 {
-	return stmt->relation->inh ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid);
+	return stmt->relation->inh || stmt->objtype == OBJECT_TYPE ? dt_events_family(relid) :
+																 list_make1_oid(relid);
 }
 
 /* A new type can pass from one dynamic table to the next, and all are locked in one go. */
@@ -131,10 +157,36 @@ release_column(Oid relid, const char *column)
 										   get_rel_name(relid)));
 }
 
+/* PostgreSQL may refuse these while a trigger depends on the row type, as if it had constants of
+ * it. */
+static bool
+may_alter_rows(const AlterTableStmt *stmt, const AlterTableCmd *command)
+{
+	return command->subtype == AT_AlterColumnType || command->subtype == AT_SetLogged ||
+		   command->subtype == AT_SetUnLogged || command->subtype == AT_SetAccessMethod ||
+		   dt_sets_expression(command) ||
+		   (command->subtype == AT_AddColumn && stmt->objtype != OBJECT_TYPE);
+}
+
+/* The relations whose rows the statement may store differently. */
+static List *
+reshaped_relations(Oid relid, const AlterTableStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->cmds)
+	{
+		if (may_alter_rows(stmt, lfirst(cell)) && OidIsValid(get_rel_type_id(relid)))
+			return altered_relations(relid, stmt);
+	}
+	return NIL;
+}
+
 void
 dt_events_before_alter_table(AlterTableStmt *stmt)
 {
 	Oid relid = find_relation(stmt->relation);
+	List *reshaped;
 	ListCell *cell;
 
 	/* The command is about to fail, and meanwhile a stranger must not get any lock. */
@@ -156,6 +208,9 @@ dt_events_before_alter_table(AlterTableStmt *stmt)
 		foreach(member, family)
 			release_column(lfirst_oid(member), command->name);
 	}
+	reshaped = reshaped_relations(relid, stmt);
+	foreach(cell, reshaped)
+		dt_reshape_release_row_type(lfirst_oid(cell));
 }
 
 static void
@@ -185,6 +240,7 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 {
 	Oid relid = find_relation(stmt->relation);
 	List *retyped = NIL;
+	List *reshaped;
 	ListCell *cell;
 
 	if (!OidIsValid(relid))
@@ -241,5 +297,8 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 		}
 	}
 	foreach(cell, retyped)
+		dt_stages_drop_unreadable(dt_hidden_holders(get_rel_type_id(lfirst_oid(cell))));
+	reshaped = reshaped_relations(relid, stmt);
+	foreach(cell, reshaped)
 		dt_rebind_dependents(lfirst_oid(cell));
 }

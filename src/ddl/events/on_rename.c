@@ -10,7 +10,6 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -52,7 +51,7 @@ tables_naming(Oid catalog, Oid object)
 		return add_dependents(NIL, catalog, object);
 
 	/* A column is renamed in the children too. */
-	family = find_all_inheritors(object, NoLock, NULL);
+	family = dt_events_family(object);
 	foreach(cell, family)
 		relids = add_dependents(relids, RelationRelationId, lfirst_oid(cell));
 	row_type = get_rel_type_id(object);

@@ -103,7 +103,7 @@ swap_source(const Vacancy *vacancy, Oid successor)
 	dt_names_change(definition, vacancy->position, vacancy->name, false);
 	dt_definition_store(definition);
 	dt_binding_discard(relid);
-	dt_anchor_release(relid, source, 0);
+	dt_anchor_release(relid, RelationRelationId, source, 0);
 	sources = dt_names_sources(definition);
 	foreach(cell, sources)
 	{

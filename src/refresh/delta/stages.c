@@ -51,7 +51,7 @@ is_intact(Oid storage, DtStage *stage)
 	if (rel == NULL)
 		return false;
 	intact = RelationGetNamespace(rel) == dt_catalog_namespace() && RelationIsPopulated(rel) &&
-			 RelationGetNumberOfAttributes(rel) == stage->natts;
+			 rel->rd_rules != NULL && RelationGetNumberOfAttributes(rel) == stage->natts;
 	for (int i = 0; intact && i < stage->natts; i++)
 		intact = !TupleDescAttr(RelationGetDescr(rel), i)->attisdropped;
 	relation_close(rel, NoLock);
@@ -148,5 +148,22 @@ dt_stages_drop(Oid relid)
 	List *tables = stored_tables(relid);
 
 	dt_catalog_delete_all("stages", relid);
+	drop_tables(tables);
+}
+
+void
+dt_stages_release_types(Oid relid)
+{
+	List *tables = stored_tables(relid);
+	ListCell *cell;
+
+	foreach(cell, tables)
+		dt_hidden_release_types(lfirst_oid(cell));
+}
+
+/* Their rows in the catalog stay, so this needs no refresh lock. */
+void
+dt_stages_drop_unreadable(List *tables)
+{
 	drop_tables(tables);
 }

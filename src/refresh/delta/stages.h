@@ -21,4 +21,13 @@ extern void dt_stages_rebuild(Oid relid, DtTree *tree, Query *former_rows);
 
 extern void dt_stages_drop(Oid relid);
 
+/* See dt_hidden_release_types(). */
+extern void dt_stages_release_types(Oid relid);
+
+/*
+ * Drops single tables, of any dynamic tables, because a type of their values is gone
+ * or has another layout.  Nothing may read them first.  The next refreshes rebuild.
+ */
+extern void dt_stages_drop_unreadable(List *tables);
+
 #endif
