@@ -89,6 +89,14 @@ extern const char *dt_capture_peek(Oid consumer, List *sources, bool in_mid_stat
 /* Delivers one source's changes, in no particular order. */
 extern void dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg);
 
+/*
+ * Likewise, but announces each batch, whose changes come in the order in which they were made.
+ * The two numbers put a transaction's batches in order, and transactions by when they first wrote.
+ */
+typedef void (*DtBatchFunction)(int64 transaction, int64 sequence, void *arg);
+extern void dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunction announce,
+									DtChangeFunction deliver, void *arg);
+
 /* Raises a serialization failure if a source gained or lost a member since it was locked. */
 extern void dt_capture_recheck(DtFeed *feed);
 

@@ -35,6 +35,7 @@ typedef struct Survey
 typedef struct Delivery
 {
 	DtChannel *channel;
+	DtBatchFunction announce; /* may be NULL */
 	DtChangeFunction deliver;
 	void *arg;
 	MemoryContext batch_context;
@@ -415,6 +416,13 @@ deliver_entry(const DtLogEntry *entry, void *arg)
 
 	if (entry->kind != DT_ENTRY_BATCH)
 		return;
+
+	/* What is still in this transaction's buffer has no id, and is the latest. */
+	if (delivery->announce != NULL)
+		delivery->announce(FullTransactionIdIsValid(entry->xid) ? (int64) entry->xid.value :
+																  PG_INT64_MAX,
+						   entry->sequence,
+						   delivery->arg);
 	caller = MemoryContextSwitchTo(delivery->batch_context);
 	dt_batch_begin(&reader, entry->batch, &delivery->channel->layout);
 	while (dt_batch_next(&reader))
@@ -449,7 +457,14 @@ find_channel(const DtFeed *feed, const DtSource *source)
 void
 dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg)
 {
-	Delivery delivery = {find_channel(feed, source), deliver, arg};
+	dt_capture_read_batches(feed, source, NULL, deliver, arg);
+}
+
+void
+dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunction announce,
+						DtChangeFunction deliver, void *arg)
+{
+	Delivery delivery = {find_channel(feed, source), announce, deliver, arg};
 
 	if (feed->from == NULL)
 		elog(ERROR, "changes for dynamic table %u are not complete", feed->consumer);

@@ -85,6 +85,13 @@ dt_position_sees(const DtPosition *position, FullTransactionId xid, int64 sequen
 		   bsearch(&xid, position->xip, position->nxip, sizeof(xid), compare_xids) == NULL;
 }
 
+bool
+dt_position_sees_xid(const DtPosition *position, TransactionId xid)
+{
+	return !TransactionIdIsNormal(xid) ||
+		   dt_position_sees(position, widen_xid(xid, ReadNextFullTransactionId()), PG_INT64_MAX);
+}
+
 DtPosition *
 dt_position_load(Oid consumer)
 {

@@ -32,6 +32,9 @@ extern DtPosition *dt_position_take(int64 own_sequence);
 
 extern bool dt_position_sees(const DtPosition *position, FullTransactionId xid, int64 sequence);
 
+/* Likewise for all that a transaction wrote, given the xmin of a row. */
+extern bool dt_position_sees_xid(const DtPosition *position, TransactionId xid);
+
 /* The latest position, whatever the active snapshot; NULL if there is none. */
 extern DtPosition *dt_position_load(Oid consumer);
 

@@ -176,7 +176,7 @@ is_key(DtOp *select, List *inputs, Bitmapset *outputs)
 }
 
 static bool
-select_key(DtOp *select, Bitmapset **key)
+select_key(DtOp *select, DtScanKeyFunction of_scan, Bitmapset **key)
 {
 	List *inputs = NIL;
 	ListCell *cell;
@@ -188,7 +188,7 @@ select_key(DtOp *select, Bitmapset **key)
 		Knowledge *knowledge = palloc0(sizeof(Knowledge));
 
 		knowledge->input = lfirst(cell);
-		knowledge->has_key = dt_op_key(knowledge->input, &knowledge->key);
+		knowledge->has_key = dt_op_derive_key(knowledge->input, of_scan, &knowledge->key);
 		inputs = lappend(inputs, knowledge);
 	}
 
@@ -208,12 +208,12 @@ select_key(DtOp *select, Bitmapset **key)
 
 /* The columns that pass on the key of the stage's input. */
 static bool
-passed_key(DtStage *stage, Bitmapset **key)
+passed_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 {
 	Bitmapset *missing;
 	ListCell *cell;
 
-	if (!dt_op_key(stage->input, &missing))
+	if (!dt_op_derive_key(stage->input, of_scan, &missing))
 		return false;
 	foreach(cell, stage->stored)
 	{
@@ -228,14 +228,14 @@ passed_key(DtStage *stage, Bitmapset **key)
 }
 
 static bool
-stage_key(DtStage *stage, Bitmapset **key)
+stage_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 {
 	ListCell *cell;
 
 	*key = NULL;
 	if (stage->kind != DT_STAGE_GROUP &&
 		!(stage->kind == DT_STAGE_LIMIT && stage->limit == 1 && !stage->with_ties))
-		return passed_key(stage, key);
+		return passed_key(stage, of_scan, key);
 	foreach(cell, stage->keys)
 		*key = bms_add_member(*key, ((DtStageColumn *) lfirst(cell))->number);
 	return true;
@@ -252,19 +252,25 @@ is_single_row(DtOp *function)
 bool
 dt_op_key(DtOp *op, Bitmapset **key)
 {
+	return dt_op_derive_key(op, scan_key, key);
+}
+
+bool
+dt_op_derive_key(DtOp *op, DtScanKeyFunction of_scan, Bitmapset **key)
+{
 	check_stack_depth();
 	switch (op->kind)
 	{
 		case DT_OP_SCAN:
-			return scan_key(op, key);
+			return of_scan(op, key);
 		case DT_OP_STAGE:
-			return stage_key(op->stage, key);
+			return stage_key(op->stage, of_scan, key);
 		case DT_OP_FUNCTION:
 			*key = NULL;
 			return is_single_row(op);
 		case DT_OP_SELECT:
 		case DT_OP_OUTER:
-			return select_key(op, key);
+			return select_key(op, of_scan, key);
 		default:
 			return false;
 	}

@@ -15,6 +15,10 @@
 /* Returns false if no key is known.  The key of a single row is empty. */
 extern bool dt_op_key(DtOp *op, Bitmapset **key);
 
+/* Likewise from the keys that a function gives for SCANs.  If those are certain, so is this. */
+typedef bool (*DtScanKeyFunction)(DtOp *scan, Bitmapset **key);
+extern bool dt_op_derive_key(DtOp *op, DtScanKeyFunction of_scan, Bitmapset **key);
+
 /*
  * A locator can start with columns that keep rows together but are no part of the key.
  * They are marked ASC NULLS FIRST, which costs nothing and outlasts a dump.  Returns
