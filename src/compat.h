@@ -19,10 +19,17 @@
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
+#include "utils/guc_tables.h"
 #include "utils/rel.h"
 
 #if PG_VERSION_NUM < 150000
 #error "dynamic_table needs PostgreSQL 15 or later"
+#endif
+
+/* Before these, SetSessionAuthorization() did not let a refresh act as its table's owner. */
+#if PG_VERSION_NUM < 150009 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160005) ||            \
+	PG_VERSION_NUM == 170000
+#error "dynamic_table needs PostgreSQL 15.9, 16.5, 17.1 or a later minor release"
 #endif
 
 /* 16 moved the varlena macros out of postgres.h. */
@@ -55,6 +62,43 @@
 #define dt_guc_malloc(size) guc_malloc(LOG, size)
 #else
 #define dt_guc_malloc(size) malloc(size)
+#endif
+
+/* 16 keeps settings in a hash table, and exports the lookup. */
+static inline struct config_generic **
+dt_all_settings(int *count)
+{
+#if PG_VERSION_NUM >= 160000
+	return get_guc_variables(count);
+#else
+	/* A new placeholder would move and sort the original. */
+	Size size = (*count = GetNumConfigOptions()) * sizeof(struct config_generic *);
+
+	return memcpy(palloc(size), get_guc_variables(), size);
+#endif
+}
+
+/* NULL if there is none. */
+static inline struct config_generic *
+dt_find_setting(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+	return find_option(name, false, true, ERROR);
+#else
+	for (int i = GetNumConfigOptions() - 1; i >= 0; i--)
+	{
+		if (pg_strcasecmp(get_guc_variables()[i]->name, name) == 0)
+			return get_guc_variables()[i];
+	}
+	return NULL;
+#endif
+}
+
+/* 16 added SYSTEM_USER. */
+#if PG_VERSION_NUM >= 160000
+#define dt_is_system_user(function) ((function) == F_SYSTEM_USER)
+#else
+#define dt_is_system_user(function) false
 #endif
 
 /* 18 split commands/explain.h. */
@@ -110,6 +154,16 @@ dt_selected_columns(Query *query, RangeTblEntry *rte)
 	return getRTEPermissionInfo(query->rteperminfos, rte)->selectedCols;
 #else
 	return rte->selectedCols;
+#endif
+}
+
+/* Gives a query the relations that the parser has added. */
+static inline void
+dt_take_range_table(Query *query, ParseState *pstate)
+{
+	query->rtable = pstate->p_rtable;
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = pstate->p_rteperminfos;
 #endif
 }
 

@@ -192,6 +192,17 @@ read_argument(DtDefinition *definition, char *key, char *value)
 		definition->source_owners = lappend(definition->source_owners, makeString(value));
 		return true;
 	}
+	if (strcmp(key, "vacated_schema") == 0)
+	{
+		definition->vacated_schemas = lappend(definition->vacated_schemas, makeString(value));
+		return true;
+	}
+	if (strcmp(key, "private_setting") == 0)
+	{
+		definition->private_settings = lappend(definition->private_settings,
+											   makeDefElem(value, NULL, -1));
+		return true;
+	}
 	if (strncmp(key, SETTING_PREFIX, strlen(SETTING_PREFIX)) == 0)
 	{
 		definition->settings =
@@ -350,6 +361,9 @@ write_arguments(const DtDefinition *definition)
 			add_argument(arguments, "former_name", psprintf("%d.%s", former->position, name));
 	}
 	arguments = add_arguments(arguments, "source_owner", definition->source_owners);
+	arguments = add_arguments(arguments, "vacated_schema", definition->vacated_schemas);
+	foreach(cell, definition->private_settings)
+		arguments = add_argument(arguments, "private_setting", lfirst_node(DefElem, cell)->defname);
 	arguments = write_conditions(arguments, definition);
 	arguments =
 		add_argument(arguments, "created_on", psprintf(INT64_FORMAT, definition->created_on));

@@ -56,12 +56,14 @@ typedef struct DtExpectation
 typedef struct DtDefinition
 {
 	Oid relid;
-	char *text;			 /* the query as typed */
-	char *query;		 /* the query with every name qualified and "*" expanded */
-	List *settings;		 /* DefElems: the settings that refreshes run under */
-	List *typed_columns; /* positions, from 1, of the columns declared with a type */
-	List *former_names;	 /* DtFormerNames, the latest first */
-	List *source_owners; /* Strings: whose objects the query may be bound to by name */
+	char *text;				/* the query as typed */
+	char *query;			/* the query with every name qualified and "*" expanded */
+	List *settings;			/* DefElems: the settings that refreshes run under */
+	List *private_settings; /* DefElems, loaded without their values; see custom_settings.h */
+	List *vacated_schemas;	/* Strings; see search_path.c */
+	List *typed_columns;	/* positions, from 1, of the columns declared with a type */
+	List *former_names;		/* DtFormerNames, the latest first */
+	List *source_owners;	/* Strings: whose objects the query may be bound to by name */
 	TimestampTz created_on;
 
 	char *target_lag; /* as typed, or DT_LAG_DOWNSTREAM; NULL if the scheduler is disabled */

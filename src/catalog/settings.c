@@ -4,20 +4,20 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/settings.h"
+#include "base/statement.h"
+#include "catalog/custom_settings.h"
+#include "catalog/search_path.h"
+#include "catalog/session_user.h"
 
 /*
- * No other setting is ever taken from a definition.  It lists only those that
+ * The settings that built-in functions read.  A definition lists only those that
  * differ from the values here, so these must never change.
  */
 static const struct
@@ -33,7 +33,7 @@ static const struct
 	{"lc_monetary", "C"},
 	{"lc_numeric", "C"},
 	{"lc_time", "C"},
-	{"search_path", "public, pg_temp"},
+	{"search_path", DT_USUAL_SEARCH_PATH},
 	{"xmlbinary", "base64"},
 	{"xmloption", "content"},
 	{"default_text_search_config", "pg_catalog.english"},
@@ -62,28 +62,15 @@ static const struct
 	{"transform_null_equals", "off"},
 };
 
-/*
- * The schemas that are searched now.  Neither a later owner's "$user" nor a schema
- * that someone creates later may join them.  Unless it is named, the refreshing
- * session's temporary schema would be searched first.
- */
-static char *
-resolve_search_path(void)
+bool
+dt_settings_is_always_recorded(const char *name)
 {
-	List *schemas = fetch_search_path(false);
-	StringInfoData result;
-	ListCell *cell;
-
-	initStringInfo(&result);
-	foreach(cell, schemas)
+	for (int i = 0; i < lengthof(recorded); i++)
 	{
-		if (!isAnyTempNamespace(lfirst_oid(cell)))
-			appendStringInfo(&result,
-							 "%s, ",
-							 quote_identifier(get_namespace_name(lfirst_oid(cell))));
+		if (strcmp(name, recorded[i].name) == 0)
+			return true;
 	}
-	appendStringInfoString(&result, "pg_temp");
-	return result.data;
+	return false;
 }
 
 List *
@@ -95,7 +82,7 @@ dt_settings_record(void)
 	{
 		const char *name = recorded[i].name;
 		char *value = strcmp(name, "search_path") == 0 ?
-						  resolve_search_path() :
+						  dt_search_path_record() :
 						  pstrdup(GetConfigOption(name, false, false));
 
 		if (strcmp(value, recorded[i].usual) != 0)
@@ -108,16 +95,11 @@ dt_settings_record(void)
 static const char *
 recorded_value(const DtDefinition *definition, int index)
 {
-	ListCell *cell;
+	DefElem *setting = dt_statement_option(definition->settings, recorded[index].name);
 
-	foreach(cell, definition->settings)
-	{
-		DefElem *setting = lfirst(cell);
-
-		if (strcmp(setting->defname, recorded[index].name) == 0)
-			return strVal(setting->arg);
-	}
-	return recorded[index].usual;
+	if (strcmp(recorded[index].name, "search_path") == 0)
+		return dt_search_path_trusted(definition, GetUserId());
+	return setting != NULL ? strVal(setting->arg) : recorded[index].usual;
 }
 
 /* Setting a value costs much more than comparing it: some are read from files. */
@@ -167,6 +149,8 @@ void
 dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
 {
 	dt_settings_enter_as_owner(definition->relid, saved);
+	dt_session_user_enter(GetUserId(), saved->guc_level);
+	dt_custom_settings_enter(definition, GetUserId());
 	dt_settings_apply("row_security", "on");
 	dt_settings_apply("gin_fuzzy_search_limit", "0"); /* it leaves rows out */
 	dt_settings_apply(DT_STALENESS_SETTING, "off");
@@ -193,5 +177,6 @@ dt_settings_leave(const DtSavedUser *saved)
 {
 	/* This also undoes whatever the query's functions have set. */
 	AtEOXact_GUC(false, saved->guc_level);
+	dt_session_user_leave(saved->guc_level);
 	SetUserIdAndSecContext(saved->user, saved->security_context);
 }

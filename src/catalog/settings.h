@@ -19,6 +19,7 @@ typedef struct DtSavedUser
 
 /* The current values of the settings that can change a query's result. */
 extern List *dt_settings_record(void);
+extern bool dt_settings_is_always_recorded(const char *name);
 
 /* Changes a setting that any user may change, until the present GUC level ends. */
 extern void dt_settings_apply(const char *name, const char *value);
@@ -27,13 +28,13 @@ extern void dt_settings_apply(const char *name, const char *value);
 extern Oid dt_settings_owner(Oid relid);
 
 /*
- * Becomes the table's owner, restricted, under the recorded settings and at a
- * new GUC level.  An abort undoes it.  For a table that is yet to be created, the
- * owner is the current user.
+ * Becomes the table's owner, as session user too, restricted, under the recorded
+ * settings and at a new GUC level.  An abort undoes it.  For a table that is yet to
+ * be created, the owner is the current user.
  */
 extern void dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved);
 
-/* Likewise, but under the session's settings. */
+/* Likewise, but with the session's user and settings. */
 extern void dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved);
 extern void dt_settings_leave(const DtSavedUser *saved);
 

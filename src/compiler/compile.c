@@ -10,6 +10,8 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/syscache.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "compiler/compile.h"
 #include "compiler/passes/passes.h"
@@ -17,6 +19,7 @@
 #include "compiler/tree/clock.h"
 #include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
+#include "binding/anchor.h"
 
 /* Raise this when a release stores stages or computes rows differently. */
 #define STAGE_FORMAT 1
@@ -78,12 +81,86 @@ start_inspection(void)
 static List *
 inspect_recomputed(DtPlan *plan, Query *query, DtInspection *inspection, bool *untracked)
 {
-	DtInspection own = {inspection->digest};
+	DtObstacle *unstable = inspection->unstable;
+	int nrelations = list_length(inspection->relations);
+	List *sources;
 
-	dt_inspect(&own, (Node *) query);
-	inspection->digest = own.digest;
-	*untracked = own.unstable != NULL;
-	return dt_sources_add_query(plan, query, untracked);
+	inspection->unstable = NULL;
+	dt_inspect(inspection, (Node *) query);
+	*untracked = inspection->unstable != NULL;
+	inspection->unstable = unstable;
+	sources = dt_sources_add_query(plan, query, untracked);
+
+	/* What is run at every refresh need not know when its functions' tables change. */
+	if (*untracked)
+		inspection->relations = list_truncate(inspection->relations, nrelations);
+	return sources;
+}
+
+static bool
+has_row_security(List *sources)
+{
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		if (check_enable_rls(((DtSource *) lfirst(cell))->relid, InvalidOid, true) != RLS_NONE)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A function may read a table though it is marked IMMUTABLE.  Adds such tables to the
+ * sources, or returns why one of them cannot be followed.
+ */
+static DtObstacle *
+follow_functions(DtPlan *plan, DtInspection *inspection)
+{
+	List *indirect = NIL;
+	ListCell *cell;
+
+	/* A view or a policy can call more functions, so the list may grow. */
+	for (int i = 0; i < list_length(inspection->relations); i++)
+	{
+		Oid relid = list_nth_oid(inspection->relations, i);
+		Query *query = dt_sources_whole(relid);
+		bool untracked = false;
+
+		if (query != NULL)
+			indirect = list_concat_unique_ptr(indirect,
+											  inspect_recomputed(plan,
+																 rewrite(query),
+																 inspection,
+																 &untracked));
+
+		/* The policies that were just inspected are the owner's, not a definer's. */
+		if (untracked || (inspection->changes_user && has_row_security(indirect)))
+			return dt_obstacle(
+				psprintf("a function that reads \"%s\", whose changes cannot be followed",
+						 get_rel_name(relid)),
+				"Join that relation in the query, or grant the TRIGGER privilege on it.");
+	}
+	plan->indirect = indirect;
+	foreach(cell, indirect)
+		plan->inputs = list_append_unique_oid(plan->inputs, ((DtSource *) lfirst(cell))->relid);
+	return NULL;
+}
+
+static void
+finish_inspection(DtPlan *plan, DtInspection *inspection)
+{
+	ListCell *cell;
+
+	plan->fingerprint = inspection->digest;
+	plan->reads_settings = inspection->settings != NIL;
+	plan->relations = dt_anchor_through_views(inspection->relations);
+	foreach(cell, inspection->types)
+	{
+		if (OidIsValid(get_typ_typrelid(lfirst_oid(cell))))
+			plan->relations = lappend_oid(plan->relations, get_typ_typrelid(lfirst_oid(cell)));
+	}
+	dt_isolate_libraries(inspection);
 }
 
 static Node *
@@ -150,11 +227,15 @@ inspect_stage(DtStage *stage, DtInspection *inspection)
 	{
 		DtStageColumn *column = lfirst(cell);
 		DtObstacle *unstable = inspection->unstable;
+		int nrelations = list_length(inspection->relations);
 
 		dt_inspect_number(inspection, column->rule);
 		dt_inspect(inspection, (Node *) column->expr);
 		if (column->rule == DT_RULE_ONCE)
+		{
 			inspection->unstable = unstable;
+			inspection->relations = list_truncate(inspection->relations, nrelations);
+		}
 	}
 }
 
@@ -221,11 +302,13 @@ plan_incremental(DtPlan *plan, DtRefreshMode mode)
 	dt_tree_walk(tree, inspect_op, &survey);
 	foreach(cell, tree->stages)
 		inspect_stage(lfirst(cell), &survey.inspection);
+	if (survey.inspection.unstable == NULL)
+		survey.inspection.unstable = follow_functions(plan, &survey.inspection);
 	if (survey.inspection.unstable != NULL)
 		return survey.inspection.unstable;
 
 	plan->tree = tree;
-	plan->fingerprint = survey.inspection.digest;
+	finish_inspection(plan, &survey.inspection);
 	return recomputed;
 }
 
@@ -236,7 +319,8 @@ plan_full(DtPlan *plan)
 
 	plan->sources = NIL;
 	inspect_recomputed(plan, plan->query, &inspection, &plan->untracked);
-	plan->fingerprint = inspection.digest;
+	plan->untracked |= follow_functions(plan, &inspection) != NULL;
+	finish_inspection(plan, &inspection);
 }
 
 DtPlan *
@@ -245,7 +329,7 @@ dt_compile(Query *query, DtRefreshMode mode)
 	DtPlan *plan = palloc0(sizeof(DtPlan));
 	DtObstacle *obstacle;
 
-	plan->query = rewrite(query);
+	plan->query = dt_isolate(rewrite(query));
 	plan->inputs = dt_sources_check(plan->query);
 	plan->reads_clock = dt_clock_is_read((Node *) plan->query);
 	obstacle = mode != DT_MODE_FULL ? plan_incremental(plan, mode) : NULL;
@@ -257,6 +341,21 @@ dt_compile(Query *query, DtRefreshMode mode)
 		plan->remedy = obstacle->remedy;
 	}
 	return plan;
+}
+
+List *
+dt_compile_settings(Query *query)
+{
+	DtInspection inspection = {0};
+
+	dt_inspect(&inspection, (Node *) rewrite(query));
+	for (int i = 0; i < list_length(inspection.relations); i++)
+	{
+		query = dt_sources_whole(list_nth_oid(inspection.relations, i));
+		if (query != NULL)
+			dt_inspect(&inspection, (Node *) rewrite(query));
+	}
+	return dt_isolate_settings(&inspection);
 }
 
 DtAdvice

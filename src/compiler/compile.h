@@ -14,6 +14,9 @@
  */
 extern DtPlan *dt_compile(Query *query, DtRefreshMode mode);
 
+/* The patterns, as in custom_settings.h, of the settings that the query is seen to read. */
+extern List *dt_compile_settings(Query *query);
+
 /* What a user can do about a plan's obstacle. */
 typedef struct DtAdvice
 {

@@ -197,6 +197,8 @@ dt_region_inspect(Expr *predicate, uint64 *digest)
 	*digest = inspection.digest;
 	if (inspection.unstable != NULL)
 		return inspection.unstable->construct;
+	if (inspection.relations != NIL)
+		return "a function that reads a table";
 	return dt_clock_is_read((Node *) predicate) ? "the current date or time" : NULL;
 }
 

@@ -32,6 +32,8 @@
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
 #include "refresh/discretion.h"
+#include "catalog/custom_settings.h"
+#include "catalog/privileges.h"
 
 /* One table's preview, and those of the tables upstream that it needs. */
 typedef struct Read
@@ -96,6 +98,16 @@ become_owner(Work *work, DtSavedUser *user)
 		dt_settings_silence();
 }
 
+/* SUSPEND holds rows back, and only a role that could refresh the table may look past it. */
+static bool
+is_withheld(Oid relid, Oid reader)
+{
+	DtDefinition *definition = dt_definition_load(relid);
+
+	return definition != NULL && definition->suspended &&
+		   !dt_privilege_held(relid, reader, DT_PRIVILEGE_OPERATE);
+}
+
 static bool
 needs_preparing(Read *read, Oid input)
 {
@@ -104,7 +116,8 @@ needs_preparing(Read *read, Oid input)
 	foreach(cell, read->tables)
 		if (((Work *) lfirst(cell))->relid == input)
 			return false;
-	return dt_overlay_to_read(input) == NULL && dt_state_load(input) != NULL;
+	return dt_overlay_to_read(input) == NULL && dt_state_load(input) != NULL &&
+		   !is_withheld(input, read->reader);
 }
 
 /* Compiles the queries of a table and of those upstream, which locks all that they read. */
@@ -118,6 +131,7 @@ prepare_table(Read *read, DtOverlay *overlay)
 	check_stack_depth();
 	*work = (Work){read, overlay->relid, dt_definition_load(overlay->relid), .overlay = overlay};
 	become_owner(work, &user);
+	dt_custom_settings_check(work->definition);
 	work->plan = dt_compile(dt_binding_peek(work->definition), work->definition->refresh_mode);
 	dt_settings_leave(&user);
 
@@ -386,6 +400,8 @@ dt_preview(Oid relid, int64 max_staleness, bool only_choose)
 	if (max_staleness > 0 && data_timestamp != 0 &&
 		GetCurrentStatementStartTimestamp() - data_timestamp <= max_staleness)
 		return (DtPreview){DT_READ_STORED, "the table is fresh enough"};
+	if (is_withheld(relid, read.reader))
+		return (DtPreview){DT_READ_STORED, "the table is suspended"};
 
 	/* What now() gives the reader, but never earlier than the stored rows. */
 	read.instant = Max(GetCurrentTransactionStartTimestamp(), data_timestamp);

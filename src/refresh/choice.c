@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "refresh/choice.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/stages.h"
@@ -27,11 +29,28 @@ reason_to_start_over(const DtSituation *situation)
 	return NULL;
 }
 
+/* A changed table that a function reads, or InvalidOid. */
+static Oid
+changed_behind_function(const DtPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->indirect)
+	{
+		DtSource *source = lfirst(cell);
+
+		if (source->nchanges > 0)
+			return source->relid;
+	}
+	return InvalidOid;
+}
+
 DtChoice
 dt_choice_make(const DtSituation *situation)
 {
 	Oid relid = situation->state->relid;
 	DtPlan *plan = situation->plan;
+	Oid changed = changed_behind_function(plan);
 	const char *start_over = reason_to_start_over(situation);
 
 	if (start_over != NULL)
@@ -45,6 +64,10 @@ dt_choice_make(const DtSituation *situation)
 		return (DtChoice){DT_ACTION_FULL, "the refresh mode is FULL"};
 	if (situation->lost_changes != NULL)
 		return (DtChoice){DT_ACTION_REINITIALIZE, situation->lost_changes};
+	if (OidIsValid(changed))
+		return (DtChoice){DT_ACTION_FULL,
+						  psprintf("table \"%s\", which a function reads, has changed",
+								   get_rel_name(changed))};
 	if (situation->must_not_wait && !dt_stages_try_lock(relid))
 		return (DtChoice){DT_ACTION_FULL, "the table is being rebuilt"};
 	if (!dt_stages_attach(relid, plan->tree))

@@ -23,6 +23,7 @@
 #include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
 #include "refresh/screen/screen.h"
+#include "catalog/custom_settings.h"
 
 static DtDefinition *
 lock_definition(Oid relid)
@@ -52,6 +53,7 @@ data_timestamp(Oid relid)
 static DtPlan *
 compile_to_check(const DtDefinition *definition)
 {
+	dt_custom_settings_check(definition);
 	return dt_compile(dt_binding_peek(definition),
 					  definition->refresh_mode == DT_MODE_INCREMENTAL ? DT_MODE_INCREMENTAL :
 																		DT_MODE_FULL);

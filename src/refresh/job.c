@@ -33,6 +33,7 @@
 #include "refresh/rows/check.h"
 #include "refresh/screen/screen.h"
 #include "refresh/upgrade.h"
+#include "catalog/custom_settings.h"
 
 typedef struct Work
 {
@@ -103,6 +104,7 @@ dt_job_prepare(DtJob *job)
 	dt_restore_check(relid);
 	enter_scope(job, &scope);
 	dt_upgrade_table(job->definition);
+	dt_custom_settings_check(job->definition);
 	dt_replication_prepare(relid);
 	dt_guard_provide_erasure(job->definition);
 	job->plan = dt_job_compile(job->definition,

@@ -46,67 +46,20 @@ static uint64 general_stamp;
 static uint64 *stamps; /* the tick of each relation's last invalidation */
 static uint32 database_hash;
 
-/* A row type's columns belong to a relation. */
-static void
-add_type(Oid type, List **relids)
-{
-	Oid relid;
-	TupleDesc columns;
-
-	check_stack_depth();
-	if (type < FirstNormalObjectId)
-		return;
-	type = getBaseType(type);
-	relid = get_typ_typrelid(type);
-	if (type_is_array(type))
-		add_type(get_element_type(type), relids);
-	else if (type_is_multirange(type))
-		add_type(get_multirange_range(type), relids);
-	else if (type_is_range(type))
-		add_type(get_range_subtype(type), relids);
-	else if (OidIsValid(relid))
-	{
-		*relids = lappend_oid(*relids, relid);
-		columns = lookup_rowtype_tupdesc_copy(type, -1);
-		for (int i = 0; i < columns->natts; i++)
-			add_type(TupleDescAttr(columns, i)->atttypid, relids);
-	}
-}
-
 static bool
 add_relations(Node *node, List **relids)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, add_relations, relids, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, add_relations, relids);
 
-	switch (nodeTag(node))
-	{
-		case T_Query:
-			return query_tree_walker((Query *) node,
-									 add_relations,
-									 relids,
-									 QTW_EXAMINE_RTES_BEFORE);
-		case T_RangeTblEntry:
-			/* Views keep an entry too. */
-			if (OidIsValid(((RangeTblEntry *) node)->relid))
-				*relids = lappend_oid(*relids, ((RangeTblEntry *) node)->relid);
-			return false;
-		case T_Var:
-		case T_Const:
-		case T_FuncExpr:
-		case T_OpExpr:
-		case T_Aggref:
-		case T_WindowFunc:
-		case T_RowExpr:
-		case T_CoerceViaIO:
-		case T_ConvertRowtypeExpr:
-			/* Other nodes only pass on a type that one of these brought in. */
-			add_type(exprType(node), relids);
-			break;
-		default:
-			break;
-	}
-	return expression_tree_walker(node, add_relations, relids);
+	/* Views keep an entry too. */
+	if (OidIsValid(((RangeTblEntry *) node)->relid))
+		*relids = lappend_oid(*relids, ((RangeTblEntry *) node)->relid);
+	return false;
 }
 
 DtWatch *
@@ -114,10 +67,12 @@ dt_watch_make(Oid relid, const DtPlan *plan)
 {
 	List *subscriptions = dt_registry_subscriptions(relid);
 	List *written = list_make1_oid(relid); /* by whoever stores its state */
-	List *relids = NIL;
+	List *relids = list_copy(plan->relations);
 	DtWatch *watch;
 	ListCell *cell;
 
+	if (plan->reads_settings)
+		return NULL;
 	foreach(cell, subscriptions)
 		written = lappend_oid(written, ((DtSubscription *) lfirst(cell))->log);
 

@@ -27,7 +27,7 @@ typedef enum DtVerdict
 	DT_WRITTEN
 } DtVerdict;
 
-/* For a table that was just found unchanged on the active snapshot. */
+/* For a table that was just found unchanged on the active snapshot.  NULL if it can have none. */
 extern DtWatch *dt_watch_make(Oid relid, const DtPlan *plan);
 
 /* Has this process follow invalidations from now on.  The next two need that. */

@@ -31,11 +31,12 @@ def test_a_failed_check_rebuilds(db, server, query):
     db.execute("""
         CREATE TABLE t AS SELECT generate_series(1, 3) AS id;
         CREATE FUNCTION fickle(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-            $$ BEGIN RETURN id + current_setting('test.shift')::int; END $$;
-        SET test.shift = 0
+            $$ BEGIN RETURN id + currval('shift'); END $$;
+        CREATE SEQUENCE shift;
+        SELECT nextval('shift')
     """)
     db.execute(f"CREATE DYNAMIC TABLE shifted SCHEDULER = DISABLE AS {query}")
-    db.execute("SET test.shift = 100; DELETE FROM t WHERE id = 1")
+    db.execute("SELECT setval('shift', 100); DELETE FROM t WHERE id = 1")
 
     assert db.value("SELECT dynamic_table.refresh('shifted')") == "REINITIALIZE"
     assert db.rows_that_differ("shifted", query) == 0

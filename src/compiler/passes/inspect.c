@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
-#include "catalog/pg_enum.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -19,7 +18,6 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
-#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
@@ -31,6 +29,7 @@
 #include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
+#include "compiler/passes/digest.h"
 
 /*
  * Built-in functions that are STABLE only because they read settings, which a
@@ -63,6 +62,7 @@ static const char *const repeatable_functions[] = {
 typedef struct Inspector
 {
 	DtInspection *result;
+	DtReferences references;
 	bool prints;	 /* the node at hand turns values into text or back */
 	bool whole_rows; /* the whole row of a FROM item without a row type has been read */
 } Inspector;
@@ -73,22 +73,6 @@ void
 dt_inspect_number(DtInspection *inspection, uint64 number)
 {
 	inspection->digest = hash_combine64(inspection->digest, number);
-}
-
-static void
-digest_string(DtInspection *inspection, const char *string)
-{
-	inspection->digest =
-		hash_bytes_extended((const unsigned char *) string, strlen(string), inspection->digest);
-}
-
-static void
-digest_text_column(DtInspection *inspection, int cache, HeapTuple tuple, AttrNumber attnum)
-{
-	bool isnull;
-	Datum value = SysCacheGetAttr(cache, tuple, attnum, &isnull);
-
-	digest_string(inspection, isnull ? "" : TextDatumGetCString(value));
 }
 
 static void
@@ -132,33 +116,7 @@ inspect_aggregate(Inspector *inspector, Oid aggregate)
 	inspect_function(form->aggtransfn, inspector);
 	if (OidIsValid(form->aggfinalfn))
 		inspect_function(form->aggfinalfn, inspector);
-	digest_text_column(inspector->result, AGGFNOID, tuple, Anum_pg_aggregate_agginitval);
 	ReleaseSysCache(tuple);
-}
-
-static void
-digest_bodies(DtInspection *inspection, Oid function)
-{
-	List *functions = dt_callees_find(function);
-	ListCell *cell;
-
-	foreach(cell, functions)
-	{
-		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(lfirst_oid(cell)));
-		Datum settings;
-		bool isnull;
-
-		if (!HeapTupleIsValid(tuple))
-			continue;
-		dt_inspect_number(inspection, lfirst_oid(cell));
-		dt_inspect_number(inspection, ((Form_pg_proc) GETSTRUCT(tuple))->proisstrict);
-		digest_text_column(inspection, PROCOID, tuple, Anum_pg_proc_prosrc);
-		digest_text_column(inspection, PROCOID, tuple, Anum_pg_proc_prosqlbody);
-		settings = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proconfig, &isnull);
-		if (!isnull)
-			digest_string(inspection, OidOutputFunctionCall(F_ARRAY_OUT, settings));
-		ReleaseSysCache(tuple);
-	}
 }
 
 static const char *
@@ -194,27 +152,10 @@ inspect_function(Oid function, void *arg)
 							   proc->provolatile == PROVOLATILE_STABLE ? "STABLE" : "VOLATILE"),
 					  function_remedy(proc));
 
-	if (function >= FirstNormalObjectId)
-		digest_bodies(result, function);
 	if (proc->prokind == PROKIND_AGGREGATE)
 		inspect_aggregate(inspector, function);
 	ReleaseSysCache(tuple);
 	return false;
-}
-
-static void
-digest_enum_labels(DtInspection *inspection, Oid type)
-{
-	CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
-
-	for (int i = 0; i < labels->n_members; i++)
-	{
-		Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
-
-		dt_inspect_number(inspection, label->oid);
-		digest_string(inspection, NameStr(label->enumlabel));
-	}
-	ReleaseSysCacheList(labels);
 }
 
 /* How a value prints can depend on the names in its type, or on any object's name. */
@@ -225,6 +166,7 @@ inspect_printed_type(Inspector *inspector, Oid type)
 	bool is_varlena;
 
 	check_stack_depth();
+	dt_references_add_printed(&inspector->references, type);
 	type = getBaseType(type);
 	if (type_is_enum(type) || get_typtype(type) == TYPTYPE_COMPOSITE)
 		inspector->result->printed = list_append_unique_oid(inspector->result->printed, type);
@@ -235,8 +177,6 @@ inspect_printed_type(Inspector *inspector, Oid type)
 		inspect_printed_type(inspector, get_multirange_range(type));
 	else if (type_is_range(type))
 		inspect_printed_type(inspector, get_range_subtype(type));
-	else if (type_is_enum(type))
-		digest_enum_labels(inspector->result, type);
 	else if (get_typtype(type) == TYPTYPE_COMPOSITE)
 	{
 		TupleDesc columns = lookup_rowtype_tupdesc_copy(type, -1);
@@ -245,7 +185,6 @@ inspect_printed_type(Inspector *inspector, Oid type)
 		{
 			Form_pg_attribute column = TupleDescAttr(columns, i);
 
-			digest_string(inspector->result, NameStr(column->attname));
 			if (!column->attisdropped)
 				inspect_printed_type(inspector, column->atttypid);
 		}
@@ -333,7 +272,7 @@ parses_the_clock(Node *node)
 	return false;
 }
 
-/* The owner, whose name we digest. */
+/* The owner, whose name is digested. */
 static bool
 is_current_user(Node *node)
 {
@@ -341,7 +280,7 @@ is_current_user(Node *node)
 
 	return IsA(node, SQLValueFunction) &&
 		   (value->op == SVFOP_CURRENT_USER || value->op == SVFOP_CURRENT_ROLE ||
-			value->op == SVFOP_USER);
+			value->op == SVFOP_USER || value->op == SVFOP_SESSION_USER);
 }
 
 /* What varies by itself without being a call to a function. */
@@ -349,8 +288,8 @@ static void
 inspect_construct(DtInspection *inspection, Node *node)
 {
 	if (is_current_user(node))
-		digest_string(inspection, GetUserNameFromId(GetUserId(), false));
-	else if (IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
+		return;
+	if (IsA(node, SQLValueFunction) && exprType(node) == NAMEOID)
 		note_unstable(inspection,
 					  psprintf("%s, which depends on the session",
 							   deparse_expression(node, NIL, false, false)),
@@ -396,7 +335,31 @@ void
 dt_inspect(DtInspection *inspection, Node *node)
 {
 	Inspector inspector = {inspection};
+	DtReferences *references = &inspector.references;
 
-	digest_string(inspection, nodeToString(node));
 	inspect_node(node, &inspector);
+	dt_references_add(references, node);
+	if (OidIsValid(references->opaque))
+		note_unstable(
+			inspection,
+			psprintf("function %s, which builds queries as it runs",
+					 format_procedure(references->opaque)),
+			"Write its queries out in SQL or PL/pgSQL, so that their tables can be followed.");
+
+	inspection->digest = dt_digest_string(inspection->digest, nodeToString(node));
+	inspection->digest = dt_digest_references(inspection->digest, references);
+	inspection->functions = list_concat_unique_oid(inspection->functions, references->functions);
+	inspection->types = list_concat_unique_oid(inspection->types, references->types);
+	inspection->relations = list_concat_unique_oid(inspection->relations, references->relations);
+	inspection->settings = list_concat_unique(inspection->settings, references->settings);
+	inspection->changes_user |= references->changes_user;
+}
+
+uint64
+dt_inspect_function_digest(Oid function)
+{
+	DtReferences references = {0};
+
+	dt_references_add_function(&references, function);
+	return dt_digest_functions(0, references.functions);
 }

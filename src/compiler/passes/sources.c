@@ -12,6 +12,8 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "access/relation.h"
+#include "nodes/makefuncs.h"
 
 #include "base/catalog.h"
 #include "compat.h"
@@ -197,4 +199,26 @@ dt_sources_add_query(DtPlan *plan, Query *query, bool *untracked)
 	visit_relations((Node *) query, &(Visitor){collect_source, &collector});
 	*untracked |= collector.untracked;
 	return collector.sources;
+}
+
+Query *
+dt_sources_whole(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	ParseState *pstate = make_parsestate(NULL);
+	Query *query = makeNode(Query);
+	RangeTblRef *from = makeNode(RangeTblRef);
+	ParseNamespaceItem *item;
+
+	if (rel == NULL)
+		return NULL;
+	item = addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, true, true);
+	relation_close(rel, NoLock);
+	from->rtindex = item->p_rtindex;
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->targetList = expandNSItemAttrs(pstate, item, 0, true, -1);
+	query->jointree = makeFromExpr(list_make1(from), NULL);
+	dt_take_range_table(query, pstate);
+	return query;
 }

@@ -15,6 +15,9 @@ typedef struct DtPlan
 	const char *remedy;	  /* for that: a sentence, or NULL */
 	List *inputs;		  /* OIDs of the relations read, other than views */
 	List *sources;		  /* DtSources to capture */
+	List *indirect;		  /* those that a function reads, so that no rule follows their changes */
+	List *relations;	  /* OIDs of the others whose definitions are in the fingerprint */
+	bool reads_settings;  /* by name; a change of their defaults sends no invalidation */
 	bool untracked;		  /* the result can change while the sources do not */
 	bool reads_clock;
 	int64 ncrossed;		/* rows that crossed a test of the clock; set by the refresh */

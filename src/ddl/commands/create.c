@@ -12,6 +12,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
+#include "miscadmin.h"
 
 #include "base/locking.h"
 #include "base/statement.h"
@@ -36,6 +37,8 @@
 #include "refresh/reshape.h"
 #include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
+#include "catalog/custom_settings.h"
+#include "compiler/compile.h"
 
 #define UPDATED_FILLFACTOR 90
 
@@ -81,6 +84,28 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 													foreach_current_index(cell) + 1);
 	}
 	return definition;
+}
+
+/* A value may be a secret, so a clone gets the original's only if one role owns both. */
+static void
+record_private_settings(const Creation *creation)
+{
+	DtDefinition *definition = creation->definition;
+	const DtDefinition *original = creation->original;
+	DtSavedUser user;
+	List *patterns;
+	Oid owner;
+
+	definition->private_settings = NIL;
+	dt_settings_enter(definition, &user);
+	owner = GetUserId();
+	patterns = dt_compile_settings(creation->command->query);
+	dt_settings_leave(&user);
+
+	if (original != NULL && dt_privilege_held(original->relid, owner, DT_PRIVILEGE_OWNERSHIP))
+		definition->private_settings = dt_custom_settings_load(original);
+	else
+		definition->private_settings = dt_custom_settings_record(patterns, owner);
 }
 
 static RangeVar *
@@ -235,6 +260,8 @@ alter_options(const Creation *creation)
 	carry_over(&altered, former);
 	altered.query = former->query;
 	altered.settings = former->settings;
+	altered.private_settings = former->private_settings;
+	altered.vacated_schemas = former->vacated_schemas;
 	altered.former_names = former->former_names;
 	altered.source_owners = former->source_owners;
 	altered.frozen = former->frozen;
@@ -368,6 +395,7 @@ define_and_fill(const Creation *creation)
 		definition->relid = relid = create_table(creation);
 
 	dt_definition_store(definition);
+	dt_custom_settings_store(definition);
 	dt_binding_store(relid, command->query);
 	dt_comments_store(command, relid);
 
@@ -417,6 +445,8 @@ dt_run_create(DtCommand *command)
 
 	if (command->or_alter && OidIsValid(relid) && alter_options(&creation))
 		return;
+
+	record_private_settings(&creation);
 	if (creation.original == NULL && !creation.definition->initialize_on_schedule &&
 		!IsInTransactionBlock(command->top_level))
 		dt_capture_first(creation.definition, command->query, resume_creation, &creation);

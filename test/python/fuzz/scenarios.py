@@ -188,7 +188,7 @@ class Scenario:
 
     def tick(self, c):
         if any("now()" in table.query for table in self.dynamic_tables):
-            self.run(f"INSERT INTO ticks VALUES (clock_timestamp(), {c.pick(0, 1, 2, 3)})")
+            self.run(schemas.TICK.format(c.pick(0, 1, 2, 3)))
 
     def refresh_some(self, c, probability):
         self.tick(c / "tick")

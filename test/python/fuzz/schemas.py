@@ -32,12 +32,17 @@ USER_AGGREGATE = [
 ]
 
 # A small integer that depends on the time, and yet repeats with the seed: the scenario's last tick
-# before that time. Ticks are added only at the present, so no answer ever changes.
+# before that time. Ticks are added only at the present, so no answer ever changes. They are kept
+# in a large object, because a write to a table that a function reads causes a rebuild.
 DIAL = [
-    "CREATE TABLE ticks AS SELECT timestamptz '-infinity' AS at, 0 AS value",
-    "CREATE FUNCTION dial(timestamptz) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
-    " 'BEGIN RETURN (SELECT value FROM ticks WHERE at < $1 ORDER BY at DESC LIMIT 1); END'",
+    "SELECT lo_unlink(oid) FROM pg_largeobject_metadata",
+    "SELECT lo_from_bytea(1, '-infinity=0')",
+    """CREATE FUNCTION dial(timestamptz) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
+    RETURN split_part(tick, '=', 2) FROM string_to_table(encode(lo_get(1), 'escape'), ';') tick
+    WHERE split_part(tick, '=', 1)::timestamptz < $1
+    ORDER BY split_part(tick, '=', 1)::timestamptz DESC LIMIT 1; END$$""",
 ]
+TICK = "SELECT lo_put(1, length(lo_get(1)), format(';%s={}', clock_timestamp())::bytea)"
 
 
 @dataclass
