@@ -55,6 +55,7 @@ static const struct
 	{"immutable_sql", offsetof(DtDefinition, frozen.sql)},
 	{"text", offsetof(DtDefinition, text)},
 	{"query", offsetof(DtDefinition, query)},
+	{"column_types", offsetof(DtDefinition, column_types)},
 };
 
 bool

@@ -58,6 +58,7 @@ typedef struct DtDefinition
 	Oid relid;
 	char *text;				/* the query as typed */
 	char *query;			/* the query with every name qualified and "*" expanded */
+	char *column_types;		/* a digest of the columns that it was printed for; may be NULL */
 	List *settings;			/* DefElems: the settings that refreshes run under */
 	List *private_settings; /* DefElems, loaded without their values; see custom_settings.h */
 	List *vacated_schemas;	/* Strings; see search_path.c */

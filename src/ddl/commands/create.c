@@ -259,6 +259,7 @@ alter_options(const Creation *creation)
 	/* The session that deploys it this time may have other settings. */
 	carry_over(&altered, former);
 	altered.query = former->query;
+	altered.column_types = former->column_types;
 	altered.settings = former->settings;
 	altered.private_settings = former->private_settings;
 	altered.vacated_schemas = former->vacated_schemas;
