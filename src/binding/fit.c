@@ -41,6 +41,21 @@ dt_fit_cast(Node *value, const char *column, Oid type, int32 typmod)
 	return cast;
 }
 
+static bool
+holds_labels(Oid type)
+{
+	Oid element = get_base_element_type(type);
+
+	return type_is_enum(getBaseType(OidIsValid(element) ? element : type));
+}
+
+bool
+dt_fit_goes_by_text(Oid from, Oid to)
+{
+	return (holds_labels(from) || holds_labels(to)) &&
+		   !can_coerce_type(1, &from, &to, COERCION_ASSIGNMENT);
+}
+
 static char *
 describe_type(Oid type, int32 typmod, Oid collation)
 {

@@ -12,6 +12,9 @@
 /* Converts a value of the query to the type that its column was declared with. */
 extern Node *dt_fit_cast(Node *value, const char *column, Oid type, int32 typmod);
 
+/* Do values get from one type to the other by their text, as between two enum types? */
+extern bool dt_fit_goes_by_text(Oid from, Oid to);
+
 /* ColumnDefs with the query's types, for the undeclared columns that have another type. */
 extern List *dt_fit_misfits(const DtDefinition *definition, Query *query);
 

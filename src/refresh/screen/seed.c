@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "base/statement.h"
+#include "binding/fit.h"
 #include "refresh/apply/writer.h"
 #include "refresh/rows/execute.h"
 #include "refresh/screen/seed.h"
@@ -69,6 +70,8 @@ find_origin(Relation rel, const char *name)
 static Node *
 cast_to(Node *value, Oid type, int32 typmod)
 {
+	if (value != NULL && type != TEXTOID && dt_fit_goes_by_text(exprType(value), type))
+		value = cast_to(value, TEXTOID, -1);
 	if (value != NULL)
 		value = coerce_to_target_type(NULL,
 									  value,
