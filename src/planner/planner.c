@@ -28,6 +28,9 @@ static planner_hook_type previous_planner;
  */
 static HTAB *initialized_tables;
 
+/* The table whose own refresh is reading its frozen rows, or InvalidOid. */
+static Oid being_filled;
+
 static void
 forget_initialized(Datum arg, Oid relid)
 {
@@ -85,7 +88,7 @@ check_relation(RangeTblEntry *rte, bool written)
 	{
 		if (written && !dt_guard_allows_erasure(rte->relid))
 			dt_guard_refuse(rel);
-		if (!is_initialized(rte->relid))
+		if (rte->relid != being_filled && !is_initialized(rte->relid))
 			ereport(
 				ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -109,6 +112,23 @@ plan_and_check(Query *query, const char *text, int cursor_options, ParamListInfo
 	foreach(cell, plan->rtable)
 		check_relation(lfirst(cell), false);
 	return plan;
+}
+
+void
+dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg)
+{
+	Oid outer = being_filled;
+
+	being_filled = relid;
+	PG_TRY();
+	{
+		function(arg);
+	}
+	PG_FINALLY();
+	{
+		being_filled = outer;
+	}
+	PG_END_TRY();
 }
 
 void
