@@ -21,6 +21,7 @@
       'expectations': dynamic_table.read_expectations(given.get('expectations', [])),
       'indexes': dynamic_table.read_indexes(given.get('indexes', [])),
       'query_tag': given.get('query_tag'),
+      'restricts_rows': 'row_access_policy' in given,
       'on_change': 'continue' if on_change == 'skip' else on_change,
       'waits': strategy != 'no_wait',
       'refreshes': strategy != 'no_wait' or lag is none,
@@ -98,10 +99,5 @@
       'base_location_subpath', 'storage_serialization_policy'] | select('in', given) | list %}
   {% if ignored %}
     {% do log('%s: ignoring %s, which only Snowflake uses.' % (model.name, ignored | join(', ')), info=true) %}
-  {% endif %}
-  {% if 'row_access_policy' in given %}
-    {% do exceptions.warn(
-        model.name ~ ': ignoring row_access_policy, which only Snowflake uses. Whoever may read the table '
-        ~ 'sees all its rows, unless a post-hook sets up row-level security.') %}
   {% endif %}
 {% endmacro %}

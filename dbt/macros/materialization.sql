@@ -30,6 +30,9 @@
   {% do persist_docs(relation, model) %}
 
   {{ run_hooks(post_hooks, inside_transaction=true) }}
+  {% if wanted.restricts_rows %}
+    {% do dynamic_table.restrict_rows(relation) %}
+  {% endif %}
   {% do dynamic_table.commit() %}
   {% if plan.action == 'displace' %}
     {% do adapter.drop_relation(make_backup_relation(relation, existing.kind)) %}

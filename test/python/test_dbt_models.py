@@ -174,6 +174,7 @@ def test_configs(project, db, role):
     assert db.rows("TABLE hooks") == hooks
     assert "everything: ignoring transient, copy_grants" in project.output
     assert "ignoring row_access_policy" in project.output
+    assert reader.rows("TABLE everything") == []
     assert "recomputed is not wholly incremental" in project.output
 
     db.execute("INSERT INTO items VALUES (3, 30); CREATE INDEX own ON everything (n)")

@@ -199,6 +199,11 @@ HARMLESS = {
         NEW_LABEL,
     ),
     "another configuration": ("", "SELECT to_tsvector('english', body) FROM source", NEW_MAPPING),
+    "an age between dates": (
+        function("SELECT age(make_date(2020, 1, i), '2001-01-01')"),
+        CALL,
+        NEW_RATE,
+    ),
     "another operator": (function("SELECT i + 1"), CALL, NEW_PLUS),
     "a new extension": (function("SELECT i = 1"), CALL, "CREATE EXTENSION citext"),
     "a table's name in other places": (
@@ -251,6 +256,10 @@ UNFOLLOWED = {
     "EXECUTE": plpgsql(
         "DECLARE r int; BEGIN EXECUTE 'SELECT max(rate) FROM ra' || 'tes' INTO r; RETURN r; END"
     ),
+    "a query as a value": function("SELECT query_to_xml('TABLE rates', true, false, '')"),
+    "the clock": plpgsql("BEGIN RETURN CURRENT_DATE; END"),
+    "the clock in a standard body": standard("age(date '2020-01-01')"),
+    "an age": function("SELECT age(make_date(2020, 1, i))"),
     "no TRIGGER privilege": f"REVOKE TRIGGER ON rates FROM PUBLIC; {function(RATE)}",
     "a definer's policies": "ALTER TABLE rates ENABLE ROW LEVEL SECURITY;"
     + function(RATE, "LANGUAGE sql SECURITY DEFINER"),

@@ -296,6 +296,21 @@ def test_a_lost_value_fails_the_refresh(server, db, secret):
         assert refreshed_rows(copy) == [(1,), (3,)]
 
 
+def test_a_callers_temporary_table_reaches_no_function(db, bob):
+    db.execute("""
+        CREATE TABLE rates AS SELECT 1 AS rate;
+        CREATE FUNCTION rate() RETURNS int STABLE SET search_path = public LANGUAGE sql
+            AS 'TABLE rates'""")
+    create(db, query="SELECT rate()")
+    db.execute(f"GRANT SELECT, OPERATE ON DYNAMIC TABLE result TO {bob.name}")
+    shadow = "CREATE TEMP VIEW rates AS SELECT 2 AS rate"
+    for statement in "ALTER DYNAMIC TABLE result REFRESH", f"{FRESH}; TABLE result":
+        with pytest.raises(errors.FeatureNotSupported):
+            bob.execute(f"{shadow}; {statement}")
+    db.execute("ALTER FUNCTION rate SET search_path = public, pg_temp")
+    assert bob.rows(f"{shadow}; {FRESH}; TABLE result") == [(1,)]
+
+
 def test_a_fresh_read_stops_at_a_suspension(db, bob):
     db.execute("CREATE TABLE source AS SELECT 1 AS id; CREATE TABLE other (id int)")
     create(db, "held", "TABLE source", "TARGET_LAG = '1 hour'")

@@ -25,6 +25,10 @@ static const char *const continues_from_list[] = {",", "only", NULL};
 
 static const char *const user_words[] = {"current_user", "current_role", "session_user", "user", NULL};
 
+static const char *const clock_words[] = {
+	"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "now (",
+	"transaction_timestamp (", "statement_timestamp (", "clock_timestamp (", NULL};
+
 /* The operators behind IN, BETWEEN, CASE, NULLIF, LIKE and the like. */
 static const char *const unwritten_operators[] = {
 	"=", "<>", "<", "<=", ">", ">=", "~~", "!~~", "~~*", "!~~*", "~", "!~"};
@@ -102,6 +106,20 @@ note_name(const DtStatement *statement, int *index, bool starts_from_item, List 
 		body->settings = lappend(body->settings, makeString(read_setting(statement, *index + 2)));
 }
 
+static bool
+has_one_argument(const DtStatement *statement, int parenthesis)
+{
+	int depth = 1;
+
+	for (int i = parenthesis + 1; depth > 0 && i < list_length(statement->tokens); i++)
+	{
+		if (depth == 1 && dt_lexer_match(statement, i, ","))
+			return false;
+		depth += dt_lexer_match(statement, i, "(") - dt_lexer_match(statement, i, ")");
+	}
+	return true;
+}
+
 static void
 note_token(const DtStatement *statement, int index, DtBody *body)
 {
@@ -111,6 +129,9 @@ note_token(const DtStatement *statement, int index, DtBody *body)
 		body->operators = list_append_unique(body->operators, makeString(pstrdup(token->value)));
 	else if (dt_lexer_match_any(statement, index, user_words))
 		body->names_user = true;
+	else if (dt_lexer_match_any(statement, index, clock_words) ||
+			 (dt_lexer_match(statement, index, "age (") && has_one_argument(statement, index + 1)))
+		body->reads_clock = true;
 	else if (dt_lexer_match_any(statement, index, running_queries) ||
 			 (token->kind == DT_TOKEN_QUOTED_NAME && token->value == NULL))
 		body->builds_queries = true;

@@ -16,6 +16,7 @@ typedef struct DtBody
 	List *operators; /* Strings */
 	List *settings;	 /* as in DtReferences */
 	bool names_user;
+	bool reads_clock;
 	bool builds_queries; /* at run time, so the lists are not complete */
 } DtBody;
 

@@ -339,6 +339,12 @@ dt_inspect(DtInspection *inspection, Node *node)
 
 	inspect_node(node, &inspector);
 	dt_references_add(references, node);
+	if (OidIsValid(references->clock_reader))
+		note_unstable(
+			inspection,
+			psprintf("function %s, which reads the current date or time",
+					 format_procedure(references->clock_reader)),
+			"Pass the time to the function as an argument, and call it only in a filter.");
 	if (OidIsValid(references->opaque))
 		note_unstable(
 			inspection,

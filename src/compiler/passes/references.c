@@ -25,6 +25,7 @@
 
 #include "compiler/passes/body.h"
 #include "compiler/passes/references.h"
+#include "compiler/tree/clock.h"
 
 typedef struct Search
 {
@@ -223,8 +224,10 @@ add_string_body(Form_pg_proc proc, const char *text, Search *search)
 
 	found->settings = list_concat_unique(found->settings, body.settings);
 	found->names_user |= body.names_user;
-	if (body.builds_queries && !OidIsValid(found->opaque))
+	if (body.builds_queries)
 		found->opaque = proc->oid;
+	if (body.reads_clock)
+		found->clock_reader = proc->oid;
 	foreach(cell, body.relations)
 		add_relation(dt_resolve_relation(lfirst(cell), search->path), search);
 	foreach(cell, body.others)
@@ -258,6 +261,9 @@ add_stored_tree(HeapTuple function, AttrNumber column, Search *search)
 	Datum stored = SysCacheGetAttr(PROCOID, function, column, &isnull);
 	Node *tree = isnull ? NULL : stringToNode(TextDatumGetCString(stored));
 
+	/* The defaults of the query's own calls are in the query, where the clock is followed. */
+	if (search->path != NIL && dt_clock_is_read(tree))
+		search->found->clock_reader = ((Form_pg_proc) GETSTRUCT(function))->oid;
 	add_relations_of(tree, search);
 	add_node(tree, search);
 	return !isnull;

@@ -21,6 +21,7 @@ typedef struct DtReferences
 	bool names_user;
 	bool changes_user; /* a function is SECURITY DEFINER */
 	Oid opaque;		   /* a function that builds queries as it runs, if there is one */
+	Oid clock_reader;  /* likewise one that reads the current time */
 } DtReferences;
 
 /* These look names up on the search path, and lock nothing. */

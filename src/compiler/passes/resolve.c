@@ -21,12 +21,13 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "common/string.h"
 
 #include "base/statement.h"
 #include "catalog/settings.h"
 #include "compiler/passes/resolve.h"
 
-/* The temporary schema is left out: a refresh that uses it fails. */
+/* Without the temporary schema. */
 static List *
 active_path(void)
 {
@@ -48,6 +49,8 @@ dt_resolve_path(HeapTuple function, List *callers)
 	DefElem *own = isnull ? NULL :
 							dt_statement_option(untransformRelOptions(settings), "search_path");
 	List *path;
+	Oid temporary;
+	Oid temporary_toast;
 	int level;
 
 	if (own == NULL)
@@ -56,7 +59,12 @@ dt_resolve_path(HeapTuple function, List *callers)
 	dt_settings_apply("search_path", strVal(own->arg));
 	path = active_path();
 	AtEOXact_GUC(false, level);
-	return path;
+
+	/* PostgreSQL searches it first unless told otherwise, as a refresh's own path does. */
+	GetTempNamespaceState(&temporary, &temporary_toast);
+	return OidIsValid(temporary) && !pg_str_endswith(strVal(own->arg), ", pg_temp") ?
+			   lcons_oid(temporary, path) :
+			   path;
 }
 
 static List *
@@ -74,10 +82,21 @@ find_first(int cache, AttrNumber oid_column, const RangeVar *name, List *path)
 	Oid found = InvalidOid;
 
 	for (int i = 0; i < list_length(schemas) && !OidIsValid(found); i++)
+	{
 		found = GetSysCacheOid2(cache,
 								oid_column,
 								CStringGetDatum(name->relname),
 								ObjectIdGetDatum(list_nth_oid(schemas, i)));
+
+		/* Whoever asked for the refresh could have its code run as the owner. */
+		if (OidIsValid(found) && isTempNamespace(list_nth_oid(schemas, i)))
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a function of a dynamic table would use temporary object \"%s\"",
+						   name->relname),
+					errdetail("A refresh must give the same rows in every session."),
+					errhint("Put pg_temp last in the function's search_path."));
+	}
 	return found;
 }
 
