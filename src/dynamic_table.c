@@ -10,10 +10,12 @@
 #include "base/marks.h"
 #include "binding/dialect.h"
 #include "capture/capture.h"
+#include "catalog/populated.h"
 #include "ddl/hooks.h"
 #include "fresh/fresh.h"
 #include "history/history.h"
 #include "planner/planner.h"
+#include "refresh/restore.h"
 #include "refresh/rows/planning.h"
 #include "scheduler/pool.h"
 #include "scheduler/runner.h"
@@ -29,9 +31,11 @@ _PG_init(void)
 	dt_marks_init();
 	dt_history_init();
 	dt_capture_init();
+	dt_populated_init();
 	dt_planner_init();
 	dt_hidden_reads_init();
 	dt_planning_init();
+	dt_restore_init();
 	dt_fresh_init();
 	dt_runner_init();
 	dt_pool_init();

@@ -5,33 +5,186 @@
  * A parallel restore creates a guard as soon as that one table has its rows.  A
  * refresh would then read sources that are still empty, and could create an index
  * under a name that the restore has yet to use.
+ *
+ * Nothing tells the server that a restore has ended, or which connections belong
+ * to it.  But the one that creates a guard stays until all are done, and they all
+ * log in as one role and never pause for long.  So a role is restoring while
+ *
+ *	- a session of it that created a guard is connected, and
+ *	- one that replays a dump has just worked, or what it began then still runs.
+ *
+ * The second condition ends the wait for a session that stays in a pool.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "postmaster/bgworker.h"
+#include "storage/ipc.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
 
+#include "base/catalog.h"
+#include "base/dump_session.h"
+#include "base/shared.h"
 #include "catalog/state.h"
 #include "refresh/restore.h"
 
-/* It comes and goes on several connections, and nothing but their name ties those together. */
-static bool
-pg_restore_is_connected(void)
+/* The longest that a restore is expected to take between two statements. */
+#define MAX_PAUSE_MS 5000
+
+/*
+ * Whether role $1 is still at something that it began by $2.  A dump made with
+ * --inserts loads a table by many statements in one transaction, which has not
+ * paused since $3.  Without track_activities, only a transaction id shows.
+ */
+#define STILL_WORKING                                                                              \
+	"SELECT FROM pg_catalog.pg_stat_activity "                                                     \
+	"WHERE datname = pg_catalog.current_database() AND usesysid = $1 "                             \
+	"AND backend_type = 'client backend' AND (state = 'active' AND query_start <= $2 "             \
+	"OR backend_xid IS NOT NULL AND (state = 'disabled' "                                          \
+	"OR xact_start <= $2 AND (state = 'active' OR state_change >= $3)))"
+
+/* There is one for each role that has a session that created a guard. */
+typedef struct Restore
 {
+	DtSharedKey key;
+	int nsessions;
+	TimestampTz last_work;
+} Restore;
+
+static DtSharedHash restores = {"dynamic_table restores", sizeof(Restore)};
+static bool is_counted;
+
+static ProcessUtility_hook_type next_process_utility;
+
+static void
+leave_restore(int code, Datum arg)
+{
+	Restore *restore = dt_shared_find(&restores, GetAuthenticatedUserId(), true);
+
+	if (--restore->nsessions == 0)
+		dshash_delete_entry(restores.table, restore);
+	else
+		dshash_release_lock(restores.table, restore);
+}
+
+void
+dt_restore_note_guard(void)
+{
+	Restore *restore = dt_shared_enter(&restores, GetAuthenticatedUserId());
+
+	restore->nsessions += !is_counted;
+	restore->last_work = GetCurrentTimestamp();
+	dshash_release_lock(restores.table, restore);
+	if (!is_counted)
+		before_shmem_exit(leave_restore, (Datum) 0);
+	is_counted = true;
+}
+
+void
+dt_restore_note_work(void)
+{
+	Restore *restore;
+
+	if (!dt_session_replays_dump() || !dt_catalog_exists() ||
+		(restore = dt_shared_find(&restores, GetAuthenticatedUserId(), true)) == NULL)
+		return;
+	restore->last_work = GetCurrentTimestamp();
+	dshash_release_lock(restores.table, restore);
+}
+
+/* COPY and TRUNCATE fire no event trigger. */
+static void
+process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *dest, QueryCompletion *completion)
+{
+	Node *statement = planned->utilityStmt;
+	bool loads = IsA(statement, TruncateStmt) ||
+				 (IsA(statement, CopyStmt) && ((CopyStmt *) statement)->is_from);
+
+	if (loads)
+		dt_restore_note_work();
+	next_process_utility(planned,
+						 source,
+						 read_only_tree,
+						 context,
+						 params,
+						 environment,
+						 dest,
+						 completion);
+	if (loads)
+		dt_restore_note_work();
+}
+
+void
+dt_restore_init(void)
+{
+	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+}
+
+static bool
+is_still_working(Oid role, TimestampTz begun_by, TimestampTz now)
+{
+	Oid types[] = {OIDOID, TIMESTAMPTZOID, TIMESTAMPTZOID};
+	Datum values[] = {ObjectIdGetDatum(role),
+					  TimestampTzGetDatum(begun_by),
+					  TimestampTzGetDatum(TimestampTzPlusMilliseconds(now, -MAX_PAUSE_MS))};
 	int result;
 	bool found;
 
 	SPI_connect();
-	result = SPI_execute("SELECT FROM pg_stat_activity "
-						 "WHERE datname = current_database() AND application_name = 'pg_restore'",
-						 true,
-						 1);
+	result = SPI_execute_with_args(STILL_WORKING, lengthof(types), types, values, NULL, true, 1);
 	if (result != SPI_OK_SELECT)
-		elog(ERROR, "SPI_execute failed: %s", SPI_result_code_string(result));
+		elog(ERROR, "SPI_execute_with_args failed: %s", SPI_result_code_string(result));
 	found = SPI_processed > 0;
 	SPI_finish();
 	return found;
+}
+
+static bool
+has_just_worked(Oid role, TimestampTz *deadline)
+{
+	Restore restore;
+
+	dt_shared_copy(&restores, role, &restore);
+	*deadline = TimestampTzPlusMilliseconds(restore.last_work, MAX_PAUSE_MS);
+	return GetCurrentTimestamp() < *deadline;
+}
+
+static bool
+is_restoring(Oid role)
+{
+	TimestampTz deadline;
+
+	/* A long statement may end, and leave its mark, between the first look and the second. */
+	return has_just_worked(role, &deadline) ||
+		   is_still_working(role, deadline, GetCurrentTimestamp()) ||
+		   has_just_worked(role, &deadline);
+}
+
+/* Only a role that could have created the table's guard can hold it up. */
+static bool
+is_being_restored(Oid relid)
+{
+	List *roles = dt_shared_oids(&restores);
+	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+	ListCell *cell;
+
+	foreach(cell, roles)
+	{
+		if (is_member_of_role(lfirst_oid(cell), owner) && is_restoring(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
 }
 
 /* Another extension's worker, such as pg_cron's, refreshes by hand, as a user. */
@@ -47,10 +200,10 @@ dt_restore_check(Oid relid)
 {
 	DtState *state = is_our_worker() ? dt_state_load(relid) : NULL;
 
-	if (state != NULL && state->data_timestamp == 0 && pg_restore_is_connected())
+	if (state != NULL && state->data_timestamp == 0 && is_being_restored(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("the database is being restored"),
-				errdetail("Dynamic table \"%s\" will be refreshed when pg_restore has ended.",
+				errdetail("Dynamic table \"%s\" will be refreshed when the restore has ended.",
 						  get_rel_name(relid)));
 }

@@ -1,6 +1,7 @@
 """Dynamic tables come back from pg_dump with no extra step."""
 
 import re
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,6 +12,7 @@ from psycopg import errors
 import client
 from cases import CASES
 from dumps import restore_in_place, run
+from scheduling import history, wait_for_rows, wait_for_state
 from survivors import (
     OPTIONS,
     SEPARABLE_CASES,
@@ -131,29 +133,67 @@ def test_ordinary_owners_pipeline_resumes_after_its_grants_are_restored(
     client.wait_until(lambda: restored.rows("TABLE total") == [(12,)], "scheduling to resume")
 
 
-def test_scheduler_leaves_restored_tables_alone_while_pg_restore_runs(server, db, target, tmp_path):
-    """A parallel restore may reach a guard before the table's indexes, or its source's rows."""
-    other, restored = target
+def build_copy(db):
     db.execute("CREATE TABLE source AS SELECT generate_series(1, 3) AS id")
     db.execute("CREATE DYNAMIC TABLE copy TARGET_LAG = '100 ms' AS TABLE source")
-    dump, order = tmp_path / "dump", tmp_path / "order"
-    run(server, "pg_dump", "-Fc", "-f", dump, db.info.dbname)
-    run(server, "pg_restore", "--list", "-f", order, dump)
-    entries = order.read_text().splitlines(keepends=True)
-    late = [entry for entry in entries if re.search("INDEX|DATA public source", entry)]
 
-    restored.execute("SET application_name = pg_restore")
-    order.write_text("".join(entry for entry in entries if entry not in late))
-    run(other, "pg_restore", "-L", order, "-d", "postgres", dump)
-    waiting = "SELECT FROM dynamic_table.refresh_history WHERE state_message ~ 'being restored'"
-    client.wait_until(lambda: restored.rows(waiting), "the scheduler to look at the table")
-    order.write_text("".join(late))
-    run(other, "pg_restore", "-L", order, "-d", "postgres", dump)
-    restored.execute("INSERT INTO source VALUES (4)")
-    assert restored.value("SELECT count(*) FROM copy") == 3
 
-    restored.execute("RESET application_name")
-    client.wait_until(lambda: restored.value("SELECT count(*) FROM copy") == 4, "a refresh")
+@pytest.mark.parametrize(
+    ("options", "preload"),
+    [([], True), (["--inserts"], False)],
+    ids=["copy", "inserts, no preload"],
+)
+def test_scheduler_waits_for_a_parallel_restore(server, db, new_server, tmp_path, options, preload):
+    """One worker creates the guard and falls idle, while the other is still loading a table."""
+    build_copy(db)
+    db.execute("""
+        CREATE FUNCTION pass_gate() RETURNS boolean
+            RETURN pg_advisory_xact_lock_shared(1) IS NOT NULL;
+        CREATE TABLE slow (id int CHECK (pass_gate()));
+        INSERT INTO slow VALUES (1)""")
+    run(server, "pg_dump", "-Fd", *options, "-f", tmp_path / "dump", db.info.dbname)
+
+    other = new_server(preload=preload, create_extension=False)
+    command = ["pg_restore", "--jobs=2", "-d", "postgres", tmp_path / "dump"]
+    environment = other.environment() | {"PGAPPNAME": "nightly_job"}
+    long_idle = """
+        SELECT FROM pg_stat_activity WHERE application_name = 'nightly_job' AND state = 'idle'
+        AND state_change < now() - interval '8 seconds'"""
+    with closing(client.connect(other)) as restored:
+        restored.execute("SELECT pg_advisory_lock(1)")
+        with subprocess.Popen(command, env=environment) as restore:
+            try:
+                client.wait_until(lambda: restored.rows(long_idle), "longer than any pause")
+                [(state, message)] = set(history(restored, "copy", "state, state_message"))
+                assert state == "SKIPPED" and "is being restored" in message
+            finally:
+                restored.execute("SELECT pg_advisory_unlock(1)")
+        assert restore.returncode == 0
+        restored.execute("INSERT INTO source VALUES (4)")
+        wait_for_rows(restored, "SELECT count(*) FROM copy", [(4,)])
+
+
+def test_a_session_that_calls_itself_pg_restore_holds_up_nothing(db, connect):
+    connect().execute("SET application_name = pg_restore")
+    db.execute("""
+        CREATE TABLE source AS SELECT 1 AS id;
+        CREATE DYNAMIC TABLE copy TARGET_LAG = '100 ms' INITIALIZE = ON_SCHEDULE AS TABLE source""")
+    wait_for_state(db, "copy", "SUCCEEDED")
+
+
+def test_a_session_that_replays_a_dump_and_stays_busy_is_not_waited_for(
+    server, db, target, tmp_path
+):
+    _, pooled = target
+    build_copy(db)
+    run(server, "pg_dump", "--inserts", "-f", tmp_path / "dump", db.info.dbname)
+    pooled.execute(re.sub(r"(?m)^\\.*", "", (tmp_path / "dump").read_text()))
+
+    def has_caught_up():
+        pooled.execute("INSERT INTO public.source VALUES (4)")
+        return pooled.value("SELECT max(id) FROM public.copy") == 4
+
+    client.wait_until(has_caught_up, "a refresh")
 
 
 def test_data_only_restore_with_triggers_disabled(server, db, target, tmp_path):

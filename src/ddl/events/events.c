@@ -27,6 +27,7 @@
 #include "ddl/events/swaps.h"
 #include "refresh/delta/stages.h"
 #include "refresh/refresh.h"
+#include "refresh/restore.h"
 #include "scheduler/scheduler.h"
 
 static bool
@@ -246,6 +247,7 @@ keep_restore_trigger(const AlterTableStmt *stmt)
 static void
 at_start(Node *statement)
 {
+	dt_events_protect_own_relations(statement);
 	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
 		dt_events_before_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, DropStmt) && have_dynamic_tables())
@@ -285,6 +287,7 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 	event = (EventTriggerData *) fcinfo->context;
 	mind_version(event->parsetree);
 	dt_scheduler_on_ddl(event);
+	dt_restore_note_work();
 
 	if (strcmp(event->event, "ddl_command_start") == 0)
 		at_start(event->parsetree);

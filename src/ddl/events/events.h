@@ -41,4 +41,7 @@ extern void dt_events_follow(Oid catalog, Oid object, bool wait);
 /* on_replace_view.c */
 extern void dt_events_after_replace_view(const ViewStmt *stmt);
 
+/* own_relations.c: raises an error if the statement would empty or break one. */
+extern void dt_events_protect_own_relations(Node *statement);
+
 #endif

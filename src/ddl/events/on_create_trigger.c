@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
+#include "refresh/restore.h"
 #include "scheduler/scheduler.h"
 
 static void
@@ -75,6 +76,7 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	/* What the query needs may be restored later; then the first refresh binds it. */
 	dt_binding_forget(relid);
 	dt_rebind_table(relid);
+	dt_restore_note_guard();
 	dt_scheduler_note_restore(relid);
 }
 
