@@ -5,6 +5,50 @@
  * So a new C function names dt_sql_anchor here, and gets its own, dt_sql_NAME, at the end.
  */
 
+/*
+ * In 0.1, REFRESH MATERIALIZED VIEW ... WITH NO DATA could empty a catalog.  Every table is rebuilt
+ * after an update anyway, so all that it needs back is a state like that of a restored one.
+ * Stages and logs stay as they are: a refresh replaces one that is not populated.
+ */
+DO $$
+DECLARE
+    states regclass := 'dynamic_table_internal.states';
+    known oid[];
+    orphan regclass;
+BEGIN
+    UPDATE pg_class SET relispopulated = true
+    WHERE relnamespace = 'dynamic_table_internal'::regnamespace AND NOT relispopulated
+      AND relname !~ '^dt_';
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    known := ARRAY(SELECT relid FROM dynamic_table_internal.states);
+    UPDATE pg_class SET relkind = 'r' WHERE oid = states;
+    INSERT INTO dynamic_table_internal.states
+        (relid, initialized, fingerprint, locator, incremental, origin)
+    SELECT tgrelid, pg_relation_size(tgrelid) > 0, 0, 0, false, 1
+    FROM pg_trigger
+    WHERE tgfoid = 'dynamic_table.guard'::regproc AND tgrelid <> ALL (known);
+    UPDATE pg_class SET relkind = 'm' WHERE oid = states;
+
+    -- Nothing would ever prune a log that has lost its entry.  Its triggers go with it.
+    FOR orphan IN
+        SELECT oid FROM pg_class
+        WHERE relnamespace = 'dynamic_table_internal'::regnamespace AND relkind = 'm'
+          AND relname ~ '^dt_'
+        EXCEPT SELECT log FROM dynamic_table_internal.logs
+        EXCEPT SELECT storage FROM dynamic_table_internal.stages
+    LOOP
+        EXECUTE format('ALTER EXTENSION dynamic_table DROP MATERIALIZED VIEW %s', orphan);
+        EXECUTE format('DROP MATERIALIZED VIEW %s CASCADE', orphan);
+    END LOOP;
+END $$;
+
+-- See src/catalog/populated.c.
+UPDATE pg_class SET relispopulated = false
+WHERE oid IN (SELECT relid FROM dynamic_table_internal.states WHERE NOT initialized);
+
 -- What a definition, being public, must not hold.  Dumps get it through dynamic_table.private_data.
 CREATE TABLE dynamic_table_internal.private (
     relid oid NOT NULL,

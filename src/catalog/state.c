@@ -15,6 +15,7 @@
 #include "base/locking.h"
 #include "base/marks.h"
 #include "base/version.h"
+#include "catalog/populated.h"
 #include "catalog/state.h"
 
 enum
@@ -145,6 +146,7 @@ dt_state_store(const DtState *state)
 
 	dt_catalog_upsert("states", values, nulls);
 	dt_marks_set(state->relid);
+	dt_populated_set(state->relid, state->initialized);
 	CommandCounterIncrement();
 }
 
@@ -227,6 +229,7 @@ dt_state_store_inputs(Oid relid, List *inputs)
 void
 dt_state_forget(Oid relid)
 {
+	dt_populated_set(relid, true);
 	dt_catalog_delete_all("states", relid);
 	dt_catalog_delete_all("inputs", relid);
 	CommandCounterIncrement();

@@ -3,75 +3,26 @@
  *		Refuse writes to dynamic tables, and reads of those not yet filled.
  *
  * The checks look at the finished plan, whose range table lists the relations of
- * every subquery, view and inlined function.  A refresh plans without the hook.
+ * every subquery, view and inlined function.  A refresh plans its writes
+ * without the hook.
  */
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
-#include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/rel.h"
 
-#include "base/catalog.h"
 #include "catalog/definition.h"
 #include "catalog/guard.h"
-#include "catalog/state.h"
+#include "catalog/populated.h"
 #include "planner/planner.h"
+#include "planner/unfilled.h"
 
 static planner_hook_type previous_planner;
 
-/*
- * The dynamic tables known to be initialized.  Whatever changes that invalidates
- * the table's relcache entry, and with it the cached plans that passed.
- */
-static HTAB *initialized_tables;
-
 /* The table whose own refresh is reading its frozen rows, or InvalidOid. */
 static Oid being_filled;
-
-static void
-forget_initialized(Datum arg, Oid relid)
-{
-	HASH_SEQ_STATUS scan;
-	Oid *entry;
-
-	if (OidIsValid(relid))
-	{
-		hash_search(initialized_tables, &relid, HASH_REMOVE, NULL);
-		return;
-	}
-	hash_seq_init(&scan, initialized_tables);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-		hash_search(initialized_tables, entry, HASH_REMOVE, NULL);
-}
-
-/* The caller's lock on the table keeps it from being emptied meanwhile. */
-static bool
-is_initialized(Oid relid)
-{
-	DtState *state;
-
-	if (initialized_tables == NULL)
-	{
-		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Oid)};
-
-		initialized_tables =
-			hash_create("initialized dynamic tables", 16, &control, HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(forget_initialized, (Datum) 0);
-	}
-	if (hash_search(initialized_tables, &relid, HASH_FIND, NULL) != NULL)
-		return true;
-
-	if (!dt_catalog_exists())
-		return true;
-	state = dt_state_load(relid);
-	if (state != NULL && !state->initialized)
-		return false;
-	hash_search(initialized_tables, &relid, HASH_ENTER, NULL);
-	return true;
-}
 
 static void
 check_relation(RangeTblEntry *rte, bool written)
@@ -88,14 +39,10 @@ check_relation(RangeTblEntry *rte, bool written)
 	{
 		if (written && !dt_guard_allows_erasure(rte->relid))
 			dt_guard_refuse(rel);
-		if (rte->relid != being_filled && !is_initialized(rte->relid))
-			ereport(
-				ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("dynamic table \"%s\" has not been initialized",
-					   RelationGetRelationName(rel)),
-				errhint(
-					"Wait for its first scheduled refresh, or use ALTER DYNAMIC TABLE ... REFRESH."));
+		if (rte->relid == being_filled)
+			dt_populated_set(rte->relid, true);
+		else
+			dt_unfilled_check(rel);
 	}
 	RelationClose(rel);
 }
@@ -136,4 +83,5 @@ dt_planner_init(void)
 {
 	previous_planner = planner_hook;
 	planner_hook = plan_and_check;
+	dt_unfilled_init();
 }

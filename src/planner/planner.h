@@ -7,9 +7,9 @@
 
 /* Each installs its hook. */
 extern void dt_planner_init(void);
+extern void dt_hidden_reads_init(void);
 
 /* Runs a part of a table's refresh, whose queries may read that table before it is initialized. */
 extern void dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg);
-extern void dt_hidden_reads_init(void);
 
 #endif

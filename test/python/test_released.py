@@ -72,6 +72,8 @@ def released():
 
 @contextmanager
 def cluster(installation):
+    if not has_cron(installation):
+        pytest.skip("pg_cron is not installed")
     with create_cron_server(installation) as server:
         with client.connect(server) as db:
             db.execute(ROLES)
@@ -89,18 +91,21 @@ def connect(server, user=SUPERUSER):
 
 
 @pytest.fixture
-def old_server(installation, released):
+def empty_old_server(installation, released):
     """Runs 0.1, from an installation of its own."""
-    if not has_cron(installation):
-        pytest.skip("pg_cron is not installed")
     root = Path(tempfile.mkdtemp(dir=installation.root))
     with cluster(Installation(released, root)) as server:
-        run(server, "psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", FILLING)
-        with connect(server) as db:
-            db.execute(PENDING)
-            assert db.value("SELECT extversion FROM pg_extension WHERE extname ~ 'dyn'") == "0.1"
         yield server
     shutil.rmtree(root)
+
+
+@pytest.fixture
+def old_server(empty_old_server):
+    run(empty_old_server, "psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", FILLING)
+    with connect(empty_old_server) as db:
+        db.execute(PENDING)
+        assert db.value("SELECT extversion FROM pg_extension WHERE extname ~ 'dyn'") == "0.1"
+    return empty_old_server
 
 
 def look(server, queries):
@@ -198,6 +203,13 @@ def sell(db):
     db.execute("INSERT INTO sales VALUES (9, '2999-01-05 20:00Z', 'joe', 90)")
 
 
+def use_while_mismatched(db):
+    sell(db)
+    assert db.rows("TABLE nightly") == [(6,)]
+    with pytest.raises(errors.ObjectNotInPrerequisiteState):
+        db.execute("TABLE unfilled")
+
+
 def test_the_released_script_is_unchanged(released):
     script = "sql/dynamic_table--0.1.sql"
     assert (CHECKOUT / script).read_bytes() == (released.sources / script).read_bytes()
@@ -213,10 +225,10 @@ def test_update_from_0_1(installation, old_server, restart_first):
         server.restart()
     with connect(server) as db:
         if restart_first:
-            sell(db)
+            use_while_mismatched(db)
         db.execute("ALTER EXTENSION dynamic_table UPDATE")
         if not restart_first:
-            sell(db)
+            use_while_mismatched(db)
     if not restart_first:
         server.restart()
 
@@ -233,3 +245,41 @@ def test_restore_a_dump_of_0_1(installation, old_server, tmp_path):
         with connect(server) as db:
             sell(db)
         check_works(server)
+
+
+def test_update_after_0_1_let_its_relations_be_emptied(installation, empty_old_server):
+    """One database for each relation, and one for all of them."""
+    server = empty_old_server
+    query = "SELECT k, count(*) FROM source GROUP BY k"
+    own = "SELECT format('%I.%I', schemaname, matviewname) FROM pg_matviews"
+    with client.create_database(server, "whole") as db:
+        db.execute(f"""
+            CREATE TABLE source AS SELECT 1 AS k;
+            CREATE DYNAMIC TABLE result SCHEDULER = DISABLE AS {query};
+            INSERT INTO source VALUES (2)""")
+        relations = [name for (name,) in db.rows(own)]
+    emptied = {name.split(".")[1]: [name] for name in relations} | {"everything": relations}
+    for dbname, names in emptied.items():
+        with client.connect(server) as admin:
+            admin.execute(f"CREATE DATABASE {dbname} TEMPLATE whole STRATEGY file_copy")
+        with client.connect(server, dbname) as db:
+            for name in names:
+                db.execute(f"REFRESH MATERIALIZED VIEW {name} WITH NO DATA")
+
+    installation.build.run("install", f"DESTDIR={server.installation.root}")
+    server.restart()
+    for dbname in emptied:
+        with client.connect(server, dbname) as db:
+            db.execute("ALTER EXTENSION dynamic_table UPDATE")
+            assert db.rows("SELECT name FROM dynamic_table.tables") == [("result",)]
+            for _ in range(2):
+                refresh(db)
+                assert db.rows_that_differ("result", query) == 0, dbname
+            db.execute("INSERT INTO source VALUES (2)")
+            assert refresh(db) == "INCREMENTAL", dbname
+            db.execute(f"""
+                CREATE OR ALTER DYNAMIC TABLE result SCHEDULER = DISABLE
+                AS SELECT *, 7 AS x FROM ({query}) q""")
+            assert db.rows("TABLE result ORDER BY k") == [(1, 1, 7), (2, 2, 7)]
+            db.execute("DROP TABLE result; INSERT INTO source VALUES (3); DROP TABLE source")
+            assert db.rows(f"{own} WHERE matviewname ~ '^dt_'") == [], dbname

@@ -16,10 +16,12 @@
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
+#include "parser/parsetree.h"
 #include "tcop/tcopprot.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 
+#include "catalog/populated.h"
 #include "refresh/rows/planning.h"
 #include "refresh/rows/ranges.h"
 #include "refresh/rows/rows.h"
@@ -153,6 +155,10 @@ dt_plan_delta(Query *query, QueryEnvironment *env)
 				   jit_enabled};
 	Planning outer = planning;
 	PlannedStmt *volatile plan = NULL;
+
+	/* A table's first fill may have to delete rows that a restore left in it. */
+	if (query->commandType != CMD_SELECT)
+		dt_populated_set(rt_fetch(query->resultRelation, query->rtable)->relid, true);
 
 	set_costs(&delta_costs);
 	planning = (Planning){query, env};
