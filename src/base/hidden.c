@@ -164,9 +164,8 @@ dt_hidden_release_types(Oid relid)
 		release_index(lfirst_oid(cell));
 }
 
-/* InvalidOid unless the rule is that of a hidden table. */
-static Oid
-table_of_rule(Oid rule)
+Oid
+dt_hidden_table_of_rule(Oid rule)
 {
 	List *dependencies = dt_catalog_dependencies_of(RewriteRelationId, rule);
 	ListCell *cell;
@@ -200,7 +199,7 @@ dt_hidden_holders(Oid type)
 			Form_pg_depend row = lfirst(cell);
 
 			if (row->classid == RewriteRelationId)
-				holders = list_append_unique_oid(holders, table_of_rule(row->objid));
+				holders = list_append_unique_oid(holders, dt_hidden_table_of_rule(row->objid));
 		}
 	}
 	return list_delete_oid(holders, InvalidOid);

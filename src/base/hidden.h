@@ -25,6 +25,9 @@ extern void dt_hidden_convert(Oid relid);
  */
 extern void dt_hidden_release_types(Oid relid);
 
+/* InvalidOid unless the rule is that of such a table, and goes with a type or a collation. */
+extern Oid dt_hidden_table_of_rule(Oid rule);
+
 /* The tables that hold values of a type, also within other values. */
 extern List *dt_hidden_holders(Oid type);
 

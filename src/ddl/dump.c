@@ -21,7 +21,9 @@
 
 #include "base/catalog.h"
 #include "catalog/private.h"
+#include "catalog/state.h"
 #include "compat.h"
+#include "refresh/delta/once_saved.h"
 
 enum
 {
@@ -47,8 +49,6 @@ dump_pair(Oid relid, const char *key, const char *value, void *arg)
 	Datum values[DUMPED_NCOLUMNS];
 	bool nulls[DUMPED_NCOLUMNS] = {0};
 
-	if (!may_dump(relid))
-		return;
 	values[DUMPED_SCHEMA] = CStringGetTextDatum(get_namespace_name(get_rel_namespace(relid)));
 	values[DUMPED_TABLE] = CStringGetTextDatum(get_rel_name(relid));
 	values[DUMPED_KEY] = CStringGetTextDatum(key);
@@ -57,17 +57,30 @@ dump_pair(Oid relid, const char *key, const char *value, void *arg)
 }
 
 static void
-dump_pairs(void *result)
+dump_stored_pair(Oid relid, const char *key, const char *value, void *result)
 {
-	dt_private_scan(InvalidOid, "", dump_pair, result);
+	if (strncmp(key, DT_ONCE_KEYS, strlen(DT_ONCE_KEYS)) != 0 && may_dump(relid))
+		dump_pair(relid, key, value, result);
+}
+
+static void
+dump_stored_pairs(void *result)
+{
+	dt_private_scan(InvalidOid, "", dump_stored_pair, result);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_dump_private_data);
 Datum
 dt_sql_dump_private_data(PG_FUNCTION_ARGS)
 {
+	List *tables = dt_state_all_tables();
+	ListCell *cell;
+
 	InitMaterializedSRF(fcinfo, 0);
-	dt_catalog_read_as_of_snapshot(dump_pairs, fcinfo->resultinfo);
+	dt_catalog_read_as_of_snapshot(dump_stored_pairs, fcinfo->resultinfo);
+	foreach(cell, tables)
+		if (may_dump(lfirst_oid(cell)))
+			dt_once_saved_dump(lfirst_oid(cell), dump_pair, fcinfo->resultinfo);
 	return (Datum) 0;
 }
 

@@ -14,6 +14,7 @@
 
 #include "ddl/commands/show.h"
 #include "ddl/dispatch.h"
+#include "ddl/events/on_drop_type.h"
 #include "ddl/grammar/keyword.h"
 #include "ddl/grammar/parser.h"
 #include "ddl/grammar/with_options.h"
@@ -127,4 +128,5 @@ dt_hooks_init(void)
 	next_post_parse_analyze = post_parse_analyze_hook;
 	post_parse_analyze_hook = post_parse_analyze;
 	dt_keyword_init();
+	dt_on_drop_type_init();
 }

@@ -15,8 +15,10 @@
 #include "catalog/replication.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compiler/passes/once_as_written.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
+#include "compiler/region.h"
 #include "history/activity.h"
 #include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
@@ -24,7 +26,6 @@
 #include "refresh/clustering.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
-#include "refresh/delta/once.h"
 #include "refresh/delta/stages.h"
 #include "refresh/discretion.h"
 #include "refresh/job.h"
@@ -40,6 +41,7 @@ typedef struct Work
 	DtJob *job;
 	DtState *state;
 	DtScreen *screen; /* may be NULL */
+	DtPlan *rebuilt;  /* whose stages are being built */
 	DtRowCounts counts;
 	bool applying; /* the changes to the result are known */
 } Work;
@@ -191,25 +193,6 @@ is_being_defined(DtJob *job)
 	return job->entry.trigger == DT_TRIGGER_CREATION && !OidIsValid(job->entry.requested_by);
 }
 
-/* A rebuild keeps values computed once, unless it was asked for or they may mean something else. */
-static Query *
-rows_to_keep(Work *work)
-{
-	DtJob *job = work->job;
-	DtState *state = work->state;
-	DtTree *tree = job->plan->tree;
-
-	if (tree->once == NULL || !state->initialized || job->force_full || is_being_defined(job))
-		return NULL;
-
-	/* Restored, cloned and upgraded tables have no fingerprint, and only their own rows. */
-	if (state->fingerprint == job->plan->fingerprint)
-		(void) dt_stages_attach(state->relid, tree);
-	else if (state->fingerprint != 0)
-		return NULL;
-	return dt_once_former_rows(state->relid, tree);
-}
-
 static void
 apply_query(Work *work, Query *query, bool skip_frozen)
 {
@@ -225,11 +208,9 @@ static void
 rebuild_stages_and_rows(void *arg)
 {
 	Work *work = arg;
-	DtState *state = work->state;
-	DtTree *tree = work->job->plan->tree;
 
-	dt_stages_rebuild(state->relid, tree, rows_to_keep(work));
-	apply_query(work, dt_builder_current(NULL, tree->root), true);
+	dt_stages_rebuild(work->state->relid, work->rebuilt, !work->job->force_full);
+	apply_query(work, dt_builder_current(NULL, work->rebuilt->tree->root), true);
 }
 
 static void
@@ -245,11 +226,34 @@ is_violation(ErrorData *error)
 	return error->table_name != NULL && error->constraint_name != NULL;
 }
 
+/* Returns an error that the query as written might not raise, or NULL. */
+static ErrorData *
+try_to_rebuild(Work *work, DtPlan *plan)
+{
+	ErrorData *error;
+
+	work->rebuilt = plan;
+	error = dt_attempt(rebuild_stages_and_rows, work);
+
+	/* A stage can compute values that the query itself would skip. */
+	if (error != NULL && (!may_be_spurious(plan, error) || is_violation(error)))
+		ReThrowError(error);
+	return error;
+}
+
 static void
 run_query_as_written(Work *work)
 {
+	DtPlan *with_values = dt_once_as_written(work->job->plan);
+	DtRegion *region = dt_screen_region(work->screen);
+
+	if (with_values != NULL && region != NULL)
+		dt_region_skip(with_values->tree, dt_region_outside(region->predicate));
+	if (with_values != NULL && try_to_rebuild(work, with_values) == NULL)
+		return;
+
 	dt_stages_drop(work->state->relid);
-	if (dt_screen_region(work->screen) != NULL)
+	if (region != NULL)
 	{
 		ErrorData *error = dt_attempt(apply_unfrozen_rows, work);
 
@@ -269,11 +273,7 @@ recompute(Work *work)
 	ErrorData *error;
 
 	dt_activity_enter_phase(DT_PHASE_RECOMPUTING, job->entry.action);
-	error = job->plan->tree != NULL ? dt_attempt(rebuild_stages_and_rows, work) : NULL;
-
-	/* A stage can compute values that the query itself would skip. */
-	if (error != NULL && (!may_be_spurious(job->plan, error) || is_violation(error)))
-		ReThrowError(error);
+	error = job->plan->tree != NULL ? try_to_rebuild(work, job->plan) : NULL;
 	if (error != NULL)
 		job->entry.action_reason =
 			psprintf("%s; the query was run as written, because a stage raised an error: %s",

@@ -198,10 +198,8 @@ store_input(Var *var, void *arg)
 static DtStageColumn *
 add_computed(DtStage *stage, Node *value)
 {
-	return dt_stage_add(stage,
-						DT_RULE_ONCE,
-						(Expr *) dt_expr_replace(value, store_input, stage),
-						NULL);
+	stage->computed = lappend(stage->computed, dt_expr_replace(value, store_input, stage));
+	return dt_stage_add(stage, DT_RULE_ONCE, llast(stage->computed), NULL);
 }
 
 void

@@ -61,6 +61,7 @@ typedef struct DtStage
 	int64 limit;   /* LIMIT: or -1 for all */
 	int64 offset;
 	bool with_ties;
+	List *computed; /* ONCE: the expressions of those columns, which still read the clock */
 
 	/* Conditions of its only reader, so that the rows that they reject need not be stored. */
 	List *keep;

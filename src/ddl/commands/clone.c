@@ -31,6 +31,7 @@
 #include "ddl/commands/columns.h"
 #include "refresh/apply/apply.h"
 #include "refresh/clustering.h"
+#include "refresh/delta/once_saved.h"
 #include "refresh/screen/seed.h"
 
 static void
@@ -105,6 +106,7 @@ copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
 	(void) dt_apply_query(clone->relid, InvalidOid, dt_seed_query(original));
 	if (!state->initialized)
 		dt_clustering_sort(clone);
+	dt_once_saved_clone(original, clone->relid);
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
 

@@ -33,6 +33,7 @@
 #include "ddl/commands/same_query.h"
 #include "ddl/commands/views.h"
 #include "refresh/clustering.h"
+#include "refresh/delta/once_saved.h"
 #include "refresh/refresh.h"
 #include "refresh/reshape.h"
 #include "scheduler/cron.h"
@@ -383,6 +384,8 @@ define_and_fill(const Creation *creation)
 			carry_over(definition, former);
 			fill |= dt_state_load(relid)->initialized;
 		}
+		if (!command->or_alter || !dt_same_query_printed(former->query, definition->query))
+			dt_once_saved_discard(relid);
 		if (creation->original == NULL)
 			definition->expectations = former->expectations;
 	}

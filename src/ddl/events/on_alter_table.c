@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
+#include "refresh/delta/once_saved.h"
 #include "refresh/delta/stages.h"
 #include "refresh/reshape.h"
 
@@ -182,10 +183,22 @@ reshaped_relations(Oid relid, const AlterTableStmt *stmt)
 	return NIL;
 }
 
+/* The stages that hold the relation's rows will be unreadable, and are dropped at the end. */
+static void
+rescue_values(Oid relid)
+{
+	List *holders = dt_hidden_holders(get_rel_type_id(relid));
+	ListCell *cell;
+
+	foreach(cell, holders)
+		dt_once_saved_rescue(lfirst_oid(cell));
+}
+
 void
 dt_events_before_alter_table(AlterTableStmt *stmt)
 {
 	Oid relid = find_relation(stmt->relation);
+	List *retyped = NIL;
 	List *reshaped;
 	ListCell *cell;
 
@@ -198,19 +211,20 @@ dt_events_before_alter_table(AlterTableStmt *stmt)
 	foreach(cell, stmt->cmds)
 	{
 		AlterTableCmd *command = lfirst(cell);
-		List *family;
 		ListCell *member;
 
 		if (command->subtype != AT_AlterColumnType)
 			continue;
-		family = altered_relations(relid, stmt);
-		lock_downstream(family, command->name);
-		foreach(member, family)
+		retyped = altered_relations(relid, stmt);
+		lock_downstream(retyped, command->name);
+		foreach(member, retyped)
 			release_column(lfirst_oid(member), command->name);
 	}
 	reshaped = reshaped_relations(relid, stmt);
 	foreach(cell, reshaped)
 		dt_reshape_release_row_type(lfirst_oid(cell));
+	foreach(cell, retyped)
+		rescue_values(lfirst_oid(cell));
 }
 
 static void

@@ -7,15 +7,12 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/rel.h"
 
 #include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"
-#include "refresh/apply/target.h"
 #include "refresh/delta/once.h"
 #include "refresh/rows/check.h"
 #include "refresh/rows/execute.h"
@@ -130,61 +127,6 @@ dt_once_update(DtStage *stage, DtStageTable *table, DtNetter *input)
 	dt_netter_drain(input, apply_change, &update);
 	ExecDropSingleTupleTableSlot(update.change);
 	FreeExecutorState(update.estate);
-}
-
-/* The dynamic table's Var for a column of the stage, or NULL if it is not an output. */
-static Var *
-shown_as(DtTarget *target, DtTree *tree, DtStageColumn *column)
-{
-	ListCell *cell;
-
-	foreach(cell, tree->root->outputs)
-		if (lfirst_node(Var, cell)->varattno == column->number)
-			return list_nth(target->columns, foreach_current_index(cell));
-	return NULL;
-}
-
-static Query *
-rows_of_table(Oid relid, DtTree *tree)
-{
-	DtTarget *target = dt_target_open(relid);
-	DtBuilder *builder = dt_builder_create(NULL);
-	List *inputs = NIL;
-	List *values = NIL;
-	ListCell *cell;
-
-	foreach(cell, tree->once->stored)
-	{
-		DtStageColumn *column = lfirst(cell);
-
-		values = lappend(values, shown_as(target, tree, column));
-		if (column->rule != DT_RULE_ONCE)
-			inputs = lappend(inputs, copyObject(llast(values)));
-	}
-	dt_target_close(target);
-	if (list_member_ptr(values, NULL))
-		return NULL;
-
-	dt_builder_add_table(builder, relid, AccessShareLock, NULL);
-	dt_builder_output(builder, dt_stage_inputs_hash(inputs));
-	foreach(cell, values)
-		dt_builder_output(builder, lfirst(cell));
-	return builder->query;
-}
-
-Query *
-dt_once_former_rows(Oid relid, DtTree *tree)
-{
-	DtStage *stage = tree->once;
-	TupleDesc desc = dt_stage_desc(stage);
-	DtBuilder *builder = dt_builder_create(NULL);
-
-	if (!OidIsValid(stage->storage))
-		return rows_of_table(relid, tree);
-	dt_builder_add_table(builder, stage->storage, AccessShareLock, NULL);
-	for (int attnum = 1; attnum <= stage->natts; attnum++)
-		dt_builder_output(builder, (Expr *) dt_builder_var(1, desc, attnum));
-	return builder->query;
 }
 
 void

@@ -15,6 +15,8 @@
 #include "compiler/compile.h"
 #include "compiler/queries/stage_query.h"
 #include "refresh/delta/once.h"
+#include "refresh/delta/once_refill.h"
+#include "refresh/delta/once_saved.h"
 #include "refresh/delta/stages.h"
 #include "refresh/rows/execute.h"
 
@@ -40,6 +42,27 @@ stored_tables(Oid relid)
 		tables = lappend_oid(tables, DatumGetObjectId(scan->values[STAGES_STORAGE]));
 	dt_catalog_end(scan);
 	return tables;
+}
+
+Oid
+dt_stages_last(Oid relid)
+{
+	List *tables = stored_tables(relid);
+
+	return tables != NIL ? llast_oid(tables) : InvalidOid;
+}
+
+Oid
+dt_stages_table_of(Oid storage)
+{
+	DtCatalogScan *scan = dt_catalog_scan("stages", InvalidOid);
+	Oid relid = InvalidOid;
+
+	while (!OidIsValid(relid) && dt_catalog_next(scan))
+		if (DatumGetObjectId(scan->values[STAGES_STORAGE]) == storage)
+			relid = DatumGetObjectId(scan->values[STAGES_RELID]);
+	dt_catalog_end(scan);
+	return relid;
 }
 
 static bool
@@ -97,20 +120,26 @@ create_indexes(DtStage *stage)
 }
 
 static void
-build_stage(Oid relid, DtStage *stage, Query *former_rows)
+build_stage(Oid relid, DtPlan *plan, DtStage *stage, bool keep_values, Oid former_last)
 {
 	DefElem *fillfactor = makeDefElem("fillfactor", (Node *) makeInteger(STAGE_FILLFACTOR), -1);
 	Datum values[STAGES_NCOLUMNS];
 	bool nulls[STAGES_NCOLUMNS] = {0};
+	bool refilled;
 	Relation rel;
 
 	stage->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
 	rel = relation_open(stage->storage, RowExclusiveLock);
-	dt_execute_fill(former_rows != NULL ? former_rows : dt_stage_query_all(stage), rel);
+	refilled = stage->kind == DT_STAGE_ONCE && keep_values &&
+			   dt_once_refill(relid, plan, former_last, rel);
+	if (!refilled)
+		dt_execute_fill(dt_stage_query_all(stage), rel);
 	relation_close(rel, NoLock);
 	create_indexes(stage);
-	if (former_rows != NULL)
+	if (refilled)
 		dt_once_catch_up(stage);
+	if (stage->kind == DT_STAGE_ONCE)
+		dt_once_layout_store(plan->tree);
 
 	values[STAGES_RELID] = ObjectIdGetDatum(relid);
 	values[STAGES_STAGE] = Int32GetDatum(stage->number);
@@ -129,16 +158,18 @@ drop_tables(List *tables)
 }
 
 void
-dt_stages_rebuild(Oid relid, DtTree *tree, Query *former_rows)
+dt_stages_rebuild(Oid relid, DtPlan *plan, bool keep_values)
 {
 	List *former_tables = stored_tables(relid);
+	Oid former_last = former_tables != NIL ? llast_oid(former_tables) : InvalidOid;
 	ListCell *cell;
 
 	dt_catalog_delete_all("stages", relid);
 	CommandCounterIncrement();
-	dt_compile_lookups(tree);
-	foreach(cell, tree->stages)
-		build_stage(relid, lfirst(cell), lfirst(cell) == tree->once ? former_rows : NULL);
+	dt_compile_lookups(plan->tree);
+	foreach(cell, plan->tree->stages)
+		build_stage(relid, plan, lfirst(cell), keep_values, former_last);
+	dt_once_saved_forget(relid);
 	drop_tables(former_tables);
 }
 
@@ -148,6 +179,7 @@ dt_stages_drop(Oid relid)
 	List *tables = stored_tables(relid);
 
 	dt_catalog_delete_all("stages", relid);
+	dt_once_saved_forget(relid);
 	drop_tables(tables);
 }
 

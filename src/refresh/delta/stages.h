@@ -5,7 +5,13 @@
 #ifndef DT_DELTA_STAGES_H
 #define DT_DELTA_STAGES_H
 
-#include "compiler/tree/op.h"
+#include "compiler/tree/plan.h"
+
+/* The table of a dynamic table's last stage, which may have been dropped; or InvalidOid. */
+extern Oid dt_stages_last(Oid relid);
+
+/* The dynamic table that has this table for a stage, or InvalidOid. */
+extern Oid dt_stages_table_of(Oid storage);
 
 /* Returns false if dt_stages_attach() would have to wait for a rebuild. */
 extern bool dt_stages_try_lock(Oid relid);
@@ -14,11 +20,12 @@ extern bool dt_stages_try_lock(Oid relid);
 extern bool dt_stages_attach(Oid relid, DtTree *tree);
 
 /*
- * Replaces the tables with new ones, filled from the active snapshot.  Values
- * computed once are kept from "former_rows", if given; see dt_once_former_rows().
+ * Replaces the tables with new ones, filled from the active snapshot.  With
+ * "keep_values", values computed once stay wherever their inputs are the same.
  */
-extern void dt_stages_rebuild(Oid relid, DtTree *tree, Query *former_rows);
+extern void dt_stages_rebuild(Oid relid, DtPlan *plan, bool keep_values);
 
+/* Values computed once go too, wherever they are saved. */
 extern void dt_stages_drop(Oid relid);
 
 /* See dt_hidden_release_types(). */
@@ -26,7 +33,8 @@ extern void dt_stages_release_types(Oid relid);
 
 /*
  * Drops single tables, of any dynamic tables, because a type of their values is gone
- * or has another layout.  Nothing may read them first.  The next refreshes rebuild.
+ * or has another layout.  Nothing may read them first, so dt_once_saved_rescue() must
+ * have come before the change.  The next refreshes rebuild.
  */
 extern void dt_stages_drop_unreadable(List *tables);
 

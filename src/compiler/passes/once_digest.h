@@ -1,0 +1,24 @@
+/*
+ * once_digest.h
+ *		Sum up how the values that are computed once are computed.
+ */
+#ifndef DT_PASSES_ONCE_DIGEST_H
+#define DT_PASSES_ONCE_DIGEST_H
+
+#include "compiler/tree/stage.h"
+
+/*
+ * The values are computed as before if either part is the same.  They differ in how
+ * they take a function body that is stored parsed.  Its tree outlasts a rename of what
+ * it uses, and its text outlasts that being dropped and created again.
+ */
+typedef struct DtOnceDigest
+{
+	uint64 by_oid;
+	uint64 by_name;
+} DtOnceDigest;
+
+/* It is good for one cluster and one major version.  Call it inside dt_settings_enter(). */
+extern DtOnceDigest dt_once_digest(DtStage *stage);
+
+#endif

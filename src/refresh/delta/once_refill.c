@@ -1,0 +1,395 @@
+/*
+ * once_refill.c
+ *		Carry the values that are computed once over to a stage that is built anew.
+ *
+ * The former stage is copied if it has the same columns.  Otherwise the present
+ * input rows are matched with records of the former ones, by the digests of their
+ * inputs.  Equal rows each have a value of their own, so a match uses up both sides.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+
+#include "base/catalog.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "compiler/queries/stage_query.h"
+#include "compiler/tree/expr.h"
+#include "refresh/apply/target.h"
+#include "refresh/delta/once_refill.h"
+#include "refresh/delta/once_saved.h"
+#include "refresh/rows/execute.h"
+
+/* Rows in the order of a digest, which is their first column. */
+typedef struct Sorted
+{
+	Tuplesortstate *state;
+	TupleTableSlot *input;
+	TupleTableSlot *output;
+} Sorted;
+
+typedef struct Refill
+{
+	Oid relid;
+	DtStage *stage;
+	DtOnceLayout *layout;
+	Relation rel;
+	MemoryContext row_context;
+
+	Sorted *values;	 /* inputs' digest, values */
+	Sorted *pairs;	 /* row's digest, inputs' digest: records without values */
+	Sorted *stored;	 /* row's digest, values: the dynamic table's rows */
+	Sorted *present; /* inputs' digest, and a row of the stage without its values */
+
+	DtOnceLayout table_layout;
+	TupleDesc table_desc;
+} Refill;
+
+/* Takes the columns that follow the digests, in a context that lasts only for the call. */
+typedef void (*MatchFunction)(Refill *refill, char *left, Datum *right, bool *right_nulls);
+
+/* "columns" follow the digest.  If that is NULL, one text does. */
+static Sorted *
+begin_sort(TupleDesc columns)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1 + (columns != NULL ? columns->natts : 1));
+	Sorted *sorted = palloc(sizeof(Sorted));
+
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		if (attnum == 1 || columns == NULL)
+			TupleDescInitEntry(desc, attnum, NULL, TEXTOID, -1, 0);
+		else
+			TupleDescCopyEntry(desc, attnum, columns, attnum - 1);
+	}
+	sorted->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	sorted->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	sorted->state = tuplesort_begin_heap(desc,
+										 1,
+										 (AttrNumber[]){1},
+										 (Oid[]){TextLessOperator},
+										 (Oid[]){C_COLLATION_OID},
+										 (bool[]){false},
+										 work_mem,
+										 NULL,
+										 TUPLESORT_NONE);
+	return sorted;
+}
+
+static void
+sort_row(Sorted *sorted, const char *digest, const Datum *values, const bool *nulls)
+{
+	TupleTableSlot *slot = ExecClearTuple(sorted->input);
+	int count = slot->tts_tupleDescriptor->natts - 1;
+
+	slot->tts_values[0] = CStringGetTextDatum(digest);
+	slot->tts_isnull[0] = false;
+	memcpy(slot->tts_values + 1, values, count * sizeof(Datum));
+	memcpy(slot->tts_isnull + 1, nulls, count);
+	tuplesort_puttupleslot(sorted->state, ExecStoreVirtualTuple(slot));
+}
+
+static void
+sort_text(Sorted *sorted, const char *digest, const char *text)
+{
+	sort_row(sorted, digest, (Datum[]){CStringGetTextDatum(text)}, (bool[]){false});
+}
+
+static bool
+advance(Sorted *sorted)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!tuplesort_gettupleslot(sorted->state, true, false, sorted->output, NULL))
+		return false;
+	slot_getallattrs(sorted->output);
+	return true;
+}
+
+static void
+end_sort(Sorted *sorted)
+{
+	ExecDropSingleTupleTableSlot(sorted->input);
+	ExecDropSingleTupleTableSlot(sorted->output);
+	tuplesort_end(sorted->state);
+}
+
+/* Pairs off the rows that have the same digest, and ends both sorts.  The left has one text. */
+static void
+merge(Refill *refill, Sorted *left, Sorted *right, MatchFunction match)
+{
+	Datum *ours = left->output->tts_values;
+	Datum *theirs = right->output->tts_values;
+	bool more;
+
+	tuplesort_performsort(left->state);
+	tuplesort_performsort(right->state);
+	more = advance(left) && advance(right);
+	while (more)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(refill->row_context);
+		int order = strcmp(TextDatumGetCString(ours[0]), TextDatumGetCString(theirs[0]));
+
+		if (order == 0)
+			match(refill, TextDatumGetCString(ours[1]), theirs + 1, right->output->tts_isnull + 1);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(refill->row_context);
+		more = (order > 0 || advance(left)) && (order < 0 || advance(right));
+	}
+	end_sort(left);
+	end_sort(right);
+}
+
+/* Finding the values of each input */
+
+static void
+take_record(DtOnceRecord *record, void *arg)
+{
+	Refill *refill = arg;
+
+	if (record->values != NULL)
+		sort_text(refill->values, record->inputs, record->values);
+	else
+		sort_text(refill->pairs, record->row, record->inputs);
+}
+
+static void
+take_stored_row(DtChange *row, void *arg)
+{
+	Refill *refill = arg;
+	DtOnceRecord record =
+		dt_once_record_make(&refill->table_layout, refill->table_desc, row->values, row->nulls);
+
+	sort_text(refill->stored, record.row, record.values);
+}
+
+static void
+complete_pair(Refill *refill, char *inputs, Datum *values, bool *nulls)
+{
+	sort_row(refill->values, inputs, values, nulls);
+}
+
+static void
+read_saved_records(Refill *refill)
+{
+	DtTarget *target = dt_target_open(refill->relid);
+	DtOnceLayout *layout = &refill->table_layout;
+	DtSavedUser user;
+
+	refill->table_desc = CreateTemplateTupleDesc(target->ncolumns);
+	for (int column = 1; column <= target->ncolumns; column++)
+	{
+		TupleDescCopyEntry(refill->table_desc, column, target->changes_desc, column);
+		layout->outputs = lappend_int(layout->outputs, column);
+		if (list_member_int(refill->layout->values,
+							list_nth_int(refill->layout->outputs, column - 1)))
+			layout->values = lappend_int(layout->values, column);
+	}
+	dt_target_close(target);
+
+	refill->pairs = begin_sort(NULL);
+	refill->stored = begin_sort(NULL);
+	dt_once_saved_read(refill->relid, take_record, refill);
+	dt_settings_enter_canonical(&user);
+	dt_target_scan(refill->relid, take_stored_row, refill);
+	dt_settings_leave(&user);
+	merge(refill, refill->pairs, refill->stored, complete_pair);
+}
+
+/* Giving them to the present rows */
+
+/* Outputs the hash, and then "columns", which pair with the stage's stored ones. */
+static Query *
+output_stage_row(DtBuilder *builder, DtStage *stage, List *columns)
+{
+	List *inputs = NIL;
+	ListCell *stored;
+	ListCell *column;
+
+	/* The former hash may be another cluster's. */
+	forboth(stored, stage->stored, column, columns)
+		if (((DtStageColumn *) lfirst(stored))->rule != DT_RULE_ONCE)
+			inputs = lappend(inputs, copyObject(lfirst(column)));
+	dt_builder_output(builder, dt_stage_inputs_hash(inputs));
+	foreach(column, columns)
+		dt_builder_output(builder, lfirst(column));
+	return builder->query;
+}
+
+static Query *
+rows_without_values(DtStage *stage)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+	List *columns = NIL;
+	ListCell *cell;
+
+	dt_builder_join(builder, stage->input);
+	foreach(cell, stage->stored)
+	{
+		DtStageColumn *column = lfirst(cell);
+
+		columns = lappend(columns,
+						  column->rule == DT_RULE_ONCE ? dt_expr_null_like(column->expr) :
+														 dt_builder_expr(builder, column->expr));
+	}
+	return output_stage_row(builder, stage, columns);
+}
+
+static void
+take_present_row(Datum *values, bool *nulls, void *arg)
+{
+	Refill *refill = arg;
+	MemoryContext caller = MemoryContextSwitchTo(refill->row_context);
+
+	sort_row(refill->present,
+			 dt_once_record_make(refill->layout, RelationGetDescr(refill->rel), values, nulls)
+				 .inputs,
+			 values,
+			 nulls);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(refill->row_context);
+}
+
+static void
+insert_row(Refill *refill, char *printed, Datum *values, bool *nulls)
+{
+	TupleDesc desc = RelationGetDescr(refill->rel);
+
+	dt_once_record_read_values(printed, refill->layout, desc, values, nulls);
+	simple_heap_insert(refill->rel, heap_form_tuple(desc, values, nulls));
+}
+
+/* With the records of the stage "former" if its layout is given, or else with the saved ones. */
+static void
+refill_from_records(Refill *refill, Oid former, const DtOnceLayout *former_layout)
+{
+	DtRows *rows = dt_rows_create(dt_stage_desc(refill->stage));
+	DtSavedUser user;
+
+	refill->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "matched row", ALLOCSET_DEFAULT_SIZES);
+	refill->values = begin_sort(NULL);
+	if (former_layout != NULL)
+		dt_once_record_stage(former, former_layout, take_record, refill);
+	else
+		read_saved_records(refill);
+
+	/* The query needs the table's settings, and printing needs others. */
+	dt_execute_whole(rows_without_values(refill->stage), dt_rows_sink(rows));
+	dt_settings_enter_canonical(&user);
+	refill->present = begin_sort(rows->desc);
+	dt_rows_read(rows, (DtSink){take_present_row, refill});
+	dt_rows_end(rows);
+	merge(refill, refill->values, refill->present, insert_row);
+	dt_settings_leave(&user);
+
+	MemoryContextDelete(refill->row_context);
+	CommandCounterIncrement();
+}
+
+/* Copying rows as they are */
+
+static void
+copy_rows(Refill *refill, Oid origin, List *columns)
+{
+	DtBuilder *builder = dt_builder_create(NULL);
+
+	dt_builder_add_table(builder, origin, AccessShareLock, NULL);
+	dt_execute_fill(output_stage_row(builder, refill->stage, columns), refill->rel);
+}
+
+static void
+copy_table(Refill *refill)
+{
+	DtTarget *target = dt_target_open(refill->relid);
+	List *columns = list_copy(refill->stage->stored);
+	ListCell *attnum;
+	ListCell *column;
+
+	forboth(attnum, refill->layout->outputs, column, target->columns)
+		lfirst(list_nth_cell(columns, lfirst_int(attnum) - DT_STAGE_HASH - 1)) = lfirst(column);
+	dt_target_close(target);
+	copy_rows(refill, refill->relid, columns);
+}
+
+/* Vars for the columns of the former stage, if they are those of the new one; else NIL. */
+static List *
+same_columns(Refill *refill, Oid former, const DtOnceLayout *layout)
+{
+	TupleDesc desc = RelationGetDescr(refill->rel);
+	List *columns = NIL;
+
+	if (!equal(layout->outputs, refill->layout->outputs) ||
+		!equal(layout->inputs, refill->layout->inputs) ||
+		!equal(layout->values, refill->layout->values))
+		return NIL;
+	for (int attnum = DT_STAGE_HASH + 1; attnum <= desc->natts; attnum++)
+	{
+		Var *column = makeVar(1, attnum, InvalidOid, -1, InvalidOid, 0);
+
+		get_atttypetypmodcoll(former,
+							  attnum,
+							  &column->vartype,
+							  &column->vartypmod,
+							  &column->varcollid);
+		if (column->vartype != TupleDescAttr(desc, attnum - 1)->atttypid)
+			return NIL;
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+static DtOnceLayout *
+find_former_layout(Oid relid, Oid former, DtTree *tree)
+{
+	if (!OidIsValid(former))
+		return NULL;
+	LockRelationOid(former, AccessShareLock);
+	if (get_rel_namespace(former) != dt_catalog_namespace())
+		return NULL;
+	return dt_once_layout_load(relid, former, tree);
+}
+
+/* Restored, cloned and upgraded tables have no fingerprint. */
+static bool
+has_rows_of_plan(Oid relid, DtPlan *plan)
+{
+	DtState *state = dt_state_load(relid);
+
+	return state->initialized &&
+		   (state->fingerprint == 0 || state->fingerprint == plan->fingerprint);
+}
+
+bool
+dt_once_refill(Oid relid, DtPlan *plan, Oid former, Relation rel)
+{
+	Refill refill = {relid, plan->tree->once, dt_once_layout(plan->tree), rel};
+	DtOnceLayout *layout = find_former_layout(relid, former, plan->tree);
+	DtOnceSaved saved = dt_once_saved_load(relid);
+	List *columns;
+
+	if (saved.discarded ||
+		!dt_once_layout_accepts(refill.layout, layout != NULL ? layout->digest : saved.digest))
+		return false;
+
+	dt_catalog_advance_command();
+	if (layout != NULL && (columns = same_columns(&refill, former, layout)) != NIL)
+		copy_rows(&refill, former, columns);
+	else if (layout != NULL || saved.has_records)
+		refill_from_records(&refill, former, layout);
+	else if (!dt_once_layout_hides_inputs(refill.layout) && has_rows_of_plan(relid, plan))
+		copy_table(&refill);
+	else
+		return false;
+	return true;
+}
