@@ -236,6 +236,23 @@ def test_no_message_quotes_what_a_stage_met_in_a_hidden_row(db, spy, state):
     assert "secret" not in str([plan, history, spy.notices])
 
 
+@pytest.mark.usefixtures("staff")
+def test_no_printed_plan_has_a_value_from_a_hidden_row(db, spy):
+    db.execute(f"""
+        CREATE VIEW modest WITH (security_barrier) AS
+            SELECT id FROM staff WHERE level = 0 AND pay < (SELECT max(pay) FROM staff);
+        GRANT SELECT, TRIGGER ON modest, staff TO {spy.name}""")
+    create(spy, "t", "TABLE modest")
+    db.execute("UPDATE staff SET pay = 77 + 99 * 256 WHERE id = 2")
+    plans = []
+    spy.add_notice_handler(lambda notice: plans.append(notice.message_detail))
+    spy.execute("""
+        SET debug_print_plan = on; SET debug_pretty_print = on; SET client_min_messages = log;
+        ALTER DYNAMIC TABLE t REFRESH; SELECT 1""")
+    assert "constvalue" in str(plans)
+    assert "[ 77 99 " not in str(plans)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_random_queries(db, spy, seed):
     """Some columns of each source come through `peek`, which is told the row's level."""

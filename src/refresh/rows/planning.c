@@ -164,8 +164,11 @@ dt_plan_delta(Query *query, QueryEnvironment *env)
 	planning = (Planning){query, env};
 	PG_TRY();
 	{
-		/* A write bypasses the planner hook, which would refuse it. */
-		plan = query->commandType == CMD_SELECT ? pg_plan_query(query, DT_QUERY_TEXT, 0, NULL) :
+		/*
+		 * A write bypasses the planner hook, which would refuse it.  pg_plan_query() might
+		 * print the plan, whose constants can come from rows that a policy hides.
+		 */
+		plan = query->commandType == CMD_SELECT ? planner(query, DT_QUERY_TEXT, 0, NULL) :
 												  standard_planner(query, DT_QUERY_TEXT, 0, NULL);
 	}
 	PG_FINALLY();
