@@ -20,6 +20,7 @@
 #include "refresh/delta/stages.h"
 #include "refresh/refresh.h"
 #include "refresh/upgrade.h"
+#include "catalog/search_path.h"
 
 static bool
 is_outdated(const DtState *state)
@@ -41,6 +42,7 @@ dt_upgrade_table(const DtDefinition *definition)
 	dt_capture_abandon(relid, "the server or the extension was upgraded");
 
 	dt_stages_release_types(relid);
+	dt_search_path_note_missing(relid);
 	dt_guard_provide_erasure(definition);
 	(void) dt_binding_bind(definition, true);
 	dt_binding_follow(relid, true);

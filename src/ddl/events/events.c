@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "catalog/pg_namespace.h"
 
 #include "base/catalog.h"
 #include "base/version.h"
@@ -29,6 +30,7 @@
 #include "refresh/refresh.h"
 #include "refresh/restore.h"
 #include "scheduler/scheduler.h"
+#include "catalog/search_path.h"
 
 static bool
 have_dynamic_tables(void)
@@ -61,6 +63,16 @@ event_value(SPITupleTable *rows, uint64 row, int column)
 	bool isnull;
 
 	return SPI_getbinval(rows->vals[row], rows->tupdesc, column, &isnull);
+}
+
+static void
+note_missing_schemas(void)
+{
+	List *relids = dt_state_all_tables();
+	ListCell *cell;
+
+	foreach(cell, relids)
+		dt_search_path_note_missing(lfirst_oid(cell));
 }
 
 static void
@@ -166,6 +178,7 @@ static void
 after_drop(void)
 {
 	SPITupleTable *rows;
+	bool dropped_schema = false;
 
 	SPI_connect();
 	rows = fetch_event(
@@ -186,6 +199,8 @@ after_drop(void)
 			/* A list of column aliases in the text goes by position. */
 			dt_events_follow(catalog, object, false);
 		}
+		else if (catalog == NamespaceRelationId)
+			dropped_schema = true;
 		else if (catalog == TriggerRelationId)
 			after_drop_trigger(table_of_dropped(rows, i),
 							   TextDatumGetCString(event_value(rows, i, 6)),
@@ -198,6 +213,8 @@ after_drop(void)
 		}
 	}
 	SPI_finish();
+	if (dropped_schema)
+		note_missing_schemas();
 }
 
 /*
@@ -259,6 +276,11 @@ at_start(Node *statement)
 static void
 at_end(Node *statement)
 {
+	/* An update brings definitions that no one has been watching. */
+	if ((IsA(statement, AlterExtensionStmt) ||
+		 (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)) &&
+		have_dynamic_tables())
+		note_missing_schemas();
 	if (IsA(statement, AlterTableStmt) && dt_catalog_exists())
 		keep_restore_trigger((AlterTableStmt *) statement);
 	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())

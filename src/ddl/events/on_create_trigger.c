@@ -21,6 +21,7 @@
 #include "ddl/events/events.h"
 #include "refresh/restore.h"
 #include "scheduler/scheduler.h"
+#include "catalog/search_path.h"
 
 static void
 check_adoption(Relation rel, const CreateTrigStmt *stmt)
@@ -71,6 +72,7 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	state->rebuild_reason = "the table was restored";
 	dt_state_store(state);
 
+	dt_search_path_note_missing(relid);
 	dt_guard_provide_erasure(dt_definition_load(relid));
 
 	/* What the query needs may be restored later; then the first refresh binds it. */
