@@ -20,6 +20,7 @@
 #include "base/attempt.h"
 #include "base/catalog.h"
 #include "base/locking.h"
+#include "binding/analyze.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "binding/condition.h"
@@ -104,24 +105,6 @@ dt_binding_stored(Oid relid)
 	return binding != NULL ? stringToNode(binding->tree) : NULL;
 }
 
-/* Those of the text's sources that exist. */
-static List *
-named_relations(const DtDefinition *definition)
-{
-	List *sources = dt_names_sources(definition);
-	List *relids = NIL;
-	ListCell *cell;
-
-	foreach(cell, sources)
-	{
-		Oid relid = dt_names_lookup(lfirst(cell));
-
-		if (OidIsValid(relid))
-			relids = lappend_oid(relids, relid);
-	}
-	return relids;
-}
-
 List *
 dt_binding_sources(Oid relid)
 {
@@ -131,7 +114,7 @@ dt_binding_sources(Oid relid)
 	if (definition != NULL)
 	{
 		dt_names_recover(definition);
-		relids = list_concat_unique_oid(relids, named_relations(definition));
+		relids = list_concat_unique_oid(relids, dt_names_relations(definition));
 	}
 	return dt_anchor_through_views(relids);
 }
@@ -167,8 +150,9 @@ lock_subject(Oid relid, bool wait, Subject *subject)
 					errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("dynamic table with OID %u does not exist", relid));
 
-		relids = list_difference_oid(subject->query != NULL ? dt_binding_relations(subject->query) :
-															  named_relations(subject->definition),
+		relids = list_difference_oid(subject->query != NULL ?
+										 dt_binding_relations(subject->query) :
+										 dt_names_relations(subject->definition),
 									 locked);
 		if (!wait && OidIsValid(dt_locking_try_relations(relids, AccessShareLock)))
 			return false;
@@ -214,6 +198,7 @@ store_binding(Oid relid, Query *query, const DtDefinition *named)
 	if (named != NULL)
 		definition->former_names = named->former_names;
 	definition->source_owners = dt_trust_owners(query);
+	definition->column_types = dt_analyze_column_types(query);
 	dt_definition_store(definition);
 	anchor_and_write(definition, query, &binding);
 }
@@ -248,7 +233,7 @@ bind_subject(const DtDefinition *definition, Subject *subject, bool store)
 
 	/* Storing drops the tree's locations, and every load must give the same tree. */
 	if (subject->binding == NULL)
-		subject->query = stringToNode(nodeToString(dt_binding_analyze(subject->definition)));
+		subject->query = stringToNode(nodeToString(dt_analyze_definition(subject->definition)));
 
 	/* REASSIGN OWNED and renaming a role fire no event trigger. */
 	if (store && (subject->binding == NULL || subject->binding->text_is_stale ||
@@ -349,10 +334,9 @@ dt_binding_release(Oid relid, Oid source, int column)
 	if (definition == NULL)
 		return;
 	if (text != NULL)
-	{
 		definition->query = text;
-		dt_definition_store(definition);
-	}
+	definition->column_types = DT_TYPES_CHANGED;
+	dt_definition_store(definition);
 	dt_anchor_release(relid, RelationRelationId, source, column);
 	dt_anchor_protect(relid, source);
 	dt_binding_discard(relid);
@@ -369,6 +353,15 @@ follow_conditions(Oid relid)
 	return definition != NULL && dt_condition_follow_all(definition, trees) ? definition : NULL;
 }
 
+static bool
+describes(const DtDefinition *definition, const char *text, Query *query)
+{
+	return strcmp(text, definition->query) == 0 &&
+		   equal(definition->source_owners, dt_trust_owners(query)) &&
+		   definition->column_types != NULL &&
+		   strcmp(definition->column_types, dt_analyze_column_types(query)) == 0;
+}
+
 static void
 follow_query(Oid relid, bool wait)
 {
@@ -378,8 +371,7 @@ follow_query(Oid relid, bool wait)
 	char *before;
 
 	if (definition == NULL || binding == NULL ||
-		(text != NULL && strcmp(text, definition->query) == 0 &&
-		 equal(definition->source_owners, dt_trust_owners(stringToNode(binding->tree)))))
+		(text != NULL && describes(definition, text, stringToNode(binding->tree))))
 		return;
 
 	before = definition->query;
@@ -395,6 +387,7 @@ follow_query(Oid relid, bool wait)
 	if (text != NULL)
 		definition->query = text;
 	definition->source_owners = dt_trust_owners(stringToNode(binding->tree));
+	definition->column_types = dt_analyze_column_types(stringToNode(binding->tree));
 	dt_definition_store(definition);
 	if (binding->text_is_stale != (text == NULL))
 	{

@@ -20,6 +20,7 @@
 #include "base/attempt.h"
 #include "binding/condition.h"
 #include "binding/dialect.h"
+#include "binding/loosen.h"
 #include "binding/trust.h"
 #include "catalog/settings.h"
 
@@ -227,6 +228,63 @@ dt_condition_bind_all(DtDefinition *definition)
 		trees = lappend(trees, trial.tree);
 	}
 	return trees;
+}
+
+typedef struct Refitting
+{
+	const DtDefinition *definition;
+	DtCondition *condition;
+} Refitting;
+
+static void
+print_loosened(void *arg)
+{
+	Refitting *refitting = arg;
+	DtCondition *condition = refitting->condition;
+	Oid relid = refitting->definition->relid;
+	DtDefinition trusting = {.relid = relid,
+							 .source_owners =
+								 list_concat_copy(condition->owners,
+												  refitting->definition->source_owners)};
+	Relation rel = table_open(relid, AccessShareLock);
+	RawStmt *raw = dt_loosen_text(psprintf("SELECT %s", condition->sql),
+								  psprintf("SELECT %s", condition->text),
+								  true);
+	Node *tree;
+
+	dt_trust_check_constants(&trusting, raw->stmt);
+	tree = transform(rel,
+					 linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val,
+					 NULL);
+	dt_trust_check(&trusting, as_query(tree));
+	print(relid, tree, condition);
+	table_close(rel, NoLock);
+}
+
+static void
+refit(void *arg)
+{
+	const DtDefinition *definition = ((Refitting *) arg)->definition;
+	DtSavedUser saved;
+
+	dt_loosen_enter(definition, &saved);
+	dt_trust_call_inertly(definition->relid, print_loosened, arg);
+	dt_settings_leave(&saved);
+}
+
+void
+dt_condition_refit_all(DtDefinition *definition)
+{
+	List *conditions = all_conditions(definition);
+	List *trees = dt_condition_bind_all(definition);
+	ListCell *condition;
+	ListCell *tree;
+
+	forboth(condition, conditions, tree, trees)
+	{
+		if (lfirst(tree) == NULL)
+			(void) dt_attempt_unless_transient(refit, &(Refitting){definition, lfirst(condition)});
+	}
 }
 
 static Node *

@@ -21,6 +21,12 @@ extern bool dt_condition_reads_as_typed(Oid relid, const DtCondition *condition)
 /* The trees of all the table's conditions, with NULL for any that no longer fits. */
 extern List *dt_condition_bind_all(DtDefinition *definition);
 
+/*
+ * Gives the constants of those that no longer fit the types of the columns that they
+ * meet, as after an enum type was replaced.  Call it as the owner; it stores nothing.
+ */
+extern void dt_condition_refit_all(DtDefinition *definition);
+
 /* Those trees without their columns: what they need of other objects. */
 extern Node *dt_condition_needs(List *trees);
 

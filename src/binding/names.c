@@ -76,6 +76,23 @@ dt_names_lookup(const RangeVar *name)
 	return get_relname_relid(name->relname, get_namespace_oid(name->schemaname, true));
 }
 
+List *
+dt_names_relations(const DtDefinition *definition)
+{
+	List *sources = dt_names_sources(definition);
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		Oid relid = dt_names_lookup(lfirst(cell));
+
+		if (OidIsValid(relid))
+			relids = lappend_oid(relids, relid);
+	}
+	return relids;
+}
+
 bool
 dt_names_equal(const RangeVar *a, const RangeVar *b)
 {

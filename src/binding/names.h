@@ -12,6 +12,9 @@
 /* A RangeVar for each time that the text names a relation, in order. */
 extern List *dt_names_sources(const DtDefinition *definition);
 
+/* The OIDs of those that exist. */
+extern List *dt_names_relations(const DtDefinition *definition);
+
 /* Those that the source at a position had before, the latest first. */
 extern List *dt_names_former(const DtDefinition *definition, int position);
 

@@ -1,13 +1,11 @@
 /*
  * query.c
- *		A definition's query, from text to tree and back.
+ *		A definition's query, checked and printed.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/analyze.h"
-#include "parser/parser.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
@@ -44,53 +42,15 @@ check_walker(Node *node, void *context)
 	return expression_tree_walker(node, check_walker, context);
 }
 
-static void
-refuse_statement(void)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a dynamic table must be defined by one SELECT, TABLE or VALUES statement"));
-}
-
 void
 dt_binding_check(Query *query)
 {
 	if (query->commandType != CMD_SELECT)
-		refuse_statement();
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a dynamic table must be defined by one SELECT, TABLE or VALUES statement"));
 	check_walker((Node *) query, NULL);
 	dt_trust_check_permanent(query);
-}
-
-static void
-binding_error_context(void *name)
-{
-	/* The position is in a text that the client never sent. */
-	errposition(0);
-	errcontext("binding the query of dynamic table \"%s\"", (char *) name);
-}
-
-Query *
-dt_binding_analyze(const DtDefinition *definition)
-{
-	ErrorContextCallback context = {.previous = error_context_stack,
-									.callback = binding_error_context,
-									.arg = get_rel_name(definition->relid)};
-	DtSavedUser saved;
-	List *statements;
-	Query *query;
-
-	error_context_stack = &context;
-	dt_settings_enter_canonical(&saved);
-	statements = raw_parser(definition->query, RAW_PARSE_DEFAULT);
-	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
-		refuse_statement();
-	dt_trust_check_constants(definition, linitial_node(RawStmt, statements)->stmt);
-	query = parse_analyze_fixedparams(linitial(statements), definition->query, NULL, 0, NULL);
-	dt_binding_check(query);
-	dt_settings_leave(&saved);
-	error_context_stack = context.previous;
-	dt_trust_check(definition, query);
-	return query;
 }
 
 /* A swap leaves a source with its own name for an alias. */

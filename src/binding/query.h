@@ -1,6 +1,6 @@
 /*
  * query.h
- *		A definition's query, from text to tree and back.
+ *		A definition's query, checked and printed.
  */
 #ifndef DT_BINDING_QUERY_H
 #define DT_BINDING_QUERY_H
@@ -11,9 +11,6 @@
 
 /* Raises an error unless a dynamic table can be defined by this query. */
 extern void dt_binding_check(Query *query);
-
-/* Binds the text by name, to objects that the definition trusts.  Call it as the owner. */
-extern Query *dt_binding_analyze(const DtDefinition *definition);
 
 /* The text that binds to the same objects in any session.  Locks the sources. */
 extern char *dt_binding_deparse(Query *query);

@@ -10,6 +10,7 @@
 
 #include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
@@ -221,6 +222,40 @@ dt_trust_check(const DtDefinition *definition, Query *query)
 
 	foreach(cell, objects)
 		check_object(definition, lfirst(cell));
+}
+
+static object_access_hook_type next_object_access;
+static Oid inert_table;
+
+static void
+refuse_execution(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
+{
+	if (access == OAT_FUNCTION_EXECUTE)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot bind dynamic table \"%s\" to a constant that a domain must check",
+					   get_rel_name(inert_table)),
+				errhint(DT_REDEFINE_HINT));
+	if (next_object_access != NULL)
+		next_object_access(access, catalog, object, part, arg);
+}
+
+void
+dt_trust_call_inertly(Oid relid, void (*function)(void *arg), void *arg)
+{
+	Assert(object_access_hook != refuse_execution);
+	inert_table = relid;
+	next_object_access = object_access_hook;
+	object_access_hook = refuse_execution;
+	PG_TRY();
+	{
+		function(arg);
+	}
+	PG_FINALLY();
+	{
+		object_access_hook = next_object_access;
+	}
+	PG_END_TRY();
 }
 
 void

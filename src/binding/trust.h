@@ -12,11 +12,17 @@
 /* The names of the roles that own what a query uses, as Strings. */
 extern List *dt_trust_owners(Query *query);
 
-/* May "successor" take the place of "source"?  Store the definition if so. */
+/* May "successor" take the place of "source"?  Store the definition afterwards. */
 extern bool dt_trust_successor(DtDefinition *definition, Oid source, Oid successor);
 
 /* Before analysis, which runs a domain's checks on a constant that holds values of it. */
 extern void dt_trust_check_constants(const DtDefinition *definition, Node *statement);
+
+/*
+ * A constant without a cast gets its type from whatever it meets, too late for that
+ * check.  This calls a function that analyzes such constants, and lets no expression run.
+ */
+extern void dt_trust_call_inertly(Oid relid, void (*function)(void *arg), void *arg);
 
 /* Raises an error if the query uses an object of a role that the definition does not trust. */
 extern void dt_trust_check(const DtDefinition *definition, Query *query);

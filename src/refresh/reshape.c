@@ -19,6 +19,7 @@
 #include "base/statement.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
+#include "binding/condition.h"
 #include "binding/fit.h"
 #include "catalog/guard.h"
 #include "catalog/state.h"
@@ -128,8 +129,38 @@ typedef struct Retyping
 {
 	Oid relid;
 	List *columns; /* ColumnDefs */
-	Node *using;   /* NULL for an assignment cast */
+	bool emptied;
 } Retyping;
+
+static Node *
+make_cast(Node *value, TypeName *type)
+{
+	TypeCast *cast = makeNode(TypeCast);
+
+	cast->arg = value;
+	cast->typeName = type;
+	cast->location = -1;
+	return (Node *) cast;
+}
+
+/* The USING clause, or NULL for an assignment cast. */
+static Node *
+conversion(const Retyping *retyping, ColumnDef *column)
+{
+	Oid present = get_atttype(retyping->relid, get_attnum(retyping->relid, column->colname));
+	ColumnRef *value = makeNode(ColumnRef);
+	A_Const *null = makeNode(A_Const);
+
+	null->isnull = true;
+	null->location = value->location = -1;
+	value->fields = list_make1(makeString(column->colname));
+	if (retyping->emptied)
+		return (Node *) null;
+	if (!dt_fit_goes_by_text(present, column->typeName->typeOid))
+		return NULL;
+	return make_cast(make_cast((Node *) value, makeTypeNameFromOid(TEXTOID, -1)),
+					 copyObject(column->typeName));
+}
 
 static void
 alter_types(void *arg)
@@ -143,13 +174,27 @@ alter_types(void *arg)
 		AlterTableCmd *command = makeNode(AlterTableCmd);
 		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
 
-		column->raw_default = retyping->using;
+		column->raw_default = conversion(retyping, column);
 		command->subtype = AT_AlterColumnType;
 		command->name = column->colname;
 		command->def = (Node *) column;
 		commands = lappend(commands, command);
 	}
 	dt_statement_alter_table(retyping->relid, commands);
+}
+
+/* Returns the definition, with conditions that suit the table's present columns. */
+static DtDefinition *
+refit_conditions(Oid relid)
+{
+	DtDefinition *definition;
+
+	dt_definition_lock(relid);
+	definition = dt_definition_load(relid);
+	dt_condition_refit_all(definition);
+	dt_definition_store(definition);
+	dt_binding_store_conditions(relid);
+	return definition;
 }
 
 /* Returns whether it had to empty the table. */
@@ -184,15 +229,11 @@ retype_columns(Oid relid, List *columns)
 	/* The old rows stay readable until the rebuild, if they can be converted. */
 	if (dt_attempt_unless_transient(alter_types, &retyping) != NULL)
 	{
-		A_Const *null = makeNode(A_Const);
-
-		null->isnull = true;
-		null->location = -1;
-		retyping.using = (Node *) null;
+		retyping.emptied = true;
 		dt_reshape_empty(relid);
 		alter_types(&retyping);
 	}
-	return retyping.using != NULL;
+	return retyping.emptied;
 }
 
 /* The table's columns, with the types that they are about to get. */
@@ -222,9 +263,8 @@ future_columns(Oid relid, List *retyped)
 }
 
 static void
-retype_around_frozen_rows(const DtDefinition *definition, DtRegion *region, List *columns)
+retype_around_frozen_rows(Oid relid, DtRegion *region, List *columns)
 {
-	Oid relid = definition->relid;
 	DtRows *rows;
 	int64 nfrozen;
 	bool emptied;
@@ -235,7 +275,7 @@ retype_around_frozen_rows(const DtDefinition *definition, DtRegion *region, List
 	nfrozen = rows->count;
 	emptied = retype_columns(relid, columns);
 
-	region = dt_frozen_region_at(definition, region->instant);
+	region = dt_frozen_region_at(refit_conditions(relid), region->instant);
 	if (emptied)
 		dt_seed_plant(relid, region, rows);
 	else
@@ -244,19 +284,29 @@ retype_around_frozen_rows(const DtDefinition *definition, DtRegion *region, List
 	PopActiveSnapshot();
 }
 
+/* A type that the conditions name may have been replaced while the table was unbound. */
+static void
+retype_table(Oid relid, List *columns)
+{
+	DtRegion *region = dt_frozen_region(refit_conditions(relid), dt_state_load(relid));
+
+	if (region != NULL)
+		retype_around_frozen_rows(relid, region, columns);
+	else
+	{
+		(void) retype_columns(relid, columns);
+		(void) refit_conditions(relid);
+	}
+}
+
 Query *
 dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped)
 {
 	Query *query = dt_binding_bind(definition, wait);
 	List *misfits = query != NULL ? dt_fit_misfits(definition, query) : NIL;
-	DtRegion *region = misfits != NIL ?
-						   dt_frozen_region(definition, dt_state_load(definition->relid)) :
-						   NULL;
 
-	if (region != NULL)
-		retype_around_frozen_rows(definition, region, misfits);
-	else if (misfits != NIL)
-		(void) retype_columns(definition->relid, misfits);
+	if (misfits != NIL)
+		retype_table(definition->relid, misfits);
 	*retyped = misfits != NIL;
 	return query != NULL ? dt_fit_query(definition, query) : NULL;
 }

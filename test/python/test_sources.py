@@ -125,6 +125,14 @@ def test_cascade_keeps_the_rows_and_any_former_name_will_do(server, db, source):
     assert refreshed_rows(db) == [(2, 20)]
 
 
+def test_a_rename_is_followed_while_another_source_is_missing(db, source):
+    db.execute("CREATE TABLE other AS SELECT 1 AS n")
+    create(db, query=f"{QUERY}, other")
+    db.execute("DROP TABLE other CASCADE; ALTER TABLE source RENAME TO moved")
+    db.execute("CREATE TABLE other AS SELECT 1 AS n; UPDATE moved SET amount = 11")
+    assert refreshed_rows(db) == [(1, 11)]
+
+
 def test_the_scheduler_waits_for_a_missing_source(db, source):
     db.execute(f"ALTER DATABASE {db.info.dbname} SET dynamic_table.max_consecutive_failures = 1")
     create(db, options="TARGET_LAG = '10 ms'")
@@ -212,8 +220,11 @@ def test_only_the_sources_owner_can_swap_it(server, db, role):
 
     stranger.execute("CREATE VIEW fake AS SELECT 6 AS id, 66 AS amount")
     db.execute("ALTER TABLE source RENAME TO old; ALTER VIEW fake RENAME TO source")
-    assert 'dynamic table "result" does not switch to the new "source"' in db.notices
-    assert refreshed_rows(alice) == [(2, 20)]
+    assert 'dynamic table "result" cannot be refreshed from the new "source"' in db.notices
+    stranger.execute(f"ALTER VIEW source RENAME TO fake; CREATE VIEW source AS TABLE fake; {grant}")
+    with pytest.raises(errors.InsufficientPrivilege, match="cannot bind"):
+        refresh(alice)
+    assert alice.rows("TABLE result") == [(2, 20)]
 
 
 def test_a_refresh_that_waited_for_the_swap_reads_the_new_source(db, source, connect):

@@ -48,8 +48,6 @@ try_to_bind(Oid relid, bool wait)
 	ErrorData *error;
 
 	check_stack_depth();
-	if (dt_binding_is_valid(relid))
-		return NULL;
 	dt_state_lock(relid, true);
 	error = dt_attempt_unless_transient(bind_as_owner, &rebinding);
 	if (error != NULL || !rebinding.retyped)
@@ -77,7 +75,9 @@ dt_rebind_dependents(Oid source)
 
 	foreach(cell, dependents)
 	{
-		ErrorData *error = try_to_bind(lfirst_oid(cell), false);
+		ErrorData *error = dt_binding_is_valid(lfirst_oid(cell)) ?
+							   NULL :
+							   try_to_bind(lfirst_oid(cell), false);
 
 		if (error != NULL)
 			ereport(WARNING,

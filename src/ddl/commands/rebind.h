@@ -5,10 +5,11 @@
 #ifndef DT_COMMANDS_REBIND_H
 #define DT_COMMANDS_REBIND_H
 
-/* Does nothing if it is bound, or cannot be. */
+/* Also gives its columns the types that the query now has.  Does nothing if it cannot. */
 extern void dt_rebind_table(Oid relid);
 
-/* Likewise for all that name "source", with a warning for each that no longer binds. */
+/* Likewise for all unbound ones that name "source", with a warning for each that no longer binds.
+ */
 extern void dt_rebind_dependents(Oid source);
 
 #endif

@@ -24,6 +24,7 @@
 #include "catalog/state.h"
 #include "ddl/commands/freeze.h"
 #include "ddl/events/events.h"
+#include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
 #include "refresh/clustering.h"
 
@@ -74,6 +75,24 @@ dt_events_follow(Oid catalog, Oid object, bool wait)
 		dt_binding_follow(lfirst_oid(cell), wait);
 }
 
+/* Likewise, and remembers the names that were given up.  "part" is as for dt_renames_note(). */
+static void
+follow_object(const ObjectAddress *object, const char *part)
+{
+	List *relids = tables_naming(object->classId, object->objectId);
+	ListCell *cell;
+
+	list_sort(relids, list_oid_cmp);
+	foreach(cell, relids)
+	{
+		DtDefinition *before = dt_definition_load(lfirst_oid(cell));
+
+		dt_binding_follow(lfirst_oid(cell), true);
+		if (before != NULL)
+			dt_renames_note(before, object, part);
+	}
+}
+
 /* Returns whether the text has the source in a FROM clause. */
 static bool
 follow_source(Oid relid, const RangeVar *old, const RangeVar *new)
@@ -104,11 +123,27 @@ follow_source(Oid relid, const RangeVar *old, const RangeVar *new)
 	return true;
 }
 
+/* A table that waits for a missing source has no anchor, but its other sources are on record. */
+static List *
+tables_reading(Oid source)
+{
+	List *relids = dt_anchor_dependents(RelationRelationId, source, 0);
+	List *consumers = dt_state_consumers(source);
+	ListCell *cell;
+
+	foreach(cell, consumers)
+	{
+		if (!OidIsValid(dt_anchor_find(lfirst_oid(cell))))
+			relids = list_append_unique_oid(relids, lfirst_oid(cell));
+	}
+	return relids;
+}
+
 /* NULL stands for the part of the name that has stayed the same. */
 static void
 follow_relation(Oid source, char *old_schema, char *old_name)
 {
-	List *dependents = dt_anchor_dependents(RelationRelationId, source, 0);
+	List *dependents = tables_reading(source);
 	RangeVar *new = dt_statement_name(source);
 	RangeVar *old = makeRangeVar(old_schema != NULL ? old_schema : new->schemaname,
 								 old_name != NULL ? old_name : new->relname,
@@ -140,11 +175,10 @@ follow_schema(Oid namespace, char *old_schema)
 	{
 		Form_pg_depend member = lfirst(cell);
 
-		if (member->classid == RelationRelationId &&
-			dt_anchor_dependents(RelationRelationId, member->objid, 0) != NIL)
+		if (member->classid == RelationRelationId && tables_reading(member->objid) != NIL)
 			follow_relation(member->objid, old_schema, NULL);
 	}
-	dt_events_follow(NamespaceRelationId, namespace, true);
+	follow_object(&(ObjectAddress){NamespaceRelationId, namespace, 0}, NULL);
 }
 
 static void
@@ -181,9 +215,10 @@ dt_events_after_rename(const CollectedCommand *command)
 	RenameStmt *rename = IsA(command->parsetree, RenameStmt) ? (RenameStmt *) command->parsetree :
 															   NULL;
 	bool is_relation = object->classId == RelationRelationId && object->objectSubId == 0;
+	bool is_column = rename != NULL && object->classId == RelationRelationId && !is_relation;
 
 	/* RENAME ATTRIBUTE can name a table's column too. */
-	if (rename != NULL && object->classId == RelationRelationId && !is_relation)
+	if (is_column)
 		follow_own_column(object->objectId, rename);
 
 	if (rename != NULL && object->classId == NamespaceRelationId)
@@ -194,8 +229,10 @@ dt_events_after_rename(const CollectedCommand *command)
 		follow_relation(object->objectId,
 						get_namespace_name(command->d.simple.secondaryObject.objectId),
 						NULL);
+	else if (IsA(command->parsetree, AlterEnumStmt))
+		follow_object(object, ((AlterEnumStmt *) command->parsetree)->oldVal);
 	else
-		dt_events_follow(object->classId, object->objectId, true);
+		follow_object(object, is_column ? rename->subname : NULL);
 
 	if (IsA(command->parsetree, AlterEnumStmt))
 		dt_freeze_check_rename(object->objectId);

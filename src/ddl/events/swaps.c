@@ -18,6 +18,7 @@
 #include "binding/trust.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
 
 /* A name that a source gave up in this transaction. */
@@ -81,35 +82,34 @@ swap_source(const Vacancy *vacancy, Oid successor)
 {
 	Oid relid = vacancy->relid;
 	DtDefinition *definition = dt_definition_load(relid);
-	List *sources;
 	Oid source;
-	ListCell *cell;
+	bool trusted;
 
 	if (definition == NULL || !is_open(vacancy, definition) || !can_be_read(successor) ||
 		dt_state_reaches(list_make1_oid(successor), relid))
 		return false;
 	source = dt_names_lookup(list_nth(dt_names_sources(definition), vacancy->position - 1));
-	if (!dt_trust_successor(definition, source, successor))
-	{
+
+	/* Refreshes then fail, rather than go on reading a relation that is no longer written. */
+	trusted = dt_trust_successor(definition, source, successor);
+	if (!trusted)
 		ereport(WARNING,
-				errmsg("dynamic table \"%s\" does not switch to the new \"%s\"",
+				errmsg("dynamic table \"%s\" cannot be refreshed from the new \"%s\"",
 					   get_rel_name(relid),
 					   vacancy->name->relname),
 				errdetail("That belongs to a role which owned nothing that the query used."),
 				errhint(DT_REDEFINE_HINT));
-		return false;
-	}
 
 	dt_names_change(definition, vacancy->position, vacancy->name, false);
 	dt_definition_store(definition);
 	dt_binding_discard(relid);
 	dt_anchor_release(relid, RelationRelationId, source, 0);
-	sources = dt_names_sources(definition);
-	foreach(cell, sources)
-	{
-		if (OidIsValid(dt_names_lookup(lfirst(cell))))
-			dt_anchor_protect(relid, dt_names_lookup(lfirst(cell)));
-	}
+	if (list_member_oid(dt_names_relations(definition), source))
+		dt_anchor_protect(relid, source);
+
+	/* Whoever owns a relation that the anchor holds is trusted to swap it. */
+	if (trusted)
+		dt_anchor_protect(relid, successor);
 	return true;
 }
 
@@ -128,6 +128,7 @@ void
 dt_swaps_fill_vacancies(void)
 {
 	List *swapped = NIL;
+	List *others;
 	ListCell *cell;
 
 	foreach(cell, vacancies)
@@ -144,16 +145,24 @@ dt_swaps_fill_vacancies(void)
 			vacancy->declined = successor;
 	}
 
+	others = dt_renames_take_back();
+
+	foreach(cell, swapped)
+		ereport(NOTICE,
+				errmsg("a source of dynamic table \"%s\" was swapped",
+					   get_rel_name(lfirst_oid(cell))),
+				errdetail("The next refresh rebuilds it from the relation that now has the name."));
+	foreach(cell, others)
+		ereport(NOTICE,
+				errmsg("a name in the query of dynamic table \"%s\" was taken over",
+					   get_rel_name(lfirst_oid(cell))),
+				errdetail("The next refresh rebuilds it from what now has the name."));
+
+	/* This protects the columns too.  If it cannot be done yet, that refresh does it. */
+	swapped = list_concat_unique_oid(swapped, others);
 	foreach(cell, swapped)
 	{
-		Oid relid = lfirst_oid(cell);
-
-		ereport(NOTICE,
-				errmsg("a source of dynamic table \"%s\" was swapped", get_rel_name(relid)),
-				errdetail("The next refresh rebuilds it from the relation that now has the name."));
-
-		/* This protects the columns too.  If it cannot be done yet, that refresh does it. */
-		if (OidIsValid(dt_anchor_find(relid)))
-			(void) dt_attempt_unless_transient(bind_if_free, &relid);
+		if (OidIsValid(dt_anchor_find(lfirst_oid(cell))))
+			(void) dt_attempt_unless_transient(bind_if_free, &lfirst_oid(cell));
 	}
 }

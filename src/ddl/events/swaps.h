@@ -10,7 +10,7 @@
 /* The source at a position in the table's query has just given up a name. */
 extern void dt_swaps_note_vacancy(Oid relid, int position, const RangeVar *name);
 
-/* After any statement: has a relation taken a name that was given up in this transaction? */
+/* After any statement: has anything taken a name that was given up in this transaction? */
 extern void dt_swaps_fill_vacancies(void);
 
 #endif
