@@ -16,6 +16,7 @@
 #include "nodes/makefuncs.h"
 
 #include "base/catalog.h"
+#include "capture/bypass.h"
 #include "compat.h"
 #include "compiler/passes/passes.h"
 
@@ -75,7 +76,9 @@ uncapturable_kind(Oid relid)
 		case RELKIND_PARTITIONED_TABLE:
 			if (IsCatalogRelationOid(relid) || is_internal(relid))
 				return "system catalog";
-			return get_rel_persistence(relid) == RELPERSISTENCE_TEMP ? "temporary table" : NULL;
+			if (get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+				return "temporary table";
+			return dt_bypass_kind(relid);
 		case RELKIND_MATVIEW:
 			return "materialized view";
 		case RELKIND_FOREIGN_TABLE:

@@ -15,6 +15,7 @@
 #include "base/hidden.h"
 #include "base/locking.h"
 #include "binding/anchor.h"
+#include "capture/bypass.h"
 #include "capture/capture.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
@@ -292,6 +293,9 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 				break;
 			case AT_DropInherit:
 				dt_capture_note_detached(relid);
+				break;
+			case AT_SetAccessMethod:
+				dt_bypass_release(relid);
 				break;
 			case AT_SetLogged:
 				if (get_rel_relkind(relid) == RELKIND_RELATION)
