@@ -233,6 +233,9 @@ def test_update_from_0_1(installation, old_server, restart_first):
         server.restart()
 
     assert look(server, DEFINITIONS + HISTORY) == stored
+    with connect(server) as db:
+        # Only 0.1's stages hold these inputs, so its dump cannot keep the values.
+        assert kept_by_refresh(db, "scored_blindly") == [1, 3]
     check_works(server)
 
 
