@@ -94,6 +94,13 @@ dt_find_setting(const char *name)
 #endif
 }
 
+/* 16 renamed this.  Takes an index from 1 to pgstat_fetch_stat_numbackends(). */
+#if PG_VERSION_NUM >= 160000
+#define dt_backend_status pgstat_get_local_beentry_by_index
+#else
+#define dt_backend_status pgstat_fetch_stat_local_beentry
+#endif
+
 /* 16 added SYSTEM_USER. */
 #if PG_VERSION_NUM >= 160000
 #define dt_is_system_user(function) ((function) == F_SYSTEM_USER)

@@ -103,7 +103,7 @@ dt_job_prepare(DtJob *job)
 	Oid relid = job->definition->relid;
 	Scope scope;
 
-	dt_restore_check(relid);
+	dt_restore_check(job->definition);
 	enter_scope(job, &scope);
 	dt_upgrade_table(job->definition);
 	dt_custom_settings_check(job->definition);

@@ -19,13 +19,12 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
+#include "utils/backend_status.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -34,22 +33,11 @@
 #include "base/dump_session.h"
 #include "base/shared.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "refresh/restore.h"
 
 /* The longest that a restore is expected to take between two statements. */
 #define MAX_PAUSE_MS 5000
-
-/*
- * Whether role $1 is still at something that it began by $2.  A dump made with
- * --inserts loads a table by many statements in one transaction, which has not
- * paused since $3.  Without track_activities, only a transaction id shows.
- */
-#define STILL_WORKING                                                                              \
-	"SELECT FROM pg_catalog.pg_stat_activity "                                                     \
-	"WHERE datname = pg_catalog.current_database() AND usesysid = $1 "                             \
-	"AND backend_type = 'client backend' AND (state = 'active' AND query_start <= $2 "             \
-	"OR backend_xid IS NOT NULL AND (state = 'disabled' "                                          \
-	"OR xact_start <= $2 AND (state = 'active' OR state_change >= $3)))"
 
 /* There is one for each role that has a session that created a guard. */
 typedef struct Restore
@@ -131,23 +119,45 @@ dt_restore_init(void)
 	ProcessUtility_hook = process_utility;
 }
 
+/* Is a session still at something that it began by that time? */
 static bool
-is_still_working(Oid role, TimestampTz begun_by, TimestampTz now)
+is_busy_since(const LocalPgBackendStatus *session, TimestampTz begun_by)
 {
-	Oid types[] = {OIDOID, TIMESTAMPTZOID, TIMESTAMPTZOID};
-	Datum values[] = {ObjectIdGetDatum(role),
-					  TimestampTzGetDatum(begun_by),
-					  TimestampTzGetDatum(TimestampTzPlusMilliseconds(now, -MAX_PAUSE_MS))};
-	int result;
-	bool found;
+	const PgBackendStatus *status = &session->backendStatus;
+	bool running = status->st_state == STATE_RUNNING;
 
-	SPI_connect();
-	result = SPI_execute_with_args(STILL_WORKING, lengthof(types), types, values, NULL, true, 1);
-	if (result != SPI_OK_SELECT)
-		elog(ERROR, "SPI_execute_with_args failed: %s", SPI_result_code_string(result));
-	found = SPI_processed > 0;
-	SPI_finish();
-	return found;
+	if (running && status->st_activity_start_timestamp <= begun_by)
+		return true;
+	if (!TransactionIdIsValid(session->backend_xid))
+		return false;
+
+	/* Without track_activities, nothing else shows. */
+	if (status->st_state == STATE_DISABLED)
+		return true;
+
+	/* A dump made with --inserts loads a table by many statements in one transaction. */
+	return status->st_xact_start_timestamp <= begun_by &&
+		   (running || !TimestampDifferenceExceeds(status->st_state_start_timestamp,
+												   GetCurrentTimestamp(),
+												   MAX_PAUSE_MS));
+}
+
+static bool
+is_still_working(Oid role, TimestampTz begun_by)
+{
+	int nsessions = pgstat_fetch_stat_numbackends();
+
+	for (int i = 1; i <= nsessions; i++)
+	{
+		const LocalPgBackendStatus *session = dt_backend_status(i);
+		const PgBackendStatus *status = &session->backendStatus;
+
+		if (status->st_backendType == B_BACKEND && status->st_databaseid == MyDatabaseId &&
+			status->st_userid == role && status->st_procpid != MyProcPid &&
+			is_busy_since(session, begun_by))
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -166,8 +176,7 @@ is_restoring(Oid role)
 	TimestampTz deadline;
 
 	/* A long statement may end, and leave its mark, between the first look and the second. */
-	return has_just_worked(role, &deadline) ||
-		   is_still_working(role, deadline, GetCurrentTimestamp()) ||
+	return has_just_worked(role, &deadline) || is_still_working(role, deadline) ||
 		   has_just_worked(role, &deadline);
 }
 
@@ -187,7 +196,6 @@ is_being_restored(Oid relid)
 	return false;
 }
 
-/* Another extension's worker, such as pg_cron's, refreshes by hand, as a user. */
 static bool
 is_our_worker(void)
 {
@@ -195,10 +203,18 @@ is_our_worker(void)
 		   strcmp(MyBgworkerEntry->bgw_library_name, "dynamic_table") == 0;
 }
 
-void
-dt_restore_check(Oid relid)
+/* A restore brings a pg_cron job back before the guards, and its refresh looks like any user's. */
+static bool
+may_be_unattended(const DtDefinition *definition)
 {
-	DtState *state = is_our_worker() ? dt_state_load(relid) : NULL;
+	return is_our_worker() || (definition->schedule != NULL && !is_counted);
+}
+
+void
+dt_restore_check(const DtDefinition *definition)
+{
+	Oid relid = definition->relid;
+	DtState *state = may_be_unattended(definition) ? dt_state_load(relid) : NULL;
 
 	if (state != NULL && state->data_timestamp == 0 && is_being_restored(relid))
 		ereport(ERROR,

@@ -5,6 +5,8 @@
 #ifndef DT_REFRESH_RESTORE_H
 #define DT_REFRESH_RESTORE_H
 
+#include "catalog/definition.h"
+
 extern void dt_restore_init(void);
 
 /* This session has made a table dynamic by creating its guard, as a restore does. */
@@ -14,7 +16,10 @@ extern void dt_restore_note_guard(void);
  */
 extern void dt_restore_note_work(void);
 
-/* In a worker, raises 55P03 for a table that was never refreshed here, while a restore runs. */
-extern void dt_restore_check(Oid relid);
+/*
+ * Raises 55P03 for a table that was never refreshed here, while a restore runs: in a
+ * worker, and in any other session than the restore's if the table has a pg_cron schedule.
+ */
+extern void dt_restore_check(const DtDefinition *definition);
 
 #endif

@@ -36,6 +36,18 @@ def jobs(db, columns="schedule, command, username, active"):
     return db.rows(f"SELECT {columns} FROM cron.job ORDER BY jobid")
 
 
+def test_job_cannot_refresh_while_its_table_is_being_restored(cron_server, db):
+    create_copy(db, YEARLY)
+    guard = db.value("SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgname ~ 'table_guard'")
+    db.execute("DROP TRIGGER dynamic_table_guard ON copy CASCADE")
+    with client.connect(cron_server) as restoring:
+        restoring.execute(guard)
+        with pytest.raises(errors.LockNotAvailable, match="being restored"):
+            db.execute(REFRESH_COPY)
+        restoring.execute(REFRESH_COPY)
+    db.execute(REFRESH_COPY)
+
+
 def test_job_follows_the_schedule(db):
     create_copy(db, YEARLY)
     assert jobs(db) == [("0 0 1 1 *", REFRESH_COPY, "postgres", True)]
