@@ -1,9 +1,11 @@
 """Values computed once are kept while their inputs are the same, whatever else happens."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import client
 from dumps import restore_in_place, restored_copy
 
 SCORE = """
@@ -246,6 +248,22 @@ def test_a_rebuild_after_the_snapshot_of_a_dump(docs, connect):
         docs.execute("ALTER TABLE t DISABLE TRIGGER ALL; ALTER DYNAMIC TABLE t REFRESH")
         assert docs.last_refresh_action("t") == "REINITIALIZE"
         assert dumper.rows(pairs) == before
+
+
+def test_a_dump_outlives_a_migration_that_waits_for_it(docs, connect):
+    create(docs, SCORED)
+    dumper, migration = connect(), connect()
+    dumper.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET deadlock_timeout = 10; TABLE t")
+    migration.execute("BEGIN; SET deadlock_timeout = '1h'; ALTER DYNAMIC TABLE t REFRESH MODE FULL")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(migration.execute, "LOCK t; COMMIT")
+        client.wait_until(lambda: docs.rows("SELECT FROM pg_locks WHERE NOT granted"), "a wait")
+        try:
+            assert dumper.rows("SELECT * FROM dynamic_table.dump_private_data()") == []
+        finally:
+            dumper.execute("COMMIT")
+        waiting.result()
+    assert "could not dump the inputs" in dumper.notices[-1]
 
 
 def test_a_clone_and_its_clone(docs):

@@ -106,6 +106,22 @@ def test_frozen_rows_and_expectations_carry_on(new_server, upgrade):
         assert db.value("SELECT violating_rows FROM dynamic_table.violations") == 1
 
 
+def test_values_computed_once_carry_on(new_server, upgrade):
+    old = new_server()
+    with closing(client.connect(old)) as db:
+        db.execute("""
+            CREATE TABLE reviews AS SELECT id, 'good' AS body FROM generate_series(1, 3) id;
+            CREATE DYNAMIC TABLE scored SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL AS
+                SELECT id, length(body) + random() AS score FROM reviews;
+            CREATE TABLE earlier AS TABLE scored;
+            UPDATE reviews SET body = 'bad' WHERE id = 2""")
+    with upgrade(old, "--link") as db:
+        kept = "SELECT id FROM scored NATURAL JOIN earlier ORDER BY id"
+        assert db.rows(f"ALTER DYNAMIC TABLE scored REFRESH; {kept}") == [(1,), (3,)]
+        db.execute("DELETE FROM reviews WHERE id = 1")
+        assert db.rows(f"ALTER DYNAMIC TABLE scored REFRESH; {kept}") == [(3,)]
+
+
 @pytest.mark.skipif("NEWER_PG_CONFIG" not in os.environ, reason="needs another major version")
 def test_every_kind_of_query_carries_on(new_server, upgrade):
     old = new_server()

@@ -235,7 +235,8 @@ def test_update_from_0_1(installation, old_server, restart_first):
     assert look(server, DEFINITIONS + HISTORY) == stored
     with connect(server) as db:
         # Only 0.1's stages hold these inputs, so its dump cannot keep the values.
-        assert kept_by_refresh(db, "scored_blindly") == [1, 3]
+        db.execute("CREATE DYNAMIC TABLE copied CLONE scored_blindly")
+        assert kept_by_refresh(db, "copied") == kept_by_refresh(db, "scored_blindly") == [1, 3]
     check_works(server)
 
 

@@ -19,7 +19,9 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "base/attempt.h"
 #include "base/catalog.h"
+#include "catalog/definition.h"
 #include "catalog/state.h"
 #include "refresh/delta/once_saved.h"
 #include "refresh/delta/stages.h"
@@ -186,9 +188,8 @@ export_saved(void *arg)
 }
 
 /*
- * Returns false if the stage is gone.  A dump must not hold up a rebuild, so this keeps
- * no lock.  A stage that is newer than the snapshot has most of its rows' values still,
- * and a record that matches no row does no harm.
+ * Returns false if the stage is gone.  A stage that is newer than the snapshot has
+ * most of its rows' values still, and a record that matches no row does no harm.
  */
 static bool
 export_stage(Export *export, Oid storage, bool is_newer)
@@ -222,8 +223,9 @@ look_at_table(void *arg)
 }
 
 static void
-export_table(Export *export)
+export_table(void *arg)
 {
+	Export *export = arg;
 	Oid newer;
 
 	dt_catalog_read_as_of_snapshot(look_at_table, export);
@@ -287,8 +289,29 @@ may_see_inputs(Oid relid)
 	return true;
 }
 
+/* The attempt is undone, so that the rest of the dump holds up no rebuild. */
 void
 dt_once_saved_dump(Oid relid, DtPrivateFunction receive, void *arg)
 {
-	export_table(&(Export){relid, receive, arg, .with_records = may_see_inputs(relid)});
+	DtDefinition *definition = dt_definition_load(relid);
+	Export export = {relid, receive, arg};
+	ErrorData *error;
+
+	if (definition == NULL || definition->refresh_mode != DT_MODE_INCREMENTAL)
+		return;
+	export.with_records = may_see_inputs(relid);
+	error = dt_attempt_without_effect(export_table, &export);
+	if (error == NULL)
+		return;
+
+	/* pg_dump has locked all tables at its start, and a migration may be waiting for one. */
+	if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+		ReThrowError(error);
+	ereport(
+		WARNING,
+		errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+		errmsg("could not dump the inputs of the values that dynamic table \"%s\" computes once",
+			   get_rel_name(relid)),
+		errdetail("A transaction that is altering it waits for this dump."),
+		errhint("To keep those values through a restore, dump again."));
 }
