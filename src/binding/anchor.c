@@ -203,6 +203,18 @@ dt_anchor_protect(Oid relid, Oid source)
 }
 
 void
+dt_anchor_hold_only_type(Oid relid, Oid type)
+{
+	ObjectAddress anchor = {TriggerRelationId, dt_anchor_find(relid), 0};
+
+	if (!OidIsValid(anchor.objectId))
+		return;
+	release_catalog(anchor.objectId, TypeRelationId);
+	recordDependencyOn(&anchor, &(ObjectAddress){TypeRelationId, type, 0}, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+}
+
+void
 dt_anchor_drop(Oid relid)
 {
 	ObjectAddress anchor = {TriggerRelationId, dt_anchor_find(relid), 0};

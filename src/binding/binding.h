@@ -40,7 +40,7 @@ extern void dt_binding_renew(Oid relid);
 /* The stored query, or NULL.  It takes no lock, so the objects in the tree may be gone. */
 extern Query *dt_binding_stored(Oid relid);
 
-/* Takes note of a change to the table's conditions.  Hold the definition lock. */
+/* Binds the table's conditions anew, and restores its anchor.  Hold the definition lock. */
 extern void dt_binding_store_conditions(Oid relid);
 
 /* Has the text bound again when it is next loaded.  Hold the definition lock. */

@@ -28,9 +28,9 @@ def check_all(db, queries, write):
 
 
 def stages(db):
-    return db.value("""
-        SELECT count(*) FROM pg_class
-        WHERE relnamespace = 'dynamic_table_internal'::regnamespace AND relname ~ '_stage\\d*$'""")
+    existing = """
+        SELECT oid::regclass FROM dynamic_table_internal.stages JOIN pg_class ON oid = storage"""
+    return [name for (name,) in db.rows(existing)]
 
 
 ENUM = """
@@ -350,7 +350,7 @@ LATEST = "(SELECT DISTINCT ON (k) k, {} AS last FROM t ORDER BY k, id DESC) s".f
         "ALTER TABLE t ALTER v TYPE text",
         "ALTER TABLE t DROP v",
         "ALTER TABLE t SET UNLOGGED; ALTER TABLE t SET LOGGED",
-        "DELETE FROM t WHERE q < 0; ALTER DOMAIN qty ADD CHECK (VALUE > 0) NOT VALID",
+        "DELETE FROM t WHERE q < 0; ALTER DOMAIN qty ADD CHECK (VALUE > 0)",
     ],
 )
 def test_rows_in_a_stage_do_not_hold_their_table(db, change):
@@ -365,9 +365,8 @@ def test_rows_in_a_stage_do_not_hold_their_table(db, change):
     create_all(db, queries)
     db.execute("UPDATE t SET id = id + 2")
     db.execute(change)
-    for (stage,) in db.rows("SELECT storage::regclass FROM dynamic_table_internal.stages"):
-        if not stage.isdigit():
-            db.execute(f"SELECT s::text FROM {stage} s")
+    for stage in stages(db):
+        db.execute(f"SELECT s::text FROM {stage} s")  # None may be left that would be misread.
     check_all(db, queries, "INSERT INTO t (id, k) SELECT max(id) + 1, 1 FROM t")
 
 
@@ -387,14 +386,37 @@ def test_values_in_a_stage_do_not_hold_their_domain(db, constraint):
     check_all(db, queries, "INSERT INTO t VALUES (4, 4, 4)")
 
 
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        "ADD CHECK (VALUE > 0)",
+        "SET NOT NULL",
+        "ADD CONSTRAINT c CHECK (VALUE > 0) NOT VALID; ALTER DOMAIN qty VALIDATE CONSTRAINT c",
+    ],
+    ids=["check", "not null", "validate"],
+)
+def test_a_domain_constraint_refreshes_only_the_tables_in_its_way(db, constraint):
+    queries = ["SELECT q, count(*) FROM t GROUP BY q", "TABLE d0", "SELECT q FROM t WHERE q > 0"]
+    db.execute("""
+        CREATE DOMAIN qty AS int; CREATE TABLE t (q qty); INSERT INTO t VALUES (-1), (NULL), (5)""")
+    create_all(db, queries)
+    db.execute("DELETE FROM t WHERE (q > 0) IS NOT TRUE; INSERT INTO t VALUES (6)")
+    db.execute("ALTER DYNAMIC TABLE d1 SUSPEND")
+    with pytest.raises(errors.IntegrityError, match='"d1"'):
+        db.execute(f"ALTER DOMAIN qty {constraint}")
+    db.execute(f"ALTER DYNAMIC TABLE d1 RESUME; ALTER DOMAIN qty {constraint}")
+    assert db.rows("TABLE d2") == [(5,)]
+    check_all(db, queries, "INSERT INTO t VALUES (4)")
+
+
 def test_a_stage_goes_with_a_type_that_it_holds(db):
     db.execute("""
         CREATE TYPE st AS ENUM ('a'); CREATE TABLE t AS SELECT 'a'::st AS s;
         CREATE VIEW v AS SELECT count(*) FROM (SELECT DISTINCT s FROM t) q""")
     create(db, query="TABLE v")
-    before = stages(db)
+    before = len(stages(db))
     db.execute("CREATE OR REPLACE VIEW v AS SELECT 5::bigint AS count; DROP TABLE t; DROP TYPE st")
-    assert stages(db) == before - 1
+    assert len(stages(db)) == before - 1
     assert refreshed_rows(db) == [(5,)]
 
 

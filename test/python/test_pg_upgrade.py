@@ -129,3 +129,22 @@ def test_every_kind_of_query_carries_on(new_server, upgrade):
         build_cases(db, SEPARABLE_CASES)
     with upgrade(old) as db:
         check_cases(db, SEPARABLE_CASES)
+
+
+def test_stages_stay_out_of_the_way_of_migrations(new_server, upgrade):
+    """The stage's schema sorts before that of the row type which it holds."""
+    query = """
+        SELECT s, to_jsonb(last) AS doc
+        FROM (SELECT DISTINCT ON (s) s, t AS last FROM t ORDER BY s, id) q"""
+    old = new_server()
+    with closing(client.connect(old)) as db:
+        db.execute(f"""
+            CREATE TYPE st AS ENUM ('a'); CREATE TABLE t AS SELECT 1 AS id, 'a'::st AS s;
+            CREATE DYNAMIC TABLE d SCHEDULER = DISABLE AS {query}""")
+    with upgrade(old, "--link") as db:
+        anchors = "SELECT count(*) FROM pg_trigger WHERE tgname = 'dynamic_table_query'"
+        client.wait_until(lambda: db.value(anchors), "the scheduler to catch up")
+        db.execute("""
+            ALTER TABLE t ADD w int DEFAULT 7; ALTER TABLE t ALTER s TYPE text; DROP TYPE st;
+            ALTER DYNAMIC TABLE d REFRESH""")
+        assert db.rows_that_differ("d", query) == 0

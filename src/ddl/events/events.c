@@ -267,6 +267,8 @@ at_start(Node *statement)
 	dt_events_protect_own_relations(statement);
 	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
 		dt_events_before_alter_table((AlterTableStmt *) statement);
+	else if (IsA(statement, AlterDomainStmt) && have_dynamic_tables())
+		dt_events_before_alter_domain((AlterDomainStmt *) statement);
 	else if (IsA(statement, DropStmt) && have_dynamic_tables())
 		dt_events_before_drop((DropStmt *) statement);
 	else if (IsA(statement, RefreshMatViewStmt))
@@ -288,6 +290,8 @@ at_end(Node *statement)
 	else if ((IsA(statement, CreateSubscriptionStmt) || IsA(statement, AlterSubscriptionStmt)) &&
 			 have_dynamic_tables())
 		dt_replication_unsubscribe();
+	else if (IsA(statement, AlterDomainStmt) && have_dynamic_tables())
+		dt_events_after_alter_domain((AlterDomainStmt *) statement);
 	else if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace && have_dynamic_tables())
 		dt_events_after_replace_view((ViewStmt *) statement);
 	else if (concerns_us(statement))

@@ -16,6 +16,10 @@ dt_events_is_dynamic(Oid relid)
 	return OidIsValid(relid) && dt_trigger_find(relid, DT_GUARD) != NULL;
 }
 
+/* on_alter_domain.c */
+extern void dt_events_before_alter_domain(AlterDomainStmt *stmt);
+extern void dt_events_after_alter_domain(const AlterDomainStmt *stmt);
+
 /* on_alter_table.c */
 extern void dt_events_before_alter_table(AlterTableStmt *stmt);
 extern void dt_events_after_alter_table(AlterTableStmt *stmt);
@@ -31,6 +35,9 @@ extern void dt_events_after_create_trigger(const CreateTrigStmt *stmt, Oid trigg
 
 /* on_drop.c */
 extern void dt_events_before_drop(const DropStmt *stmt);
+
+/* A stranger's statement is about to fail, and must not get any lock.  False for InvalidOid. */
+extern bool dt_events_owns_type(Oid type);
 
 /* on_rename.c: after an object of any kind got another name, schema or owner. */
 extern void dt_events_after_rename(const CollectedCommand *command);

@@ -2,11 +2,11 @@
  * on_drop.c
  *		Make way for a DROP statement.
  *
- * Two DROP ... CASCADE statements must not deadlock over anchors.
- * PostgreSQL locks what depends on a relation in the order that it finds it.  dbt
- * drops several tables at once, and through their views each may reach the anchors
- * of the same dynamic tables in another order.  So we take those locks beforehand:
- * first the relations, which lets no further query be bound to them.
+ * Two DROP ... CASCADE statements could deadlock over anchors: PostgreSQL locks
+ * what depends on a relation in the order that it finds it.  dbt drops several
+ * tables at once, and through their views each may reach the anchors of the same
+ * dynamic tables in another order.  So we take those locks beforehand: first the
+ * relations, which lets no further query be bound to them.
  */
 #include "postgres.h"
 
@@ -80,8 +80,8 @@ find_anchors(List *relids)
 	return anchors;
 }
 
-static bool
-may_drop_type(Oid type)
+bool
+dt_events_owns_type(Oid type)
 {
 	return OidIsValid(type) && has_privs_of_role(GetUserId(),
 												 GetSysCacheOid1(TYPEOID,
@@ -93,7 +93,7 @@ may_drop_type(Oid type)
 static void
 retype_columns_of(Oid type)
 {
-	List *types = may_drop_type(type) ? dt_catalog_containing_types(type) : NIL;
+	List *types = dt_events_owns_type(type) ? dt_catalog_containing_types(type) : NIL;
 	ListCell *cell;
 
 	foreach(cell, types)

@@ -1,0 +1,138 @@
+/*
+ * on_alter_domain.c
+ *		Make way for a new constraint on a domain.
+ *
+ * A migration cleans up the sources and adds the constraint in one go.  PostgreSQL
+ * checks every column of the domain, also those of tables that have yet to catch up,
+ * so we refresh the ones that would fail.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/event_trigger.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "utils/lsyscache.h"
+
+#include "base/attempt.h"
+#include "base/catalog.h"
+#include "base/locking.h"
+#include "base/statement.h"
+#include "binding/anchor.h"
+#include "binding/binding.h"
+#include "catalog/definition.h"
+#include "catalog/privileges.h"
+#include "ddl/events/events.h"
+#include "refresh/refresh.h"
+
+static bool
+may_refresh(Oid relid)
+{
+	return dt_events_is_dynamic(relid) && !dt_definition_load(relid)->suspended &&
+		   dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OPERATE);
+}
+
+/* The domain, if the statement checks stored values and the user may run it; or InvalidOid. */
+static Oid
+find_domain(const AlterDomainStmt *stmt)
+{
+	Oid domain;
+
+	if (stmt->subtype != 'C' && stmt->subtype != 'O' && stmt->subtype != 'V')
+		return InvalidOid;
+	domain = LookupTypeNameOid(NULL, makeTypeNameFromNameList(stmt->typeName), true);
+	return dt_events_owns_type(domain) ? domain : InvalidOid;
+}
+
+/*
+ * PostgreSQL may refuse the statement while a trigger depends on a row or an array
+ * that contains the domain.  Until it is done, anchors hold the domain itself.
+ */
+static void
+release_containers(Oid domain, List *types)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	for_each_from(cell, types, 1)
+		relids = list_concat_unique_oid(relids,
+										dt_anchor_dependents(TypeRelationId, lfirst_oid(cell), 0));
+	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);
+	foreach(cell, relids)
+		dt_anchor_hold_only_type(lfirst_oid(cell), domain);
+}
+
+/* Those with such a row type that the user could refresh by hand. */
+static List *
+find_tables(List *types)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, types)
+	{
+		if (may_refresh(get_typ_typrelid(lfirst_oid(cell))))
+			relids = lappend_oid(relids, get_typ_typrelid(lfirst_oid(cell)));
+	}
+	return relids;
+}
+
+static void
+run_statement(void *stmt)
+{
+	dt_statement_run_subcommand(copyObject((Node *) stmt));
+}
+
+/* The table that would make the statement fail, or InvalidOid. */
+static Oid
+find_violator(AlterDomainStmt *stmt)
+{
+	ErrorData *error;
+
+	/* Event triggers must not be told of a command that was undone. */
+	EventTriggerInhibitCommandCollection();
+	error = dt_attempt_without_effect(run_statement, stmt);
+	EventTriggerUndoInhibitCommandCollection();
+	if (error == NULL)
+		return InvalidOid;
+	if (error->table_name == NULL || error->schema_name == NULL)
+		ReThrowError(error);
+	return get_relname_relid(error->table_name, get_namespace_oid(error->schema_name, true));
+}
+
+/* A trial finds them, so that no table is refreshed unasked unless the statement would fail. */
+void
+dt_events_before_alter_domain(AlterDomainStmt *stmt)
+{
+	Oid domain = find_domain(stmt);
+	List *types = OidIsValid(domain) ? dt_catalog_containing_types(domain) : NIL;
+	List *relids = find_tables(types);
+
+	release_containers(domain, types);
+	while (relids != NIL)
+	{
+		Oid relid = find_violator(stmt);
+
+		if (!list_member_oid(relids, relid))
+			return;
+		ereport(NOTICE,
+				errmsg("refreshing dynamic table \"%s\", whose rows violate the new constraint",
+					   get_rel_name(relid)));
+		(void) dt_refresh_run(list_make1_oid(relid), DT_TRIGGER_MANUAL, false);
+		relids = list_delete_oid(relids, relid);
+	}
+}
+
+void
+dt_events_after_alter_domain(const AlterDomainStmt *stmt)
+{
+	Oid domain = find_domain(stmt);
+	List *relids = OidIsValid(domain) ? dt_anchor_dependents(TypeRelationId, domain, 0) : NIL;
+	ListCell *cell;
+
+	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);
+	foreach(cell, relids)
+		dt_binding_store_conditions(lfirst_oid(cell));
+}
