@@ -20,6 +20,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "base/catalog.h"
@@ -129,6 +130,31 @@ void
 dt_replication_unsubscribe(void)
 {
 	unsubscribe_tables(InvalidOid);
+}
+
+/* The transaction that copies a table's rows also moves it past these two states. */
+List *
+dt_replication_copies(void)
+{
+	Relation catalog = table_open(SubscriptionRelRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, GetActiveSnapshot(), 0, NULL);
+	List *copies = NIL;
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_subscription_rel member = (Form_pg_subscription_rel) GETSTRUCT(tuple);
+		DtInitialCopy *copy = palloc(sizeof(DtInitialCopy));
+
+		copy->relid = member->srrelid;
+		copy->done = member->srsubstate != SUBREL_STATE_INIT &&
+					 member->srsubstate != SUBREL_STATE_DATASYNC;
+		copy->changed_by = HeapTupleHeaderGetXmin(tuple->t_data);
+		copies = lappend(copies, copy);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return copies;
 }
 
 /* CountDBSubscriptions() would keep its lock, and DROP SUBSCRIPTION waiting. */

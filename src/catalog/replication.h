@@ -5,6 +5,19 @@
 #ifndef DT_CATALOG_REPLICATION_H
 #define DT_CATALOG_REPLICATION_H
 
+#include "nodes/pg_list.h"
+
+/* A table that a subscription fills. */
+typedef struct DtInitialCopy
+{
+	Oid relid;
+	bool done;
+	TransactionId changed_by; /* no earlier than the transaction that copied the rows */
+} DtInitialCopy;
+
+/* The DtInitialCopies of this database, as the active snapshot sees them. */
+extern List *dt_replication_copies(void);
+
 /*
  * Gives a published table a replica identity if it has none, and guards a table
  * against subscriptions if the database has any.  Hold the refresh lock.

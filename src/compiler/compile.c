@@ -373,9 +373,9 @@ dt_compile_advice(const DtPlan *plan)
 }
 
 bool
-dt_compile_key(DtPlan *plan, Bitmapset **key)
+dt_compile_key(DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key)
 {
 	DtTree *tree = plan->tree != NULL ? plan->tree : build_tree(plan, DT_MODE_ADAPTIVE);
 
-	return tree->refusal == NULL && dt_op_key(tree->root, key);
+	return tree->refusal == NULL && dt_op_derive_key(tree->root, of_scan, key);
 }

@@ -6,6 +6,7 @@
 #define DT_COMPILER_COMPILE_H
 
 #include "catalog/definition.h"
+#include "compiler/tree/keys.h"
 #include "compiler/tree/plan.h"
 
 /*
@@ -27,8 +28,8 @@ typedef struct DtAdvice
 /* Compiles the query again, so call it as for dt_compile(). */
 extern DtAdvice dt_compile_advice(const DtPlan *plan);
 
-/* Guesses the result's key, as dt_op_key() does, even if the plan is not incremental. */
-extern bool dt_compile_key(DtPlan *plan, Bitmapset **key);
+/* Finds the result's key, as dt_op_derive_key() does, even if the plan is not incremental. */
+extern bool dt_compile_key(DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key);
 
 /*
  * Chooses the stages' indexes.  Returns a CREATE INDEX statement for each index

@@ -155,6 +155,32 @@ is_monotonic(Node *node, int direction)
 		   is_monotonic(get_rightop(node), -direction);
 }
 
+static bool
+is_bounded(Node *node, bool negated)
+{
+	bool needs_all = is_orclause(node) != negated;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (is_notclause(node))
+		return is_bounded((Node *) get_notclausearg(node), !negated);
+	if (IsA(node, RowCompareExpr))
+		return !contain_var_clause((Node *) ((RowCompareExpr *) node)->rargs);
+	if (!IsA(node, BoolExpr))
+		return dt_expr_is_comparison(node) && operator_slope((OpExpr *) node) != 0 &&
+			   !(contain_var_clause(get_leftop(node)) && contain_var_clause(get_rightop(node)));
+	foreach(cell, ((BoolExpr *) node)->args)
+		if (is_bounded(lfirst(cell), negated) != needs_all)
+			return !needs_all;
+	return needs_all;
+}
+
+bool
+dt_region_is_bounded(Expr *predicate)
+{
+	return is_bounded((Node *) predicate, false);
+}
+
 static void
 refuse_unstable(const char *what)
 {

@@ -20,6 +20,9 @@ extern void dt_region_check(Expr *predicate, Query *query);
 /* Could renaming a label or an attribute of the type change what the predicate says of a row? */
 extern bool dt_region_prints(Expr *predicate, Oid type);
 
+/* Does it keep to one side of a fixed value or of the time, as a predicate for history does? */
+extern bool dt_region_is_bounded(Expr *predicate);
+
 /* The predicate with constants for what it makes of the clock. */
 extern Expr *dt_region_at(Expr *predicate, TimestampTz instant);
 

@@ -24,6 +24,7 @@
 #include "catalog/state.h"
 #include "compat.h"
 #include "refresh/delta/once_saved.h"
+#include "refresh/screen/frozen.h"
 
 enum
 {
@@ -67,6 +68,7 @@ static void
 dump_stored_pairs(void *result)
 {
 	dt_private_scan(InvalidOid, "", dump_stored_pair, result);
+	dt_frozen_dump(dump_stored_pair, result);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_dump_private_data);

@@ -168,6 +168,7 @@ choose(Work *work)
 
 	situation.lost_changes =
 		dt_capture_peek(work->relid, work->plan->sources, read->in_mid_statement, &work->feed);
+	dt_screen_use_log(work->screen, situation.lost_changes == NULL ? work->feed : NULL);
 	foreach(cell, work->plan->sources)
 	{
 		DtSource *source = lfirst(cell);

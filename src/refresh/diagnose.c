@@ -22,6 +22,7 @@
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
+#include "refresh/screen/identity.h"
 #include "refresh/screen/screen.h"
 #include "catalog/custom_settings.h"
 
@@ -146,6 +147,7 @@ dt_refresh_verify(Oid relid)
 	count += dt_apply_count_differences(relid,
 										dt_screen_query(definition,
 														region,
+														plan,
 														staged != NULL ? staged : query),
 										dt_plan_once_columns(plan),
 										region != NULL ? region->formula : NULL);
@@ -179,11 +181,15 @@ static char *
 explain_screen(const DtDefinition *definition, DtPlan *plan)
 {
 	DtRegion *region = dt_frozen_region(definition, dt_state_load(definition->relid));
+	char *key = region != NULL ? dt_identity_describe(definition->relid, plan, region->predicate) :
+								 NULL;
 	StringInfo text = makeStringInfo();
 	ListCell *cell;
 
 	if (definition->frozen.text != NULL)
 		appendStringInfo(text, "Frozen where: %s\n", definition->frozen.text);
+	if (key != NULL)
+		appendStringInfo(text, "  Key of a row: %s\n", key);
 	if (region != NULL && plan->tree != NULL)
 	{
 		dt_region_skip(plan->tree, dt_region_outside(region->predicate));

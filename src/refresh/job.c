@@ -133,6 +133,7 @@ choose_action(DtJob *job, DtState *state, DtScreen *screen)
 	situation.may_differ =
 		dt_clock_set(job->plan, state->data_timestamp, job->entry.data_timestamp);
 	situation.lost_changes = dt_capture_open(job->feed);
+	dt_screen_use_log(screen, situation.lost_changes == NULL ? job->feed : NULL);
 	situation.was_unguarded = dt_guard_repair(state->relid);
 	situation.force_full = job->force_full;
 	choice = dt_choice_make(&situation);
@@ -452,5 +453,6 @@ dt_job_run(DtJob *job)
 	if (!work.state->initialized)
 		dt_clustering_sort(job->definition);
 	record_success(&work);
+	job->follows_clock |= dt_frozen_is_deferred(work.state);
 	leave_scope(&scope);
 }

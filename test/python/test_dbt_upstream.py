@@ -42,7 +42,7 @@ def test_upstream_is_rebuilt(project, db, server, autocommit):
             refresh_strategy=strategy,
             on_configuration_change="fail",
         )
-    frozen = {"target_lag": "50 ms", "immutable_where": "id = 1"}
+    frozen = {"target_lag": "50 ms", "immutable_where": "id <= 1"}
     project.model("frozen", select("view_0", "appended"), **frozen)
     log_start = len(server.log())
     project.run("build")

@@ -167,8 +167,18 @@ def test_expectations_outlast_a_restore(server, db):
         check_dropping(restored)
 
 
-def test_an_expectation_that_no_longer_fits_is_dropped(db):
-    create(db, "FAIL")
+@pytest.mark.parametrize("action", ["DROP ROW", "FAIL"])
+def test_a_new_query_does_not_drop_an_expectation_that_keeps_rows_out(db, action):
+    create(db, action)
+    renamed = "SELECT id, n AS m FROM s"
+    with pytest.raises(errors.DependentObjectsStillExist, match='"positive" does not fit'):
+        define(db, renamed, "", "CREATE OR REPLACE")
+    define(db, renamed, "EXPECTATION positive CHECK (m > 0)", "CREATE OR REPLACE")
+    assert db.rows(COUNTS) == [("positive", 0, 0)]
+
+
+def test_a_warning_that_no_longer_fits_is_dropped(db):
+    create(db, "WARN")
     define(db, "SELECT id FROM s", "", "CREATE OR REPLACE")
     assert any(notice.startswith('expectation "positive" does not fit') for notice in db.notices)
     assert db.rows(COUNTS) == []
@@ -265,7 +275,8 @@ def test_predicates_follow_and_protect_what_they_name(db):
         CREATE SCHEMA lib;
         CREATE TYPE lib.state AS ENUM ('open', 'closed');
         CREATE FUNCTION lib.fine(int) RETURNS bool IMMUTABLE RETURN $1 > 0;
-        CREATE TABLE s AS SELECT 1 AS id, 'closed'::lib.state""")
+        CREATE TABLE s AS SELECT 1 AS id, 'closed'::lib.state;
+        ALTER TABLE s ADD PRIMARY KEY (id)""")
     options = "IMMUTABLE WHERE (state = 'closed') EXPECTATION e CHECK (lib.fine(id))"
     define(db, "TABLE s", f"{options} ON VIOLATION DROP ROW")
     db.execute("""

@@ -60,13 +60,20 @@ def test_an_update_across_the_edge(db, query, primary_key, action):
 
     closed, other = (1, "closed"), (2, "open")
     closing_one = "UPDATE orders SET state = 'closed' WHERE id = 1"
-    assert change(f"{closing_one}; INSERT INTO orders VALUES (3, 'closed')") == [closed, other]
-    reopened = change("UPDATE orders SET state = 'reopened' WHERE id = 1")
-    assert reopened == ([closed, other] if primary_key else [closed, (1, "reopened"), other])
+    assert change(closing_one) == [closed, other]
+    assert change("UPDATE orders SET state = 'reopened' WHERE id = 1") == [closed, other]
     assert db.value("SELECT dynamic_table.verify('t')") == 0
     assert change("DELETE FROM t WHERE state = 'closed'; DELETE FROM orders WHERE id = 1") == [
         other
     ]
+
+
+@pytest.mark.parametrize("mode", ["INCREMENTAL", "FULL"])
+def test_a_row_that_is_inserted_in_the_region_is_late(db, mode):
+    db.execute("CREATE TABLE orders (id int PRIMARY KEY, state text)")
+    define(db, "TABLE orders", f"IMMUTABLE WHERE (state = 'closed') REFRESH_MODE = {mode}")
+    refresh(db, "INSERT INTO orders VALUES (1, 'open'), (2, 'closed')")
+    assert db.rows("TABLE t") == [(1, "open")]
 
 
 @pytest.mark.parametrize("mode", ["INCREMENTAL", "FULL"])
@@ -187,6 +194,19 @@ def test_a_region_widens_but_does_not_narrow(db):
         db.execute("DELETE FROM t")
     refresh(db)
     assert db.rows(ROWS) == []
+
+
+@pytest.mark.parametrize("before", ["", "IMMUTABLE WHERE (month < 2)"])
+@pytest.mark.parametrize(
+    "statement",
+    [f"ALTER DYNAMIC TABLE t SET {OLD}", f"CREATE OR ALTER DYNAMIC TABLE t {OLD} AS {MONTHLY}"],
+)
+def test_pending_changes_are_applied_before_their_rows_freeze(db, before, statement):
+    create_sales(db)
+    define(db, options=before)
+    db.execute("INSERT INTO sales VALUES (2, 1)")
+    refresh(db, statement)
+    assert db.rows(ROWS) == [(1, 10), (2, 21), (3, 30)]
 
 
 def test_a_wider_region_that_stages_cannot_skip(db):

@@ -54,11 +54,13 @@ def test_frozen_rows_outlast(db, ordeal):
 def test_frozen_rows_outlast_a_failed_consistency_check(server, db):
     create_history(db)
     db.execute("""
-        CREATE TABLE factor AS SELECT 1 AS n;
+        CREATE SEQUENCE factor;
+        SELECT nextval('factor');
         CREATE FUNCTION lie(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
-            AS 'BEGIN RETURN $1 * (SELECT n FROM public.factor); END'""")
+            AS $$BEGIN RETURN $1 * currval('public.factor'); END$$""")
     define(db, MONTHLY.replace("sum(amount)", "lie(sum(amount))"), verb="CREATE OR ALTER")
-    assert refresh(db, "UPDATE factor SET n = 2; UPDATE sales SET amount = 31") == "REINITIALIZE"
+    db.execute("SELECT nextval('factor')")
+    assert refresh(db, "UPDATE sales SET amount = 31") == "REINITIALIZE"
     assert db.rows(ROWS) == [*FROZEN, (3, 62)]
     assert server.take_log_problems()
 
@@ -126,7 +128,8 @@ def test_a_rename_within_a_type_thaws_no_row(db, printing, plain, rename):
         CREATE TYPE state AS ENUM ('open', 'closed');
         CREATE TYPE pair AS (a int, b int);
         CREATE TYPE other AS ENUM ('x');
-        CREATE TABLE s AS SELECT 'closed'::state, (1, 2)::pair AS pair""")
+        CREATE TABLE s AS SELECT 1 AS id, 'closed'::state, (1, 2)::pair AS pair;
+        ALTER TABLE s ADD PRIMARY KEY (id)""")
     define(db, "TABLE s", f"IMMUTABLE WHERE ({printing})")
     db.execute("DELETE FROM s; ALTER TYPE other RENAME VALUE 'x' TO 'y'")
     db.execute("ALTER TYPE state ADD VALUE 'lost'")
@@ -183,8 +186,32 @@ def test_a_restored_schema_computes_its_region(server, db):
     create_history(db)
     db.execute("DELETE FROM t WHERE month = 1")
     with restored_copy(server, db, [["--schema-only"]]) as restored:
+        refresh(restored)
         refresh(restored, "INSERT INTO sales VALUES (1, 7)")
+        refresh(restored, "DELETE FROM sales")
         assert restored.rows(ROWS) == [(1, 7)]
+
+
+def test_a_restored_schema_freezes_no_row_before_its_sources_have_some(server, db):
+    create_sales(db)
+    define(db, f"SELECT * FROM generate_series(1, 2) month LEFT JOIN ({MONTHLY}) m USING (month)")
+    with restored_copy(server, db, [["--schema-only"]]) as restored:
+        refresh(restored)
+        refresh(restored, "INSERT INTO sales VALUES (1, 7)")
+        refresh(restored, "DELETE FROM sales")
+        assert restored.rows(ROWS) == [(1, 7), (2, None)]
+
+
+def test_a_restore_ignores_no_change_to_a_row_that_was_about_to_freeze(server, db):
+    create_events(db, FAST)
+    db.execute("INSERT INTO e VALUES (now() + interval '1 hour', 0)")
+    wait_for_rows(db, "SELECT n FROM t", [(0,)])
+    with db.transaction():
+        db.execute("ALTER DYNAMIC TABLE t SUSPEND; ALTER DYNAMIC TABLE t REFRESH")
+    db.execute("INSERT INTO e VALUES (now(), 1)")
+    with restored_copy(server, db) as restored:
+        refresh(restored)
+        assert restored.rows("SELECT n FROM t ORDER BY n") == [(0,), (1,)]
 
 
 def test_a_restore_knows_how_far_the_region_had_grown(server, db):

@@ -85,9 +85,10 @@ def test_a_sampled_table_is_not_read_by_range(db):
         ALTER TABLE orders ADD PRIMARY KEY (id);
         ANALYZE""")
     query = "SELECT id, closed FROM orders TABLESAMPLE BERNOULLI (50) REPEATABLE (1)"
-    create(db, "result", query, "SCHEDULER = DISABLE IMMUTABLE WHERE (closed)")
+    create(db, "result", query, "SCHEDULER = DISABLE")
     db.execute("""
         ALTER TABLE result ADD PRIMARY KEY (id);
+        ALTER DYNAMIC TABLE result SET IMMUTABLE WHERE (closed);
         UPDATE orders SET closed = true WHERE id <= 200""")
     refresh(db)
     assert db.rows(f"SELECT * FROM result WHERE closed EXCEPT {query}") == []

@@ -1,6 +1,7 @@
 """Dynamic tables on standbys, after recovery, and on both ends of logical replication."""
 
 from contextlib import ExitStack, closing
+from itertools import count
 
 import pytest
 from psycopg import errors
@@ -14,6 +15,7 @@ ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, customer int, amount int)"
 FILL = "INSERT INTO orders SELECT i, i % 5, i FROM generate_series(1, 50) i"
 TOTALS = "SELECT customer, count(*), sum(amount) FROM orders GROUP BY customer"
 LARGE = "SELECT customer FROM totals WHERE sum > 250"
+PAIRS = count()
 
 
 def create_pipeline(db, options="TARGET_LAG = '100 ms'"):
@@ -183,7 +185,8 @@ class Pair:
 
 @pytest.fixture
 def pair(publisher, subscriber, request):
-    with closing(Pair(publisher, subscriber, request.function.__name__[:40])) as pair:
+    name = f"{request.function.__name__[:40]}_{next(PAIRS)}"
+    with closing(Pair(publisher, subscriber, name)) as pair:
         yield pair
     print(subscriber.log_tail())
 
@@ -301,6 +304,81 @@ def test_subscriber_with_the_same_schema_computes_its_own_rows(pair, tmp_path):
         source.execute("UPDATE orders SET amount = amount + 1 WHERE id = 1")
         wait_for_copy(source, copy, "orders")
         wait_for_pipeline(copy)
+
+
+SALES = """
+    CREATE TABLE shops (id int PRIMARY KEY, factor int);
+    CREATE TABLE sales (month int, shop int, amount int, PRIMARY KEY (month, shop))"""
+HISTORY = """
+    CREATE DYNAMIC TABLE monthly SCHEDULER = DISABLE IMMUTABLE WHERE (month < 3) AS
+        SELECT month, sum(amount * factor) FROM {} LEFT JOIN shops ON id = shop GROUP BY 1"""
+COPIED = "SELECT count(*) FROM pg_subscription_rel WHERE srsubstate IN ('s', 'r')"
+
+
+def publish_history(pair):
+    pair.source.execute(f"""{SALES};
+        INSERT INTO shops VALUES (1, 10);
+        INSERT INTO sales VALUES (1, 1, 4), (3, 1, 5);
+        CREATE PUBLICATION p FOR TABLE shops, sales""")
+    pair.copy.execute(f"""
+        CREATE EXTENSION dynamic_table;
+        {SALES} PARTITION BY RANGE (month);
+        CREATE TABLE all_sales PARTITION OF sales DEFAULT;
+        CREATE DYNAMIC TABLE upstream SCHEDULER = DISABLE AS TABLE sales""")
+
+
+def start_subscription(pair):
+    pair.copy.execute(
+        f"CREATE SUBSCRIPTION {pair.name} CONNECTION %s PUBLICATION p WITH (enabled = false)",
+        (pair.publisher.conninfo(pair.name),),
+    )
+
+
+def check_history(pair):
+    """It is computed from all that was copied, and frozen from then on."""
+    wait_until(lambda: pair.copy.value(COPIED) == 2, "the initial copy")
+    refresh = "ALTER DYNAMIC TABLE upstream REFRESH; ALTER DYNAMIC TABLE monthly REFRESH"
+    pair.copy.execute(refresh)
+    pair.source.execute("DELETE FROM sales")
+    wait_for_copy(pair.source, pair.copy, "sales")
+    pair.copy.execute(refresh)
+    assert pair.copy.rows("TABLE monthly") == [(1, 40)]
+
+
+@pytest.mark.parametrize("source", ["sales", "all_sales", "upstream"])
+def test_history_is_copied_between_two_refreshes(pair, source):
+    publish_history(pair)
+    pair.copy.execute(HISTORY.format(source))
+    start_subscription(pair)
+    pair.copy.execute(f"ALTER SUBSCRIPTION {pair.name} ENABLE")
+    if source == "upstream":
+        wait_until(lambda: pair.copy.value(COPIED) == 2, "the initial copy")
+        pair.copy.execute("ALTER DYNAMIC TABLE monthly REFRESH")
+    check_history(pair)
+
+
+@pytest.mark.parametrize("created_first", [True, False])
+def test_history_waits_for_the_last_source(pair, created_first):
+    publish_history(pair)
+    copy = pair.copy
+    if created_first:
+        copy.execute(HISTORY.format("sales"))
+    else:
+        copy.execute("CREATE DYNAMIC TABLE captured SCHEDULER = DISABLE AS TABLE shops")
+    start_subscription(pair)
+    with closing(client.connect(pair.subscriber, pair.name)) as blocker:
+        blocker.execute("BEGIN; LOCK shops IN SHARE MODE")
+        copy.execute(f"ALTER SUBSCRIPTION {pair.name} ENABLE")
+        wait_for_copy(pair.source, copy, "sales")
+        if not created_first:
+            copy.execute(HISTORY.format("sales"))
+        for _ in range(2):
+            copy.execute("ALTER DYNAMIC TABLE monthly REFRESH")
+        assert (
+            copy.rows("SELECT sum, dynamic_table.is_frozen(m) FROM monthly m")
+            == [(None, False)] * 2
+        )
+    check_history(pair)
 
 
 def test_apply_worker_cannot_write_a_dynamic_table_that_took_a_name(pair):

@@ -18,7 +18,6 @@ static DtDefinition *
 lock_definition(const DtCommand *command, DtPrivilege privilege)
 {
 	bool sets_region = dt_command_option(command, "immutable_where") != NULL;
-	bool runs_query = sets_region && dt_command_value(command, "immutable_where") == NULL;
 
 	/* Only building an index and judging rows must wait for a refresh. */
 	bool waits = sets_region || dt_command_option(command, "cluster_by") != NULL ||
@@ -26,7 +25,7 @@ lock_definition(const DtCommand *command, DtPrivilege privilege)
 	List *relids = dt_lookup_and_lock(command->names,
 									  privilege,
 									  waits ? DT_LOCK_REFRESH : DT_LOCK_DEFINITION,
-									  runs_query,
+									  sets_region,
 									  command->missing_ok);
 
 	if (relids == NIL)
@@ -47,6 +46,7 @@ dt_run_set(DtCommand *command)
 	dt_definition_store(definition);
 	if (dt_command_option(command, "cluster_by") != NULL)
 		dt_options_recluster(definition);
+	dt_freeze_catch_up(command, definition->relid);
 	dt_freeze_alter(command, definition->relid);
 	dt_expect_alter(command, definition->relid);
 	dt_comments_store(command, definition->relid);

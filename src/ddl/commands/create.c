@@ -280,6 +280,7 @@ alter_options(const Creation *creation)
 	if (!same_text(former->cluster_by, altered.cluster_by))
 		dt_options_recluster(&altered);
 	dt_freeze_mention(command, former);
+	dt_freeze_catch_up(command, relid);
 	dt_freeze_alter(command, relid);
 	dt_expect_alter(command, relid);
 	return true;

@@ -165,6 +165,29 @@ dt_expect_alter(const DtCommand *command, Oid relid)
 		audit_rows(definition);
 }
 
+/* Dropping one that keeps rows out would let them in unasked, so that is an error. */
+static void
+report_misfit(Oid relid, const DtExpectation *expectation, ErrorData *error)
+{
+	if (expectation->action != DT_ON_VIOLATION_WARN)
+		ereport(
+			ERROR,
+			errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("expectation \"%s\" does not fit the new columns of dynamic table \"%s\"",
+				   expectation->name,
+				   get_rel_name(relid)),
+			errdetail("Its predicate failed: %s.", error->message),
+			errhint(
+				"State it anew in this statement, or first use ALTER DYNAMIC TABLE ... DROP EXPECTATION."));
+	ereport(
+		WARNING,
+		errmsg(
+			"expectation \"%s\" does not fit the new columns of dynamic table \"%s\" and was dropped",
+			expectation->name,
+			get_rel_name(relid)),
+		errdetail("Its predicate failed: %s.", error->message));
+}
+
 void
 dt_expect_define(const DtCommand *command, Oid relid)
 {
@@ -179,15 +202,9 @@ dt_expect_define(const DtCommand *command, Oid relid)
 
 		if (error == NULL)
 			continue;
-		drop(definition, trial.expectation);
 		if (find(command->expectations, trial.expectation->name) == NULL)
-			ereport(
-				WARNING,
-				errmsg(
-					"expectation \"%s\" does not fit the new columns of dynamic table \"%s\" and was dropped",
-					trial.expectation->name,
-					get_rel_name(relid)),
-				errdetail("Its predicate failed: %s.", error->message));
+			report_misfit(relid, trial.expectation, error);
+		drop(definition, trial.expectation);
 	}
 	add_stated(command, definition);
 	if (dt_definition_store(definition))

@@ -13,7 +13,8 @@ extern void dt_expect_alter(const DtCommand *command, Oid relid);
 /* Does the command state an expectation that the table does not have? */
 extern bool dt_expect_differs(const DtCommand *command, const DtDefinition *definition);
 
-/* For a table that has a new query: adds those stated, and drops those that no longer fit. */
+/* For a table that has a new query: adds those stated, and drops or refuses those that do not fit.
+ */
 extern void dt_expect_define(const DtCommand *command, Oid relid);
 
 #endif

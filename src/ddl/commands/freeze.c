@@ -26,7 +26,9 @@
 #include "ddl/commands/freeze.h"
 #include "history/activity.h"
 #include "refresh/apply/target.h"
+#include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
+#include "refresh/screen/identity.h"
 #include "refresh/screen/seed.h"
 
 #define UNSET_HINT                                                                                 \
@@ -141,8 +143,37 @@ unset_region(DtDefinition *definition, DtState *state)
 
 	definition->frozen = (DtCondition){0};
 	definition->frozen_erased = false;
-	definition->frozen_as_of = state->frozen_as_of = 0;
+	definition->frozen_as_of = 0;
 	state->rebuild_reason = "its frozen region was unset";
+
+	/* Until that refresh, the instant tells that the table has rows which it would discard. */
+	dt_frozen_set_instant(state, thaw.before != NULL || error != NULL ? GetCurrentTimestamp() : 0);
+	dt_frozen_note_complete(definition->relid, false);
+}
+
+/* Without a key, a row that leaves the region cannot be told from a new one. */
+static void
+check_identity(const DtDefinition *definition, Expr *predicate)
+{
+	DtTarget *target;
+	DtIdentity identity;
+
+	if (dt_region_is_bounded(predicate) || dt_region_columns((Node *) predicate) == NULL)
+		return;
+	target = dt_target_open(definition->relid);
+	identity =
+		dt_identity_find(target, dt_compile(dt_binding_peek(definition), DT_MODE_FULL), predicate);
+	dt_target_close(target);
+	if (identity.key == NIL)
+		ereport(
+			ERROR,
+			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("IMMUTABLE WHERE needs a key for the rows of dynamic table \"%s\"",
+				   get_rel_name(definition->relid)),
+			errdetail("An update could take a row out of the region, and it would be there twice."),
+			errhint(
+				"Select the primary key of the source, or give the dynamic table one before you set the region. "
+				"A bound, as in day < '2020-01-01', needs no key."));
 }
 
 static DtCondition
@@ -150,12 +181,22 @@ define_region(const DtDefinition *definition, const char *text)
 {
 	DtCondition condition = dt_condition_define(definition->relid, text, DT_FROZEN_CLAUSE);
 	DtSavedUser user;
+	Expr *predicate;
 
 	dt_settings_enter(definition, &user);
-	dt_region_check(dt_condition_analyze(definition->relid, &condition, DT_FROZEN_CLAUSE),
-					dt_binding_stored(definition->relid));
+	predicate = dt_condition_analyze(definition->relid, &condition, DT_FROZEN_CLAUSE);
+	dt_region_check(predicate, dt_binding_stored(definition->relid));
+	if (definition->frozen.text == NULL || strcmp(definition->frozen.text, text) != 0)
+		check_identity(definition, predicate);
 	dt_settings_leave(&user);
 	return condition;
+}
+
+/* Was its region unset, with no refresh since? */
+static bool
+has_thawed_rows(const DtDefinition *definition, const DtState *state)
+{
+	return definition->frozen.text == NULL && state->frozen_as_of != 0;
 }
 
 /* The rows are as of the data timestamp, so that is what the predicate takes for the time. */
@@ -164,6 +205,7 @@ set_region(DtDefinition *definition, DtState *state, const char *text)
 {
 	DtCondition condition = define_region(definition, text);
 	TimestampTz instant = dt_activity_data_timestamp(state);
+	bool was_unset = has_thawed_rows(definition, state);
 	Thaw thaw = {definition};
 	DtSavedUser user;
 
@@ -180,6 +222,16 @@ set_region(DtDefinition *definition, DtState *state, const char *text)
 		dt_target_scan(definition->relid, note_if_thawed, &thaw);
 		state->rebuild_reason = "its frozen region was changed";
 	}
+
+	if (thaw.before != NULL || was_unset)
+		dt_frozen_set_instant(state, instant);
+	else if (state->initialized)
+	{
+		dt_frozen_enforce(state, instant);
+		dt_frozen_note_complete(definition->relid, !thaw.after->is_bounded);
+	}
+	if (state->frozen_as_of == instant)
+		definition->frozen_as_of = instant;
 	leave(&user);
 
 	if (thaw.nthawed > 0)
@@ -190,8 +242,6 @@ set_region(DtDefinition *definition, DtState *state, const char *text)
 				errdetail("Frozen rows that the new predicate leaves out: %lld.",
 						  (long long) thaw.nthawed),
 				errhint(UNSET_HINT));
-	if (state->initialized || thaw.before != NULL)
-		definition->frozen_as_of = state->frozen_as_of = instant;
 }
 
 static bool
@@ -209,6 +259,17 @@ dt_freeze_differs(const DtCommand *command, const DtDefinition *definition)
 	if (dt_command_value(command, "immutable_where") != NULL)
 		return !restates(command, definition);
 	return dt_command_option(command, "immutable_where") != NULL && definition->frozen.text != NULL;
+}
+
+void
+dt_freeze_catch_up(const DtCommand *command, Oid relid)
+{
+	DtDefinition *definition = dt_definition_load(relid);
+	DtState *state = dt_state_load(relid);
+
+	if (dt_command_value(command, "immutable_where") != NULL && !restates(command, definition) &&
+		state->initialized && !has_thawed_rows(definition, state))
+		(void) dt_refresh_run(list_make1_oid(relid), DT_TRIGGER_MANUAL, false);
 }
 
 void
@@ -411,7 +472,12 @@ dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage)
 		dt_definition_store(definition);
 		dt_binding_store_conditions(relid);
 	}
-	state->frozen_as_of = heritage->instant;
+	if (heritage->backfilled || definition->frozen.text == NULL)
+		dt_frozen_note_complete(relid, false);
+
+	/* Otherwise the rows that the table has would put its region in force. */
+	if (heritage->instant != 0 || definition->frozen.text == NULL || !dt_frozen_is_deferred(state))
+		dt_frozen_set_instant(state, heritage->instant);
 	dt_state_store(state);
 	if (definition->frozen.text == NULL)
 		return;

@@ -20,7 +20,10 @@ typedef struct DtHeritage
 /* Would the command set or unset the region? */
 extern bool dt_freeze_differs(const DtCommand *command, const DtDefinition *definition);
 
-/* Does that, if so. */
+/* If it would set one, first applies the pending changes, which would be ignored afterwards. */
+extern void dt_freeze_catch_up(const DtCommand *command, Oid relid);
+
+/* Sets or unsets the region, if the command would. */
 extern void dt_freeze_alter(const DtCommand *command, Oid relid);
 
 /* After a label or an attribute of a type was renamed: raises an error if rows could thaw. */

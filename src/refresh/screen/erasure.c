@@ -29,6 +29,7 @@ typedef struct RowTest
 	TupleDesc desc;
 	Datum *values;
 	bool *nulls;
+	bool noted_gap;
 	bool looked_for_rest; /* of the frozen rows, after a DELETE */
 } RowTest;
 
@@ -158,6 +159,17 @@ note_if_all_erased(RowTest *test, Relation rel)
 	dt_definition_store(definition);
 }
 
+/* A recompute would otherwise take the query's row for one that has entered the region. */
+static void
+note_gap(RowTest *test, Oid relid)
+{
+	test->noted_gap = true;
+	if (!dt_frozen_is_complete(relid))
+		return;
+	dt_definition_lock(relid);
+	dt_frozen_note_complete(relid, false);
+}
+
 /* Holds the owner's UPDATE and DELETE, which the guard has let in, to the frozen rows. */
 Datum
 dt_sql_erasure(PG_FUNCTION_ARGS)
@@ -186,6 +198,8 @@ dt_sql_erasure(PG_FUNCTION_ARGS)
 					   RelationGetRelationName(trigger->tg_relation)),
 				errhint("Leave the columns that IMMUTABLE WHERE reads as they are, "
 						"or delete the row."));
+	if (!test->noted_gap)
+		note_gap(test, RelationGetRelid(trigger->tg_relation));
 	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event) && !test->looked_for_rest)
 		note_if_all_erased(test, trigger->tg_relation);
 	return PointerGetDatum(NULL);

@@ -3,25 +3,35 @@
  *		Which rows of a dynamic table are frozen.
  *
  * A predicate on time is read at an instant that the state keeps.  That follows
- * the data timestamp, except while the region would shrink.  A dump has no state,
- * so the definition keeps the instant too, or one a little later: after a restore
- * a change may be ignored that need not be, but no row thaws.
+ * the data timestamp, except while the region would shrink.  A dump carries it with
+ * the private data.  For one that has none, the definition keeps the instant too,
+ * or one a little later, so that no row thaws.
+ *
+ * A region comes into force after the refresh that computes its rows.  That is put
+ * off while they have yet to arrive, or the history would be frozen as empty.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/tableam.h"
-#include "utils/snapmgr.h"
+#include "access/xact.h"
 #include "utils/timestamp.h"
 
 #include "binding/condition.h"
+#include "catalog/private.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "refresh/apply/target.h"
 #include "refresh/screen/frozen.h"
+#include "refresh/screen/loading.h"
 
 /* How far ahead the definition's instant is set, so that few scheduled refreshes change it. */
 #define HEADROOM USECS_PER_MINUTE
+
+/* The state's instant while the table's rows are not to be frozen yet. */
+#define DEFERRED DT_NOBEGIN
+
+/* Keys of private data. */
+#define RESTORED_INSTANT "frozen.as_of"
+#define COMPLETE "frozen.complete"
 
 typedef struct Count
 {
@@ -29,38 +39,110 @@ typedef struct Count
 	int64 rows;
 } Count;
 
+static void
+copy_value(Oid relid, const char *key, const char *value, void *result)
+{
+	*(char **) result = pstrdup(value);
+}
+
+/* NULL if there is none. */
+static char *
+private_value(Oid relid, const char *key)
+{
+	char *value = NULL;
+
+	dt_private_scan(relid, key, copy_value, &value);
+	return value;
+}
+
+/* The state's, or that of the state that was dumped; or 0. */
+static TimestampTz
+exact_instant(const DtState *state)
+{
+	char *restored = state->frozen_as_of == 0 ? private_value(state->relid, RESTORED_INSTANT) :
+												NULL;
+
+	return restored != NULL ? strtoi64(restored, NULL, 10) : state->frozen_as_of;
+}
+
+void
+dt_frozen_dump(DtPrivateFunction receive, void *arg)
+{
+	List *states = dt_state_load_all();
+	ListCell *cell;
+
+	foreach(cell, states)
+	{
+		DtState *state = lfirst(cell);
+
+		if (state->frozen_as_of != 0)
+			receive(state->relid,
+					RESTORED_INSTANT,
+					psprintf(INT64_FORMAT, state->frozen_as_of),
+					arg);
+	}
+}
+
 static TimestampTz
 present_instant(const DtDefinition *definition, const DtState *state)
 {
-	if (state->frozen_as_of != 0)
-		return state->frozen_as_of;
+	TimestampTz instant = exact_instant(state);
+
+	if (instant != 0 && instant != DEFERRED)
+		return instant;
 	if (definition->frozen_as_of != 0)
 		return Min(definition->frozen_as_of, GetCurrentTimestamp());
 	return GetCurrentTimestamp();
 }
 
-static bool
-has_rows(Oid relid)
+bool
+dt_frozen_is_deferred(const DtState *state)
 {
-	Relation rel = table_open(relid, AccessShareLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
-	TupleTableSlot *slot = table_slot_create(rel, NULL);
-	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
-
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	table_close(rel, NoLock);
-	return found;
+	return state->frozen_as_of == DEFERRED;
 }
 
 /* A table can get its rows after its guard, from a dump of the data alone. */
 static bool
 is_in_force(const DtDefinition *definition, const DtState *state)
 {
-	return state->initialized || state->frozen_as_of != 0 || definition->frozen_erased ||
-		   has_rows(state->relid);
+	if (exact_instant(state) == DEFERRED)
+		return false;
+	return state->frozen_as_of != 0 || definition->frozen_erased ||
+		   !dt_loading_is_empty(state->relid);
+}
+
+bool
+dt_frozen_is_complete(Oid relid)
+{
+	return private_value(relid, COMPLETE) != NULL;
+}
+
+void
+dt_frozen_note_complete(Oid relid, bool complete)
+{
+	if (complete == dt_frozen_is_complete(relid))
+		return;
+	if (complete)
+		dt_private_add(relid, COMPLETE, "true");
+	else
+		dt_private_remove(relid, COMPLETE);
+	CommandCounterIncrement();
+}
+
+void
+dt_frozen_set_instant(DtState *state, TimestampTz instant)
+{
+	if (state->frozen_as_of == 0)
+		dt_private_remove(state->relid, RESTORED_INSTANT);
+	CommandCounterIncrement();
+	state->frozen_as_of = instant;
+}
+
+void
+dt_frozen_enforce(DtState *state, TimestampTz instant)
+{
+	dt_frozen_set_instant(state,
+						  dt_loading_progress(state) != DT_LOADING_NONE ? DEFERRED : instant);
 }
 
 DtRegion *
@@ -72,6 +154,7 @@ dt_frozen_region_at(const DtDefinition *definition, TimestampTz instant)
 	region->instant = instant;
 	region->predicate = dt_region_at(written, instant);
 	region->formula = dt_formula_create(region->predicate);
+	region->is_bounded = dt_region_is_bounded(written);
 	region->growing = dt_clock_is_read((Node *) written) ? written : NULL;
 	return region;
 }
@@ -108,6 +191,21 @@ dt_frozen_count(Oid relid, DtRegion *region)
 	return count.rows;
 }
 
+DtRegion *
+dt_frozen_begin(const DtDefinition *definition, DtState *state)
+{
+	DtRegion *region = dt_frozen_region(definition, state);
+
+	if (region == NULL || definition->frozen_erased ||
+		dt_loading_progress(state) == DT_LOADING_NONE || dt_frozen_count(state->relid, region) > 0)
+		return region;
+
+	/* Late rows have been ignored, and the stages have skipped them. */
+	state->frozen_as_of = DEFERRED;
+	state->rebuild_reason = "a subscription has copied rows for its frozen region";
+	return NULL;
+}
+
 /* Whoever holds the definition's lock may be waiting for this refresh.  The next will try again. */
 static void
 keep_for_dumps(Oid relid, TimestampTz instant)
@@ -121,21 +219,24 @@ keep_for_dumps(Oid relid, TimestampTz instant)
 	dt_definition_store(definition);
 }
 
-bool
-dt_frozen_advance(const DtDefinition *definition, DtRegion *region, DtState *state,
-				  TimestampTz instant, bool scheduled)
+/* The state's instant after a refresh that began with no region in force. */
+static TimestampTz
+first_instant(const DtState *state, TimestampTz instant)
 {
-	TimestampTz before = state->frozen_as_of;
+	if (dt_loading_progress(state) == DT_LOADING_UNDER_WAY)
+		return DEFERRED;
+	if (dt_loading_is_empty(state->relid))
+		return 0;
+	return dt_loading_is_yet_to_begin(state->relid) ? DEFERRED : instant;
+}
+
+/* Moves a region that reads the clock, and what the definition has of it. */
+static void
+grow(const DtDefinition *definition, Expr *predicate, DtState *state, TimestampTz instant,
+	 bool scheduled)
+{
 	TimestampTz dumped = definition->frozen_as_of;
-	Expr *predicate;
 
-	if (definition->frozen.text == NULL)
-		return false;
-	predicate = (region != NULL ? region : dt_frozen_region_at(definition, instant))->growing;
-	if (predicate == NULL)
-		return false;
-
-	state->frozen_as_of = before == 0 && dumped == 0 ? instant : present_instant(definition, state);
 	if (dt_region_grows(predicate, state->frozen_as_of, instant))
 		state->frozen_as_of = instant;
 
@@ -145,5 +246,29 @@ dt_frozen_advance(const DtDefinition *definition, DtRegion *region, DtState *sta
 					   scheduled && dt_region_grows(predicate, instant, instant + HEADROOM) ?
 						   instant + HEADROOM :
 						   instant);
+}
+
+bool
+dt_frozen_advance(const DtDefinition *definition, DtRegion *region, DtState *state,
+				  TimestampTz instant, bool scheduled)
+{
+	TimestampTz before = state->frozen_as_of;
+
+	if (definition->frozen.text == NULL)
+		state->frozen_as_of = 0;
+	else if (region == NULL)
+	{
+		dt_frozen_set_instant(state, first_instant(state, instant));
+		if (state->frozen_as_of == instant)
+		{
+			region = dt_frozen_region_at(definition, instant);
+			dt_frozen_note_complete(state->relid, !region->is_bounded);
+		}
+	}
+	else if (before == 0)
+		dt_frozen_set_instant(state, region->instant);
+
+	if (region != NULL && region->growing != NULL)
+		grow(definition, region->growing, state, instant, scheduled);
 	return state->frozen_as_of != before;
 }

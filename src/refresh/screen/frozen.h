@@ -8,6 +8,7 @@
 #define DT_SCREEN_FROZEN_H
 
 #include "catalog/definition.h"
+#include "catalog/private.h"
 #include "catalog/state.h"
 #include "refresh/apply/formula.h"
 
@@ -16,11 +17,18 @@ typedef struct DtRegion
 	TimestampTz instant; /* what the predicate takes for the current time */
 	Expr *predicate;	 /* at that instant, as in binding/condition.h */
 	DtFormula *formula;
-	Expr *growing; /* the predicate as written, if it reads the clock; or NULL */
+	bool is_bounded; /* see dt_region_is_bounded() */
+	Expr *growing;	 /* the predicate as written, if it reads the clock; or NULL */
 } DtRegion;
 
-/* The region as of the last refresh.  NULL if there is none, or the table is yet to be filled. */
+/* The region as of the last refresh.  NULL if there is none, or it is not in force yet. */
 extern DtRegion *dt_frozen_region(const DtDefinition *definition, const DtState *state);
+
+/*
+ * Likewise at the start of a refresh, on its snapshot.  A region without rows gives way to a
+ * subscription's initial copy; the state, which the caller need not store, then asks for a rebuild.
+ */
+extern DtRegion *dt_frozen_begin(const DtDefinition *definition, DtState *state);
 
 extern DtRegion *dt_frozen_region_at(const DtDefinition *definition, TimestampTz instant);
 
@@ -29,6 +37,25 @@ extern bool dt_frozen_contains(DtRegion *region, Datum *values, bool *nulls);
 
 /* The stored rows in a region that the active snapshot sees. */
 extern int64 dt_frozen_count(Oid relid, DtRegion *region);
+
+/* These two change the state, which the caller must store.  An instant of 0 is none. */
+extern void dt_frozen_set_instant(DtState *state, TimestampTz instant);
+
+/* Puts a new region in force, unless the table has yet to get what a subscription is copying. */
+extern void dt_frozen_enforce(DtState *state, TimestampTz instant);
+
+/* Is the region waiting for its rows to arrive, which no write to a source need announce? */
+extern bool dt_frozen_is_deferred(const DtState *state);
+
+/*
+ * Is it known that no row was erased from the region, or left out of it by a backfill?  It is
+ * noted only of regions that are not bounded.  To note it, hold a lock that keeps erasers out.
+ */
+extern bool dt_frozen_is_complete(Oid relid);
+extern void dt_frozen_note_complete(Oid relid, bool complete);
+
+/* Gives the private data by which a restore knows each region's instant.  Needs no settings. */
+extern void dt_frozen_dump(DtPrivateFunction receive, void *arg);
 
 /*
  * Moves the region to a refresh's data timestamp.  Returns whether that changed

@@ -15,12 +15,13 @@ typedef struct DtScreen DtScreen;
 
 /*
  * NULL if the table is simply its query.  Changes the plan's stages, so call it
- * before they are used.  The entry takes the counts.
+ * before they are used.  The entry takes the counts.  The state is as for dt_frozen_begin().
  */
-extern DtScreen *dt_screen_create(const DtDefinition *definition, const DtState *state,
-								  DtPlan *plan, DtHistoryEntry *entry);
+extern DtScreen *dt_screen_create(const DtDefinition *definition, DtState *state, DtPlan *plan,
+								  DtHistoryEntry *entry);
 
-/* These two take NULL too. */
+/* These three take NULL too.  The feed has all changes since the last refresh, or is NULL. */
+extern void dt_screen_use_log(DtScreen *screen, DtFeed *feed);
 extern bool dt_screen_is_outdated(DtScreen *screen);
 extern DtRegion *dt_screen_region(DtScreen *screen);
 
@@ -38,6 +39,7 @@ extern DtRowCounts dt_screen_apply_query(DtScreen *screen, Oid locator, Query *q
 extern void dt_screen_finish(DtScreen *screen, bool recount, DtRowCounts *counts);
 
 /* The rows of its query that a table should have outside "region", which may be NULL. */
-extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, Query *query);
+extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, DtPlan *plan,
+							  Query *query);
 
 #endif

@@ -314,7 +314,7 @@ dt_seed_plant(Oid relid, DtRegion *region, DtRows *rows)
 	(void) dt_writer_finish(writer);
 	dt_target_close(target);
 
-	state->frozen_as_of = region->instant;
+	dt_frozen_set_instant(state, region->instant);
 	dt_state_store(state);
 }
 

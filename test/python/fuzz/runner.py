@@ -1,6 +1,6 @@
 """Runs scenarios against a server."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +45,7 @@ class Runner:
         self.actions = Counter()  # Of refreshes, by mode.
         self.drawn = {}  # The last rows of each table, with the values computed once.
         self.frozen = {}  # And its frozen rows.
+        self.hidden = defaultdict(set)  # Rows that one has hidden, if only until it was erased.
 
     def new_database(self):
         """Leaves behind the dead catalog rows of earlier scenarios."""
@@ -66,6 +67,7 @@ class Runner:
     def run(self, scenario):
         """The successive contents of each dynamic table."""
         self.drawn = {}
+        self.hidden.clear()
         results = {table: [] for table in scenario.dynamic_tables}
         with closing(client.connect(self.server, DATABASE)) as session:
             session.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
@@ -92,19 +94,19 @@ class Runner:
             "SELECT refresh_action, action_reason FROM dynamic_table.refresh_history"
             f" WHERE relid = '{name}'::regclass ORDER BY refresh_version DESC LIMIT 1"
         )
-        [(stored, expected, drawn, frozen, offered, miscounted)] = session.rows(step.sql)
-        if stored != expected:
-            have, want = Counter(stored.splitlines()), Counter(expected.splitlines())
-            lines = [f"extra:   {row}" for row in (have - want).elements()]
-            lines += [f"missing: {row}" for row in (want - have).elements()]
+        [(stored, expected, drawn, frozen, offered, hidden, miscounted)] = session.rows(step.sql)
+        self.hidden[name] |= set(hidden.splitlines())
+        have, want = Counter(stored.splitlines()), Counter(expected.splitlines())
+        lines = [f"extra:   {row}" for row in (have - want).elements()]
+        lines += [f"missing: {row}" for row in want - have if row not in self.hidden[name]]
+        if lines:
             return "The table differs from its query.", "\n".join(lines[:20])
         if miscounted and not step.fresh:
             return "The violations were miscounted.", f"expected: {miscounted}"
         if not step.refreezes:
-            went = Counter(results[step.table][-1].splitlines()) - Counter(stored.splitlines())
             if name.startswith("u"):  # Its consumers may have refreshed it several times.
-                went, offered = Counter(frozen.splitlines()), frozen
-            if wrong := wrong_frozen_rows(self.frozen[name], frozen, offered, went.total()):
+                offered = frozen
+            if wrong := wrong_frozen_rows(self.frozen[name], frozen, offered):
                 return "The frozen rows changed.", wrong
         if step.fresh:
             return self.check_fresh_read(session, step)

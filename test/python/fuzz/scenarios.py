@@ -57,7 +57,7 @@ class DynamicTable:
             return f"array_to_string(ARRAY({texts}), E'\\n')"
 
         frozen, kept = self.screen.frozen(self.name), self.screen.kept()
-        stored, drawn, offered = self.name, "''", "''"
+        stored, drawn, offered, hidden = self.name, "''", "''", "''"
         if self.columns:
             drawn = printed(stored, f"NOT {frozen}")
             stored = f"(SELECT {', '.join(self.columns)} FROM {stored})"
@@ -68,6 +68,7 @@ class DynamicTable:
         expected = f"(SELECT * FROM ({query}) q OFFSET 0)"
         if self.screen.region:
             offered = printed(expected, f"{frozen} AND {kept}")
+            hidden = printed(expected, f"NOT {frozen} AND {self.screen.hides(self.name, expected)}")
         plain = f"CREATE {self.definition(FIRST_BOUND)}"
         return (
             f"{self.backfilled() if self.screen.backfill else plain};\n"
@@ -78,6 +79,7 @@ class DynamicTable:
             f"    {drawn} AS drawn,\n"
             f"    {printed(stored, frozen)} AS frozen,\n"
             f"    {offered} AS offered,\n"
+            f"    {hidden} AS hidden,\n"
             f"    {self.screen.miscounted(self.name, expected)} AS miscounted"
         )
 

@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-# Each grows with {bound}. A name in braces is a column that the query must have.
+# Each grows with {bound}, and needs no key. A name in braces is a column that the query must have.
 REGIONS = [
     "{a} < {bound}",
     "{a} < {bound}",
-    "NOT {a} >= {bound} OR {a} IS NULL",
+    "NOT coalesce({a}, 0) >= {bound}",
     "{a} % 3 < {bound} - 1 AND date '2000-01-01' + {a} < CURRENT_DATE",
-    "{a} < {bound} OR {b} = 0",
-    "{a} < {bound} AND {b} > 0",
+    "{a} < {bound} OR {b} <= 0",
+    "{a} < {bound} AND {b} <> 0",
     "{b} < {bound}",
     "length({s}) < {bound}",
     "scale({n}) < {bound}",
@@ -102,6 +102,18 @@ class Screen:
         bound = f"current_setting('fuzz.{name}')::int"
         return f"({self.region.format(bound=bound) or 'false'}) IS TRUE"
 
+    def hides(self, name, query):
+        """Whether a frozen row has the key of the query's row `q`, which no other row of it has."""
+        key = f"(SELECT substring(dynamic_table.explain('{name}'), 'Key of a row: ([^\\n]*)'))"
+        same_key = (
+            "(SELECT bool_and((to_jsonb(o.*) -> k = nullif(to_jsonb(q.*) -> k, 'null')) IS TRUE)"
+            f" FROM string_to_table({key}, ', ') k)"
+        )
+        return (
+            f"CASE WHEN EXISTS (SELECT FROM {name} o WHERE {self.frozen(name)} AND {same_key})"
+            f" THEN (SELECT count(*) FROM {query} o WHERE {same_key}) = 1 END"
+        )
+
     def kept(self):
         dropping = [check for check, action in self.expectations if action == "DROP ROW"]
         return " AND ".join([f"({check}) IS NOT FALSE" for check in dropping] or ["true"])
@@ -121,10 +133,8 @@ class Screen:
         )
 
 
-def wrong_frozen_rows(before, after, offered, vacated):
-    """Frozen rows stay. One of the query's can join them only in place of a row that went."""
+def wrong_frozen_rows(before, after, offered):
+    """Frozen rows stay. Only one of the query's can join them."""
     before, after, offered = (Counter(rows.splitlines()) for rows in (before, after, offered))
-    added = after - before
-    wrong = added if added.total() > vacated else added - offered
     lines = [f"lost:  {row}" for row in (before - after).elements()]
-    return "\n".join(lines + [f"added: {row}" for row in wrong.elements()])
+    return "\n".join(lines + [f"added: {row}" for row in (after - before - offered).elements()])

@@ -1,0 +1,195 @@
+/*
+ * region_origin.c
+ *		Find the source whose row alone decides whether a row of a query is frozen.
+ *
+ * That source's log then tells a row that entered the region from one that was
+ * inserted there.  This works on the query, because a plan need not have operators.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "compiler/region_origin.h"
+#include "compiler/tree/clock.h"
+#include "compiler/tree/expr.h"
+
+typedef struct Trace
+{
+	DtPlan *plan;
+	Query *query;		/* that the expression at hand belongs to */
+	RangeTblEntry *rte; /* the one table that it may read, once known */
+	DtSource *source;
+	bool failed;
+} Trace;
+
+static bool
+merges_rows(Query *query)
+{
+	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
+		   query->havingQual != NULL || query->distinctClause != NIL || query->limitCount != NULL ||
+		   query->limitOffset != NULL;
+}
+
+static bool
+summarizes(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, summarizes, NULL);
+	return merges_rows((Query *) node) || ((Query *) node)->hasWindowFuncs ||
+		   query_tree_walker((Query *) node, summarizes, NULL, 0);
+}
+
+bool
+dt_region_summarizes(Query *query)
+{
+	return summarizes((Node *) query, NULL);
+}
+
+/* Can an outer join put NULLs in place of the range table entry's columns? */
+static bool
+is_padded(Node *from, int rtindex, bool nullable)
+{
+	JoinExpr *join = (JoinExpr *) from;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(from, RangeTblRef))
+		return nullable && ((RangeTblRef *) from)->rtindex == rtindex;
+	if (IsA(from, JoinExpr))
+	{
+		bool left = join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL;
+		bool right = join->jointype == JOIN_LEFT || join->jointype == JOIN_FULL;
+
+		return is_padded(join->larg, rtindex, nullable || left) ||
+			   is_padded(join->rarg, rtindex, nullable || right);
+	}
+	foreach(cell, castNode(FromExpr, from)->fromlist)
+		if (is_padded(lfirst(cell), rtindex, nullable))
+			return true;
+	return false;
+}
+
+static Node *
+fail(Trace *trace)
+{
+	trace->failed = true;
+	return NULL;
+}
+
+static Node *trace_expr(Node *node, Trace *trace);
+
+static Node *
+trace_output(Query *query, AttrNumber column, Trace *trace)
+{
+	Query *outer = trace->query;
+	Node *expr;
+
+	if (merges_rows(query) || query->setOperations != NULL)
+		return fail(trace);
+	trace->query = query;
+	expr = trace_expr((Node *) get_tle_by_resno(query->targetList, column)->expr, trace);
+	trace->query = outer;
+	return expr;
+}
+
+static Node *
+trace_stored_column(RangeTblEntry *rte, Var *var, Trace *trace)
+{
+	ListCell *cell;
+
+	if (trace->rte != NULL && trace->rte != rte)
+		return fail(trace);
+	trace->rte = rte;
+	foreach(cell, trace->plan->sources)
+	{
+		DtSource *source = lfirst(cell);
+
+		if (source->relid != rte->relid || source->inherit != rte->inh ||
+			!bms_is_member(var->varattno, source->columns))
+			continue;
+		trace->source = source;
+		return (Node *) dt_expr_var_like(1,
+										 bms_member_index(source->columns, var->varattno) + 1,
+										 (Expr *) var);
+	}
+	return fail(trace);
+}
+
+static Node *
+trace_var(Var *var, Trace *trace)
+{
+	RangeTblEntry *rte;
+
+	if (var->varlevelsup > 0 || var->varattno <= 0 ||
+		is_padded((Node *) trace->query->jointree, var->varno, false))
+		return fail(trace);
+	rte = rt_fetch(var->varno, trace->query->rtable);
+	if (rte->rtekind == RTE_JOIN)
+		return trace_expr(list_nth(rte->joinaliasvars, var->varattno - 1), trace);
+	if (rte->rtekind == RTE_SUBQUERY)
+		return trace_output(rte->subquery, var->varattno, trace);
+	return rte->rtekind == RTE_RELATION ? trace_stored_column(rte, var, trace) : fail(trace);
+}
+
+/* The log also has rows that the query rejects, or that the owner may not see. */
+static bool
+is_unsafe_function(Oid function, void *unused)
+{
+	return function >= FirstNormalObjectId || get_func_retset(function) ||
+		   func_volatile(function) == PROVOLATILE_VOLATILE;
+}
+
+static Node *
+trace_expr(Node *node, Trace *trace)
+{
+	if (node == NULL || trace->failed)
+		return NULL;
+	if (IsA(node, Var))
+		return trace_var((Var *) node, trace);
+	if (IsA(node, SubLink) || IsA(node, WindowFunc) || IsA(node, CoerceToDomain) ||
+		IsA(node, Param) || check_functions_in_node(node, is_unsafe_function, NULL))
+		return fail(trace);
+	return expression_tree_mutator(node, trace_expr, trace);
+}
+
+/* NULL unless the output follows from the row of the trace's table, which it may choose. */
+static Node *
+trace_column(Trace *trace, AttrNumber column)
+{
+	Node *expr;
+
+	trace->failed = false;
+	expr = trace_output(trace->plan->query, column, trace);
+	return trace->failed || dt_clock_is_read(expr) ? NULL : expr;
+}
+
+DtOrigin *
+dt_region_origin(DtPlan *plan, Expr *predicate)
+{
+	List *vars = dt_expr_vars((Node *) predicate);
+	int ncolumns = count_nonjunk_tlist_entries(plan->query->targetList);
+	Trace trace = {plan};
+	DtOrigin *origin;
+	ListCell *cell;
+
+	foreach(cell, vars)
+		if (trace_column(&trace, lfirst_node(Var, cell)->varattno) == NULL)
+			return NULL;
+	if (trace.source == NULL)
+		return NULL;
+
+	origin = palloc0(sizeof(DtOrigin));
+	origin->source = trace.source;
+	for (int column = 1; column <= ncolumns; column++)
+		origin->outputs = lappend(origin->outputs, trace_column(&trace, column));
+	origin->predicate = (Expr *) dt_expr_substitute((Node *) predicate, origin->outputs);
+	return origin;
+}

@@ -1,0 +1,301 @@
+/*
+ * entrants.c
+ *		Find the rows that have entered a frozen region since the last refresh.
+ *
+ * A row that the query gives in the region, and that the table lacks, has either entered
+ * it or is late, erased or left out of a backfill.  It has entered if a row like it
+ * has been outside.  The evidence is, as far as there is any:
+ *
+ * - The log of the source that the predicate reads; see crossings.c.
+ * - The netted changes, in which a row outside the region went and none like it came.
+ *
+ * Rows are alike if they have one key.  Rows without a key are alike if they agree in all
+ * that the log gives of them, or failing that in the columns that the predicate does not read.
+ *
+ * Only the log shows a row that came and entered between two refreshes.  Without it, a new
+ * row is taken to be late if the region is bounded, as history is.  But nearly every row of
+ * a region such as "status = 'closed'" has entered it, so there a new key is let in.
+ */
+#include "postgres.h"
+
+#include "utils/rel.h"
+
+#include "compiler/region.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+#include "refresh/apply/locator.h"
+#include "refresh/rows/execute.h"
+#include "refresh/screen/crossings.h"
+#include "refresh/screen/entrants.h"
+
+#define WANTED_NAME "wanted"
+
+/* Some columns of the rows that have entered. */
+typedef struct Wanted
+{
+	List *columns; /* Vars */
+	DtRows *rows;  /* NULL for any row */
+	bool are_keys; /* and none has a NULL, so a frozen row with one of them can be looked up */
+} Wanted;
+
+struct DtEntrants
+{
+	const DtCircumstances *known;
+	DtTarget *target;
+	DtCrossings crossings; /* without an origin if the log is of no use */
+
+	List *columns; /* by which changes are alike; NIL if they cannot tell */
+	DtNetter
+		*vacated; /* those of them, with a positive weight if more left the outside than came */
+	DtNetter *arrived; /* likewise, if more came into the region than left it */
+	DtRows *arrivals;  /* the frozen rows that came; NULL if the query must be asked for them */
+
+	DtNetter *entering;
+	DtNetter *doubtful; /* arrivals that are like a stored row */
+	DtLocator *locator;
+};
+
+static List *
+all_columns(DtTarget *target)
+{
+	List *columns = NIL;
+
+	for (int column = 1; column <= target->ncolumns; column++)
+		columns = lappend(columns, dt_builder_var(1, target->changes_desc, column));
+	return columns;
+}
+
+static DtCrossings
+plan_crossings(const DtCircumstances *known, DtTarget *target)
+{
+	DtOrigin *origin = known->feed != NULL ?
+						   dt_region_origin(known->plan, known->region->predicate) :
+						   NULL;
+	List *key = known->identity.key;
+	List *columns = key != NIL ? key : all_columns(target);
+	DtCrossings crossings = {known->feed, origin, .are_stable = known->identity.can_cross};
+	ListCell *cell;
+
+	if (origin == NULL)
+		return crossings;
+	foreach(cell, columns)
+		if (list_nth(origin->outputs, lfirst_node(Var, cell)->varattno - 1) != NULL)
+			crossings.columns = lappend(crossings.columns, lfirst(cell));
+
+	/* A refresh upstream has netted the changes, and written them in an order of its own. */
+	crossings.has_updates = dt_state_load(origin->source->relid) == NULL;
+	if (list_length(crossings.columns) < list_length(key) ||
+		!(crossings.has_updates || crossings.are_stable))
+		crossings.origin = NULL;
+	return crossings;
+}
+
+/* Totals and ranks agree by chance, and so do the rows of two different queries. */
+static List *
+likeness(const DtCircumstances *known, DtTarget *target)
+{
+	Bitmapset *read = dt_region_columns((Node *) known->region->predicate);
+	List *columns = all_columns(target);
+	ListCell *cell;
+
+	if (known->identity.key != NIL)
+		return known->identity.can_cross ? known->identity.key : NIL;
+	if (!known->same_query || dt_region_summarizes(known->plan->query))
+		return NIL;
+	foreach(cell, columns)
+		if (bms_is_member(lfirst_node(Var, cell)->varattno, read))
+			columns = foreach_delete_current(columns, cell);
+	return columns;
+}
+
+DtEntrants *
+dt_entrants_begin(const DtCircumstances *known, DtTarget *target, bool sees_frozen)
+{
+	DtEntrants *entrants = palloc(sizeof(DtEntrants));
+
+	*entrants = (DtEntrants){known, target, plan_crossings(known, target), likeness(known, target)};
+	if (entrants->crossings.origin == NULL && entrants->columns == NIL)
+		return NULL;
+	entrants->vacated = dt_netter_create(dt_builder_changes_desc(entrants->columns), NULL);
+	entrants->arrived = dt_netter_create(dt_builder_changes_desc(entrants->columns), NULL);
+	if (sees_frozen)
+		entrants->arrivals = dt_rows_create(target->changes_desc);
+	return entrants;
+}
+
+void
+dt_entrants_note(DtEntrants *entrants, DtChange *change, bool frozen)
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+	ListCell *cell;
+
+	if (frozen && entrants->arrivals == NULL)
+		return;
+	for (int64 i = 0; frozen && i < change->weight; i++)
+		dt_rows_add(entrants->arrivals, change->values, change->nulls);
+
+	foreach(cell, entrants->columns)
+	{
+		int column = lfirst_node(Var, cell)->varattno - 1;
+
+		values[foreach_current_index(cell)] = change->values[column];
+		nulls[foreach_current_index(cell)] = change->nulls[column];
+	}
+	if (entrants->columns != NIL)
+		dt_netter_add(frozen ? entrants->arrived : entrants->vacated,
+					  values,
+					  nulls,
+					  frozen ? change->weight : -change->weight);
+}
+
+static void
+keep_if_positive(DtChange *change, void *rows)
+{
+	if (change->weight > 0)
+		dt_rows_add(rows, change->values, change->nulls);
+}
+
+/* Ends the netters, whether or not their evidence is needed. */
+static Wanted
+weigh_evidence(DtEntrants *entrants)
+{
+	const DtCircumstances *known = entrants->known;
+	DtCrossings *crossings = &entrants->crossings;
+	bool any_arrived = entrants->arrivals == NULL || entrants->arrivals->count > 0;
+	DtRows *logged = any_arrived && crossings->origin != NULL ? dt_crossings_find(crossings) : NULL;
+	bool takes_new_keys = known->identity.can_cross && !known->region->is_bounded &&
+						  !(logged != NULL && crossings->has_updates);
+	Wanted wanted = {logged != NULL ? crossings->columns : entrants->columns, logged};
+	int64 unused = 0;
+
+	if (logged == NULL)
+		wanted.rows = dt_rows_create(dt_builder_changes_desc(wanted.columns));
+	if (any_arrived && (logged == NULL || known->identity.can_cross))
+		dt_netter_drain(entrants->vacated, keep_if_positive, wanted.rows);
+	else
+		dt_netter_drain(entrants->vacated, dt_change_count, &unused);
+	if (takes_new_keys)
+		dt_netter_drain(entrants->arrived, keep_if_positive, wanted.rows);
+	else
+		dt_netter_drain(entrants->arrived, dt_change_count, &unused);
+
+	/* The query cannot say which keys are new, but all those that the table lacks may be. */
+	if (takes_new_keys && entrants->arrivals == NULL && known->same_query &&
+		dt_frozen_is_complete(RelationGetRelid(entrants->target->rel)))
+	{
+		dt_rows_end(wanted.rows);
+		wanted.rows = NULL;
+	}
+	wanted.are_keys = known->identity.key != NIL && wanted.rows != NULL &&
+					  memchr(wanted.rows->has_null, true, list_length(wanted.columns)) == NULL;
+	return wanted;
+}
+
+/* Hashes serve for NULLs, and for types that have no equality. */
+static void
+keep_wanted(DtBuilder *builder, Wanted wanted)
+{
+	DtBuilder *inner = dt_builder_create(NULL);
+	int rtindex = dt_builder_add_rows(inner, WANTED_NAME, wanted.rows->desc, wanted.rows->count);
+	List *outer = list_truncate(copyObject(wanted.columns), DT_MAX_HASHED_COLUMNS);
+	List *listed = NIL;
+	ListCell *cell;
+
+	foreach(cell, outer)
+	{
+		lfirst_node(Var, cell)->varlevelsup = 1;
+		listed = lappend(listed,
+						 dt_builder_var(rtindex, wanted.rows->desc, list_length(listed) + 1));
+		if (wanted.are_keys)
+			dt_builder_where(inner, dt_expr_equal(lfirst(cell), llast(listed)));
+	}
+	if (!wanted.are_keys)
+		dt_builder_where(inner, dt_expr_equal(dt_expr_row_hash(outer), dt_expr_row_hash(listed)));
+	dt_builder_where(builder, dt_builder_exists(builder, inner->query));
+}
+
+/* Sends the wanted rows, of "rows" or else of the query, to a sink. */
+static void
+fetch_wanted(DtEntrants *entrants, Wanted wanted, DtRows *rows, DtSink sink)
+{
+	const DtCircumstances *known = entrants->known;
+	Expr *predicate = known->region->predicate;
+	QueryEnvironment *env = create_queryEnv();
+	DtBuilder *builder = rows != NULL ?
+							 dt_formula_filter_rows(rows, env, NIL) :
+							 dt_formula_filter(known->plan->query, list_make1(predicate));
+
+	if (dt_rows_name(env, WANTED_NAME, wanted.rows) != NULL)
+		keep_wanted(builder, wanted);
+	if (known->identity.key != NIL)
+		dt_identity_exclude_frozen(&known->identity, entrants->target, predicate, builder);
+	dt_execute_delta(builder->query, env, sink);
+}
+
+static void
+subtract_if_frozen(DtChange *row, void *arg)
+{
+	DtEntrants *entrants = arg;
+
+	if (dt_frozen_contains(entrants->known->region, row->values, row->nulls))
+		dt_netter_add(entrants->entering, row->values, row->nulls, -1);
+}
+
+/* Without a key, a row that has left the region and returned is known only by being stored. */
+static void
+ask_query(DtEntrants *entrants, Wanted wanted)
+{
+	fetch_wanted(entrants, wanted, NULL, dt_netter_rows_sink(entrants->entering));
+	if (!wanted.are_keys && dt_netter_count(entrants->entering) > 0)
+		dt_target_scan(RelationGetRelid(entrants->target->rel), subtract_if_frozen, entrants);
+}
+
+static void
+enter_unless_stored(Datum *values, bool *nulls, void *arg)
+{
+	DtEntrants *entrants = arg;
+	ItemPointerData tid;
+
+	dt_locator_search(entrants->locator, values, nulls);
+	if (!dt_locator_next(entrants->locator, &tid))
+		dt_netter_add(entrants->entering, values, nulls, 1);
+	else
+		dt_netter_add(entrants->doubtful, values, nulls, 1);
+}
+
+/* The query says whether one that is like a stored row is that row, or a second. */
+static void
+search_arrivals(DtEntrants *entrants, Wanted wanted)
+{
+	DtTarget *target = entrants->target;
+	DtRows *doubtful;
+
+	entrants->locator = dt_locator_open(target, entrants->known->state->locator);
+	entrants->doubtful = dt_netter_create(target->changes_desc, NULL);
+	fetch_wanted(entrants, wanted, entrants->arrivals, (DtSink){enter_unless_stored, entrants});
+	dt_locator_close(entrants->locator);
+
+	doubtful = dt_netter_store(entrants->doubtful);
+	if (doubtful->count > 0)
+		ask_query(entrants, (Wanted){all_columns(target), doubtful, false});
+	dt_rows_end(doubtful);
+}
+
+DtRows *
+dt_entrants_finish(DtEntrants *entrants)
+{
+	DtRows *found = dt_rows_create(entrants->target->changes_desc);
+	Wanted wanted = weigh_evidence(entrants);
+	bool any_wanted = wanted.rows == NULL || wanted.rows->count > 0;
+
+	entrants->entering = dt_netter_create(found->desc, NULL);
+	if (any_wanted && entrants->arrivals == NULL)
+		ask_query(entrants, wanted);
+	else if (any_wanted && entrants->arrivals->count > 0)
+		search_arrivals(entrants, wanted);
+	dt_netter_drain(entrants->entering, keep_if_positive, found);
+	dt_rows_end(wanted.rows);
+	dt_rows_end(entrants->arrivals);
+	return found;
+}
