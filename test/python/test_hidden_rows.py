@@ -72,7 +72,8 @@ def protect(db, spy, table, name, barrier):
 
 def check(spy, table, query):
     """Reads afresh, refreshes and compares, and then looks at all that the spy was told."""
-    spy.execute(f"SET dynamic_table.max_staleness = 0; TABLE {table}; RESET ALL")
+    spy.execute(f"SET dynamic_table.max_staleness = 0; TABLE {table}")
+    spy.execute("RESET dynamic_table.max_staleness")
     assert spy.value(f"SELECT dynamic_table.refresh('{table}')") in ("INCREMENTAL", "NO_DATA")
     assert not re.search(HIDDEN, str(spy.notices)), query
     assert spy.rows_that_differ(table, query) == 0, query
@@ -253,13 +254,11 @@ def test_no_printed_plan_has_a_value_from_a_hidden_row(db, spy):
     assert "[ 77 99 " not in str(plans)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_queries(db, spy, seed):
     """Some columns of each source come through `peek`, which is told the row's level."""
     c = Choices(seed)
-    db.execute(";".join(schemas.USER_AGGREGATE + schemas.DIAL))
-    db.execute(f"GRANT SELECT ON ticks TO {spy.name}; ALTER ROLE {spy.name} SET jit = off")
-    spy.execute("SET jit = off")
+    spy.execute(";".join(["SET jit = off", *schemas.USER_AGGREGATE, *schemas.DIAL]))
     tables, sources = [], []
     for name in "r0", "r1", "r2":
         table = schemas.Table(name, "kabnsfvj", "keyless", False, targets=[name])

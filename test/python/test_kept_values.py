@@ -288,6 +288,11 @@ FRAGILE = """
     [
         (f"SELECT id, larger, score(body), now() FROM ({FRAGILE}) f", ""),
         (f"SELECT id, larger, score(body) FROM ({FRAGILE}) f", "IMMUTABLE WHERE (id = 1)"),
+        (
+            "SELECT id, larger, score(body) FROM (SELECT id, body::varchar FROM docs) v"
+            f" JOIN ({FRAGILE}) f USING (id, body)",
+            "",
+        ),
         (f"SELECT id, max(larger), score(max(body)) FROM ({FRAGILE}) f GROUP BY id", ""),
         (
             f"WITH f AS ({FRAGILE}), g AS (SELECT id, larger, lower(body) AS b FROM f),"

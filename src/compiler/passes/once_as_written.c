@@ -107,6 +107,8 @@ match_in_subquery(Level *level, Var *written, Node *compiled)
 	if (written->varlevelsup != 0 || written->varattno < 1)
 		return false;
 	rte = rt_fetch(written->varno, level->query->rtable);
+	if (rte->rtekind == RTE_JOIN)
+		return match(level, list_nth(rte->joinaliasvars, written->varattno - 1), compiled);
 	if (rte->rtekind == RTE_CTE)
 		inline_cte(level, rte);
 	if (rte->rtekind != RTE_SUBQUERY || !can_add_output(level->query, written->varno))
