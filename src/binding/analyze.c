@@ -13,6 +13,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "utils/lsyscache.h"
@@ -187,9 +188,34 @@ constants_agree(RawStmt *before, RawStmt *now)
 	return true;
 }
 
-/* Analysis would wait for a relation that the caller has not locked. */
+/* Gives a relation that was typed under one of its former names its present one. */
+static void
+follow_source(RangeVar *name, const DtDefinition *definition)
+{
+	List *sources = dt_names_sources(definition);
+	ListCell *cell;
+
+	foreach(cell, definition->former_names)
+	{
+		DtFormerName *former = lfirst(cell);
+		RangeVar *present;
+
+		if (former->position > list_length(sources) ||
+			strcmp(former->name->relname, name->relname) != 0 ||
+			(name->schemaname != NULL && !dt_names_equal(former->name, name)))
+			continue;
+		present = list_nth(sources, former->position - 1);
+		if (name->alias == NULL)
+			name->alias = makeAlias(name->relname, NIL);
+		name->schemaname = present->schemaname;
+		name->relname = present->relname;
+		return;
+	}
+}
+
+/* Returns false if it names another relation, which analysis might have to wait for. */
 static bool
-names_other_relation(const Reading *reading)
+follow_sources(Reading *reading)
 {
 	List *sources = dt_names_relations(reading->definition);
 	List *names = dt_mentions_find(reading->statement, T_RangeVar);
@@ -197,12 +223,15 @@ names_other_relation(const Reading *reading)
 
 	foreach(cell, names)
 	{
-		Oid relid = RangeVarGetRelid(lfirst(cell), NoLock, true);
+		Oid relid;
 
+		if (!list_member_oid(sources, RangeVarGetRelid(lfirst(cell), NoLock, true)))
+			follow_source(lfirst(cell), reading->definition);
+		relid = RangeVarGetRelid(lfirst(cell), NoLock, true);
 		if (OidIsValid(relid) && !list_member_oid(sources, relid))
-			return true;
+			return false;
 	}
-	return false;
+	return true;
 }
 
 static void
@@ -217,7 +246,7 @@ read_as_typed(void *arg)
 
 	dt_settings_enter(definition, &saved);
 	dt_settings_apply("transform_null_equals", "off");
-	if (!names_other_relation(&typed))
+	if (follow_sources(&typed))
 		dt_trust_call_inertly(definition->relid, analyze_statement, &typed);
 	dt_settings_leave(&saved);
 	if (typed.query == NULL)

@@ -24,8 +24,9 @@ typedef struct Typed
 	List *cast_strings;
 	List *constant_types; /* as from type_key() */
 	List *expression_types;
-	List *calls;	 /* FuncCalls */
-	List *operators; /* A_Exprs */
+	List *typed_strings; /* for each cast, a List of its type and its string */
+	List *calls;		 /* FuncCalls */
+	List *operators;	 /* A_Exprs */
 } Typed;
 
 #define USER_TYPE ""
@@ -67,6 +68,8 @@ survey(RawStmt *statement)
 		TypeCast *cast = lfirst(cell);
 
 		fixed = lappend(fixed, cast->arg);
+		typed.typed_strings = lappend(typed.typed_strings,
+									  add_string(list_make1(type_key(cast->typeName)), cast->arg));
 		if (IsA(cast->arg, A_Const) || IsA(cast->arg, A_ArrayExpr))
 			typed.constant_types = lappend(typed.constant_types, type_key(cast->typeName));
 		if (!IsA(cast->arg, A_Const))
@@ -112,11 +115,12 @@ was_implied(const TypeCast *cast, const Typed *typed, bool any_label)
 		return true;
 
 	/* It was printed in UTC, and another type would ignore the offset. */
-	if (strcmp(strVal(type), "timestamptz") == 0 ||
-		(string != NULL && list_member(typed->cast_strings, makeString(string))))
+	if (strcmp(strVal(type), "timestamptz") == 0)
 		return false;
 	if (string != NULL && list_member(typed->bare_strings, makeString(string)))
-		return true;
+		return !list_member(typed->typed_strings, list_make2(type, makeString(string)));
+	if (string != NULL && list_member(typed->cast_strings, makeString(string)))
+		return false;
 	return !list_member(typed->constant_types, type) &&
 		   (string == NULL || !has_own_syntax(strVal(type)));
 }

@@ -1,5 +1,7 @@
 """What migration tools do to sources. Afterwards a table must equal its query as typed."""
 
+import re
+
 import pytest
 from psycopg import errors
 
@@ -89,7 +91,7 @@ def test_an_enum_type_is_replaced(db, tool, at_once):
 @pytest.mark.parametrize("tool", REPLACEMENTS)
 @pytest.mark.parametrize("cast", ["", "::st"])
 def test_frozen_rows_and_expectations_follow_to_the_new_enum_type(db, tool, cast):
-    db.execute(ENUM)
+    db.execute(f"{ENUM}; ALTER TABLE t ADD PRIMARY KEY (id)")
     create(
         db,
         query="SELECT id, s, tags FROM t",
@@ -164,15 +166,21 @@ def test_a_column_becomes_citext_and_varchar_again(server, db, people, way):
 
 
 @pytest.mark.parametrize("restored", [False, True])
-def test_a_column_is_retyped_after_the_typed_names_have_changed(server, db, people, restored):
-    create_all(db, COMPARISONS)
+@pytest.mark.parametrize("column", ["s", "nick"])
+def test_a_column_is_retyped_after_renames(server, db, people, column, restored):
+    queries = [*COMPARISONS, "SELECT id FROM t WHERE s = 'ann' AND id > length('ann'::varchar) - 9"]
+    if column == "s":
+        queries.append("SELECT id, s::text = 'ann'::text AS exact FROM t WHERE s = 'ann'")
+    create_all(db, queries)
     db.execute("ALTER TABLE t RENAME TO people")
     db.execute("CREATE TABLE t (LIKE people)")
+    if column != "s":
+        db.execute(f"ALTER TABLE people RENAME s TO {column}")
     if restored:
         restore_in_place(server, db)
+    queries = [re.sub(r"\bs\b", column, q.replace("FROM t", "FROM people")) for q in queries]
     for new_type in ("citext", "varchar"):
-        db.execute(f"ALTER TABLE people ALTER s TYPE {new_type}")
-        queries = [query.replace("FROM t", "FROM people") for query in COMPARISONS]
+        db.execute(f"ALTER TABLE people ALTER {column} TYPE {new_type}")
         check_all(db, queries, "INSERT INTO people VALUES (5, 'ANN', 0)")
 
 
@@ -463,7 +471,7 @@ def test_an_attribute_is_retyped_in_typed_tables(db):
 def test_objects_are_dropped_in_any_order(db, role, drop, read):
     owner = role("owner")
     db.execute(f"""
-        CREATE TABLE t AS SELECT 1 AS id;
+        CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1);
         CREATE SCHEMA other AUTHORIZATION {owner.name}""")
     create(db, query="TABLE t")
     owner.execute("CREATE TABLE other.u (id int); CREATE TYPE other.pair AS (id int)")
@@ -492,3 +500,15 @@ def test_objects_are_dropped_in_any_order(db, role, drop, read):
             SELECT count(*) FROM pg_attribute
             WHERE NOT attisdropped AND atttypid NOT IN (SELECT oid FROM pg_type)"""
         assert db.value(orphans) == 0
+
+
+def test_binding_is_left_to_the_refresh_while_another_source_is_busy(db, people, connect):
+    query = "SELECT id FROM t, busy WHERE s = 'ann'"
+    db.execute("CREATE TABLE busy AS SELECT 1 AS n")
+    create(db, query=query)
+    other = connect()
+    other.execute("BEGIN; LOCK app.busy")
+    db.execute("SET lock_timeout = '1 s'")
+    db.execute(WAYS_TO_RETYPE["new table"].format("citext"))
+    other.execute("COMMIT")
+    assert refreshed_rows(other, "app.result") == [(1,), (2,)]
