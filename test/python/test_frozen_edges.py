@@ -201,6 +201,13 @@ def test_a_region_of_state_needs_a_certain_key(db, query):
     db.execute("ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE (NOT (state >= 'd' OR state = 'a'))")
 
 
+def test_the_one_row_of_a_query_hides_no_later_one(db):
+    db.execute("CREATE TABLE sales AS SELECT date '2020-01-01' AS day, 1 AS n")
+    define(db, "SELECT * FROM sales ORDER BY day DESC LIMIT 1", PAST)
+    refresh(db, "INSERT INTO sales VALUES ('2030-01-01', 2)")
+    assert db.rows(SALES) == [(2020, 1), (2030, 2)]
+
+
 def test_a_table_that_has_lost_its_key_goes_on(db):
     create_orders(db)
     define(db, "TABLE orders", CLOSED)

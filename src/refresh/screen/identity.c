@@ -144,7 +144,8 @@ dt_identity_find(DtTarget *target, DtPlan *plan, Expr *predicate)
 		has_one_spelling &= dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
 		has_long_column |= type->typlen < 0;
 	}
-	identity.can_cross = key != NULL && !bms_is_subset(dt_region_columns((Node *) predicate), key);
+	identity.can_cross = identity.key != NIL &&
+						 !bms_is_subset(dt_region_columns((Node *) predicate), key);
 	identity.hashed = has_one_spelling && has_long_column && primary_key(target) == NULL &&
 					  list_length(identity.key) <= DT_MAX_HASHED_COLUMNS;
 	return identity;
