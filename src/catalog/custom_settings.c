@@ -75,9 +75,10 @@ is_isolated(const char *name, const Setting *setting)
 {
 	if (strchr(name, '.') != NULL)
 		return !matches(name, DT_SCHEMA ".*");
-	return setting != NULL && (setting->group == COMPAT_OPTIONS_PREVIOUS ||
-							   strcmp(setting->name, "transform_null_equals") == 0 ||
-							   strcmp(setting->name, "application_name") == 0);
+	return setting != NULL && !dt_settings_is_always_recorded(setting->name) &&
+		   (setting->group == COMPAT_OPTIONS_PREVIOUS ||
+			strcmp(setting->name, "transform_null_equals") == 0 ||
+			strcmp(setting->name, "application_name") == 0);
 }
 
 static bool

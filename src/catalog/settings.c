@@ -146,16 +146,22 @@ dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved)
 }
 
 void
-dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
+dt_settings_enter_for_builtins(const DtDefinition *definition, DtSavedUser *saved)
 {
 	dt_settings_enter_as_owner(definition->relid, saved);
+	for (int i = 0; i < lengthof(recorded); i++)
+		dt_settings_apply(recorded[i].name, recorded_value(definition, i));
+}
+
+void
+dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
+{
+	dt_settings_enter_for_builtins(definition, saved);
 	dt_session_user_enter(GetUserId(), saved->guc_level);
 	dt_custom_settings_enter(definition, GetUserId());
 	dt_settings_apply("row_security", "on");
 	dt_settings_apply("gin_fuzzy_search_limit", "0"); /* it leaves rows out */
 	dt_settings_apply(DT_STALENESS_SETTING, "off");
-	for (int i = 0; i < lengthof(recorded); i++)
-		dt_settings_apply(recorded[i].name, recorded_value(definition, i));
 }
 
 void

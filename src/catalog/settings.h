@@ -34,6 +34,9 @@ extern Oid dt_settings_owner(Oid relid);
  */
 extern void dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved);
 
+/* Likewise, as far as a frozen region's predicate can tell.  Cheap enough for each row. */
+extern void dt_settings_enter_for_builtins(const DtDefinition *definition, DtSavedUser *saved);
+
 /* Likewise, but with the session's user and settings. */
 extern void dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved);
 extern void dt_settings_leave(const DtSavedUser *saved);

@@ -99,7 +99,7 @@ row_is_frozen(RowTest *test, HeapTuple row)
 		test->nulls[ncolumns] = test->nulls[i];
 		ncolumns += !TupleDescAttr(test->desc, i)->attisdropped;
 	}
-	dt_settings_enter(test->definition, &user);
+	dt_settings_enter_for_builtins(test->definition, &user);
 	frozen = dt_frozen_contains(test->region, test->values, test->nulls);
 	dt_settings_leave(&user);
 	return frozen;
