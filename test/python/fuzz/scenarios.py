@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fuzz import schemas, writes
+from fuzz import migrations, schemas, writes
 from fuzz.expressions import Scope
 from fuzz.queries import Query, column_names
 from fuzz.schemas import Source
@@ -122,6 +122,9 @@ class Scenario:
     dynamic_tables: list[DynamicTable] = field(default_factory=list)
     truncated: set[str] = field(default_factory=set)  # Those that may be rebuilt next.
     bounds: dict[str, int] = field(default_factory=dict)  # Of the frozen regions.
+    migrates: bool = False  # It mixes DDL with its writes.
+    has_views: bool = False
+    has_objects: bool = False  # Those of migrations.view().
 
     def run(self, *statements):
         for sql in statements:
@@ -134,6 +137,7 @@ class Scenario:
         mode = mode or ("AUTO" if query.recomputed else self.mode)
         once = once if mode == "INCREMENTAL" else ""
         constructs = query.constructs | ({"computed once"} if once else set()) | screen.constructs()
+        constructs |= {"migrations"} if self.migrates else set()
         table = DynamicTable(name, sql, mode, frozenset(constructs), once, screen)
         self.bounds[name] = FIRST_BOUND
         self.dynamic_tables.append(table)
@@ -179,7 +183,16 @@ class Scenario:
         refreezes = kind in ("widen", "erase")
         self.steps.append(Step(f"{sql};\nEXECUTE compare_{name}", table, refreezes=refreezes))
 
+    def migrate(self, c, tables):
+        if self.has_objects and c.chance(0.7):
+            self.run(migrations.of_objects(c))
+        else:
+            self.run(migrations.of_table(c, c.pick(*tables), self.has_views))
+        self.truncated = {table.name for table in self.dynamic_tables}
+
     def write(self, c, tables):
+        if self.migrates and (c / "migration").maybe(0.2):
+            self.migrate(c / "migrating", tables)
         sql = writes.write(c, tables)
         if (c / "undone").maybe(0.1):
             self.run(f"SAVEPOINT s; {sql}; ROLLBACK TO s")
@@ -225,6 +238,7 @@ class Scenario:
         if "view" in kind:
             options = " WITH (security_barrier)" * (kind == "barrier view")
             self.run(f"CREATE VIEW {name}{options} AS {sql}")
+            self.has_views = True
         else:
             screen = Screen.generate(c / "screen", columns)
             self.create(name, sql, query, "FULL" if kind == "FULL table" else None, screen=screen)
@@ -241,6 +255,12 @@ class Scenario:
                 self.run(f"ANALYZE {table.name}")
 
         sources = [source for table in tables for source in table.sources()]
+        self.migrates = (c / "migrates").maybe(0.3)
+        if self.migrates and (c / "objects").maybe(0.6):
+            statements, view = migrations.view(c / "view", tables[0])
+            self.run(*statements)
+            self.has_views = self.has_objects = True
+            sources += [view] * 4
         for name in ("u0", "u1"):
             if (part := c / name).maybe(0.4):
                 sources = [*sources, *[self.derived_source(part, name, sources)] * 2]
@@ -248,6 +268,7 @@ class Scenario:
         materialized = []
         if (c / "recomputed").maybe(0.35):
             self.run(f"CREATE MATERIALIZED VIEW stored AS SELECT * FROM {tables[0].name}")
+            self.has_views = True
             materialized = [Source("stored", tables[0].columns, "materialized view")]
 
         for name in (f"q{i}" for i in range(QUERIES)):

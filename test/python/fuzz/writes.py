@@ -10,7 +10,8 @@ def insert(c, table, count=None):
 
     rows = [row(c), *map(row, c.parts("row", (count or c.pick(1, 2, 3)) - 1))]
     return (
-        f"INSERT INTO {(c / 'target').pick(*table.targets)} VALUES {', '.join(rows)}"
+        f"INSERT INTO {(c / 'target').pick(*table.targets)} ({', '.join(table.columns)})"
+        f" VALUES {', '.join(rows)}"
         + " ON CONFLICT DO NOTHING" * table.keyed
     )
 
