@@ -347,6 +347,43 @@ def test_what_is_not_a_swap(db, script):
     assert refreshed_rows(db) == [(11,), (21,)]
 
 
+@pytest.mark.parametrize("suffix", ["", "2"], ids=["and back", "and on"])
+@pytest.mark.parametrize(
+    ("rename", "used", "other"),
+    [
+        ("ALTER TABLE {} RENAME TO {}", "s", "twin"),
+        ("ALTER TABLE s RENAME {} TO {}", "amount", "count"),
+        ("ALTER FUNCTION {}(int) RENAME TO {}", "f", "g"),
+        ("ALTER TYPE st RENAME VALUE '{}' TO '{}'", "a", "b"),
+    ],
+    ids=["table", "column", "function", "label"],
+)
+def test_two_objects_pass_through_one_temporary_name(db, rename, used, other, suffix):
+    db.execute(SWAPPED)
+    db.execute("CREATE TABLE twin (LIKE s); CREATE FUNCTION g(int) RETURNS int IMMUTABLE RETURN 0")
+    create(db, query="SELECT f(amount) FROM s WHERE st = 'a'")
+    steps = [pair for name in (used, other) for pair in [(name, "tmp"), ("tmp", name + suffix)]]
+    db.execute("; ".join(rename.format(*pair) for pair in steps))
+    assert refreshed_rows(db) == [(11,)]
+
+
+@pytest.mark.parametrize(
+    ("rename", "used", "other", "expected"),
+    [
+        ("ALTER TABLE {} RENAME TO {}", "s", "twin", [(5,)]),
+        ("ALTER TABLE s RENAME {} TO {}", "amount", "count", [(7,), (8,)]),
+    ],
+    ids=["table", "column"],
+)
+def test_a_swap_after_a_round_trip(db, rename, used, other, expected):
+    db.execute(SWAPPED)
+    db.execute("CREATE TABLE twin AS SELECT 5 AS amount")
+    create(db, query="SELECT amount FROM s")
+    steps = [(used, "tmp"), ("tmp", used), (used, "tmp"), (other, used)]
+    db.execute("; ".join(rename.format(*pair) for pair in steps))
+    assert refreshed_rows(db) == expected
+
+
 LATEST = "(SELECT DISTINCT ON (k) k, {} AS last FROM t ORDER BY k, id DESC) s".format
 
 

@@ -95,7 +95,7 @@ follow_object(const ObjectAddress *object, const char *part)
 
 /* Returns whether the text has the source in a FROM clause. */
 static bool
-follow_source(Oid relid, const RangeVar *old, const RangeVar *new)
+follow_source(Oid relid, Oid source, const RangeVar *old, const RangeVar *new)
 {
 	DtDefinition *definition = dt_definition_load(relid);
 	List *sources = definition != NULL ? dt_names_sources(definition) : NIL;
@@ -106,7 +106,7 @@ follow_source(Oid relid, const RangeVar *old, const RangeVar *new)
 		if (!dt_names_equal(list_nth(sources, position - 1), old))
 			continue;
 		dt_names_change(definition, position, new, true);
-		dt_swaps_note_vacancy(relid, position, old);
+		dt_swaps_note_vacancy(definition, position, source, old);
 		found = true;
 	}
 	if (!found)
@@ -156,7 +156,7 @@ follow_relation(Oid source, char *old_schema, char *old_name)
 	dt_locking_acquire(DT_LOCK_DEFINITION, dependents, NIL);
 	foreach(cell, dependents)
 	{
-		if (follow_source(lfirst_oid(cell), old, new))
+		if (follow_source(lfirst_oid(cell), source, old, new))
 			others = list_delete_oid(others, lfirst_oid(cell));
 	}
 

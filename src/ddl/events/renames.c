@@ -71,6 +71,7 @@ typedef struct Rename
 	ObjectAddress object;
 	char *part;
 	List *changes;
+	bool from_temporary; /* the object got its former name in this transaction */
 
 	/* Either subtransaction may be rolled back. */
 	TransactionId made_by;
@@ -167,6 +168,43 @@ add_changes(List *changes, NodeTag kind, const char *before, const char *after)
 	return changes;
 }
 
+static bool
+is_taken(const Rename *rename)
+{
+	return TransactionIdIsCurrentTransactionId(rename->taken_by);
+}
+
+/* An enum's labels share one address, so they are told apart by where the text has them. */
+static bool
+concern_same_object(const Rename *a, const Rename *b)
+{
+	Change *one = a->changes != NIL ? linitial(a->changes) : NULL;
+	Change *other = b->changes != NIL ? linitial(b->changes) : NULL;
+
+	if (a->relid != b->relid || strcmp(a->typed, b->typed) != 0 ||
+		memcmp(&a->object, &b->object, sizeof(ObjectAddress)) != 0)
+		return false;
+	if (a->object.classId != TypeRelationId || (a->part == NULL && b->part == NULL))
+		return true;
+	return one != NULL && other != NULL && one->kind == other->kind && one->index == other->index;
+}
+
+static bool
+was_renamed_before(const Rename *rename)
+{
+	ListCell *cell;
+
+	foreach(cell, renames)
+	{
+		Rename *earlier = lfirst(cell);
+
+		if (TransactionIdIsCurrentTransactionId(earlier->made_by) && !earlier->from_temporary &&
+			!is_taken(earlier) && concern_same_object(earlier, rename))
+			return true;
+	}
+	return false;
+}
+
 void
 dt_renames_note(const DtDefinition *before, const ObjectAddress *object, const char *part)
 {
@@ -193,6 +231,7 @@ dt_renames_note(const DtDefinition *before, const ObjectAddress *object, const c
 					   .part = part != NULL ? pstrdup(part) : NULL,
 					   .changes = changes,
 					   .made_by = GetCurrentTransactionId()};
+	rename->from_temporary = was_renamed_before(rename);
 	if (renames == NIL)
 		MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
 	renames = lappend(renames, rename);
@@ -220,12 +259,6 @@ is_name_in_use(const Rename *rename)
 			return false;
 	}
 	return rename->changes != NIL;
-}
-
-static bool
-is_taken(const Rename *rename)
-{
-	return TransactionIdIsCurrentTransactionId(rename->taken_by);
 }
 
 static char *
@@ -335,7 +368,7 @@ dt_renames_take_back(void)
 		Rename *rename = lfirst(cell);
 
 		if (!TransactionIdIsCurrentTransactionId(rename->made_by) || is_taken(rename) ||
-			!is_name_in_use(rename))
+			rename->from_temporary || !is_name_in_use(rename))
 			continue;
 		rename->taken_by = GetCurrentTransactionId();
 		relids = list_append_unique_oid(relids, rename->relid);

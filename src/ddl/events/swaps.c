@@ -4,9 +4,12 @@
  *
  * A renamed source is followed.  If another relation takes its name in the same
  * transaction, that was a swap, and the dynamic table goes back to the name.
+ * A name that the source itself got in this transaction does not count, since
+ * scripts pass one relation after another through the same temporary name.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -26,8 +29,11 @@ typedef struct Vacancy
 {
 	Oid relid; /* of the dynamic table */
 	int position;
+	Oid source;
 	RangeVar *name;
-	Oid declined; /* a relation that has the name, but cannot be the source */
+	char *typed;		   /* the table's query, which may be replaced since */
+	TransactionId made_by; /* a subtransaction, which may be rolled back */
+	Oid declined;		   /* a relation that has the name, but cannot be the source */
 } Vacancy;
 
 static List *vacancies; /* in TopTransactionContext */
@@ -38,16 +44,43 @@ forget_vacancies(void *unused)
 	vacancies = NIL;
 }
 
+static bool
+was_renamed_before(const DtDefinition *definition, int position, Oid source)
+{
+	ListCell *cell;
+
+	foreach(cell, vacancies)
+	{
+		Vacancy *vacancy = lfirst(cell);
+
+		if (vacancy->relid == definition->relid && vacancy->position == position &&
+			vacancy->source == source && strcmp(vacancy->typed, definition->text) == 0 &&
+			TransactionIdIsCurrentTransactionId(vacancy->made_by))
+			return true;
+	}
+	return false;
+}
+
 void
-dt_swaps_note_vacancy(Oid relid, int position, const RangeVar *name)
+dt_swaps_note_vacancy(const DtDefinition *definition, int position, Oid source,
+					  const RangeVar *name)
 {
 	static MemoryContextCallback at_end = {.func = forget_vacancies};
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Vacancy *vacancy = palloc(sizeof(Vacancy));
+	MemoryContext caller;
+	Vacancy *vacancy;
 
+	if (was_renamed_before(definition, position, source))
+		return;
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	vacancy = palloc(sizeof(Vacancy));
+	*vacancy = (Vacancy){.relid = definition->relid,
+						 .position = position,
+						 .source = source,
+						 .name = copyObject(unconstify(RangeVar *, name)),
+						 .typed = pstrdup(definition->text),
+						 .made_by = GetCurrentTransactionId()};
 	if (vacancies == NIL)
 		MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
-	*vacancy = (Vacancy){relid, position, copyObject(unconstify(RangeVar *, name))};
 	vacancies = lappend(vacancies, vacancy);
 	MemoryContextSwitchTo(caller);
 }
