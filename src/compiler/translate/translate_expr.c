@@ -30,6 +30,7 @@ expand_whole_row(RangeTblEntry *rte, Var *var)
 {
 	RowExpr *row = makeNode(RowExpr);
 	bool named_type = var->vartype != RECORDOID;
+	CoalesceExpr *opaque;
 	List *names;
 
 	dt_expand_rte(rte, var->varno, named_type, &names, &row->args);
@@ -37,7 +38,15 @@ expand_whole_row(RangeTblEntry *rte, Var *var)
 	row->row_format = COERCE_IMPLICIT_CAST;
 	row->colnames = named_type ? NIL : names;
 	row->location = -1;
-	return (Node *) row;
+	if (!list_member(names, makeString("")))
+		return (Node *) row;
+
+	/* The planner would split IS NOT NULL over the fields, and test the dropped ones too. */
+	opaque = makeNode(CoalesceExpr);
+	opaque->coalescetype = var->vartype;
+	opaque->args = list_make1(row);
+	opaque->location = -1;
+	return (Node *) opaque;
 }
 
 /* The value of a FROM item's column, before any outer join. */
