@@ -1,18 +1,14 @@
 /*
  * query.c
- *		A definition's query, checked and printed.
+ *		A definition's query, checked and examined.
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
 #include "binding/query.h"
 #include "binding/trust.h"
-#include "catalog/settings.h"
 
 static void
 refuse_construct(const char *construct)
@@ -51,59 +47,6 @@ dt_binding_check(Query *query)
 				errmsg("a dynamic table must be defined by one SELECT, TABLE or VALUES statement"));
 	check_walker((Node *) query, NULL);
 	dt_trust_check_permanent(query);
-}
-
-/* A swap leaves a source with its own name for an alias. */
-static bool
-drop_idle_aliases(Node *node, void *unused)
-{
-	RangeTblEntry *rte = (RangeTblEntry *) node;
-	char *name;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, drop_idle_aliases, NULL, QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, drop_idle_aliases, NULL);
-
-	name = rte->rtekind == RTE_RELATION ? get_rel_name(rte->relid) : NULL;
-	if (name != NULL && rte->alias != NULL && rte->alias->colnames == NIL &&
-		strcmp(rte->alias->aliasname, name) == 0)
-		rte->alias = NULL;
-	return false;
-}
-
-/*
- * PostgreSQL 15 prints the columns of a lone FROM item bare, and in ORDER BY and
- * DISTINCT ON a bare name means an output column first.  An idle entry prevents that.
- */
-static void
-qualify_sorted_columns(Query *query)
-{
-	RangeTblEntry *idle;
-
-	if (list_length(query->rtable) != 1 || (query->sortClause == NIL && !query->hasDistinctOn))
-		return;
-	idle = makeNode(RangeTblEntry);
-	idle->rtekind = RTE_RESULT;
-	idle->eref = makeAlias("*RESULT*", NIL);
-	query->rtable = lappend(query->rtable, idle);
-}
-
-char *
-dt_binding_deparse(Query *query)
-{
-	DtSavedUser saved;
-	char *text;
-
-	query = copyObject(query);
-	drop_idle_aliases((Node *) query, NULL);
-	qualify_sorted_columns(query);
-	dt_settings_enter_canonical(&saved);
-	text = pg_get_querydef(query, false);
-	dt_settings_leave(&saved);
-	return text + strspn(text, " ");
 }
 
 static bool

@@ -549,3 +549,28 @@ def test_binding_is_left_to_the_refresh_while_another_source_is_busy(db, people,
     db.execute(WAYS_TO_RETYPE["new table"].format("citext"))
     other.execute("COMMIT")
     assert refreshed_rows(other, "app.result") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "key"),
+    [
+        ("SELECT a.k, c.v FROM a FULL JOIN b USING (k) JOIN c ON c.w = 5", "k"),
+        ("SELECT k, (SELECT v FROM c WHERE c.k = a.k) FROM a FULL JOIN b USING (k)", "k"),
+        ("SELECT k, (SELECT v * u.k FROM c, abs(7) k) FROM a FULL JOIN b USING (k) AS u", "k"),
+        ("SELECT j.k, j.v FROM (a JOIN c USING (k)) j", "key"),
+        ("SELECT k, v FROM a JOIN c USING (k)", "key"),
+    ],
+    ids=["full join", "subquery", "captured", "named join", "renamed key"],
+)
+def test_a_swap_binds_columns_by_name_beside_using(db, query, key):
+    """PostgreSQL would print these with lists of aliases, which go by position."""
+    db.execute("""
+        CREATE TABLE a AS SELECT 1 AS k; CREATE TABLE b AS SELECT 1 AS k;
+        CREATE TABLE c AS SELECT 1 AS k, 2 AS v, 5 AS w""")
+    create(db, query=query)
+    if key != "k":
+        db.execute(f"ALTER TABLE c RENAME k TO {key}")
+    db.execute(f"""
+        CREATE TABLE next AS SELECT 5 AS w, 1 AS {key}, 3 AS v;
+        ALTER TABLE c RENAME TO old; ALTER TABLE next RENAME TO c; DROP TABLE old""")
+    assert refreshed_rows(db) == [(1, 3)]
