@@ -22,13 +22,27 @@ typedef struct Windowing
 	DtOp *reader;
 } Windowing;
 
+static bool
+is_anonymous_row(Node *node, void *unused)
+{
+	return node != NULL && IsA(node, Var) && ((Var *) node)->vartype == RECORDOID;
+}
+
+/* Is it to be computed before the stage?  An anonymous row cannot be stored, but its text can. */
+static bool
+is_input_value(Node *node)
+{
+	return IsA(node, Var) || ((IsA(node, CoerceViaIO) || IsA(node, NullTest)) &&
+							  expression_tree_walker(node, is_anonymous_row, NULL));
+}
+
 /* Only a SELECT follows a test of the clock. */
 static Node *
 read_input(Node *node, DtStage *stage)
 {
 	if (node == NULL)
 		return NULL;
-	if (IsA(node, Var) || IsA(node, SubPlan) || dt_clock_is_test(node))
+	if (is_input_value(node) || IsA(node, SubPlan) || dt_clock_is_test(node))
 		return (Node *) dt_stage_argument(stage, (Expr *) node, true);
 	return expression_tree_mutator(node, read_input, stage);
 }
@@ -80,7 +94,7 @@ read_stage(Node *node, Windowing *windowing)
 
 	if (node == NULL)
 		return NULL;
-	if (IsA(node, Var))
+	if (is_input_value(node))
 		column = dt_stage_add_value(stage, (Var *) read_input(node, stage));
 	else if (find_window(stage, node) != NULL)
 		column = add_window_function(windowing, (WindowFunc *) node, find_window(stage, node));
