@@ -11,8 +11,7 @@ def insert(c, table, count=None):
     rows = [row(c), *map(row, c.parts("row", (count or c.pick(1, 2, 3)) - 1))]
     return (
         f"INSERT INTO {(c / 'target').pick(*table.targets)} ({', '.join(table.columns)})"
-        f" VALUES {', '.join(rows)}"
-        + " ON CONFLICT DO NOTHING" * table.keyed
+        f" VALUES {', '.join(rows)}" + " ON CONFLICT DO NOTHING" * table.keyed
     )
 
 
