@@ -86,6 +86,9 @@ extern const char *dt_capture_open(DtFeed *feed);
 extern const char *dt_capture_peek(Oid consumer, List *sources, bool in_mid_statement,
 								   DtFeed **feed);
 
+/* The row images of a source that dt_capture_open() found waiting. */
+extern int64 dt_capture_count(const DtFeed *feed, const DtSource *source);
+
 /* Delivers one source's changes, in no particular order. */
 extern void dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg);
 

@@ -277,6 +277,7 @@ survey_entry(const DtLogEntry *entry, void *arg)
 	DtSource *source = channel->source;
 
 	source->nchanges += entry->nrows;
+	channel->nchanges += entry->nrows;
 	if (survey->reason != NULL)
 		return;
 	if (breaks_channel(channel, entry))
@@ -386,7 +387,7 @@ dt_capture_open(DtFeed *feed)
 		dt_members_load_triggers(channel->family, channel->log);
 		channel->layout = source_layout(channel->source);
 		channel->newcomers = NIL;
-		channel->source->nchanges = 0;
+		channel->source->nchanges = channel->nchanges = 0;
 	}
 
 	feed->to->continuity = DT_UNTRUSTED;
@@ -454,6 +455,12 @@ find_channel(const DtFeed *feed, const DtSource *source)
 	return NULL;
 }
 
+int64
+dt_capture_count(const DtFeed *feed, const DtSource *source)
+{
+	return find_channel(feed, source)->nchanges;
+}
+
 void
 dt_capture_read(DtFeed *feed, DtSource *source, DtChangeFunction deliver, void *arg)
 {
@@ -468,7 +475,7 @@ dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunction announce
 
 	if (feed->from == NULL)
 		elog(ERROR, "changes for dynamic table %u are not complete", feed->consumer);
-	if (delivery.channel->source->nchanges == 0)
+	if (delivery.channel->nchanges == 0)
 		return;
 
 	delivery.batch_context =

@@ -20,6 +20,7 @@ typedef struct DtChannel
 	/* Set by dt_capture_open(). */
 	DtLayout layout;
 	List *newcomers; /* the tables that joined since the stored position, and were empty */
+	int64 nchanges;	 /* row images waiting to be read */
 } DtChannel;
 
 struct DtFeed

@@ -7,6 +7,8 @@
 #ifndef DT_CATALOG_CUSTOM_SETTINGS_H
 #define DT_CATALOG_CUSTOM_SETTINGS_H
 
+#include "nodes/value.h"
+
 #include "catalog/definition.h"
 
 /* DefElems with the present values of the settings that match, and that a user can set. */

@@ -213,32 +213,6 @@ inspect_op(DtOp *op, void *arg)
 	}
 }
 
-static void
-inspect_stage(DtStage *stage, DtInspection *inspection)
-{
-	ListCell *cell;
-
-	dt_inspect_number(inspection, stage->kind);
-	dt_inspect_number(inspection, stage->limit);
-	dt_inspect_number(inspection, stage->offset);
-	dt_inspect_number(inspection, stage->with_ties);
-	dt_inspect(inspection, (Node *) list_make3(stage->windows, stage->order, stage->keep));
-	foreach(cell, stage->stored)
-	{
-		DtStageColumn *column = lfirst(cell);
-		DtObstacle *unstable = inspection->unstable;
-		int nrelations = list_length(inspection->relations);
-
-		dt_inspect_number(inspection, column->rule);
-		dt_inspect(inspection, (Node *) column->expr);
-		if (column->rule == DT_RULE_ONCE)
-		{
-			inspection->unstable = unstable;
-			inspection->relations = list_truncate(inspection->relations, nrelations);
-		}
-	}
-}
-
 /* The first stage that is recomputed.  Sets "has_rest" if a source is followed outside those. */
 static DtObstacle *
 find_recomputed(DtTree *tree, bool *has_rest)
@@ -301,7 +275,7 @@ plan_incremental(DtPlan *plan, DtRefreshMode mode)
 
 	dt_tree_walk(tree, inspect_op, &survey);
 	foreach(cell, tree->stages)
-		inspect_stage(lfirst(cell), &survey.inspection);
+		dt_inspect_stage(lfirst(cell), &survey.inspection);
 	if (survey.inspection.unstable == NULL)
 		survey.inspection.unstable = follow_functions(plan, &survey.inspection);
 	if (survey.inspection.unstable != NULL)

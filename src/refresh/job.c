@@ -1,57 +1,19 @@
 /*
  * job.c
- *		The refresh of one dynamic table: choose what to do, and do it.
+ *		Prepare the refresh of one dynamic table, before its snapshot is taken.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 
-#include "base/attempt.h"
+#include "catalog/custom_settings.h"
 #include "catalog/guard.h"
 #include "catalog/replication.h"
-#include "catalog/settings.h"
 #include "catalog/state.h"
-#include "compiler/passes/once_as_written.h"
-#include "compiler/queries/builder.h"
-#include "compiler/queries/clock_delta.h"
-#include "compiler/region.h"
-#include "history/activity.h"
-#include "refresh/apply/apply.h"
-#include "refresh/apply/locator.h"
-#include "refresh/choice.h"
-#include "refresh/clustering.h"
-#include "refresh/delta/costs.h"
-#include "refresh/delta/delta.h"
-#include "refresh/delta/stages.h"
-#include "refresh/discretion.h"
 #include "refresh/job.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
-#include "refresh/rows/check.h"
-#include "refresh/screen/screen.h"
 #include "refresh/upgrade.h"
-#include "catalog/custom_settings.h"
-
-typedef struct Work
-{
-	DtJob *job;
-	DtState *state;
-	DtScreen *screen; /* may be NULL */
-	DtPlan *rebuilt;  /* whose stages are being built */
-	DtRowCounts counts;
-	bool applying; /* the changes to the result are known */
-} Work;
-
-/* The table's owner and settings, and a line of context for errors. */
-typedef struct Scope
-{
-	DtSavedUser user;
-	ErrorContextCallback error_context;
-} Scope;
 
 static void
 describe_refresh(void *name)
@@ -59,8 +21,8 @@ describe_refresh(void *name)
 	errcontext("refresh of dynamic table \"%s\"", (char *) name);
 }
 
-static void
-enter_scope(DtJob *job, Scope *scope)
+void
+dt_job_enter(DtJob *job, DtJobScope *scope)
 {
 	dt_settings_enter(job->definition, &scope->user);
 	if (job->discreet)
@@ -71,8 +33,8 @@ enter_scope(DtJob *job, Scope *scope)
 	error_context_stack = &scope->error_context;
 }
 
-static void
-leave_scope(Scope *scope)
+void
+dt_job_leave(DtJobScope *scope)
 {
 	error_context_stack = scope->error_context.previous;
 	dt_settings_leave(&scope->user);
@@ -101,10 +63,10 @@ void
 dt_job_prepare(DtJob *job)
 {
 	Oid relid = job->definition->relid;
-	Scope scope;
+	DtJobScope scope;
 
 	dt_restore_check(job->definition);
-	enter_scope(job, &scope);
+	dt_job_enter(job, &scope);
 	dt_upgrade_table(job->definition);
 	dt_custom_settings_check(job->definition);
 	dt_replication_prepare(relid);
@@ -114,345 +76,5 @@ dt_job_prepare(DtJob *job)
 	if (dt_state_store_inputs(relid, job->plan->inputs))
 		dt_state_invalidate(relid, "the query reads other relations than before");
 	job->feed = dt_capture_prepare(relid, job->plan->sources);
-	leave_scope(&scope);
-}
-
-static void
-choose(DtJob *job, DtRefreshAction action, const char *reason)
-{
-	job->entry.action = action;
-	job->entry.action_reason = reason;
-}
-
-static void
-choose_action(DtJob *job, DtState *state, DtScreen *screen)
-{
-	DtSituation situation = {job->definition, state, job->plan, screen};
-	DtChoice choice;
-
-	situation.may_differ =
-		dt_clock_set(job->plan, state->data_timestamp, job->entry.data_timestamp);
-	situation.lost_changes = dt_capture_open(job->feed);
-	dt_screen_use_log(screen, situation.lost_changes == NULL ? job->feed : NULL);
-	situation.was_unguarded = dt_guard_repair(state->relid);
-	situation.force_full = job->force_full;
-	choice = dt_choice_make(&situation);
-	choose(job, choice.action, choice.reason);
-}
-
-static void
-provide_locator(Work *work)
-{
-	DtState *state = work->state;
-
-	if (work->job->plan->tree != NULL && !dt_locator_is_valid(state->relid, state->locator))
-		state->locator = dt_locator_provide(state->relid, work->job->plan->tree);
-}
-
-/* A new query may have another key.  Dropping an index locks readers out, so this comes last. */
-static void
-replace_locator(Work *work)
-{
-	DtState *state = work->state;
-	DtTree *tree = work->job->plan->tree;
-	Oid locator = tree != NULL ? dt_locator_provide(state->relid, tree) : InvalidOid;
-
-	if (locator != state->locator)
-		dt_locator_drop(state->relid, state->locator);
-	state->locator = locator;
-}
-
-/* Could an expression have raised this for the values that it was given? */
-static bool
-is_data_error(ErrorData *error)
-{
-	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
-	{
-		case ERRCODE_CARDINALITY_VIOLATION:
-		case ERRCODE_DATA_EXCEPTION:
-		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
-		case ERRCODE_SQL_ROUTINE_EXCEPTION:
-		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
-		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
-		case ERRCODE_PLPGSQL_ERROR:
-			return true;
-		default:
-			return false;
-	}
-}
-
-/* Must the query itself be run to tell whether to fail?  Only its errors may quote hidden rows. */
-static bool
-may_be_spurious(DtPlan *plan, ErrorData *error)
-{
-	return is_data_error(error) || (!dt_attempt_is_transient(error) && dt_plan_hides_rows(plan));
-}
-
-static bool
-is_being_defined(DtJob *job)
-{
-	return job->entry.trigger == DT_TRIGGER_CREATION && !OidIsValid(job->entry.requested_by);
-}
-
-static void
-apply_query(Work *work, Query *query, bool skip_frozen)
-{
-	DtState *state = work->state;
-
-	work->counts = work->screen != NULL ?
-					   dt_screen_apply_query(work->screen, state->locator, query, skip_frozen) :
-					   dt_apply_query(state->relid, state->locator, query);
-}
-
-/* From the stages, not the query: floats might add up differently a second time. */
-static void
-rebuild_stages_and_rows(void *arg)
-{
-	Work *work = arg;
-
-	dt_stages_rebuild(work->state->relid, work->rebuilt, !work->job->force_full);
-	apply_query(work, dt_builder_current(NULL, work->rebuilt->tree->root), true);
-}
-
-static void
-apply_unfrozen_rows(void *work)
-{
-	apply_query(work, ((Work *) work)->job->plan->query, true);
-}
-
-/* Is this about the result, so that another way to compute it would not help? */
-static bool
-is_violation(ErrorData *error)
-{
-	return error->table_name != NULL && error->constraint_name != NULL;
-}
-
-/* Returns an error that the query as written might not raise, or NULL. */
-static ErrorData *
-try_to_rebuild(Work *work, DtPlan *plan)
-{
-	ErrorData *error;
-
-	work->rebuilt = plan;
-	error = dt_attempt(rebuild_stages_and_rows, work);
-
-	/* A stage can compute values that the query itself would skip. */
-	if (error != NULL && (!may_be_spurious(plan, error) || is_violation(error)))
-		ReThrowError(error);
-	return error;
-}
-
-static void
-run_query_as_written(Work *work)
-{
-	DtPlan *with_values = dt_once_as_written(work->job->plan);
-	DtRegion *region = dt_screen_region(work->screen);
-
-	if (with_values != NULL && region != NULL)
-		dt_region_skip(with_values->tree, dt_region_outside(region->predicate));
-	if (with_values != NULL && try_to_rebuild(work, with_values) == NULL)
-		return;
-
-	dt_stages_drop(work->state->relid);
-	if (region != NULL)
-	{
-		ErrorData *error = dt_attempt(apply_unfrozen_rows, work);
-
-		/* Pushed down, the predicate can meet rows that the query's own conditions reject. */
-		if (error == NULL)
-			return;
-		if (!is_data_error(error) || is_violation(error))
-			ReThrowError(error);
-	}
-	apply_query(work, work->job->plan->query, false);
-}
-
-static void
-recompute(Work *work)
-{
-	DtJob *job = work->job;
-	ErrorData *error;
-
-	dt_activity_enter_phase(DT_PHASE_RECOMPUTING, job->entry.action);
-	error = job->plan->tree != NULL ? try_to_rebuild(work, job->plan) : NULL;
-	if (error != NULL)
-		job->entry.action_reason =
-			psprintf("%s; the query was run as written, because a stage raised an error: %s",
-					 job->entry.action_reason,
-					 dt_discretion_describe_error(job->plan, error));
-	if (error != NULL || job->plan->tree == NULL)
-		run_query_as_written(work);
-
-	if (is_being_defined(job))
-		replace_locator(work);
-	else
-		provide_locator(work);
-}
-
-static void
-apply_changes(void *arg)
-{
-	Work *work = arg;
-	DtJob *job = work->job;
-	MemoryContext context =
-		AllocSetContextCreate(CurTransactionContext, "incremental refresh", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	DtApply *apply = dt_apply_begin(work->state->relid, work->state->locator);
-	char *reason = dt_delta_run(job->plan,
-								job->feed,
-								work->screen != NULL ? dt_screen_begin(work->screen) :
-													   dt_apply_sink(apply));
-
-	work->applying = true;
-	dt_activity_enter_phase(DT_PHASE_APPLYING_CHANGES, job->entry.action);
-	if (work->screen != NULL)
-		dt_screen_pass(work->screen, apply);
-	work->counts = dt_apply_finish(apply);
-	MemoryContextSwitchTo(caller);
-	job->entry.action_reason = reason != NULL ? pstrdup(reason) : NULL;
-	MemoryContextDelete(context);
-}
-
-static bool
-only_time_passed(DtPlan *plan)
-{
-	return plan->reads_clock && plan->ncrossed == 0 && dt_plan_count_changes(plan) == 0 &&
-		   !plan->untracked;
-}
-
-static void
-refresh_incrementally(Work *work)
-{
-	DtJob *job = work->job;
-	ErrorData *error;
-
-	dt_activity_enter_phase(DT_PHASE_COMPUTING_CHANGES, job->entry.action);
-	provide_locator(work);
-	error = dt_attempt(apply_changes, work);
-	if (error == NULL && only_time_passed(job->plan))
-		choose(job, DT_ACTION_NO_DATA, NULL);
-	if (error == NULL)
-		return;
-
-	if (error->sqlerrcode == DT_ERRCODE_CHECK_FAILED)
-	{
-		ereport(WARNING,
-				errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("dynamic table \"%s\" failed a consistency check and is being rebuilt",
-					   get_rel_name(job->entry.relid)),
-				errdetail_internal("%s", error->message),
-				errhint("A function in its query may be marked IMMUTABLE by mistake."));
-		choose(job,
-			   DT_ACTION_REINITIALIZE,
-			   psprintf("a consistency check failed: %s", error->message));
-	}
-	else if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
-		choose(job, DT_ACTION_FULL, error->message);
-	else if (!work->applying && may_be_spurious(job->plan, error))
-	{
-		/* A join of changes can pair rows that never coexisted, so only the query can say. */
-		choose(job,
-			   DT_ACTION_FULL,
-			   psprintf("the changes raised an error: %s",
-						dt_discretion_describe_error(job->plan, error)));
-	}
-	else
-		ReThrowError(error);
-	recompute(work);
-}
-
-static void
-record_success(Work *work)
-{
-	DtJob *job = work->job;
-	DtState *state = work->state;
-	bool scheduled = job->entry.trigger == DT_TRIGGER_SCHEDULED;
-	bool froze = dt_frozen_advance(job->definition,
-								   dt_screen_region(work->screen),
-								   state,
-								   job->entry.data_timestamp,
-								   scheduled);
-
-	job->entry.state = DT_STATE_SUCCEEDED;
-	job->entry.rows_inserted = work->counts.inserted;
-	job->entry.rows_deleted = work->counts.deleted;
-
-	/* An idle table costs no transaction id and no WAL. */
-	if (job->entry.action == DT_ACTION_NO_DATA && scheduled && !froze)
-	{
-		dt_capture_recheck(job->feed);
-
-		/* Consumers that were refreshed side by side each left the log for the other. */
-		if (dt_activity_data_timestamp(state) == state->data_timestamp)
-			dt_capture_prune(job->feed);
-		job->entry.end_time = GetCurrentTimestamp();
-		dt_history_record_unchanged(&job->entry);
-		return;
-	}
-
-	dt_activity_enter_phase(DT_PHASE_FINISHING, job->entry.action);
-	dt_capture_advance(job->feed);
-	job->entry.end_time = GetCurrentTimestamp();
-	dt_history_record(&job->entry);
-
-	/* Reads were being refused. */
-	if (!state->initialized)
-		CacheInvalidateRelcacheByRelid(state->relid);
-	state->initialized = true;
-	state->data_timestamp = job->entry.data_timestamp;
-	state->fingerprint = job->plan->fingerprint;
-	state->incremental = job->plan->tree != NULL;
-	state->mode_reason = unconstify(char *, job->plan->obstacle);
-	state->rebuild_reason = NULL;
-	dt_state_store(state);
-}
-
-static bool
-follows_clock(Work *work)
-{
-	DtRegion *region = dt_screen_region(work->screen);
-
-	return work->job->plan->reads_clock || (region != NULL && region->growing != NULL);
-}
-
-static bool
-has_used_temporary_objects(void)
-{
-	return (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
-}
-
-void
-dt_job_run(DtJob *job)
-{
-	Work work = {job, dt_state_load(job->entry.relid)};
-	bool used_temporary_before = has_used_temporary_objects();
-	Scope scope;
-
-	dt_history_begin(&job->entry);
-
-	enter_scope(job, &scope);
-	work.screen = dt_screen_create(job->definition, work.state, job->plan, &job->entry);
-	job->follows_clock = follows_clock(&work);
-	choose_action(job, work.state, work.screen);
-	if (job->entry.action == DT_ACTION_INCREMENTAL)
-		refresh_incrementally(&work);
-	else if (job->entry.action != DT_ACTION_NO_DATA)
-		recompute(&work);
-	if (work.screen != NULL)
-		dt_screen_finish(work.screen, job->force_full, &work.counts);
-
-	/* The search path cannot leave them out, and no other session would find them. */
-	if (has_used_temporary_objects() && !used_temporary_before)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a function called by dynamic table \"%s\" uses a temporary table",
-					   get_rel_name(job->entry.relid)),
-				errdetail("A refresh must give the same rows in every session."),
-				errhint("Have the function use a permanent table, "
-						"and qualify its name with the schema."));
-	if (!work.state->initialized)
-		dt_clustering_sort(job->definition);
-	record_success(&work);
-	job->follows_clock |= dt_frozen_is_deferred(work.state);
-	leave_scope(&scope);
+	dt_job_leave(&scope);
 }

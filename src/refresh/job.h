@@ -6,6 +6,7 @@
 #define DT_REFRESH_JOB_H
 
 #include "catalog/definition.h"
+#include "catalog/settings.h"
 #include "compiler/compile.h"
 #include "history/history.h"
 
@@ -20,6 +21,16 @@ typedef struct DtJob
 	DtPlan *plan;
 	DtFeed *feed;
 } DtJob;
+
+/* The table's owner and settings, and a line of context for errors. */
+typedef struct DtJobScope
+{
+	DtSavedUser user;
+	ErrorContextCallback error_context;
+} DtJobScope;
+
+extern void dt_job_enter(DtJob *job, DtJobScope *scope);
+extern void dt_job_leave(DtJobScope *scope);
 
 /* Compiles a query in the table's refresh mode, which may refuse it.  Call it as the owner. */
 extern DtPlan *dt_job_compile(const DtDefinition *definition, Query *query);

@@ -20,7 +20,8 @@ typedef struct DtPlan
 	bool reads_settings;  /* by name; a change of their defaults sends no invalidation */
 	bool untracked;		  /* the result can change while the sources do not */
 	bool reads_clock;
-	int64 ncrossed;		/* rows that crossed a test of the clock; set by the refresh */
+	int64 ncrossed; /* rows that crossed a test of the clock; set by the refresh */
+	struct DtDependencies *dependencies;
 	uint64 fingerprint; /* rows computed under another one may be wrong */
 } DtPlan;
 
