@@ -94,6 +94,17 @@ dt_find_setting(const char *name)
 #endif
 }
 
+/* 16 links the settings that have any other source. */
+static inline void
+dt_set_default_source(struct config_generic *setting)
+{
+#if PG_VERSION_NUM >= 160000
+	if (setting->source != PGC_S_DEFAULT)
+		dlist_delete(&setting->nondef_link);
+#endif
+	setting->source = PGC_S_DEFAULT;
+}
+
 /* 16 renamed this.  Takes an index from 1 to pgstat_fetch_stat_numbackends(). */
 #if PG_VERSION_NUM >= 160000
 #define dt_backend_status pgstat_get_local_beentry_by_index

@@ -222,7 +222,7 @@ restore_server_value(Setting *setting)
 	value = strcmp(setting->name, "application_name") != 0 ? value_in_files(setting->name) : NULL;
 	set_quietly(setting->name, value != NULL ? value : boot_value(setting), PGC_USERSET);
 	if (value == NULL)
-		setting->source = PGC_S_DEFAULT;
+		dt_set_default_source(setting);
 }
 
 static bool
