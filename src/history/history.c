@@ -1,34 +1,136 @@
 /*
  * history.c
- *		The record of refreshes.
+ *		The record of refreshes, behind dynamic_table.refresh_history.
  *
- * Some rows first wait in shared memory (pending.c).  Whoever next writes a row
- * for the table writes those too, and notes the versions it gave them.  They
- * leave shared memory only once they are found committed under those versions,
- * so an abort neither loses nor repeats any.  The latest stay until every snapshot
- * sees them there, or a query that began just before the commit would miss them.
+ * A refresh that writes inserts its own row.  The rows of those that cannot, or
+ * need not, first wait in shared memory (activity.c), where the view shows them
+ * already.  Whoever next writes a row for the table writes those too, and notes
+ * the versions it gave them.  They leave shared memory only once they are found
+ * committed under those versions, so an abort neither loses nor repeats any.  The
+ * latest stay until every snapshot sees them there, or a query that began just
+ * before the commit would miss them.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/indexing.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/procarray.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/background.h"
+#include "base/catalog.h"
 #include "catalog/graph.h"
 #include "catalog/privileges.h"
 #include "history/activity.h"
+#include "history/alert.h"
 #include "history/history.h"
-#include "history/ledger.h"
-#include "history/pending.h"
-#include "history/vitals.h"
 
 /* Bounds what a long transaction keeps in shared memory, for each table. */
 #define MAX_ROWS_LINGERING 8
 
+/* Bounds the work of one refresh after the retention was shortened. */
+#define MAX_ROWS_EXPIRED 50000
+
+#define MAX_POLL_INTERVAL_MS 500
+
+enum
+{
+	HISTORY_RELID,
+	HISTORY_VERSION,
+	HISTORY_STATE,
+	HISTORY_STATE_CODE,
+	HISTORY_STATE_MESSAGE,
+	HISTORY_ACTION,
+	HISTORY_ACTION_REASON,
+	HISTORY_TRIGGER,
+	HISTORY_REQUESTED_BY,
+	HISTORY_DATA_TIMESTAMP,
+	HISTORY_START_TIME,
+	HISTORY_END_TIME,
+	HISTORY_COMPLETION_TARGET,
+	HISTORY_ROWS_INSERTED,
+	HISTORY_ROWS_DELETED,
+	HISTORY_ROWS_IGNORED,
+	HISTORY_VIOLATED,
+	HISTORY_ROWS_VIOLATING,
+	HISTORY_NCOLUMNS
+};
+
+typedef struct Columns
+{
+	Datum values[HISTORY_NCOLUMNS];
+	bool nulls[HISTORY_NCOLUMNS];
+} Columns;
+
+/* What we need to know of a row in the table. */
+typedef struct StoredRow
+{
+	int64 version; /* 0 if there is no such row */
+	TimestampTz start_time;
+	TimestampTz end_time;
+	bool succeeded;
+	bool late;
+	TransactionId writer;
+} StoredRow;
+
+typedef struct HistoryScan
+{
+	Relation rel;
+	Relation index;
+	SysScanDesc scan;
+	HeapTuple tuple; /* the current row */
+	Columns columns;
+} HistoryScan;
+
+static const char *const state_names[] = {
+	[DT_STATE_EXECUTING] = "EXECUTING",
+	[DT_STATE_SUCCEEDED] = "SUCCEEDED",
+	[DT_STATE_FAILED] = "FAILED",
+	[DT_STATE_CANCELLED] = "CANCELLED",
+	[DT_STATE_SKIPPED] = "SKIPPED",
+	[DT_STATE_UPSTREAM_FAILED] = "UPSTREAM_FAILED",
+	[DT_STATE_SCHEDULED] = "SCHEDULED",
+};
+
+static const char *const action_names[] = {
+	[DT_ACTION_NONE] = NULL,
+	[DT_ACTION_NO_DATA] = "NO_DATA",
+	[DT_ACTION_INCREMENTAL] = "INCREMENTAL",
+	[DT_ACTION_FULL] = "FULL",
+	[DT_ACTION_REINITIALIZE] = "REINITIALIZE",
+};
+
+static const char *const trigger_names[] = {
+	[DT_TRIGGER_CREATION] = "CREATION",
+	[DT_TRIGGER_SCHEDULED] = "SCHEDULED",
+	[DT_TRIGGER_MANUAL] = "MANUAL",
+};
+
 static int retention_seconds = 7 * SECS_PER_DAY;
+
+/* Effective lags that manual refreshes have looked up, by OID modulo the size. */
+static struct
+{
+	Oid relid;
+	int64 lag;
+	uint64 generation;
+} lag_cache[64];
+static uint64 lag_generation;
+
+PGDLLEXPORT void dt_recorder_main(Datum dbid);
 
 void
 dt_history_init(void)
@@ -53,63 +155,262 @@ dt_history_cutoff(void)
 	return GetCurrentTimestamp() - retention_seconds * USECS_PER_SEC;
 }
 
-static TimestampTz
-present_data_timestamp(Oid relid)
+const char *
+dt_history_state_name(DtRefreshState state)
 {
-	DtState *state = dt_state_load(relid);
-
-	return state != NULL ? dt_activity_data_timestamp(state) : 0;
+	return state_names[state];
 }
 
-/* "previous" is the data timestamp that the table had before, or 0. */
-static DtHistoryRow
-make_row(const DtHistoryEntry *entry, TimestampTz previous)
+const char *
+dt_history_action_name(DtRefreshAction action)
 {
-	DtHistoryRow row = {.entry = *entry};
+	return action_names[action];
+}
 
-	if (previous != 0 && entry->effective_lag == 0)
-		row.entry.effective_lag = dt_graph_effective_lag(entry->relid);
-	if (previous == 0 || row.entry.effective_lag == 0)
-		return row;
+const char *
+dt_history_trigger_name(DtRefreshTrigger trigger)
+{
+	return trigger_names[trigger];
+}
 
-	row.completion_target = previous + row.entry.effective_lag;
-	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED)
-		row.missed_by = Max(entry->end_time - row.completion_target, 0);
+/* A row as the table holds it */
+
+static void
+set_column(Columns *columns, int column, Datum value, bool present)
+{
+	columns->values[column] = value;
+	columns->nulls[column] = !present;
+}
+
+static void
+set_text(Columns *columns, int column, const char *text)
+{
+	set_column(columns, column, text != NULL ? CStringGetTextDatum(text) : 0, text != NULL);
+}
+
+static void
+set_time(Columns *columns, int column, TimestampTz time)
+{
+	set_column(columns, column, TimestampTzGetDatum(time), time != 0);
+}
+
+static const char *
+explain_miss(const DtHistoryRow *row)
+{
+	const DtHistoryEntry *entry = &row->entry;
+
+	switch (entry->delay)
+	{
+		case DT_DELAY_WORKER:
+			return "it had to wait for a worker of its warehouse";
+		case DT_DELAY_PIPELINE:
+			return "it had to wait for another refresh in its pipeline";
+		case DT_DELAY_RETRY:
+			return "earlier attempts did not succeed";
+		case DT_DELAY_NONE:
+			break;
+	}
+	if (row->repeats > 0 || entry->data_timestamp > row->completion_target)
+		return "it was not started in time";
+	return psprintf("the refresh took %.3f ms, with those upstream",
+					(entry->end_time - entry->data_timestamp) / 1000.0);
+}
+
+static Columns
+form_columns(const DtHistoryRow *row)
+{
+	const DtHistoryEntry *entry = &row->entry;
+	bool succeeded = entry->state == DT_STATE_SUCCEEDED;
+	bool violated = entry->state == DT_STATE_FAILED && NameStr(entry->violated)[0] != '\0';
+	int code = entry->sqlerrcode;
+	const char *message = entry->message;
+	const char *reason = entry->action_reason;
+	Columns columns;
+
+	if (row->missed_by > 0 && message == NULL)
+	{
+		code = ERRCODE_WARNING;
+		message = psprintf("missed the target lag by %.3f ms: %s",
+						   row->missed_by / 1000.0,
+						   explain_miss(row));
+	}
+	if (row->repeats > 0)
+		reason = psprintf(succeeded ? "%lld refreshes in a row found no change" :
+									  "%lld refreshes in a row were skipped",
+						  (long long) row->repeats + 1);
+
+	set_column(&columns, HISTORY_RELID, ObjectIdGetDatum(entry->relid), true);
+	set_column(&columns, HISTORY_VERSION, Int64GetDatum(row->version), true);
+	set_text(&columns, HISTORY_STATE, dt_history_state_name(entry->state));
+	set_text(&columns, HISTORY_STATE_CODE, code != 0 ? unpack_sql_state(code) : NULL);
+	set_text(&columns, HISTORY_STATE_MESSAGE, message);
+	set_text(&columns, HISTORY_ACTION, dt_history_action_name(entry->action));
+	set_text(&columns, HISTORY_ACTION_REASON, reason);
+	set_text(&columns, HISTORY_TRIGGER, dt_history_trigger_name(entry->trigger));
+	set_column(&columns,
+			   HISTORY_REQUESTED_BY,
+			   ObjectIdGetDatum(entry->requested_by),
+			   OidIsValid(entry->requested_by));
+	set_time(&columns, HISTORY_DATA_TIMESTAMP, entry->data_timestamp);
+	set_column(&columns, HISTORY_START_TIME, TimestampTzGetDatum(entry->start_time), true);
+	set_time(&columns, HISTORY_END_TIME, entry->end_time);
+	set_time(&columns, HISTORY_COMPLETION_TARGET, row->completion_target);
+	set_column(&columns, HISTORY_ROWS_INSERTED, Int64GetDatum(entry->rows_inserted), succeeded);
+	set_column(&columns, HISTORY_ROWS_DELETED, Int64GetDatum(entry->rows_deleted), succeeded);
+	set_column(&columns,
+			   HISTORY_ROWS_IGNORED,
+			   Int64GetDatum(entry->rows_ignored),
+			   succeeded && entry->rows_ignored >= 0);
+	set_column(&columns, HISTORY_VIOLATED, NameGetDatum(&entry->violated), violated);
+	set_column(&columns, HISTORY_ROWS_VIOLATING, Int64GetDatum(entry->rows_violating), violated);
+	return columns;
+}
+
+static StoredRow
+summarize(const Columns *columns)
+{
+	StoredRow row = {DatumGetInt64(columns->values[HISTORY_VERSION]),
+					 DatumGetTimestampTz(columns->values[HISTORY_START_TIME])};
+
+	row.end_time = columns->nulls[HISTORY_END_TIME] ?
+					   row.start_time :
+					   DatumGetTimestampTz(columns->values[HISTORY_END_TIME]);
+	row.succeeded = !columns->nulls[HISTORY_ROWS_INSERTED];
+	row.late = row.succeeded && !columns->nulls[HISTORY_STATE_CODE];
 	return row;
 }
 
-/* Like make_row(), for a refresh that is over and counts towards the table's totals. */
-static DtHistoryRow
-conclude(const DtHistoryEntry *entry, TimestampTz previous)
-{
-	DtHistoryRow row = make_row(entry, previous);
+/* Reading the table */
 
-	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED)
-		dt_vitals_note_scheduled(entry->relid, previous, entry->end_time, row.entry.effective_lag);
-	else if (entry->state == DT_STATE_SUCCEEDED)
-		dt_vitals_clear_failures(entry->relid);
+/* Scans one version of a table, or with 0 all.  A NULL snapshot sees the latest rows. */
+static HistoryScan
+begin_scan(Oid relid, int64 version, Snapshot snapshot)
+{
+	HistoryScan history;
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0],
+				HISTORY_RELID + 1,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[1],
+				HISTORY_VERSION + 1,
+				BTEqualStrategyNumber,
+				F_INT8EQ,
+				Int64GetDatum(version));
+	history.rel = table_open(dt_catalog_relid("history"), AccessShareLock);
+	history.index = index_open(dt_catalog_relid("history_pkey"), AccessShareLock);
+	history.scan = systable_beginscan_ordered(history.rel,
+											  history.index,
+											  snapshot,
+											  version != 0 ? 2 : 1,
+											  keys);
+	return history;
+}
+
+static StoredRow
+next_row(HistoryScan *history, ScanDirection direction)
+{
+	Columns *columns = &history->columns;
+	StoredRow row;
+
+	history->tuple = systable_getnext_ordered(history->scan, direction);
+	if (!HeapTupleIsValid(history->tuple))
+		return (StoredRow){0};
+	heap_deform_tuple(history->tuple,
+					  RelationGetDescr(history->rel),
+					  columns->values,
+					  columns->nulls);
+	row = summarize(columns);
+	row.writer = HeapTupleHeaderGetXmin(history->tuple->t_data);
 	return row;
 }
 
-/* Finds out what became of pending rows that were written before.  Needs the refresh lock. */
+static void
+end_scan(HistoryScan *history)
+{
+	systable_endscan_ordered(history->scan);
+	index_close(history->index, AccessShareLock);
+	table_close(history->rel, AccessShareLock);
+}
+
+/* One version of a table, or with 0 its last. */
+static StoredRow
+fetch_row(Oid relid, int64 version, Snapshot snapshot)
+{
+	HistoryScan history = begin_scan(relid, version, snapshot);
+	StoredRow row = next_row(&history, BackwardScanDirection);
+
+	end_scan(&history);
+	return row;
+}
+
+/* Finds a pending row in the table.  After an abort, its version may belong to another. */
+static StoredRow
+fetch_written(const DtHistoryRow *row, Snapshot snapshot)
+{
+	if (row->version != 0)
+	{
+		StoredRow stored = fetch_row(row->entry.relid, row->version, snapshot);
+
+		if (stored.start_time == row->entry.start_time)
+			return stored;
+	}
+	return (StoredRow){0};
+}
+
+static bool
+is_visible_to_all(const StoredRow *row)
+{
+	Relation rel = table_open(dt_catalog_relid("history"), AccessShareLock);
+	TransactionId horizon = GetOldestNonRemovableTransactionId(rel);
+
+	table_close(rel, AccessShareLock);
+	return TransactionIdPrecedes(row->writer, horizon);
+}
+
+/* Writing the table, under the refresh lock */
+
+/* Finds out what became of pending rows that were written before. */
 static List *
 check_pending(Oid relid)
 {
-	List *rows = dt_pending_rows(relid);
+	List *rows = dt_activity_pending_rows(relid);
 	ListCell *cell;
 
 	foreach(cell, rows)
 	{
 		DtHistoryRow *row = lfirst(cell);
-		DtLedgerRow stored = dt_ledger_fetch_written(row, NULL);
+		StoredRow stored = fetch_written(row, NULL);
 		bool is_old = list_length(rows) - foreach_current_index(cell) > MAX_ROWS_LINGERING;
 
 		row->version = stored.version;
 		if (stored.version != 0 && !TransactionIdIsCurrentTransactionId(stored.writer) &&
-			(is_old || dt_ledger_is_seen_by_all(&stored)))
-			row->version = DT_VERSION_SETTLED;
+			(is_old || is_visible_to_all(&stored)))
+			row->version = DT_VERSION_COMMITTED;
 	}
 	return rows;
+}
+
+/* Adds a row, and sends the alerts that it calls for.  A table that stays late is announced once.
+ */
+static StoredRow
+insert_row(const DtHistoryRow *row, bool was_late)
+{
+	Columns columns = form_columns(row);
+
+	dt_catalog_insert("history", columns.values, columns.nulls);
+	if ((row->entry.state == DT_STATE_FAILED || row->entry.state == DT_STATE_CANCELLED) &&
+		row->entry.sqlerrcode != 0)
+		dt_alert("failure", row->entry.relid, row->entry.sqlerrcode);
+	else if (row->missed_by > 0 && !was_late)
+		dt_alert("missed_lag", row->entry.relid, 0);
+	if (!columns.nulls[HISTORY_VIOLATED])
+		dt_alert_violation(row->entry.relid,
+						   NameStr(row->entry.violated),
+						   row->entry.rows_violating);
+	return summarize(&columns);
 }
 
 /* Until VACUUM comes, a search for the oldest row walks over dead ones: so do it seldom. */
@@ -121,13 +422,45 @@ time_to_expire(TimestampTz last_write, TimestampTz now)
 	return period == 0 || last_write / period != now / period;
 }
 
+/* Deletes the rows that are past the retention, and below the version "keep". */
+static void
+expire_rows(Oid relid, int64 keep)
+{
+	TimestampTz cutoff = dt_history_cutoff();
+	HistoryScan history = begin_scan(relid, 0, NULL);
+
+	for (int i = 0; i < MAX_ROWS_EXPIRED; i++)
+	{
+		StoredRow row = next_row(&history, ForwardScanDirection);
+
+		if (row.version == 0 || row.version >= keep || row.end_time > cutoff)
+			break;
+		CatalogTupleDelete(history.rel, &history.tuple->t_self);
+	}
+	end_scan(&history);
+}
+
+static DtLastRow
+find_last_row(Oid relid)
+{
+	DtLastRow last = dt_activity_last_row(relid);
+	Oid catalog = dt_catalog_relid("history");
+	StoredRow stored;
+
+	/* What shared memory knows may be from before the extension was dropped or updated. */
+	if (last.catalog == catalog)
+		return last;
+	stored = fetch_row(relid, 0, NULL);
+	return (DtLastRow){catalog, stored.version, stored.end_time, stored.late};
+}
+
 /* Writes the table's pending rows, and then "newest" unless it is NULL. */
 static void
 write_rows(Oid relid, DtHistoryRow *newest)
 {
 	List *pending = check_pending(relid);
-	DtLedgerRow last = dt_ledger_fetch(relid, 0, NULL);
-	int64 version = last.version;
+	DtLastRow last = find_last_row(relid);
+	StoredRow stored = {.version = last.version, .end_time = last.end_time, .late = last.late};
 	int64 keep = PG_INT64_MAX;
 	ListCell *cell;
 
@@ -137,67 +470,35 @@ write_rows(Oid relid, DtHistoryRow *newest)
 
 		if (row->version == 0)
 		{
-			row->version = ++version;
-			dt_ledger_insert(row, &last);
+			row->version = stored.version + 1;
+			stored = insert_row(row, last.late);
 		}
 
 		/* If it expired before it was found committed, it would be written again. */
-		if (row->version != DT_VERSION_SETTLED)
+		if (row->version != DT_VERSION_COMMITTED)
 			keep = Min(keep, row->version);
 	}
-	dt_pending_store_versions(relid, pending);
+	dt_activity_store_versions(relid, pending);
 
 	if (newest != NULL)
 	{
-		newest->version = ++version;
-		dt_ledger_insert(newest, &last);
+		newest->version = stored.version + 1;
+		stored = insert_row(newest, last.late);
 		if (time_to_expire(last.end_time, newest->entry.end_time))
-			dt_ledger_expire(relid, Min(keep, version), dt_history_cutoff());
+			expire_rows(relid, Min(keep, stored.version));
 	}
+	dt_activity_set_last_row(relid,
+							 (DtLastRow){last.catalog,
+										 stored.version,
+										 stored.end_time,
+										 stored.late});
 	CommandCounterIncrement();
-}
-
-void
-dt_history_begin(const DtHistoryEntry *entry)
-{
-	dt_activity_begin(entry);
-}
-
-void
-dt_history_record(const DtHistoryEntry *entry)
-{
-	DtHistoryRow row = conclude(entry, present_data_timestamp(entry->relid));
-
-	write_rows(entry->relid, &row);
-	dt_activity_end(entry->relid);
-}
-
-void
-dt_history_record_unchanged(const DtHistoryEntry *entry)
-{
-	DtState *state = dt_state_load(entry->relid);
-	DtHistoryRow row = conclude(entry, dt_activity_data_timestamp(state));
-
-	Assert(entry->state == DT_STATE_SUCCEEDED);
-	dt_pending_store_versions(entry->relid, check_pending(entry->relid));
-	dt_pending_append(&row);
-	dt_activity_set_unchanged(state, entry->data_timestamp);
-	dt_activity_end(entry->relid);
-}
-
-void
-dt_history_record_idle(const DtHistoryEntry *entry, TimestampTz previous)
-{
-	DtHistoryRow row = conclude(entry, previous);
-
-	dt_pending_append(&row);
-	dt_activity_extend_unchanged(entry->relid, entry->data_timestamp);
 }
 
 bool
 dt_history_flush(Oid relid)
 {
-	List *pending = dt_pending_rows(relid);
+	List *pending = dt_activity_pending_rows(relid);
 	bool needed = false;
 	ListCell *cell;
 
@@ -216,6 +517,192 @@ dt_history_flush(Oid relid)
 	return true;
 }
 
+void
+dt_history_forget(Oid relid)
+{
+	dt_catalog_delete_all("history", relid);
+	dt_activity_forget_at_commit(relid);
+	CommandCounterIncrement();
+}
+
+/* Recording a refresh */
+
+/* Whatever changes a definition, its inputs or its existence invalidates the table. */
+static void
+on_relation_change(Datum arg, Oid relid)
+{
+	lag_generation++;
+}
+
+static void
+on_warehouse_change(Datum arg, int cache, uint32 hash)
+{
+	lag_generation++;
+}
+
+/* Cached, since it takes a walk over all that is downstream of the table, and upstream of that. */
+static int64
+effective_lag(Oid relid)
+{
+	uint64 generation;
+	int i = (int) (relid % lengthof(lag_cache));
+
+	if (lag_generation == 0)
+	{
+		CacheRegisterRelcacheCallback(on_relation_change, 0);
+		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);
+		lag_generation = 1;
+	}
+
+	/* Read first, since the walk may itself accept invalidations. */
+	generation = lag_generation;
+	if (lag_cache[i].relid != relid || lag_cache[i].generation != generation)
+	{
+		lag_cache[i].lag = dt_graph_effective_lag(relid);
+		lag_cache[i].relid = relid;
+		lag_cache[i].generation = generation;
+	}
+	return lag_cache[i].lag;
+}
+
+/* Adds the refresh's deadline, if it had one, and looks up what that takes. */
+static DtHistoryRow
+make_row(const DtHistoryEntry *entry)
+{
+	DtHistoryRow row = {.entry = *entry};
+	DtState *state;
+
+	if (entry->effective_lag == 0)
+		row.entry.effective_lag = effective_lag(entry->relid);
+	if (row.entry.effective_lag == 0)
+		return row;
+	if (entry->previous_timestamp == 0 && (state = dt_state_load(entry->relid)) != NULL)
+		row.entry.previous_timestamp = dt_activity_data_timestamp(state);
+	if (row.entry.previous_timestamp == 0)
+		return row;
+
+	row.completion_target = row.entry.previous_timestamp + row.entry.effective_lag;
+	if (entry->state == DT_STATE_SUCCEEDED && entry->trigger == DT_TRIGGER_SCHEDULED)
+		row.missed_by = Max(entry->end_time - row.completion_target, 0);
+	return row;
+}
+
+void
+dt_history_record(const DtHistoryEntry *entry)
+{
+	DtHistoryRow row = make_row(entry);
+
+	if (entry->state == DT_STATE_SUCCEEDED)
+		dt_activity_note_success(&row.entry);
+	write_rows(entry->relid, &row);
+	dt_activity_end(entry->relid);
+}
+
+/* "state" is as for dt_activity_set_unchanged(). */
+static void
+record_no_data(const DtHistoryEntry *entry, const DtState *state)
+{
+	DtHistoryRow row = make_row(entry);
+
+	Assert(entry->state == DT_STATE_SUCCEEDED && entry->action == DT_ACTION_NO_DATA);
+	dt_activity_note_success(&row.entry);
+	dt_activity_add_pending(&row);
+	dt_activity_set_unchanged(entry->relid, state, entry->data_timestamp);
+}
+
+void
+dt_history_record_unchanged(const DtHistoryEntry *entry)
+{
+	dt_activity_store_versions(entry->relid, check_pending(entry->relid));
+	record_no_data(entry, dt_state_load(entry->relid));
+	dt_activity_end(entry->relid);
+}
+
+void
+dt_history_record_idle(const DtHistoryEntry *entry)
+{
+	Assert(entry->effective_lag != 0 && entry->previous_timestamp != 0);
+	record_no_data(entry, NULL);
+}
+
+/*
+ * The recorder is a process that commits the rows of a manual refresh whose own
+ * transaction cannot.  If none is to be had, the table's next refresh writes them.
+ */
+
+static void
+start_recorder(Oid relid)
+{
+	BackgroundWorker worker = dt_background_describe("recorder", "dt_recorder_main", MyDatabaseId);
+
+	memcpy(worker.bgw_extra, &relid, sizeof(Oid));
+	if (!dt_activity_exchange_recorder(relid, true) &&
+		!RegisterDynamicBackgroundWorker(&worker, NULL))
+		dt_activity_exchange_recorder(relid, false);
+}
+
+void
+dt_history_record_later(const DtHistoryEntry *entry)
+{
+	DtHistoryRow row = {.entry = *entry};
+
+	if (IsBinaryUpgrade || RecoveryInProgress())
+		return;
+	dt_activity_add_pending(&row);
+	dt_activity_end(entry->relid);
+
+	/* The scheduler comes back to the table anyway. */
+	if (entry->trigger != DT_TRIGGER_SCHEDULED)
+		start_recorder(entry->relid);
+}
+
+static void
+expect_no_recorder(int code, Datum relid)
+{
+	dt_activity_exchange_recorder(DatumGetObjectId(relid), false);
+}
+
+/*
+ * Polls for the lock: by waiting in its queue we could deadlock with the
+ * transaction that asked for us.  Whoever holds it is connected to the database
+ * too, so we are never the one that holds up DROP DATABASE for long.
+ */
+static void
+flush_when_unlocked(Oid relid)
+{
+	for (long interval = 1;; interval = Min(interval * 2, MAX_POLL_INTERVAL_MS))
+	{
+		bool done = !dt_background_begin() || dt_history_flush(relid);
+
+		dt_background_commit();
+		if (done)
+			return;
+		dt_background_wait(interval);
+	}
+}
+
+void
+dt_recorder_main(Datum dbid)
+{
+	Oid relid;
+
+	memcpy(&relid, MyBgworkerEntry->bgw_extra, sizeof(Oid));
+	dt_background_connect(DatumGetObjectId(dbid));
+
+	PG_ENSURE_ERROR_CLEANUP(expect_no_recorder, ObjectIdGetDatum(relid));
+	{
+		flush_when_unlocked(relid);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(expect_no_recorder, ObjectIdGetDatum(relid));
+
+	/* A row added while we were expected got no recorder of its own.  This also frees the others.
+	 */
+	expect_no_recorder(0, ObjectIdGetDatum(relid));
+	flush_when_unlocked(relid);
+}
+
+/* For the views and the scheduler */
+
 /* The view conceals the same, but pg_read_all_data can call the function behind it. */
 static void
 conceal_error(DtHistoryEntry *entry)
@@ -231,36 +718,44 @@ conceal_error(DtHistoryEntry *entry)
 static void
 list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 {
-	List *rows = dt_pending_rows(relid);
-	int64 version = dt_ledger_fetch(relid, 0, GetActiveSnapshot()).version;
-	DtHistoryEntry queued = {relid, DT_STATE_SCHEDULED, .trigger = DT_TRIGGER_SCHEDULED};
-	DtProgress progress;
+	List *rows = dt_activity_pending_rows(relid);
+	DtActivity activity = dt_activity_get(relid);
+	DtHistoryEntry *entry = &activity.running;
 	DtHistoryRow unfinished;
+	int64 version;
 	ListCell *cell;
 
-	if (dt_activity_running(relid, &progress))
+	if (activity.pid != 0)
 	{
-		progress.entry.state = DT_STATE_EXECUTING;
-		progress.entry.end_time = 0;
-		unfinished = make_row(&progress.entry, present_data_timestamp(relid));
+		entry->state = DT_STATE_EXECUTING;
+		entry->end_time = 0;
+	}
+	else
+		*entry = (DtHistoryEntry){relid,
+								  DT_STATE_SCHEDULED,
+								  .trigger = DT_TRIGGER_SCHEDULED,
+								  .start_time = activity.queued_since};
+	if (activity.pid != 0 || activity.queued_since != 0)
+	{
+		unfinished = make_row(entry);
 		rows = lappend(rows, &unfinished);
 	}
-	else if ((queued.start_time = dt_activity_queued(relid, &queued.warehouse)) != 0)
-	{
-		unfinished = make_row(&queued, present_data_timestamp(relid));
-		rows = lappend(rows, &unfinished);
-	}
+	if (rows == NIL)
+		return;
 
+	version = fetch_row(relid, 0, GetActiveSnapshot()).version;
 	foreach(cell, rows)
 	{
 		DtHistoryRow *row = lfirst(cell);
+		Columns columns;
 
-		if (dt_ledger_fetch_written(row, GetActiveSnapshot()).version != 0)
+		if (fetch_written(row, GetActiveSnapshot()).version != 0)
 			continue;
 		row->version = ++version;
 		if (!dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP))
 			conceal_error(&row->entry);
-		dt_ledger_put(row, store, descriptor);
+		columns = form_columns(row);
+		tuplestore_putvalues(store, descriptor, columns.values, columns.nulls);
 	}
 }
 
@@ -270,15 +765,10 @@ dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 	List *relids = dt_activity_tables();
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "recent history", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller;
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	ListCell *cell;
 
-	/* These come second: a refresh that ends has its row pending before it stops running. */
-	relids = list_concat(relids, dt_pending_tables());
 	list_sort(relids, list_oid_cmp);
-	list_deduplicate_oid(relids);
-
-	caller = MemoryContextSwitchTo(scratch);
 	foreach(cell, relids)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -292,31 +782,47 @@ dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 int64
 dt_history_last_duration(Oid relid)
 {
-	DtLedgerRow last = dt_ledger_fetch(relid, 0, NULL);
+	StoredRow last = fetch_row(relid, 0, NULL);
 
 	return last.succeeded ? Max(last.end_time - last.start_time, 0) : 0;
+}
+
+static DtLastRefresh
+outcome_of(const Columns *columns)
+{
+	return (DtLastRefresh){TextDatumGetCString(columns->values[HISTORY_STATE]),
+						   columns->nulls[HISTORY_STATE_CODE] ?
+							   NULL :
+							   TextDatumGetCString(columns->values[HISTORY_STATE_CODE])};
 }
 
 DtLastRefresh
 dt_history_last_refresh(Oid relid)
 {
-	List *pending = dt_pending_rows(relid);
+	List *pending = dt_activity_pending_rows(relid);
+	DtLastRefresh last = {0};
+	HistoryScan history;
 
 	/* A row that no transaction has written yet is newer than any that one has. */
 	for (int i = list_length(pending) - 1; i >= 0; i--)
 	{
 		DtHistoryRow *row = list_nth(pending, i);
 
-		if (row->entry.state != DT_STATE_SKIPPED && dt_ledger_fetch_written(row, NULL).version == 0)
-			return dt_ledger_outcome(row);
-	}
-	return dt_ledger_last_outcome(relid);
-}
+		if (row->entry.state != DT_STATE_SKIPPED && fetch_written(row, NULL).version == 0)
+		{
+			Columns columns = form_columns(row);
 
-void
-dt_history_forget(Oid relid)
-{
-	dt_ledger_forget(relid);
-	dt_activity_forget_at_commit(relid);
-	CommandCounterIncrement();
+			return outcome_of(&columns);
+		}
+	}
+
+	history = begin_scan(relid, 0, NULL);
+	while (last.state == NULL && next_row(&history, BackwardScanDirection).version != 0)
+	{
+		last = outcome_of(&history.columns);
+		if (strcmp(last.state, state_names[DT_STATE_SKIPPED]) == 0)
+			last = (DtLastRefresh){0};
+	}
+	end_scan(&history);
+	return last;
 }

@@ -19,8 +19,8 @@
 #include "capture/capture.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
+#include "history/activity.h"
 #include "history/alert.h"
-#include "history/vitals.h"
 #include "scheduler/runner.h"
 #include "scheduler/scheduler.h"
 
@@ -177,7 +177,7 @@ suspend(void *arg)
 	dt_definition_lock(entry->relid);
 	definition = dt_definition_load(entry->relid);
 	state = dt_state_load(entry->relid);
-	failures = dt_vitals_get(entry->relid).failures;
+	failures = dt_activity_get(entry->relid).failures;
 
 	/* Whoever held the lock may have mended it. */
 	if (definition == NULL || state == NULL || definition->suspended || failures < max_failures)
@@ -215,7 +215,7 @@ conclude(Run *run, DtReport *report)
 	DtHistoryEntry *entry = &report->entry;
 
 	if ((entry->state == DT_STATE_FAILED || entry->state == DT_STATE_CANCELLED) &&
-		entry->sqlerrcode != 0 && dt_vitals_note_failure(entry->relid) >= max_failures &&
+		entry->sqlerrcode != 0 && dt_activity_note_failure(entry->relid) >= max_failures &&
 		max_failures > 0)
 		(void) try_transaction(suspend, entry);
 

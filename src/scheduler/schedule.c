@@ -14,7 +14,6 @@
 
 #include "binding/names.h"
 #include "history/activity.h"
-#include "history/vitals.h"
 #include "scheduler/schedule.h"
 #include "scheduler/timing.h"
 
@@ -54,7 +53,7 @@ look_for_source(DtTask *task)
 
 	task->lacks_source = task->retry_at != 0 && dt_names_missing(task->relid) != NULL;
 	if (lacked && !task->lacks_source)
-		dt_vitals_clear_failures(task->relid);
+		dt_activity_clear_failures(task->relid);
 }
 
 /* Nobody tells us of manual refreshes.  Of a drop we will hear soon. */
@@ -192,7 +191,8 @@ sweep(DtTask *task, TimestampTz instant)
 		return;
 
 	entry.start_time = entry.end_time = GetCurrentTimestamp();
-	dt_history_record_idle(&entry, task->data_timestamp);
+	entry.previous_timestamp = task->data_timestamp;
+	dt_history_record_idle(&entry);
 	dt_timing_advance(task, entry.data_timestamp, instant);
 	set_timer(task, instant);
 }
@@ -239,9 +239,8 @@ record_overrun(DtTask *task)
 							.state = DT_STATE_SKIPPED,
 							.trigger = DT_TRIGGER_SCHEDULED,
 							.message = "the previous refresh is still running"};
-	DtProgress progress;
 
-	if (!dt_activity_running(task->relid, &progress))
+	if (dt_activity_get(task->relid).pid == 0)
 		entry.message = "it is waiting for the refresh of another table in its pipeline";
 	entry.start_time = entry.end_time = GetCurrentTimestamp();
 	if (!task->needs_build)

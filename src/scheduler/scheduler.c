@@ -13,8 +13,8 @@
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
+#include "history/activity.h"
 #include "history/graph_history.h"
-#include "history/vitals.h"
 #include "scheduler/cron.h"
 #include "scheduler/launcher.h"
 #include "scheduler/make_way.h"
@@ -123,7 +123,7 @@ dt_scheduler_notify(void)
 void
 dt_scheduler_note_change(Oid relid)
 {
-	dt_vitals_clear_failures(relid);
+	dt_activity_clear_failures(relid);
 	dt_graph_history_record(relid);
 	dt_cron_sync(relid);
 	dt_scheduler_notify();

@@ -9,7 +9,7 @@
 
 #include "port/pg_bitutils.h"
 
-#include "history/vitals.h"
+#include "history/activity.h"
 #include "scheduler/timing.h"
 
 int64
@@ -67,10 +67,11 @@ retry_delay(const DtTask *task, int attempts)
 void
 dt_timing_read_failures(DtTask *task)
 {
-	DtVitals vitals = dt_vitals_get(task->relid);
+	DtActivity activity = dt_activity_get(task->relid);
 
-	task->retry_at = vitals.failures > 0 ? vitals.failed_at + retry_delay(task, vitals.failures) :
-										   0;
+	task->retry_at = activity.failures > 0 ?
+						 activity.failed_at + retry_delay(task, activity.failures) :
+						 0;
 }
 
 bool
@@ -116,7 +117,7 @@ void
 dt_timing_note_setback(DtTask *task, DtRefreshState state, TimestampTz now)
 {
 	task->setbacks = task->last_state == state ? task->setbacks + 1 : 1;
-	task->delay = DT_DELAY_SETBACK;
+	task->delay = DT_DELAY_RETRY;
 	if (state == DT_STATE_UPSTREAM_FAILED)
 		task->not_before = now + retry_delay(task, task->setbacks);
 	else

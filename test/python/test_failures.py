@@ -264,3 +264,47 @@ def test_failure_of_a_table_that_never_existed_is_dropped(db):
         db.execute("ALTER DYNAMIC TABLE q REFRESH")
     wait_for_rows(db, "SELECT state FROM dynamic_table_internal.recent_history()", [])
     assert db.rows("TABLE dynamic_table_internal.history") == []
+
+
+def test_versions_have_no_gaps_after_refreshes_that_were_undone(db, connect):
+    """The last version is kept in shared memory, which no rollback restores."""
+    other = connect()
+    refresh = "ALTER DYNAMIC TABLE t REFRESH"
+    db.execute("CREATE DYNAMIC TABLE t SCHEDULER = DISABLE AS SELECT 1 AS n")
+    scripts = [
+        ["BEGIN", refresh, "ROLLBACK"],
+        ["BEGIN", refresh, "SAVEPOINT s", refresh, "ROLLBACK TO s", "COMMIT"],
+        ["BEGIN", refresh, "PREPARE TRANSACTION 'undone'", "ROLLBACK PREPARED 'undone'"],
+        ["BEGIN", refresh, "PREPARE TRANSACTION 'kept'", "COMMIT PREPARED 'kept'"],
+        ["BEGIN", "DROP DYNAMIC TABLE t", "ROLLBACK"],
+    ]
+    for script in scripts:
+        for statement in script:
+            db.execute(statement)
+        other.execute(refresh)
+    versions = db.rows("SELECT refresh_version FROM dynamic_table.refresh_history ORDER BY 1")
+    assert versions == [(version,) for version in range(1, 9)]
+
+
+def test_deadline_of_a_manual_refresh_follows_the_effective_lag(db, connect):
+    """A session caches the lag, which another can change by way of a consumer."""
+    other = connect()
+    db.execute("CREATE DYNAMIC TABLE t TARGET_LAG = '9 hours' AS SELECT 1 AS n")
+
+    def hours_allowed():
+        db.execute("ALTER DYNAMIC TABLE t REFRESH")
+        return db.value("""
+            SELECT round(extract(epoch FROM completion_target - data_timestamp) / 3600)
+            FROM dynamic_table.refresh_history WHERE name = 't'
+            ORDER BY refresh_version DESC LIMIT 1""")
+
+    assert hours_allowed() == 9
+    other.execute("CREATE DYNAMIC TABLE consumer TARGET_LAG = '5 hours' AS TABLE t")
+    assert hours_allowed() == 5
+    db.execute("BEGIN")
+    db.execute("ALTER DYNAMIC TABLE consumer SET TARGET_LAG = '2 hours'")
+    assert hours_allowed() == 2
+    db.execute("ROLLBACK")
+    assert hours_allowed() == 5
+    other.execute("DROP DYNAMIC TABLE consumer")
+    assert hours_allowed() == 9

@@ -113,7 +113,7 @@ def test_unrelated_work_leaves_a_table_idle(db):
     db.execute("CREATE DYNAMIC TABLE manual SCHEDULER = DISABLE AS TABLE other")
     count = "SELECT refreshes FROM dynamic_table.warehouses"
 
-    # Once in a great while two relations share a mark, so this has more than one try.
+    # Once in a great while two relations share a slot of last writes, so this has more than one try.
     def stays_idle():
         wait_until_idle(db, "copy")
         before = db.value(count)
@@ -126,7 +126,7 @@ def test_unrelated_work_leaves_a_table_idle(db):
 
 @pytest.mark.parametrize("prepared", [False, True], ids=["open", "prepared"])
 def test_late_commit_is_noticed(db, connect, prepared):
-    """The writer's mark is older than refreshes that cannot see its rows."""
+    """The writer's transaction id is older than refreshes that cannot see its rows."""
     create_copy(db)
     writer = connect()
     writer.execute("BEGIN; INSERT INTO source SELECT generate_series(-5000, -1)")

@@ -1,5 +1,5 @@
 /*
- * monitor.c
+ * views.c
  *		The functions behind the monitoring views.
  *
  * They lock no dynamic table, so they never wait for a refresh or for DDL on one.
@@ -21,7 +21,6 @@
 #include "catalog/warehouse.h"
 #include "history/activity.h"
 #include "history/history.h"
-#include "history/vitals.h"
 #include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
 
@@ -175,12 +174,12 @@ mode_in_force(const DtDefinition *definition, const DtState *state)
 static void
 add_health(Row *row, const DtGraphNode *node, TimestampTz data_timestamp, TimestampTz now)
 {
-	DtVitals vitals = dt_vitals_get(node->relid);
-	DtLagTotals *totals = &vitals.lag;
+	DtActivity activity = dt_activity_get(node->relid);
+	DtLagTotals *totals = &activity.lag;
 	DtLastRefresh last = dt_history_last_refresh(node->relid);
 	bool known;
 
-	dt_vitals_extend(totals, data_timestamp, now, node->effective_lag);
+	dt_activity_extend_lag(totals, data_timestamp, now, node->effective_lag);
 	known = node->effective_lag > 0 && totals->observed > 0;
 	add_interval(row, known ? (int64) (totals->integral / (double) totals->observed) : 0, known);
 	add_interval(row, totals->maximum, known);
@@ -188,7 +187,7 @@ add_health(Row *row, const DtGraphNode *node, TimestampTz data_timestamp, Timest
 	add(row,
 		Float8GetDatum(known ? 1 - (double) totals->above_target / (double) totals->observed : 0),
 		known);
-	add(row, Int32GetDatum(vitals.failures), true);
+	add(row, Int32GetDatum(activity.failures), true);
 	add_text(row, last.state);
 	add_text(row, last.state_code);
 }
@@ -305,23 +304,23 @@ dt_sql_list_progress(PG_FUNCTION_ARGS)
 	begin_result(fcinfo);
 	foreach(cell, relids)
 	{
-		DtProgress progress;
+		DtActivity activity = dt_activity_get(lfirst_oid(cell));
 		DtWarehouse warehouse;
 		Row row = {0};
 
-		if (!dt_activity_running(lfirst_oid(cell), &progress))
+		if (activity.pid == 0)
 			continue;
-		warehouse = dt_warehouse_get(progress.entry.warehouse);
-		add_oid(&row, progress.entry.relid);
-		add(&row, Int32GetDatum(progress.pid), true);
-		add_text(&row, phase_names[progress.phase]);
-		add(&row, Int64GetDatum(progress.rows), true);
-		add_text(&row, dt_history_action_name(progress.entry.action));
-		add_text(&row, dt_history_trigger_name(progress.entry.trigger));
-		add_oid(&row, progress.entry.requested_by);
+		warehouse = dt_warehouse_get(activity.running.warehouse);
+		add_oid(&row, activity.running.relid);
+		add(&row, Int32GetDatum(activity.pid), true);
+		add_text(&row, phase_names[activity.phase]);
+		add(&row, Int64GetDatum(activity.rows), true);
+		add_text(&row, dt_history_action_name(activity.running.action));
+		add_text(&row, dt_history_trigger_name(activity.running.trigger));
+		add_oid(&row, activity.running.requested_by);
 		add_text(&row, NameStr(warehouse.name));
-		add_time(&row, progress.entry.data_timestamp);
-		add_time(&row, progress.entry.start_time);
+		add_time(&row, activity.running.data_timestamp);
+		add_time(&row, activity.running.start_time);
 		emit(fcinfo, &row);
 	}
 	return (Datum) 0;
@@ -349,7 +348,7 @@ count_occurrences(List *oids, Oid oid)
 static void
 emit_warehouse(FunctionCallInfo fcinfo, DtWarehouse warehouse, List *running, List *queued)
 {
-	DtUsage usage = dt_vitals_usage(warehouse.id);
+	DtWarehouseUsage usage = dt_activity_warehouse_usage(warehouse.id);
 	Row row = {0};
 
 	add_oid(&row, dt_warehouse_server(NameStr(warehouse.name)));
@@ -378,13 +377,12 @@ dt_sql_list_warehouses(PG_FUNCTION_ARGS)
 
 	foreach(cell, relids)
 	{
-		DtProgress progress;
-		Oid warehouse;
+		DtActivity activity = dt_activity_get(lfirst_oid(cell));
 
-		if (dt_activity_running(lfirst_oid(cell), &progress))
-			running = lappend_oid(running, progress.entry.warehouse);
-		else if (dt_activity_queued(lfirst_oid(cell), &warehouse) != 0)
-			queued = lappend_oid(queued, warehouse);
+		if (activity.pid != 0)
+			running = lappend_oid(running, activity.running.warehouse);
+		else if (activity.queued_since != 0)
+			queued = lappend_oid(queued, activity.queued_for);
 	}
 
 	begin_result(fcinfo);
