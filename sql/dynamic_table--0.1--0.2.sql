@@ -50,12 +50,16 @@ UPDATE pg_class SET relispopulated = false
 WHERE oid IN (SELECT relid FROM dynamic_table_internal.states WHERE NOT initialized);
 
 -- What a definition, being public, must not hold.  Dumps get it through dynamic_table.private_data.
-CREATE TABLE dynamic_table_internal.private (
-    relid oid NOT NULL,
-    key text NOT NULL,
-    value text NOT NULL
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.private AS SELECT
+    NULL::oid AS relid,
+    NULL::text AS key,
+    NULL::text AS value
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE INDEX private_by_table ON dynamic_table_internal.private (relid);
+UPDATE pg_class SET relispopulated = true WHERE oid = 'dynamic_table_internal.private'::regclass;
+
+-- Refreshed in place of the others by a backend that has only just loaded the library.
+CREATE MATERIALIZED VIEW dynamic_table_internal.nothing AS SELECT 1 AS nothing WHERE false;
 
 -- Always empty; see src/ddl/dump.c.  Being unlogged keeps it out of publications.
 CREATE UNLOGGED TABLE dynamic_table.private_data (
@@ -102,4 +106,4 @@ CREATE OR REPLACE FUNCTION dynamic_table.target_lag_is(
 UPDATE pg_proc SET prosrc = 'dt_sql_' || proname
 WHERE probin = 'MODULE_PATHNAME' AND prosrc = 'dt_sql_anchor';
 
-SELECT dynamic_table_internal.seal_catalogs();
+DROP FUNCTION dynamic_table_internal.seal_catalogs();

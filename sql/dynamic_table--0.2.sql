@@ -5,151 +5,170 @@ GRANT USAGE ON SCHEMA dynamic_table TO PUBLIC;
 
 /*
  * Derived state.  Nothing here is dumped: a definition travels in the arguments
- * of its table's guard trigger, and the rest is rebuilt from that.  The C code
- * finds rows by the first column of each primary key.
+ * of its table's guard trigger, and the rest is rebuilt from that.
+ *
+ * The catalogs are materialized views, which keeps them out of publications; see
+ * src/base/hidden.c.  Their queries only declare the columns.  The C code writes
+ * the rows directly, and finds them by the first column of the index NAME_pkey.
  */
 CREATE SCHEMA dynamic_table_internal;
 
+-- Raises an error, so that running a catalog's query cannot empty it.
+CREATE FUNCTION dynamic_table_internal.refuse_read() RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_refuse_read';
+
+-- Refreshed in place of the others by a backend that has only just loaded the library.
+CREATE MATERIALIZED VIEW dynamic_table_internal.nothing AS SELECT 1 AS nothing WHERE false;
+
 -- The analyzed query of each dynamic table.
-CREATE TABLE dynamic_table_internal.bindings (
-    relid oid PRIMARY KEY,
-    anchor oid NOT NULL,            -- the trigger that carries the query's dependencies
-    query text NOT NULL,
-    conditions text NOT NULL,       -- IMMUTABLE WHERE and the expectations
-    text_is_stale boolean NOT NULL  -- the definition's text must be printed anew
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.bindings AS SELECT
+    NULL::oid AS relid,
+    NULL::oid AS anchor,                        -- the trigger that carries the query's dependencies
+    NULL::text AS query,
+    NULL::text AS conditions,                   -- IMMUTABLE WHERE and the expectations
+    NULL::boolean AS text_is_stale              -- the definition's text must be printed anew
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX bindings_pkey ON dynamic_table_internal.bindings (relid);
 
 -- What the rows of each dynamic table were computed from.
-CREATE TABLE dynamic_table_internal.states (
-    relid oid PRIMARY KEY,
-    initialized boolean NOT NULL,
-    data_timestamp timestamptz,
-    frozen_as_of timestamptz,       -- what IMMUTABLE WHERE takes for the current time
-    fingerprint bigint NOT NULL,
-    locator oid NOT NULL,
-    incremental boolean NOT NULL,
-    mode_reason text,
-    rebuild_reason text,
-    origin bigint NOT NULL          -- digest of the cluster and the versions
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.states AS SELECT
+    NULL::oid AS relid,
+    NULL::boolean AS initialized,
+    NULL::timestamptz AS data_timestamp,        -- nullable
+    NULL::timestamptz AS frozen_as_of,          -- the current time for IMMUTABLE WHERE; nullable
+    NULL::bigint AS fingerprint,
+    NULL::oid AS locator,
+    NULL::boolean AS incremental,
+    NULL::text AS mode_reason,                  -- nullable
+    NULL::text AS rebuild_reason,               -- nullable
+    NULL::bigint AS origin                      -- digest of the cluster and the versions
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX states_pkey ON dynamic_table_internal.states (relid);
 
 -- The relations that each dynamic table reads, also through views.
-CREATE TABLE dynamic_table_internal.inputs (
-    relid oid,
-    input oid,
-    PRIMARY KEY (relid, input)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.inputs AS SELECT
+    NULL::oid AS relid,
+    NULL::oid AS input
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX inputs_pkey ON dynamic_table_internal.inputs (relid, input);
 CREATE INDEX inputs_by_input ON dynamic_table_internal.inputs (input);
 
 -- The hidden tables that hold a query's intermediate results.
-CREATE TABLE dynamic_table_internal.stages (
-    relid oid,
-    stage integer,
-    storage oid NOT NULL,
-    PRIMARY KEY (relid, stage)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.stages AS SELECT
+    NULL::oid AS relid,
+    NULL::integer AS stage,
+    NULL::oid AS storage
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX stages_pkey ON dynamic_table_internal.stages (relid, stage);
 
 -- One change log for each source.
-CREATE TABLE dynamic_table_internal.logs (
-    source oid,
-    inherit boolean,                -- whether partitions and children are included
-    log oid NOT NULL,
-    columns smallint[] NOT NULL,
-    PRIMARY KEY (source, inherit)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.logs AS SELECT
+    NULL::oid AS source,
+    NULL::boolean AS inherit,                   -- whether partitions and children are included
+    NULL::oid AS log,
+    NULL::smallint[] AS columns
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX logs_pkey ON dynamic_table_internal.logs (source, inherit);
 
 -- Which dynamic table reads which log.
-CREATE TABLE dynamic_table_internal.subscriptions (
-    relid oid,
-    log oid,
-    source oid NOT NULL,
-    inherit boolean NOT NULL,
-    columns smallint[] NOT NULL,
-    PRIMARY KEY (relid, log)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.subscriptions AS SELECT
+    NULL::oid AS relid,
+    NULL::oid AS log,
+    NULL::oid AS source,
+    NULL::boolean AS inherit,
+    NULL::smallint[] AS columns
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX subscriptions_pkey ON dynamic_table_internal.subscriptions (relid, log);
 CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log);
 
 -- How far each dynamic table has read its logs.
-CREATE TABLE dynamic_table_internal.positions (
-    relid oid PRIMARY KEY,
-    snapshot_xmin xid8 NOT NULL,
-    snapshot_xmax xid8 NOT NULL,
-    snapshot_xip xid8[] NOT NULL,
-    own_xid xid8 NOT NULL,          -- the refresher's, judged by own_sequence alone
-    own_sequence bigint NOT NULL,
-    continuity bigint NOT NULL,     -- digest of the capture that fed the logs
-    abandoned boolean NOT NULL      -- the logs no longer wait for it
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.positions AS SELECT
+    NULL::oid AS relid,
+    NULL::xid8 AS snapshot_xmin,
+    NULL::xid8 AS snapshot_xmax,
+    NULL::xid8[] AS snapshot_xip,
+    NULL::xid8 AS own_xid,                      -- the refresher's, judged by own_sequence alone
+    NULL::bigint AS own_sequence,
+    NULL::bigint AS continuity,                 -- digest of the capture that fed the logs
+    NULL::boolean AS abandoned                  -- the logs no longer wait for it
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX positions_pkey ON dynamic_table_internal.positions (relid);
 
 -- A crash empties this table, as it does unlogged sources.
 CREATE UNLOGGED TABLE dynamic_table_internal.crash_markers (
     relid oid PRIMARY KEY
 );
 
-CREATE TABLE dynamic_table_internal.history (
-    relid oid,
-    refresh_version bigint,
-    state text NOT NULL,
-    state_code text,
-    state_message text,
-    refresh_action text,
-    action_reason text,
-    refresh_trigger text NOT NULL,
-    requested_by oid,
-    data_timestamp timestamptz,
-    refresh_start_time timestamptz NOT NULL,
-    refresh_end_time timestamptz,
-    completion_target timestamptz,
-    rows_inserted bigint,
-    rows_deleted bigint,
-    rows_ignored bigint,
-    violated name,
-    rows_violating bigint,
-    PRIMARY KEY (relid, refresh_version)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.history AS SELECT
+    NULL::oid AS relid,
+    NULL::bigint AS refresh_version,
+    NULL::text AS state,
+    NULL::text AS state_code,                   -- nullable
+    NULL::text AS state_message,                -- nullable
+    NULL::text AS refresh_action,               -- nullable
+    NULL::text AS action_reason,                -- nullable
+    NULL::text AS refresh_trigger,
+    NULL::oid AS requested_by,                  -- nullable
+    NULL::timestamptz AS data_timestamp,        -- nullable
+    NULL::timestamptz AS refresh_start_time,
+    NULL::timestamptz AS refresh_end_time,      -- nullable
+    NULL::timestamptz AS completion_target,     -- nullable
+    NULL::bigint AS rows_inserted,              -- nullable
+    NULL::bigint AS rows_deleted,               -- nullable
+    NULL::bigint AS rows_ignored,               -- nullable
+    NULL::name AS violated,                     -- nullable
+    NULL::bigint AS rows_violating              -- nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX history_pkey ON dynamic_table_internal.history (relid, refresh_version);
 
 -- How many rows violate each expectation.
-CREATE TABLE dynamic_table_internal.violation_counts (
-    relid oid,
-    expectation name,
-    digest bigint NOT NULL,         -- of the predicate
-    stored bigint,                  -- the violating rows in the table, if that can be known
-    dropped bigint NOT NULL,
-    total bigint NOT NULL,
-    last_found timestamptz,
-    PRIMARY KEY (relid, expectation)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.violation_counts AS SELECT
+    NULL::oid AS relid,
+    NULL::name AS expectation,
+    NULL::bigint AS digest,                     -- of the predicate
+    NULL::bigint AS stored,                     -- the violating rows in the table; NULL if unknown
+    NULL::bigint AS dropped,
+    NULL::bigint AS total,
+    NULL::timestamptz AS last_found             -- nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX violation_counts_pkey
+    ON dynamic_table_internal.violation_counts (relid, expectation);
 
 -- The settings that each dynamic table has had.
-CREATE TABLE dynamic_table_internal.graph_history (
-    relid oid,
-    valid_from timestamptz,
-    alter_trigger text[] NOT NULL,
-    query_text text NOT NULL,
-    target_lag text,
-    schedule text,
-    warehouse text,
-    initialization_warehouse text,
-    suspension text,                -- the reason, if it is suspended
-    inputs oid[] NOT NULL,
-    PRIMARY KEY (relid, valid_from)
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.graph_history AS SELECT
+    NULL::oid AS relid,
+    NULL::timestamptz AS valid_from,
+    NULL::text[] AS alter_trigger,
+    NULL::text AS query_text,
+    NULL::text AS target_lag,                   -- nullable
+    NULL::text AS schedule,                     -- nullable
+    NULL::text AS warehouse,                    -- nullable
+    NULL::text AS initialization_warehouse,     -- nullable
+    NULL::text AS suspension,                   -- the reason, if it is suspended; nullable
+    NULL::oid[] AS inputs
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX graph_history_pkey ON dynamic_table_internal.graph_history (relid, valid_from);
 
 -- The pg_cron job of each dynamic table that has a schedule.
-CREATE TABLE dynamic_table_internal.cron_jobs (
-    relid oid PRIMARY KEY,
-    jobname text NOT NULL,
-    username text NOT NULL,
-    command text NOT NULL
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.cron_jobs AS SELECT
+    NULL::oid AS relid,
+    NULL::text AS jobname,
+    NULL::text AS username,
+    NULL::text AS command
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX cron_jobs_pkey ON dynamic_table_internal.cron_jobs (relid);
 
 -- What a definition, being public, must not hold.  Dumps get it through dynamic_table.private_data.
-CREATE TABLE dynamic_table_internal.private (
-    relid oid NOT NULL,
-    key text NOT NULL,
-    value text NOT NULL
-);
+CREATE MATERIALIZED VIEW dynamic_table_internal.private AS SELECT
+    NULL::oid AS relid,
+    NULL::text AS key,
+    NULL::text AS value
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE INDEX private_by_table ON dynamic_table_internal.private (relid);
+
+-- They are empty, but ready to be read.
+UPDATE pg_class SET relispopulated = true
+WHERE relnamespace = 'dynamic_table_internal'::regnamespace AND NOT relispopulated;
 
 /* Warehouses are the servers of this wrapper.  USAGE on it is the right to create one. */
 
@@ -263,9 +282,6 @@ CREATE FUNCTION dynamic_table_internal.erasure() RETURNS trigger
 
 CREATE FUNCTION dynamic_table_internal.replica_guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_replica_guard';
-
-CREATE FUNCTION dynamic_table_internal.refuse_read() RETURNS boolean
-    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_refuse_read';
 
 CREATE FUNCTION dynamic_table_internal.key_hash(VARIADIC "any") RETURNS bigint
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_key_hash';
@@ -812,9 +828,3 @@ CREATE FUNCTION dynamic_table_internal.advise_loading() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_advise_loading';
 SELECT dynamic_table_internal.advise_loading();
 DROP FUNCTION dynamic_table_internal.advise_loading();
-
-/* Every script ends with this call, which keeps the tables above out of publications. */
-
-CREATE FUNCTION dynamic_table_internal.seal_catalogs() RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_seal_catalogs';
-SELECT dynamic_table_internal.seal_catalogs();

@@ -1,12 +1,19 @@
 /*
  * hidden.c
- *		Tables for change logs and stages, which users neither see nor dump.
+ *		Catalogs, change logs and stages: heaps that are neither dumped nor published.
  *
  * They are members of the extension, so pg_dump skips them, and materialized
  * views by kind, so FOR ALL TABLES publications skip them and no SQL statement
- * can write them.
+ * can write them.  A subscriber would either lack them or have its own overwritten
+ * with another cluster's OIDs.  No other kind will do: is_publishable_class() takes
+ * every permanent table that initdb did not create, an unlogged table is lost in
+ * a crash, and pg_upgrade carries over no TOAST table that lacks an owner.
  *
- * They must not stand in the way of a migration.  PostgreSQL refuses to alter or
+ * Their queries only declare the columns, and fail if they are run.  A plain
+ * REFRESH MATERIALIZED VIEW does not get that far: it does nothing, for the sake
+ * of tools that refresh whatever pg_matviews lists.
+ *
+ * None may stand in the way of a migration.  PostgreSQL refuses to alter or
  * drop a type that a column depends on, so their columns depend on nothing.  The
  * view's rule does instead, which keeps pg_upgrade's objects in order, and it goes
  * silently with the type.  The event trigger then drops the rest of the table.
@@ -21,6 +28,7 @@
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
 #include "catalog/indexing.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_depend.h"
@@ -34,6 +42,7 @@
 #include "commands/matview.h"
 #include "commands/vacuum.h"
 #include "commands/view.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteSupport.h"
@@ -50,7 +59,48 @@
 /* Each insert into a hash index walks past all the entries of its value. */
 #define MAX_HASH_DUPLICATES 20000
 
-/* A materialized view needs a query.  This one fails, so REFRESH cannot empty the table. */
+bool
+dt_hidden_exists(Oid relid)
+{
+	return relid >= FirstNormalObjectId && get_rel_relkind(relid) == RELKIND_MATVIEW &&
+		   get_rel_namespace(relid) == get_namespace_oid(DT_INTERNAL_SCHEMA, true);
+}
+
+bool
+dt_hidden_skips_refresh(const Node *statement)
+{
+	const RefreshMatViewStmt *stmt = (const RefreshMatViewStmt *) statement;
+	const RangeVar *name;
+
+	if (!IsA(statement, RefreshMatViewStmt) || stmt->skipData)
+		return false;
+
+	/* RangeVarGetRelid() would ask for USAGE on the schema, which no ordinary role has. */
+	name = stmt->relation;
+	return dt_hidden_exists(
+		name->schemaname == NULL ?
+			RelnameGetRelid(name->relname) :
+			get_relname_relid(name->relname, get_namespace_oid(name->schemaname, true)));
+}
+
+void
+dt_hidden_redirect_refresh(Node *statement)
+{
+	RefreshMatViewStmt *stmt = (RefreshMatViewStmt *) statement;
+
+	if (!dt_hidden_skips_refresh(statement))
+		return;
+
+	/* An event trigger's memory is freed before the statement runs, so allocate nothing. */
+	*stmt->relation = (RangeVar){T_RangeVar,
+								 .schemaname = DT_INTERNAL_SCHEMA,
+								 .relname = "nothing",
+								 .relpersistence = RELPERSISTENCE_PERMANENT,
+								 .location = -1};
+	stmt->concurrent = false;
+}
+
+/* The same query as the install script gives the catalogs. */
 static void
 store_failing_query(Oid relid, TupleDesc columns)
 {
@@ -325,26 +375,6 @@ dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *optio
 	return relid;
 }
 
-void
-dt_hidden_convert(Oid relid)
-{
-	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
-	Relation rel = table_open(relid, AccessExclusiveLock);
-	TupleDesc columns = CreateTupleDescCopyConstr(RelationGetDescr(rel));
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
-
-	/* pg_upgrade would lose a default, and with it the value in older rows. */
-	if (columns->constr != NULL)
-		elog(ERROR, "table \"%s\" has a default or a constraint", RelationGetRelationName(rel));
-	table_close(rel, NoLock);
-
-	((Form_pg_class) GETSTRUCT(tuple))->relkind = RELKIND_MATVIEW;
-	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
-	table_close(catalog, RowExclusiveLock);
-	CommandCounterIncrement();
-	store_failing_query(relid, columns);
-}
-
 static Oid
 create_index(Oid relid, List *attnums, char *method)
 {
@@ -492,4 +522,51 @@ dt_hidden_drop(Oid relid)
 	ObjectAddressSet(table, RelationRelationId, relid);
 	performDeletion(&table, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
 	CommandCounterIncrement();
+}
+
+/* Each table of the script, and the statements that leave only the index of its key. */
+#define TABLES_OF_0_1                                                                                \
+	"SELECT c.oid, concat("                                                                          \
+	"(SELECT format('ALTER TABLE %s DROP CONSTRAINT %I; %s; ', c.oid::regclass, conname, "           \
+	"pg_get_indexdef(conindid)) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), "      \
+	"(SELECT string_agg(format('ALTER TABLE %s ALTER %I DROP NOT NULL', c.oid::regclass, attname), " \
+	"'; ') FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attnotnull)) "                \
+	"FROM pg_class c WHERE relnamespace = '" DT_INTERNAL_SCHEMA "'::regnamespace "                   \
+	"AND relkind = 'r' AND relpersistence = 'p' ORDER BY relname"
+
+PG_FUNCTION_INFO_V1(dt_sql_seal_catalogs);
+
+/*
+ * Only the released script of 0.1 calls this.  It declares the catalogs as tables,
+ * and pg_upgrade could not restore their constraints on a materialized view.
+ */
+Datum
+dt_sql_seal_catalogs(PG_FUNCTION_ARGS)
+{
+	SPITupleTable *tables;
+
+	if (!creating_extension)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("function \"%s\" can only be called by an extension script",
+					   "seal_catalogs"));
+
+	SPI_connect();
+	if (SPI_execute(TABLES_OF_0_1, false, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the catalogs");
+	tables = SPI_tuptable;
+	for (uint64 i = 0; i < tables->numvals; i++)
+	{
+		Oid relid = atooid(SPI_getvalue(tables->vals[i], tables->tupdesc, 1));
+
+		if (SPI_execute(psprintf("%s; UPDATE pg_class SET relkind = 'm' WHERE oid = %u",
+								 SPI_getvalue(tables->vals[i], tables->tupdesc, 2),
+								 relid),
+						false,
+						0) != SPI_OK_UPDATE)
+			elog(ERROR, "could not convert catalog %u", relid);
+		store_failing_query(relid, lookup_rowtype_tupdesc_copy(get_rel_type_id(relid), -1));
+	}
+	SPI_finish();
+	PG_RETURN_VOID();
 }

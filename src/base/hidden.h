@@ -1,6 +1,6 @@
 /*
  * hidden.h
- *		Tables for change logs and stages, which users neither see nor dump.
+ *		Catalogs, change logs and stages: heaps that are neither dumped nor published.
  */
 #ifndef DT_BASE_HIDDEN_H
 #define DT_BASE_HIDDEN_H
@@ -12,12 +12,22 @@
 /*
  * Creates a heap with the given columns, named after "prefix" and "subject".
  * "options" are storage parameters (DefElem).  Write it through the table
- * access method.
+ * access method.  It belongs to the extension's owner, and the caller is left with
+ * an AccessExclusiveLock on it.
  */
 extern Oid dt_hidden_create(const char *prefix, Oid subject, TupleDesc columns, List *options);
 
-/* Turns a table of the extension, which has no constraints, into one of these. */
-extern void dt_hidden_convert(Oid relid);
+/* Whether a relation is one of these.  Takes no lock. */
+extern bool dt_hidden_exists(Oid relid);
+
+/* Whether a utility statement is a REFRESH of one that should do nothing.  Any role may ask. */
+extern bool dt_hidden_skips_refresh(const Node *statement);
+
+/*
+ * Points such a statement at an empty materialized view.  For the event trigger that
+ * loads the library: it comes too late for the utility hook, and cannot skip a statement.
+ */
+extern void dt_hidden_redirect_refresh(Node *statement);
 
 /*
  * Lets the types, collations and operator classes of a table's columns be altered

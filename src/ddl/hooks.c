@@ -12,6 +12,7 @@
 #include "parser/parser.h"
 #include "tcop/utility.h"
 
+#include "base/hidden.h"
 #include "ddl/commands/show.h"
 #include "ddl/dispatch.h"
 #include "ddl/events/on_drop_type.h"
@@ -40,6 +41,8 @@ process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
 	CommandTag tag = CMDTAG_ALTER_TABLE;
 
 	dt_scheduler_before_utility(planned->utilityStmt);
+	if (dt_hidden_skips_refresh(planned->utilityStmt))
+		return;
 
 	if (carried == NULL && !dt_with_options_present(planned->utilityStmt))
 	{

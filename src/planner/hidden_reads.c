@@ -7,28 +7,17 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_authid.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "base/catalog.h"
+#include "base/hidden.h"
 #include "compat.h"
 #include "planner/planner.h"
 
 static ExecutorCheckPerms_hook_type next_check_permissions;
-
-static bool
-holds_rows(Oid relid)
-{
-	char *schema;
-
-	if (relid < FirstNormalObjectId || get_rel_relkind(relid) != RELKIND_MATVIEW)
-		return false;
-	schema = get_namespace_name(get_rel_namespace(relid));
-	return schema != NULL && strcmp(schema, DT_INTERNAL_SCHEMA) == 0;
-}
 
 /* The queries of a refresh ask for no privilege. */
 static bool
@@ -42,8 +31,8 @@ check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
 		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
 
 		if (permission->requiredPerms == 0 || superuser_arg(role) ||
-			!has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) || !holds_rows(permission->relid) ||
-			has_privs_of_role(role, dt_catalog_owner()))
+			!has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) ||
+			!dt_hidden_exists(permission->relid) || has_privs_of_role(role, dt_catalog_owner()))
 			continue;
 		if (raise)
 			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(permission->relid));

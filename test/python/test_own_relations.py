@@ -1,10 +1,11 @@
 """DDL that a superuser's script runs on every relation does no harm to the extension's own."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from psycopg import errors
 
+import client
 from refreshing import create_incremental, refresh
 
 QUERY = "SELECT k, count(*) FROM source GROUP BY k"
@@ -35,7 +36,6 @@ def own(db):
 @pytest.mark.parametrize(
     ("kind", "statement"),
     [
-        ("m", "REFRESH MATERIALIZED VIEW {0}"),
         ("m", "ALTER MATERIALIZED VIEW {0} RENAME TO other"),
         ("m", "ALTER MATERIALIZED VIEW {0} RENAME {1} TO other"),
         ("m", "ALTER MATERIALIZED VIEW {0} SET SCHEMA public"),
@@ -54,6 +54,44 @@ def test_what_would_break_them_is_refused(db, own, kind, statement):
     for names in own(kind):
         with pytest.raises(errors.WrongObjectType):
             db.execute(statement.format(*names))
+
+
+def contents(db):
+    names = db.rows("SELECT format('%I.%I', schemaname, matviewname) FROM pg_matviews")
+    return {name: db.rows(f"SELECT ctid, xmin, t::text FROM {name} t") for (name,) in names}
+
+
+@pytest.mark.parametrize("how", ["", "CONCURRENTLY"])
+@pytest.mark.parametrize("role", ["NONE", "pg_monitor"])
+def test_refreshing_every_materialized_view_does_nothing(db, own, how, role):
+    before = contents(db)
+    db.execute(f"SET ROLE {role}")
+    for name in before:
+        cursor = db.execute(f"REFRESH MATERIALIZED VIEW {how} {name}")
+        assert cursor.statusmessage == "REFRESH MATERIALIZED VIEW"
+    db.execute(f"""
+        DO $$ DECLARE name text; BEGIN
+            FOR name IN SELECT oid::regclass FROM pg_class WHERE relkind = 'm' LOOP
+                EXECUTE 'REFRESH MATERIALIZED VIEW {how} ' || name;
+            END LOOP;
+        END $$;
+        RESET ROLE""")
+    assert contents(db) == before
+
+
+def test_nor_does_the_refresh_that_loads_the_library(new_server):
+    server = new_server(preload=False)
+    with closing(client.connect(server)) as db:
+        db.execute("CREATE TABLE source AS SELECT 1 AS k")
+        create = f"CREATE DYNAMIC TABLE result SCHEDULER = DISABLE AS {QUERY}"
+        db.value("SELECT dynamic_table.execute(%s)", create)
+        db.execute("INSERT INTO source VALUES (2)")
+        before = contents(db)
+        for name in before:
+            for how in ("", "CONCURRENTLY"):
+                with closing(client.connect(server)) as session:
+                    session.execute(f"REFRESH MATERIALIZED VIEW {how} {name}")
+        assert contents(db) == before
 
 
 def test_only_a_log_can_be_emptied(db, own):

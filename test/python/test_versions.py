@@ -25,20 +25,28 @@ CURRENT = re.search(r"default_version = '(.*)'", CONTROL)[1]
 NEXT = f"{CURRENT}.next"
 QUERY = "SELECT k, sum(v) FROM source GROUP BY k"
 
-# The way to change a catalog, which ALTER TABLE cannot do once it is sealed.
+# The way to change a catalog: create it anew, and call it a table while its rows are copied.
 UPDATE = """
     ALTER MATERIALIZED VIEW dynamic_table_internal.stages RENAME TO old_stages;
     DROP INDEX dynamic_table_internal.stages_pkey;
-    CREATE TABLE dynamic_table_internal.stages
-        (LIKE dynamic_table_internal.old_stages, PRIMARY KEY (relid, stage));
+    CREATE MATERIALIZED VIEW dynamic_table_internal.stages AS
+        SELECT NULL::oid AS relid, NULL::integer AS stage, NULL::oid AS storage
+        WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+    CREATE UNIQUE INDEX stages_pkey ON dynamic_table_internal.stages (relid, stage);
+    UPDATE pg_class SET relkind = 'r', relispopulated = true
+    WHERE oid = 'dynamic_table_internal.stages'::regclass;
     INSERT INTO dynamic_table_internal.stages TABLE dynamic_table_internal.old_stages;
+    UPDATE pg_class SET relkind = 'm' WHERE oid = 'dynamic_table_internal.stages'::regclass;
     DROP MATERIALIZED VIEW dynamic_table_internal.old_stages;
 """
 ADDITIONS = """
-    CREATE TABLE dynamic_table_internal.additions (relid oid PRIMARY KEY, note text NOT NULL);
+    CREATE MATERIALIZED VIEW dynamic_table_internal.additions AS
+        SELECT NULL::oid AS relid, NULL::text AS note
+        WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+    UPDATE pg_class SET relispopulated = true
+    WHERE oid = 'dynamic_table_internal.additions'::regclass;
     CREATE VIEW dynamic_table.additions AS TABLE dynamic_table_internal.additions;
     GRANT SELECT ON dynamic_table.additions TO PUBLIC;
-    SELECT dynamic_table_internal.seal_catalogs();
 """
 MEMBERS = """
     SELECT pg_describe_object(classid, objid, 0)
@@ -135,7 +143,7 @@ def next_build(installation, tmp_path_factory):
     build.folder = shutil.copytree(
         installation.build.folder,
         tmp_path_factory.mktemp("next") / "build",
-        ignore=shutil.ignore_patterns("*.log", "results", "output_iso"),
+        ignore=shutil.ignore_patterns("*.log", "*.d", "results", "output_iso"),
     )
     os.utime(build.folder / "src/base/version.o", (0, 0))
     build.run(f"EXTVERSION={NEXT}")
@@ -156,7 +164,7 @@ def test_every_update_gives_what_a_fresh_install_does(own_server, release):
     own_server.restart()
     assert check_updates(own_server) == scripts | {CURRENT}
 
-    for slip in [("GRANT SELECT", "GRANT INSERT"), ("note text", "note name")]:
+    for slip in [("GRANT SELECT", "GRANT INSERT"), ("NULL::text", "NULL::name")]:
         release.install_scripts(UPDATE + ADDITIONS.replace(*slip))
         with pytest.raises(AssertionError, match="differs from a fresh install"):
             check_updates(own_server)

@@ -18,6 +18,7 @@
 #include "catalog/pg_namespace.h"
 
 #include "base/catalog.h"
+#include "base/hidden.h"
 #include "base/version.h"
 #include "binding/anchor.h"
 #include "capture/capture.h"
@@ -265,6 +266,7 @@ static void
 at_start(Node *statement)
 {
 	dt_events_protect_own_relations(statement);
+	dt_hidden_redirect_refresh(statement);
 	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
 		dt_events_before_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, AlterDomainStmt) && have_dynamic_tables())

@@ -61,7 +61,7 @@ is_log(Oid relid)
 }
 
 /*
- * With data, the relation's own query fails.  A log may be emptied, since its
+ * With data, it does nothing; see base/hidden.c.  A log may be emptied, since its
  * consumers notice and can be rebuilt without it.
  */
 static void
