@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -17,6 +18,7 @@
 #include "storage/lmgr.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -25,7 +27,74 @@
 #include "base/catalog.h"
 #include "base/version.h"
 
+/* One of our relations or functions, once it has been looked up by name. */
+typedef struct CachedName
+{
+	char name[NAMEDATALEN];
+	Oid oid;
+	AttrNumber key_column; /* an index's first column; 0 until it is first scanned */
+} CachedName;
+
+/*
+ * A refresh asks for the same few names dozens of times.  Any change to the system
+ * catalog in question empties the cache, so an entry must not be used after a lock
+ * was taken or a syscache searched.
+ */
+typedef struct NameCache
+{
+	int count;
+	CachedName entries[48];
+} NameCache;
+
+static NameCache relations;
+static NameCache functions;
+static uint64 invalidations;
+
 static Snapshot scan_snapshot = InvalidSnapshot;
+
+static void
+forget_names(Datum arg, int cache, uint32 hash)
+{
+	invalidations++;
+	if (cache != PROCOID)
+		relations.count = 0;
+	if (cache != RELOID)
+		functions.count = 0;
+}
+
+/* NULL if it is not cached. */
+static CachedName *
+find_name(NameCache *cache, const char *name)
+{
+	static bool registered = false;
+
+	if (!registered)
+	{
+		CacheRegisterSyscacheCallback(RELOID, forget_names, 0);
+		CacheRegisterSyscacheCallback(PROCOID, forget_names, 0);
+		CacheRegisterSyscacheCallback(NAMESPACEOID, forget_names, 0);
+		registered = true;
+	}
+	for (int i = 0; i < cache->count; i++)
+	{
+		if (cache->entries[i].name[0] == name[0] && strcmp(cache->entries[i].name, name) == 0)
+			return &cache->entries[i];
+	}
+	return NULL;
+}
+
+/* "as_of" is the count of invalidations before the lookup, which may itself accept some. */
+static void
+remember_name(NameCache *cache, const char *name, Oid oid, uint64 as_of)
+{
+	CachedName *entry = &cache->entries[cache->count];
+
+	if (as_of != invalidations || cache->count == lengthof(cache->entries))
+		return;
+	*entry = (CachedName){.oid = oid};
+	strlcpy(entry->name, name, sizeof(entry->name));
+	cache->count++;
+}
 
 static Oid
 find_namespace(const char *name)
@@ -68,22 +137,35 @@ dt_catalog_owner(void)
 Oid
 dt_catalog_relid(const char *table)
 {
+	uint64 as_of = invalidations;
+	CachedName *cached;
 	Oid relid;
 
 	dt_version_check(ERROR);
+	if ((cached = find_name(&relations, table)) != NULL)
+		return cached->oid;
+
 	relid = get_relname_relid(table, dt_catalog_namespace());
 	if (!OidIsValid(relid))
 		elog(ERROR, "relation \"%s.%s\" is missing", DT_INTERNAL_SCHEMA, table);
+	remember_name(&relations, table, relid, as_of);
 	return relid;
 }
 
 Oid
 dt_catalog_function(const char *schema, const char *name)
 {
-	Oid namespace = find_namespace(schema);
-	CatCList *candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	uint64 as_of = invalidations;
+	CachedName *cached = find_name(&functions, name);
 	Oid function = InvalidOid;
+	Oid namespace;
+	CatCList *candidates;
 
+	if (cached != NULL)
+		return cached->oid;
+
+	namespace = find_namespace(schema);
+	candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
 	for (int i = 0; i < candidates->n_members; i++)
 	{
 		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(&candidates->members[i]->tuple);
@@ -97,6 +179,7 @@ dt_catalog_function(const char *schema, const char *name)
 		dt_version_check(ERROR);
 		elog(ERROR, "function \"%s.%s\" is missing", schema, name);
 	}
+	remember_name(&functions, name, function, as_of);
 	return function;
 }
 
@@ -115,44 +198,65 @@ dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg)
 	PG_END_TRY();
 }
 
+/* An index, and the first column of the table that it covers. */
+static Oid
+find_index(const char *name, AttrNumber *key_column)
+{
+	CachedName *cached = find_name(&relations, name);
+	HeapTuple tuple;
+	Oid index;
+
+	if (cached != NULL && cached->key_column != InvalidAttrNumber)
+	{
+		*key_column = cached->key_column;
+		return cached->oid;
+	}
+
+	index = dt_catalog_relid(name);
+	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for index %u", index);
+	*key_column = ((Form_pg_index) GETSTRUCT(tuple))->indkey.values[0];
+	ReleaseSysCache(tuple);
+	if ((cached = find_name(&relations, name)) != NULL)
+		cached->key_column = *key_column;
+	return index;
+}
+
 DtCatalogScan *
 dt_catalog_scan_index(const char *table, const char *index, Oid key)
 {
-	DtCatalogScan *scan = palloc0(sizeof(DtCatalogScan));
-	Relation index_rel;
+	Relation rel = table_open(dt_catalog_relid(table), AccessShareLock);
+	int natts = RelationGetNumberOfAttributes(rel);
+	DtCatalogScan *scan = palloc(MAXALIGN(sizeof(DtCatalogScan)) +
+								 natts * (sizeof(Datum) + sizeof(bool)));
+	AttrNumber key_column;
 	ScanKeyData scan_key;
-	int natts;
-
-	scan->rel = table_open(dt_catalog_relid(table), AccessShareLock);
-	natts = RelationGetNumberOfAttributes(scan->rel);
-	scan->values = palloc(natts * sizeof(Datum));
-	scan->nulls = palloc(natts * sizeof(bool));
 
 	/* REINDEX CONCURRENTLY gives the name to another index, and waits only for the table's lock. */
-	index_rel = index_open(dt_catalog_relid(index), AccessShareLock);
-	ScanKeyInit(&scan_key,
-				index_rel->rd_index->indkey.values[0],
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(key));
+	Oid index_oid = find_index(index, &key_column);
+
+	scan->rel = rel;
+	scan->tuple = NULL;
+	scan->values = (Datum *) ((char *) scan + MAXALIGN(sizeof(DtCatalogScan)));
+	scan->nulls = (bool *) (scan->values + natts);
+	ScanKeyInit(&scan_key, key_column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
 
 	/* For a table without a syscache, the catalog snapshot is taken afresh each time. */
-	scan->scan = systable_beginscan(scan->rel,
-									RelationGetRelid(index_rel),
-									true,
-									scan_snapshot,
-									OidIsValid(key) ? 1 : 0,
-									&scan_key);
-	index_close(index_rel, AccessShareLock);
+	scan->scan =
+		systable_beginscan(rel, index_oid, true, scan_snapshot, OidIsValid(key) ? 1 : 0, &scan_key);
 	return scan;
 }
 
 DtCatalogScan *
 dt_catalog_scan(const char *table, Oid key)
 {
+	static const char suffix[] = "_pkey";
 	char index[NAMEDATALEN];
+	size_t length = strlcpy(index, table, sizeof(index));
 
-	snprintf(index, sizeof(index), "%s_pkey", table);
+	Assert(length + sizeof(suffix) <= sizeof(index));
+	memcpy(index + length, suffix, sizeof(suffix));
 	return dt_catalog_scan_index(table, index, key);
 }
 
@@ -171,8 +275,6 @@ dt_catalog_end(DtCatalogScan *scan)
 {
 	systable_endscan(scan->scan);
 	table_close(scan->rel, AccessShareLock);
-	pfree(scan->values);
-	pfree(scan->nulls);
 	pfree(scan);
 }
 

@@ -33,10 +33,13 @@ extern Oid dt_catalog_owner(void);
 /* Every use of a table begins here, and is refused if the extension has another version. */
 extern Oid dt_catalog_relid(const char *table);
 
-/* One of our functions; none is overloaded. */
+/* One of our functions.  No two have the same name, even in different schemas. */
 extern Oid dt_catalog_function(const char *schema, const char *name);
 
-/* Scans the rows whose first column is "key", in key order; InvalidOid scans all. */
+/*
+ * Scans the rows whose first column is "key", in key order; InvalidOid scans all.
+ * The scan is allocated in the current memory context, and holds AccessShareLock until it ends.
+ */
 extern DtCatalogScan *dt_catalog_scan(const char *table, Oid key);
 
 /* Likewise, by the first column of another index. */
@@ -48,7 +51,10 @@ extern void dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *ar
 extern bool dt_catalog_next(DtCatalogScan *scan);
 extern void dt_catalog_end(DtCatalogScan *scan);
 
-/* The writers leave it to their callers to increment the command counter. */
+/*
+ * The writers keep RowExclusiveLock, and leave it to their callers to increment the
+ * command counter.  The caller's own lock must keep others from writing the same row.
+ */
 extern void dt_catalog_insert(const char *table, Datum *values, bool *nulls);
 extern void dt_catalog_update(DtCatalogScan *scan, Datum *values, bool *nulls);
 extern void dt_catalog_delete(DtCatalogScan *scan);

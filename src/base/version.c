@@ -13,19 +13,27 @@
 #include "access/xlog.h"
 #include "catalog/pg_extension.h"
 #include "common/hashfn.h"
-#include "storage/sinval.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "base/version.h"
 
 /*
- * When the versions last matched.  pg_extension sends no invalidations, but any
- * change to the layout of a catalog does.
+ * The statement in which the versions last matched, or 0.  pg_extension sends no
+ * invalidations, but any change to the layout of a catalog does.
  */
 static TimestampTz matched_in_statement;
-static uint64 matched_at_message;
+static uint64 invalidations;
+
+static void
+forget_match(Datum arg, int cache, uint32 hash)
+{
+	matched_in_statement = 0;
+	invalidations++;
+}
 
 /* NULL if there is none. */
 static char *
@@ -55,14 +63,24 @@ installed_version(void)
 bool
 dt_version_matches(void)
 {
-	uint64 message = SharedInvalidMessageCounter;
-	char *installed = installed_version();
+	static bool registered = false;
+	uint64 as_of = invalidations;
+	char *installed;
 
+	if (matched_in_statement != 0 && matched_in_statement == GetCurrentStatementStartTimestamp())
+		return true;
+	if (!registered)
+	{
+		CacheRegisterSyscacheCallback(RELOID, forget_match, 0);
+		registered = true;
+	}
+
+	installed = installed_version();
 	if (installed == NULL || strcmp(installed, DT_VERSION) != 0)
 		return false;
 	pfree(installed);
-	matched_in_statement = GetCurrentStatementStartTimestamp();
-	matched_at_message = message;
+	if (as_of == invalidations)
+		matched_in_statement = GetCurrentStatementStartTimestamp();
 	return true;
 }
 
@@ -71,9 +89,7 @@ dt_version_check(int elevel)
 {
 	char *installed;
 
-	if ((matched_in_statement == GetCurrentStatementStartTimestamp() &&
-		 matched_at_message == SharedInvalidMessageCounter) ||
-		dt_version_matches())
+	if (dt_version_matches())
 		return;
 
 	installed = installed_version();
