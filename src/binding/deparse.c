@@ -36,6 +36,17 @@ drop_idle_aliases(Node *node, void *unused)
 	return false;
 }
 
+/* An entry without columns, which is not printed. */
+static RangeTblEntry *
+idle_entry(void)
+{
+	RangeTblEntry *idle = makeNode(RangeTblEntry);
+
+	idle->rtekind = RTE_RESULT;
+	idle->eref = makeAlias("*RESULT*", NIL);
+	return idle;
+}
+
 /*
  * PostgreSQL 15 prints the columns of a lone FROM item bare, and in ORDER BY and
  * DISTINCT ON a bare name means an output column first.  An idle entry prevents that.
@@ -43,14 +54,8 @@ drop_idle_aliases(Node *node, void *unused)
 static void
 qualify_sorted_columns(Query *query)
 {
-	RangeTblEntry *idle;
-
-	if (list_length(query->rtable) != 1 || (query->sortClause == NIL && !query->hasDistinctOn))
-		return;
-	idle = makeNode(RangeTblEntry);
-	idle->rtekind = RTE_RESULT;
-	idle->eref = makeAlias("*RESULT*", NIL);
-	query->rtable = lappend(query->rtable, idle);
+	if (list_length(query->rtable) == 1 && (query->sortClause != NIL || query->hasDistinctOn))
+		query->rtable = lappend(query->rtable, idle_entry());
 }
 
 static char *
@@ -135,8 +140,21 @@ spell_out_joins(Node *node, List *levels)
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Query))
-		return (Node *)
-			query_tree_mutator((Query *) node, spell_out_joins, lcons(node, list_copy(levels)), 0);
+	{
+		Query *query = query_tree_mutator((Query *) node,
+										  spell_out_joins,
+										  lcons(node, list_copy(levels)),
+										  QTW_IGNORE_JOINALIASES);
+		ListCell *cell;
+
+		/* The printer would take their merged columns for those of a USING. */
+		foreach(cell, query->rtable)
+		{
+			if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN)
+				lfirst(cell) = idle_entry();
+		}
+		return (Node *) query;
+	}
 	if (IsA(node, Var))
 	{
 		Var *var = copyObject((Var *) node);
