@@ -23,6 +23,7 @@
 
 #include "base/catalog.h"
 #include "compiler/compile.h"
+#include "compiler/lookups.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
@@ -35,8 +36,15 @@ typedef enum Access
 	ACCESS_IMPOSSIBLE
 } Access;
 
+/* The indexes that are asked for. */
+typedef struct Advice
+{
+	List *statements;	/* Strings, for those on sources */
+	Bitmapset **stages; /* by number less 1: the columns by which its rows are looked up */
+} Advice;
+
 /* With "advice", each of these also asks for the indexes; without, it only judges. */
-static Access look_up(DtOp *op, List *values, List **advice);
+static Access look_up(DtOp *op, List *values, Advice *advice);
 
 static Node *
 first_key(Relation index)
@@ -84,7 +92,7 @@ can_be_indexed(Node *value)
 }
 
 static void
-advise(List **advice, Relation rel, List *values)
+advise(Advice *advice, Relation rel, List *values)
 {
 	List *context = deparse_context_for(RelationGetRelationName(rel), RelationGetRelid(rel));
 	StringInfo statement = makeStringInfo();
@@ -100,11 +108,11 @@ advise(List **advice, Relation rel, List *values)
 						 foreach_current_index(cell) > 0 ? ", " : "",
 						 deparse_expression(lfirst(cell), context, false, false));
 	appendStringInfoString(statement, ");");
-	*advice = list_append_unique(*advice, makeString(statement->data));
+	advice->statements = list_append_unique(advice->statements, makeString(statement->data));
 }
 
 static Access
-look_up_scan(DtOp *scan, List *values, List **advice)
+look_up_scan(DtOp *scan, List *values, Advice *advice)
 {
 	Relation rel = table_open(scan->rte->relid, NoLock);
 	List *indexable = NIL;
@@ -130,7 +138,7 @@ look_up_scan(DtOp *scan, List *values, List **advice)
 }
 
 static Access
-look_up_stage(DtStage *stage, List *values, List **advice)
+look_up_stage(DtStage *stage, List *values, Advice *advice)
 {
 	Bitmapset *columns = NULL;
 	ListCell *cell;
@@ -139,7 +147,8 @@ look_up_stage(DtStage *stage, List *values, List **advice)
 		if (dt_expr_var(lfirst(cell)) != NULL)
 			columns = bms_add_member(columns, dt_expr_var(lfirst(cell))->varattno);
 	if (advice != NULL)
-		stage->indexed = bms_add_members(stage->indexed, columns);
+		advice->stages[stage->number - 1] = bms_add_members(advice->stages[stage->number - 1],
+															columns);
 	return columns != NULL ? ACCESS_INDEXED : ACCESS_IMPOSSIBLE;
 }
 
@@ -152,7 +161,7 @@ reads_only(Node *value, DtOp *op)
 
 /* It is enough to get into one input; the join's own lookups lead on from there. */
 static Access
-look_up_join(DtOp *join, List *values, List **advice)
+look_up_join(DtOp *join, List *values, Advice *advice)
 {
 	Access best = ACCESS_IMPOSSIBLE;
 	DtOp *best_input = NULL;
@@ -182,7 +191,7 @@ look_up_join(DtOp *join, List *values, List **advice)
 }
 
 static Access
-look_up_union(DtOp *all, List *values, List **advice)
+look_up_union(DtOp *all, List *values, Advice *advice)
 {
 	Access worst = ACCESS_INDEXED;
 	ListCell *cell;
@@ -204,7 +213,7 @@ look_up_union(DtOp *all, List *values, List **advice)
 }
 
 static Access
-look_up(DtOp *op, List *values, List **advice)
+look_up(DtOp *op, List *values, Advice *advice)
 {
 	check_stack_depth();
 	if (values == NIL)
@@ -259,7 +268,7 @@ joined_values(DtOp *join, DtOp *from, DtOp *to)
 
 /* The rows that cross a test of the clock are found by the side that does not read it. */
 static void
-note_clock(DtOp *select, List **advice)
+note_clock(DtOp *select, Advice *advice)
 {
 	ListCell *test;
 	ListCell *value;
@@ -293,7 +302,7 @@ note_join(DtOp *join, void *advice)
 }
 
 static void
-note_stage(DtStage *stage, List **advice)
+note_stage(DtStage *stage, Advice *advice)
 {
 	List *values = NIL;
 	ListCell *cell;
@@ -308,16 +317,32 @@ note_stage(DtStage *stage, List **advice)
 		look_up(stage->input, values, advice);
 }
 
-List *
-dt_compile_lookups(DtTree *tree)
+static Advice
+find_lookups(DtTree *tree)
 {
-	List *advice = NIL;
+	int nstages = tree->stages != NIL ? ((DtStage *) llast(tree->stages))->number : 0;
+	Advice advice = {NIL, palloc0(nstages * sizeof(Bitmapset *))};
 	ListCell *cell;
 
 	dt_tree_walk(tree, note_join, &advice);
 	foreach(cell, tree->stages)
 		note_stage(lfirst(cell), &advice);
-	foreach(cell, advice)
-		lfirst(cell) = strVal(lfirst(cell));
 	return advice;
+}
+
+List *
+dt_compile_lookups(DtTree *tree)
+{
+	List *statements = find_lookups(tree).statements;
+	ListCell *cell;
+
+	foreach(cell, statements)
+		lfirst(cell) = strVal(lfirst(cell));
+	return statements;
+}
+
+Bitmapset **
+dt_lookups_of_stages(DtTree *tree)
+{
+	return find_lookups(tree).stages;
 }

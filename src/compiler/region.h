@@ -9,7 +9,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "compiler/tree/op.h"
+#include "compiler/tree/plan.h"
 
 /*
  * Raises an error unless a row that satisfies the predicate will always satisfy it.
@@ -43,8 +43,10 @@ extern Bitmapset *dt_region_columns(Node *condition);
 /*
  * Keeps from each stage the keys whose rows all fail one of the conditions.  From
  * then on it holds nothing of use for those keys, until it is rebuilt without this.
+ * Changes the plan, which must have a tree and come from dt_plan_copy().  Returns for
+ * each stage, by its number less 1, its input for the keys kept from it, or NULL.
  */
-extern void dt_region_skip(DtTree *tree, List *outside);
+extern DtOp **dt_region_skip(DtPlan *plan, List *outside);
 
 /* Returns what can change the value of an expression for one row, or NULL. */
 extern const char *dt_region_inspect(Expr *predicate, uint64 *digest);

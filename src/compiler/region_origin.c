@@ -21,7 +21,7 @@
 
 typedef struct Trace
 {
-	DtPlan *plan;
+	const DtPlan *plan;
 	Query *query;		/* that the expression at hand belongs to */
 	RangeTblEntry *rte; /* the one table that it may read, once known */
 	DtSource *source;
@@ -172,7 +172,7 @@ trace_column(Trace *trace, AttrNumber column)
 }
 
 DtOrigin *
-dt_region_origin(DtPlan *plan, Expr *predicate)
+dt_region_origin(const DtPlan *plan, Expr *predicate)
 {
 	List *vars = dt_expr_vars((Node *) predicate);
 	int ncolumns = count_nonjunk_tlist_entries(plan->query->targetList);

@@ -16,7 +16,7 @@ typedef struct DtOrigin
 } DtOrigin;
 
 /* NULL if there is no such source, or it is not captured.  The predicate is without the clock. */
-extern DtOrigin *dt_region_origin(DtPlan *plan, Expr *predicate);
+extern DtOrigin *dt_region_origin(const DtPlan *plan, Expr *predicate);
 
 /* Does any part of the query group, rank or choose among rows? */
 extern bool dt_region_summarizes(Query *query);

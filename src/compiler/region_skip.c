@@ -26,13 +26,14 @@ pass_through(Node *condition, DtOp *op)
 	return condition;
 }
 
-static void skip_within(DtOp *op, Node *condition);
+static void skip_within(DtOp *op, Node *condition, DtOp **skipped);
 
-/* Its "skipped" is the input for the keys that any of the conditions so far rejects. */
+/* Its entry in "skipped" is the input for the keys that any of the conditions so far rejects. */
 static void
-skip_keys(DtStage *stage, Node *condition)
+skip_keys(DtStage *stage, Node *condition, DtOp **skipped)
 {
 	DtOp *input = stage->input;
+	DtOp **own = &skipped[stage->number - 1];
 	Node *qual;
 	BoolExpr *rejected;
 
@@ -41,20 +42,20 @@ skip_keys(DtStage *stage, Node *condition)
 	if (qual == NULL)
 		return;
 
-	if (stage->skipped == NULL)
+	if (*own == NULL)
 	{
-		stage->skipped = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
-		stage->skipped->quals = lappend(list_copy(input->quals), make_orclause(NIL));
+		*own = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
+		(*own)->quals = lappend(list_copy(input->quals), make_orclause(NIL));
 	}
-	rejected = llast(stage->skipped->quals);
+	rejected = llast((*own)->quals);
 	rejected->args = lappend(rejected->args, make_ands_explicit(dt_region_outside((Expr *) qual)));
 	input->quals = lappend(input->quals, qual);
-	skip_within(input, condition);
+	skip_within(input, condition, skipped);
 }
 
 /* Nothing needs the operator's rows that fail the condition, which is on its columns. */
 static void
-skip_within(DtOp *op, Node *condition)
+skip_within(DtOp *op, Node *condition, DtOp **skipped)
 {
 	DtOp *input;
 	ListCell *cell;
@@ -62,10 +63,10 @@ skip_within(DtOp *op, Node *condition)
 
 	check_stack_depth();
 	if (op->kind == DT_OP_STAGE && op->stage->nreaders == 1)
-		skip_keys(op->stage, condition);
+		skip_keys(op->stage, condition, skipped);
 	else if (op->kind == DT_OP_UNION)
 		foreach(cell, op->inputs)
-			skip_within(lfirst(cell), condition);
+			skip_within(lfirst(cell), condition, skipped);
 	else if (op->kind == DT_OP_SELECT || (op->kind == DT_OP_OUTER && !op->full))
 	{
 		condition = pass_through(condition, op);
@@ -75,15 +76,19 @@ skip_within(DtOp *op, Node *condition)
 		/* Taking rows from the other side of an outer join would pad their partners. */
 		input = dt_op_find(op->inputs, id);
 		if (input != NULL && (op->kind == DT_OP_SELECT || input == linitial(op->inputs)))
-			skip_within(input, condition);
+			skip_within(input, condition, skipped);
 	}
 }
 
-void
-dt_region_skip(DtTree *tree, List *outside)
+DtOp **
+dt_region_skip(DtPlan *plan, List *outside)
 {
+	List *stages = plan->tree->stages;
+	int nstages = stages != NIL ? ((DtStage *) llast(stages))->number : 0;
+	DtOp **skipped = palloc0(nstages * sizeof(DtOp *));
 	ListCell *cell;
 
 	foreach(cell, outside)
-		skip_within(tree->root, lfirst(cell));
+		skip_within(plan->tree->root, lfirst(cell), skipped);
+	return skipped;
 }

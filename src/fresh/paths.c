@@ -29,9 +29,9 @@
 #include "compiler/tree/expr.h"
 #include "fresh/exempt.h"
 #include "fresh/fresh.h"
+#include "fresh/preview.h"
 #include "fresh/scan.h"
 #include "fresh/staleness.h"
-#include "refresh/apply/overlay.h"
 
 static get_relation_info_hook_type next_info_hook;
 static set_rel_pathlist_hook_type next_paths_hook;
@@ -62,7 +62,7 @@ may_have_overlay(PlannerInfo *root, Index rtindex)
 {
 	RangeTblEntry *rte;
 
-	if (dt_max_staleness == DT_STALENESS_OFF && dt_overlay_depth() == 0)
+	if (dt_max_staleness == DT_STALENESS_OFF && !dt_preview_in_progress())
 	{
 		dt_staleness_was_ignored = true;
 		return false;
@@ -72,7 +72,7 @@ may_have_overlay(PlannerInfo *root, Index rtindex)
 		return false;
 
 	/* A function that is called for a fresh read may keep its plan, and use it for the reader. */
-	return is_dynamic_table(rte->relid) || dt_overlay_size(dt_overlay_to_read(rte->relid)) > 0;
+	return is_dynamic_table(rte->relid) || dt_overlay_size(dt_preview_find_overlay(rte->relid)) > 0;
 }
 
 /* A statement that may have to look at a row again cannot find an added one by its tid. */

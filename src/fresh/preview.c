@@ -23,8 +23,6 @@
 #include "binding/binding.h"
 #include "capture/position.h"
 #include "catalog/settings.h"
-#include "compiler/queries/clock_delta.h"
-#include "compiler/tree/stage.h"
 #include "fresh/preview.h"
 #include "history/activity.h"
 #include "refresh/apply/locator.h"
@@ -48,6 +46,9 @@ typedef struct Read
 	/* Of the table being worked on. */
 	char *name;
 	bool discreet; /* the reader does not own it */
+	DtRun *run;	   /* while it follows changes, so that its stages may have overlays */
+
+	struct Read *outer; /* that called the function which does this read, or NULL */
 } Read;
 
 typedef struct Work
@@ -58,11 +59,61 @@ typedef struct Work
 	DtPlan *plan;
 	DtOverlay *overlay;
 	DtState *state; /* NULL if the snapshot is older than the table */
-	bool ticks;
-	DtFeed *feed;
-	DtScreen *screen;
+	DtRun *run;
 	DtPreview preview;
 } Work;
+
+/*
+ * The innermost read in progress.  A function that the query calls must see the tables
+ * upstream as the query does, and PostgreSQL hands neither it nor the planner's hooks
+ * the query's environment.  So scans find their overlays here; no write depends on it.
+ */
+static Read *current_read = NULL;
+
+bool
+dt_preview_in_progress(void)
+{
+	return current_read != NULL;
+}
+
+static List *
+append_if_complete(List *overlays, DtOverlay *overlay)
+{
+	return overlay != NULL && overlay->complete ? lappend(overlays, overlay) : overlays;
+}
+
+/* Innermost first. */
+static List *
+complete_overlays(void)
+{
+	List *overlays = NIL;
+	ListCell *cell;
+
+	for (Read *read = current_read; read != NULL; read = read->outer)
+	{
+		DtTree *tree = read->run != NULL ? read->run->plan->tree : NULL;
+
+		foreach(cell, read->tables)
+			overlays = append_if_complete(overlays, ((Work *) lfirst(cell))->overlay);
+		for (int i = 0; tree != NULL && i < list_length(tree->stages); i++)
+			overlays = append_if_complete(overlays, read->run->stages[i].overlay);
+	}
+	return overlays;
+}
+
+DtOverlay *
+dt_preview_find_overlay(Oid relid)
+{
+	List *overlays = complete_overlays();
+	DtOverlay *found = NULL;
+	ListCell *cell;
+
+	foreach(cell, overlays)
+		if (found == NULL && ((DtOverlay *) lfirst(cell))->relid == relid)
+			found = lfirst(cell);
+	list_free(overlays);
+	return found;
+}
 
 static void
 load_state(void *arg)
@@ -116,7 +167,7 @@ needs_preparing(Read *read, Oid input)
 	foreach(cell, read->tables)
 		if (((Work *) lfirst(cell))->relid == input)
 			return false;
-	return dt_overlay_to_read(input) == NULL && dt_state_load(input) != NULL &&
+	return dt_preview_find_overlay(input) == NULL && dt_state_load(input) != NULL &&
 		   !is_withheld(input, read->reader);
 }
 
@@ -159,25 +210,21 @@ static DtPreview
 choose(Work *work)
 {
 	Read *read = work->read;
-	DtSituation situation = {work->definition, work->state, work->plan, work->screen};
+	DtSituation situation = {work->definition, work->run};
+	DtFeed *feed = NULL;
 	DtChoice choice;
-	ListCell *cell;
 
 	if (work->state == NULL || was_altered_after_snapshot(work->relid))
 		return (DtPreview){DT_READ_QUERY, "the table was made or altered after the snapshot"};
 
 	situation.lost_changes =
-		dt_capture_peek(work->relid, work->plan->sources, read->in_mid_statement, &work->feed);
-	dt_screen_use_log(work->screen, situation.lost_changes == NULL ? work->feed : NULL);
-	foreach(cell, work->plan->sources)
-	{
-		DtSource *source = lfirst(cell);
-
-		source->nchanges += dt_overlay_size(dt_overlay_to_read(source->relid));
-	}
+		dt_capture_peek(work->relid, work->plan->sources, read->in_mid_statement, &feed);
+	dt_run_set_changes(work->run,
+					   situation.lost_changes == NULL ? feed : NULL,
+					   complete_overlays());
 
 	/* Without running the tables upstream, it is not known whether they have changed. */
-	situation.may_differ = work->ticks || (read->only_choose && list_length(read->tables) > 1);
+	situation.may_differ = read->only_choose && list_length(read->tables) > 1;
 	situation.must_not_wait = true;
 	choice = dt_choice_make(&situation);
 
@@ -200,29 +247,13 @@ static void
 follow_changes(void *arg)
 {
 	Work *work = arg;
-	List *stages = NIL;
-	DtApply *apply;
-	ListCell *cell;
+	DtRowCounts counts;
 
 	dt_catalog_read_as_of_snapshot(store_choice, work);
 	if (work->preview.method != DT_READ_PENDING || work->read->only_choose)
 		return;
-
-	foreach(cell, work->plan->tree->stages)
-	{
-		stages = lappend(stages, dt_overlay_create(((DtStage *) lfirst(cell))->storage));
-		dt_overlay_push(llast(stages));
-	}
-	apply = dt_apply_begin(work->relid, work->state->locator);
-	work->preview.reason = dt_delta_run(work->plan,
-										work->feed,
-										work->screen != NULL ? dt_screen_begin(work->screen) :
-															   dt_apply_sink(apply));
-	if (work->screen != NULL)
-		dt_screen_pass(work->screen, apply);
-	(void) dt_apply_finish(apply);
-	foreach(cell, stages)
-		dt_overlay_end(lfirst(cell));
+	work->read->run = work->run;
+	work->preview.reason = dt_delta_apply(work->run, &counts);
 }
 
 static const char *
@@ -239,10 +270,9 @@ reason_for_giving_up(Work *work, ErrorData *error)
 static void
 try_to_follow_changes(Work *work)
 {
-	int depth = dt_overlay_depth();
 	ErrorData *error = dt_attempt_without_effect(follow_changes, work);
 
-	dt_overlay_pop_to(depth);
+	work->read->run = NULL;
 	if (error == NULL)
 		return;
 
@@ -256,13 +286,10 @@ static void
 run_query(Work *work)
 {
 	dt_overlay_clear(work->overlay);
-	if (work->screen != NULL)
-		(void) dt_screen_apply_query(work->screen, InvalidOid, work->plan->query, false);
-	else
-		(void) dt_apply_query(work->relid, InvalidOid, work->plan->query);
+	(void) dt_run_apply_query(work->run, work->run->plan->query, false);
 }
 
-/* Fills the overlay, and leaves it on the stack. */
+/* Fills and completes the overlay. */
 static void
 preview_table(Work *work)
 {
@@ -272,13 +299,11 @@ preview_table(Work *work)
 	DtSavedUser user;
 
 	become_owner(work, &user);
-	dt_overlay_push(work->overlay);
-	work->screen = dt_screen_create(work->definition,
-									state != NULL ? state : dt_state_load(work->relid),
-									work->plan,
-									&entry);
-	work->ticks =
-		dt_clock_set(work->plan, state != NULL ? state->data_timestamp : 0, read->instant);
+	work->run = dt_run_begin(work->plan,
+							 work->definition,
+							 state != NULL ? state : dt_state_load(work->relid),
+							 &entry,
+							 work->overlay);
 
 	/* Parallel mode allows no subtransaction, and SSI must see the sources being read. */
 	if (IsInParallelMode())
@@ -362,20 +387,21 @@ preview_read_only(Read *read, DtOverlay *overlay)
 {
 	ErrorContextCallback error_context = {error_context_stack, describe_read, read};
 	bool was_read_only = XactReadOnly;
-	int depth = dt_overlay_depth();
 	DtPreview preview;
 
 	turn_to(read, overlay->relid);
+	read->outer = current_read;
 	PG_TRY();
 	{
 		error_context_stack = &error_context;
+		current_read = read;
 		XactReadOnly = true;
 		preview = preview_pipeline(read, overlay);
 	}
 	PG_CATCH();
 	{
 		XactReadOnly = was_read_only;
-		dt_overlay_pop_to(depth);
+		current_read = read->outer;
 		MemoryContextSwitchTo(read->context);
 		if (read->discreet)
 			dt_discretion_conceal_error(
@@ -384,7 +410,7 @@ preview_read_only(Read *read, DtOverlay *overlay)
 	}
 	PG_END_TRY();
 	XactReadOnly = was_read_only;
-	dt_overlay_pop_to(depth);
+	current_read = read->outer;
 	return preview;
 }
 

@@ -28,4 +28,10 @@ typedef struct DtPreview
  */
 extern DtPreview dt_preview(Oid relid, int64 max_staleness, bool only_choose);
 
+/* Is this process computing a preview, and perhaps running a function for it? */
+extern bool dt_preview_in_progress(void);
+
+/* The overlay through which queries that run for a preview must read a table, or NULL. */
+extern DtOverlay *dt_preview_find_overlay(Oid relid);
+
 #endif

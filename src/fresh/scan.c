@@ -47,7 +47,7 @@ start(FreshScan *scan, bool only_choose)
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	scan->started = true;
-	scan->overlay = dt_overlay_to_read(relid);
+	scan->overlay = dt_preview_find_overlay(relid);
 	if (scan->overlay == NULL && dt_max_staleness != DT_STALENESS_OFF && !dt_exempt_reader())
 	{
 		PushCopiedSnapshot(estate->es_snapshot);

@@ -14,7 +14,7 @@
 static const char *
 reason_to_start_over(const DtSituation *situation)
 {
-	const DtState *state = situation->state;
+	const DtState *state = situation->run->state;
 
 	if (!state->initialized)
 		return "this is the first refresh";
@@ -22,24 +22,24 @@ reason_to_start_over(const DtSituation *situation)
 		return state->rebuild_reason;
 	if (situation->was_unguarded)
 		return "the table's guard trigger was disabled";
-	if (state->fingerprint != situation->plan->fingerprint)
+	if (state->fingerprint != situation->run->plan->fingerprint)
 		return "a view, function, policy or type that the query uses has changed";
-	if (dt_screen_is_outdated(situation->screen))
+	if (dt_screen_is_outdated(situation->run->screen))
 		return "a function or type that an expectation uses has changed";
 	return NULL;
 }
 
 /* A changed table that a function reads, or InvalidOid. */
 static Oid
-changed_behind_function(const DtPlan *plan)
+changed_behind_function(const DtRun *run)
 {
 	ListCell *cell;
 
-	foreach(cell, plan->indirect)
+	foreach(cell, run->plan->indirect)
 	{
 		DtSource *source = lfirst(cell);
 
-		if (source->nchanges > 0)
+		if (dt_run_source_changes(run, source) > 0)
 			return source->relid;
 	}
 	return InvalidOid;
@@ -48,17 +48,17 @@ changed_behind_function(const DtPlan *plan)
 DtChoice
 dt_choice_make(const DtSituation *situation)
 {
-	Oid relid = situation->state->relid;
-	DtPlan *plan = situation->plan;
-	Oid changed = changed_behind_function(plan);
+	DtRun *run = situation->run;
+	const DtPlan *plan = run->plan;
+	Oid changed = changed_behind_function(run);
 	const char *start_over = reason_to_start_over(situation);
 
 	if (start_over != NULL)
 		return (DtChoice){DT_ACTION_REINITIALIZE, start_over};
 	if (situation->force_full)
 		return (DtChoice){DT_ACTION_FULL, "a full refresh was requested"};
-	if (situation->lost_changes == NULL && dt_plan_count_changes(plan) == 0 && !plan->untracked &&
-		!situation->may_differ)
+	if (situation->lost_changes == NULL && dt_run_count_changes(run) == 0 && !plan->untracked &&
+		run->ticks == NIL && !situation->may_differ)
 		return (DtChoice){DT_ACTION_NO_DATA};
 	if (plan->tree == NULL)
 		return (DtChoice){DT_ACTION_FULL, "the refresh mode is FULL"};
@@ -68,12 +68,12 @@ dt_choice_make(const DtSituation *situation)
 		return (DtChoice){DT_ACTION_FULL,
 						  psprintf("table \"%s\", which a function reads, has changed",
 								   get_rel_name(changed))};
-	if (situation->must_not_wait && !dt_stages_try_lock(relid))
+	if (situation->must_not_wait && !dt_stages_try_lock(run->state->relid))
 		return (DtChoice){DT_ACTION_FULL, "the table is being rebuilt"};
-	if (!dt_stages_attach(relid, plan->tree))
+	if (!dt_stages_attach(run))
 		return (DtChoice){DT_ACTION_REINITIALIZE, "intermediate results were lost"};
 	if (situation->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-		dt_screen_region(situation->screen) == NULL && dt_costs_prefer_rebuild(relid, plan))
+		dt_screen_region(run->screen) == NULL && dt_costs_prefer_rebuild(run))
 		return (DtChoice){DT_ACTION_FULL,
 						  "there were so many changes that a rebuild looked quicker"};
 	return (DtChoice){DT_ACTION_INCREMENTAL};

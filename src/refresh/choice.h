@@ -6,19 +6,15 @@
 #define DT_REFRESH_CHOICE_H
 
 #include "catalog/definition.h"
-#include "catalog/state.h"
-#include "compiler/compile.h"
 #include "history/history.h"
-#include "refresh/screen/screen.h"
+#include "refresh/delta/run.h"
 
 typedef struct DtSituation
 {
 	const DtDefinition *definition;
-	const DtState *state;
-	DtPlan *plan;			  /* with its sources' changes counted */
-	DtScreen *screen;		  /* may be NULL */
+	DtRun *run;				  /* that has been given its changes */
 	const char *lost_changes; /* why those are not complete, or NULL */
-	bool may_differ;		  /* even if there is none, as when time moves a bound */
+	bool may_differ;		  /* even if there is none, and no bound moves with time */
 	bool was_unguarded;
 	bool force_full;
 	bool must_not_wait;
@@ -30,7 +26,7 @@ typedef struct DtChoice
 	const char *reason; /* to recompute */
 } DtChoice;
 
-/* If the action is DT_ACTION_INCREMENTAL, the plan's stages have been attached. */
+/* If the action is DT_ACTION_INCREMENTAL, the run's stages have been attached. */
 extern DtChoice dt_choice_make(const DtSituation *situation);
 
 #endif

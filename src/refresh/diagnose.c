@@ -51,7 +51,7 @@ data_timestamp(Oid relid)
 }
 
 /* The query is run as written, so a plan with stages serves only to find values computed once. */
-static DtPlan *
+static const DtPlan *
 compile_to_check(const DtDefinition *definition)
 {
 	dt_custom_settings_check(definition);
@@ -67,7 +67,7 @@ outside_of(DtRegion *region)
 }
 
 static bool
-reads_once_column(Node *condition, DtPlan *plan)
+reads_once_column(Node *condition, const DtPlan *plan)
 {
 	Bitmapset *columns = dt_region_columns(condition);
 
@@ -82,20 +82,21 @@ reads_once_column(Node *condition, DtPlan *plan)
  * cannot tell.  Then this gives the last stage's rows, and otherwise NULL.
  */
 static Query *
-rows_as_screened(const DtDefinition *definition, DtRegion *region, DtPlan *plan)
+rows_as_screened(const DtDefinition *definition, DtRegion *region, const DtPlan *plan)
 {
 	List *conditions = list_concat(outside_of(region), dt_expectations_kept(definition));
 	DtState *state = dt_state_load(definition->relid);
+	DtRun *run = dt_run_init(plan, state);
 
 	if (!reads_once_column((Node *) conditions, plan) || state == NULL ||
-		state->fingerprint != plan->fingerprint || !dt_stages_attach(state->relid, plan->tree))
+		state->fingerprint != plan->fingerprint || !dt_stages_attach(run))
 		return NULL;
-	return dt_builder_current(NULL, plan->tree->root);
+	return dt_run_result_query(run);
 }
 
 /* In all but the values computed once.  A stage need not hold frozen rows. */
 static int64
-count_unlike(Oid relid, DtRegion *region, DtPlan *plan, Query *query, Query *staged)
+count_unlike(Oid relid, DtRegion *region, const DtPlan *plan, Query *query, Query *staged)
 {
 	DtTarget *target = dt_target_open(relid);
 	DtNetter *netter = dt_netter_create(target->changes_desc, NULL);
@@ -130,7 +131,7 @@ dt_refresh_verify(Oid relid)
 {
 	DtDefinition *definition = lock_definition(relid);
 	DtSavedUser user;
-	DtPlan *plan;
+	const DtPlan *plan;
 	Query *query;
 	Query *staged;
 	DtRegion *region;
@@ -162,7 +163,7 @@ dt_refresh_find_dropped(Oid relid, DtSink sink)
 	DtDefinition *definition = lock_definition(relid);
 	DtSavedUser user;
 	DtRegion *region;
-	DtPlan *plan;
+	const DtPlan *plan;
 	Query *query;
 
 	dt_settings_enter(definition, &user);
@@ -178,7 +179,7 @@ dt_refresh_find_dropped(Oid relid, DtSink sink)
 }
 
 static char *
-explain_screen(const DtDefinition *definition, DtPlan *plan)
+explain_screen(const DtDefinition *definition, const DtPlan *plan)
 {
 	DtRegion *region = dt_frozen_region(definition, dt_state_load(definition->relid));
 	char *key = region != NULL ? dt_identity_describe(definition->relid, plan, region->predicate) :
@@ -192,12 +193,11 @@ explain_screen(const DtDefinition *definition, DtPlan *plan)
 		appendStringInfo(text, "  Key of a row: %s\n", key);
 	if (region != NULL && plan->tree != NULL)
 	{
-		dt_region_skip(plan->tree, dt_region_outside(region->predicate));
-		foreach(cell, plan->tree->stages)
-			if (((DtStage *) lfirst(cell))->skipped != NULL)
-				appendStringInfo(text,
-								 "  Stage %d skips frozen data\n",
-								 ((DtStage *) lfirst(cell))->number);
+		DtOp **skipped = dt_region_skip(dt_plan_copy(plan), dt_region_outside(region->predicate));
+
+		for (int i = 0; i < list_length(plan->tree->stages); i++)
+			if (skipped[i] != NULL)
+				appendStringInfo(text, "  Stage %d skips frozen data\n", i + 1);
 	}
 	foreach(cell, definition->expectations)
 	{
@@ -218,14 +218,14 @@ dt_refresh_explain(Oid relid)
 	DtDefinition *definition = lock_definition(relid);
 	DtRefreshMode mode = definition->refresh_mode;
 	DtSavedUser user;
-	DtPlan *plan;
+	const DtPlan *plan;
 	char *text;
 
 	dt_settings_enter(definition, &user);
 	plan = dt_job_compile(definition, dt_binding_peek(definition));
 	if (mode == DT_MODE_AUTO)
 		mode = plan->tree != NULL ? DT_MODE_ADAPTIVE : DT_MODE_FULL;
-	text = dt_compile_explain(plan);
+	text = dt_compile_explain(unconstify(DtPlan *, plan));
 	text = psprintf("Refresh mode: %s\n%s%s",
 					dt_definition_mode_name(mode),
 					explain_screen(definition, plan),

@@ -13,12 +13,7 @@
 #include "base/attempt.h"
 #include "catalog/guard.h"
 #include "catalog/state.h"
-#include "compiler/passes/once_as_written.h"
-#include "compiler/queries/builder.h"
-#include "compiler/queries/clock_delta.h"
-#include "compiler/region.h"
 #include "history/activity.h"
-#include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
 #include "refresh/choice.h"
 #include "refresh/clustering.h"
@@ -28,16 +23,14 @@
 #include "refresh/discretion.h"
 #include "refresh/job.h"
 #include "refresh/rows/check.h"
-#include "refresh/screen/screen.h"
 
 typedef struct Work
 {
 	DtJob *job;
 	DtState *state;
-	DtScreen *screen; /* may be NULL */
-	DtPlan *rebuilt;  /* whose stages are being built */
+	DtRun *run;
+	DtRun *rebuilt; /* whose stages are being built */
 	DtRowCounts counts;
-	bool applying; /* the changes to the result are known */
 } Work;
 
 static void
@@ -48,16 +41,13 @@ choose(DtJob *job, DtRefreshAction action, const char *reason)
 }
 
 static void
-choose_action(DtJob *job, DtState *state, DtScreen *screen)
+choose_action(DtJob *job, DtRun *run)
 {
-	DtSituation situation = {job->definition, state, job->plan, screen};
+	DtSituation situation = {job->definition, run, dt_capture_open(job->feed)};
 	DtChoice choice;
 
-	situation.may_differ =
-		dt_clock_set(job->plan, state->data_timestamp, job->entry.data_timestamp);
-	situation.lost_changes = dt_capture_open(job->feed);
-	dt_screen_use_log(screen, situation.lost_changes == NULL ? job->feed : NULL);
-	situation.was_unguarded = dt_guard_repair(state->relid);
+	dt_run_set_changes(run, situation.lost_changes == NULL ? job->feed : NULL, NIL);
+	situation.was_unguarded = dt_guard_repair(run->state->relid);
 	situation.force_full = job->force_full;
 	choice = dt_choice_make(&situation);
 	choose(job, choice.action, choice.reason);
@@ -106,7 +96,7 @@ is_data_error(ErrorData *error)
 
 /* Must the query itself be run to tell whether to fail?  Only its errors may quote hidden rows. */
 static bool
-may_be_spurious(DtPlan *plan, ErrorData *error)
+may_be_spurious(const DtPlan *plan, ErrorData *error)
 {
 	return is_data_error(error) || (!dt_attempt_is_transient(error) && dt_plan_hides_rows(plan));
 }
@@ -120,11 +110,7 @@ is_being_defined(DtJob *job)
 static void
 apply_query(Work *work, Query *query, bool skip_frozen)
 {
-	DtState *state = work->state;
-
-	work->counts = work->screen != NULL ?
-					   dt_screen_apply_query(work->screen, state->locator, query, skip_frozen) :
-					   dt_apply_query(state->relid, state->locator, query);
+	work->counts = dt_run_apply_query(work->run, query, skip_frozen);
 }
 
 /* From the stages, not the query: floats might add up differently a second time. */
@@ -133,14 +119,14 @@ rebuild_stages_and_rows(void *arg)
 {
 	Work *work = arg;
 
-	dt_stages_rebuild(work->state->relid, work->rebuilt, !work->job->force_full);
-	apply_query(work, dt_builder_current(NULL, work->rebuilt->tree->root), true);
+	dt_stages_rebuild(work->rebuilt, !work->job->force_full);
+	apply_query(work, dt_run_result_query(work->rebuilt), true);
 }
 
 static void
 apply_unfrozen_rows(void *work)
 {
-	apply_query(work, ((Work *) work)->job->plan->query, true);
+	apply_query(work, ((Work *) work)->run->plan->query, true);
 }
 
 /* Is this about the result, so that another way to compute it would not help? */
@@ -152,15 +138,15 @@ is_violation(ErrorData *error)
 
 /* Returns an error that the query as written might not raise, or NULL. */
 static ErrorData *
-try_to_rebuild(Work *work, DtPlan *plan)
+try_to_rebuild(Work *work, DtRun *run)
 {
 	ErrorData *error;
 
-	work->rebuilt = plan;
+	work->rebuilt = run;
 	error = dt_attempt(rebuild_stages_and_rows, work);
 
 	/* A stage can compute values that the query itself would skip. */
-	if (error != NULL && (!may_be_spurious(plan, error) || is_violation(error)))
+	if (error != NULL && (!may_be_spurious(run->plan, error) || is_violation(error)))
 		ReThrowError(error);
 	return error;
 }
@@ -168,11 +154,9 @@ try_to_rebuild(Work *work, DtPlan *plan)
 static void
 run_query_as_written(Work *work)
 {
-	DtPlan *with_values = dt_once_as_written(work->job->plan);
-	DtRegion *region = dt_screen_region(work->screen);
+	DtRun *with_values = dt_run_as_written(work->run);
+	DtRegion *region = dt_screen_region(work->run->screen);
 
-	if (with_values != NULL && region != NULL)
-		dt_region_skip(with_values->tree, dt_region_outside(region->predicate));
 	if (with_values != NULL && try_to_rebuild(work, with_values) == NULL)
 		return;
 
@@ -187,7 +171,7 @@ run_query_as_written(Work *work)
 		if (!is_data_error(error) || is_violation(error))
 			ReThrowError(error);
 	}
-	apply_query(work, work->job->plan->query, false);
+	apply_query(work, work->run->plan->query, false);
 }
 
 static void
@@ -197,7 +181,7 @@ recompute(Work *work)
 	ErrorData *error;
 
 	dt_activity_enter_phase(DT_PHASE_RECOMPUTING, job->entry.action);
-	error = job->plan->tree != NULL ? try_to_rebuild(work, job->plan) : NULL;
+	error = job->plan->tree != NULL ? try_to_rebuild(work, work->run) : NULL;
 	if (error != NULL)
 		job->entry.action_reason =
 			psprintf("%s; the query was run as written, because a stage raised an error: %s",
@@ -220,27 +204,18 @@ apply_changes(void *arg)
 	MemoryContext context =
 		AllocSetContextCreate(CurTransactionContext, "incremental refresh", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	DtApply *apply = dt_apply_begin(work->state->relid, work->state->locator);
-	char *reason = dt_delta_run(job->plan,
-								job->feed,
-								work->screen != NULL ? dt_screen_begin(work->screen) :
-													   dt_apply_sink(apply));
+	char *reason = dt_delta_apply(work->run, &work->counts);
 
-	work->applying = true;
-	dt_activity_enter_phase(DT_PHASE_APPLYING_CHANGES, job->entry.action);
-	if (work->screen != NULL)
-		dt_screen_pass(work->screen, apply);
-	work->counts = dt_apply_finish(apply);
 	MemoryContextSwitchTo(caller);
 	job->entry.action_reason = reason != NULL ? pstrdup(reason) : NULL;
 	MemoryContextDelete(context);
 }
 
 static bool
-only_time_passed(DtPlan *plan)
+only_time_passed(const DtRun *run)
 {
-	return plan->reads_clock && plan->ncrossed == 0 && dt_plan_count_changes(plan) == 0 &&
-		   !plan->untracked;
+	return run->plan->reads_clock && run->ncrossed == 0 && dt_run_count_changes(run) == 0 &&
+		   !run->plan->untracked;
 }
 
 static void
@@ -252,7 +227,7 @@ refresh_incrementally(Work *work)
 	dt_activity_enter_phase(DT_PHASE_COMPUTING_CHANGES, job->entry.action);
 	provide_locator(work);
 	error = dt_attempt(apply_changes, work);
-	if (error == NULL && only_time_passed(job->plan))
+	if (error == NULL && only_time_passed(work->run))
 		choose(job, DT_ACTION_NO_DATA, NULL);
 	if (error == NULL)
 		return;
@@ -271,7 +246,7 @@ refresh_incrementally(Work *work)
 	}
 	else if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
 		choose(job, DT_ACTION_FULL, error->message);
-	else if (!work->applying && may_be_spurious(job->plan, error))
+	else if (!work->run->applying && may_be_spurious(job->plan, error))
 	{
 		/* A join of changes can pair rows that never coexisted, so only the query can say. */
 		choose(job,
@@ -291,7 +266,7 @@ record_success(Work *work)
 	DtState *state = work->state;
 	bool scheduled = job->entry.trigger == DT_TRIGGER_SCHEDULED;
 	bool froze = dt_frozen_advance(job->definition,
-								   dt_screen_region(work->screen),
+								   dt_screen_region(work->run->screen),
 								   state,
 								   job->entry.data_timestamp,
 								   scheduled);
@@ -333,7 +308,7 @@ record_success(Work *work)
 static bool
 follows_clock(Work *work)
 {
-	DtRegion *region = dt_screen_region(work->screen);
+	DtRegion *region = dt_screen_region(work->run->screen);
 
 	return work->job->plan->reads_clock || (region != NULL && region->growing != NULL);
 }
@@ -354,15 +329,15 @@ dt_job_run(DtJob *job)
 	dt_history_begin(&job->entry);
 
 	dt_job_enter(job, &scope);
-	work.screen = dt_screen_create(job->definition, work.state, job->plan, &job->entry);
+	work.run = dt_run_begin(job->plan, job->definition, work.state, &job->entry, NULL);
 	job->follows_clock = follows_clock(&work);
-	choose_action(job, work.state, work.screen);
+	choose_action(job, work.run);
 	if (job->entry.action == DT_ACTION_INCREMENTAL)
 		refresh_incrementally(&work);
 	else if (job->entry.action != DT_ACTION_NO_DATA)
 		recompute(&work);
-	if (work.screen != NULL)
-		dt_screen_finish(work.screen, job->force_full, &work.counts);
+	if (work.run->screen != NULL)
+		dt_screen_finish(work.run->screen, job->force_full, &work.counts);
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)

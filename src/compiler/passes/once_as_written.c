@@ -186,7 +186,7 @@ find_inputs(Level *level, DtTree *tree, List *outputs, bool computed)
 
 /* A query with the columns of the stage's input, or NULL. */
 static Query *
-query_of_inputs(DtPlan *plan)
+query_of_inputs(const DtPlan *plan)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
 	Query *query = copyObject(plan->query);
@@ -217,14 +217,8 @@ select_all(DtTree *tree, DtOp *input)
 	return select;
 }
 
-static void *
-copy_struct(const void *original, size_t size)
-{
-	return memcpy(palloc(size), original, size);
-}
-
 DtPlan *
-dt_once_as_written(DtPlan *plan)
+dt_once_as_written(const DtPlan *plan)
 {
 	Query *query = plan->tree != NULL && plan->tree->once != NULL ? query_of_inputs(plan) : NULL;
 	DtPlan *copy;
@@ -234,13 +228,9 @@ dt_once_as_written(DtPlan *plan)
 
 	if (query == NULL)
 		return NULL;
-	copy = copy_struct(plan, sizeof(DtPlan));
-	tree = copy->tree = copy_struct(plan->tree, sizeof(DtTree));
-	stage = tree->once = copy_struct(tree->once, sizeof(DtStage));
-	stage->reader = copy_struct(stage->reader, sizeof(DtOp));
-	stage->reader->stage = stage;
-	tree->root = copy_struct(tree->root, sizeof(DtOp));
-	tree->root->inputs = list_make1(stage->reader);
+	copy = dt_plan_copy(plan);
+	tree = copy->tree;
+	stage = tree->once;
 	tree->stages = list_make1(stage);
 
 	/* The fence keeps a frozen region's predicate from rows that the query rejects. */
@@ -250,6 +240,5 @@ dt_once_as_written(DtPlan *plan)
 	rows->fenced = true;
 	stage->input = select_all(tree, rows);
 	stage->input->id = plan->tree->once->input->id;
-	stage->skipped = NULL;
 	return copy;
 }

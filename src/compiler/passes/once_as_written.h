@@ -11,6 +11,6 @@
  * Returns a copy of the plan whose only stage is that one, and which is good only
  * for a rebuild.  NULL if there is no such stage, or the query cannot give its inputs.
  */
-extern DtPlan *dt_once_as_written(DtPlan *plan);
+extern DtPlan *dt_once_as_written(const DtPlan *plan);
 
 #endif

@@ -197,7 +197,7 @@ keep_input(DtTree *tree, DtStage *stage)
 
 		if (column->attnum == 0)
 			store_column(tree, stage, column);
-		stage->kept_input = lappend(stage->kept_input, column);
+		stage->kept_input = lappend_int(stage->kept_input, column->attnum);
 	}
 }
 

@@ -11,12 +11,22 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/rel.h"
 
 #include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
+
+/* With its number, the name under which a query reads a stage until it is bound. */
+#define STAGE_PREFIX "stage_"
+
+typedef struct StageBinding
+{
+	DtStageTableFunction table_of;
+	const void *arg;
+} StageBinding;
 
 /* A range table entry has the columns of one operator, or those listed. */
 typedef struct Range
@@ -273,11 +283,11 @@ dt_builder_add_rows(DtBuilder *builder, const char *name, TupleDesc desc, double
 	return add_to_from(builder, rte);
 }
 
-int
-dt_builder_add_table(DtBuilder *builder, Oid relid, int lockmode, Bitmapset *updated)
+/* Makes a blank entry of the query stand for a table. */
+static RangeTblEntry *
+describe_table(Query *query, RangeTblEntry *rte, Oid relid, int lockmode, Bitmapset *updated)
 {
 	Relation rel = table_open(relid, lockmode);
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
 
 	rte->rtekind = RTE_RELATION;
 	rte->relid = relid;
@@ -285,8 +295,19 @@ dt_builder_add_table(DtBuilder *builder, Oid relid, int lockmode, Bitmapset *upd
 	rte->rellockmode = lockmode;
 	rte->eref = make_eref(RelationGetRelationName(rel), RelationGetDescr(rel));
 	table_close(rel, NoLock);
-	dt_require_no_permissions(builder->query, rte, updated);
-	return add_to_from(builder, rte);
+	dt_require_no_permissions(query, rte, updated);
+	return rte;
+}
+
+int
+dt_builder_add_table(DtBuilder *builder, Oid relid, int lockmode, Bitmapset *updated)
+{
+	return add_to_from(builder,
+					   describe_table(builder->query,
+									  makeNode(RangeTblEntry),
+									  relid,
+									  lockmode,
+									  updated));
 }
 
 /* The planner runs these before any condition that is not leakproof. */
@@ -324,17 +345,40 @@ static void
 join_stage(DtBuilder *builder, DtOp *reader)
 {
 	DtStage *stage = reader->stage;
-	int rtindex;
+	char *name = psprintf(STAGE_PREFIX "%d", stage->number);
 
-	/* A stage without a table is only being explained. */
-	if (OidIsValid(stage->storage))
-		rtindex = dt_builder_add_table(builder, stage->storage, AccessShareLock, NULL);
-	else
-		rtindex = dt_builder_add_rows(builder,
-									  psprintf("stage_%d", stage->number),
-									  dt_stage_desc(stage),
-									  0);
-	add_range(builder, rtindex, 0, dt_stage_table_columns(reader));
+	add_range(builder,
+			  dt_builder_add_rows(builder, name, dt_stage_desc(stage), 0),
+			  0,
+			  dt_stage_table_columns(reader));
+}
+
+static bool
+bind_stages(Node *node, StageBinding *binding)
+{
+	ListCell *cell;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, bind_stages, binding);
+	foreach(cell, ((Query *) node)->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+		Oid table;
+
+		if (rte->rtekind != RTE_NAMEDTUPLESTORE ||
+			strncmp(rte->enrname, STAGE_PREFIX, strlen(STAGE_PREFIX)) != 0)
+			continue;
+		table = binding->table_of(pg_strtoint32(rte->enrname + strlen(STAGE_PREFIX)), binding->arg);
+		*rte = (RangeTblEntry){.type = T_RangeTblEntry, .inFromCl = true};
+		describe_table((Query *) node, rte, table, AccessShareLock, NULL);
+	}
+	return query_tree_walker((Query *) node, bind_stages, binding, QTW_IGNORE_JOINALIASES);
+}
+
+void
+dt_builder_bind_stages(Node *queries, DtStageTableFunction table_of, const void *arg)
+{
+	(void) bind_stages(queries, &(StageBinding){table_of, arg});
 }
 
 static RangeTblEntry *

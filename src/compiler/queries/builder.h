@@ -3,7 +3,8 @@
  *		Build Query trees for the planner from operators.
  *
  * No SQL text is involved, so no name or value of a user's is ever parsed.  The
- * queries check no privileges: dt_compile() has done that.
+ * queries check no privileges: dt_compile() has done that.  They share nothing that
+ * the planner changes with the plan, and name its stages but not their tables.
  */
 #ifndef DT_QUERIES_BUILDER_H
 #define DT_QUERIES_BUILDER_H
@@ -79,6 +80,10 @@ extern Query *dt_builder_changes_where(DtOp *select, Expr *condition, int weight
 
 /* Makes an empty builder's query the UNION ALL of queries built under it. */
 extern Query *dt_builder_union(DtBuilder *builder, List *queries);
+
+/* Makes a query, or a list of them, read each stage from its table.  Locks those. */
+typedef Oid (*DtStageTableFunction)(int number, const void *arg);
+extern void dt_builder_bind_stages(Node *queries, DtStageTableFunction table_of, const void *arg);
 
 /* The shape of changes with these columns (Vars): the columns, then a bigint weight. */
 extern TupleDesc dt_builder_changes_desc(List *columns);

@@ -27,7 +27,7 @@ typedef struct Setting
 {
 	Expr *before;
 	Expr *now;
-	bool ticks;
+	List *ticks;
 } Setting;
 
 static bool
@@ -123,7 +123,6 @@ ways_to_cross(Expr *before, Expr *after)
 	{
 		distinct = dt_expr_compare(BooleanEqualOperator, before, after);
 		NodeSetTag(distinct, T_DistinctExpr);
-		set_opfuncid((OpExpr *) distinct);
 		return list_make1(distinct);
 	}
 	if (!contradicts(make_notclause(after), list_make1(before)))
@@ -155,6 +154,7 @@ dt_clock_tick(DtOp *select, Expr *before, Expr *after)
 	if (select->clock_tests == NIL)
 		return NULL;
 	tick = palloc0(sizeof(DtTick));
+	tick->select = select;
 	tick->before = select_at(select, before);
 	tick->after = select_at(select, after);
 
@@ -206,26 +206,26 @@ static void
 set_op(DtOp *op, void *arg)
 {
 	Setting *setting = arg;
+	DtTick *tick;
 
 	if (op->kind == DT_OP_QUERY)
 		op->query = (Query *) dt_clock_replace((Node *) op->query, setting->now);
 	if (op->clock_tests == NIL)
 		return;
 
-	op->tick = dt_clock_tick(op, setting->before, setting->now);
-	setting->ticks |= op->tick != NULL;
+	tick = dt_clock_tick(op, setting->before, setting->now);
+	if (tick != NULL)
+		setting->ticks = lappend(setting->ticks, tick);
 	*op = *select_at(op, setting->now);
 }
 
-bool
+List *
 dt_clock_set(DtPlan *plan, TimestampTz before, TimestampTz now)
 {
 	Setting setting = {dt_clock_instant(before != 0 ? before : now), dt_clock_instant(now)};
 	DtStage *once = plan->tree != NULL ? plan->tree->once : NULL;
 	ListCell *cell;
 
-	if (!plan->reads_clock)
-		return false;
 	plan->query = (Query *) dt_clock_replace((Node *) plan->query, setting.now);
 	if (plan->tree != NULL)
 		dt_tree_walk(plan->tree, set_op, &setting);

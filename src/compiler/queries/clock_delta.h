@@ -12,6 +12,7 @@
 /* How a SELECT differs between two instants. */
 typedef struct DtTick
 {
+	const DtOp *select;
 	DtOp *before;
 	DtOp *after;
 	List *crossings; /* conditions, of which exactly one holds for each row that can differ */
@@ -24,10 +25,10 @@ extern DtTick *dt_clock_tick(DtOp *select, Expr *before, Expr *after);
 extern List *dt_clock_queries(DtTick *tick);
 
 /*
- * Makes all of a plan read the clock as "now", and gives a tick to each SELECT
- * whose rows can differ from those at "before".  Returns whether there is one.
- * "before" is 0 if unknown.  Call it once, under the table's settings.
+ * Makes all of a plan, which must come from dt_plan_copy(), read the clock as "now".
+ * Returns a DtTick for each SELECT whose rows can differ from those at "before", which
+ * is 0 if unknown.  Call it once, under the table's settings.
  */
-extern bool dt_clock_set(DtPlan *plan, TimestampTz before, TimestampTz now);
+extern List *dt_clock_set(DtPlan *plan, TimestampTz before, TimestampTz now);
 
 #endif

@@ -261,7 +261,7 @@ dt_translate(Query *query)
 {
 	DtTranslator translator = {palloc0(sizeof(DtTree))};
 	DtTree *tree = translator.tree;
-	DtOp *select = dt_translate_query(&translator, NULL, NULL, query);
+	DtOp *select = dt_translate_query(&translator, NULL, NULL, copyObject(query));
 
 	tree->root = dt_op_project(tree,
 							   select,

@@ -220,13 +220,12 @@ dt_expr_truth_test(Expr *condition, BoolTestType type)
 Expr *
 dt_expr_compare(Oid opno, Expr *left, Expr *right)
 {
-	return make_opclause(opno,
-						 BOOLOID,
-						 false,
-						 left,
-						 right,
-						 InvalidOid,
-						 exprCollation((Node *) left));
+	Expr *call =
+		make_opclause(opno, BOOLOID, false, left, right, InvalidOid, exprCollation((Node *) left));
+
+	/* Or whoever first examines it would, and write to a plan that is read-only. */
+	set_opfuncid((OpExpr *) call);
+	return call;
 }
 
 Expr *

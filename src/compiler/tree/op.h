@@ -45,8 +45,7 @@ typedef struct DtOp
 	bool ordered;
 	List *order; /* SortGroupClauses that refer to columns, if the order is known */
 
-	List *clock_tests;	 /* SELECT: in its conditions and used outputs */
-	struct DtTick *tick; /* SELECT: how those change it in this refresh, if they do */
+	List *clock_tests; /* SELECT: in its conditions and used outputs */
 
 	RangeTblEntry *rte;	   /* SCAN, FUNCTION */
 	Node *call;			   /* FUNCTION: the expressions of "rte", or its subquery's parameters */
@@ -134,7 +133,10 @@ extern bool dt_op_can_change(DtOp *op);
 /* Does it read a table other than through a stage? */
 extern bool dt_op_scans_source(DtOp *op);
 
-/* The columns of other operators than its own inputs that it reads, at any depth. */
+/*
+ * The columns of other operators than its own inputs that it reads, at any depth.
+ * For the compiler's passes only: it caches its result in the stages.
+ */
 extern List *dt_op_free_vars(DtOp *op);
 
 extern Bitmapset *dt_op_ids(List *ops);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
@@ -12,7 +13,7 @@
 #include "compiler/tree/stage.h"
 
 Bitmapset *
-dt_plan_once_columns(DtPlan *plan)
+dt_plan_once_columns(const DtPlan *plan)
 {
 	Bitmapset *columns = NULL;
 	ListCell *cell;
@@ -46,7 +47,7 @@ blank_volatile_outputs(Node *node, void *unused)
 
 /* Each is either computed once or unused, or the plan would have no tree. */
 Query *
-dt_plan_query_to_check(DtPlan *plan)
+dt_plan_query_to_check(const DtPlan *plan)
 {
 	Query *query = copyObject(plan->query);
 
@@ -56,7 +57,7 @@ dt_plan_query_to_check(DtPlan *plan)
 }
 
 bool
-dt_plan_updates_rows(DtPlan *plan)
+dt_plan_updates_rows(const DtPlan *plan)
 {
 	ListCell *cell;
 
@@ -84,18 +85,78 @@ hides_rows(Node *node, void *unused)
 }
 
 bool
-dt_plan_hides_rows(DtPlan *plan)
+dt_plan_hides_rows(const DtPlan *plan)
 {
 	return hides_rows((Node *) plan->query, NULL);
 }
 
-int64
-dt_plan_count_changes(DtPlan *plan)
+static void *
+copy_struct(const void *original, size_t size)
 {
-	int64 nchanges = 0;
+	return memcpy(palloc(size), original, size);
+}
+
+/* "stages" are the copies made so far, which include all that the operator reads. */
+static DtOp *
+copy_op(const DtOp *op, List *stages)
+{
+	DtOp *copy = copy_struct(op, sizeof(DtOp));
 	ListCell *cell;
 
-	foreach(cell, plan->sources)
-		nchanges += ((DtSource *) lfirst(cell))->nchanges;
-	return nchanges;
+	check_stack_depth();
+	copy->quals = list_copy(op->quals);
+	copy->inputs = NIL;
+	foreach(cell, op->inputs)
+		copy->inputs = lappend(copy->inputs, copy_op(lfirst(cell), stages));
+	if (op->kind == DT_OP_STAGE)
+		copy->stage = list_nth(stages, op->stage->number - 1);
+	return copy;
+}
+
+static List *
+same_columns(DtStage *copy, List *columns)
+{
+	List *same = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		same = lappend(same, dt_stage_column(copy, ((DtStageColumn *) lfirst(cell))->number));
+	return same;
+}
+
+static List *
+append_stage_copy(List *stages, const DtStage *stage)
+{
+	DtStage *copy = copy_struct(stage, sizeof(DtStage));
+	ListCell *cell;
+
+	stages = lappend(stages, copy);
+	Assert(stage->number == list_length(stages));
+	copy->input = copy_op(stage->input, stages);
+	copy->reader = copy_op(stage->reader, stages);
+	copy->columns = NIL;
+	foreach(cell, stage->columns)
+		copy->columns = lappend(copy->columns, copy_struct(lfirst(cell), sizeof(DtStageColumn)));
+	copy->keys = same_columns(copy, stage->keys);
+	copy->stored = same_columns(copy, stage->stored);
+	return stages;
+}
+
+DtPlan *
+dt_plan_copy(const DtPlan *plan)
+{
+	DtPlan *copy = copy_struct(plan, sizeof(DtPlan));
+	DtTree *tree;
+	ListCell *cell;
+
+	if (plan->tree == NULL)
+		return copy;
+	tree = copy->tree = copy_struct(plan->tree, sizeof(DtTree));
+	tree->stages = NIL;
+	foreach(cell, plan->tree->stages)
+		tree->stages = append_stage_copy(tree->stages, lfirst(cell));
+	tree->root = copy_op(tree->root, tree->stages);
+	if (tree->once != NULL)
+		tree->once = llast(tree->stages);
+	return copy;
 }

@@ -1,6 +1,10 @@
 /*
  * plan.h
  *		What a query is compiled to: its operators, and what a refresh must know besides.
+ *
+ * A plan, with all that it points to, is read-only once dt_compile() has returned, so
+ * that it can be cached and run any number of times.  What belongs to one refresh is
+ * in a DtRun.  Copy a Query of the plan before handing it to the planner.
  */
 #ifndef DT_TREE_PLAN_H
 #define DT_TREE_PLAN_H
@@ -20,24 +24,26 @@ typedef struct DtPlan
 	bool reads_settings;  /* by name; a change of their defaults sends no invalidation */
 	bool untracked;		  /* the result can change while the sources do not */
 	bool reads_clock;
-	int64 ncrossed; /* rows that crossed a test of the clock; set by the refresh */
 	struct DtDependencies *dependencies;
 	uint64 fingerprint; /* rows computed under another one may be wrong */
 } DtPlan;
 
 /* The output columns, from 0, that are computed once. */
-extern Bitmapset *dt_plan_once_columns(DtPlan *plan);
+extern Bitmapset *dt_plan_once_columns(const DtPlan *plan);
 
 /* The query with NULL for the volatile outputs, which must not be called only to check. */
-extern Query *dt_plan_query_to_check(DtPlan *plan);
+extern Query *dt_plan_query_to_check(const DtPlan *plan);
 
 /* Whether a change to the sources tends to update rows of the result, not to add or remove them. */
-extern bool dt_plan_updates_rows(DtPlan *plan);
+extern bool dt_plan_updates_rows(const DtPlan *plan);
 
 /* Whether a policy or a security barrier view stands between the query and some of its sources. */
-extern bool dt_plan_hides_rows(DtPlan *plan);
+extern bool dt_plan_hides_rows(const DtPlan *plan);
 
-/* As counted by dt_capture_open(). */
-extern int64 dt_plan_count_changes(DtPlan *plan);
+/*
+ * A copy in the current memory context, whose operators, stages and lists of conditions
+ * may be changed.  It shares the expressions, the queries and the sources.
+ */
+extern DtPlan *dt_plan_copy(const DtPlan *plan);
 
 #endif

@@ -67,25 +67,16 @@ typedef struct DtStage
 	List *keep;
 	DtOp *reader;
 
-	/* Its input for the keys that it does without, as they are frozen; or NULL. */
-	DtOp *skipped;
-	int64 nskipped; /* changes to that; set by the refresh */
-
 	bool resolved; /* its subqueries have been made inputs */
 	bool free_vars_known;
 	List *free_vars;
 
 	int number; /* its place among the tree's stages, from 1 */
 	int nreaders;
-	Bitmapset *used;	/* the columns that readers use */
-	Bitmapset *indexed; /* those by which rows are looked up */
-	List *stored;		/* the columns that have an attnum of their own, in that order */
-	List *kept_input;	/* WINDOW: one of those for each used column of the input, or none */
-	int natts;			/* of its table */
-
-	/* Set by the refresh. */
-	Oid storage;	  /* the table */
-	double allowance; /* rows that it may compute again before a rebuild is quicker; 0 for any */
+	Bitmapset *used;  /* the columns that readers use */
+	List *stored;	  /* the columns that have an attnum of their own, in that order */
+	List *kept_input; /* WINDOW: the attnum of each used column of the input, or none */
+	int natts;		  /* of its table */
 } DtStage;
 
 /*

@@ -21,7 +21,6 @@
 #include "compiler/tree/keys.h"
 #include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
-#include "refresh/apply/overlay.h"
 #include "refresh/apply/pairing.h"
 #include "refresh/rows/check.h"
 #include "refresh/rows/execute.h"
@@ -29,7 +28,7 @@
 struct DtApply
 {
 	DtTarget *target;
-	Oid locator_index;
+	DtDestination destination;
 	DtLocator *locator; /* NULL if the rows that go come with their tids */
 	DtHasher *key;		/* NULL if none is known */
 	DtNetter *netter;
@@ -82,7 +81,7 @@ examine_indexes(DtApply *apply)
 											 dt_target_index_columns(target, index));
 		if (form->indisprimary)
 			key = dt_target_index_columns(target, index);
-		else if (key == NULL && form->indexrelid == apply->locator_index)
+		else if (key == NULL && form->indexrelid == apply->destination.locator)
 			key = locator_key(target, index);
 		index_close(index, AccessShareLock);
 	}
@@ -96,12 +95,12 @@ examine_indexes(DtApply *apply)
 }
 
 static DtApply *
-begin(DtTarget *target, Oid locator)
+begin(DtTarget *target, DtDestination destination)
 {
 	DtApply *apply = palloc0(sizeof(DtApply));
 
 	apply->target = target;
-	apply->locator_index = locator;
+	apply->destination = destination;
 	apply->key = examine_indexes(apply);
 	apply->netter = dt_netter_create(target->changes_desc, apply->key);
 	return apply;
@@ -248,11 +247,10 @@ update_referenced_rows(DtApply *apply)
 static DtRowCounts
 finish(DtApply *apply)
 {
-	Relation rel = apply->target->rel;
 	DtRowCounts counts;
 
-	apply->writer = dt_writer_create(apply->target);
-	if (dt_overlay_to_write(RelationGetRelid(rel)) == NULL)
+	apply->writer = dt_writer_create(apply->target, apply->destination.overlay);
+	if (apply->destination.overlay == NULL)
 		apply->pairing = dt_pairing_create(apply->target);
 	if (apply->pairing != NULL)
 		update_referenced_rows(apply);
@@ -270,9 +268,9 @@ finish(DtApply *apply)
 }
 
 DtApply *
-dt_apply_begin(Oid relid, Oid locator)
+dt_apply_begin(DtDestination destination)
 {
-	return begin(dt_target_open(relid), locator);
+	return begin(dt_target_open(destination.relid), destination);
 }
 
 DtSink
@@ -296,7 +294,7 @@ dt_apply_finish_located(DtApply *apply)
 DtRowCounts
 dt_apply_finish(DtApply *apply)
 {
-	apply->locator = dt_locator_open(apply->target, apply->locator_index);
+	apply->locator = dt_locator_open(apply->target, apply->destination.locator);
 	return finish(apply);
 }
 
@@ -314,12 +312,12 @@ is_bare(Relation rel)
 }
 
 DtRowCounts
-dt_apply_query(Oid relid, Oid locator, Query *query)
+dt_apply_result(DtDestination destination, Query *query)
 {
-	DtTarget *target = dt_target_open(relid);
+	DtTarget *target = dt_target_open(destination.relid);
 	DtApply *apply;
 
-	if (is_bare(target->rel) && dt_overlay_to_write(relid) == NULL)
+	if (is_bare(target->rel) && destination.overlay == NULL)
 	{
 		DtRowCounts counts = {dt_execute_fill(query, target->rel), 0};
 
@@ -327,7 +325,7 @@ dt_apply_query(Oid relid, Oid locator, Query *query)
 		return counts;
 	}
 
-	apply = begin(target, locator);
+	apply = begin(target, destination);
 	dt_execute_whole(query, dt_netter_rows_sink(apply->netter));
 	dt_target_subtract_rows(target, apply->netter, NULL);
 	return finish(apply);

@@ -11,8 +11,16 @@
 
 typedef struct DtApply DtApply;
 
-/* Applies changes, finding the rows that went by the index "locator". */
-extern DtApply *dt_apply_begin(Oid relid, Oid locator);
+/* Where the changes to a result go.  The caller holds a lock on the table. */
+typedef struct DtDestination
+{
+	Oid relid;
+	Oid locator; /* the index that finds the rows that go; may be invalid for a whole result */
+	DtOverlay *overlay; /* takes the writes in place of the table, unless it is NULL */
+} DtDestination;
+
+/* Takes changes, which need not be netted, and then writes them on the active snapshot. */
+extern DtApply *dt_apply_begin(DtDestination destination);
 extern DtSink dt_apply_sink(DtApply *apply);
 extern DtRowCounts dt_apply_finish(DtApply *apply);
 
@@ -20,11 +28,13 @@ extern DtRowCounts dt_apply_finish(DtApply *apply);
 extern DtNetter *dt_apply_netter(DtApply *apply);
 extern DtRowCounts dt_apply_finish_located(DtApply *apply);
 
-/* Makes the table equal to a query.  "locator" may be invalid. */
-extern DtRowCounts dt_apply_query(Oid relid, Oid locator, Query *query);
+/* Makes the table equal to a query, which the planner changes. */
+extern DtRowCounts dt_apply_result(DtDestination destination, Query *query);
+#define dt_apply_query(relid, locator, query)                                                      \
+	dt_apply_result((DtDestination){relid, locator}, query)
 
 /*
- * The number of rows that dt_apply_query() would insert and delete, but for some
+ * The number of rows that dt_apply_result() would insert and delete, but for some
  * columns, from 0, and for the stored rows that "spared" is true of.
  */
 extern int64 dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored,

@@ -15,9 +15,6 @@
 #include "refresh/apply/overlay.h"
 #include "refresh/apply/target.h"
 
-/* In TopMemoryContext, the latest last. */
-static List *stack = NIL;
-
 DtOverlay *
 dt_overlay_create(Oid relid)
 {
@@ -38,53 +35,6 @@ dt_overlay_end(DtOverlay *overlay)
 {
 	tuplestore_end(overlay->added);
 	pfree(overlay->removed);
-}
-
-void
-dt_overlay_push(DtOverlay *overlay)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	stack = lappend(stack, overlay);
-	MemoryContextSwitchTo(caller);
-}
-
-int
-dt_overlay_depth(void)
-{
-	return list_length(stack);
-}
-
-void
-dt_overlay_pop_to(int depth)
-{
-	while (list_length(stack) > depth)
-		stack = list_delete_last(stack);
-}
-
-static DtOverlay *
-find(Oid relid, bool complete)
-{
-	for (int i = list_length(stack) - 1; i >= 0; i--)
-	{
-		DtOverlay *overlay = list_nth(stack, i);
-
-		if (overlay->relid == relid)
-			return overlay->complete == complete ? overlay : NULL;
-	}
-	return NULL;
-}
-
-DtOverlay *
-dt_overlay_to_write(Oid relid)
-{
-	return find(relid, false);
-}
-
-DtOverlay *
-dt_overlay_to_read(Oid relid)
-{
-	return find(relid, true);
 }
 
 void

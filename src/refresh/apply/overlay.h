@@ -2,8 +2,8 @@
  * overlay.h
  *		Changes to a dynamic table or a stage that are held instead of written.
  *
- * While a table has an overlay on the stack, what a refresh would write to the table
- * goes there.  Once the overlay is complete, queries read the table through it.
+ * A run that is given an overlay writes to that in place of the table.  Once it is
+ * complete, the scans of a fresh read see the table through it.
  */
 #ifndef DT_APPLY_OVERLAY_H
 #define DT_APPLY_OVERLAY_H
@@ -29,15 +29,6 @@ typedef struct DtOverlay
 /* It belongs to the present memory context and resource owner.  The caller holds a lock. */
 extern DtOverlay *dt_overlay_create(Oid relid);
 extern void dt_overlay_end(DtOverlay *overlay);
-
-/* Whoever pushes must pop, also after an error.  Popping ends no overlay. */
-extern void dt_overlay_push(DtOverlay *overlay);
-extern int dt_overlay_depth(void);
-extern void dt_overlay_pop_to(int depth);
-
-/* The table's overlay if it is being filled, and if it is complete; or NULL. */
-extern DtOverlay *dt_overlay_to_write(Oid relid);
-extern DtOverlay *dt_overlay_to_read(Oid relid);
 
 /* A row is given by its live columns. */
 extern void dt_overlay_add(DtOverlay *overlay, const Datum *values, const bool *nulls);

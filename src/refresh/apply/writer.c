@@ -18,7 +18,6 @@
 #include "compiler/queries/builder.h"
 #include "refresh/apply/direct.h"
 #include "refresh/apply/late_index.h"
-#include "refresh/apply/overlay.h"
 #include "refresh/apply/writer.h"
 #include "refresh/rows/execute.h"
 
@@ -60,13 +59,13 @@ make_batch(DtTarget *target, CmdType command)
 }
 
 DtWriter *
-dt_writer_create(DtTarget *target)
+dt_writer_create(DtTarget *target, DtOverlay *overlay)
 {
 	DtWriter *writer = palloc0(sizeof(DtWriter));
 	TriggerDesc *triggers = target->rel->trigdesc;
 
 	writer->target = target;
-	writer->overlay = dt_overlay_to_write(RelationGetRelid(target->rel));
+	writer->overlay = overlay;
 	writer->values = palloc((target->ncolumns + 1) * sizeof(Datum));
 	writer->nulls = palloc0(target->ncolumns + 1);
 	writer->deletes = make_batch(target, CMD_DELETE);

@@ -6,6 +6,7 @@
 #ifndef DT_APPLY_WRITER_H
 #define DT_APPLY_WRITER_H
 
+#include "refresh/apply/overlay.h"
 #include "refresh/apply/target.h"
 
 typedef struct DtWriter DtWriter;
@@ -16,7 +17,8 @@ typedef struct DtRowCounts
 	int64 deleted;
 } DtRowCounts;
 
-extern DtWriter *dt_writer_create(DtTarget *target);
+/* With an overlay, which may be NULL, the writes go there at once and not to the table. */
+extern DtWriter *dt_writer_create(DtTarget *target, DtOverlay *overlay);
 
 /* Lets an update take a unique value that a later one gives up. */
 extern void dt_writer_allow_exchanges(DtWriter *writer);

@@ -67,7 +67,7 @@ count_rows(Oid relid, bool inherit)
 }
 
 double
-dt_costs_count_rows(DtOp *op)
+dt_costs_count_rows(const DtRun *run, DtOp *op)
 {
 	double rows = 1;
 	ListCell *cell;
@@ -76,10 +76,10 @@ dt_costs_count_rows(DtOp *op)
 	if (op->kind == DT_OP_SCAN)
 		return count_rows(op->rte->relid, op->rte->inh);
 	if (op->kind == DT_OP_STAGE)
-		return count_rows(op->stage->storage, false);
+		return count_rows(dt_run_stage(run, op->stage)->storage, false);
 	foreach(cell, op->inputs)
 	{
-		double input_rows = dt_costs_count_rows(lfirst(cell));
+		double input_rows = dt_costs_count_rows(run, lfirst(cell));
 
 		rows = Max(rows, input_rows);
 	}
@@ -95,8 +95,9 @@ share_hit(Estimate *estimate, double count)
 
 /* A change to a share of any source is taken to reach that share of the largest. */
 static Estimate
-estimate_sources(List *sources)
+estimate_sources(const DtRun *run)
 {
+	List *sources = run->plan->sources;
 	int njoins = list_length(sources) - 1;
 	Estimate estimate = {0};
 	double share = 0;
@@ -107,7 +108,7 @@ estimate_sources(List *sources)
 		DtSource *source = lfirst(cell);
 		double rows = count_rows(source->relid, source->inherit);
 
-		share += source->nchanges / rows / 2;
+		share += (double) dt_run_source_changes(run, source) / rows / 2;
 		estimate.rows = Max(estimate.rows, rows);
 		estimate.rebuild += rows;
 	}
@@ -124,9 +125,10 @@ has_partitions(DtStage *stage)
 }
 
 static void
-estimate_stage(Estimate *estimate, DtStage *stage)
+estimate_stage(Estimate *estimate, DtStageState *state)
 {
-	double rows = count_rows(stage->storage, false);
+	DtStage *stage = state->stage;
+	double rows = count_rows(state->storage, false);
 	double touched = share_hit(estimate, rows) * rows;
 
 	estimate->rebuild += rows * COST_STAGE_ROW;
@@ -146,9 +148,10 @@ may_compute_again(DtTree *tree)
 }
 
 bool
-dt_costs_prefer_rebuild(Oid relid, DtPlan *plan)
+dt_costs_prefer_rebuild(DtRun *run)
 {
-	bool few_changes = dt_plan_count_changes(plan) < MIN_CHANGES_TO_REBUILD;
+	const DtPlan *plan = run->plan;
+	bool few_changes = dt_run_count_changes(run) < MIN_CHANGES_TO_REBUILD;
 	Estimate estimate;
 	double rows;
 	ListCell *cell;
@@ -156,10 +159,10 @@ dt_costs_prefer_rebuild(Oid relid, DtPlan *plan)
 	if (few_changes && !may_compute_again(plan->tree))
 		return false;
 
-	estimate = estimate_sources(plan->sources);
+	estimate = estimate_sources(run);
 	foreach(cell, plan->tree->stages)
-		estimate_stage(&estimate, lfirst(cell));
-	rows = count_rows(relid, false);
+		estimate_stage(&estimate, dt_run_stage(run, (DtStage *) lfirst(cell)));
+	rows = count_rows(run->state->relid, false);
 	estimate.rebuild += rows * COST_RESULT_ROW;
 	estimate.incremental += Min(estimate.updates, rows) * COST_RESULT_ROW;
 
@@ -167,16 +170,17 @@ dt_costs_prefer_rebuild(Oid relid, DtPlan *plan)
 	{
 		DtStage *stage = lfirst(cell);
 
-		stage->allowance = Max(estimate.rebuild, MIN_ALLOWED_COST) /
-						   (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW : COST_RESCANNED_ROW);
+		dt_run_stage(run, stage)->allowance = Max(estimate.rebuild, MIN_ALLOWED_COST) /
+											  (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW :
+																	   COST_RESCANNED_ROW);
 	}
 	return !few_changes && estimate.rebuild < estimate.incremental;
 }
 
 void
-dt_costs_check_allowance(DtStage *stage, int64 nrows)
+dt_costs_check_allowance(const DtStageState *state, int64 nrows)
 {
-	if (stage->allowance > 0 && (double) nrows > stage->allowance)
+	if (state->allowance > 0 && (double) nrows > state->allowance)
 		ereport(ERROR,
 				errcode(DT_ERRCODE_TOO_COSTLY),
 				errmsg_internal("the changes reached so many rows that a rebuild looked quicker"));
@@ -184,10 +188,10 @@ dt_costs_check_allowance(DtStage *stage, int64 nrows)
 
 /* What is done is spent either way, so only the rest counts. */
 void
-dt_costs_check_pace(DtStage *stage, int64 nrows, double share_done)
+dt_costs_check_pace(const DtStageState *state, int64 nrows, double share_done)
 {
 	double rest = (double) nrows * (1 - share_done) / share_done;
 
-	if ((double) nrows > stage->allowance * MIN_SHARE_TO_PROJECT)
-		dt_costs_check_allowance(stage, (int64) Min(rest, (double) PG_INT32_MAX * PG_INT32_MAX));
+	if ((double) nrows > state->allowance * MIN_SHARE_TO_PROJECT)
+		dt_costs_check_allowance(state, (int64) Min(rest, (double) PG_INT32_MAX * PG_INT32_MAX));
 }

@@ -11,8 +11,8 @@
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
 #include "compiler/queries/precheck.h"
+#include "history/activity.h"
 #include "refresh/apply/formula.h"
-#include "refresh/apply/overlay.h"
 #include "refresh/delta/delta.h"
 #include "refresh/delta/joins.h"
 #include "refresh/delta/once.h"
@@ -23,8 +23,7 @@
 /* Netted changes, or NULL for none.  All readers of a source or a stage share them. */
 typedef struct Deltas
 {
-	DtPlan *plan;
-	DtFeed *feed;
+	DtRun *run;
 	StringInfo report;
 	int64 nrescanned;
 	int64 nfrom_stages; /* keys that were computed again without the sources */
@@ -70,17 +69,14 @@ static DtRows *
 read_changes(Deltas *deltas, DtOp *scan, Expr *precheck)
 {
 	Reading reading = {netter_for(dt_op_change_columns(scan))};
-	DtOverlay *overlay = dt_overlay_to_read(scan->source->relid);
 
 	if (precheck != NULL)
 		reading.precheck = dt_formula_create(precheck);
 	else
-		dt_netter_expect(reading.netter, scan->source->nchanges);
+		dt_netter_expect(reading.netter, dt_run_source_changes(deltas->run, scan->source));
 	reading.row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
-	dt_capture_read(deltas->feed, scan->source, net_captured, &reading);
-	if (overlay != NULL)
-		dt_overlay_read(overlay, scan->source->columns, net_captured, &reading);
+	dt_run_read_changes(deltas->run, scan->source, net_captured, &reading);
 	MemoryContextDelete(reading.row_context);
 	return dt_netter_store(reading.netter);
 }
@@ -97,11 +93,23 @@ source_changes(Deltas *deltas, DtOp *join, DtOp *scan, List **own)
 		*own = lappend(*own, read_changes(deltas, scan, precheck));
 		return llast(*own);
 	}
-	while (list_nth(deltas->plan->sources, i) != scan->source)
+	while (list_nth(deltas->run->plan->sources, i) != scan->source)
 		i++;
 	if (deltas->of_source[i] == NULL)
 		deltas->of_source[i] = read_changes(deltas, scan, NULL);
 	return deltas->of_source[i];
+}
+
+/* NULL unless the passing of time can change the operator's own rows. */
+static DtTick *
+tick_of(Deltas *deltas, DtOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, deltas->run->ticks)
+		if (((DtTick *) lfirst(cell))->select == op)
+			return lfirst(cell);
+	return NULL;
 }
 
 static bool
@@ -111,16 +119,16 @@ may_have_changed(Deltas *deltas, DtOp *op)
 
 	check_stack_depth();
 	if (op->kind == DT_OP_SCAN)
-		return op->source->nchanges > 0;
+		return dt_run_source_changes(deltas->run, op->source) > 0;
 	if (op->kind == DT_OP_STAGE)
 		return dt_rows_count(deltas->of_stage[op->stage->number - 1]) > 0;
 	foreach(cell, op->sources)
-		if (((DtSource *) lfirst(cell))->nchanges > 0)
+		if (dt_run_source_changes(deltas->run, lfirst(cell)) > 0)
 			return true;
 	foreach(cell, op->inputs)
 		if (may_have_changed(deltas, lfirst(cell)))
 			return true;
-	return op->untracked || op->tick != NULL;
+	return op->untracked || tick_of(deltas, op) != NULL;
 }
 
 static DtRows *
@@ -153,16 +161,19 @@ count_and_pass(Datum *values, bool *nulls, void *arg)
 static void
 emit_crossings(Deltas *deltas, DtTick *tick, DtSink sink)
 {
-	Counter counter = {sink, &deltas->plan->ncrossed};
+	Counter counter = {sink, &deltas->run->ncrossed};
 
-	dt_execute_each(dt_clock_queries(tick), NULL, (DtSink){count_and_pass, &counter});
+	dt_execute_each(dt_run_bind(deltas->run, dt_clock_queries(tick)),
+					NULL,
+					(DtSink){count_and_pass, &counter});
 }
 
 /* The inputs change at the former instant, and then the clock moves. */
 static void
 emit_join(Deltas *deltas, DtOp *join, DtSink sink)
 {
-	DtOp *former = join->tick != NULL ? join->tick->before : join;
+	DtTick *tick = tick_of(deltas, join);
+	DtOp *former = tick != NULL ? tick->before : join;
 	List *changes = NIL;
 	List *own = NIL;
 	ListCell *cell;
@@ -170,11 +181,11 @@ emit_join(Deltas *deltas, DtOp *join, DtSink sink)
 	foreach(cell, join->inputs)
 		changes = lappend(changes, changes_of(deltas, former, lfirst(cell), &own));
 	if (join->kind == DT_OP_OUTER)
-		dt_joins_run_outer(join, changes, sink);
+		dt_joins_run_outer(deltas->run, join, changes, sink);
 	else
-		dt_joins_run_select(former, changes, sink);
-	if (join->tick != NULL)
-		emit_crossings(deltas, join->tick, sink);
+		dt_joins_run_select(deltas->run, former, changes, sink);
+	if (tick != NULL)
+		emit_crossings(deltas, tick, sink);
 	foreach(cell, own)
 		dt_rows_end(lfirst(cell));
 }
@@ -214,17 +225,18 @@ note_keys(Deltas *deltas, int64 count, const char *origin)
 }
 
 static void
-count_skipped(Deltas *deltas, DtStage *stage)
+count_skipped(Deltas *deltas, DtOp *skipped)
 {
-	DtNetter *netter = netter_for(dt_op_change_columns(stage->skipped));
+	DtNetter *netter = netter_for(dt_op_change_columns(skipped));
 
-	emit_changes(deltas, stage->skipped, dt_netter_changes_sink(netter));
-	dt_netter_drain(netter, dt_change_count, &stage->nskipped);
+	emit_changes(deltas, skipped, dt_netter_changes_sink(netter));
+	dt_netter_drain(netter, dt_change_count, &deltas->run->nskipped);
 }
 
 static void
 update_stage(Deltas *deltas, DtStage *stage)
 {
+	DtStageState *state = dt_run_stage(deltas->run, stage);
 	DtNetter *input = NULL;
 	DtStageTable *table;
 	int64 nrescanned = 0;
@@ -234,15 +246,15 @@ update_stage(Deltas *deltas, DtStage *stage)
 		input = dt_stage_input_netter(stage);
 		emit_changes(deltas, stage->input, dt_netter_changes_sink(input));
 	}
-	if (stage->skipped != NULL)
-		count_skipped(deltas, stage);
-	table = dt_stage_table_open(stage);
+	if (state->skipped != NULL)
+		count_skipped(deltas, state->skipped);
+	table = dt_stage_table_open(state);
 	if (stage->kind == DT_STAGE_GROUP)
-		nrescanned = dt_update_groups(stage, table, input);
+		nrescanned = dt_update_groups(state, table, input);
 	else if (stage->kind == DT_STAGE_ONCE)
 		dt_once_update(stage, table, input);
 	else
-		nrescanned = dt_update_partitions(stage, table, input);
+		nrescanned = dt_update_partitions(state, table, input);
 	deltas->of_stage[stage->number - 1] = dt_stage_table_close(table);
 
 	if (stage->kept_input != NIL)
@@ -253,11 +265,13 @@ update_stage(Deltas *deltas, DtStage *stage)
 		note_recomputed(deltas, stage);
 }
 
-char *
-dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink)
+/* Updates the stages, and sends the result's changes, not yet netted, to "sink". */
+static char *
+compute_changes(DtRun *run, DtSink sink)
 {
+	const DtPlan *plan = run->plan;
 	List *stages = plan->tree->stages;
-	Deltas deltas = {plan, feed, makeStringInfo()};
+	Deltas deltas = {run, makeStringInfo()};
 	ListCell *cell;
 
 	deltas.of_source = palloc0(list_length(plan->sources) * sizeof(DtRows *));
@@ -276,4 +290,36 @@ dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink)
 	note_keys(&deltas, deltas.nrescanned, "the sources");
 	note_keys(&deltas, deltas.nfrom_stages, "stored rows");
 	return deltas.report->len > 0 ? deltas.report->data : NULL;
+}
+
+static void
+end_stage_overlays(DtRun *run)
+{
+	for (int i = 0; i < list_length(run->plan->tree->stages); i++)
+	{
+		if (run->stages[i].overlay != NULL)
+			dt_overlay_end(run->stages[i].overlay);
+		run->stages[i].overlay = NULL;
+	}
+}
+
+char *
+dt_delta_apply(DtRun *run, DtRowCounts *counts)
+{
+	DtApply *apply = dt_apply_begin(dt_run_destination(run));
+	char *report;
+
+	Assert(run->feed != NULL && run->plan->tree != NULL);
+	report = compute_changes(run,
+							 run->screen != NULL ? dt_screen_begin(run->screen) :
+												   dt_apply_sink(apply));
+	end_stage_overlays(run);
+
+	run->applying = true;
+	if (run->overlay == NULL)
+		dt_activity_enter_phase(DT_PHASE_APPLYING_CHANGES, DT_ACTION_INCREMENTAL);
+	if (run->screen != NULL)
+		dt_screen_pass(run->screen, apply, run->nskipped);
+	*counts = dt_apply_finish(apply);
+	return report;
 }

@@ -5,14 +5,13 @@
 #ifndef DT_DELTA_DELTA_H
 #define DT_DELTA_DELTA_H
 
-#include "compiler/compile.h"
-#include "refresh/rows/rows.h"
+#include "refresh/delta/run.h"
 
 /*
- * Brings the plan's stages up to date, and sends the result's changes, not yet
- * netted, to "sink".  Returns what did not follow from the changes alone, as
- * a phrase for the history, or NULL.
+ * Takes the run's changes through its stages, which must be attached, to its destination.
+ * Returns what did not follow from the changes alone, as a phrase for the history, or NULL.
+ * After an error, roll back: the stages may have been written.
  */
-extern char *dt_delta_run(DtPlan *plan, DtFeed *feed, DtSink sink);
+extern char *dt_delta_apply(DtRun *run, DtRowCounts *counts);
 
 #endif

@@ -25,7 +25,7 @@ typedef struct OpenGroup
 
 typedef struct Update
 {
-	DtStage *stage;
+	DtStageState *state;
 	DtStageTable *table;
 	DtGroupRules *rules;
 	DtRescan *rescan;
@@ -35,7 +35,7 @@ typedef struct Update
 static int64
 row_count(Update *update, Datum *values)
 {
-	return DatumGetInt64(values[dt_stage_rows(update->stage) - 1]);
+	return DatumGetInt64(values[dt_stage_rows(update->state->stage) - 1]);
 }
 
 static void
@@ -50,7 +50,7 @@ write_group(DtOpenKey *key, void *arg)
 	{
 		dt_rescan_add(update->rescan, group->values, group->nulls);
 		update->rows_unaccounted += row_count(update, group->values);
-		dt_costs_check_allowance(update->stage, update->rows_unaccounted);
+		dt_costs_check_allowance(update->state, update->rows_unaccounted);
 	}
 
 	if (outcome == DT_GROUP_KNOWN && stored == NULL)
@@ -72,8 +72,8 @@ open_group(DtChange *change, void *arg)
 
 	if (slot != NULL)
 	{
-		values = palloc(update->stage->natts * sizeof(Datum));
-		nulls = palloc(update->stage->natts);
+		values = palloc(update->state->stage->natts * sizeof(Datum));
+		nulls = palloc(update->state->stage->natts);
 		open->stored = ExecCopySlotHeapTuple(slot);
 		heap_deform_tuple(open->stored, slot->tts_tupleDescriptor, values, nulls);
 	}
@@ -98,9 +98,9 @@ insert_rescanned(Datum *values, bool *nulls, void *arg)
 }
 
 int64
-dt_update_groups(DtStage *stage, DtStageTable *table, DtNetter *input)
+dt_update_groups(DtStageState *state, DtStageTable *table, DtNetter *input)
 {
-	Update update = {stage, table, dt_group_rules(stage), dt_rescan_create(stage)};
+	Update update = {state, table, dt_group_rules(state->stage), dt_rescan_create(state)};
 	int64 nrescanned;
 
 	dt_by_key_visit(table, input, (DtKeyVisitor){open_group, add_change, write_group, &update});

@@ -34,23 +34,28 @@ input_changes(DtOp *join, List *changes, DtOp *input)
 }
 
 static void
-run_step(DtJoinStep *step, DtRows *carried, DtRows *changed, DtSink sink)
+run_step(DtRun *run, DtJoinStep *step, DtRows *carried, DtRows *changed, DtSink sink)
 {
 	QueryEnvironment *env = create_queryEnv();
 
-	dt_execute_each(dt_join_queries(step,
-									dt_rows_name(env, "carried", carried),
-									dt_rows_name(env, "changes", changed)),
+	dt_execute_each(dt_run_bind(run,
+								dt_join_queries(step,
+												dt_rows_name(env, "carried", carried),
+												dt_rows_name(env, "changes", changed))),
 					env,
 					sink);
 }
 
 static Cost
-cost_of_carrying(DtJoinStep *step, DtRows *carried)
+cost_of_carrying(DtRun *run, DtJoinStep *step, DtRows *carried)
 {
 	QueryEnvironment *env = create_queryEnv();
 
-	return dt_plan_cost(dt_join_queries(step, dt_rows_name(env, "carried", carried), NULL), env);
+	return dt_plan_cost(dt_run_bind(run,
+									dt_join_queries(step,
+													dt_rows_name(env, "carried", carried),
+													NULL)),
+						env);
 }
 
 /*
@@ -58,20 +63,21 @@ cost_of_carrying(DtJoinStep *step, DtRows *carried)
  * that once is better, unless the changed input can first rule most of them out.
  */
 static List *
-split_if_cheaper(DtJoinStep *step, DtRows *carried)
+split_if_cheaper(DtRun *run, DtJoinStep *step, DtRows *carried)
 {
 	List *halves;
 
 	if (step->unchanged == NIL || dt_rows_count(carried) < MIN_CHANGES_TO_COMPARE)
 		return list_make1(step);
 	halves = dt_join_split(step);
-	return cost_of_carrying(linitial(halves), carried) < 2 * cost_of_carrying(step, carried) ?
+	return cost_of_carrying(run, linitial(halves), carried) <
+				   2 * cost_of_carrying(run, step, carried) ?
 			   halves :
 			   list_make1(step);
 }
 
 static void
-run_steps(List *steps, List *changes, DtSink sink)
+run_steps(DtRun *run, List *steps, List *changes, DtSink sink)
 {
 	DtJoinStep *first = linitial(steps);
 	DtRows *carried = input_changes(first->select, changes, linitial(first->joined));
@@ -79,7 +85,7 @@ run_steps(List *steps, List *changes, DtSink sink)
 
 	for (int i = 0; i < list_length(steps) - 1; i++)
 	{
-		List *parts = split_if_cheaper(list_nth(steps, i), carried);
+		List *parts = split_if_cheaper(run, list_nth(steps, i), carried);
 		ListCell *cell;
 
 		foreach(cell, parts)
@@ -87,7 +93,8 @@ run_steps(List *steps, List *changes, DtSink sink)
 			DtJoinStep *step = lfirst(cell);
 			DtNetter *netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
 
-			run_step(step,
+			run_step(run,
+					 step,
 					 carried,
 					 input_changes(step->select, changes, step->changed),
 					 dt_netter_changes_sink(netter));
@@ -95,7 +102,7 @@ run_steps(List *steps, List *changes, DtSink sink)
 			carried = partial = dt_netter_store(netter);
 		}
 	}
-	run_step(llast(steps), carried, NULL, sink);
+	run_step(run, llast(steps), carried, NULL, sink);
 	dt_rows_end(partial);
 }
 
@@ -105,7 +112,7 @@ run_steps(List *steps, List *changes, DtSink sink)
  * likely to lead to all the conditions.
  */
 static DtOp *
-choose_start(DtOp *select, List *changes, Bitmapset *changed)
+choose_start(DtRun *run, DtOp *select, List *changes, Bitmapset *changed)
 {
 	DtOp *start = NULL;
 	double start_size = 0;
@@ -122,7 +129,7 @@ choose_start(DtOp *select, List *changes, Bitmapset *changed)
 
 		if (dt_rows_count(lfirst(rows)) == 0)
 			continue;
-		size = dt_costs_count_rows(lfirst(input));
+		size = dt_costs_count_rows(run, lfirst(input));
 		share = (double) dt_rows_count(lfirst(rows)) / size;
 		if (share < start_share * (size > start_size ? 1.5 : 1 / 1.5))
 		{
@@ -135,7 +142,7 @@ choose_start(DtOp *select, List *changes, Bitmapset *changed)
 }
 
 static DtRows *
-narrow(DtOp *select, DtOp *input, DtRows *changes)
+narrow(DtRun *run, DtOp *select, DtOp *input, DtRows *changes)
 {
 	DtJoinStep *step = dt_rows_count(changes) > 0 ? dt_join_narrowing(select, input) : NULL;
 	DtNetter *netter;
@@ -143,12 +150,12 @@ narrow(DtOp *select, DtOp *input, DtRows *changes)
 	if (step == NULL)
 		return changes;
 	netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
-	run_step(step, changes, NULL, dt_netter_changes_sink(netter));
+	run_step(run, step, changes, NULL, dt_netter_changes_sink(netter));
 	return dt_netter_store(netter);
 }
 
 static void
-run_join(DtOp *select, List *changes, DtSink sink)
+run_join(DtRun *run, DtOp *select, List *changes, DtSink sink)
 {
 	Bitmapset *changed = NULL;
 	List *narrowed = NIL;
@@ -157,12 +164,13 @@ run_join(DtOp *select, List *changes, DtSink sink)
 
 	forboth(cell, select->inputs, original, changes)
 	{
-		narrowed = lappend(narrowed, narrow(select, lfirst(cell), lfirst(original)));
+		narrowed = lappend(narrowed, narrow(run, select, lfirst(cell), lfirst(original)));
 		if (dt_rows_count(llast(narrowed)) > 0)
 			changed = bms_add_member(changed, ((DtOp *) lfirst(cell))->id);
 	}
 	if (changed != NULL)
-		run_steps(dt_join_steps(select, changed, choose_start(select, narrowed, changed)),
+		run_steps(run,
+				  dt_join_steps(select, changed, choose_start(run, select, narrowed, changed)),
 				  narrowed,
 				  sink);
 
@@ -173,7 +181,7 @@ run_join(DtOp *select, List *changes, DtSink sink)
 
 /* The other inputs change under the single rows' old values, and then those change. */
 void
-dt_joins_run_select(DtOp *select, List *changes, DtSink sink)
+dt_joins_run_select(DtRun *run, DtOp *select, List *changes, DtSink sink)
 {
 	List *columns = NIL;
 	List *before = NIL;
@@ -197,9 +205,11 @@ dt_joins_run_select(DtOp *select, List *changes, DtSink sink)
 	}
 
 	former = columns != NIL ? dt_scalar_bind(select, columns, before) : select;
-	run_join(former, others, sink);
+	run_join(run, former, others, sink);
 	if (columns != NIL)
-		dt_execute_each(dt_scalar_queries(former, dt_scalar_bind(select, columns, after)),
+		dt_execute_each(dt_run_bind(run,
+									dt_scalar_queries(former,
+													  dt_scalar_bind(select, columns, after))),
 						NULL,
 						sink);
 }
@@ -220,19 +230,19 @@ store_numbered(DtChange *change, void *arg)
 }
 
 static DtRows *
-find_affected(DtOuterSide side, List *queries, QueryEnvironment *env)
+find_affected(DtRun *run, DtOuterSide side, List *queries, QueryEnvironment *env)
 {
 	DtNetter *netter =
 		dt_netter_create(dt_builder_changes_desc(dt_op_change_columns(side.preserved)), NULL);
 	DtRows *affected = dt_rows_create(dt_builder_changes_desc(dt_outer_affected_columns(side)));
 
-	dt_execute_each(queries, env, dt_netter_changes_sink(netter));
+	dt_execute_each(dt_run_bind(run, queries), env, dt_netter_changes_sink(netter));
 	dt_netter_drain(netter, store_numbered, affected);
 	return affected;
 }
 
 static void
-run_affected(DtOuterSide side, const DtNamedRows *affected, const DtNamedRows *other,
+run_affected(DtRun *run, DtOuterSide side, const DtNamedRows *affected, const DtNamedRows *other,
 			 QueryEnvironment *env, DtSink sink)
 {
 	DtRows *rematched = dt_rows_create(dt_builder_changes_desc(dt_outer_rematched_columns(side)));
@@ -241,15 +251,18 @@ run_affected(DtOuterSide side, const DtNamedRows *affected, const DtNamedRows *o
 		dt_execute_delta(dt_outer_changed_matches(side, affected, other), env, sink);
 	dt_execute_delta(dt_outer_match_counts(side, affected, other), env, dt_rows_sink(rematched));
 	if (rematched->count > 0)
-		dt_execute_cheapest(dt_outer_changed_padding(side,
-													 dt_rows_name(env, "rematched", rematched)),
+		dt_execute_cheapest(dt_run_bind(run,
+										dt_outer_changed_padding(side,
+																 dt_rows_name(env,
+																			  "rematched",
+																			  rematched))),
 							env,
 							sink);
 	dt_rows_end(rematched);
 }
 
 static void
-run_side(DtOuterSide side, List *changes, DtSink sink)
+run_side(DtRun *run, DtOuterSide side, List *changes, DtSink sink)
 {
 	QueryEnvironment *env = create_queryEnv();
 	DtNamedRows *own = dt_rows_name(env, "own", input_changes(side.outer, changes, side.preserved));
@@ -257,19 +270,19 @@ run_side(DtOuterSide side, List *changes, DtSink sink)
 	DtRows *affected;
 
 	if (own != NULL)
-		dt_execute_each(dt_outer_changed_rows(side, own), env, sink);
+		dt_execute_each(dt_run_bind(run, dt_outer_changed_rows(side, own)), env, sink);
 	if (other == NULL)
 		return;
 
-	affected = find_affected(side, dt_outer_affected_rows(side, own, other), env);
+	affected = find_affected(run, side, dt_outer_affected_rows(side, own, other), env);
 	if (affected->count > 0)
-		run_affected(side, dt_rows_name(env, "affected", affected), other, env, sink);
+		run_affected(run, side, dt_rows_name(env, "affected", affected), other, env, sink);
 	dt_rows_end(affected);
 }
 
 void
-dt_joins_run_outer(DtOp *outer, List *changes, DtSink sink)
+dt_joins_run_outer(DtRun *run, DtOp *outer, List *changes, DtSink sink)
 {
 	for (int i = 0; i < dt_outer_nsides(outer); i++)
-		run_side(dt_outer_side(outer, i), changes, sink);
+		run_side(run, dt_outer_side(outer, i), changes, sink);
 }

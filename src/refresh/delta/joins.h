@@ -8,10 +8,9 @@
 #ifndef DT_DELTA_JOINS_H
 #define DT_DELTA_JOINS_H
 
-#include "compiler/tree/op.h"
-#include "refresh/rows/rows.h"
+#include "refresh/delta/run.h"
 
-extern void dt_joins_run_select(DtOp *select, List *changes, DtSink sink);
-extern void dt_joins_run_outer(DtOp *outer, List *changes, DtSink sink);
+extern void dt_joins_run_select(DtRun *run, DtOp *select, List *changes, DtSink sink);
+extern void dt_joins_run_outer(DtRun *run, DtOp *outer, List *changes, DtSink sink);
 
 #endif

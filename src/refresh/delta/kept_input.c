@@ -46,7 +46,7 @@ dt_kept_input_add_row(DtKeptInput *kept, Datum *values, bool *nulls)
 
 	foreach(cell, kept->stage->kept_input)
 	{
-		int index = ((DtStageColumn *) lfirst(cell))->attnum - 1;
+		int index = lfirst_int(cell) - 1;
 
 		kept->values[foreach_current_index(cell)] = values[index];
 		kept->nulls[foreach_current_index(cell)] = nulls[index];

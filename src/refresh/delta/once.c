@@ -130,8 +130,9 @@ dt_once_update(DtStage *stage, DtStageTable *table, DtNetter *input)
 }
 
 void
-dt_once_catch_up(DtStage *stage)
+dt_once_catch_up(DtStageState *state)
 {
+	DtStage *stage = state->stage;
 	DtNetter *input = dt_stage_input_netter(stage);
 	DtBuilder *stored = dt_builder_create(NULL);
 	DtStageTable *table;
@@ -147,10 +148,11 @@ dt_once_catch_up(DtStage *stage)
 									  list_make1(dt_op_column(stage->reader, column->number)));
 	}
 	dt_builder_output(stored, dt_expr_bigint(-1));
-	dt_execute_whole(stored->query, dt_netter_changes_sink(input));
-	dt_execute_whole(dt_builder_current(NULL, stage->input), dt_netter_rows_sink(input));
+	dt_execute_whole(dt_run_bind(state->run, stored->query), dt_netter_changes_sink(input));
+	dt_execute_whole(dt_run_bind(state->run, dt_builder_current(NULL, stage->input)),
+					 dt_netter_rows_sink(input));
 
-	table = dt_stage_table_open(stage);
+	table = dt_stage_table_open(state);
 	dt_once_update(stage, table, input);
 	dt_rows_end(dt_stage_table_close(table));
 }

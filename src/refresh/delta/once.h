@@ -11,6 +11,6 @@
 extern void dt_once_update(DtStage *stage, DtStageTable *table, DtNetter *input);
 
 /* Brings a stage that was filled with former rows up to date, by reading all its input. */
-extern void dt_once_catch_up(DtStage *stage);
+extern void dt_once_catch_up(DtStageState *state);
 
 #endif

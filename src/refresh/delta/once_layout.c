@@ -109,11 +109,11 @@ dt_once_layout_accepts(const DtOnceLayout *layout, const char *digest)
 }
 
 void
-dt_once_layout_store(DtTree *tree)
+dt_once_layout_store(DtTree *tree, Oid storage)
 {
 	DtOnceLayout *layout = dt_once_layout(tree);
 
-	CreateComments(tree->once->storage,
+	CreateComments(storage,
 				   RelationRelationId,
 				   0,
 				   nodeToString(list_make4(makeString(layout->digest),

@@ -26,7 +26,7 @@ extern bool dt_once_layout_hides_inputs(const DtOnceLayout *layout);
 extern bool dt_once_layout_accepts(const DtOnceLayout *layout, const char *digest);
 
 /* Records the layout with the stage's table, so that it can be read whatever the query becomes. */
-extern void dt_once_layout_store(DtTree *tree);
+extern void dt_once_layout_store(DtTree *tree, Oid storage);
 
 /*
  * The layout of "storage", the last stage of a dynamic table; NULL if it has no

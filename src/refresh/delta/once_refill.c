@@ -41,6 +41,7 @@ typedef struct Sorted
 
 typedef struct Refill
 {
+	const DtRun *run;
 	Oid relid;
 	DtStage *stage;
 	DtOnceLayout *layout;
@@ -285,7 +286,8 @@ refill_from_records(Refill *refill, Oid former, const DtOnceLayout *former_layou
 		read_saved_records(refill);
 
 	/* The query needs the table's settings, and printing needs others. */
-	dt_execute_whole(rows_without_values(refill->stage), dt_rows_sink(rows));
+	dt_execute_whole(dt_run_bind(refill->run, rows_without_values(refill->stage)),
+					 dt_rows_sink(rows));
 	dt_settings_enter_canonical(&user);
 	refill->present = begin_sort(rows->desc);
 	dt_rows_read(rows, (DtSink){take_present_row, refill});
@@ -362,7 +364,7 @@ find_former_layout(Oid relid, Oid former, DtTree *tree)
 
 /* Restored, cloned and upgraded tables have no fingerprint. */
 static bool
-has_rows_of_plan(Oid relid, DtPlan *plan)
+has_rows_of_plan(Oid relid, const DtPlan *plan)
 {
 	DtState *state = dt_state_load(relid);
 
@@ -371,9 +373,11 @@ has_rows_of_plan(Oid relid, DtPlan *plan)
 }
 
 bool
-dt_once_refill(Oid relid, DtPlan *plan, Oid former, Relation rel)
+dt_once_refill(const DtRun *run, Oid former, Relation rel)
 {
-	Refill refill = {relid, plan->tree->once, dt_once_layout(plan->tree), rel};
+	const DtPlan *plan = run->plan;
+	Oid relid = run->state->relid;
+	Refill refill = {run, relid, plan->tree->once, dt_once_layout(plan->tree), rel};
 	DtOnceLayout *layout = find_former_layout(relid, former, plan->tree);
 	DtOnceSaved saved = dt_once_saved_load(relid);
 	List *columns;

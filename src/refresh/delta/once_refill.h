@@ -7,7 +7,7 @@
 
 #include "utils/relcache.h"
 
-#include "compiler/tree/plan.h"
+#include "refresh/delta/run.h"
 
 /*
  * Fills "rel", the new table of the plan's last stage, with the rows whose values can
@@ -15,6 +15,6 @@
  * "former" is the last of the stages before this rebuild, or InvalidOid.  The other
  * new stages must have been built.
  */
-extern bool dt_once_refill(Oid relid, DtPlan *plan, Oid former, Relation rel);
+extern bool dt_once_refill(const DtRun *run, Oid former, Relation rel);
 
 #endif

@@ -39,6 +39,7 @@ typedef struct Partition
 
 typedef struct Update
 {
+	DtStageState *state;
 	DtStage *stage;
 	DtStageTable *table;
 	TupleDesc desc;
@@ -131,7 +132,7 @@ begin_batch(Update *update)
 
 	dt_hasher_add_image(by_partition, DT_STAGE_HASH - 1, INT8OID);
 	update->kept_input = dt_kept_input_create(update->stage);
-	update->rescan = dt_rescan_create(update->stage);
+	update->rescan = dt_rescan_create(update->state);
 	update->difference = dt_netter_create(update->changes_desc, by_partition);
 	update->batch_start = update->nsubtracted;
 	MemoryContextSwitchTo(caller);
@@ -198,7 +199,7 @@ close_partition(DtOpenKey *key, void *arg)
 			 update->nrecomputed >= MIN_KEYS_TO_PROJECT)
 	{
 		/* What is written would be lost to a rebuild, so give up early if at all. */
-		dt_costs_check_pace(update->stage,
+		dt_costs_check_pace(update->state,
 							update->nsubtracted,
 							(double) update->nchanges_seen / (double) update->nchanges);
 		end_batch(update);
@@ -214,7 +215,7 @@ subtract_stored(Update *update, DtChange *change)
 
 	for (; slot != NULL; slot = dt_stage_table_next(update->table, change))
 	{
-		dt_costs_check_allowance(update->stage, ++update->nsubtracted - update->batch_start);
+		dt_costs_check_allowance(update->state, ++update->nsubtracted - update->batch_start);
 		dt_netter_subtract(update->difference, slot->tts_values, slot->tts_isnull, &slot->tts_tid);
 		if (update->kept_input != NULL)
 			dt_kept_input_add_row(update->kept_input, slot->tts_values, slot->tts_isnull);
@@ -252,11 +253,12 @@ touch_everything(Update *update)
 }
 
 int64
-dt_update_partitions(DtStage *stage, DtStageTable *table, DtNetter *input)
+dt_update_partitions(DtStageState *state, DtStageTable *table, DtNetter *input)
 {
+	DtStage *stage = state->stage;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "partitions", ALLOCSET_DEFAULT_SIZES);
-	Update update = {stage, table, dt_stage_desc(stage)};
+	Update update = {state, stage, table, dt_stage_desc(stage)};
 	List *columns = NIL;
 
 	for (int attnum = 1; attnum <= stage->natts; attnum++)

@@ -23,17 +23,19 @@ typedef struct Pattern
 struct DtRescan
 {
 	DtStage *stage;
+	const DtRun *run;
 	MemoryContext context;
 	Pattern patterns[MAX_NULL_PATTERNS + 1]; /* the last takes any */
 	int npatterns;
 };
 
 DtRescan *
-dt_rescan_create(DtStage *stage)
+dt_rescan_create(DtStageState *state)
 {
 	DtRescan *rescan = palloc0(sizeof(DtRescan));
 
-	rescan->stage = stage;
+	rescan->stage = state->stage;
+	rescan->run = state->run;
 	rescan->context = CurrentMemoryContext;
 	return rescan;
 }
@@ -76,9 +78,12 @@ dt_rescan_run(DtRescan *rescan, DtSink sink)
 							 i == MAX_NULL_PATTERNS};
 
 		if (rescan->stage->keys == NIL)
-			dt_execute_whole(dt_stage_query_all(rescan->stage), sink);
+			dt_execute_whole(dt_run_bind(rescan->run, dt_stage_query_all(rescan->stage)), sink);
 		else
-			dt_execute_delta(dt_stage_query_touched(rescan->stage, &touched), env, sink);
+			dt_execute_delta(dt_run_bind(rescan->run,
+										 dt_stage_query_touched(rescan->stage, &touched)),
+							 env,
+							 sink);
 		nkeys += pattern->keys->count;
 		dt_rows_end(pattern->keys);
 	}

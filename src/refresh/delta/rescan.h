@@ -5,12 +5,12 @@
 #ifndef DT_DELTA_RESCAN_H
 #define DT_DELTA_RESCAN_H
 
-#include "compiler/tree/stage.h"
+#include "refresh/delta/run.h"
 #include "refresh/rows/rows.h"
 
 typedef struct DtRescan DtRescan;
 
-extern DtRescan *dt_rescan_create(DtStage *stage);
+extern DtRescan *dt_rescan_create(DtStageState *state);
 
 /* Takes a row of the stage, of which only the hash and the keys are read.  Once for each key. */
 extern void dt_rescan_add(DtRescan *rescan, Datum *values, bool *nulls);

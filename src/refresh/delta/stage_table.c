@@ -92,16 +92,19 @@ hash_index(CatalogIndexState indexes)
 }
 
 DtStageTable *
-dt_stage_table_open(DtStage *stage)
+dt_stage_table_open(DtStageState *state)
 {
+	DtStage *stage = state->stage;
 	DtStageTable *table = palloc(sizeof(DtStageTable));
 
 	dt_catalog_advance_command();
 	table->stage = stage;
 	table->context = CurrentMemoryContext;
-	table->overlay = dt_overlay_to_write(stage->storage);
 	table->keys = prepare_keys(stage);
-	table->rel = table_open(stage->storage, RowExclusiveLock);
+	table->rel = table_open(state->storage, RowExclusiveLock);
+	if (state->run->overlay != NULL)
+		state->overlay = dt_overlay_create(state->storage);
+	table->overlay = state->overlay;
 	table->indexes = CatalogOpenIndexes(table->rel);
 	table->scan =
 		dt_index_beginscan(table->rel, hash_index(table->indexes), GetActiveSnapshot(), 1);

@@ -7,7 +7,7 @@
 
 #include "executor/tuptable.h"
 
-#include "compiler/tree/stage.h"
+#include "refresh/delta/run.h"
 #include "refresh/rows/netter.h"
 
 typedef struct DtStageTable DtStageTable;
@@ -18,7 +18,8 @@ extern DtNetter *dt_stage_input_netter(DtStage *stage);
 /* Where a column of the stage's input is in those changes, from 0. */
 #define dt_stage_input_index(stage, column) bms_member_index((stage)->input->used, column)
 
-extern DtStageTable *dt_stage_table_open(DtStage *stage);
+/* Once in a run.  If that has an overlay, the writes go to a new one of the stage. */
+extern DtStageTable *dt_stage_table_open(DtStageState *state);
 
 /* Returns the stage's own changes. */
 extern DtRows *dt_stage_table_close(DtStageTable *table);

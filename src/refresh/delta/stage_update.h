@@ -11,9 +11,9 @@
 #include "refresh/delta/stage_table.h"
 
 /* group_update.c: for DT_STAGE_GROUP. */
-extern int64 dt_update_groups(DtStage *stage, DtStageTable *table, DtNetter *input);
+extern int64 dt_update_groups(DtStageState *state, DtStageTable *table, DtNetter *input);
 
 /* partition_update.c: for the other kinds.  Without "input", all of a keyless stage is touched. */
-extern int64 dt_update_partitions(DtStage *stage, DtStageTable *table, DtNetter *input);
+extern int64 dt_update_partitions(DtStageState *state, DtStageTable *table, DtNetter *input);
 
 #endif

@@ -12,7 +12,7 @@
 #include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/locking.h"
-#include "compiler/compile.h"
+#include "compiler/lookups.h"
 #include "compiler/queries/stage_query.h"
 #include "refresh/delta/once.h"
 #include "refresh/delta/once_refill.h"
@@ -88,9 +88,10 @@ dt_stages_try_lock(Oid relid)
 }
 
 bool
-dt_stages_attach(Oid relid, DtTree *tree)
+dt_stages_attach(DtRun *run)
 {
-	List *tables = stored_tables(relid);
+	DtTree *tree = run->plan->tree;
+	List *tables = stored_tables(run->state->relid);
 	ListCell *table;
 	ListCell *cell;
 
@@ -102,48 +103,50 @@ dt_stages_attach(Oid relid, DtTree *tree)
 
 		if (!is_intact(lfirst_oid(table), stage))
 			return false;
-		stage->storage = lfirst_oid(table);
+		dt_run_stage(run, stage)->storage = lfirst_oid(table);
 	}
 	return true;
 }
 
 static void
-create_indexes(DtStage *stage)
+create_indexes(DtStageState *state, Bitmapset *looked_up)
 {
-	dt_hidden_index(stage->storage, list_make1_int(DT_STAGE_HASH));
+	dt_hidden_index(state->storage, list_make1_int(DT_STAGE_HASH));
 
 	/* Without statistics the planner would rather scan the stage than use its indexes. */
-	if (!bms_is_empty(stage->indexed))
-		dt_hidden_analyze(stage->storage);
-	for (int column = -1; (column = bms_next_member(stage->indexed, column)) >= 0;)
-		dt_hidden_lookup_index(stage->storage, dt_stage_column(stage, column)->attnum);
+	if (!bms_is_empty(looked_up))
+		dt_hidden_analyze(state->storage);
+	for (int column = -1; (column = bms_next_member(looked_up, column)) >= 0;)
+		dt_hidden_lookup_index(state->storage, dt_stage_column(state->stage, column)->attnum);
 }
 
 static void
-build_stage(Oid relid, DtPlan *plan, DtStage *stage, bool keep_values, Oid former_last)
+build_stage(DtStageState *state, Bitmapset *looked_up, bool keep_values, Oid former_last)
 {
+	DtStage *stage = state->stage;
+	DtRun *run = state->run;
+	Oid relid = run->state->relid;
 	DefElem *fillfactor = makeDefElem("fillfactor", (Node *) makeInteger(STAGE_FILLFACTOR), -1);
 	Datum values[STAGES_NCOLUMNS];
 	bool nulls[STAGES_NCOLUMNS] = {0};
 	bool refilled;
 	Relation rel;
 
-	stage->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
-	rel = relation_open(stage->storage, RowExclusiveLock);
-	refilled = stage->kind == DT_STAGE_ONCE && keep_values &&
-			   dt_once_refill(relid, plan, former_last, rel);
+	state->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
+	rel = relation_open(state->storage, RowExclusiveLock);
+	refilled = stage->kind == DT_STAGE_ONCE && keep_values && dt_once_refill(run, former_last, rel);
 	if (!refilled)
-		dt_execute_fill(dt_stage_query_all(stage), rel);
+		dt_execute_fill(dt_run_bind(run, dt_stage_query_all(stage)), rel);
 	relation_close(rel, NoLock);
-	create_indexes(stage);
+	create_indexes(state, looked_up);
 	if (refilled)
-		dt_once_catch_up(stage);
+		dt_once_catch_up(state);
 	if (stage->kind == DT_STAGE_ONCE)
-		dt_once_layout_store(plan->tree);
+		dt_once_layout_store(run->plan->tree, state->storage);
 
 	values[STAGES_RELID] = ObjectIdGetDatum(relid);
 	values[STAGES_STAGE] = Int32GetDatum(stage->number);
-	values[STAGES_STORAGE] = ObjectIdGetDatum(stage->storage);
+	values[STAGES_STORAGE] = ObjectIdGetDatum(state->storage);
 	dt_catalog_insert("stages", values, nulls);
 }
 
@@ -158,17 +161,25 @@ drop_tables(List *tables)
 }
 
 void
-dt_stages_rebuild(Oid relid, DtPlan *plan, bool keep_values)
+dt_stages_rebuild(DtRun *run, bool keep_values)
 {
+	Oid relid = run->state->relid;
+	Bitmapset **looked_up = dt_lookups_of_stages(run->plan->tree);
 	List *former_tables = stored_tables(relid);
 	Oid former_last = former_tables != NIL ? llast_oid(former_tables) : InvalidOid;
 	ListCell *cell;
 
 	dt_catalog_delete_all("stages", relid);
 	CommandCounterIncrement();
-	dt_compile_lookups(plan->tree);
-	foreach(cell, plan->tree->stages)
-		build_stage(relid, plan, lfirst(cell), keep_values, former_last);
+	foreach(cell, run->plan->tree->stages)
+	{
+		DtStage *stage = lfirst(cell);
+
+		build_stage(dt_run_stage(run, stage),
+					looked_up[stage->number - 1],
+					keep_values,
+					former_last);
+	}
 	dt_once_saved_forget(relid);
 	drop_tables(former_tables);
 }

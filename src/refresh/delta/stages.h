@@ -5,7 +5,7 @@
 #ifndef DT_DELTA_STAGES_H
 #define DT_DELTA_STAGES_H
 
-#include "compiler/tree/plan.h"
+#include "refresh/delta/run.h"
 
 /* The table of a dynamic table's last stage, which may have been dropped; or InvalidOid. */
 extern Oid dt_stages_last(Oid relid);
@@ -17,13 +17,13 @@ extern Oid dt_stages_table_of(Oid storage);
 extern bool dt_stages_try_lock(Oid relid);
 
 /* Finds each stage's table.  Returns false if one is missing or was emptied. */
-extern bool dt_stages_attach(Oid relid, DtTree *tree);
+extern bool dt_stages_attach(DtRun *run);
 
 /*
  * Replaces the tables with new ones, filled from the active snapshot.  With
  * "keep_values", values computed once stay wherever their inputs are the same.
  */
-extern void dt_stages_rebuild(Oid relid, DtPlan *plan, bool keep_values);
+extern void dt_stages_rebuild(DtRun *run, bool keep_values);
 
 /* Values computed once go too, wherever they are saved. */
 extern void dt_stages_drop(Oid relid);

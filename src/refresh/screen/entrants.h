@@ -13,7 +13,7 @@
 /* What is known of a refresh besides its netted changes. */
 typedef struct DtCircumstances
 {
-	DtPlan *plan;
+	const DtPlan *plan;
 	const DtState *state;
 	DtRegion *region;
 	DtIdentity identity;

@@ -292,7 +292,7 @@ DtRowCounts
 dt_audit_stored_rows(DtAudit *audit, DtRegion *region, bool added)
 {
 	DtTarget *target = dt_target_open(audit->relid);
-	Survey survey = {audit, region, dt_writer_create(target)};
+	Survey survey = {audit, region, dt_writer_create(target, NULL)};
 	DtRowCounts counts;
 
 	for (int i = 0; i < audit->nchecks; i++)

@@ -124,14 +124,14 @@ primary_key(DtTarget *target)
 }
 
 DtIdentity
-dt_identity_find(DtTarget *target, DtPlan *plan, Expr *predicate)
+dt_identity_find(DtTarget *target, const DtPlan *plan, Expr *predicate)
 {
 	Bitmapset *key = primary_key(target);
 	DtIdentity identity = {0};
 	bool has_one_spelling = true;
 	bool has_long_column = false;
 
-	if (key == NULL && !dt_compile_key(plan, source_key, &key))
+	if (key == NULL && !dt_compile_key(unconstify(DtPlan *, plan), source_key, &key))
 		return identity;
 	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
 	{
@@ -152,7 +152,7 @@ dt_identity_find(DtTarget *target, DtPlan *plan, Expr *predicate)
 }
 
 char *
-dt_identity_describe(Oid relid, DtPlan *plan, Expr *predicate)
+dt_identity_describe(Oid relid, const DtPlan *plan, Expr *predicate)
 {
 	DtTarget *target = dt_target_open(relid);
 	List *key = dt_identity_find(target, plan, predicate).key;

@@ -18,10 +18,10 @@ typedef struct DtIdentity
 } DtIdentity;
 
 /* The table's primary key, or else a key that is certain from its query. */
-extern DtIdentity dt_identity_find(DtTarget *target, DtPlan *plan, Expr *predicate);
+extern DtIdentity dt_identity_find(DtTarget *target, const DtPlan *plan, Expr *predicate);
 
 /* The names of the key's columns, for a user; NULL if there is no key. */
-extern char *dt_identity_describe(Oid relid, DtPlan *plan, Expr *predicate);
+extern char *dt_identity_describe(Oid relid, const DtPlan *plan, Expr *predicate);
 
 /* Leaves out the rows of the builder's query that have the key of a stored, frozen row. */
 extern void dt_identity_exclude_frozen(const DtIdentity *identity, DtTarget *target,

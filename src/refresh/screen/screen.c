@@ -56,7 +56,7 @@ struct DtScreen
 };
 
 DtScreen *
-dt_screen_create(const DtDefinition *definition, DtState *state, DtPlan *plan,
+dt_screen_create(const DtDefinition *definition, DtState *state, const DtPlan *plan,
 				 DtHistoryEntry *entry)
 {
 	DtRegion *region = dt_frozen_begin(definition, state);
@@ -79,8 +79,6 @@ dt_screen_create(const DtDefinition *definition, DtState *state, DtPlan *plan,
 		screen->outside = dt_region_outside(region->predicate);
 		screen->known.identity = dt_identity_find(target, plan, region->predicate);
 		dt_target_close(target);
-		if (plan->tree != NULL)
-			dt_region_skip(plan->tree, screen->outside);
 	}
 	return screen;
 }
@@ -105,7 +103,7 @@ dt_screen_region(DtScreen *screen)
 }
 
 Query *
-dt_screen_query(const DtDefinition *definition, DtRegion *region, DtPlan *plan, Query *query)
+dt_screen_query(const DtDefinition *definition, DtRegion *region, const DtPlan *plan, Query *query)
 {
 	List *outside = region != NULL ? dt_region_outside(region->predicate) : NIL;
 	DtBuilder *builder = dt_formula_filter(query,
@@ -232,15 +230,11 @@ dt_screen_begin(DtScreen *screen)
 }
 
 void
-dt_screen_pass(DtScreen *screen, DtApply *apply)
+dt_screen_pass(DtScreen *screen, DtApply *apply, int64 nskipped)
 {
 	Pass *pass = &screen->pass;
-	int64 nskipped = 0; /* changes that stopped short of a stage */
-	ListCell *cell;
 
 	pass->admitted = dt_apply_netter(apply);
-	foreach(cell, pass->whole ? NIL : screen->known.plan->tree->stages)
-		nskipped += ((DtStage *) lfirst(cell))->nskipped;
 	if (screen->known.region != NULL)
 		pass->entrants =
 			dt_entrants_begin(&screen->known, pass->target, !pass->whole && nskipped == 0);
@@ -272,15 +266,15 @@ compare_and_pass(void *arg)
 		exclude_frozen_keys(screen, recompute->rows);
 	dt_execute_whole(recompute->rows->query, dt_netter_rows_sink(pass->changes));
 	dt_target_subtract_rows(pass->target, pass->changes, region != NULL ? region->formula : NULL);
-	dt_screen_pass(screen, recompute->apply);
+	dt_screen_pass(screen, recompute->apply, 0);
 }
 
 DtRowCounts
-dt_screen_apply_query(DtScreen *screen, Oid locator, Query *query, bool skip)
+dt_screen_apply_query(DtScreen *screen, DtDestination destination, Query *query, bool skip)
 {
 	Recompute recompute = {screen,
 						   dt_formula_filter(query, skip ? screen->outside : NIL),
-						   dt_apply_begin(screen->relid, locator)};
+						   dt_apply_begin(destination)};
 
 	dt_planner_while_filling(screen->relid, compare_and_pass, &recompute);
 	return dt_apply_finish_located(recompute.apply);

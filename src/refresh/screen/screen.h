@@ -14,23 +14,28 @@
 typedef struct DtScreen DtScreen;
 
 /*
- * NULL if the table is simply its query.  Changes the plan's stages, so call it
- * before they are used.  The entry takes the counts.  The state is as for dt_frozen_begin().
+ * NULL if the table is simply its query.  It keeps the plan, whose query must
+ * not read the clock by the time that rows pass.  The entry takes the counts.  The state is as for
+ * dt_frozen_begin().
  */
-extern DtScreen *dt_screen_create(const DtDefinition *definition, DtState *state, DtPlan *plan,
-								  DtHistoryEntry *entry);
+extern DtScreen *dt_screen_create(const DtDefinition *definition, DtState *state,
+								  const DtPlan *plan, DtHistoryEntry *entry);
 
 /* These three take NULL too.  The feed has all changes since the last refresh, or is NULL. */
 extern void dt_screen_use_log(DtScreen *screen, DtFeed *feed);
 extern bool dt_screen_is_outdated(DtScreen *screen);
 extern DtRegion *dt_screen_region(DtScreen *screen);
 
-/* A sink for the result's changes, and then the step that hands on those that pass. */
+/*
+ * A sink for the result's changes, and then the step that hands on those that pass.
+ * "nskipped" changes were kept from a stage, because their keys are frozen.
+ */
 extern DtSink dt_screen_begin(DtScreen *screen);
-extern void dt_screen_pass(DtScreen *screen, DtApply *apply);
+extern void dt_screen_pass(DtScreen *screen, DtApply *apply, int64 nskipped);
 
-/* Like dt_apply_query().  With "skip", the query is not asked for frozen rows. */
-extern DtRowCounts dt_screen_apply_query(DtScreen *screen, Oid locator, Query *query, bool skip);
+/* Like dt_apply_result().  With "skip", the query is not asked for frozen rows. */
+extern DtRowCounts dt_screen_apply_query(DtScreen *screen, DtDestination destination, Query *query,
+										 bool skip);
 
 /*
  * Once the rows are written.  Adds to "counts" if it writes any more.  After a rebuild,
@@ -39,7 +44,7 @@ extern DtRowCounts dt_screen_apply_query(DtScreen *screen, Oid locator, Query *q
 extern void dt_screen_finish(DtScreen *screen, bool recount, DtRowCounts *counts);
 
 /* The rows of its query that a table should have outside "region", which may be NULL. */
-extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, DtPlan *plan,
+extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, const DtPlan *plan,
 							  Query *query);
 
 #endif

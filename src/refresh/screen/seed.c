@@ -302,7 +302,7 @@ void
 dt_seed_plant(Oid relid, DtRegion *region, DtRows *rows)
 {
 	DtTarget *target = dt_target_open(relid);
-	DtWriter *writer = dt_writer_create(target);
+	DtWriter *writer = dt_writer_create(target, NULL);
 	QueryEnvironment *env = create_queryEnv();
 	DtState *state = dt_state_load(relid);
 

@@ -1,0 +1,169 @@
+/*
+ * run.c
+ *		One execution of a plan: all that belongs to a single refresh or fresh read.
+ */
+#include "postgres.h"
+
+#include "compiler/passes/once_as_written.h"
+#include "compiler/queries/builder.h"
+#include "compiler/queries/clock_delta.h"
+#include "compiler/region.h"
+#include "refresh/delta/run.h"
+
+static void
+use_plan(DtRun *run, const DtPlan *plan)
+{
+	List *stages = plan->tree != NULL ? plan->tree->stages : NIL;
+	ListCell *cell;
+
+	run->plan = plan;
+	if (stages != NIL)
+		run->stages = palloc0(((DtStage *) llast(stages))->number * sizeof(DtStageState));
+	foreach(cell, stages)
+		*dt_run_stage(run, (DtStage *) lfirst(cell)) = (DtStageState){lfirst(cell), run};
+}
+
+DtRun *
+dt_run_init(const DtPlan *plan, const DtState *state)
+{
+	DtRun *run = palloc0(sizeof(DtRun));
+
+	use_plan(run, plan);
+	run->state = state;
+	return run;
+}
+
+/* "own" is the run's plan, which must be a copy if there is a region. */
+static void
+skip_frozen_keys(DtRun *run, DtPlan *own)
+{
+	DtRegion *region = dt_screen_region(run->screen);
+	DtOp **skipped;
+	ListCell *cell;
+
+	if (region == NULL || run->plan->tree == NULL)
+		return;
+	Assert(own == run->plan);
+	skipped = dt_region_skip(own, dt_region_outside(region->predicate));
+	foreach(cell, own->tree->stages)
+	{
+		DtStage *stage = lfirst(cell);
+
+		dt_run_stage(run, stage)->skipped = skipped[stage->number - 1];
+	}
+}
+
+DtRun *
+dt_run_begin(const DtPlan *plan, const DtDefinition *definition, DtState *state,
+			 DtHistoryEntry *entry, DtOverlay *overlay)
+{
+	DtPlan *own = plan->reads_clock || definition->frozen.text != NULL ? dt_plan_copy(plan) : NULL;
+	DtRun *run = dt_run_init(own != NULL ? own : plan, state);
+
+	run->overlay = overlay;
+	run->screen = dt_screen_create(definition, state, run->plan, entry);
+	skip_frozen_keys(run, own);
+	if (plan->reads_clock)
+		run->ticks = dt_clock_set(own, state->data_timestamp, entry->data_timestamp);
+	return run;
+}
+
+DtRun *
+dt_run_as_written(const DtRun *run)
+{
+	DtPlan *plan = dt_once_as_written(run->plan);
+	DtRun *other;
+
+	if (plan == NULL)
+		return NULL;
+	other = dt_run_init(plan, run->state);
+	other->screen = run->screen;
+	other->overlay = run->overlay;
+	skip_frozen_keys(other, plan);
+	return other;
+}
+
+void
+dt_run_set_changes(DtRun *run, DtFeed *feed, List *upstream)
+{
+	run->feed = feed;
+	run->upstream = upstream;
+	dt_screen_use_log(run->screen, feed);
+}
+
+static DtOverlay *
+upstream_overlay(const DtRun *run, const DtSource *source)
+{
+	ListCell *cell;
+
+	foreach(cell, run->upstream)
+		if (((DtOverlay *) lfirst(cell))->relid == source->relid)
+			return lfirst(cell);
+	return NULL;
+}
+
+int64
+dt_run_source_changes(const DtRun *run, const DtSource *source)
+{
+	if (run->feed == NULL)
+		return 0;
+	return dt_capture_count(run->feed, source) + dt_overlay_size(upstream_overlay(run, source));
+}
+
+int64
+dt_run_count_changes(const DtRun *run)
+{
+	int64 nchanges = 0;
+	ListCell *cell;
+
+	foreach(cell, run->plan->sources)
+		nchanges += dt_run_source_changes(run, lfirst(cell));
+	return nchanges;
+}
+
+void
+dt_run_read_changes(const DtRun *run, DtSource *source, DtChangeFunction deliver, void *arg)
+{
+	DtOverlay *overlay = upstream_overlay(run, source);
+
+	dt_capture_read(run->feed, source, deliver, arg);
+	if (overlay != NULL)
+		dt_overlay_read(overlay, source->columns, deliver, arg);
+}
+
+static Oid
+table_of_stage(int number, const void *run)
+{
+	Oid storage = ((const DtRun *) run)->stages[number - 1].storage;
+
+	Assert(OidIsValid(storage));
+	return storage;
+}
+
+void *
+dt_run_bind(const DtRun *run, void *queries)
+{
+	if (run->stages != NULL)
+		dt_builder_bind_stages(queries, table_of_stage, run);
+	return queries;
+}
+
+Query *
+dt_run_result_query(const DtRun *run)
+{
+	return dt_run_bind(run, dt_builder_current(NULL, run->plan->tree->root));
+}
+
+DtDestination
+dt_run_destination(const DtRun *run)
+{
+	return (DtDestination){run->state->relid, run->state->locator, run->overlay};
+}
+
+DtRowCounts
+dt_run_apply_query(DtRun *run, Query *query, bool skip_frozen)
+{
+	if (run->screen != NULL)
+		return dt_screen_apply_query(run->screen, dt_run_destination(run), query, skip_frozen);
+	return dt_apply_result(dt_run_destination(run), copyObject(query));
+}
