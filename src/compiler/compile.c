@@ -14,12 +14,12 @@
 #include "utils/rls.h"
 
 #include "compiler/compile.h"
+#include "compiler/passes/dependencies.h"
 #include "compiler/passes/passes.h"
 #include "compiler/translate/translate.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
-#include "binding/anchor.h"
 
 /* Raise this when a release stores stages or computes rows differently. */
 #define STAGE_FORMAT 1
@@ -150,16 +150,12 @@ follow_functions(DtPlan *plan, DtInspection *inspection)
 static void
 finish_inspection(DtPlan *plan, DtInspection *inspection)
 {
-	ListCell *cell;
+	DtReferences followed = {.types = inspection->types,
+							 .relations = inspection->relations,
+							 .settings = inspection->settings};
 
 	plan->fingerprint = inspection->digest;
-	plan->reads_settings = inspection->settings != NIL;
-	plan->relations = dt_anchor_through_views(inspection->relations);
-	foreach(cell, inspection->types)
-	{
-		if (OidIsValid(get_typ_typrelid(lfirst_oid(cell))))
-			plan->relations = lappend_oid(plan->relations, get_typ_typrelid(lfirst_oid(cell)));
-	}
+	plan->dependencies = dt_dependencies_collect(plan->query, &followed);
 	dt_isolate_libraries(inspection);
 }
 

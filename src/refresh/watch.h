@@ -13,6 +13,7 @@
 typedef struct DtWatch
 {
 	FullTransactionId horizon; /* the xmin of its snapshot */
+	bool uses_names;		   /* as in DtDependencies */
 	int nwritten;			   /* for so many relations at the front, writes matter too */
 	int nrelids;
 	Oid relids[FLEXIBLE_ARRAY_MEMBER];

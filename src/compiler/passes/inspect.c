@@ -27,9 +27,9 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "compiler/passes/dependencies.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
-#include "compiler/passes/digest.h"
 
 /*
  * Built-in functions that are STABLE only because they read settings, which a
