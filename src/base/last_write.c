@@ -3,8 +3,8 @@
  *		The newest transaction to have written each relation, in shared memory.
  *
  * Relations are hashed to slots, each of which holds a transaction id.  That is
- * set before the transaction commits, and only ever rises.  If it is below
- * a snapshot's xmin, that snapshot has seen every write there has been.
+ * set before the transaction commits, and only ever rises.  If it is below a
+ * snapshot's xmin, that snapshot has seen every write there has been.
  *
  * The slots are in the main segment, since attaching to a dynamic one can fail
  * and writers must not.  Without preloading that segment may be full.  It then

@@ -22,7 +22,7 @@
 #include "history/activity.h"
 #include "history/history.h"
 #include "scheduler/cron.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/launcher.h"
 
 #define MAX_COLUMNS 32
 
@@ -238,7 +238,7 @@ emit_table(FunctionCallInfo fcinfo, const DtGraphNode *node, const char *obstacl
 Datum
 dt_sql_list_tables(PG_FUNCTION_ARGS)
 {
-	const char *obstacle = dt_scheduler_obstacle();
+	const char *obstacle = dt_launcher_obstacle();
 	DtGraph *graph = dt_graph_create();
 	List *nodes = dt_graph_update(graph, dt_graph_all_tables(graph));
 	MemoryContext scratch = AllocSetContextCreate(graph->context, "row", ALLOCSET_DEFAULT_SIZES);

@@ -20,6 +20,7 @@
 
 #include "base/background.h"
 #include "scheduler/pool.h"
+#include "scheduler/worker.h"
 
 /* An idle worker takes a slot from parallel queries, but a cold one takes time from a short lag. */
 #define LAST_WORKER_IDLE_TIME MILLISECONDS(60000)
@@ -32,9 +33,9 @@ typedef struct Worker
 {
 	BackgroundWorkerHandle *handle;
 	dsm_segment *segment;
-	shm_mq_handle *orders;
+	shm_mq_handle *assignments;
 	shm_mq_handle *reports;
-	void *job; /* NULL if it is idle */
+	DtAssignment *assignment; /* NULL if it is idle */
 	TimestampTz idle_since;
 } Worker;
 
@@ -70,7 +71,7 @@ stop_workers(int code, Datum arg)
 	{
 		Worker *worker = lfirst(cell);
 
-		if (worker->job != NULL)
+		if (worker->assignment != NULL)
 			TerminateBackgroundWorker(worker->handle);
 		else
 			dsm_detach(worker->segment);
@@ -85,8 +86,9 @@ stop_workers(int code, Datum arg)
 	}
 }
 
+/* NULL if no process or segment is to be had. */
 static Worker *
-hire(void)
+start_worker(void)
 {
 	static bool registered = false;
 	BackgroundWorker request = dt_background_describe("worker", "dt_worker_main", MyDatabaseId);
@@ -94,7 +96,7 @@ hire(void)
 	BackgroundWorkerHandle *handle;
 	MemoryContext caller;
 	dsm_handle name;
-	shm_mq *orders;
+	shm_mq *assignments;
 	shm_mq *reports;
 	Worker *worker = NULL;
 
@@ -104,9 +106,9 @@ hire(void)
 		before_shmem_exit(stop_workers, 0);
 	registered = true;
 
-	orders = shm_mq_create(dsm_segment_address(segment), DT_QUEUE_SIZE);
+	assignments = shm_mq_create(dsm_segment_address(segment), DT_QUEUE_SIZE);
 	reports = shm_mq_create((char *) dsm_segment_address(segment) + DT_QUEUE_SIZE, DT_QUEUE_SIZE);
-	shm_mq_set_sender(orders, MyProc);
+	shm_mq_set_sender(assignments, MyProc);
 	shm_mq_set_receiver(reports, MyProc);
 
 	name = dsm_segment_handle(segment);
@@ -124,7 +126,7 @@ hire(void)
 		worker = palloc(sizeof(Worker));
 		*worker = (Worker){handle,
 						   segment,
-						   shm_mq_attach(orders, segment, handle),
+						   shm_mq_attach(assignments, segment, handle),
 						   shm_mq_attach(reports, segment, handle)};
 		workers = lappend(workers, worker);
 	}
@@ -134,11 +136,11 @@ hire(void)
 	return worker;
 }
 
-/* The caller takes it off the list. */
+/* It exits once it sees us detach.  The caller takes it off the list. */
 static void
-dismiss(Worker *worker)
+release_worker(Worker *worker)
 {
-	shm_mq_detach(worker->orders);
+	shm_mq_detach(worker->assignments);
 	shm_mq_detach(worker->reports);
 	dsm_detach(worker->segment);
 	pfree(worker->handle);
@@ -146,34 +148,39 @@ dismiss(Worker *worker)
 }
 
 bool
-dt_pool_submit(const DtOrder *order, void *job, bool may_hire)
+dt_pool_submit(DtAssignment *assignment, bool may_start)
 {
 	Worker *worker = NULL;
 	ListCell *cell;
 
 	foreach(cell, workers)
 	{
-		if (worker == NULL && ((Worker *) lfirst(cell))->job == NULL)
+		if (worker == NULL && ((Worker *) lfirst(cell))->assignment == NULL)
 			worker = lfirst(cell);
 	}
-	if (worker == NULL && may_hire && list_length(workers) < dt_max_workers)
-		worker = hire();
+	if (worker == NULL && may_start && list_length(workers) < dt_max_workers)
+		worker = start_worker();
 	if (worker == NULL)
 		return false;
 
 	/* If it has just died, we find that out when we look for its reports. */
-	worker->job = job;
-	(void) shm_mq_send(worker->orders, DT_ORDER_SIZE(order->nitems), order, false, true);
+	worker->assignment = assignment;
+	(void) shm_mq_send(worker->assignments,
+					   DT_ASSIGNMENT_SIZE(assignment->nitems),
+					   assignment,
+					   false,
+					   true);
 	return true;
 }
 
 /* Returns false if the worker has gone, or is about to. */
 static bool
-read_reports(Worker *worker, DtReportFunction report, void (*finish)(void *job))
+read_reports(Worker *worker, DtReportFunction report, void (*finish)(DtAssignment *assignment),
+			 bool *heard)
 {
 	for (;;)
 	{
-		void *job = worker->job;
+		DtAssignment *assignment = worker->assignment;
 		Size size;
 		void *message;
 		shm_mq_result result = shm_mq_receive(worker->reports, &size, &message, true);
@@ -182,33 +189,37 @@ read_reports(Worker *worker, DtReportFunction report, void (*finish)(void *job))
 			return true;
 		if (result == SHM_MQ_SUCCESS && size > 1)
 		{
-			report(message, size, job);
+			report(message, assignment);
+			*heard = true;
 			continue;
 		}
 
-		worker->job = NULL;
+		worker->assignment = NULL;
 		worker->idle_since = GetCurrentTimestamp();
-		if (job != NULL)
-			finish(job);
+		*heard |= assignment != NULL;
+		if (assignment != NULL)
+			finish(assignment);
 		if (result == SHM_MQ_DETACHED || *(char *) message == DT_WORKER_LEAVING)
 			return false;
 	}
 }
 
-void
-dt_pool_collect(DtReportFunction report, void (*finish)(void *job))
+bool
+dt_pool_collect(DtReportFunction report, void (*finish)(DtAssignment *assignment))
 {
+	bool heard = false;
 	ListCell *cell;
 
 	foreach(cell, workers)
 	{
 		Worker *worker = lfirst(cell);
 
-		if (read_reports(worker, report, finish))
+		if (read_reports(worker, report, finish, &heard))
 			continue;
 		workers = foreach_delete_current(workers, cell);
-		dismiss(worker);
+		release_worker(worker);
 	}
+	return heard;
 }
 
 TimestampTz
@@ -225,12 +236,12 @@ dt_pool_trim(bool all)
 		TimestampTz expiry = worker->idle_since +
 							 (position == 0 ? LAST_WORKER_IDLE_TIME : OTHER_WORKER_IDLE_TIME);
 
-		if (worker->job != NULL)
+		if (worker->assignment != NULL)
 			continue;
 		if (all || expiry <= now || position >= dt_max_workers)
 		{
 			workers = foreach_delete_current(workers, cell);
-			dismiss(worker);
+			release_worker(worker);
 		}
 		else
 			next = Min(next, expiry);

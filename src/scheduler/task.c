@@ -1,38 +1,34 @@
 /*
  * task.c
- *		What a scheduler knows of each dynamic table that it refreshes.
+ *		When each scheduled dynamic table of this database is next due.
+ *
+ * Each table that has an effective lag has a task with a timer.  Its deadline is
+ * its data timestamp plus that lag, and it becomes due just early enough to meet
+ * that.  If its watch shows that nothing has changed by then, we move its data
+ * timestamp on ourselves.  Otherwise it waits in a run queue (scheduler.c) until a
+ * worker takes it.  While that has it, the timer only records overruns.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
+#include "binding/names.h"
 #include "history/activity.h"
 #include "scheduler/task.h"
 
-static HTAB *tasks; /* it and all that they point to are in TopMemoryContext */
+/* These and all that they point to are under TopMemoryContext. */
+static DtGraph *graph;
+static HTAB *tasks;
+static pairingheap *timers;
+
 static uint64 last_visit;
 
-static void
-at_exit(int code, Datum arg)
-{
-	HASH_SEQ_STATUS scan;
-	DtTask *task;
-
-	hash_seq_init(&scan, tasks);
-	while ((task = hash_seq_search(&scan)) != NULL)
-		dt_task_hide_queued(task);
-}
-
-void
-dt_task_init(void)
-{
-	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(DtTask)};
-
-	tasks = hash_create("dynamic table tasks", 16, &options, HASH_ELEM | HASH_BLOBS);
-	before_shmem_exit(at_exit, 0);
-}
+/* Tasks */
 
 DtTask *
 dt_task_find(Oid relid)
@@ -40,52 +36,10 @@ dt_task_find(Oid relid)
 	return hash_search(tasks, &relid, HASH_FIND, NULL);
 }
 
-DtTask *
-dt_task_add(Oid relid)
-{
-	DtTask *task = hash_search(tasks, &relid, HASH_ENTER, NULL);
-
-	*task = (DtTask){.relid = relid, .last_state = DT_STATE_SUCCEEDED};
-	return task;
-}
-
-void
-dt_task_remove(Oid relid)
-{
-	DtTask *task = dt_task_find(relid);
-
-	if (task == NULL)
-		return;
-	dt_task_hide_queued(task);
-	dt_task_move(task, NULL, 0);
-	dt_task_set_watch(task, NULL, 0);
-	list_free(task->upstream);
-	hash_search(tasks, &relid, HASH_REMOVE, NULL);
-}
-
 bool
 dt_task_none_left(void)
 {
 	return hash_get_num_entries(tasks) == 0;
-}
-
-void
-dt_task_link_upstream(DtTask *task)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	ListCell *cell;
-
-	list_free(task->upstream);
-	task->upstream = NIL;
-	foreach(cell, task->node->upstream)
-	{
-		DtGraphNode *input = lfirst(cell);
-
-		/* An edge that closes a cycle is left for the refresh to report. */
-		if (input->effective_lag > 0 && input->position < task->node->position)
-			task->upstream = lappend(task->upstream, dt_task_find(input->relid));
-	}
-	MemoryContextSwitchTo(caller);
 }
 
 static List *
@@ -177,10 +131,471 @@ dt_task_show_queued(DtTask *task)
 	task->shown_as_queued = true;
 }
 
-void
-dt_task_hide_queued(DtTask *task)
+static void
+hide_queued(DtTask *task)
 {
 	if (task->shown_as_queued)
 		dt_activity_set_queued(task->relid, 0, InvalidOid);
 	task->shown_as_queued = false;
+}
+
+/* Predicting when a refresh must start, and when to try again */
+
+int64
+dt_task_margin(const DtTask *task)
+{
+	return Min(task->lag / 4, MILLISECONDS(100)) + task->lag / 10;
+}
+
+static void
+sum_path_cost(DtTask *task)
+{
+	List *path = dt_task_path(task);
+	ListCell *cell;
+
+	task->path_cost = 0;
+	foreach(cell, path)
+		task->path_cost += ((DtTask *) lfirst(cell))->cost;
+	list_free(path);
+}
+
+/* Sets "deadline" and "due". */
+static void
+compute_due(DtTask *task, TimestampTz now)
+{
+	/* A data timestamp in the future means that the clock was set back. */
+	if (task->needs_build || task->data_timestamp > now)
+	{
+		task->deadline = now + task->lag;
+		task->due = 0;
+	}
+	else
+	{
+		task->deadline = task->data_timestamp + task->lag;
+		task->due = task->deadline - task->path_cost * 3 / 2 - task->wait - dt_task_margin(task);
+	}
+
+	/* Idle tables come due together, so that we wake seldom however many there are. */
+	if (task->watch != NULL)
+		task->due &= ~(int64) (pg_prevpower2_64(task->lag / 16) - 1);
+	task->due = Max(task->due, Max(task->not_before, task->retry_at));
+}
+
+/* The first four delays add up to about one lag, but to no less than several seconds. */
+static int64
+retry_delay(const DtTask *task, int attempts)
+{
+	int64 first = Min(Max(task->lag, MILLISECONDS(500)), MILLISECONDS(1000));
+	int64 longest = Max(task->lag, MILLISECONDS(60000));
+	int64 delay = task->data_timestamp != 0 ? Max(first, task->lag / 16) : first;
+
+	while (--attempts > 0 && delay < longest)
+		delay *= 2;
+	return Min(delay, longest);
+}
+
+/* Sets "retry_at", from the failures that shared memory counts. */
+static void
+read_failures(DtTask *task)
+{
+	DtActivity activity = dt_activity_get(task->relid);
+
+	task->retry_at = activity.failures > 0 ?
+						 activity.failed_at + retry_delay(task, activity.failures) :
+						 0;
+}
+
+bool
+dt_task_is_backing_off(DtTask *task, TimestampTz now)
+{
+	if (task->retry_at > now)
+		read_failures(task);
+	return task->retry_at > now;
+}
+
+/*
+ * Gives the task a later data timestamp.  However gloomy the prediction, a table
+ * must not keep us spinning.
+ */
+static void
+advance(DtTask *task, TimestampTz data_timestamp, TimestampTz now)
+{
+	task->data_timestamp = data_timestamp;
+	task->not_before = Min(data_timestamp, now) + task->lag / 4;
+	task->delay = DT_DELAY_NONE;
+}
+
+/* Rises at once and falls slowly; finding no change says little of the next change. */
+static int64
+predict_cost(int64 cost, int64 measured, DtRefreshAction action)
+{
+	if (measured >= cost)
+		return measured;
+	return cost - (cost - measured) / (action == DT_ACTION_NO_DATA ? 16 : 4);
+}
+
+static void
+note_success(DtTask *task, const DtHistoryEntry *entry, int64 cost, TimestampTz now)
+{
+	bool overran = task->delay == DT_DELAY_PIPELINE && now > entry->data_timestamp + task->lag;
+
+	task->cost = predict_cost(task->cost, cost, entry->action);
+	advance(task, entry->data_timestamp, now);
+
+	/* Other tables of its transaction took longer than it did, so they make the next one late. */
+	if (overran && now - entry->end_time > entry->end_time - entry->start_time)
+		task->delay = DT_DELAY_PIPELINE;
+}
+
+/* For an attempt that did not succeed. */
+static void
+plan_retry(DtTask *task, DtRefreshState state, TimestampTz now)
+{
+	task->retries = task->last_state == state ? task->retries + 1 : 1;
+	task->delay = DT_DELAY_RETRY;
+	if (state == DT_STATE_UPSTREAM_FAILED)
+		task->not_before = now + retry_delay(task, task->retries);
+	else
+		task->not_before = now +
+						   Min(MILLISECONDS(50) << Min(task->retries - 1, 10), MILLISECONDS(2000));
+}
+
+/* Timers */
+
+TimestampTz
+dt_task_next_timer(void)
+{
+	DtTask *first = dt_task_first(timers);
+
+	return first != NULL ? first->key : DT_NOEND;
+}
+
+static void
+set_timer(DtTask *task, TimestampTz now)
+{
+	TimestampTz wake;
+
+	if (task->assignment != NULL)
+		return;
+	compute_due(task, now);
+	hide_queued(task);
+
+	/* Nobody tells us when a manual refresh has ended a run of failures. */
+	wake = task->due;
+	if (task->retry_at > now)
+		wake = Min(wake, now + Max(task->lag / 2, MILLISECONDS(100)));
+	dt_task_move(task, timers, wake);
+}
+
+/* Once a dropped source is back, there is no reason to back off any longer. */
+static void
+look_for_source(DtTask *task)
+{
+	bool lacked = task->lacks_source;
+
+	task->lacks_source = task->retry_at != 0 && dt_names_missing(task->relid) != NULL;
+	if (lacked && !task->lacks_source)
+		dt_activity_clear_failures(task->relid);
+}
+
+/* Nobody tells us of manual refreshes.  Of a drop we will hear soon. */
+static void
+read_state(DtTask *task, TimestampTz now)
+{
+	DtState *state = dt_state_load(task->relid);
+
+	if (state == NULL)
+	{
+		task->not_before = now + MILLISECONDS(1000);
+		return;
+	}
+	task->data_timestamp = dt_activity_data_timestamp(state);
+	task->needs_build = !state->initialized || state->rebuild_reason != NULL ||
+						task->data_timestamp == 0;
+	look_for_source(task);
+	read_failures(task);
+}
+
+/* Following the graph */
+
+static void
+at_exit(int code, Datum arg)
+{
+	HASH_SEQ_STATUS scan;
+	DtTask *task;
+
+	hash_seq_init(&scan, tasks);
+	while ((task = hash_seq_search(&scan)) != NULL)
+		hide_queued(task);
+}
+
+void
+dt_task_init(void)
+{
+	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(DtTask)};
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	graph = dt_graph_create();
+	MemoryContextSwitchTo(caller);
+	tasks = hash_create("dynamic table tasks", 16, &options, HASH_ELEM | HASH_BLOBS);
+	timers = dt_task_create_queue();
+	before_shmem_exit(at_exit, 0);
+}
+
+/* Does nothing if there is no such task.  Those that read it must be linked anew. */
+static void
+remove_task(Oid relid)
+{
+	DtTask *task = dt_task_find(relid);
+
+	if (task == NULL)
+		return;
+	hide_queued(task);
+	dt_task_move(task, NULL, 0);
+	dt_task_set_watch(task, NULL, 0);
+	list_free(task->upstream);
+	hash_search(tasks, &relid, HASH_REMOVE, NULL);
+}
+
+/* Points a task to those of its node's inputs, which must have been updated first. */
+static void
+link_upstream(DtTask *task)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	ListCell *cell;
+
+	list_free(task->upstream);
+	task->upstream = NIL;
+	foreach(cell, task->node->upstream)
+	{
+		DtGraphNode *input = lfirst(cell);
+
+		/* An edge that closes a cycle is left for the refresh to report. */
+		if (input->effective_lag > 0 && input->position < task->node->position)
+			task->upstream = lappend(task->upstream, dt_task_find(input->relid));
+	}
+	Assert(!list_member_ptr(task->upstream, NULL));
+	MemoryContextSwitchTo(caller);
+}
+
+List *
+dt_task_all_tables(void)
+{
+	return dt_graph_all_tables(graph);
+}
+
+static void
+update_task(DtGraphNode *node, TimestampTz now)
+{
+	bool found;
+	DtTask *task = hash_search(tasks, &node->relid, HASH_ENTER, &found);
+
+	if (!found)
+		*task = (DtTask){.relid = node->relid, .last_state = DT_STATE_SUCCEEDED};
+	if (task->lag != node->effective_lag)
+		task->not_before = task->wait = 0;
+	task->node = node;
+	task->lag = node->effective_lag;
+	link_upstream(task);
+	if (!found)
+	{
+		task->cost = dt_history_last_duration(node->relid);
+		read_state(task, now);
+	}
+	sum_path_cost(task);
+	set_timer(task, now);
+}
+
+void
+dt_task_update(List *relids)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "dynamic table task", ALLOCSET_DEFAULT_SIZES);
+	List *affected = dt_graph_update(graph, relids);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	/* A definition can be replaced, or a rebuild called for, with the node staying as it is. */
+	foreach(cell, relids)
+	{
+		DtTask *task = dt_task_find(lfirst_oid(cell));
+
+		if (dt_graph_find(graph, lfirst_oid(cell)) == NULL)
+			remove_task(lfirst_oid(cell));
+		else if (task != NULL && task->heap == timers && task->assignment == NULL)
+		{
+			read_state(task, now);
+			set_timer(task, now);
+		}
+		MemoryContextReset(scratch);
+	}
+
+	/* Whoever points to a task that goes is among these, and comes after it. */
+	foreach(cell, affected)
+	{
+		DtGraphNode *node = lfirst(cell);
+
+		if (node->effective_lag > 0)
+			update_task(node, now);
+		else
+			remove_task(node->relid);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* Idle tables */
+
+/*
+ * Moves an unchanged table on as far as its upstream has got.  The watch is
+ * checked last, so it covers whatever those wrote to get there.
+ */
+static void
+advance_if_idle(DtTask *task, TimestampTz instant)
+{
+	DtHistoryEntry entry = {.relid = task->relid,
+							.state = DT_STATE_SUCCEEDED,
+							.action = DT_ACTION_NO_DATA,
+							.trigger = DT_TRIGGER_SCHEDULED,
+							.data_timestamp = instant,
+							.effective_lag = task->lag,
+							.delay = task->delay};
+	ListCell *cell;
+
+	check_stack_depth();
+	if (task->idle_checked_at == instant)
+		return;
+	task->idle_checked_at = instant;
+
+	foreach(cell, task->upstream)
+	{
+		DtTask *input = lfirst(cell);
+
+		advance_if_idle(input, instant);
+		entry.data_timestamp = Min(entry.data_timestamp, input->data_timestamp);
+	}
+	if (task->watch == NULL || task->assignment != NULL || task->needs_build ||
+		entry.data_timestamp <= task->data_timestamp ||
+		dt_watch_check(task->watch, task->watch_clock) != DT_UNCHANGED)
+		return;
+
+	entry.start_time = entry.end_time = GetCurrentTimestamp();
+	entry.previous_timestamp = task->data_timestamp;
+	dt_history_record_idle(&entry);
+	advance(task, entry.data_timestamp, instant);
+	set_timer(task, instant);
+}
+
+bool
+dt_task_is_due(DtTask *task, TimestampTz instant)
+{
+	TimestampTz now;
+
+	Assert(IsTransactionState());
+	advance_if_idle(task, instant);
+	if (task->heap == timers && task->key > instant)
+		return false;
+
+	now = GetCurrentTimestamp();
+	read_state(task, now);
+	sum_path_cost(task);
+	compute_due(task, now);
+	if (task->due > now)
+		set_timer(task, now);
+	return task->due <= now;
+}
+
+/* Running tables */
+
+static void
+set_overrun_timer(DtTask *task, TimestampTz now)
+{
+	dt_task_move(task, timers, now + Max(task->lag, MILLISECONDS(100)));
+}
+
+void
+dt_task_start(DtTask *task, struct DtAssignment *assignment)
+{
+	Assert(task->assignment == NULL);
+	hide_queued(task);
+	task->assignment = assignment;
+	set_overrun_timer(task, GetCurrentTimestamp());
+}
+
+/* The next refresh should be under way by now.  Whoever next writes the history stores this. */
+static void
+record_overrun(DtTask *task)
+{
+	DtHistoryEntry entry = {.relid = task->relid,
+							.state = DT_STATE_SKIPPED,
+							.trigger = DT_TRIGGER_SCHEDULED,
+							.message = "the previous refresh is still running"};
+
+	if (dt_activity_get(task->relid).pid == 0)
+		entry.message = "it is waiting for the refresh of another table in its pipeline";
+	entry.start_time = entry.end_time = GetCurrentTimestamp();
+	if (!task->needs_build)
+		dt_history_record_later(&entry);
+	task->delay = DT_DELAY_PIPELINE;
+	set_overrun_timer(task, entry.end_time);
+}
+
+List *
+dt_task_collect_due(TimestampTz instant)
+{
+	List *due = NIL;
+	DtTask *task;
+
+	while ((task = dt_task_first(timers)) != NULL && task->key <= instant)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (task->assignment != NULL)
+			record_overrun(task);
+		else if (dt_task_is_due(task, instant))
+		{
+			dt_task_move(task, NULL, 0);
+			due = lappend(due, task);
+		}
+	}
+	return due;
+}
+
+/* Consumers that were held up only by this table need not sit out their delay. */
+static void
+release_consumers(const DtTask *task, TimestampTz now)
+{
+	ListCell *cell;
+
+	foreach(cell, task->node->consumers)
+	{
+		DtTask *consumer = dt_task_find(((DtGraphNode *) lfirst(cell))->relid);
+
+		if (consumer == NULL || consumer->last_state != DT_STATE_UPSTREAM_FAILED)
+			continue;
+		consumer->not_before = 0;
+		set_timer(consumer, now);
+	}
+}
+
+void
+dt_task_finish(DtTask *task, const DtHistoryEntry *entry, int64 cost)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	task->assignment = NULL;
+	if (entry->state != DT_STATE_SUCCEEDED)
+		plan_retry(task, entry->state, now);
+	else
+	{
+		if (task->last_state != DT_STATE_SUCCEEDED || task->retry_at != 0)
+			release_consumers(task, now);
+		task->needs_build = false;
+		note_success(task, entry, cost, now);
+	}
+	task->last_state = entry->state;
+	read_failures(task);
+	sum_path_cost(task);
+	set_timer(task, now);
 }

@@ -1,8 +1,8 @@
 /*
  * task.h
- *		What a scheduler knows of each dynamic table that it refreshes.
+ *		When each scheduled dynamic table of this database is next due.
  *
- * Nothing here reads a catalog.
+ * Only a scheduler process has tasks.
  */
 #ifndef DT_SCHEDULER_TASK_H
 #define DT_SCHEDULER_TASK_H
@@ -34,57 +34,86 @@ typedef struct DtTask
 	int64 wait;		 /* the predicted time between being due and starting */
 
 	DtRefreshState last_state;
-	int setbacks; /* attempts in a row that ended in that state, unless it is SUCCEEDED */
+	int retries; /* attempts in a row that ended in that state, unless it is SUCCEEDED */
 	TimestampTz not_before;
 	TimestampTz retry_at; /* after a failure, or 0 */
 
-	TimestampTz due;
-	TimestampTz deadline;
+	TimestampTz due;	  /* when its refresh should start */
+	TimestampTz deadline; /* and when that must have ended */
 	DtDelay delay;
 
-	/* It is in one heap at a time: that of the schedule's timers, or a queue. */
+	/* It is in one heap at a time: that of the timers, or a run queue. */
 	pairingheap *heap;
 	pairingheap_node link;
 	TimestampTz key;
 	TimestampTz queued_at;
 	bool shown_as_queued;
-	void *job; /* set while a worker has it */
+	struct DtAssignment *assignment; /* set while a worker has it */
 
 	/* For walks over the graph. */
 	uint64 visit;
-	uint64 reserved_in;
-	TimestampTz swept_at;
-	int leg;
+	uint64 reserved_in; /* the round in which a late consumer kept it from starting */
+	TimestampTz idle_checked_at;
+	int transaction; /* see assignment.c */
 } DtTask;
 
 /* Call it once, before anything else here. */
 extern void dt_task_init(void);
 
-extern DtTask *dt_task_find(Oid relid);
-extern DtTask *dt_task_add(Oid relid);
+/* The next four read the catalogs, and need a transaction. */
 
-/* Does nothing if there is no such task.  Those that read it must be linked anew. */
-extern void dt_task_remove(Oid relid);
+/* Reads these relations again, and adds, changes or removes tasks.  The first call must be for all.
+ */
+extern void dt_task_update(List *relids);
+extern List *dt_task_all_tables(void);
+
+/*
+ * Deals with the timers up to "instant", which was taken before invalidations
+ * were last accepted.  Returns the tasks that need a worker; they are in no heap.
+ */
+extern List *dt_task_collect_due(TimestampTz instant);
+
+/* Does the task need a worker?  If not, its timer is set again.  "instant" is as above. */
+extern bool dt_task_is_due(DtTask *task, TimestampTz instant);
+
+/* NULL if the table is not scheduled.  A pointer is good until the next dt_task_update(). */
+extern DtTask *dt_task_find(Oid relid);
 extern bool dt_task_none_left(void);
 
-/* Points a task to those of its node's inputs. */
-extern void dt_task_link_upstream(DtTask *task);
+/* DT_NOEND if there is none. */
+extern TimestampTz dt_task_next_timer(void);
 
 /* All that is upstream of the task, upstream first, and the task last. */
 extern List *dt_task_path(DtTask *task);
 
+/* That of its next refresh. */
 extern Oid dt_task_warehouse(const DtTask *task);
-extern void dt_task_set_watch(DtTask *task, const DtWatch *watch, uint64 clock);
+
+/* The time that is kept in hand for waking up, starting a worker, and the unforeseen. */
+extern int64 dt_task_margin(const DtTask *task);
+
+/* Is it sitting out the delay after a failure? */
+extern bool dt_task_is_backing_off(DtTask *task, TimestampTz now);
 
 /* A heap of tasks, lowest key first, that lasts as long as the process. */
 extern pairingheap *dt_task_create_queue(void);
+
+/* NULL if the queue is empty. */
 extern DtTask *dt_task_first(pairingheap *queue);
 
 /* Moves the task to a queue, or with NULL only takes it out of where it is. */
 extern void dt_task_move(DtTask *task, pairingheap *queue, TimestampTz key);
 
-/* In between these two, the history shows the table as SCHEDULED. */
+/* Has the history show the table as SCHEDULED, until it starts or its timer is set again. */
 extern void dt_task_show_queued(DtTask *task);
-extern void dt_task_hide_queued(DtTask *task);
+
+/* Hands a task that no worker has to one. */
+extern void dt_task_start(DtTask *task, struct DtAssignment *assignment);
+
+/* Copies the watch, which may be NULL.  "clock" is as for dt_watch_check(). */
+extern void dt_task_set_watch(DtTask *task, const DtWatch *watch, uint64 clock);
+
+/* Takes the task back, learns from the attempt, and sets its timer. */
+extern void dt_task_finish(DtTask *task, const DtHistoryEntry *entry, int64 cost);
 
 #endif

@@ -1,12 +1,8 @@
 /*
- * make_way.c
- *		End a scheduler whose database is to be dropped, renamed, moved or copied.
- *
- * The statement's privileges are checked first, so that a stranger cannot do that.
+ * on_ddl.c
+ *		What DDL in an ordinary backend means for scheduling.
  */
 #include "postgres.h"
-
-#include <signal.h>
 
 #include "access/htup_details.h"
 #include "access/xact.h"
@@ -16,45 +12,76 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "storage/procarray.h"
 #include "utils/syscache.h"
 
+#include "base/catalog.h"
 #include "base/statement.h"
 #include "compat.h"
-#include "scheduler/make_way.h"
-#include "scheduler/roster.h"
+#include "history/activity.h"
+#include "history/graph_history.h"
+#include "scheduler/cron.h"
+#include "scheduler/on_ddl.h"
 
-/* As long as the server itself waits for others to leave a database. */
-#define EXIT_WAIT_MS 5000
+void
+dt_scheduler_note_change(Oid relid)
+{
+	dt_activity_clear_failures(relid);
+	dt_graph_history_record(relid);
+	dt_cron_sync(relid);
+	dt_launcher_wake_at_commit();
+}
+
+void
+dt_scheduler_note_restore(Oid relid)
+{
+	dt_graph_history_record(relid);
+	dt_cron_adopt(relid);
+	dt_launcher_wake_at_commit();
+}
+
+void
+dt_scheduler_note_drop(Oid relid)
+{
+	dt_cron_sync(relid);
+	dt_launcher_wake_at_commit();
+}
+
+void
+dt_scheduler_on_ddl(const EventTriggerData *event)
+{
+	Node *statement = event->parsetree;
+
+	if (strcmp(event->event, "ddl_command_start") == 0)
+	{
+		/* Our event triggers go with the extension. */
+		if (event->tag == CMDTAG_DROP_EXTENSION &&
+			list_member(((DropStmt *) statement)->objects, makeString("dynamic_table")) &&
+			dt_catalog_exists())
+		{
+			dt_cron_remove_all();
+			dt_launcher_wake_at_commit();
+		}
+	}
+	else if (event->tag == CMDTAG_CREATE_SERVER || event->tag == CMDTAG_ALTER_SERVER ||
+			 event->tag == CMDTAG_DROP_SERVER)
+		dt_launcher_wake_at_commit();
+	else if ((event->tag == CMDTAG_ALTER_TABLE || event->tag == CMDTAG_ALTER_SCHEMA) &&
+			 dt_catalog_exists())
+		dt_cron_follow_tables();
+}
 
 /*
+ * A scheduler must leave a database that is to be dropped, renamed, moved or copied.
+ * Callers check the statement's privileges, so that a stranger cannot make it.
+ *
  * We first take the lock that the statement is about to take, which keeps the
  * launcher from starting another until the transaction is over, however it ends.
  */
 static void
 end_scheduler(Oid dbid, LOCKMODE lockmode)
 {
-	DtDatabaseSlot *slot;
-	pid_t pid = 0;
-
 	LockSharedObject(DatabaseRelationId, dbid, 0, lockmode);
-
-	/* While we hold the roster's lock, the process cannot exit and its id be reused. */
-	dt_roster_lock();
-	slot = dt_roster_find(dbid);
-	if (slot != NULL && slot->scheduler.pid != 0)
-	{
-		pid = slot->scheduler.pid;
-		(void) kill(pid, SIGTERM);
-	}
-	dt_roster_unlock();
-
-	/* DROP DATABASE ... FORCE would refuse an owner who may not signal that process. */
-	for (int waited = 0; waited < EXIT_WAIT_MS && BackendPidGetProc(pid) != NULL; waited++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		pg_usleep(1000);
-	}
+	dt_launcher_stop_scheduler(dbid);
 }
 
 static void
@@ -107,8 +134,9 @@ before_copy(const CreatedbStmt *statement)
 		end_scheduler(dbid, ShareLock);
 }
 
-bool
-dt_make_way(Node *statement)
+/* Returns whether the statement may change the set of databases. */
+static bool
+before_database_ddl(Node *statement)
 {
 	/* Only renaming is allowed in a transaction block. */
 	bool alone = !IsTransactionBlock();
@@ -137,4 +165,16 @@ dt_make_way(Node *statement)
 		default:
 			return false;
 	}
+}
+
+void
+dt_scheduler_before_utility(Node *statement)
+{
+	if (!IsTransactionState() || !dt_launcher_can_schedule())
+		return;
+	if (IsA(statement, TransactionStmt) &&
+		((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+		dt_launcher_before_commit_prepared();
+	else if (before_database_ddl(statement))
+		dt_launcher_rescan_at_commit();
 }
