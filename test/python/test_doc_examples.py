@@ -18,7 +18,7 @@ NOISE = re.compile(r"\s*|\(\d+ rows?\)")
 SEPARATOR = "-- end of example --"
 
 # These have tests of their own: below, and for dbt in test_dbt_upstream.py.
-SPECIAL = {"scheduling", "replication", "dbt"}
+SPECIAL = {"scheduling", "backup", "dbt"}
 PAGES = [name for name in manual.PAGES if manual.examples(name) and name not in SPECIAL]
 
 
@@ -70,11 +70,11 @@ def test_scheduling(installation):
 def test_replication(new_server):
     primary = new_server({"wal_level": "logical"}, preload=False, create_extension=False)
     subscriber = new_server(create_extension=False)
-    publish, (subscribe, shown) = manual.examples("replication")
+    publish, (subscribe, shown), publish_results = manual.examples("backup")
     subscribe, replaced = re.subn("'host=.*?'", lambda _: f"$${primary.conninfo()}$$", subscribe)
     assert replaced == 1
 
     run(primary, "postgres", [publish, ("INSERT INTO orders VALUES (1, 7, 10);", "")])
-    run(subscriber, "postgres", [(subscribe, shown)])
+    run(subscriber, "postgres", [(subscribe, shown), publish_results])
     with client.connect(subscriber) as db:
         wait_for_rows(db, "TABLE totals", [(7, 10)])

@@ -18,12 +18,13 @@ def headings(text):
     """Each heading's anchor, and what follows it up to the next."""
     _, *parts = re.split(r"^#+ (.*)\n", text, flags=re.MULTILINE)
     anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in parts[::2]]
+    assert len(set(anchors)) == len(anchors), "two headings have the same anchor"
     return dict(zip(anchors, parts[1::2], strict=True))
 
 
 def test_keywords():
     """Each phrase that the parser knows has its words, in order, on a line of these pages."""
-    pages = "".join(map(manual.text, ["statements", "privileges", "scheduling"]))
+    pages = "".join(map(manual.text, ["reference", "privileges", "scheduling"]))
     tables = SOURCES["options.c"] + SOURCES["syntax.c"]
     phrases = {*PHRASE.findall(ALL_SOURCES), *TABLE_ENTRY.findall(tables)}
     assert {"swap", "alter warehouse", "target_lag", "undrop"} <= phrases
@@ -51,7 +52,7 @@ def test_views_and_their_columns(db):
             SELECT table_name, array_agg(column_name::text) FROM information_schema.columns
             WHERE table_schema = 'dynamic_table' GROUP BY 1""")
     )
-    listed = re.findall(r"^\| \[`(\w+)`\]\((\w+)\.md#(.*?)\)", manual.text("reference"), re.M)
+    listed = re.findall(r"^\| \[`(\w+)`\]\(([\w-]+)\.md#(.*?)\)", manual.text("reference"), re.M)
     assert {view for view, _, _ in listed if view.islower()} == set(views)
     for view, page, anchor in listed:
         section = headings(manual.text(page))[anchor]
@@ -71,7 +72,9 @@ def test_settings_and_their_defaults(db):
     assert sorted(listed) == sorted(db.rows(settings))
 
 
-@pytest.mark.parametrize("page", manual.PAGES.values(), ids=manual.PAGES)
+@pytest.mark.parametrize(
+    "page", [*manual.PAGES.values(), CHECKOUT / "CHANGELOG.md"], ids=lambda page: page.stem
+)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
