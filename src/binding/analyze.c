@@ -5,24 +5,25 @@
  * The printed text means the same in any session, but spells out the casts and
  * operators that suited its columns' types.  If those have changed, the query must
  * mean what its author would get by typing it again.  So we read it as it was typed
- * if that still names the same things, and otherwise loosen the printed text.
+ * if that still names the same things, and otherwise read the printed text
+ * without the casts that its author had left out.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "base/attempt.h"
 #include "binding/analyze.h"
-#include "binding/loosen.h"
-#include "binding/mentions.h"
 #include "binding/names.h"
 #include "binding/query.h"
 #include "binding/trust.h"
@@ -82,6 +83,258 @@ dt_analyze_column_types(Query *query)
 	return psprintf("%llx", (unsigned long long) digest);
 }
 
+/*
+ * Removing from a printed query what its author had left to the columns' types
+ *
+ * s = 'ann' is printed as (s)::text = 'ann'::text, which means something else once
+ * s is citext, and nothing once it is an enum.  Renames and "*" keep the two texts
+ * from being matched place by place, so a cast stays if the author wrote one like it.
+ */
+
+/* What the author wrote.  The first four are lists of Strings. */
+typedef struct Typed
+{
+	List *bare_strings;
+	List *cast_strings;
+	List *constant_types; /* as from type_key() */
+	List *expression_types;
+	List *typed_strings; /* for each cast, a List of its type and its string */
+	List *calls;		 /* FuncCalls */
+	List *operators;	 /* A_Exprs */
+} Typed;
+
+#define USER_TYPE ""
+
+/* The types that are not built in can be renamed, so they count as one. */
+static String *
+type_key(const TypeName *type)
+{
+	String *name = llast(type->names);
+
+	return SearchSysCacheExists2(TYPENAMENSP,
+								 CStringGetDatum(strVal(name)),
+								 ObjectIdGetDatum(PG_CATALOG_NAMESPACE)) ?
+			   name :
+			   makeString(USER_TYPE);
+}
+
+static List *
+add_string(List *strings, Node *node)
+{
+	char *string = dt_names_string(node);
+
+	return string != NULL ? lappend(strings, makeString(string)) : strings;
+}
+
+static Typed
+survey(RawStmt *statement)
+{
+	Typed typed = {.calls = dt_names_find(statement, T_FuncCall),
+				   .operators = dt_names_find(statement, T_A_Expr)};
+	List *casts = dt_names_find(statement, T_TypeCast);
+	List *arrays = dt_names_find(statement, T_A_ArrayExpr);
+	List *constants = dt_names_find(statement, T_A_Const);
+	List *fixed = NIL; /* expressions whose types do not come from their surroundings */
+	ListCell *cell;
+
+	foreach(cell, casts)
+	{
+		TypeCast *cast = lfirst(cell);
+
+		fixed = lappend(fixed, cast->arg);
+		typed.typed_strings = lappend(typed.typed_strings,
+									  add_string(list_make1(type_key(cast->typeName)), cast->arg));
+		if (IsA(cast->arg, A_Const) || IsA(cast->arg, A_ArrayExpr))
+			typed.constant_types = lappend(typed.constant_types, type_key(cast->typeName));
+		if (!IsA(cast->arg, A_Const))
+			typed.expression_types = lappend(typed.expression_types, type_key(cast->typeName));
+	}
+	foreach(cell, arrays)
+		fixed = list_concat(fixed, lfirst_node(A_ArrayExpr, cell)->elements);
+	foreach(cell, constants)
+	{
+		if (list_member_ptr(fixed, lfirst(cell)))
+			typed.cast_strings = add_string(typed.cast_strings, lfirst(cell));
+		else
+			typed.bare_strings = add_string(typed.bare_strings, lfirst(cell));
+	}
+
+	/* text(x) is printed as a cast. */
+	foreach(cell, typed.calls)
+		typed.expression_types = lappend(typed.expression_types,
+										 llast(lfirst_node(FuncCall, cell)->funcname));
+	return typed;
+}
+
+/* Constants of these are written without a cast, yet can be printed with one. */
+static bool
+has_own_syntax(const char *type)
+{
+	return strcmp(type, "int4") == 0 || strcmp(type, "int8") == 0 || strcmp(type, "numeric") == 0 ||
+		   strcmp(type, "bit") == 0;
+}
+
+static bool
+was_implied(const TypeCast *cast, const Typed *typed, bool any_label)
+{
+	String *type = type_key(cast->typeName);
+	char *string = dt_names_string(cast->arg);
+
+	if (!IsA(cast->arg, A_Const) || (string == NULL && !((A_Const *) cast->arg)->isnull))
+		return !list_member(IsA(cast->arg, A_Const) ? typed->constant_types :
+													  typed->expression_types,
+							type) &&
+			   !(IsA(cast->arg, A_ArrayExpr) && ((A_ArrayExpr *) cast->arg)->elements == NIL);
+	if (any_label && (strcmp(strVal(type), USER_TYPE) == 0 || strcmp(strVal(type), "text") == 0))
+		return true;
+
+	/* It was printed in UTC, and another type would ignore the offset. */
+	if (strcmp(strVal(type), "timestamptz") == 0)
+		return false;
+	if (string != NULL && list_member(typed->bare_strings, makeString(string)))
+		return !list_member(typed->typed_strings, list_make2(type, makeString(string)));
+	if (string != NULL && list_member(typed->cast_strings, makeString(string)))
+		return false;
+	return !list_member(typed->constant_types, type) &&
+		   (string == NULL || !has_own_syntax(strVal(type)));
+}
+
+/* Overwrites "::type" with spaces.  Keywords are printed in upper case, and types are not. */
+static void
+blank_cast(char *cast)
+{
+	bool quoted = false;
+	int depth = 0;
+	char *end;
+
+	if (strncmp(cast, "::", 2) != 0)
+		return;
+	for (end = cast + 2; *end != '\0'; end++)
+	{
+		quoted ^= *end == '"';
+		if (quoted)
+			continue;
+		if (*end == '(' || *end == '[')
+			depth++;
+		else if (depth > 0)
+			depth -= *end == ')' || *end == ']';
+		else if (*end == ' ' ? !islower((unsigned char) end[1]) :
+							   !isalnum((unsigned char) *end) && strchr("\"._", *end) == NULL)
+			break;
+	}
+	memset(cast, ' ', end - cast);
+}
+
+/* A printed name has a schema unless it is built in. */
+static List *
+name_as_typed(List *printed, List *typed_names)
+{
+	ListCell *cell;
+
+	foreach(cell, typed_names)
+	{
+		List *name = lfirst(cell);
+
+		if (list_length(name) == 2 && list_length(printed) == 1 &&
+			equal(llast(name), llast(printed)) && strcmp(strVal(linitial(name)), "pg_catalog") == 0)
+			return name;
+	}
+	if (list_length(printed) == 2 && !list_member(typed_names, printed) &&
+		list_member_oid(fetch_search_path(true),
+						get_namespace_oid(strVal(linitial(printed)), true)))
+		return list_make1(llast(printed));
+	return printed;
+}
+
+/* IN is printed as = ANY (ARRAY[...]), where strings would be text whatever they are compared with.
+ */
+static void
+restore_in_list(A_Expr *test)
+{
+	const char *name = test->kind == AEXPR_OP_ANY ? "=" : test->kind == AEXPR_OP_ALL ? "<>" : "";
+	List *elements;
+	ListCell *cell;
+
+	if (strcmp(NameListToString(test->name), name) != 0 || !IsA(test->rexpr, A_ArrayExpr))
+		return;
+	elements = ((A_ArrayExpr *) test->rexpr)->elements;
+	foreach(cell, elements)
+	{
+		if (dt_names_string(lfirst(cell)) != NULL)
+		{
+			test->kind = AEXPR_IN;
+			test->rexpr = (Node *) elements;
+		}
+	}
+}
+
+static void
+restore_names(RawStmt *statement, const Typed *typed)
+{
+	List *calls = dt_names_find(statement, T_FuncCall);
+	List *operators = dt_names_find(statement, T_A_Expr);
+	List *typed_names = NIL;
+	ListCell *cell;
+
+	foreach(cell, typed->calls)
+		typed_names = lappend(typed_names, lfirst_node(FuncCall, cell)->funcname);
+	foreach(cell, typed->operators)
+		typed_names = lappend(typed_names, lfirst_node(A_Expr, cell)->name);
+
+	foreach(cell, calls)
+	{
+		FuncCall *call = lfirst(cell);
+
+		call->funcname = name_as_typed(call->funcname, typed_names);
+	}
+	foreach(cell, operators)
+	{
+		A_Expr *test = lfirst(cell);
+
+		test->name = name_as_typed(test->name, typed_names);
+		restore_in_list(test);
+	}
+}
+
+void
+dt_analyze_enter_printed(const DtDefinition *definition, DtSavedUser *saved)
+{
+	char *path;
+	char *zone;
+
+	dt_settings_enter(definition, saved);
+	path = pstrdup(GetConfigOption("search_path", false, false));
+	zone = pstrdup(GetConfigOption("TimeZone", false, false));
+	dt_settings_leave(saved);
+
+	dt_settings_enter_canonical(saved);
+	dt_settings_apply("search_path", path);
+	dt_settings_apply("TimeZone", zone);
+}
+
+RawStmt *
+dt_analyze_strip_implied(const char *printed, const char *typed_text, bool any_label)
+{
+	Typed typed = survey(dt_names_parse(typed_text));
+	List *casts = dt_names_find(dt_names_parse(printed), T_TypeCast);
+	char *text = pstrdup(printed);
+	RawStmt *statement;
+	ListCell *cell;
+
+	foreach(cell, casts)
+	{
+		TypeCast *cast = lfirst(cell);
+
+		if (cast->location >= 0 && was_implied(cast, &typed, any_label))
+			blank_cast(text + cast->location);
+	}
+	statement = dt_names_parse(text);
+	restore_names(statement, &typed);
+	return statement;
+}
+
+/* Reading a definition */
+
 /* One way to read a definition. */
 typedef struct Reading
 {
@@ -109,22 +362,22 @@ read_printed(void *arg)
 	Reading *reading = arg;
 	DtSavedUser saved;
 
-	reading->statement = dt_mentions_parse(reading->definition->query);
+	reading->statement = dt_names_parse(reading->definition->query);
 	dt_settings_enter_canonical(&saved);
 	analyze_statement(reading);
 	dt_settings_leave(&saved);
 }
 
 static void
-read_loosened(void *arg)
+read_stripped(void *arg)
 {
 	Reading *reading = arg;
 	const DtDefinition *definition = reading->definition;
 	DtSavedUser saved;
 
-	dt_loosen_enter(definition, &saved);
-	reading->statement = dt_loosen_text(definition->query, definition->text, false);
-	dt_trust_call_inertly(definition->relid, analyze_statement, reading);
+	dt_analyze_enter_printed(definition, &saved);
+	reading->statement = dt_analyze_strip_implied(definition->query, definition->text, false);
+	dt_trust_forbid_execution(definition->relid, analyze_statement, reading);
 	dt_settings_leave(&saved);
 }
 
@@ -132,9 +385,9 @@ read_loosened(void *arg)
 static List *
 outline(RawStmt *statement)
 {
-	List *relations = dt_mentions_find(statement, T_RangeVar);
-	List *columns = dt_mentions_find(statement, T_ColumnRef);
-	List *calls = dt_mentions_find(statement, T_FuncCall);
+	List *relations = dt_names_find(statement, T_RangeVar);
+	List *columns = dt_names_find(statement, T_ColumnRef);
+	List *calls = dt_names_find(statement, T_FuncCall);
 	List *names = NIL;
 	ListCell *cell;
 
@@ -155,12 +408,12 @@ outline(RawStmt *statement)
 static List *
 typed_strings(RawStmt *statement)
 {
-	List *casts = dt_mentions_find(statement, T_TypeCast);
+	List *casts = dt_names_find(statement, T_TypeCast);
 	ListCell *cell;
 
 	foreach(cell, casts)
 	{
-		if (dt_mentions_string(lfirst_node(TypeCast, cell)->arg) == NULL)
+		if (dt_names_string(lfirst_node(TypeCast, cell)->arg) == NULL)
 			casts = foreach_delete_current(casts, cell);
 	}
 	return casts;
@@ -218,7 +471,7 @@ static bool
 follow_sources(Reading *reading)
 {
 	List *sources = dt_names_relations(reading->definition);
-	List *names = dt_mentions_find(reading->statement, T_RangeVar);
+	List *names = dt_names_find(reading->statement, T_RangeVar);
 	ListCell *cell;
 
 	foreach(cell, names)
@@ -239,7 +492,7 @@ read_as_typed(void *arg)
 {
 	Reading *reading = arg;
 	const DtDefinition *definition = reading->definition;
-	Reading typed = {definition, dt_mentions_parse(definition->text)};
+	Reading typed = {definition, dt_names_parse(definition->text)};
 	DtSavedUser saved;
 	RawStmt *before;
 	RawStmt *now;
@@ -247,13 +500,13 @@ read_as_typed(void *arg)
 	dt_settings_enter(definition, &saved);
 	dt_settings_apply("transform_null_equals", "off");
 	if (follow_sources(&typed))
-		dt_trust_call_inertly(definition->relid, analyze_statement, &typed);
+		dt_trust_forbid_execution(definition->relid, analyze_statement, &typed);
 	dt_settings_leave(&saved);
 	if (typed.query == NULL)
 		return;
 
-	before = dt_mentions_parse(definition->query);
-	now = dt_mentions_parse(dt_binding_deparse(typed.query));
+	before = dt_names_parse(definition->query);
+	now = dt_names_parse(dt_binding_deparse(typed.query));
 	if (equal(outline(before), outline(now)) && constants_agree(before, now))
 		reading->query = typed.query;
 }
@@ -294,7 +547,7 @@ dt_analyze_definition(const DtDefinition *definition)
 	{
 		(void) dt_attempt_unless_transient(read_as_typed, &other);
 		if (other.query == NULL)
-			error = dt_attempt_unless_transient(read_loosened, &other);
+			error = dt_attempt_unless_transient(read_stripped, &other);
 	}
 	error_context_stack = context.previous;
 

@@ -8,8 +8,12 @@
 #include "nodes/parsenodes.h"
 
 #include "catalog/definition.h"
+#include "catalog/settings.h"
 
-/* Binds only to objects that the definition trusts.  Call it as the owner. */
+/*
+ * Binds only to objects that the definition trusts.  Call it as the owner.  It locks
+ * the sources, and raises an error if no reading of the text binds.
+ */
 extern Query *dt_analyze_definition(const DtDefinition *definition);
 
 /* A digest of the names and types of the columns that a query reads.  Takes no lock. */
@@ -17,5 +21,15 @@ extern char *dt_analyze_column_types(Query *query);
 
 /* This matches no digest.  Those do not cover the attributes of composite types. */
 #define DT_TYPES_CHANGED "changed"
+
+/* Enters the settings that read printed constants, but with the definition's path and time zone. */
+extern void dt_analyze_enter_printed(const DtDefinition *definition, DtSavedUser *saved);
+
+/*
+ * Parses "printed" without the casts and the schemas of functions and operators that
+ * "typed" lacks.  With "any_label", constants that could be enum labels lose their casts
+ * even so.  Call this, and analyze the result, inside dt_analyze_enter_printed().
+ */
+extern RawStmt *dt_analyze_strip_implied(const char *printed, const char *typed, bool any_label);
 
 #endif

@@ -18,9 +18,9 @@
 #include "utils/ruleutils.h"
 
 #include "base/attempt.h"
+#include "binding/analyze.h"
 #include "binding/condition.h"
 #include "binding/dialect.h"
-#include "binding/loosen.h"
 #include "binding/trust.h"
 #include "catalog/settings.h"
 
@@ -230,26 +230,26 @@ dt_condition_bind_all(DtDefinition *definition)
 	return trees;
 }
 
-typedef struct Refitting
+typedef struct Retyping
 {
 	const DtDefinition *definition;
 	DtCondition *condition;
-} Refitting;
+} Retyping;
 
 static void
-print_loosened(void *arg)
+print_stripped(void *arg)
 {
-	Refitting *refitting = arg;
-	DtCondition *condition = refitting->condition;
-	Oid relid = refitting->definition->relid;
+	Retyping *retyping = arg;
+	DtCondition *condition = retyping->condition;
+	Oid relid = retyping->definition->relid;
 	DtDefinition trusting = {.relid = relid,
 							 .source_owners =
 								 list_concat_copy(condition->owners,
-												  refitting->definition->source_owners)};
+												  retyping->definition->source_owners)};
 	Relation rel = table_open(relid, AccessShareLock);
-	RawStmt *raw = dt_loosen_text(psprintf("SELECT %s", condition->sql),
-								  psprintf("SELECT %s", condition->text),
-								  true);
+	RawStmt *raw = dt_analyze_strip_implied(psprintf("SELECT %s", condition->sql),
+											psprintf("SELECT %s", condition->text),
+											true);
 	Node *tree;
 
 	dt_trust_check_constants(&trusting, raw->stmt);
@@ -262,18 +262,18 @@ print_loosened(void *arg)
 }
 
 static void
-refit(void *arg)
+retype(void *arg)
 {
-	const DtDefinition *definition = ((Refitting *) arg)->definition;
+	const DtDefinition *definition = ((Retyping *) arg)->definition;
 	DtSavedUser saved;
 
-	dt_loosen_enter(definition, &saved);
-	dt_trust_call_inertly(definition->relid, print_loosened, arg);
+	dt_analyze_enter_printed(definition, &saved);
+	dt_trust_forbid_execution(definition->relid, print_stripped, arg);
 	dt_settings_leave(&saved);
 }
 
 void
-dt_condition_refit_all(DtDefinition *definition)
+dt_condition_retype_all(DtDefinition *definition)
 {
 	List *conditions = all_conditions(definition);
 	List *trees = dt_condition_bind_all(definition);
@@ -283,7 +283,7 @@ dt_condition_refit_all(DtDefinition *definition)
 	forboth(condition, conditions, tree, trees)
 	{
 		if (lfirst(tree) == NULL)
-			(void) dt_attempt_unless_transient(refit, &(Refitting){definition, lfirst(condition)});
+			(void) dt_attempt_unless_transient(retype, &(Retyping){definition, lfirst(condition)});
 	}
 }
 

@@ -12,20 +12,20 @@
 /* Fixes what a text means in this session.  "clause" names it in errors. */
 extern DtCondition dt_condition_define(Oid relid, const char *text, const char *clause);
 
-/* Call it as the table's owner. */
+/* Call it as the table's owner.  Keeps AccessShareLock on the table. */
 extern Expr *dt_condition_analyze(Oid relid, const DtCondition *condition, const char *clause);
 
 /* Does the text mean in this session what it did when it was typed?  Call it as the owner. */
 extern bool dt_condition_reads_as_typed(Oid relid, const DtCondition *condition);
 
-/* The trees of all the table's conditions, with NULL for any that no longer fits. */
+/* The trees of all the table's conditions, with NULL for any that no longer binds. */
 extern List *dt_condition_bind_all(DtDefinition *definition);
 
 /*
- * Gives the constants of those that no longer fit the types of the columns that they
+ * Gives the constants of those that no longer bind the types of the columns that they
  * meet, as after an enum type was replaced.  Call it as the owner; it stores nothing.
  */
-extern void dt_condition_refit_all(DtDefinition *definition);
+extern void dt_condition_retype_all(DtDefinition *definition);
 
 /* Those trees without their columns: what they need of other objects. */
 extern Node *dt_condition_needs(List *trees);

@@ -1,10 +1,6 @@
 /*
  * names.c
- *		The names of the sources in a definition's text, and their former names.
- *
- * Printing a query anew locks all its sources, so two transactions that each
- * renamed one would deadlock.  The text is edited instead.  A source is known by
- * its position there, which keeps two apart while they exchange their names.
+ *		The names and constants in the text of a query, without analyzing it.
  */
 #include "postgres.h"
 
@@ -16,58 +12,165 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
+#include "base/lexer.h"
 #include "binding/anchor.h"
 #include "binding/names.h"
 #include "catalog/settings.h"
 
-#define MAX_FORMER_NAMES 8 /* for each source */
-
-typedef struct Mentions
+static List *
+parse_statements(const char *text)
 {
-	List *sources; /* RangeVars */
-	List *types;   /* TypeNames */
-} Mentions;
-
-/* A name without a schema is that of a WITH query, or of something built in. */
-static bool
-mentions_walker(Node *node, Mentions *mentions)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeVar) && ((RangeVar *) node)->schemaname != NULL)
-		mentions->sources = lappend(mentions->sources, node);
-	else if (IsA(node, TypeName) && list_length(((TypeName *) node)->names) == 2)
-		mentions->types = lappend(mentions->types, node);
-	return raw_expression_tree_walker(node, mentions_walker, mentions);
-}
-
-int
-dt_names_compare_locations(const ListCell *a, const ListCell *b)
-{
-	return exprLocation(lfirst(a)) - exprLocation(lfirst(b));
-}
-
-static Mentions
-find_mentions(const char *text)
-{
-	Mentions mentions = {0};
 	DtSavedUser saved;
 	List *statements;
 
 	dt_settings_enter_canonical(&saved);
 	statements = raw_parser(text, RAW_PARSE_DEFAULT);
 	dt_settings_leave(&saved);
+	return statements;
+}
+
+RawStmt *
+dt_names_parse(const char *text)
+{
+	List *statements = parse_statements(text);
+
+	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a dynamic table must be defined by one SELECT, TABLE or VALUES statement"));
+	return linitial(statements);
+}
+
+typedef struct Search
+{
+	NodeTag kind;
+	List *found;
+} Search;
+
+static bool
+collect(Node *node, Search *search)
+{
+	if (node == NULL)
+		return false;
+	if (nodeTag(node) == search->kind)
+		search->found = lappend(search->found, node);
+	return raw_expression_tree_walker(node, collect, search);
+}
+
+List *
+dt_names_find(RawStmt *statement, NodeTag kind)
+{
+	Search search = {kind};
+
+	collect(statement->stmt, &search);
+	return search.found;
+}
+
+static int
+location_of(Node *mention)
+{
+	if (IsA(mention, FuncCall))
+		return ((FuncCall *) mention)->location;
+	if (IsA(mention, CollateClause))
+		return ((CollateClause *) mention)->location;
+	return exprLocation(mention);
+}
+
+/* One token, and any more that follow after dots. */
+static void
+find_span(const char *text, Node *mention, int *start, int *end)
+{
+	int location = location_of(mention);
+	int index = IsA(mention, CollateClause) ? 1 : 0;
+	DtStatement *rest;
+	DtSavedUser saved;
+
+	*start = *end = 0;
+	if (location < 0)
+		return;
+	dt_settings_enter_canonical(&saved);
+	rest = dt_lexer_statement_at(text, location);
+	dt_settings_leave(&saved);
+
+	*start = dt_lexer_token(rest, index)->start;
+	while (dt_lexer_match(rest, index + 1, "."))
+		index += 2;
+	*end = dt_lexer_token(rest, index)->end;
+}
+
+char *
+dt_names_spelling(const char *text, Node *mention)
+{
+	int start;
+	int end;
+
+	find_span(text, mention, &start, &end);
+	return pnstrdup(text + start, end - start);
+}
+
+char *
+dt_names_respell(const char *text, Node *mention, const char *spelling)
+{
+	int start;
+	int end;
+
+	find_span(text, mention, &start, &end);
+	return psprintf("%s%s%s", pnstrdup(text, start), spelling, text + end);
+}
+
+char *
+dt_names_string(Node *node)
+{
+	A_Const *constant = (A_Const *) node;
+
+	return IsA(node, A_Const) && !constant->isnull && IsA(&constant->val, String) ?
+			   strVal(&constant->val) :
+			   NULL;
+}
+
+/*
+ * The sources' names, and their former names
+ *
+ * Printing a query anew locks all its sources, so two transactions that each
+ * renamed one would deadlock.  The text is edited instead.  A source is known by
+ * its position there, which keeps two apart while they exchange their names.
+ */
+
+#define MAX_FORMER_NAMES 8 /* for each source */
+
+static int
+compare_locations(const ListCell *a, const ListCell *b)
+{
+	return exprLocation(lfirst(a)) - exprLocation(lfirst(b));
+}
+
+/*
+ * The RangeVars or TypeNames that have a schema, in the order of the text.  A name
+ * without one is that of a WITH query, or of something built in.
+ */
+static List *
+find_qualified(const char *text, NodeTag kind)
+{
+	List *statements = parse_statements(text);
+	List *found = NIL;
+	ListCell *cell;
+
 	if (statements != NIL && IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
-		mentions_walker(linitial_node(RawStmt, statements)->stmt, &mentions);
-	list_sort(mentions.sources, dt_names_compare_locations);
-	list_sort(mentions.types, dt_names_compare_locations);
-	return mentions;
+		found = dt_names_find(linitial(statements), kind);
+	foreach(cell, found)
+	{
+		if (kind == T_RangeVar ? lfirst_node(RangeVar, cell)->schemaname == NULL :
+								 list_length(lfirst_node(TypeName, cell)->names) != 2)
+			found = foreach_delete_current(found, cell);
+	}
+	list_sort(found, compare_locations);
+	return found;
 }
 
 List *
 dt_names_sources(const DtDefinition *definition)
 {
-	return find_mentions(definition->query).sources;
+	return find_qualified(definition->query, T_RangeVar);
 }
 
 Oid
@@ -99,8 +202,9 @@ dt_names_equal(const RangeVar *a, const RangeVar *b)
 	return strcmp(a->schemaname, b->schemaname) == 0 && strcmp(a->relname, b->relname) == 0;
 }
 
-char *
-dt_names_splice(const char *text, int location, const char *replacement)
+/* Replaces the name, qualified or not but without spaces, that starts at "location". */
+static char *
+splice_name(const char *text, int location, const char *replacement)
 {
 	const char *end = text + location;
 	bool quoted = false;
@@ -115,18 +219,39 @@ dt_names_splice(const char *text, int location, const char *replacement)
 	return psprintf("%s%s%s", pnstrdup(text, location), replacement, end);
 }
 
+char *
+dt_names_rename_column(char *expressions, const char *old_name, const char *new_name)
+{
+	char *text;
+	List *columns;
+
+	if (expressions == NULL)
+		return NULL;
+	text = psprintf("SELECT %s", expressions);
+	columns = dt_names_find(linitial(raw_parser(text, RAW_PARSE_DEFAULT)), T_ColumnRef);
+	list_sort(columns, compare_locations);
+	for (int i = list_length(columns) - 1; i >= 0; i--)
+	{
+		ColumnRef *column = list_nth(columns, i);
+
+		if (equal(llast(column->fields), makeString(pstrdup(old_name))))
+			text = splice_name(text, column->location, quote_identifier(new_name));
+	}
+	return text + strlen("SELECT ");
+}
+
 /* A cast of a whole row names the source as a type. */
 static char *
 replace_row_type(char *text, const RangeVar *old, const char *replacement)
 {
-	List *types = find_mentions(text).types;
+	List *types = find_qualified(text, T_TypeName);
 
 	for (int i = list_length(types) - 1; i >= 0; i--)
 	{
 		TypeName *type = list_nth(types, i);
 
 		if (type->location >= 0 && dt_names_equal(makeRangeVarFromNameList(type->names), old))
-			text = dt_names_splice(text, type->location, replacement);
+			text = splice_name(text, type->location, replacement);
 	}
 	return text;
 }
@@ -163,11 +288,11 @@ dt_names_change(DtDefinition *definition, int position, const RangeVar *name, bo
 
 	/* The rest of the text goes on calling it by its old name. */
 	definition->query =
-		dt_names_splice(definition->query,
-						old->location,
-						old->alias != NULL ?
-							qualified :
-							psprintf("%s %s", qualified, quote_identifier(old->relname)));
+		splice_name(definition->query,
+					old->location,
+					old->alias != NULL ?
+						qualified :
+						psprintf("%s %s", qualified, quote_identifier(old->relname)));
 	definition->query = replace_row_type(definition->query, old, qualified);
 	remember_name(definition, position, remember ? old : NULL, name);
 }
@@ -213,16 +338,16 @@ dt_names_recover(DtDefinition *definition)
 	}
 }
 
-typedef struct Search
+typedef struct MissingSearch
 {
 	DtDefinition *definition;
 	RangeVar *missing;
-} Search;
+} MissingSearch;
 
 static void
 find_missing(void *arg)
 {
-	Search *search = arg;
+	MissingSearch *search = arg;
 	List *sources;
 	ListCell *cell;
 
@@ -239,7 +364,7 @@ find_missing(void *arg)
 RangeVar *
 dt_names_missing(Oid relid)
 {
-	Search search = {OidIsValid(dt_anchor_find(relid)) ? NULL : dt_definition_load(relid)};
+	MissingSearch search = {OidIsValid(dt_anchor_find(relid)) ? NULL : dt_definition_load(relid)};
 
 	if (search.definition != NULL)
 		(void) dt_attempt_unless_transient(find_missing, &search);

@@ -1,6 +1,6 @@
 /*
  * names.h
- *		The names of the sources in a definition's text, and their former names.
+ *		The names and constants in the text of a query, without analyzing it.
  *
  * Nothing here takes a lock or stores the definition.  Positions count from 1.
  */
@@ -8,6 +8,26 @@
 #define DT_BINDING_NAMES_H
 
 #include "catalog/definition.h"
+
+#include "nodes/parsenodes.h"
+
+/* Parses a text that must be one SELECT, the same way in any session. */
+extern RawStmt *dt_names_parse(const char *text);
+
+/* The raw nodes of one kind.  Texts that differ only in names give them in the same order. */
+extern List *dt_names_find(RawStmt *statement, NodeTag kind);
+
+/*
+ * How a ColumnRef, FuncCall, TypeName, CollateClause or A_Const spells its name or
+ * value in the text that it was parsed from.  Empty if the grammar made it up.
+ */
+extern char *dt_names_spelling(const char *text, Node *mention);
+
+/* The text with another spelling in that place. */
+extern char *dt_names_respell(const char *text, Node *mention, const char *spelling);
+
+/* The value of a string constant, or NULL for any other node. */
+extern char *dt_names_string(Node *node);
 
 /* A RangeVar for each time that the text names a relation, in order. */
 extern List *dt_names_sources(const DtDefinition *definition);
@@ -35,10 +55,7 @@ extern RangeVar *dt_names_missing(Oid relid);
 extern Oid dt_names_lookup(const RangeVar *name);
 extern bool dt_names_equal(const RangeVar *a, const RangeVar *b);
 
-/* Replaces the name, qualified or not but without spaces, that starts at "location". */
-extern char *dt_names_splice(const char *text, int location, const char *replacement);
-
-/* For list_sort() of raw parse nodes. */
-extern int dt_names_compare_locations(const ListCell *a, const ListCell *b);
+/* A list of expressions with another name for a column.  NULL gives NULL. */
+extern char *dt_names_rename_column(char *expressions, const char *old_name, const char *new_name);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * query.h
- *		A definition's query, checked and printed.
+ *		A definition's query, checked, examined and printed.
  */
 #ifndef DT_BINDING_QUERY_H
 #define DT_BINDING_QUERY_H
@@ -15,13 +15,15 @@ extern void dt_binding_check(Query *query);
 /* The text that binds to the same objects in any session.  Locks the sources. */
 extern char *dt_binding_deparse(Query *query);
 
-/* A copy without implicit casts, which is fit only to be printed. */
-extern Query *dt_binding_loosen(Query *query);
+/* A copy without implicit casts, which must only be printed. */
+extern Query *dt_binding_strip_implicit_casts(Query *query);
 
 /* Is a primary key gone that let the query select columns which it does not group by? */
 extern bool dt_binding_lacks_key(Query *query);
 
-/* The relations that a query names. */
+/* The relations that a query names, but not those behind views.  Takes no lock. */
 extern List *dt_binding_relations(Query *query);
+
+#define dt_binding_loosen dt_binding_strip_implicit_casts /* RENAMED */
 
 #endif

@@ -225,7 +225,7 @@ dt_trust_check(const DtDefinition *definition, Query *query)
 }
 
 static object_access_hook_type next_object_access;
-static Oid inert_table;
+static Oid analyzed_table;
 
 static void
 refuse_execution(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
@@ -234,17 +234,17 @@ refuse_execution(ObjectAccessType access, Oid catalog, Oid object, int part, voi
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot bind dynamic table \"%s\" to a constant that a domain must check",
-					   get_rel_name(inert_table)),
+					   get_rel_name(analyzed_table)),
 				errhint(DT_REDEFINE_HINT));
 	if (next_object_access != NULL)
 		next_object_access(access, catalog, object, part, arg);
 }
 
 void
-dt_trust_call_inertly(Oid relid, void (*function)(void *arg), void *arg)
+dt_trust_forbid_execution(Oid relid, void (*function)(void *arg), void *arg)
 {
 	Assert(object_access_hook != refuse_execution);
-	inert_table = relid;
+	analyzed_table = relid;
 	next_object_access = object_access_hook;
 	object_access_hook = refuse_execution;
 	PG_TRY();

@@ -22,7 +22,7 @@ extern void dt_trust_check_constants(const DtDefinition *definition, Node *state
  * A constant without a cast gets its type from whatever it meets, too late for that
  * check.  This calls a function that analyzes such constants, and lets no expression run.
  */
-extern void dt_trust_call_inertly(Oid relid, void (*function)(void *arg), void *arg);
+extern void dt_trust_forbid_execution(Oid relid, void (*function)(void *arg), void *arg);
 
 /* Raises an error if the query uses an object of a role that the definition does not trust. */
 extern void dt_trust_check(const DtDefinition *definition, Query *query);

@@ -24,10 +24,7 @@
 #include "utils/rel.h"
 
 #include "base/statement.h"
-#include "binding/names.h"
 #include "refresh/clustering.h"
-
-#define KEY_PREFIX "SELECT "
 
 static void
 describe_key(void *key)
@@ -57,7 +54,7 @@ has_bare_star(List *targets)
 static List *
 parse_key(const char *key)
 {
-	List *statements = raw_parser(psprintf(KEY_PREFIX "%s", key), RAW_PARSE_DEFAULT);
+	List *statements = raw_parser(psprintf("SELECT %s", key), RAW_PARSE_DEFAULT);
 	SelectStmt *select = castNode(SelectStmt, linitial_node(RawStmt, statements)->stmt);
 	SelectStmt *bare = makeNode(SelectStmt);
 
@@ -146,33 +143,6 @@ dt_clustering_check(const DtDefinition *definition)
 {
 	if (definition->cluster_by != NULL)
 		(void) index_elements(definition);
-}
-
-static bool
-columns_walker(Node *node, void *columns)
-{
-	if (node != NULL && IsA(node, ColumnRef))
-		*(List **) columns = lappend(*(List **) columns, node);
-	return node != NULL && raw_expression_tree_walker(node, columns_walker, columns);
-}
-
-char *
-dt_clustering_rename(char *key, const char *old_name, const char *new_name)
-{
-	List *columns = NIL;
-
-	columns_walker((Node *) parse_key(key), &columns);
-	list_sort(columns, dt_names_compare_locations);
-	for (int i = list_length(columns) - 1; i >= 0; i--)
-	{
-		ColumnRef *column = list_nth(columns, i);
-
-		if (equal(llast(column->fields), makeString(pstrdup(old_name))))
-			key = dt_names_splice(key,
-								  column->location - (int) strlen(KEY_PREFIX),
-								  quote_identifier(new_name));
-	}
-	return key;
 }
 
 /* As ChooseRelationName() makes it: the label comes last, but for a number. */

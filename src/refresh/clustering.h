@@ -22,9 +22,6 @@ extern void dt_clustering_provide(const DtDefinition *definition);
 /* Also orders the rows.  That locks out readers, so it is for a table that had no rows. */
 extern void dt_clustering_sort(const DtDefinition *definition);
 
-/* A key with another name for one of its columns. */
-extern char *dt_clustering_rename(char *key, const char *old_name, const char *new_name);
-
 /* InvalidOid if there is none. */
 extern Oid dt_clustering_index(Oid relid);
 extern void dt_clustering_drop(Oid relid);

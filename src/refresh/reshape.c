@@ -14,13 +14,12 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
 #include "base/locking.h"
 #include "base/statement.h"
-#include "binding/anchor.h"
 #include "binding/binding.h"
+#include "binding/coerce.h"
 #include "binding/condition.h"
-#include "binding/fit.h"
+#include "binding/dependents.h"
 #include "catalog/guard.h"
 #include "catalog/state.h"
 #include "refresh/apply/locator.h"
@@ -75,11 +74,12 @@ dt_reshape_lock_consumers(Oid relid)
 {
 	for (;;)
 	{
-		List *consumers = dt_anchor_dependents(RelationRelationId, relid, 0);
+		List *consumers = dt_dependents_find(DT_DEPENDS_DIRECTLY, RelationRelationId, relid, 0);
 		List *sources = sources_of(consumers);
 
 		dt_locking_acquire(DT_LOCK_REFRESH, consumers, sources);
-		if (equal(consumers, dt_anchor_dependents(RelationRelationId, relid, 0)) &&
+		if (equal(consumers,
+				  dt_dependents_find(DT_DEPENDS_DIRECTLY, RelationRelationId, relid, 0)) &&
 			equal(sources, sources_of(consumers)))
 			return;
 		dt_locking_release(DT_LOCK_REFRESH, consumers, sources);
@@ -103,7 +103,7 @@ release_tables(List *tables, Oid source, int column, const char *reason)
 void
 dt_reshape_release_column(Oid source, int column, const char *reason)
 {
-	release_tables(dt_anchor_dependents(RelationRelationId, source, column),
+	release_tables(dt_dependents_find(DT_DEPENDS_DIRECTLY, RelationRelationId, source, column),
 				   source,
 				   column,
 				   reason);
@@ -112,14 +112,10 @@ dt_reshape_release_column(Oid source, int column, const char *reason)
 void
 dt_reshape_release_row_type(Oid relid)
 {
-	List *types = dt_catalog_containing_types(get_rel_type_id(relid));
-	List *tables = NIL;
-	ListCell *cell;
-
-	foreach(cell, types)
-		tables = list_concat_unique_oid(tables,
-										dt_anchor_dependents(TypeRelationId, lfirst_oid(cell), 0));
-	release_tables(tables,
+	release_tables(dt_dependents_find(DT_DEPENDS_ON_CONTAINER,
+									  TypeRelationId,
+									  get_rel_type_id(relid),
+									  0),
 				   relid,
 				   0,
 				   psprintf("the row type of \"%s\" was altered", get_rel_name(relid)));
@@ -156,7 +152,7 @@ conversion(const Retyping *retyping, ColumnDef *column)
 	value->fields = list_make1(makeString(column->colname));
 	if (retyping->emptied)
 		return (Node *) null;
-	if (!dt_fit_goes_by_text(present, column->typeName->typeOid))
+	if (!dt_coerce_is_via_text(present, column->typeName->typeOid))
 		return NULL;
 	return make_cast(make_cast((Node *) value, makeTypeNameFromOid(TEXTOID, -1)),
 					 copyObject(column->typeName));
@@ -185,13 +181,13 @@ alter_types(void *arg)
 
 /* Returns the definition, with conditions that suit the table's present columns. */
 static DtDefinition *
-refit_conditions(Oid relid)
+retype_conditions(Oid relid)
 {
 	DtDefinition *definition;
 
 	dt_definition_lock(relid);
 	definition = dt_definition_load(relid);
-	dt_condition_refit_all(definition);
+	dt_condition_retype_all(definition);
 	dt_definition_store(definition);
 	dt_binding_store_conditions(relid);
 	return definition;
@@ -275,7 +271,7 @@ retype_around_frozen_rows(Oid relid, DtRegion *region, List *columns)
 	nfrozen = rows->count;
 	emptied = retype_columns(relid, columns);
 
-	region = dt_frozen_region_at(refit_conditions(relid), region->instant);
+	region = dt_frozen_region_at(retype_conditions(relid), region->instant);
 	if (emptied)
 		dt_seed_plant(relid, region, rows);
 	else
@@ -288,14 +284,14 @@ retype_around_frozen_rows(Oid relid, DtRegion *region, List *columns)
 static void
 retype_table(Oid relid, List *columns)
 {
-	DtRegion *region = dt_frozen_region(refit_conditions(relid), dt_state_load(relid));
+	DtRegion *region = dt_frozen_region(retype_conditions(relid), dt_state_load(relid));
 
 	if (region != NULL)
 		retype_around_frozen_rows(relid, region, columns);
 	else
 	{
 		(void) retype_columns(relid, columns);
-		(void) refit_conditions(relid);
+		(void) retype_conditions(relid);
 	}
 }
 
@@ -303,10 +299,10 @@ Query *
 dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped)
 {
 	Query *query = dt_binding_bind(definition, wait);
-	List *misfits = query != NULL ? dt_fit_misfits(definition, query) : NIL;
+	List *changed = query != NULL ? dt_coerce_changed_columns(definition, query) : NIL;
 
-	if (misfits != NIL)
-		retype_table(definition->relid, misfits);
-	*retyped = misfits != NIL;
-	return query != NULL ? dt_fit_query(definition, query) : NULL;
+	if (changed != NIL)
+		retype_table(definition->relid, changed);
+	*retyped = changed != NIL;
+	return query != NULL ? dt_coerce_query(definition, query) : NULL;
 }

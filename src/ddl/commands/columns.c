@@ -27,8 +27,8 @@
 #include "base/attempt.h"
 #include "base/catalog.h"
 #include "base/statement.h"
+#include "binding/coerce.h"
 #include "binding/dialect.h"
-#include "binding/fit.h"
 #include "compat.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/rebind.h"
@@ -70,7 +70,7 @@ derive_column(ParseState *pstate, TargetEntry *target, const DtColumn *declared)
 		typenameTypeIdAndMod(pstate, declared->type, &type, &typmod);
 		error_context_stack = dialect.previous;
 		setup_parser_errposition_callback(&position, pstate, declared->location);
-		value = dt_fit_cast(value, name, type, typmod);
+		value = dt_coerce_value(value, name, type, typmod);
 		cancel_parser_errposition_callback(&position);
 	}
 	if (type_is_collatable(type) && !OidIsValid(exprCollation(value)))

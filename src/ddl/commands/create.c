@@ -8,18 +8,20 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
-#include "miscadmin.h"
 
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/binding.h"
+#include "catalog/custom_settings.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compiler/compile.h"
 #include "ddl/commands/capture_first.h"
 #include "ddl/commands/clone.h"
 #include "ddl/commands/columns.h"
@@ -38,8 +40,6 @@
 #include "refresh/reshape.h"
 #include "scheduler/cron.h"
 #include "scheduler/scheduler.h"
-#include "catalog/custom_settings.h"
-#include "compiler/compile.h"
 
 #define UPDATED_FILLFACTOR 90
 

@@ -12,28 +12,14 @@
 #include "storage/lmgr.h"
 
 #include "base/statement.h"
-#include "binding/anchor.h"
-#include "binding/binding.h"
-#include "catalog/state.h"
+#include "binding/dependents.h"
 #include "ddl/commands/commands.h"
 #include "ddl/commands/lookup.h"
 
-/*
- * The recorded inputs reach through views, but are out of date after a swap.  The
- * anchors cover tables not yet refreshed after that, or after a restore.
- */
 static List *
 consumers_of(Oid relid)
 {
-	List *consumers = dt_state_consumers(relid);
-	ListCell *cell;
-
-	foreach(cell, consumers)
-	{
-		if (!list_member_oid(dt_binding_sources(lfirst_oid(cell)), relid))
-			consumers = foreach_delete_current(consumers, cell);
-	}
-	return list_concat_unique_oid(consumers, dt_anchor_dependents(RelationRelationId, relid, 0));
+	return dt_dependents_find(DT_DEPENDS_THROUGH_VIEWS, RelationRelationId, relid, 0);
 }
 
 /*

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_type.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -18,6 +19,7 @@
 #include "base/attempt.h"
 #include "binding/binding.h"
 #include "binding/condition.h"
+#include "binding/dependents.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
 #include "compiler/compile.h"
@@ -297,7 +299,7 @@ dt_freeze_alter(const DtCommand *command, Oid relid)
 void
 dt_freeze_check_rename(Oid type)
 {
-	List *relids = dt_state_all_tables();
+	List *relids = dt_dependents_find(DT_DEPENDS_ON_NAME, TypeRelationId, type, 0);
 	ListCell *cell;
 
 	foreach(cell, relids)

@@ -11,8 +11,8 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
-#include "binding/anchor.h"
 #include "binding/binding.h"
+#include "binding/dependents.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "ddl/commands/rebind.h"
@@ -70,7 +70,7 @@ dt_rebind_table(Oid relid)
 void
 dt_rebind_dependents(Oid source)
 {
-	List *dependents = dt_anchor_dependents(RelationRelationId, source, 0);
+	List *dependents = dt_dependents_find(DT_DEPENDS_DIRECTLY, RelationRelationId, source, 0);
 	ListCell *cell;
 
 	foreach(cell, dependents)

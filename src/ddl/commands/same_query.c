@@ -9,7 +9,7 @@
 
 #include "base/attempt.h"
 #include "binding/binding.h"
-#include "binding/fit.h"
+#include "binding/coerce.h"
 #include "binding/trust.h"
 #include "catalog/settings.h"
 #include "ddl/commands/same_query.h"
@@ -77,7 +77,7 @@ compare(void *arg)
 	stored = dt_binding_deparse(dt_binding_resolve(definition));
 	dt_settings_leave(&saved);
 	comparison->same = dt_same_query_printed(stored, dt_binding_deparse(given)) &&
-					   dt_fit_misfits(definition, given) == NIL;
+					   dt_coerce_changed_columns(definition, given) == NIL;
 }
 
 /* A lock that was kept could deadlock with the statement that the caller goes on to. */

@@ -28,7 +28,7 @@
 #include "utils/rel.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "binding/dependents.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "ddl/commands/views.h"
@@ -39,42 +39,10 @@ typedef struct View
 	char *query;
 } View;
 
-/* InvalidOid unless the rule defines a view. */
-static Oid
-view_of_rule(Oid rule)
-{
-	Relation catalog = table_open(RewriteRelationId, AccessShareLock);
-	HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_rewrite_oid, rule);
-	Form_pg_rewrite form = HeapTupleIsValid(tuple) ? (Form_pg_rewrite) GETSTRUCT(tuple) : NULL;
-
-	table_close(catalog, AccessShareLock);
-	return form != NULL && namestrcmp(&form->rulename, ViewSelectRuleName) == 0 ? form->ev_class :
-																				  InvalidOid;
-}
-
-List *
-dt_views_of(Oid relid)
-{
-	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
-	List *views = NIL;
-	ListCell *cell;
-
-	foreach(cell, dependencies)
-	{
-		Form_pg_depend dependency = lfirst(cell);
-		Oid view = dependency->classid == RewriteRelationId ? view_of_rule(dependency->objid) :
-															  InvalidOid;
-
-		if (OidIsValid(view) && view != relid)
-			views = list_append_unique_oid(views, view);
-	}
-	return views;
-}
-
 static List *
 find_own_views(Oid relid)
 {
-	List *views = dt_views_of(relid);
+	List *views = dt_dependents_views(relid);
 	ListCell *cell;
 
 	foreach(cell, views)

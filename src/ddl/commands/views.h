@@ -7,9 +7,6 @@
 
 #include "nodes/pg_list.h"
 
-/* The views and materialized views that name a relation.  Takes no lock. */
-extern List *dt_views_of(Oid relid);
-
 /*
  * Locks the current user's views and materialized views of a table, and frees its
  * columns of them.  Call it before locking the table's readers out, who lock a

@@ -9,20 +9,22 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_rewrite.h"
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "catalog/pg_namespace.h"
 
 #include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/version.h"
 #include "binding/anchor.h"
+#include "binding/dependents.h"
 #include "capture/capture.h"
 #include "catalog/replication.h"
+#include "catalog/search_path.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "ddl/events/events.h"
@@ -31,7 +33,6 @@
 #include "refresh/refresh.h"
 #include "refresh/restore.h"
 #include "scheduler/scheduler.h"
-#include "catalog/search_path.h"
 
 static bool
 have_dynamic_tables(void)
@@ -69,7 +70,7 @@ event_value(SPITupleTable *rows, uint64 row, int column)
 static void
 note_missing_schemas(void)
 {
-	List *relids = dt_state_all_tables();
+	List *relids = dt_dependents_find(DT_DEPENDS_ON_PATH, NamespaceRelationId, InvalidOid, 0);
 	ListCell *cell;
 
 	foreach(cell, relids)

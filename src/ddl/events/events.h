@@ -24,9 +24,6 @@ extern void dt_events_after_alter_domain(const AlterDomainStmt *stmt);
 extern void dt_events_before_alter_table(AlterTableStmt *stmt);
 extern void dt_events_after_alter_table(AlterTableStmt *stmt);
 
-/* A relation, and those whose columns change with its own: children and typed tables. */
-extern List *dt_events_family(Oid relid);
-
 /* Raises an error if any of a new table's parents (RangeVars) is a dynamic table. */
 extern void dt_events_refuse_parents(List *parents);
 

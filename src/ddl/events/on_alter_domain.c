@@ -22,6 +22,7 @@
 #include "base/statement.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
+#include "binding/dependents.h"
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
 #include "ddl/events/events.h"
@@ -58,7 +59,10 @@ release_containers(Oid domain, List *types)
 
 	for_each_from(cell, types, 1)
 		relids = list_concat_unique_oid(relids,
-										dt_anchor_dependents(TypeRelationId, lfirst_oid(cell), 0));
+										dt_dependents_find(DT_DEPENDS_DIRECTLY,
+														   TypeRelationId,
+														   lfirst_oid(cell),
+														   0));
 	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);
 	foreach(cell, relids)
 		dt_anchor_hold_only_type(lfirst_oid(cell), domain);
@@ -129,7 +133,9 @@ void
 dt_events_after_alter_domain(const AlterDomainStmt *stmt)
 {
 	Oid domain = find_domain(stmt);
-	List *relids = OidIsValid(domain) ? dt_anchor_dependents(TypeRelationId, domain, 0) : NIL;
+	List *relids = OidIsValid(domain) ?
+					   dt_dependents_find(DT_DEPENDS_DIRECTLY, TypeRelationId, domain, 0) :
+					   NIL;
 	ListCell *cell;
 
 	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);

@@ -11,10 +11,9 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/locking.h"
-#include "binding/anchor.h"
+#include "binding/dependents.h"
 #include "capture/bypass.h"
 #include "capture/capture.h"
 #include "catalog/state.h"
@@ -93,30 +92,10 @@ check_alteration(Oid relid, AlterTableCmd *command)
 
 /* Changes that are followed */
 
-List *
-dt_events_family(Oid relid)
-{
-	List *family = find_all_inheritors(relid, NoLock, NULL);
-	List *dependencies = get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE ?
-							 dt_catalog_dependencies_on(TypeRelationId, get_rel_type_id(relid)) :
-							 NIL;
-	ListCell *cell;
-
-	foreach(cell, dependencies)
-	{
-		Form_pg_depend row = lfirst(cell);
-
-		if (row->classid == RelationRelationId && row->objsubid == 0 &&
-			get_rel_relkind(row->objid) != RELKIND_INDEX)
-			family = list_concat_unique_oid(family, find_all_inheritors(row->objid, NoLock, NULL));
-	}
-	return family;
-}
-
 static List *
 altered_relations(Oid relid, const AlterTableStmt *stmt)
 {
-	return stmt->relation->inh || stmt->objtype == OBJECT_TYPE ? dt_events_family(relid) :
+	return stmt->relation->inh || stmt->objtype == OBJECT_TYPE ? dt_dependents_inheritors(relid) :
 																 list_make1_oid(relid);
 }
 
@@ -133,15 +112,17 @@ lock_downstream(List *sources, const char *column)
 
 		if (attnum > 0)
 			tables = list_concat_unique_oid(tables,
-											dt_anchor_dependents(RelationRelationId,
-																 lfirst_oid(cell),
-																 attnum));
+											dt_dependents_find(DT_DEPENDS_DIRECTLY,
+															   RelationRelationId,
+															   lfirst_oid(cell),
+															   attnum));
 	}
 	for (int i = 0; i < list_length(tables); i++)
 		tables = list_concat_unique_oid(tables,
-										dt_anchor_dependents(RelationRelationId,
-															 list_nth_oid(tables, i),
-															 0));
+										dt_dependents_find(DT_DEPENDS_DIRECTLY,
+														   RelationRelationId,
+														   list_nth_oid(tables, i),
+														   0));
 	dt_locking_acquire(DT_LOCK_REFRESH, tables, NIL);
 }
 

@@ -14,6 +14,7 @@
 
 #include "binding/binding.h"
 #include "catalog/guard.h"
+#include "catalog/search_path.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "compat.h"
@@ -21,7 +22,6 @@
 #include "ddl/events/events.h"
 #include "refresh/restore.h"
 #include "scheduler/scheduler.h"
-#include "catalog/search_path.h"
 
 static void
 check_adoption(Relation rel, const CreateTrigStmt *stmt)

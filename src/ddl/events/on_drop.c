@@ -23,9 +23,9 @@
 
 #include "base/catalog.h"
 #include "binding/anchor.h"
+#include "binding/dependents.h"
 #include "catalog/privileges.h"
 #include "ddl/commands/rebind.h"
-#include "ddl/commands/views.h"
 #include "ddl/events/events.h"
 
 /* Those that the user may drop.  A partition must be locked after its parent. */
@@ -52,7 +52,7 @@ add_views(List *relids)
 {
 	relids = list_copy(relids);
 	for (int i = 0; i < list_length(relids); i++)
-		relids = list_concat_unique_oid(relids, dt_views_of(list_nth_oid(relids, i)));
+		relids = list_concat_unique_oid(relids, dt_dependents_views(list_nth_oid(relids, i)));
 	list_sort(relids, list_oid_cmp);
 	return relids;
 }
@@ -66,9 +66,11 @@ find_anchors(List *relids)
 	ListCell *cell;
 
 	foreach(cell, relids)
-		tables =
-			list_concat_unique_oid(tables,
-								   dt_anchor_dependents(RelationRelationId, lfirst_oid(cell), 0));
+		tables = list_concat_unique_oid(tables,
+										dt_dependents_find(DT_DEPENDS_DIRECTLY,
+														   RelationRelationId,
+														   lfirst_oid(cell),
+														   0));
 	foreach(cell, tables)
 	{
 		Oid anchor = dt_anchor_find(lfirst_oid(cell));

@@ -18,59 +18,20 @@
 #include "base/catalog.h"
 #include "base/locking.h"
 #include "base/statement.h"
-#include "binding/anchor.h"
 #include "binding/binding.h"
+#include "binding/dependents.h"
 #include "binding/names.h"
-#include "catalog/state.h"
 #include "ddl/commands/freeze.h"
 #include "ddl/events/events.h"
 #include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
-#include "refresh/clustering.h"
-
-static List *
-add_dependents(List *relids, Oid catalog, Oid object)
-{
-	return list_concat_unique_oid(relids, dt_anchor_dependents(catalog, object, 0));
-}
-
-/* The dynamic tables whose text may name an object, or a part of it. */
-static List *
-tables_naming(Oid catalog, Oid object)
-{
-	List *relids = NIL;
-	List *family;
-	Oid row_type;
-	ListCell *cell;
-
-	/* A query can name these without depending on them directly. */
-	if (catalog == NamespaceRelationId || catalog == ExtensionRelationId ||
-		catalog == TypeRelationId ||
-		(catalog == RelationRelationId && get_rel_relkind(object) == RELKIND_COMPOSITE_TYPE))
-		return dt_state_all_tables();
-	if (catalog != RelationRelationId)
-		return add_dependents(NIL, catalog, object);
-
-	/* A column is renamed in the children too. */
-	family = dt_events_family(object);
-	foreach(cell, family)
-		relids = add_dependents(relids, RelationRelationId, lfirst_oid(cell));
-	row_type = get_rel_type_id(object);
-	if (OidIsValid(row_type))
-	{
-		relids = add_dependents(relids, TypeRelationId, row_type);
-		relids = add_dependents(relids, TypeRelationId, get_array_type(row_type));
-	}
-	return relids;
-}
 
 void
 dt_events_follow(Oid catalog, Oid object, bool wait)
 {
-	List *relids = tables_naming(catalog, object);
+	List *relids = dt_dependents_find(DT_DEPENDS_ON_NAME, catalog, object, 0);
 	ListCell *cell;
 
-	list_sort(relids, list_oid_cmp);
 	foreach(cell, relids)
 		dt_binding_follow(lfirst_oid(cell), wait);
 }
@@ -79,10 +40,9 @@ dt_events_follow(Oid catalog, Oid object, bool wait)
 static void
 follow_object(const ObjectAddress *object, const char *part)
 {
-	List *relids = tables_naming(object->classId, object->objectId);
+	List *relids = dt_dependents_find(DT_DEPENDS_ON_NAME, object->classId, object->objectId, 0);
 	ListCell *cell;
 
-	list_sort(relids, list_oid_cmp);
 	foreach(cell, relids)
 	{
 		DtDefinition *before = dt_definition_load(lfirst_oid(cell));
@@ -123,32 +83,16 @@ follow_source(Oid relid, Oid source, const RangeVar *old, const RangeVar *new)
 	return true;
 }
 
-/* A table that waits for a missing source has no anchor, but its other sources are on record. */
-static List *
-tables_reading(Oid source)
-{
-	List *relids = dt_anchor_dependents(RelationRelationId, source, 0);
-	List *consumers = dt_state_consumers(source);
-	ListCell *cell;
-
-	foreach(cell, consumers)
-	{
-		if (!OidIsValid(dt_anchor_find(lfirst_oid(cell))))
-			relids = list_append_unique_oid(relids, lfirst_oid(cell));
-	}
-	return relids;
-}
-
 /* NULL stands for the part of the name that has stayed the same. */
 static void
 follow_relation(Oid source, char *old_schema, char *old_name)
 {
-	List *dependents = tables_reading(source);
+	List *dependents = dt_dependents_find(DT_DEPENDS_AS_SOURCE, RelationRelationId, source, 0);
 	RangeVar *new = dt_statement_name(source);
 	RangeVar *old = makeRangeVar(old_schema != NULL ? old_schema : new->schemaname,
 								 old_name != NULL ? old_name : new->relname,
 								 -1);
-	List *others = tables_naming(RelationRelationId, source);
+	List *others = dt_dependents_find(DT_DEPENDS_ON_NAME, RelationRelationId, source, 0);
 	ListCell *cell;
 
 	if (dt_names_equal(old, new))
@@ -175,7 +119,8 @@ follow_schema(Oid namespace, char *old_schema)
 	{
 		Form_pg_depend member = lfirst(cell);
 
-		if (member->classid == RelationRelationId && tables_reading(member->objid) != NIL)
+		if (member->classid == RelationRelationId &&
+			dt_dependents_find(DT_DEPENDS_AS_SOURCE, RelationRelationId, member->objid, 0) != NIL)
 			follow_relation(member->objid, old_schema, NULL);
 	}
 	follow_object(&(ObjectAddress){NamespaceRelationId, namespace, 0}, NULL);
@@ -184,8 +129,7 @@ follow_schema(Oid namespace, char *old_schema)
 static void
 rename_in(char **expressions, const RenameStmt *rename)
 {
-	if (*expressions != NULL)
-		*expressions = dt_clustering_rename(*expressions, rename->subname, rename->newname);
+	*expressions = dt_names_rename_column(*expressions, rename->subname, rename->newname);
 }
 
 /* The rename has locked the table against any other change. */

@@ -25,7 +25,6 @@
 
 #include "binding/anchor.h"
 #include "binding/binding.h"
-#include "binding/mentions.h"
 #include "binding/names.h"
 #include "ddl/events/renames.h"
 
@@ -121,8 +120,8 @@ find_holders(const Change *change)
 	List *name;
 
 	if (spelling[0] == '\'')
-		spelling = dt_mentions_string(linitial(
-			dt_mentions_find(dt_mentions_parse(psprintf("SELECT %s", spelling)), T_A_Const)));
+		spelling = dt_names_string(
+			linitial(dt_names_find(dt_names_parse(psprintf("SELECT %s", spelling)), T_A_Const)));
 	if (!SplitIdentifierString(spelling, '.', &name) || list_length(name) != 2)
 		return NIL;
 	for (int i = 0; i < lengthof(name_kinds); i++)
@@ -137,8 +136,8 @@ find_holders(const Change *change)
 static List *
 add_changes(List *changes, NodeTag kind, const char *before, const char *after)
 {
-	List *former = dt_mentions_find(dt_mentions_parse(before), kind);
-	List *present = dt_mentions_find(dt_mentions_parse(after), kind);
+	List *former = dt_names_find(dt_names_parse(before), kind);
+	List *present = dt_names_find(dt_names_parse(after), kind);
 	int count = list_length(former);
 
 	for (int i = 0; i < count && count == list_length(present); i++)
@@ -146,8 +145,8 @@ add_changes(List *changes, NodeTag kind, const char *before, const char *after)
 		Change found = {kind,
 						i,
 						count,
-						dt_mentions_spelling(before, list_nth(former, i)),
-						dt_mentions_spelling(after, list_nth(present, i))};
+						dt_names_spelling(before, list_nth(former, i)),
+						dt_names_spelling(after, list_nth(present, i))};
 		MemoryContext caller;
 		Change *change;
 
@@ -269,12 +268,11 @@ repeat_rename(char *text, const Rename *rename)
 	foreach(cell, rename->changes)
 	{
 		Change *change = lfirst(cell);
-		List *mentions = dt_mentions_find(dt_mentions_parse(text), change->kind);
+		List *mentions = dt_names_find(dt_names_parse(text), change->kind);
 
 		if (list_length(mentions) == change->count &&
-			strcmp(dt_mentions_spelling(text, list_nth(mentions, change->index)), change->before) ==
-				0)
-			text = dt_mentions_respell(text, list_nth(mentions, change->index), change->after);
+			strcmp(dt_names_spelling(text, list_nth(mentions, change->index)), change->before) == 0)
+			text = dt_names_respell(text, list_nth(mentions, change->index), change->after);
 	}
 	return text;
 }

@@ -1,5 +1,5 @@
 /*
- * discretion.c
+ * redact.c
  *		Keep what a table's query raises from those who do not own the table.
  *
  * A manual refresh and a fresh read run the query in the session of whoever asked,
@@ -8,16 +8,16 @@
 #include "postgres.h"
 
 #include "catalog/privileges.h"
-#include "refresh/discretion.h"
+#include "refresh/redact.h"
 
 bool
-dt_discretion_is_due(Oid relid, Oid role)
+dt_redact_is_needed(Oid relid, Oid role)
 {
 	return !dt_privilege_held(relid, role, DT_PRIVILEGE_OWNERSHIP);
 }
 
 void
-dt_discretion_conceal_error(const char *message)
+dt_redact_rethrow(const char *message)
 {
 	ErrorData *error = CopyErrorData();
 
@@ -32,7 +32,7 @@ dt_discretion_conceal_error(const char *message)
 }
 
 const char *
-dt_discretion_describe_error(DtPlan *plan, ErrorData *error)
+dt_redact_message(DtPlan *plan, ErrorData *error)
 {
 	if (!dt_plan_hides_rows(plan))
 		return error->message;

@@ -1,5 +1,5 @@
 /*
- * fit.c
+ * coerce.c
  *		Match the output of a query to the columns of its table.
  */
 #include "postgres.h"
@@ -15,10 +15,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "binding/fit.h"
+#include "binding/coerce.h"
 
 Node *
-dt_fit_cast(Node *value, const char *column, Oid type, int32 typmod)
+dt_coerce_value(Node *value, const char *column, Oid type, int32 typmod)
 {
 	Node *cast = coerce_to_target_type(NULL,
 									   value,
@@ -50,7 +50,7 @@ holds_labels(Oid type)
 }
 
 bool
-dt_fit_goes_by_text(Oid from, Oid to)
+dt_coerce_is_via_text(Oid from, Oid to)
 {
 	return (holds_labels(from) || holds_labels(to)) &&
 		   !can_coerce_type(1, &from, &to, COERCION_ASSIGNMENT);
@@ -78,7 +78,7 @@ report_mismatch(Relation rel, const char *detail)
 }
 
 static bool
-fits(Form_pg_attribute column, Node *value)
+has_type_of(Form_pg_attribute column, Node *value)
 {
 	return exprType(value) == column->atttypid && exprCollation(value) == column->attcollation &&
 		   (column->atttypmod < 0 || exprTypmod(value) == column->atttypmod);
@@ -87,7 +87,7 @@ fits(Form_pg_attribute column, Node *value)
 static void
 check_column(Relation rel, Form_pg_attribute column, Node *value)
 {
-	if (!fits(column, value))
+	if (!has_type_of(column, value))
 		report_mismatch(rel,
 						psprintf("Column \"%s\" is of type %s, but the query gives type %s.",
 								 NameStr(column->attname),
@@ -134,11 +134,11 @@ live_columns(Relation rel, Query *query)
 }
 
 List *
-dt_fit_misfits(const DtDefinition *definition, Query *query)
+dt_coerce_changed_columns(const DtDefinition *definition, Query *query)
 {
 	Relation rel = table_open(definition->relid, AccessShareLock);
 	List *columns = live_columns(rel, query);
-	List *misfits = NIL;
+	List *changed = NIL;
 	ListCell *column_cell;
 	ListCell *target_cell;
 
@@ -148,15 +148,16 @@ dt_fit_misfits(const DtDefinition *definition, Query *query)
 		TargetEntry *target = lfirst(target_cell);
 		Node *value = (Node *) target->expr;
 
-		if (!list_member_int(definition->typed_columns, target->resno) && !fits(column, value))
-			misfits = lappend(misfits,
+		if (!list_member_int(definition->typed_columns, target->resno) &&
+			!has_type_of(column, value))
+			changed = lappend(changed,
 							  makeColumnDef(NameStr(column->attname),
 											exprType(value),
 											exprTypmod(value),
 											exprCollation(value)));
 	}
 	table_close(rel, AccessShareLock);
-	return misfits;
+	return changed;
 }
 
 /*
@@ -164,7 +165,7 @@ dt_fit_misfits(const DtDefinition *definition, Query *query)
  * meaning.  They are not stored, as SQL text has no way to write an assignment cast.
  */
 Query *
-dt_fit_query(const DtDefinition *definition, Query *query)
+dt_coerce_query(const DtDefinition *definition, Query *query)
 {
 	Relation rel = table_open(definition->relid, AccessShareLock);
 	List *columns = live_columns(rel, query);
@@ -181,7 +182,7 @@ dt_fit_query(const DtDefinition *definition, Query *query)
 		Node *value = (Node *) makeVarFromTargetEntry(1, target);
 
 		if (list_member_int(definition->typed_columns, target->resno))
-			value = dt_fit_cast(value, name, column->atttypid, column->atttypmod);
+			value = dt_coerce_value(value, name, column->atttypid, column->atttypmod);
 		casts |= !IsA(value, Var);
 		check_column(rel, column, value);
 		targets = lappend(targets, makeTargetEntry((Expr *) value, target->resno, name, false));
