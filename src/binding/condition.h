@@ -22,8 +22,8 @@ extern bool dt_condition_reads_as_typed(Oid relid, const DtCondition *condition)
 extern List *dt_condition_bind_all(DtDefinition *definition);
 
 /*
- * Gives the constants of those that no longer bind the types of the columns that they
- * meet, as after an enum type was replaced.  Call it as the owner; it stores nothing.
+ * In those that no longer bind, gives each constant the type of the column that it meets,
+ * as after an enum type was replaced.  Call it as the owner; it stores nothing.
  */
 extern void dt_condition_retype_all(DtDefinition *definition);
 

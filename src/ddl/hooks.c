@@ -15,7 +15,7 @@
 #include "base/hidden.h"
 #include "ddl/commands/show.h"
 #include "ddl/dispatch.h"
-#include "ddl/events/on_drop_type.h"
+#include "ddl/events/events.h"
 #include "ddl/grammar/keyword.h"
 #include "ddl/grammar/parser.h"
 #include "ddl/grammar/with_options.h"
@@ -131,5 +131,5 @@ dt_hooks_init(void)
 	next_post_parse_analyze = post_parse_analyze_hook;
 	post_parse_analyze_hook = post_parse_analyze;
 	dt_keyword_init();
-	dt_on_drop_type_init();
+	dt_events_init();
 }

@@ -4,6 +4,9 @@
  *
  * These event triggers run for every DDL statement of every user, so they look
  * at the kind of statement first, and check no privilege that it did not need.
+ *
+ * Calls go one way: from here to the handlers of events.h, which do not call one
+ * another, then to renames.c, and from there to swaps.c.
  */
 #include "postgres.h"
 
@@ -28,6 +31,7 @@
 #include "catalog/state.h"
 #include "catalog/triggers.h"
 #include "ddl/events/events.h"
+#include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
 #include "refresh/delta/stages.h"
 #include "refresh/refresh.h"
@@ -98,7 +102,7 @@ after_subcommand(const CollectedCommand *command)
 		case T_AlterObjectSchemaStmt:
 		case T_AlterEnumStmt:
 		case T_AlterOwnerStmt:
-			dt_events_after_rename(command);
+			dt_renames_after_command(command);
 			break;
 		default:
 			break;
@@ -199,7 +203,7 @@ after_drop(void)
 		else if (catalog == RelationRelationId && get_rel_name(object) != NULL)
 		{
 			/* A list of column aliases in the text goes by position. */
-			dt_events_follow(catalog, object, false);
+			dt_renames_follow(catalog, object);
 		}
 		else if (catalog == NamespaceRelationId)
 			dropped_schema = true;
@@ -224,7 +228,7 @@ after_drop(void)
  * the scheduler catches up afterwards.  It would not find a restored table.
  */
 static void
-mind_version(Node *statement)
+check_version(Node *statement)
 {
 	if (IsA(statement, AlterExtensionStmt))
 		dt_scheduler_notify();
@@ -246,23 +250,6 @@ refuse_refresh(const RefreshMatViewStmt *stmt)
 				errhint("Use ALTER DYNAMIC TABLE ... REFRESH to refresh a dynamic table."));
 }
 
-/* A restore with --disable-triggers must still reach dt_sql_restore_private_data(). */
-static void
-keep_restore_trigger(const AlterTableStmt *stmt)
-{
-	Oid relid = get_relname_relid("private_data", get_namespace_oid(DT_SCHEMA, false));
-	List *triggers = RangeVarGetRelid(stmt->relation, NoLock, true) == relid ?
-						 dt_trigger_list(relid) :
-						 NIL;
-	ListCell *cell;
-
-	foreach(cell, triggers)
-	{
-		dt_trigger_form(lfirst(cell))->tgenabled = TRIGGER_FIRES_ALWAYS;
-		dt_trigger_update(lfirst(cell));
-	}
-}
-
 static void
 at_start(Node *statement)
 {
@@ -273,7 +260,14 @@ at_start(Node *statement)
 	else if (IsA(statement, AlterDomainStmt) && have_dynamic_tables())
 		dt_events_before_alter_domain((AlterDomainStmt *) statement);
 	else if (IsA(statement, DropStmt) && have_dynamic_tables())
-		dt_events_before_drop((DropStmt *) statement);
+	{
+		DropStmt *drop = (DropStmt *) statement;
+
+		if (drop->removeType == OBJECT_TYPE || drop->removeType == OBJECT_DOMAIN)
+			dt_events_before_drop_type(drop);
+		else
+			dt_events_before_drop(drop);
+	}
 	else if (IsA(statement, RefreshMatViewStmt))
 		refuse_refresh((RefreshMatViewStmt *) statement);
 }
@@ -287,7 +281,7 @@ at_end(Node *statement)
 		have_dynamic_tables())
 		note_missing_schemas();
 	if (IsA(statement, AlterTableStmt) && dt_catalog_exists())
-		keep_restore_trigger((AlterTableStmt *) statement);
+		dt_events_keep_restore_trigger((AlterTableStmt *) statement);
 	if (IsA(statement, AlterTableStmt) && have_dynamic_tables())
 		dt_events_after_alter_table((AlterTableStmt *) statement);
 	else if ((IsA(statement, CreateSubscriptionStmt) || IsA(statement, AlterSubscriptionStmt)) &&
@@ -299,7 +293,7 @@ at_end(Node *statement)
 		dt_events_after_replace_view((ViewStmt *) statement);
 	else if (concerns_us(statement))
 		after_command();
-	dt_swaps_fill_vacancies();
+	dt_swaps_apply();
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_on_ddl);
@@ -314,7 +308,7 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function \"%s\" was not called by event trigger manager", "on_ddl"));
 	event = (EventTriggerData *) fcinfo->context;
-	mind_version(event->parsetree);
+	check_version(event->parsetree);
 	dt_scheduler_on_ddl(event);
 	dt_restore_note_work();
 

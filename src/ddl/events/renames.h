@@ -1,24 +1,19 @@
 /*
  * renames.h
- *		Bind by name when a column, function, type or the like is swapped.
+ *		Follow the objects of a query to their new names.
  */
 #ifndef DT_EVENTS_RENAMES_H
 #define DT_EVENTS_RENAMES_H
 
-#include "catalog/definition.h"
-#include "catalog/objectaddress.h"
+#include "tcop/deparse_utility.h"
+
+/* After an object of any kind got another name, schema or owner.  Takes definition locks. */
+extern void dt_renames_after_command(const CollectedCommand *command);
 
 /*
- * A rename of "object" has just been followed in a table's text, which was as in
- * "before".  "part" is the former name of a column or an enum label, or NULL.
+ * Prints anew the text of each dynamic table that may name the object.  If a source is
+ * busy, that is left to the table's next refresh.
  */
-extern void dt_renames_note(const DtDefinition *before, const ObjectAddress *object,
-							const char *part);
-
-/*
- * After any statement: writes each name that has been taken again back into the
- * texts that had it, and unbinds those tables.  Returns them.
- */
-extern List *dt_renames_take_back(void);
+extern void dt_renames_follow(Oid catalog, Oid object);
 
 #endif

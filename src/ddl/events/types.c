@@ -1,23 +1,25 @@
 /*
- * on_alter_domain.c
- *		Make way for a new constraint on a domain.
- *
- * A migration cleans up the sources and adds the constraint in one go.  PostgreSQL
- * checks every column of the domain, also those of tables that have yet to catch up,
- * so we refresh the ones that would fail.
+ * types.c
+ *		Make way for DDL on a type that dynamic tables hold.
  */
 #include "postgres.h"
 
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "base/attempt.h"
 #include "base/catalog.h"
+#include "base/hidden.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/anchor.h"
@@ -25,8 +27,28 @@
 #include "binding/dependents.h"
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
+#include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
+#include "refresh/delta/once_saved.h"
 #include "refresh/refresh.h"
+
+/* A stranger's statement is about to fail, and must not get any lock.  False for InvalidOid. */
+static bool
+owns_type(Oid type)
+{
+	return OidIsValid(type) && has_privs_of_role(GetUserId(),
+												 GetSysCacheOid1(TYPEOID,
+																 Anum_pg_type_typowner,
+																 ObjectIdGetDatum(type)));
+}
+
+/*
+ * A new constraint on a domain
+ *
+ * A migration cleans up the sources and adds the constraint in one go.  PostgreSQL
+ * checks every column of the domain, also those of tables that have yet to catch up,
+ * so we refresh the ones that would fail.
+ */
 
 static bool
 may_refresh(Oid relid)
@@ -44,7 +66,7 @@ find_domain(const AlterDomainStmt *stmt)
 	if (stmt->subtype != 'C' && stmt->subtype != 'O' && stmt->subtype != 'V')
 		return InvalidOid;
 	domain = LookupTypeNameOid(NULL, makeTypeNameFromNameList(stmt->typeName), true);
-	return dt_events_owns_type(domain) ? domain : InvalidOid;
+	return owns_type(domain) ? domain : InvalidOid;
 }
 
 /*
@@ -141,4 +163,77 @@ dt_events_after_alter_domain(const AlterDomainStmt *stmt)
 	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);
 	foreach(cell, relids)
 		dt_binding_store_conditions(lfirst_oid(cell));
+}
+
+/* Dropping a type */
+
+/* A column takes its query's new type at the next refresh, which a migration does not wait for. */
+static void
+retype_columns_of(Oid type)
+{
+	List *types = owns_type(type) ? dt_catalog_containing_types(type) : NIL;
+	ListCell *cell;
+
+	foreach(cell, types)
+	{
+		Oid relid = get_typ_typrelid(lfirst_oid(cell));
+
+		if (dt_events_is_dynamic(relid))
+			dt_rebind_table(relid);
+	}
+}
+
+void
+dt_events_before_drop_type(const DropStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->objects)
+		retype_columns_of(LookupTypeNameOid(NULL, lfirst(cell), true));
+}
+
+/*
+ * Saving values computed once before a dropped type takes their stage along
+ *
+ * The event trigger comes when the type is gone, and the stage can no longer be
+ * read.  But the stage's rule depends on the type, and so is dropped before it.
+ */
+
+static object_access_hook_type next_object_access;
+
+static void
+rescue(void *storage)
+{
+	dt_once_saved_rescue(*(Oid *) storage);
+}
+
+static void
+before_drop_rule(Oid rule)
+{
+	Oid storage = dt_catalog_exists() ? dt_hidden_table_of_rule(rule) : InvalidOid;
+	ErrorData *error = OidIsValid(storage) ? dt_attempt(rescue, &storage) : NULL;
+
+	/* If the extension itself is being dropped, any of its catalogs may be missing by now. */
+	if (error != NULL && error->sqlerrcode != ERRCODE_INTERNAL_ERROR &&
+		dt_attempt_is_transient(error))
+		ReThrowError(error);
+}
+
+static void
+object_access(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
+{
+	if (next_object_access != NULL)
+		next_object_access(access, catalog, object, part, arg);
+
+	/* Our own drops are internal. */
+	if (access == OAT_DROP && catalog == RewriteRelationId &&
+		(((ObjectAccessDrop *) arg)->dropflags & PERFORM_DELETION_INTERNAL) == 0)
+		before_drop_rule(object);
+}
+
+void
+dt_events_init(void)
+{
+	next_object_access = object_access_hook;
+	object_access_hook = object_access;
 }

@@ -1,6 +1,6 @@
 /*
- * on_create_trigger.c
- *		Make a table dynamic again when a restore creates its guard trigger.
+ * create.c
+ *		CREATE TRIGGER of a guard, and CREATE OR REPLACE VIEW.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "binding/anchor.h"
 #include "binding/binding.h"
 #include "catalog/guard.h"
 #include "catalog/search_path.h"
@@ -22,6 +23,8 @@
 #include "ddl/events/events.h"
 #include "refresh/restore.h"
 #include "scheduler/scheduler.h"
+
+/* Making a table dynamic again when a restore creates its guard trigger */
 
 static void
 check_adoption(Relation rel, const CreateTrigStmt *stmt)
@@ -98,5 +101,33 @@ dt_events_after_create_trigger(const CreateTrigStmt *stmt, Oid trigger)
 					errmsg("cannot replace the guard trigger of dynamic table \"%s\"",
 						   get_rel_name(relid)),
 					errdetail("Its arguments hold the table's definition."));
+	}
+}
+
+/*
+ * Refusing a view that would make a dynamic table read itself
+ *
+ * A cycle that concurrent transactions close between them is left for a refresh
+ * to report.
+ */
+
+void
+dt_events_after_replace_view(const ViewStmt *stmt)
+{
+	Oid view = RangeVarGetRelid(stmt->view, NoLock, false);
+	List *upstream = dt_anchor_through_views(list_make1_oid(view));
+
+	for (int i = 0; i < list_length(upstream); i++)
+	{
+		Oid relid = list_nth_oid(upstream, i);
+		List *sources = dt_state_load(relid) != NULL ? dt_binding_sources(relid) : NIL;
+
+		CHECK_FOR_INTERRUPTS();
+		if (list_member_oid(sources, view))
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("dynamic table \"%s\" would depend on itself", get_rel_name(relid)),
+					errdetail("It reads view \"%s\".", get_rel_name(view)));
+		upstream = list_concat_unique_oid(upstream, sources);
 	}
 }

@@ -1,6 +1,6 @@
 /*
- * on_drop.c
- *		Make way for a DROP statement.
+ * drop.c
+ *		Make way for DROP ... CASCADE of a relation.
  *
  * Two DROP ... CASCADE statements could deadlock over anchors: PostgreSQL locks
  * what depends on a relation in the order that it finds it.  dbt drops several
@@ -13,19 +13,13 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "parser/parse_type.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
-#include "base/catalog.h"
 #include "binding/anchor.h"
 #include "binding/dependents.h"
 #include "catalog/privileges.h"
-#include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 
 /* Those that the user may drop.  A partition must be locked after its parent. */
@@ -82,31 +76,6 @@ find_anchors(List *relids)
 	return anchors;
 }
 
-bool
-dt_events_owns_type(Oid type)
-{
-	return OidIsValid(type) && has_privs_of_role(GetUserId(),
-												 GetSysCacheOid1(TYPEOID,
-																 Anum_pg_type_typowner,
-																 ObjectIdGetDatum(type)));
-}
-
-/* A column takes its query's new type at the next refresh, which a migration does not wait for. */
-static void
-retype_columns_of(Oid type)
-{
-	List *types = dt_events_owns_type(type) ? dt_catalog_containing_types(type) : NIL;
-	ListCell *cell;
-
-	foreach(cell, types)
-	{
-		Oid relid = get_typ_typrelid(lfirst_oid(cell));
-
-		if (dt_events_is_dynamic(relid))
-			dt_rebind_table(relid);
-	}
-}
-
 void
 dt_events_before_drop(const DropStmt *stmt)
 {
@@ -114,11 +83,6 @@ dt_events_before_drop(const DropStmt *stmt)
 	List *anchors;
 	ListCell *cell;
 
-	if (stmt->removeType == OBJECT_TYPE || stmt->removeType == OBJECT_DOMAIN)
-	{
-		foreach(cell, stmt->objects)
-			retype_columns_of(LookupTypeNameOid(NULL, lfirst(cell), true));
-	}
 	if (stmt->behavior != DROP_CASCADE ||
 		(stmt->removeType != OBJECT_TABLE && stmt->removeType != OBJECT_VIEW &&
 		 stmt->removeType != OBJECT_MATVIEW && stmt->removeType != OBJECT_FOREIGN_TABLE))

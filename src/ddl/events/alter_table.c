@@ -1,5 +1,5 @@
 /*
- * on_alter_table.c
+ * alter_table.c
  *		ALTER TABLE on a dynamic table or on a source.
  */
 #include "postgres.h"
@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/locking.h"
 #include "binding/dependents.h"
@@ -21,6 +22,7 @@
 #include "compat.h"
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
+#include "ddl/events/renames.h"
 #include "refresh/delta/once_saved.h"
 #include "refresh/delta/stages.h"
 #include "refresh/reshape.h"
@@ -140,8 +142,7 @@ release_column(Oid relid, const char *column)
 										   get_rel_name(relid)));
 }
 
-/* PostgreSQL may refuse these while a trigger depends on the row type, as if it had constants of
- * it. */
+/* PostgreSQL may refuse these while a trigger depends on the row type, as for a constant. */
 static bool
 may_alter_rows(const AlterTableStmt *stmt, const AlterTableCmd *command)
 {
@@ -230,6 +231,22 @@ check_guard_enabled(Oid relid)
 		dt_state_invalidate(relid, "its guard trigger was disabled");
 }
 
+void
+dt_events_keep_restore_trigger(const AlterTableStmt *stmt)
+{
+	Oid relid = get_relname_relid("private_data", get_namespace_oid(DT_SCHEMA, false));
+	List *triggers = RangeVarGetRelid(stmt->relation, NoLock, true) == relid ?
+						 dt_trigger_list(relid) :
+						 NIL;
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		dt_trigger_form(lfirst(cell))->tgenabled = TRIGGER_FIRES_ALWAYS;
+		dt_trigger_update(lfirst(cell));
+	}
+}
+
 /* The command holds a lock that keeps refreshes out wherever this changes a state. */
 void
 dt_events_after_alter_table(AlterTableStmt *stmt)
@@ -257,11 +274,11 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 				break;
 			case AT_AddColumn:
 				/* The text may now need an alias to stay unambiguous. */
-				dt_events_follow(RelationRelationId, relid, false);
+				dt_renames_follow(RelationRelationId, relid);
 				break;
 			case AT_ChangeOwner:
 				dt_state_invalidate(relid, "its owner changed");
-				dt_events_follow(RelationRelationId, relid, false);
+				dt_renames_follow(RelationRelationId, relid);
 				break;
 			case AT_AttachPartition:
 				dt_capture_note_attached(
