@@ -27,6 +27,7 @@
 #include "binding/fit.h"
 #include "binding/names.h"
 #include "binding/trust.h"
+#include "catalog/state.h"
 
 enum
 {
@@ -84,7 +85,7 @@ write_binding(Oid relid, const Binding *binding)
 	values[BINDING_CONDITIONS] = CStringGetTextDatum(binding->conditions);
 	values[BINDING_TEXT_IS_STALE] = BoolGetDatum(binding->text_is_stale);
 	dt_catalog_upsert("bindings", values, nulls);
-	CommandCounterIncrement();
+	dt_state_announce(relid);
 }
 
 bool
@@ -277,7 +278,7 @@ void
 dt_binding_discard(Oid relid)
 {
 	dt_catalog_delete_all("bindings", relid);
-	CommandCounterIncrement();
+	dt_state_announce(relid);
 }
 
 void

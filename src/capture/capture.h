@@ -18,7 +18,6 @@ typedef struct DtSource
 	Oid relid;
 	bool inherit;		/* false under ONLY */
 	Bitmapset *columns; /* attribute numbers in use; may be empty */
-	int64 nchanges;		/* row images waiting to be read; set by dt_capture_open() */
 } DtSource;
 
 /* One dynamic table's view of its logs during a refresh. */
@@ -39,6 +38,15 @@ extern void dt_capture_init(void);
  * privilege.  No two sources have the same relid and inherit.
  */
 extern DtFeed *dt_capture_prepare(Oid consumer, List *sources);
+
+/* Returns false if dt_capture_prepare() left something for later.  Gives the OIDs of the logs. */
+extern bool dt_capture_is_settled(const DtFeed *feed, List **logs);
+
+/*
+ * Takes the place of dt_capture_prepare() if that has settled, and neither the consumer nor a
+ * source or a log has been invalidated since.  dt_capture_open() does not rely on that.
+ */
+extern DtFeed *dt_capture_resume(Oid consumer, List *sources, List *logs);
 
 /* Raises the error that dt_capture_prepare() would for lack of a privilege. */
 extern void dt_capture_check_privileges(List *sources);

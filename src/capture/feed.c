@@ -276,7 +276,6 @@ survey_entry(const DtLogEntry *entry, void *arg)
 	DtChannel *channel = survey->channel;
 	DtSource *source = channel->source;
 
-	source->nchanges += entry->nrows;
 	channel->nchanges += entry->nrows;
 	if (survey->reason != NULL)
 		return;
@@ -387,7 +386,7 @@ dt_capture_open(DtFeed *feed)
 		dt_members_load_triggers(channel->family, channel->log);
 		channel->layout = source_layout(channel->source);
 		channel->newcomers = NIL;
-		channel->source->nchanges = channel->nchanges = 0;
+		channel->nchanges = 0;
 	}
 
 	feed->to->continuity = DT_UNTRUSTED;

@@ -27,8 +27,9 @@ struct DtFeed
 {
 	MemoryContext context;
 	Oid consumer;
-	List *channels; /* ordered by source */
-	bool peeking;	/* this transaction's buffers are read where they are */
+	List *channels;		/* ordered by source */
+	bool has_leftovers; /* triggers or subscriptions that it does not need */
+	bool peeking;		/* this transaction's buffers are read where they are */
 
 	/* Set by dt_capture_open(). */
 	DtPosition *from; /* NULL if the table must be rebuilt */

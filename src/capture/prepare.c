@@ -395,15 +395,46 @@ dt_capture_prepare(Oid consumer, List *sources)
 		subscribe(consumer, lfirst(cell), subscriptions);
 
 	foreach(cell, feed->channels)
+	{
+		feed->has_leftovers |= ((DtChannel *) lfirst(cell))->family->strays != NIL;
 		dt_retire_strays(lfirst(cell));
+	}
 	foreach(cell, subscriptions)
 	{
 		DtSubscription *subscription = lfirst(cell);
 
-		if (!reads_log(feed, subscription->log))
-			dt_retire_subscription(subscription);
+		if (reads_log(feed, subscription->log))
+			continue;
+		feed->has_leftovers = true;
+		dt_retire_subscription(subscription);
 	}
 
 	PopActiveSnapshot();
+	return feed;
+}
+
+bool
+dt_capture_is_settled(const DtFeed *feed, List **logs)
+{
+	ListCell *cell;
+
+	*logs = NIL;
+	foreach(cell, feed->channels)
+		*logs = lappend_oid(*logs, ((DtChannel *) lfirst(cell))->log);
+	return !feed->has_leftovers;
+}
+
+DtFeed *
+dt_capture_resume(Oid consumer, List *sources, List *logs)
+{
+	DtFeed *feed = make_feed(consumer, sources);
+	ListCell *channel;
+	ListCell *log;
+
+	Assert(list_length(logs) == list_length(sources));
+	forboth(channel, feed->channels, log, logs)
+		((DtChannel *) lfirst(channel))->log = lfirst_oid(log);
+	if (dt_position_load_held(consumer) == NULL)
+		retain_logs(feed);
 	return feed;
 }

@@ -11,6 +11,7 @@
 
 #include "base/catalog.h"
 #include "capture/registry.h"
+#include "catalog/state.h"
 
 enum
 {
@@ -177,7 +178,7 @@ dt_registry_delete_subscription(const DtSubscription *subscription)
 			dt_catalog_delete(scan);
 	}
 	dt_catalog_end(scan);
-	CommandCounterIncrement();
+	dt_state_announce(subscription->consumer);
 }
 
 Bitmapset *

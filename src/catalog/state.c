@@ -151,6 +151,14 @@ dt_state_store(const DtState *state)
 }
 
 void
+dt_state_announce(Oid relid)
+{
+	if (get_rel_relkind(relid) != '\0')
+		CacheInvalidateRelcacheByRelid(relid);
+	CommandCounterIncrement();
+}
+
+void
 dt_state_invalidate(Oid relid, const char *reason)
 {
 	DtState *state = dt_state_load(relid);
@@ -159,10 +167,7 @@ dt_state_invalidate(Oid relid, const char *reason)
 		return;
 	state->rebuild_reason = pstrdup(reason);
 	dt_state_store(state);
-
-	/* The scheduler listens for this. */
-	if (get_rel_relkind(relid) != '\0')
-		CacheInvalidateRelcacheByRelid(relid);
+	dt_state_announce(relid);
 }
 
 static List *
@@ -219,10 +224,7 @@ dt_state_store_inputs(Oid relid, List *inputs)
 
 		dt_catalog_insert("inputs", values, nulls);
 	}
-
-	/* The scheduler keeps the graph in memory, and listens for this. */
-	CacheInvalidateRelcacheByRelid(relid);
-	CommandCounterIncrement();
+	dt_state_announce(relid);
 	return true;
 }
 

@@ -40,6 +40,12 @@ extern void dt_state_store(const DtState *state);
 /* The OIDs of the dynamic tables in this database. */
 extern List *dt_state_all_tables(void);
 
+/*
+ * Tells the scheduler and every cached plan that rows about the table have changed in our
+ * catalogs, and makes those visible.  The table may be gone.
+ */
+extern void dt_state_announce(Oid relid);
+
 /* Makes the next refresh start over. */
 extern void dt_state_invalidate(Oid relid, const char *reason);
 

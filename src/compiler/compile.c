@@ -230,7 +230,7 @@ find_recomputed(DtTree *tree, bool *has_rest)
 
 /* The result may be a refusal. */
 static DtTree *
-build_tree(DtPlan *plan, DtRefreshMode mode)
+build_tree(const DtPlan *plan, DtRefreshMode mode)
 {
 	DtTree *tree = dt_translate(plan->query);
 
@@ -343,7 +343,7 @@ dt_compile_advice(const DtPlan *plan)
 }
 
 bool
-dt_compile_key(DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key)
+dt_compile_key(const DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key)
 {
 	DtTree *tree = plan->tree != NULL ? plan->tree : build_tree(plan, DT_MODE_ADAPTIVE);
 

@@ -29,7 +29,7 @@ typedef struct DtAdvice
 extern DtAdvice dt_compile_advice(const DtPlan *plan);
 
 /* Finds the result's key, as dt_op_derive_key() does, even if the plan is not incremental. */
-extern bool dt_compile_key(DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key);
+extern bool dt_compile_key(const DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key);
 
 /*
  * Chooses the stages' indexes.  Returns a CREATE INDEX statement for each index

@@ -46,27 +46,11 @@ dt_instant_now(void)
 /* An input that is refreshed often can move on just as we take the snapshot. */
 #define INHERIT_ATTEMPTS 3
 
-static TimestampTz
-newest_timestamp(List *tables)
-{
-	TimestampTz newest = 0;
-	ListCell *cell;
-
-	foreach(cell, tables)
-	{
-		DtState *state = dt_state_load(lfirst_oid(cell));
-		TimestampTz data_timestamp = state != NULL ? dt_activity_data_timestamp(state) : 0;
-
-		newest = Max(newest, data_timestamp);
-	}
-	return newest;
-}
-
 TimestampTz
-dt_instant_push_new(List *tables)
+dt_instant_push_new(TimestampTz newest)
 {
 	static TimestampTz last_in_transaction = 0;
-	TimestampTz earliest = newest_timestamp(tables) + 1;
+	TimestampTz earliest = newest + 1;
 	TimestampTz data_timestamp;
 
 	/*
@@ -107,13 +91,13 @@ shared_timestamp(List *inputs)
 }
 
 TimestampTz
-dt_instant_push_inherited(List *tables, List *inputs)
+dt_instant_push_inherited(TimestampTz newest, List *inputs)
 {
 	for (int i = 0; i < INHERIT_ATTEMPTS; i++)
 	{
 		TimestampTz inherited = shared_timestamp(inputs);
 
-		if (inherited <= newest_timestamp(tables))
+		if (inherited <= newest)
 			break;
 
 		/* The inputs are not locked.  If it is the same before and after, it is the snapshot's. */

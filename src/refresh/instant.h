@@ -14,13 +14,13 @@
 /* The present time, and one that no other call returns. */
 extern TimestampTz dt_instant_now(void);
 
-/* Pushes a new snapshot for the tables, and returns its data timestamp. */
-extern TimestampTz dt_instant_push_new(List *tables);
+/* Pushes a new snapshot, and returns its data timestamp, which is later than "newest". */
+extern TimestampTz dt_instant_push_new(TimestampTz newest);
 
 /*
- * If all of "inputs" are dynamic tables with one data timestamp, newer than that
- * of "tables", pushes a snapshot that shows them so and returns it.  Otherwise 0.
+ * If all of "inputs" are dynamic tables with one data timestamp, later than
+ * "newest", pushes a snapshot that shows them so and returns it.  Otherwise 0.
  */
-extern TimestampTz dt_instant_push_inherited(List *tables, List *inputs);
+extern TimestampTz dt_instant_push_inherited(TimestampTz newest, List *inputs);
 
 #endif

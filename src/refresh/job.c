@@ -6,14 +6,17 @@
 
 #include "utils/lsyscache.h"
 
+#include "base/version.h"
+#include "binding/binding.h"
 #include "catalog/custom_settings.h"
 #include "catalog/guard.h"
 #include "catalog/replication.h"
+#include "catalog/search_path.h"
 #include "catalog/state.h"
+#include "refresh/delta/stages.h"
 #include "refresh/job.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
-#include "refresh/upgrade.h"
 
 static void
 describe_refresh(void *name)
@@ -40,14 +43,13 @@ dt_job_leave(DtJobScope *scope)
 	dt_settings_leave(&scope->user);
 }
 
-DtPlan *
-dt_job_compile(const DtDefinition *definition, Query *query)
+static void
+check_mode(const DtDefinition *definition, const DtPlan *plan)
 {
-	DtPlan *plan = dt_compile(query, definition->refresh_mode);
 	const char *hint;
 
 	if (plan->obstacle == NULL || definition->refresh_mode == DT_MODE_AUTO)
-		return plan;
+		return;
 	hint = dt_compile_advice(plan).hint;
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -56,25 +58,105 @@ dt_job_compile(const DtDefinition *definition, Query *query)
 			errdetail_internal("%s", plan->obstacle),
 			hint != NULL ? errhint("%s Otherwise use REFRESH_MODE = AUTO or FULL.", hint) :
 						   errhint("Change the query, or use REFRESH_MODE = AUTO or FULL."));
-	pg_unreachable();
+}
+
+DtPlan *
+dt_job_compile(const DtDefinition *definition, Query *query)
+{
+	DtPlan *plan = dt_compile(query, definition->refresh_mode);
+
+	check_mode(definition, plan);
+	return plan;
+}
+
+bool
+dt_job_is_outdated(const DtState *state)
+{
+	return state != NULL && state->origin != dt_version_origin();
+}
+
+/*
+ * pg_upgrade keeps our catalogs, but no internal trigger, so nothing is captured
+ * or bound.  While the library and the extension differ, the event triggers stand
+ * aside, so renames and drops go unseen.  Neither can be mended at the time: the
+ * right library may not be running yet.
+ */
+void
+dt_job_upgrade(const DtDefinition *definition)
+{
+	Oid relid = definition->relid;
+	DtState *state = dt_state_load(relid);
+
+	if (!dt_job_is_outdated(state))
+		return;
+	state->origin = dt_version_origin();
+	state->fingerprint = 0;
+	dt_state_store(state);
+	dt_capture_abandon(relid, "the server or the extension was upgraded");
+
+	dt_stages_release_types(relid);
+	dt_search_path_note_missing(relid);
+	dt_guard_provide_erasure(definition);
+	(void) dt_binding_bind(definition, true);
+	dt_binding_follow(relid, true);
+	dt_binding_renew(relid);
+}
+
+static DtDefinition *
+copy_of(const DtDefinition *definition)
+{
+	return memcpy(palloc(sizeof(DtDefinition)), definition, sizeof(DtDefinition));
+}
+
+bool
+dt_job_load(DtJob *job)
+{
+	Oid relid = job->entry.relid;
+
+	job->clock = dt_plan_cache_clock();
+	job->cached = dt_plan_cache_find(relid);
+	job->definition = job->cached != NULL ? copy_of(job->cached->definition) :
+											dt_definition_load(relid);
+	return job->definition != NULL;
+}
+
+/* Whatever this writes invalidates the plan, so only a pass that finds all in order is kept. */
+static void
+prepare_in_full(DtJob *job)
+{
+	Oid relid = job->definition->relid;
+	DtJobScope scope;
+	List *logs;
+
+	dt_job_enter(job, &scope);
+	dt_job_upgrade(job->definition);
+	dt_custom_settings_check(job->definition);
+	dt_replication_prepare(relid);
+	dt_guard_provide_erasure(job->definition);
+	job->cached = dt_plan_cache_compile(job->definition,
+										dt_reshape_bind(job->definition, true, &job->retyped),
+										job->clock);
+	job->plan = unconstify(DtPlan *, job->cached->plan);
+	check_mode(job->definition, job->plan);
+	if (dt_state_store_inputs(relid, job->plan->inputs))
+		dt_state_invalidate(relid, "the query reads other relations than before");
+	job->feed = dt_capture_prepare(relid, job->plan->sources);
+	if (dt_capture_is_settled(job->feed, &logs))
+		dt_plan_cache_note_prepared(job->cached, logs);
+	dt_job_leave(&scope);
 }
 
 void
 dt_job_prepare(DtJob *job)
 {
-	Oid relid = job->definition->relid;
-	DtJobScope scope;
+	DtCachedPlan *cached = job->cached;
 
 	dt_restore_check(job->definition);
-	dt_job_enter(job, &scope);
-	dt_upgrade_table(job->definition);
-	dt_custom_settings_check(job->definition);
-	dt_replication_prepare(relid);
-	dt_guard_provide_erasure(job->definition);
-	job->plan = dt_job_compile(job->definition,
-							   dt_reshape_bind(job->definition, true, &job->retyped));
-	if (dt_state_store_inputs(relid, job->plan->inputs))
-		dt_state_invalidate(relid, "the query reads other relations than before");
-	job->feed = dt_capture_prepare(relid, job->plan->sources);
-	dt_job_leave(&scope);
+	if (cached == NULL || !cached->is_prepared || !dt_plan_cache_lock(cached))
+	{
+		prepare_in_full(job);
+		return;
+	}
+	job->plan = unconstify(DtPlan *, cached->plan);
+	job->feed = dt_capture_resume(job->definition->relid, job->plan->sources, cached->logs);
 }

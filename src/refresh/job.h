@@ -7,8 +7,9 @@
 
 #include "catalog/definition.h"
 #include "catalog/settings.h"
-#include "compiler/compile.h"
+#include "catalog/state.h"
 #include "history/history.h"
+#include "refresh/plan_cache.h"
 
 typedef struct DtJob
 {
@@ -18,6 +19,8 @@ typedef struct DtJob
 	bool retyped;		/* preparing changed its columns, so its consumers must be prepared again */
 	bool follows_clock; /* it can have work to do though nothing was written */
 	DtHistoryEntry entry;
+	uint64 clock; /* of the plan cache, from before the definition was loaded */
+	DtCachedPlan *cached;
 	DtPlan *plan;
 	DtFeed *feed;
 } DtJob;
@@ -35,7 +38,16 @@ extern void dt_job_leave(DtJobScope *scope);
 /* Compiles a query in the table's refresh mode, which may refuse it.  Call it as the owner. */
 extern DtPlan *dt_job_compile(const DtDefinition *definition, Query *query);
 
-/* Before the snapshot: compiles the query, locks its sources and sees to their capture. */
+/* Is the table's derived state from before an upgrade?  "state" may be NULL. */
+extern bool dt_job_is_outdated(const DtState *state);
+
+/* If so, binds its query and has the next refresh rebuild the rest.  Call it as the owner. */
+extern void dt_job_upgrade(const DtDefinition *definition);
+
+/* Loads the definition of entry.relid.  Returns false if that is no dynamic table. */
+extern bool dt_job_load(DtJob *job);
+
+/* Before the snapshot: finds or compiles the plan, locks its sources and sees to their capture. */
 extern void dt_job_prepare(DtJob *job);
 
 /* Refreshes the table on the active snapshot, completes the entry and records it. */

@@ -1,12 +1,15 @@
 /*
  * lifecycle.c
- *		Set up and remove the derived state of a dynamic table.
+ *		Set up, upgrade and remove the derived state of a dynamic table.
  */
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "base/attempt.h"
+#include "base/background.h"
+#include "base/version.h"
 #include "binding/binding.h"
 #include "catalog/private.h"
 #include "catalog/privileges.h"
@@ -111,8 +114,7 @@ dt_refresh_prepare_capture(Oid relid)
 
 	if (!dt_state_lock(relid, false))
 		return;
-	job.definition = dt_definition_load(relid);
-	if (job.definition == NULL)
+	if (!dt_job_load(&job))
 		return;
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	dt_job_prepare(&job);
@@ -133,4 +135,53 @@ dt_refresh_forget(Oid relid)
 
 	/* This keeps writers out of the sources, so nothing may be waited for after it. */
 	dt_capture_forget_consumer(relid);
+}
+
+static void
+upgrade_or_forget(void *arg)
+{
+	Oid relid = *(Oid *) arg;
+	DtDefinition *definition;
+	DtSavedUser user;
+
+	/* Whoever has the lock is refreshing the table or dropping it. */
+	if (!dt_state_lock(relid, false))
+		return;
+	definition = dt_definition_load(relid);
+	if (definition == NULL)
+	{
+		dt_refresh_forget(relid);
+		return;
+	}
+	dt_settings_enter(definition, &user);
+	dt_job_upgrade(definition);
+	dt_settings_leave(&user);
+}
+
+void
+dt_refresh_upgrade_all(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *states = dt_background_begin() ? dt_state_load_all() : NIL;
+	List *outdated = NIL;
+	ListCell *cell;
+
+	dt_version_check(WARNING);
+	MemoryContextSwitchTo(caller);
+	foreach(cell, states)
+	{
+		if (dt_job_is_outdated(lfirst(cell)))
+			outdated = lappend_oid(outdated, ((DtState *) lfirst(cell))->relid);
+	}
+	dt_background_commit();
+
+	/* One transaction could run out of locks.  A table's refresh will meet its error again. */
+	foreach(cell, outdated)
+	{
+		if (dt_background_begin())
+			(void) dt_attempt(upgrade_or_forget, &lfirst_oid(cell));
+		dt_background_commit();
+	}
+	MemoryContextSwitchTo(caller);
+	list_free(outdated);
 }

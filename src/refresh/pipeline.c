@@ -9,25 +9,33 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/sinval.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/locking.h"
 #include "base/marks.h"
+#include "binding/binding.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"
+#include "compiler/passes/dependencies.h"
+#include "history/activity.h"
+#include "history/vitals.h"
 #include "refresh/discretion.h"
 #include "refresh/instant.h"
 #include "refresh/job.h"
-#include "refresh/manual.h"
-#include "refresh/metering.h"
 #include "refresh/refresh.h"
 
 typedef struct Member
 {
 	DtJob job;
+	DtState *state; /* as it was when the table was locked */
 	char *name;
 	DtWarehouse warehouse;
 	DtWatch *watch;
@@ -81,8 +89,7 @@ static void
 choose_warehouse(Member *member)
 {
 	DtDefinition *definition = member->job.definition;
-	DtState *state = dt_state_load(definition->relid);
-	bool builds = !state->initialized || state->rebuild_reason != NULL;
+	bool builds = !member->state->initialized || member->state->rebuild_reason != NULL;
 
 	member->warehouse = dt_warehouse_find(builds && definition->initialization_warehouse != NULL ?
 											  definition->initialization_warehouse :
@@ -101,9 +108,49 @@ prepare_member(void *arg)
 }
 
 static void
-run_job(void *job)
+apply_setting(const char *name, int value)
 {
-	dt_job_run(job);
+	if (value != DT_WAREHOUSE_UNSET)
+		dt_settings_apply(name, psprintf("%d", value));
+}
+
+/* Runs a refresh under its warehouse's settings and timeout, and charges it the time. */
+static void
+run_in_warehouse(DtJob *job, const DtWarehouse *warehouse)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz ours = TimestampTzPlusMilliseconds(start, (int64) warehouse->statement_timeout);
+	TimestampTz sessions = get_timeout_active(STATEMENT_TIMEOUT) ?
+							   get_timeout_finish_time(STATEMENT_TIMEOUT) :
+							   DT_NOEND;
+	bool timed = warehouse->statement_timeout > 0 && ours < sessions;
+	int guc_level = NewGUCNestLevel();
+
+	apply_setting("work_mem", warehouse->work_mem);
+	apply_setting("max_parallel_workers_per_gather", warehouse->parallel_workers);
+	apply_setting("max_parallel_maintenance_workers", warehouse->parallel_workers);
+	if (timed)
+		enable_timeout_at(STATEMENT_TIMEOUT, ours);
+
+	PG_TRY();
+	{
+		dt_job_run(job);
+
+		/* A timeout that has fired must not strike whatever runs next. */
+		if (timed)
+			disable_timeout(STATEMENT_TIMEOUT, true);
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_FINALLY();
+	{
+		if (timed && sessions != DT_NOEND)
+			enable_timeout_at(STATEMENT_TIMEOUT, sessions);
+		else if (timed)
+			disable_timeout(STATEMENT_TIMEOUT, false);
+		dt_vitals_charge(warehouse->id, GetCurrentTimestamp() - start);
+	}
+	PG_END_TRY();
+	AtEOXact_GUC(false, guc_level);
 }
 
 static void
@@ -112,7 +159,7 @@ run_member(void *arg)
 	Member *member = arg;
 	DtJob *job = &member->job;
 
-	dt_metering_run(&member->warehouse, run_job, job);
+	run_in_warehouse(job, &member->warehouse);
 
 	/* Rows can cross a test of the clock, or freeze, at any time, so such a table gets no watch. */
 	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA &&
@@ -136,6 +183,80 @@ run_step(Pipeline *pipeline, Member *member, void (*step)(void *member))
 	pipeline->current = NULL;
 }
 
+/*
+ * Is an upstream table refreshed for the current user, and not read as it stands?  A consumer's
+ * owner must not release rows that the table's owner is holding back.
+ */
+static bool
+is_reached_manually(Oid relid)
+{
+	DtDefinition *definition;
+
+	if (dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OPERATE))
+		return true;
+	definition = dt_definition_load(relid);
+	return definition != NULL && !definition->suspended && definition->target_lag != NULL;
+}
+
+typedef struct Reach
+{
+	List *tables;	 /* to be refreshed */
+	List *relations; /* only to be read */
+} Reach;
+
+static Reach
+find_reach(List *targets)
+{
+	Reach reach = {list_copy(targets)};
+
+	for (int i = 0; i < list_length(reach.tables); i++)
+	{
+		Oid relid = list_nth_oid(reach.tables, i);
+		DtCachedPlan *cached = dt_plan_cache_find(relid);
+		List *inputs = cached != NULL ? cached->plan->dependencies->locked :
+										list_concat_unique_oid(dt_binding_sources(relid),
+															   dt_state_inputs(relid));
+		ListCell *cell;
+
+		CHECK_FOR_INTERRUPTS();
+		foreach(cell, inputs)
+		{
+			Oid input = lfirst_oid(cell);
+			bool is_dynamic = cached != NULL ? list_member_oid(cached->upstream, input) :
+											   dt_state_load(input) != NULL;
+
+			if (is_dynamic && is_reached_manually(input))
+				reach.tables = list_append_unique_oid(reach.tables, input);
+			else
+				reach.relations = lappend_oid(reach.relations, input);
+		}
+	}
+	return reach;
+}
+
+/*
+ * Locks the tables, those upstream of them, and all that they are known to read.
+ * Whatever we waited for may have changed that.
+ */
+static void
+lock_reach(List *targets)
+{
+	for (;;)
+	{
+		uint64 invalidations = SharedInvalidMessageCounter;
+		Reach before = find_reach(targets);
+		Reach after;
+
+		dt_locking_acquire(DT_LOCK_REFRESH, before.tables, before.relations);
+		if (invalidations == SharedInvalidMessageCounter)
+			return;
+		after = find_reach(targets);
+		if (equal(before.tables, after.tables) && equal(before.relations, after.relations))
+			return;
+		dt_locking_release(DT_LOCK_REFRESH, before.tables, before.relations);
+	}
+}
+
 /* NULL unless the relation is a dynamic table. */
 static DtDefinition *
 load_definition(Oid relid)
@@ -156,7 +277,7 @@ is_worth_locking(Pipeline *pipeline, Oid relid, bool is_target)
 {
 	if (is_scheduled(pipeline))
 		return takes_part(pipeline, load_definition(relid));
-	return is_target || (load_definition(relid) != NULL && dt_manual_reaches(relid));
+	return is_target || (load_definition(relid) != NULL && is_reached_manually(relid));
 }
 
 static void
@@ -198,8 +319,10 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	if (!is_worth_locking(pipeline, relid, is_target))
 		return NULL;
 	member->locked = dt_state_lock(relid, !is_scheduled(pipeline));
-	member->job.definition = load_definition(relid);
-	if (!takes_part(pipeline, member->job.definition))
+	member->state = dt_state_load(relid);
+	entry->relid = relid;
+	if (member->state == NULL || !dt_job_load(&member->job) ||
+		!takes_part(pipeline, member->job.definition))
 		return NULL;
 
 	/* The scheduler takes no lock to move an idle table's timestamp, and must not pass ours. */
@@ -209,7 +332,6 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	member->name = get_rel_name(relid);
 	member->job.discreet = !is_scheduled(pipeline) && dt_discretion_is_due(relid, GetUserId());
 	member->job.force_full = is_target && pipeline->force_full;
-	entry->relid = relid;
 	entry->state = DT_STATE_EXECUTING;
 	entry->trigger = pipeline->trigger;
 	entry->requested_by = is_target ? InvalidOid : consumer;
@@ -254,12 +376,6 @@ follow_absent(DtHistoryEntry *entry, Oid input)
 		dt_refresh_follow_upstream(entry, DT_STATE_SKIPPED, get_rel_name(input));
 }
 
-static List *
-inputs_of(Member *member)
-{
-	return member->job.entry.state == DT_STATE_EXECUTING ? member->job.plan->inputs : NIL;
-}
-
 /* Prepares a table and what it turns out to read. */
 static Member *
 visit(Pipeline *pipeline, Oid relid, Oid consumer)
@@ -275,7 +391,7 @@ visit(Pipeline *pipeline, Oid relid, Oid consumer)
 		return member;
 
 	member->visiting = true;
-	inputs = inputs_of(member);
+	inputs = member->job.entry.state == DT_STATE_EXECUTING ? member->job.cached->upstream : NIL;
 	foreach(cell, inputs)
 	{
 		Member *upstream;
@@ -320,33 +436,44 @@ visit_targets(Pipeline *pipeline)
 {
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	if (!is_scheduled(pipeline))
-		dt_manual_lock(pipeline->targets);
+		lock_reach(pipeline->targets);
 	while (!prepare_members(pipeline))
 		;
 	PopActiveSnapshot();
 }
 
-static List *
-member_relids(Pipeline *pipeline)
+static TimestampTz
+newest_timestamp(Pipeline *pipeline)
 {
-	List *relids = NIL;
+	TimestampTz newest = 0;
 	ListCell *cell;
 
 	foreach(cell, pipeline->members)
-		relids = lappend_oid(relids, ((Member *) lfirst(cell))->job.entry.relid);
-	return relids;
+	{
+		TimestampTz data_timestamp = dt_activity_data_timestamp(((Member *) lfirst(cell))->state);
+
+		newest = Max(newest, data_timestamp);
+	}
+	return newest;
 }
 
 /* What the members read besides each other. */
 static List *
 outside_inputs(Pipeline *pipeline)
 {
+	List *members = NIL;
 	List *inputs = NIL;
 	ListCell *cell;
 
 	foreach(cell, pipeline->members)
-		inputs = list_concat_unique_oid(inputs, inputs_of(lfirst(cell)));
-	return list_difference_oid(inputs, member_relids(pipeline));
+	{
+		DtJob *job = &((Member *) lfirst(cell))->job;
+
+		members = lappend_oid(members, job->entry.relid);
+		if (job->entry.state == DT_STATE_EXECUTING)
+			inputs = list_concat_unique_oid(inputs, job->plan->inputs);
+	}
+	return list_difference_oid(inputs, members);
 }
 
 static void
@@ -381,14 +508,14 @@ refresh_members(Pipeline *pipeline)
 	if (pipeline->inherit)
 	{
 		visit_targets(pipeline);
-		data_timestamp = dt_instant_push_inherited(member_relids(pipeline),
+		data_timestamp = dt_instant_push_inherited(newest_timestamp(pipeline),
 												   outside_inputs(pipeline));
 		pipeline->inherit = false;
 	}
 	if (data_timestamp == 0)
 	{
 		visit_targets(pipeline);
-		data_timestamp = dt_instant_push_new(member_relids(pipeline));
+		data_timestamp = dt_instant_push_new(newest_timestamp(pipeline));
 	}
 	if (pipeline->started != NULL)
 		pipeline->started(pipeline->started_arg);

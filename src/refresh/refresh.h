@@ -68,6 +68,13 @@ extern void dt_refresh_prepare_capture(Oid relid);
 /* Removes all derived state of a table that was dropped or is no longer dynamic. */
 extern void dt_refresh_forget(Oid relid);
 
+/*
+ * After pg_upgrade or ALTER EXTENSION UPDATE, binds every table, suspended ones too, and has
+ * its next refresh rebuild it.  For a worker, outside a transaction.
+ */
+extern void dt_refresh_upgrade_all(void);
+#define dt_upgrade_database dt_refresh_upgrade_all /* RENAMED */
+
 /* The number of rows by which the table differs from its query now. */
 extern int64 dt_refresh_verify(Oid relid);
 
