@@ -32,7 +32,9 @@ typedef struct TableEntry
 	TimestampTz checked_timestamp; /* these two identify the state that was checked */
 	uint64 checked_fingerprint;
 
-	DtLastRow last_row;
+	DtStoredRow last_row;
+	Oid catalog; /* that holds it; InvalidOid if the row is not known */
+
 	dsa_pointer pending; /* the oldest PendingRow */
 	bool recorder_expected;
 } TableEntry;
@@ -85,8 +87,8 @@ release(TableEntry *table)
 	if (!DsaPointerIsValid(table->pending))
 		table->recorder_expected = false;
 	if (activity->pid == 0 && activity->queued_since == 0 && activity->lag.target == 0 &&
-		activity->failures == 0 && table->unchanged_through == 0 &&
-		!OidIsValid(table->last_row.catalog) && !DsaPointerIsValid(table->pending))
+		activity->failures == 0 && table->unchanged_through == 0 && !OidIsValid(table->catalog) &&
+		!DsaPointerIsValid(table->pending))
 		dshash_delete_entry(tables.table, table);
 	else
 		dshash_release_lock(tables.table, table);
@@ -453,14 +455,16 @@ dt_activity_exchange_recorder(Oid relid, bool expected)
 	return previous;
 }
 
-DtLastRow
-dt_activity_last_row(Oid relid)
+DtStoredRow
+dt_activity_last_row(Oid relid, Oid catalog)
 {
-	return copy_entry(relid).last_row;
+	TableEntry table = copy_entry(relid);
+
+	return table.catalog == catalog ? table.last_row : (DtStoredRow){0};
 }
 
 void
-dt_activity_set_last_row(Oid relid, DtLastRow last)
+dt_activity_set_last_row(Oid relid, Oid catalog, DtStoredRow last)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	TableEntry *table;
@@ -471,6 +475,7 @@ dt_activity_set_last_row(Oid relid, DtLastRow last)
 
 	table = dt_shared_enter(&tables, relid);
 	table->last_row = last;
+	table->catalog = catalog;
 	release(table);
 }
 
@@ -482,7 +487,7 @@ dt_activity_forget_at_commit(Oid relid)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	DroppedTable *table = palloc(sizeof(DroppedTable));
 
-	dt_activity_set_last_row(relid, (DtLastRow){0});
+	dt_activity_set_last_row(relid, InvalidOid, (DtStoredRow){0});
 	*table = (DroppedTable){relid, GetCurrentSubTransactionId()};
 	dropped = lappend(dropped, table);
 	MemoryContextSwitchTo(caller);
@@ -524,7 +529,7 @@ forget_last_rows(void)
 
 		if (table == NULL)
 			continue;
-		table->last_row.catalog = InvalidOid;
+		table->catalog = InvalidOid;
 		release(table);
 	}
 	written = NIL;

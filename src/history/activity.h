@@ -66,14 +66,16 @@ typedef struct DtHistoryRow
 /* As the version of a pending row: it is committed, and can go. */
 #define DT_VERSION_COMMITTED (-1)
 
-/* What the writer of a table's next history row must know of the last. */
-typedef struct DtLastRow
+/* What we need to know of a row that the history's table holds. */
+typedef struct DtStoredRow
 {
-	Oid catalog; /* the relation that holds it; InvalidOid if the row is not known */
-	int64 version;
+	int64 version; /* 0 if there is no such row */
+	TimestampTz start_time;
 	TimestampTz end_time;
+	bool succeeded;
 	bool late;
-} DtLastRow;
+	TransactionId writer; /* only if it was read from there */
+} DtStoredRow;
 
 /* A copy, which is all zeros if nothing is known. */
 extern DtActivity dt_activity_get(Oid relid);
@@ -134,12 +136,14 @@ extern void dt_activity_store_versions(Oid relid, List *rows);
 extern bool dt_activity_exchange_recorder(Oid relid, bool expected);
 
 /*
- * These spare a refresh the search for the table's last history row.  Hold the
- * refresh lock.  What a transaction has set is unknown again if any part of the
- * transaction is rolled back, or if it is prepared.
+ * These spare a refresh the search for the table's last history row, whose version
+ * is 0 if it is not known.  Hold the refresh lock.  What a transaction has set is
+ * unknown again if any part of the transaction is rolled back, or if it is prepared.
+ * "catalog" is the history's table, which is another once the extension has been
+ * dropped or updated.
  */
-extern DtLastRow dt_activity_last_row(Oid relid);
-extern void dt_activity_set_last_row(Oid relid, DtLastRow last);
+extern DtStoredRow dt_activity_last_row(Oid relid, Oid catalog);
+extern void dt_activity_set_last_row(Oid relid, Oid catalog, DtStoredRow last);
 
 /* The last row is unknown at once, and the rest goes when the transaction commits. */
 extern void dt_activity_forget_at_commit(Oid relid);

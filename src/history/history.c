@@ -75,17 +75,6 @@ typedef struct Columns
 	bool nulls[HISTORY_NCOLUMNS];
 } Columns;
 
-/* What we need to know of a row in the table. */
-typedef struct StoredRow
-{
-	int64 version; /* 0 if there is no such row */
-	TimestampTz start_time;
-	TimestampTz end_time;
-	bool succeeded;
-	bool late;
-	TransactionId writer;
-} StoredRow;
-
 typedef struct HistoryScan
 {
 	Relation rel;
@@ -153,12 +142,6 @@ TimestampTz
 dt_history_cutoff(void)
 {
 	return GetCurrentTimestamp() - retention_seconds * USECS_PER_SEC;
-}
-
-const char *
-dt_history_state_name(DtRefreshState state)
-{
-	return state_names[state];
 }
 
 const char *
@@ -241,7 +224,7 @@ form_columns(const DtHistoryRow *row)
 
 	set_column(&columns, HISTORY_RELID, ObjectIdGetDatum(entry->relid), true);
 	set_column(&columns, HISTORY_VERSION, Int64GetDatum(row->version), true);
-	set_text(&columns, HISTORY_STATE, dt_history_state_name(entry->state));
+	set_text(&columns, HISTORY_STATE, state_names[entry->state]);
 	set_text(&columns, HISTORY_STATE_CODE, code != 0 ? unpack_sql_state(code) : NULL);
 	set_text(&columns, HISTORY_STATE_MESSAGE, message);
 	set_text(&columns, HISTORY_ACTION, dt_history_action_name(entry->action));
@@ -266,11 +249,11 @@ form_columns(const DtHistoryRow *row)
 	return columns;
 }
 
-static StoredRow
+static DtStoredRow
 summarize(const Columns *columns)
 {
-	StoredRow row = {DatumGetInt64(columns->values[HISTORY_VERSION]),
-					 DatumGetTimestampTz(columns->values[HISTORY_START_TIME])};
+	DtStoredRow row = {DatumGetInt64(columns->values[HISTORY_VERSION]),
+					   DatumGetTimestampTz(columns->values[HISTORY_START_TIME])};
 
 	row.end_time = columns->nulls[HISTORY_END_TIME] ?
 					   row.start_time :
@@ -309,15 +292,15 @@ begin_scan(Oid relid, int64 version, Snapshot snapshot)
 	return history;
 }
 
-static StoredRow
+static DtStoredRow
 next_row(HistoryScan *history, ScanDirection direction)
 {
 	Columns *columns = &history->columns;
-	StoredRow row;
+	DtStoredRow row;
 
 	history->tuple = systable_getnext_ordered(history->scan, direction);
 	if (!HeapTupleIsValid(history->tuple))
-		return (StoredRow){0};
+		return (DtStoredRow){0};
 	heap_deform_tuple(history->tuple,
 					  RelationGetDescr(history->rel),
 					  columns->values,
@@ -336,32 +319,32 @@ end_scan(HistoryScan *history)
 }
 
 /* One version of a table, or with 0 its last. */
-static StoredRow
+static DtStoredRow
 fetch_row(Oid relid, int64 version, Snapshot snapshot)
 {
 	HistoryScan history = begin_scan(relid, version, snapshot);
-	StoredRow row = next_row(&history, BackwardScanDirection);
+	DtStoredRow row = next_row(&history, BackwardScanDirection);
 
 	end_scan(&history);
 	return row;
 }
 
 /* Finds a pending row in the table.  After an abort, its version may belong to another. */
-static StoredRow
+static DtStoredRow
 fetch_written(const DtHistoryRow *row, Snapshot snapshot)
 {
 	if (row->version != 0)
 	{
-		StoredRow stored = fetch_row(row->entry.relid, row->version, snapshot);
+		DtStoredRow stored = fetch_row(row->entry.relid, row->version, snapshot);
 
 		if (stored.start_time == row->entry.start_time)
 			return stored;
 	}
-	return (StoredRow){0};
+	return (DtStoredRow){0};
 }
 
 static bool
-is_visible_to_all(const StoredRow *row)
+is_visible_to_all(const DtStoredRow *row)
 {
 	Relation rel = table_open(dt_catalog_relid("history"), AccessShareLock);
 	TransactionId horizon = GetOldestNonRemovableTransactionId(rel);
@@ -382,7 +365,7 @@ check_pending(Oid relid)
 	foreach(cell, rows)
 	{
 		DtHistoryRow *row = lfirst(cell);
-		StoredRow stored = fetch_written(row, NULL);
+		DtStoredRow stored = fetch_written(row, NULL);
 		bool is_old = list_length(rows) - foreach_current_index(cell) > MAX_ROWS_LINGERING;
 
 		row->version = stored.version;
@@ -393,9 +376,8 @@ check_pending(Oid relid)
 	return rows;
 }
 
-/* Adds a row, and sends the alerts that it calls for.  A table that stays late is announced once.
- */
-static StoredRow
+/* Also sends the alerts that the row calls for.  A table that stays late is announced once. */
+static DtStoredRow
 insert_row(const DtHistoryRow *row, bool was_late)
 {
 	Columns columns = form_columns(row);
@@ -431,7 +413,7 @@ expire_rows(Oid relid, int64 keep)
 
 	for (int i = 0; i < MAX_ROWS_EXPIRED; i++)
 	{
-		StoredRow row = next_row(&history, ForwardScanDirection);
+		DtStoredRow row = next_row(&history, ForwardScanDirection);
 
 		if (row.version == 0 || row.version >= keep || row.end_time > cutoff)
 			break;
@@ -440,30 +422,20 @@ expire_rows(Oid relid, int64 keep)
 	end_scan(&history);
 }
 
-static DtLastRow
-find_last_row(Oid relid)
-{
-	DtLastRow last = dt_activity_last_row(relid);
-	Oid catalog = dt_catalog_relid("history");
-	StoredRow stored;
-
-	/* What shared memory knows may be from before the extension was dropped or updated. */
-	if (last.catalog == catalog)
-		return last;
-	stored = fetch_row(relid, 0, NULL);
-	return (DtLastRow){catalog, stored.version, stored.end_time, stored.late};
-}
-
 /* Writes the table's pending rows, and then "newest" unless it is NULL. */
 static void
 write_rows(Oid relid, DtHistoryRow *newest)
 {
 	List *pending = check_pending(relid);
-	DtLastRow last = find_last_row(relid);
-	StoredRow stored = {.version = last.version, .end_time = last.end_time, .late = last.late};
+	Oid catalog = dt_catalog_relid("history");
+	DtStoredRow last = dt_activity_last_row(relid, catalog);
+	DtStoredRow stored;
 	int64 keep = PG_INT64_MAX;
 	ListCell *cell;
 
+	if (last.version == 0)
+		last = fetch_row(relid, 0, NULL);
+	stored = last;
 	foreach(cell, pending)
 	{
 		DtHistoryRow *row = lfirst(cell);
@@ -487,11 +459,7 @@ write_rows(Oid relid, DtHistoryRow *newest)
 		if (time_to_expire(last.end_time, newest->entry.end_time))
 			expire_rows(relid, Min(keep, stored.version));
 	}
-	dt_activity_set_last_row(relid,
-							 (DtLastRow){last.catalog,
-										 stored.version,
-										 stored.end_time,
-										 stored.late});
+	dt_activity_set_last_row(relid, catalog, stored);
 	CommandCounterIncrement();
 }
 
@@ -695,8 +663,7 @@ dt_recorder_main(Datum dbid)
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(expect_no_recorder, ObjectIdGetDatum(relid));
 
-	/* A row added while we were expected got no recorder of its own.  This also frees the others.
-	 */
+	/* A row added meanwhile got no recorder of its own.  This also frees the others. */
 	expect_no_recorder(0, ObjectIdGetDatum(relid));
 	flush_when_unlocked(relid);
 }
@@ -782,7 +749,7 @@ dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 int64
 dt_history_last_duration(Oid relid)
 {
-	StoredRow last = fetch_row(relid, 0, NULL);
+	DtStoredRow last = fetch_row(relid, 0, NULL);
 
 	return last.succeeded ? Max(last.end_time - last.start_time, 0) : 0;
 }

@@ -78,7 +78,6 @@ typedef struct DtLastRefresh
 extern void dt_history_init(void);
 
 /* As the views spell them.  DT_ACTION_NONE gives NULL. */
-extern const char *dt_history_state_name(DtRefreshState state);
 extern const char *dt_history_action_name(DtRefreshAction action);
 extern const char *dt_history_trigger_name(DtRefreshTrigger trigger);
 

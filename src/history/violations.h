@@ -18,6 +18,8 @@ typedef struct DtViolations
 
 /* Returns false, and zeros, if none were counted yet. */
 extern bool dt_violations_load(Oid relid, const char *expectation, DtViolations *violations);
+
+/* This and the next increment the command counter. */
 extern void dt_violations_store(Oid relid, const char *expectation, const DtViolations *violations);
 
 /* Those of all the table's expectations if "expectation" is NULL. */

@@ -39,8 +39,7 @@ extern bool dt_launcher_database_is_busy(Oid dbid);
 /* Why nothing in this database is refreshed on schedule, or NULL if it is or soon will be. */
 extern const char *dt_launcher_obstacle(void);
 
-/* Makes this process the database's scheduler until it exits.  Returns false if it is not needed.
- */
+/* Makes this process the database's scheduler until it exits.  False if it is not needed. */
 extern bool dt_launcher_attach(Oid dbid);
 
 /* The rest are for a scheduler that has attached. */

@@ -62,8 +62,7 @@ extern void dt_task_init(void);
 
 /* The next four read the catalogs, and need a transaction. */
 
-/* Reads these relations again, and adds, changes or removes tasks.  The first call must be for all.
- */
+/* Makes the tasks of these relations match the catalog.  The first call must be for all tables. */
 extern void dt_task_update(List *relids);
 extern List *dt_task_all_tables(void);
 

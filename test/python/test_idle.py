@@ -113,7 +113,7 @@ def test_unrelated_work_leaves_a_table_idle(db):
     db.execute("CREATE DYNAMIC TABLE manual SCHEDULER = DISABLE AS TABLE other")
     count = "SELECT refreshes FROM dynamic_table.warehouses"
 
-    # Once in a great while two relations share a slot of last writes, so this has more than one try.
+    # Once in a great while two relations share a slot, so this has more than one try.
     def stays_idle():
         wait_until_idle(db, "copy")
         before = db.value(count)
