@@ -26,20 +26,10 @@ static const char *const rule_descriptions[] =
 	 [DT_RULE_DEPENDENT] = "follows the keys",
 	 [DT_RULE_ROWS] = "counted from the changes",
 	 [DT_RULE_COUNT] = "counted from the changes",
-	 [DT_RULE_TALLY] = "summed from the changes",
+	 [DT_RULE_SUM] = "summed from the changes",
 	 [DT_RULE_EXTREME] = "kept from the changes; the group is read again if its extreme leaves",
 	 [DT_RULE_ONCE] = "computed once",
 	 [DT_RULE_RESCAN] = "the group is read again when it changes"};
-
-static const char *const stage_descriptions[] =
-	{[DT_STAGE_GROUP] = "one row for each key",
-	 [DT_STAGE_WINDOW] = "window functions; the rows of a key are read again when one changes",
-	 [DT_STAGE_ONCE] = "values computed once, beside the inputs that they were computed from",
-	 [DT_STAGE_LIMIT] =
-		 "the first rows of each key; they are read again when too few of them are left"};
-
-#define KEPT_INPUT_DESCRIPTION                                                                     \
-	"window functions; the rows of a key are computed again from the stage when one changes"
 
 /* The deparser cannot print a tuplestore, but prints a WITH query by its name. */
 static bool
@@ -263,12 +253,8 @@ append_stage(StringInfo out, DtStage *stage)
 						 stage->number,
 						 stage->recomputed->construct);
 	else
-		appendStringInfo(out,
-						 "\nStage %d: %s\n",
-						 stage->number,
-						 stage->kept_input != NIL ? KEPT_INPUT_DESCRIPTION :
-													stage_descriptions[stage->kind]);
-	foreach(cell, stage->kind == DT_STAGE_GROUP ? stage->columns : stage->keys)
+		appendStringInfo(out, "\nStage %d: %s\n", stage->number, stage->kind->explain(stage));
+	foreach(cell, stage->kind->aggregates ? stage->columns : stage->keys)
 	{
 		DtStageColumn *column = lfirst(cell);
 

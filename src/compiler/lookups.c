@@ -304,16 +304,15 @@ note_join(DtOp *join, void *advice)
 static void
 note_stage(DtStage *stage, Advice *advice)
 {
+	int leading = stage->kind->leading_column != NULL ? stage->kind->leading_column(stage) : 0;
 	List *values = NIL;
 	ListCell *cell;
 
 	foreach(cell, stage->keys)
 		values = lappend(values, ((DtStageColumn *) lfirst(cell))->expr);
-	if (values == NIL && stage->order != NIL)
-		values = list_make1(
-			dt_op_column(stage->input,
-						 linitial_node(SortGroupClause, stage->order)->tleSortGroupRef));
-	if (dt_stage_reads_input_again(stage) && stage->kept_input == NIL)
+	if (values == NIL && leading != 0)
+		values = list_make1(dt_op_column(stage->input, leading));
+	if (stage->rescan == DT_RESCAN_INPUT)
 		look_up(stage->input, values, advice);
 }
 

@@ -8,7 +8,7 @@
 
 #include "refresh/choice.h"
 #include "refresh/delta/costs.h"
-#include "refresh/delta/stages.h"
+#include "refresh/stages/storage.h"
 
 /* Why the table's rows cannot be built upon, or NULL. */
 static const char *

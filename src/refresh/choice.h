@@ -7,7 +7,7 @@
 
 #include "catalog/definition.h"
 #include "history/history.h"
-#include "refresh/delta/run.h"
+#include "refresh/run/run.h"
 
 typedef struct DtSituation
 {

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "binding/binding.h"
+#include "catalog/custom_settings.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/region.h"
@@ -18,13 +19,12 @@
 #include "compiler/tree/stage.h"
 #include "history/activity.h"
 #include "refresh/apply/apply.h"
-#include "refresh/delta/stages.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
 #include "refresh/screen/identity.h"
 #include "refresh/screen/screen.h"
-#include "catalog/custom_settings.h"
+#include "refresh/stages/storage.h"
 
 static DtDefinition *
 lock_definition(Oid relid)

@@ -19,10 +19,10 @@
 #include "refresh/clustering.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
-#include "refresh/delta/stages.h"
 #include "refresh/discretion.h"
 #include "refresh/job.h"
 #include "refresh/rows/check.h"
+#include "refresh/stages/storage.h"
 
 typedef struct Work
 {

@@ -18,6 +18,7 @@
 #include "utils/typcache.h"
 
 #include "compiler/passes/domain.h"
+#include "compiler/stages/kinds.h"
 #include "compiler/tree/copy.h"
 #include "compiler/tree/expr.h"
 
@@ -157,11 +158,11 @@ static void
 keep_empty_groups(Pusher *pusher, DtStage *stage)
 {
 	DtOp *reader = dt_stage_read(pusher->tree, pusher->domain);
-	List *row = dt_stage_blank_row(stage);
+	List *row = dt_group_blank_row(stage);
 
 	row = list_concat(list_truncate(row, list_length(row) - pusher->ncarried),
 					  carried(pusher, reader));
-	dt_stage_add_rows(pusher->tree, stage, list_make1(dt_op_project(pusher->tree, reader, row)));
+	dt_group_add_rows(pusher->tree, stage, list_make1(dt_op_project(pusher->tree, reader, row)));
 }
 
 static void
@@ -192,7 +193,7 @@ push_stage(Pusher *pusher, DtStage *stage)
 	copy = dt_copier_stage(pusher->copier, stage, push(pusher, stage->input));
 	add_carried_columns(pusher, copy);
 
-	if (stage->kind == DT_STAGE_GROUP && stage->keys == NIL)
+	if (dt_stage_is_one_row(stage))
 		keep_empty_groups(pusher, copy);
 	return copy;
 }
@@ -286,7 +287,7 @@ dt_domain_create(DtTree *tree, DtOp *outer, List *values)
 	DtStage *domain;
 
 	outer->outputs = lcons(tag_of(tree, values), list_copy(values));
-	domain = dt_stage_create(DT_STAGE_GROUP, dt_copy(tree, outer));
+	domain = dt_stage_create(&dt_group_stage, dt_copy(tree, outer));
 	add_carried_columns(&pusher, domain);
 	return domain;
 }

@@ -164,7 +164,7 @@ list_stages(DtTree *tree, DtOp *op)
 	tree->stages = lappend(tree->stages, stage);
 	stage->number = list_length(tree->stages);
 	stage->reader = op;
-	if (stage->kind == DT_STAGE_WINDOW && stage->keys == NIL && dt_op_scans_source(stage->input))
+	if (dt_op_scans_source(stage->input))
 		stage->recomputed = dt_stage_obstacle(stage);
 }
 
@@ -183,7 +183,7 @@ move_before_stage(Node *qual, DtStage *stage)
 static bool
 move_into_stage(Node *qual, DtStage *stage)
 {
-	if ((stage->kind != DT_STAGE_WINDOW && stage->kind != DT_STAGE_QUERY) || dt_clock_is_read(qual))
+	if (!stage->kind->can_discard || dt_clock_is_read(qual))
 		return false;
 	stage->keep = lappend(stage->keep, qual);
 	return true;

@@ -4,19 +4,21 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "compiler/passes/passes.h"
 #include "compiler/tree/stage.h"
 
 void
 dt_inspect_stage(DtStage *stage, DtInspection *inspection)
 {
+	const DtStageKind *kind = stage->kind;
 	ListCell *cell;
 
-	dt_inspect_number(inspection, stage->kind);
-	dt_inspect_number(inspection, stage->limit);
-	dt_inspect_number(inspection, stage->offset);
-	dt_inspect_number(inspection, stage->with_ties);
-	dt_inspect(inspection, (Node *) list_make3(stage->windows, stage->order, stage->keep));
+	dt_inspect_number(inspection, hash_bytes((const uint8 *) kind->name, (int) strlen(kind->name)));
+	dt_inspect(inspection,
+			   (Node *) list_make2(kind->fingerprint != NULL ? kind->fingerprint(stage) : NIL,
+								   stage->keep));
 	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);

@@ -13,6 +13,7 @@
 #include "parser/parsetree.h"
 
 #include "compiler/passes/passes.h"
+#include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
 
@@ -198,8 +199,10 @@ store_input(Var *var, void *arg)
 static DtStageColumn *
 add_computed(DtStage *stage, Node *value)
 {
-	stage->computed = lappend(stage->computed, dt_expr_replace(value, store_input, stage));
-	return dt_stage_add(stage, DT_RULE_ONCE, llast(stage->computed), NULL);
+	DtOnceStage *once = (DtOnceStage *) stage;
+
+	once->computed = lappend(once->computed, dt_expr_replace(value, store_input, stage));
+	return dt_stage_add(stage, DT_RULE_ONCE, llast(once->computed), NULL);
 }
 
 void
@@ -225,7 +228,7 @@ dt_once(DtTree *tree, Query *query)
 		return;
 
 	select->outputs = NIL;
-	stage = dt_stage_create(DT_STAGE_ONCE, select);
+	stage = dt_stage_create(&dt_once_stage, select);
 	stage->reader = dt_stage_read(tree, stage);
 	foreach(cell, values)
 	{

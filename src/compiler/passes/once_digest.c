@@ -25,6 +25,7 @@
 #include "compiler/passes/digest.h"
 #include "compiler/passes/once_digest.h"
 #include "compiler/passes/passes.h"
+#include "compiler/stages/kinds.h"
 
 static void
 add_string(DtOnceDigest *digest, const char *string)
@@ -200,6 +201,6 @@ dt_once_digest(DtStage *stage)
 {
 	DtOnceDigest digest = {0};
 
-	add_node((Node *) stage->computed, &digest);
+	add_node((Node *) ((DtOnceStage *) stage)->computed, &digest);
 	return digest;
 }

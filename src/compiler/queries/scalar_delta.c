@@ -30,7 +30,7 @@ is_one_row(DtOp *op)
 	ListCell *cell;
 
 	if (op->kind == DT_OP_STAGE)
-		return op->stage->kind == DT_STAGE_GROUP && op->stage->keys == NIL;
+		return dt_stage_is_one_row(op->stage);
 	foreach(cell, op->inputs)
 		if (!is_one_row(lfirst(cell)))
 			return false;

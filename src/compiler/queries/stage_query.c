@@ -4,12 +4,10 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
-#include "utils/fmgroids.h"
 
 #include "compiler/queries/branches.h"
 #include "compiler/queries/builder.h"
@@ -35,7 +33,7 @@ key_hash(DtBuilder *builder, DtStage *stage)
 	List *keys = NIL;
 	ListCell *cell;
 
-	if (stage->kind == DT_STAGE_ONCE)
+	if (stage->kind->by_image)
 		return dt_stage_inputs_hash(
 			(List *) dt_builder_expr(builder, (Expr *) dt_op_change_columns(stage->input)));
 	if (stage->keys == NIL)
@@ -137,8 +135,8 @@ sort_by(DtBuilder *builder, DtStage *stage, SortGroupClause *clause, int column)
 	return clause;
 }
 
-static List *
-key_clauses(DtBuilder *builder, DtStage *stage)
+List *
+dt_stage_query_keys(DtBuilder *builder, DtStage *stage)
 {
 	List *clauses = NIL;
 	ListCell *cell;
@@ -152,8 +150,8 @@ key_clauses(DtBuilder *builder, DtStage *stage)
 	return clauses;
 }
 
-static List *
-order_clauses(DtBuilder *builder, DtStage *stage, List *order)
+List *
+dt_stage_query_order(DtBuilder *builder, DtStage *stage, List *order)
 {
 	List *clauses = NIL;
 	ListCell *cell;
@@ -167,61 +165,41 @@ order_clauses(DtBuilder *builder, DtStage *stage, List *order)
 	return clauses;
 }
 
-/* 1.0 and 1.00 fall in one group, which must show a spelling that one of its rows has. */
-static Expr *
-spelled_alike(DtBuilder *builder, DtStage *stage)
+void
+dt_stage_query_outputs(DtBuilder *builder, DtStage *stage, List *reserved)
 {
-	List *conditions = NIL;
-	ListCell *cell;
-
-	foreach(cell, stage->keys)
-	{
-		Var *value = castNode(Var, value_of(builder, lfirst(cell)));
-		Expr *image;
-
-		if (dt_type_has_one_spelling(value->vartype, value->vartypmod, value->varcollid))
-			continue;
-		image = dt_expr_row_hash(list_make1(value));
-		conditions =
-			lappend(conditions,
-					dt_expr_equal(dt_expr_aggregate(F_MIN_INT8, INT8OID, image),
-								  dt_expr_aggregate(F_MAX_INT8, INT8OID, copyObject(image))));
-	}
-	return make_ands_explicit(conditions);
-}
-
-static void
-output_columns(DtBuilder *builder, DtStage *stage)
-{
-	int nkeys = list_length(stage->keys);
 	ListCell *cell;
 
 	dt_builder_output(builder, key_hash(builder, stage));
 	foreach(cell, stage->keys)
 		dt_builder_output(builder, value_of(builder, lfirst(cell)));
-	if (stage->kind == DT_STAGE_GROUP)
-	{
-		dt_builder_output(builder, dt_expr_count(NULL));
-		dt_builder_output(builder, spelled_alike(builder, stage));
-	}
-	for_each_from(cell, stage->stored, nkeys)
+	foreach(cell, reserved)
+		dt_builder_output(builder, lfirst(cell));
+	for_each_from(cell, stage->stored, list_length(stage->keys))
 		dt_builder_output(builder, value_of(builder, lfirst(cell)));
+	Assert(list_length(builder->query->targetList) == stage->natts);
 }
 
-static void
-add_window(DtBuilder *builder, DtStage *stage, WindowClause *window)
+Query *
+dt_stage_query_plain(DtBuilder *builder, DtStage *stage)
+{
+	dt_stage_query_outputs(builder, stage, NIL);
+	return builder->query;
+}
+
+void
+dt_stage_query_add_window(DtBuilder *builder, DtStage *stage, WindowClause *window)
 {
 	Query *query = builder->query;
 
-	window->partitionClause = key_clauses(builder, stage);
-	window->orderClause = order_clauses(builder, stage, window->orderClause);
+	window->partitionClause = dt_stage_query_keys(builder, stage);
+	window->orderClause = dt_stage_query_order(builder, stage, window->orderClause);
 	query->windowClause = lappend(query->windowClause, window);
 	query->hasWindowFuncs = contain_window_function((Node *) query->targetList);
 }
 
-/* Begins a query of the stage's columns, which are the first outputs of "rows". */
-static DtBuilder *
-select_from(DtStage *stage, Query *rows)
+DtBuilder *
+dt_stage_query_select_from(DtStage *stage, Query *rows)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
 	int rtindex = dt_builder_join_query(builder, rows, dt_stage_table_columns(stage->reader));
@@ -232,100 +210,15 @@ select_from(DtStage *stage, Query *rows)
 	return builder;
 }
 
-/* The planner sizes its arrays of windows by their number. */
-static bool
-renumber_windows(Node *node, List *windows)
-{
-	ListCell *cell;
-
-	if (node == NULL || !IsA(node, WindowFunc))
-		return expression_tree_walker(node, renumber_windows, windows);
-	foreach(cell, windows)
-		if (lfirst_node(WindowClause, cell)->winref == ((WindowFunc *) node)->winref)
-			break;
-	((WindowFunc *) node)->winref = list_cell_number(windows, cell) + 1;
-	return false;
-}
-
-static void
-add_windows(DtBuilder *builder, DtStage *stage)
-{
-	ListCell *cell;
-
-	renumber_windows((Node *) builder->query->targetList, stage->windows);
-	foreach(cell, stage->windows)
-	{
-		WindowClause *window = copyObject(lfirst(cell));
-
-		window->winref = foreach_current_index(cell) + 1;
-		add_window(builder, stage, window);
-	}
-	if (!builder->query->hasWindowFuncs)
-		builder->query->windowClause = NIL;
-}
-
-static Expr *
-exceeds(TargetEntry *place, int64 bound)
-{
-	return dt_expr_compare(Int8LessOperator,
-						   dt_expr_bigint(bound),
-						   (Expr *) makeVarFromTargetEntry(1, place));
-}
-
-static Query *
-limit_each_key(DtBuilder *builder, DtStage *stage)
-{
-	WindowClause *window = makeNode(WindowClause);
-	TargetEntry *number = dt_builder_output(builder, dt_expr_place(F_ROW_NUMBER));
-	TargetEntry *rank = stage->with_ties ? dt_builder_output(builder, dt_expr_place(F_RANK_)) :
-										   number;
-	DtBuilder *kept;
-
-	window->winref = 1;
-	window->frameOptions = FRAMEOPTION_DEFAULTS;
-	window->orderClause = stage->order;
-	add_window(builder, stage, window);
-
-	kept = select_from(stage, builder->query);
-	if (stage->offset > 0 || stage->limit == 0)
-		dt_builder_where(kept, exceeds(number, stage->limit == 0 ? PG_INT64_MAX : stage->offset));
-	if (stage->limit > 0 && stage->limit <= PG_INT64_MAX - stage->offset)
-		dt_builder_where(kept, make_notclause(exceeds(rank, stage->offset + stage->limit)));
-	return kept->query;
-}
-
-static void
-limit_all(DtBuilder *builder, DtStage *stage)
-{
-	Query *query = builder->query;
-
-	query->sortClause = order_clauses(builder, stage, stage->order);
-	query->limitCount = stage->limit >= 0 ? (Node *) dt_expr_bigint(stage->limit) : NULL;
-	query->limitOffset = stage->offset > 0 ? (Node *) dt_expr_bigint(stage->offset) : NULL;
-	query->limitOption = stage->with_ties && stage->limit >= 0 ? LIMIT_OPTION_WITH_TIES :
-																 LIMIT_OPTION_COUNT;
-}
-
 /* The builder has joined rows of the input. */
 static Query *
 compute_rows(DtBuilder *builder, DtStage *stage)
 {
-	output_columns(builder, stage);
-	if (stage->kind == DT_STAGE_GROUP)
-	{
-		builder->query->hasAggs = true;
-		builder->query->groupClause = key_clauses(builder, stage);
-	}
-	else if (stage->kind == DT_STAGE_WINDOW)
-		add_windows(builder, stage);
-	else if (stage->kind == DT_STAGE_LIMIT && stage->keys != NIL)
-		return limit_each_key(builder, stage);
-	else if (stage->kind == DT_STAGE_LIMIT)
-		limit_all(builder, stage);
+	Query *rows = stage->kind->query(builder, stage);
 
 	if (stage->keep == NIL)
-		return builder->query;
-	builder = select_from(stage, builder->query);
+		return rows;
+	builder = dt_stage_query_select_from(stage, rows);
 	dt_builder_conditions(builder, stage->keep, NIL);
 	return builder->query;
 }

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "base/catalog.h"
+#include "compiler/stages/kinds.h"
 #include "compiler/translate/aggregates.h"
 #include "compiler/tree/copy.h"
 #include "compiler/tree/expr.h"
@@ -177,7 +178,7 @@ keep_tally(Argument *argument, Expr *expr)
 										dt_expr_cast(sum, NUMERICOID)));
 	}
 	return read_column(argument->grouping,
-					   dt_stage_add(argument->grouping->stage, DT_RULE_TALLY, tally, column));
+					   dt_stage_add(argument->grouping->stage, DT_RULE_SUM, tally, column));
 }
 
 static Expr *
@@ -414,9 +415,9 @@ static DtOp *
 distinct_rows(DtGrouping *grouping, DistinctValues *values)
 {
 	DtStage *outer = grouping->stage;
-	DtStage *stage = dt_stage_create(DT_STAGE_GROUP, dt_copy(grouping->tree, outer->input));
+	DtStage *stage = dt_stage_create(&dt_group_stage, dt_copy(grouping->tree, outer->input));
 	DtOp *reader = dt_stage_read(grouping->tree, stage);
-	List *row = dt_stage_blank_row(outer);
+	List *row = dt_group_blank_row(outer);
 	DtStageColumn *column;
 	ListCell *cell;
 
@@ -458,5 +459,5 @@ dt_aggregates_finish(DtGrouping *grouping)
 	foreach(cell, grouping->distincts)
 		selects = lappend(selects, distinct_rows(grouping, lfirst(cell)));
 	if (selects != NIL)
-		dt_stage_add_rows(grouping->tree, grouping->stage, selects);
+		dt_group_add_rows(grouping->tree, grouping->stage, selects);
 }

@@ -90,7 +90,7 @@ read_stage(Node *node, DtGrouping *grouping)
 DtOp *
 dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets, List *having)
 {
-	DtStage *stage = dt_stage_create(DT_STAGE_GROUP, input);
+	DtStage *stage = dt_stage_create(&dt_group_stage, input);
 	DtGrouping grouping = {tree, stage, dt_stage_read(tree, stage), keys};
 	ListCell *key;
 	ListCell *clause;

@@ -53,7 +53,7 @@ find_window(DtStage *stage, Node *node)
 	ListCell *cell;
 
 	if (IsA(node, WindowFunc))
-		foreach(cell, stage->windows)
+		foreach(cell, ((DtWindowStage *) stage)->windows)
 			if (lfirst_node(WindowClause, cell)->winref == ((WindowFunc *) node)->winref)
 				return lfirst(cell);
 	return NULL;
@@ -176,6 +176,7 @@ is_constant(Node *offset)
 static void
 add_window(DtTree *tree, DtStage *stage, Query *query, WindowClause *original, List *targets)
 {
+	DtWindowStage *own = (DtWindowStage *) stage;
 	WindowClause *window = copyObject(original);
 
 	if (!is_constant(window->startOffset) || !is_constant(window->endOffset))
@@ -188,7 +189,7 @@ add_window(DtTree *tree, DtStage *stage, Query *query, WindowClause *original, L
 	window->partitionClause = NIL;
 	window->orderClause =
 		clauses_over_input(tree, stage, dt_translate_clauses(query, window->orderClause), targets);
-	stage->windows = lappend(stage->windows, window);
+	own->windows = lappend(own->windows, window);
 }
 
 /* Computes the windows that are partitioned like the first, and removes them from the list. */
@@ -196,7 +197,7 @@ static DtOp *
 add_window_stage(DtTree *tree, DtOp *select, Query *query, List **windows)
 {
 	WindowClause *first = linitial(*windows);
-	DtStage *stage = dt_stage_create(DT_STAGE_WINDOW, select);
+	DtStage *stage = dt_stage_create(&dt_window_stage, select);
 	Windowing windowing = {tree, stage, dt_stage_read(tree, stage)};
 	List *targets = select->outputs;
 	ListCell *cell;
@@ -236,7 +237,7 @@ dt_partition_windows(DtTree *tree, DtOp *select, Query *query)
 
 /* A SELECT of the same columns from a new stage, and in "order" how that is to sort its input. */
 static DtOp *
-pass_through(DtTree *tree, DtOp *select, DtStageKind kind, List *keys, List **order)
+pass_through(DtTree *tree, DtOp *select, const DtStageKind *kind, List *keys, List **order)
 {
 	List *columns = dt_op_columns(select, dt_op_width(select));
 	DtStage *stage = dt_stage_create(kind, dt_op_project(tree, select, NIL));
@@ -261,11 +262,11 @@ DtOp *
 dt_partition_limit(DtTree *tree, DtOp *select, DtLimit limit)
 {
 	List *order;
-	DtOp *result = pass_through(tree, select, DT_STAGE_LIMIT, limit.keys, &order);
-	DtStage *stage = ((DtOp *) linitial(result->inputs))->stage;
+	DtOp *result = pass_through(tree, select, &dt_limit_stage, limit.keys, &order);
+	DtLimitStage *stage = (DtLimitStage *) ((DtOp *) linitial(result->inputs))->stage;
 
 	stage->order = order;
-	stage->limit = limit.count;
+	stage->count = limit.count;
 	stage->offset = limit.offset;
 	stage->with_ties = limit.with_ties;
 	return result;
@@ -284,16 +285,17 @@ DtOp *
 dt_partition_slice(DtTree *tree, DtOp *select, Expr *count, Expr *offset, bool with_ties)
 {
 	WindowClause *window = makeNode(WindowClause);
-	DtOp *result = pass_through(tree, select, DT_STAGE_WINDOW, NIL, &window->orderClause);
+	DtOp *result = pass_through(tree, select, &dt_window_stage, NIL, &window->orderClause);
 	DtOp *reader = linitial(result->inputs);
+	DtWindowStage *stage = (DtWindowStage *) reader->stage;
 	Expr *number = read_place(reader, F_ROW_NUMBER);
 	Expr *rank = with_ties ? read_place(reader, F_RANK_) : number;
 	Expr *none = dt_expr_null_like(number);
 
 	window->winref = 1;
 	window->frameOptions = FRAMEOPTION_DEFAULTS;
-	reader->stage->windows = list_make1(window);
-	reader->stage->slices = true;
+	stage->windows = list_make1(window);
+	stage->slices = true;
 	result->quals = list_make1(dt_expr_call("in_slice",
 											BOOLOID,
 											list_make4(number,

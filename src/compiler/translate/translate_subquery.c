@@ -201,7 +201,7 @@ dt_translate_recomputed(DtTree *tree, Query *query, DtObstacle *reason)
 
 	source->query = query;
 	width = dt_op_width(source);
-	stage = dt_stage_create(DT_STAGE_QUERY,
+	stage = dt_stage_create(&dt_query_stage,
 							dt_op_project(tree, source, dt_op_columns(source, width)));
 	stage->recomputed = reason;
 	for (int column = 1; column <= width; column++)

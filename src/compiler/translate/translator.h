@@ -9,8 +9,8 @@
 #ifndef DT_TRANSLATE_TRANSLATOR_H
 #define DT_TRANSLATE_TRANSLATOR_H
 
+#include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
-#include "compiler/tree/stage.h"
 
 typedef struct DtTranslator
 {

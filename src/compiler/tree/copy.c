@@ -86,10 +86,9 @@ dt_copier_find_stage(DtCopier *copier, DtStage *stage)
 DtStage *
 dt_copier_stage(DtCopier *copier, DtStage *stage, DtOp *input)
 {
-	DtStage *copy = palloc(sizeof(DtStage));
+	DtStage *copy = memcpy(palloc(stage->kind->size), stage, stage->kind->size);
 	ListCell *cell;
 
-	*copy = *stage;
 	copy->input = input;
 	copy->per_key = bms_copy(stage->per_key);
 	copy->columns = copy->keys = NIL;

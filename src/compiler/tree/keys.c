@@ -233,8 +233,8 @@ stage_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 	ListCell *cell;
 
 	*key = NULL;
-	if (stage->kind != DT_STAGE_GROUP &&
-		!(stage->kind == DT_STAGE_LIMIT && stage->limit == 1 && !stage->with_ties))
+	if (!stage->kind->aggregates &&
+		(stage->kind->is_unique == NULL || !stage->kind->is_unique(stage)))
 		return passed_key(stage, of_scan, key);
 	foreach(cell, stage->keys)
 		*key = bms_add_member(*key, ((DtStageColumn *) lfirst(cell))->number);

@@ -166,6 +166,22 @@ dt_op_change_columns(DtOp *op)
 	return vars;
 }
 
+void
+dt_op_use_columns(List *ops, void *expr)
+{
+	List *vars = dt_expr_vars(expr);
+	ListCell *cell;
+
+	foreach(cell, vars)
+	{
+		Var *var = lfirst(cell);
+		DtOp *op = dt_op_find(ops, var->varno);
+
+		if (op != NULL)
+			op->used = bms_add_member(op->used, var->varattno);
+	}
+}
+
 List *
 dt_op_used_outputs(DtOp *op)
 {

@@ -112,6 +112,9 @@ extern List *dt_op_columns(DtOp *op, int count);
 /* Vars for the columns that the operator's changes carry, in order. */
 extern List *dt_op_change_columns(DtOp *op);
 
+/* Marks as used those columns of the operators that an expression reads. */
+extern void dt_op_use_columns(List *ops, void *expr);
+
 /* The expressions of the columns in use, of a SELECT or an OUTER. */
 extern List *dt_op_used_outputs(DtOp *op);
 

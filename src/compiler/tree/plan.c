@@ -127,7 +127,7 @@ same_columns(DtStage *copy, List *columns)
 static List *
 append_stage_copy(List *stages, const DtStage *stage)
 {
-	DtStage *copy = copy_struct(stage, sizeof(DtStage));
+	DtStage *copy = copy_struct(stage, stage->kind->size);
 	ListCell *cell;
 
 	stages = lappend(stages, copy);

@@ -6,9 +6,7 @@
 
 #include "access/nbtree.h"
 #include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -17,10 +15,11 @@
 #include "compiler/tree/stage.h"
 
 DtStage *
-dt_stage_create(DtStageKind kind, DtOp *input)
+dt_stage_create(const DtStageKind *kind, DtOp *input)
 {
-	DtStage *stage = palloc0(sizeof(DtStage));
+	DtStage *stage = palloc0(kind->size);
 
+	Assert(kind->size >= sizeof(DtStage));
 	stage->kind = kind;
 	stage->input = input;
 	return stage;
@@ -63,16 +62,24 @@ dt_stage_argument(DtStage *stage, Expr *value, bool per_key)
 }
 
 DtStageColumn *
-dt_stage_add(DtStage *stage, DtRule rule, Expr *expr, Var *argument)
+dt_stage_find(const DtStage *stage, Expr *expr)
 {
-	DtStageColumn *column;
 	ListCell *cell;
 
-	/* Two calls of random() are two columns. */
 	foreach(cell, stage->columns)
-		if (rule != DT_RULE_ONCE && equal(((DtStageColumn *) lfirst(cell))->expr, expr))
+		if (equal(((DtStageColumn *) lfirst(cell))->expr, expr))
 			return lfirst(cell);
+	return NULL;
+}
 
+DtStageColumn *
+dt_stage_add(DtStage *stage, DtRule rule, Expr *expr, Var *argument)
+{
+	/* Two calls of random() are two columns. */
+	DtStageColumn *column = rule != DT_RULE_ONCE ? dt_stage_find(stage, expr) : NULL;
+
+	if (column != NULL)
+		return column;
 	column = palloc0(sizeof(DtStageColumn));
 	stage->columns = lappend(stage->columns, column);
 	column->number = list_length(stage->columns);
@@ -105,73 +112,29 @@ DtStageColumn *
 dt_stage_add_value(DtStage *stage, Var *argument)
 {
 	return dt_stage_add(stage,
-						stage->kind == DT_STAGE_GROUP ? DT_RULE_DEPENDENT : DT_RULE_RESCAN,
+						stage->kind->aggregates ? DT_RULE_DEPENDENT : DT_RULE_RESCAN,
 						(Expr *) argument,
 						argument);
 }
 
-List *
-dt_stage_blank_row(DtStage *stage)
-{
-	List *row = NIL;
-	ListCell *cell;
-
-	foreach(cell, stage->input->outputs)
-		row = lappend(row, dt_expr_null_like(lfirst(cell)));
-	return row;
-}
-
-static bool
-filter_aggregates(Node *node, Var *filter)
-{
-	if (node == NULL || !IsA(node, Aggref))
-		return expression_tree_walker(node, filter_aggregates, filter);
-	if (((Aggref *) node)->aggfilter == NULL)
-		((Aggref *) node)->aggfilter = (Expr *) filter;
-	return false;
-}
-
-/* Keeps added rows from an aggregate that would notice them though its arguments are NULL. */
-static void
-hide_added_rows(DtStageColumn *column, Var *is_original)
-{
-	if (column->rule == DT_RULE_ROWS)
-	{
-		column->rule = DT_RULE_COUNT;
-		column->expr = dt_expr_count((Expr *) is_original);
-		column->argument = is_original->varattno;
-	}
-	else if (column->rule == DT_RULE_RESCAN || column->rule == DT_RULE_EXTREME)
-		filter_aggregates((Node *) column->expr, is_original);
-}
-
 void
-dt_stage_add_rows(DtTree *tree, DtStage *stage, List *selects)
+dt_stage_store_columns(DtTree *tree, DtStage *stage, Bitmapset *columns)
 {
-	DtOp *original = stage->input;
-	DtOp *all = dt_op_create(tree, DT_OP_UNION);
-	int width = dt_op_width(original) + 1;
-	ListCell *cell;
-
-	/* A branch must have only the columns in use, which a set that it returns might not be. */
-	all->inputs = lcons(dt_op_project(tree, original, dt_op_columns(original, width - 1)),
-						list_copy(selects));
-	foreach(cell, all->inputs)
+	for (int number = -1; (number = bms_next_member(columns, number)) >= 0;)
 	{
-		DtOp *branch = lfirst(cell);
+		DtStageColumn *column = dt_stage_column(stage, number);
+		Oid type = exprType((Node *) column->expr);
 
-		branch->outputs = lappend(branch->outputs,
-								  makeBoolConst(true, foreach_current_index(cell) > 0));
-	}
-
-	stage->input = dt_op_project(tree, all, dt_op_columns(all, width));
-	foreach(cell, stage->columns)
-	{
-		DtStageColumn *column = lfirst(cell);
-
-		column->expr = copyObject(column->expr);
-		ChangeVarNodes((Node *) column->expr, original->id, stage->input->id, 0);
-		hide_added_rows(column, dt_op_column(stage->input, width));
+		if (column->attnum != 0)
+			continue;
+		if (get_typtype(type) == TYPTYPE_PSEUDO)
+			dt_tree_refuse(tree,
+						   psprintf("an intermediate result of type %s, which cannot be stored",
+									format_type_be(type)),
+						   "Use its fields one by one, or cast it to a named type.");
+		column->attnum = ++stage->natts;
+		stage->stored = lappend(stage->stored, column);
+		dt_op_use_columns(list_make1(stage->input), column->expr);
 	}
 }
 
@@ -182,11 +145,8 @@ first_columns(DtStage *stage, int natts)
 	ListCell *cell;
 
 	TupleDescInitEntry(desc, DT_STAGE_HASH, "hash", INT8OID, -1, 0);
-	if (stage->kind == DT_STAGE_GROUP && natts > dt_stage_last_key(stage))
-	{
-		TupleDescInitEntry(desc, dt_stage_rows(stage), "rows", INT8OID, -1, 0);
-		TupleDescInitEntry(desc, dt_stage_uniform(stage), "uniform", BOOLOID, -1, 0);
-	}
+	if (stage->kind->describe_reserved != NULL && natts > dt_stage_last_key(stage))
+		stage->kind->describe_reserved(stage, desc);
 	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);
@@ -253,7 +213,7 @@ follows_input(DtStage *stage, Var *var)
 {
 	DtStageColumn *column = dt_stage_column(stage, var->varattno);
 
-	if (stage->kind == DT_STAGE_ONCE)
+	if (stage->kind->by_image)
 		return column->rule != DT_RULE_ONCE;
 	return column->rule == DT_RULE_KEY &&
 		   dt_type_has_one_spelling(var->vartype, var->vartypmod, var->varcollid);
@@ -272,31 +232,11 @@ dt_stage_input_condition(DtStage *stage, Node *condition)
 }
 
 DtObstacle *
-dt_stage_obstacle(DtStage *stage)
+dt_stage_obstacle(const DtStage *stage)
 {
-	if (stage->recomputed != NULL)
+	if (stage->recomputed != NULL || stage->kind->obstacle == NULL)
 		return stage->recomputed;
-	if (stage->slices)
-		return dt_obstacle(
-			"a LIMIT or OFFSET from an outer row, over rows that do not depend on it",
-			NULL);
-	return dt_obstacle("a window function without PARTITION BY",
-					   "Partition the window, or compute it in a view over the dynamic table.");
-}
-
-bool
-dt_stage_reads_input_again(DtStage *stage)
-{
-	ListCell *cell;
-
-	foreach(cell, stage->stored)
-	{
-		DtRule rule = ((DtStageColumn *) lfirst(cell))->rule;
-
-		if (rule == DT_RULE_EXTREME || rule == DT_RULE_RESCAN)
-			return true;
-	}
-	return stage->kind != DT_STAGE_GROUP;
+	return stage->kind->obstacle(stage);
 }
 
 bool

@@ -4,6 +4,9 @@
  *
  * A stage has keys, and its rows for a key depend only on its input's rows with
  * that key.  So the general rule is to compute the touched keys again.
+ *
+ * This is what all stages share.  Each kind has a file in compiler/stages, and one in
+ * refresh/stages if it can do better than that rule.
  */
 #ifndef DT_TREE_STAGE_H
 #define DT_TREE_STAGE_H
@@ -12,14 +15,8 @@
 
 #include "compiler/tree/op.h"
 
-typedef enum DtStageKind
-{
-	DT_STAGE_GROUP,	 /* one row for each key */
-	DT_STAGE_WINDOW, /* the input's rows, with window functions over each key's */
-	DT_STAGE_LIMIT,	 /* some of each key's rows, in an order */
-	DT_STAGE_QUERY,	 /* the rows of a QUERY; no keys */
-	DT_STAGE_ONCE	 /* the input's rows, with values computed once; found by all of the input */
-} DtStageKind;
+typedef struct DtStageKind DtStageKind;
+struct DtBuilder;
 
 /* How a column of a stage follows the changes to its input. */
 typedef enum DtRule
@@ -28,7 +25,7 @@ typedef enum DtRule
 	DT_RULE_DEPENDENT, /* the same in all rows of a group */
 	DT_RULE_ROWS,	   /* count(*) */
 	DT_RULE_COUNT,
-	DT_RULE_TALLY,	 /* the state of an exact sum */
+	DT_RULE_SUM,	 /* the state of an exact sum */
 	DT_RULE_EXTREME, /* min, max and their kin */
 	DT_RULE_ONCE,	 /* computed when its row comes */
 	DT_RULE_RESCAN	 /* anything else */
@@ -46,55 +43,107 @@ typedef struct DtStageColumn
 	AttrNumber attnum;		 /* where it is stored; 0 if nothing needs it */
 } DtStageColumn;
 
+/* Where a stage gets the rows of a key that do not follow from the changes. */
+typedef enum DtRescanSource
+{
+	DT_RESCAN_INPUT, /* its input is read again, which calls for an index */
+	DT_RESCAN_STAGE, /* its own rows stand in for its input */
+	DT_RESCAN_RARELY /* its input, but too seldom to prepare for */
+} DtRescanSource;
+
+/* A kind's own struct starts with this. */
 typedef struct DtStage
 {
-	DtStageKind kind;
+	const DtStageKind *kind;
 	DtOp *input;			/* a SELECT */
 	Bitmapset *per_key;		/* its columns that no aggregate reads */
 	List *columns;			/* DtStageColumns */
 	List *keys;				/* those of them that are keys */
 	DtObstacle *recomputed; /* why any change means computing all of it again, or NULL */
 
-	List *windows; /* WINDOW: WindowClauses; their orders refer to columns of the input */
-	bool slices;   /* WINDOW: it stands for a LIMIT whose bounds come from an outer row */
-	List *order;   /* LIMIT: SortGroupClauses that refer to columns of the input */
-	int64 limit;   /* LIMIT: or -1 for all */
-	int64 offset;
-	bool with_ties;
-	List *computed; /* ONCE: the expressions of those columns, which still read the clock */
-
-	/* Conditions of its only reader, so that the rows that they reject need not be stored. */
-	List *keep;
-	DtOp *reader;
-
+	/* Set by decorrelation. */
 	bool resolved; /* its subqueries have been made inputs */
 	bool free_vars_known;
 	List *free_vars;
 
+	/* Set by flattening. */
 	int number; /* its place among the tree's stages, from 1 */
 	int nreaders;
-	Bitmapset *used;  /* the columns that readers use */
-	List *stored;	  /* the columns that have an attnum of their own, in that order */
-	List *kept_input; /* WINDOW: the attnum of each used column of the input, or none */
-	int natts;		  /* of its table */
+	DtOp *reader; /* the first */
+	List *keep; /* conditions of its only reader, so that the rows they reject need not be stored */
+
+	/* Set by pruning. */
+	Bitmapset *used; /* the columns that readers use */
+	List *stored;	 /* the columns that have an attnum of their own, in that order */
+	int natts;		 /* of its table */
+	DtRescanSource rescan;
 } DtStage;
 
 /*
- * A stage's table starts with a hash of the keys, by their types' equality, and
- * then the keys.  A group also has its row count, and whether all its rows
- * spell the keys alike.
+ * What the compiler needs to know of a kind of stage.  A stage is copied bytewise, and
+ * its input under a new id, so the kind's struct should refer to columns by number.
+ * Only the two methods that lay it out may change the stage.
  */
+struct DtStageKind
+{
+	const char *name; /* enters the fingerprint */
+	Size size;		  /* of its struct */
+
+	bool aggregates;  /* it has one row for each key; without keys, even for no input */
+	bool by_image;	  /* it has no keys, but finds a row by the image of all its input */
+	bool can_discard; /* it follows changes without the rows that "keep" rejects */
+
+	/*
+	 * Once the keys are stored: stores the columns that are "needed", and any that the kind
+	 * needs itself, by dt_stage_store_columns().  Marks what else it reads of its input as used.
+	 */
+	void (*lay_out)(DtTree *tree, DtStage *stage, Bitmapset *needed);
+
+	/*
+	 * Completes a query of the stage's rows, whose builder has joined rows of the input.
+	 * It starts with dt_stage_query_outputs().
+	 */
+	Query *(*query)(struct DtBuilder *builder, DtStage *stage);
+
+	/* What it holds and how that is kept, for explain().  Not called if the stage is "recomputed".
+	 */
+	const char *(*explain)(const DtStage *stage);
+
+	/* The rest may be NULL. */
+
+	/* Nodes for all in the kind's struct that decides its rows. */
+	List *(*fingerprint)(const DtStage *stage);
+
+	/* Like lay_out(), once it is known which of the input's columns are used. */
+	void (*finish_layout)(DtTree *tree, DtStage *stage);
+
+	/* Describes the attributes that lay_out() reserved, which belong to no column. */
+	void (*describe_reserved)(const DtStage *stage, TupleDesc desc);
+
+	/* Why any change has all of it computed again, or NULL. */
+	DtObstacle *(*obstacle)(const DtStage *stage);
+
+	/* Has it at most one row for each key, though it does not aggregate? */
+	bool (*is_unique)(const DtStage *stage);
+
+	/* The column of its input on which an index would serve it if it has no keys, or 0. */
+	int (*leading_column)(const DtStage *stage);
+};
+
+/* A stage's table starts with a hash of the keys, by their types' equality, and then the keys. */
 #define DT_STAGE_HASH 1
 #define dt_stage_last_key(stage) (DT_STAGE_HASH + list_length((stage)->keys))
-#define dt_stage_rows(stage) (dt_stage_last_key(stage) + 1)
-#define dt_stage_uniform(stage) (dt_stage_last_key(stage) + 2)
 
 /* Functions take no more arguments than this, so hashes cover only the first columns. */
 #define DT_MAX_HASHED_COLUMNS FUNC_MAX_ARGS
 
-extern DtStage *dt_stage_create(DtStageKind kind, DtOp *input);
+/* The kind's own fields start as zeros. */
+extern DtStage *dt_stage_create(const DtStageKind *kind, DtOp *input);
 extern DtOp *dt_stage_read(DtTree *tree, DtStage *stage);
 extern DtStageColumn *dt_stage_column(DtStage *stage, int number);
+
+/* The column that is computed by this expression, or NULL. */
+extern DtStageColumn *dt_stage_find(const DtStage *stage, Expr *expr);
 
 /* Has the input compute a value for each row.  "per_key" is false if an aggregate reads it. */
 extern Var *dt_stage_argument(DtStage *stage, Expr *value, bool per_key);
@@ -107,14 +156,8 @@ extern DtStageColumn *dt_stage_add_key(DtTree *tree, DtStage *stage, Var *argume
 /* Passes a column of the input through. */
 extern DtStageColumn *dt_stage_add_value(DtStage *stage, Var *argument);
 
-/* A NULL for each column of the input. */
-extern List *dt_stage_blank_row(DtStage *stage);
-
-/*
- * Adds the rows of "selects" to a group stage's input.  They make groups exist,
- * but an aggregate sees them only where its argument is not NULL.
- */
-extern void dt_stage_add_rows(DtTree *tree, DtStage *stage, List *selects);
+/* Gives the next attnums to those of the columns, by number, that have none. */
+extern void dt_stage_store_columns(DtTree *tree, DtStage *stage, Bitmapset *columns);
 
 /* The shape of its table once the tree is pruned, and of the part through the last key. */
 extern TupleDesc dt_stage_desc(DtStage *stage);
@@ -129,11 +172,10 @@ extern List *dt_stage_table_columns(DtOp *reader);
  */
 extern Node *dt_stage_input_condition(DtStage *stage, Node *condition);
 
-/* Why a stage that is recomputed, or a window stage without keys, is computed all at once. */
-extern DtObstacle *dt_stage_obstacle(DtStage *stage);
+/* Why the stage is computed all at once, or NULL if it goes by keys. */
+extern DtObstacle *dt_stage_obstacle(const DtStage *stage);
 
-/* Whether some changes make it compute a key's rows again. */
-extern bool dt_stage_reads_input_again(DtStage *stage);
+#define dt_stage_is_one_row(stage) ((stage)->kind->aggregates && (stage)->keys == NIL)
 
 /* Whether values that the type's equality finds equal always have the same image. */
 extern bool dt_type_has_one_spelling(Oid type, int32 typmod, Oid collation);

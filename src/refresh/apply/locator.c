@@ -90,7 +90,7 @@ partition_columns(DtTarget *target, DtOp *root)
 	List *columns = NIL;
 	ListCell *cell;
 
-	if (reader == NULL || reader->kind != DT_OP_STAGE || reader->stage->kept_input == NIL)
+	if (reader == NULL || reader->kind != DT_OP_STAGE || reader->stage->rescan != DT_RESCAN_STAGE)
 		return NIL;
 	foreach(cell, root->outputs)
 	{

@@ -16,6 +16,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
+#include "refresh/stages/methods.h"
 
 #include "compiler/tree/stage.h"
 #include "refresh/delta/costs.h"
@@ -24,17 +25,11 @@
 #define MIN_CHANGES_TO_REBUILD 10000
 #define MIN_ALLOWED_COST 1000000.0
 
-/* Of the allowance.  This limits what a wrong projection can cost. */
-#define MIN_SHARE_TO_PROJECT 0.08
-
-/* In rows scanned, as fitted to bench/shares.py. */
+/* In rows scanned, as fitted to bench/shares.py.  Each kind of stage has two more. */
 #define COST_CHANGE 4.5		   /* read and net a change */
 #define COST_JOINED_CHANGE 3.0 /* and look it up in another source */
 #define COST_JOINED_ROW 0.7
-#define COST_RESCANNED_ROW 3.0
 #define COST_STAGE_ROW 10.0 /* fill and index it */
-#define COST_TOUCHED_GROUP 35.0
-#define COST_TOUCHED_WINDOW_ROW 38.0
 #define COST_RESULT_ROW 9.0 /* compare it, or look it up */
 
 typedef struct Estimate
@@ -118,22 +113,14 @@ estimate_sources(const DtRun *run)
 	return estimate;
 }
 
-static bool
-has_partitions(DtStage *stage)
-{
-	return stage->kind == DT_STAGE_WINDOW || stage->kind == DT_STAGE_QUERY;
-}
-
 static void
 estimate_stage(Estimate *estimate, DtStageState *state)
 {
-	DtStage *stage = state->stage;
 	double rows = count_rows(state->storage, false);
 	double touched = share_hit(estimate, rows) * rows;
 
 	estimate->rebuild += rows * COST_STAGE_ROW;
-	estimate->incremental += touched *
-							 (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW : COST_TOUCHED_GROUP);
+	estimate->incremental += touched * dt_stage_methods(state->stage)->touched_row_cost;
 }
 
 static bool
@@ -142,7 +129,7 @@ may_compute_again(DtTree *tree)
 	ListCell *cell;
 
 	foreach(cell, tree->stages)
-		if (dt_stage_reads_input_again(lfirst(cell)))
+		if (((DtStage *) lfirst(cell))->rescan != DT_RESCAN_RARELY)
 			return true;
 	return false;
 }
@@ -171,27 +158,7 @@ dt_costs_prefer_rebuild(DtRun *run)
 		DtStage *stage = lfirst(cell);
 
 		dt_run_stage(run, stage)->allowance = Max(estimate.rebuild, MIN_ALLOWED_COST) /
-											  (has_partitions(stage) ? COST_TOUCHED_WINDOW_ROW :
-																	   COST_RESCANNED_ROW);
+											  dt_stage_methods(stage)->rescanned_row_cost;
 	}
 	return !few_changes && estimate.rebuild < estimate.incremental;
-}
-
-void
-dt_costs_check_allowance(const DtStageState *state, int64 nrows)
-{
-	if (state->allowance > 0 && (double) nrows > state->allowance)
-		ereport(ERROR,
-				errcode(DT_ERRCODE_TOO_COSTLY),
-				errmsg_internal("the changes reached so many rows that a rebuild looked quicker"));
-}
-
-/* What is done is spent either way, so only the rest counts. */
-void
-dt_costs_check_pace(const DtStageState *state, int64 nrows, double share_done)
-{
-	double rest = (double) nrows * (1 - share_done) / share_done;
-
-	if ((double) nrows > state->allowance * MIN_SHARE_TO_PROJECT)
-		dt_costs_check_allowance(state, (int64) Min(rest, (double) PG_INT32_MAX * PG_INT32_MAX));
 }

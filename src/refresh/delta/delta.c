@@ -15,10 +15,9 @@
 #include "refresh/apply/formula.h"
 #include "refresh/delta/delta.h"
 #include "refresh/delta/joins.h"
-#include "refresh/delta/once.h"
-#include "refresh/delta/stage_update.h"
 #include "refresh/rows/execute.h"
 #include "refresh/rows/netter.h"
+#include "refresh/stages/methods.h"
 
 /* Netted changes, or NULL for none.  All readers of a source or a stage share them. */
 typedef struct Deltas
@@ -239,7 +238,7 @@ update_stage(Deltas *deltas, DtStage *stage)
 	DtStageState *state = dt_run_stage(deltas->run, stage);
 	DtNetter *input = NULL;
 	DtStageTable *table;
-	int64 nrescanned = 0;
+	int64 nkeys;
 
 	if (stage->recomputed == NULL)
 	{
@@ -249,20 +248,15 @@ update_stage(Deltas *deltas, DtStage *stage)
 	if (state->skipped != NULL)
 		count_skipped(deltas, state->skipped);
 	table = dt_stage_table_open(state);
-	if (stage->kind == DT_STAGE_GROUP)
-		nrescanned = dt_update_groups(state, table, input);
-	else if (stage->kind == DT_STAGE_ONCE)
-		dt_once_update(stage, table, input);
-	else
-		nrescanned = dt_update_partitions(state, table, input);
+	nkeys = dt_stage_methods(stage)->update(state, table, input);
 	deltas->of_stage[stage->number - 1] = dt_stage_table_close(table);
 
-	if (stage->kept_input != NIL)
-		deltas->nfrom_stages += nrescanned;
-	else if (stage->kind == DT_STAGE_GROUP || stage->kind == DT_STAGE_LIMIT || stage->keys != NIL)
-		deltas->nrescanned += nrescanned;
-	else if (nrescanned > 0)
+	if (nkeys > 0 && dt_stage_obstacle(stage) != NULL)
 		note_recomputed(deltas, stage);
+	else if (stage->rescan == DT_RESCAN_STAGE)
+		deltas->nfrom_stages += nkeys;
+	else
+		deltas->nrescanned += nkeys;
 }
 
 /* Updates the stages, and sends the result's changes, not yet netted, to "sink". */

@@ -5,7 +5,7 @@
 #ifndef DT_DELTA_DELTA_H
 #define DT_DELTA_DELTA_H
 
-#include "refresh/delta/run.h"
+#include "refresh/run/run.h"
 
 /*
  * Takes the run's changes through its stages, which must be attached, to its destination.

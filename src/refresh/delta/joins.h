@@ -8,7 +8,7 @@
 #ifndef DT_DELTA_JOINS_H
 #define DT_DELTA_JOINS_H
 
-#include "refresh/delta/run.h"
+#include "refresh/run/run.h"
 
 extern void dt_joins_run_select(DtRun *run, DtOp *select, List *changes, DtSink sink);
 extern void dt_joins_run_outer(DtRun *run, DtOp *outer, List *changes, DtSink sink);

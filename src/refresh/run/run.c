@@ -4,11 +4,11 @@
  */
 #include "postgres.h"
 
-#include "compiler/passes/once_as_written.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
 #include "compiler/region.h"
-#include "refresh/delta/run.h"
+#include "compiler/stages/kinds.h"
+#include "refresh/run/run.h"
 
 static void
 use_plan(DtRun *run, const DtPlan *plan)

@@ -1,5 +1,5 @@
 /*
- * stage_table.c
+ * table.c
  *		Find and write the rows of a stage, and collect the changes for its readers.
  */
 #include "postgres.h"
@@ -11,14 +11,15 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "base/catalog.h"
 #include "compat.h"
 #include "compiler/queries/builder.h"
 #include "refresh/apply/overlay.h"
-#include "refresh/delta/stage_table.h"
 #include "refresh/rows/check.h"
+#include "refresh/stages/table.h"
 
 typedef struct Key
 {
@@ -47,7 +48,7 @@ dt_stage_input_netter(DtStage *stage)
 	DtHasher *hasher = dt_hasher_create();
 	TupleDesc desc = dt_builder_changes_desc(dt_op_change_columns(stage->input));
 
-	if (stage->kind == DT_STAGE_ONCE)
+	if (stage->kind->by_image)
 		for (int i = 0; i < Min(desc->natts - 1, DT_MAX_HASHED_COLUMNS); i++)
 			dt_hasher_add_image(hasher, i, TupleDescAttr(desc, i)->atttypid);
 	for (int i = 0; i < Min(list_length(stage->keys), DT_MAX_HASHED_COLUMNS); i++)
@@ -60,6 +61,17 @@ dt_stage_input_netter(DtStage *stage)
 						  key->collation);
 	}
 	return dt_netter_create(desc, hasher);
+}
+
+TupleDesc
+dt_stage_table_changes_desc(DtStage *stage)
+{
+	TupleDesc desc = dt_stage_desc(stage);
+	List *columns = NIL;
+
+	for (int attnum = 1; attnum <= stage->natts; attnum++)
+		columns = lappend(columns, dt_builder_var(1, desc, attnum));
+	return dt_builder_changes_desc(columns);
 }
 
 static Key *
@@ -126,8 +138,9 @@ dt_stage_table_close(DtStageTable *table)
 	return dt_netter_store(table->output);
 }
 
-bool
-dt_stage_table_same_key(DtStageTable *table, Datum *values, bool *nulls, DtChange *change)
+/* Does a change of the input have the key of this row of the stage? */
+static bool
+has_key(DtStageTable *table, Datum *values, bool *nulls, DtChange *change)
 {
 	for (int i = 0; i < list_length(table->stage->keys); i++)
 	{
@@ -176,7 +189,7 @@ dt_stage_table_next(DtStageTable *table, DtChange *change)
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(slot);
-		if (dt_stage_table_same_key(table, slot->tts_values, slot->tts_isnull, change))
+		if (has_key(table, slot->tts_values, slot->tts_isnull, change))
 			return slot;
 	}
 	return NULL;
@@ -236,4 +249,77 @@ dt_stage_table_delete(DtStageTable *table, HeapTuple old)
 		dt_overlay_remove(table->overlay, &old->t_self);
 	else
 		CatalogTupleDelete(table->rel, &old->t_self);
+}
+
+/*
+ * Go through the changes of a stage's input a key at a time.
+ *
+ * Changes with the same hash of their keys arrive together, so only one key is
+ * open at a time, or a few if hashes collide.
+ */
+
+typedef struct Walk
+{
+	DtStageTable *table;
+	DtKeyVisitor visitor;
+	MemoryContext key_context;
+	uint64 hash;
+	List *open_keys; /* with that hash */
+} Walk;
+
+static void
+close_keys(Walk *walk)
+{
+	MemoryContext caller = MemoryContextSwitchTo(walk->key_context);
+	ListCell *cell;
+
+	foreach(cell, walk->open_keys)
+		walk->visitor.close(lfirst(cell), walk->visitor.arg);
+	walk->open_keys = NIL;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(walk->key_context);
+}
+
+static DtOpenKey *
+key_of(Walk *walk, DtChange *change)
+{
+	MemoryContext caller;
+	DtOpenKey *key;
+	ListCell *cell;
+
+	if (change->key_hash != walk->hash)
+		close_keys(walk);
+	walk->hash = change->key_hash;
+
+	foreach(cell, walk->open_keys)
+	{
+		key = lfirst(cell);
+		if (has_key(walk->table, key->values, key->nulls, change))
+			return key;
+	}
+
+	caller = MemoryContextSwitchTo(walk->key_context);
+	key = walk->visitor.open(change, walk->visitor.arg);
+	walk->open_keys = lappend(walk->open_keys, key);
+	MemoryContextSwitchTo(caller);
+	return key;
+}
+
+static void
+visit_change(DtChange *change, void *arg)
+{
+	Walk *walk = arg;
+
+	walk->visitor.add(key_of(walk, change), change, walk->visitor.arg);
+}
+
+void
+dt_stage_table_visit_keys(DtStageTable *table, DtNetter *input, DtKeyVisitor visitor)
+{
+	Walk walk = {table, visitor};
+
+	walk.key_context = AllocSetContextCreate(CurrentMemoryContext, "key", ALLOCSET_DEFAULT_SIZES);
+	dt_netter_drain(input, visit_change, &walk);
+	close_keys(&walk);
+	MemoryContextDelete(walk.key_context);
 }

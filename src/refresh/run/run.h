@@ -6,12 +6,16 @@
  * that was current at its creation, and must not outlast its plan.  Call these inside
  * dt_settings_enter(), on the snapshot that the rows are to be computed for.
  */
-#ifndef DT_DELTA_RUN_H
-#define DT_DELTA_RUN_H
+#ifndef DT_RUN_RUN_H
+#define DT_RUN_RUN_H
 
 #include "compiler/tree/plan.h"
 #include "compiler/tree/stage.h"
 #include "refresh/screen/screen.h"
+
+/* Internal, for a stage that exceeds its allowance.  The refresh catches it and rebuilds the table.
+ */
+#define DT_ERRCODE_TOO_COSTLY MAKE_SQLSTATE('X', 'X', 'D', 'T', '2')
 
 /* A stage in one run. */
 typedef struct DtStageState

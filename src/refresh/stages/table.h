@@ -1,14 +1,14 @@
 /*
- * stage_table.h
+ * table.h
  *		Find and write the rows of a stage, and collect the changes for its readers.
  */
-#ifndef DT_DELTA_STAGE_TABLE_H
-#define DT_DELTA_STAGE_TABLE_H
+#ifndef DT_STAGES_TABLE_H
+#define DT_STAGES_TABLE_H
 
 #include "executor/tuptable.h"
 
-#include "refresh/delta/run.h"
 #include "refresh/rows/netter.h"
+#include "refresh/run/run.h"
 
 typedef struct DtStageTable DtStageTable;
 
@@ -18,15 +18,14 @@ extern DtNetter *dt_stage_input_netter(DtStage *stage);
 /* Where a column of the stage's input is in those changes, from 0. */
 #define dt_stage_input_index(stage, column) bms_member_index((stage)->input->used, column)
 
+/* The columns of the stage's table, and then a weight. */
+extern TupleDesc dt_stage_table_changes_desc(DtStage *stage);
+
 /* Once in a run.  If that has an overlay, the writes go to a new one of the stage. */
 extern DtStageTable *dt_stage_table_open(DtStageState *state);
 
 /* Returns the stage's own changes. */
 extern DtRows *dt_stage_table_close(DtStageTable *table);
-
-/* Does a change of the input have the key of this row of the stage? */
-extern bool dt_stage_table_same_key(DtStageTable *table, Datum *values, bool *nulls,
-									DtChange *change);
 
 /* The rows with the key of a change, as they were when the table was opened; then NULL. */
 extern TupleTableSlot *dt_stage_table_first(DtStageTable *table, DtChange *change);
@@ -36,5 +35,29 @@ extern TupleTableSlot *dt_stage_table_next(DtStageTable *table, DtChange *change
 extern void dt_stage_table_insert(DtStageTable *table, Datum *values, bool *nulls);
 extern void dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *nulls);
 extern void dt_stage_table_delete(DtStageTable *table, HeapTuple old);
+
+/* The start of what a visitor keeps for a key: a row of the stage that has the key. */
+typedef struct DtOpenKey
+{
+	Datum *values;
+	bool *nulls;
+} DtOpenKey;
+
+/*
+ * "open" gets a key's first change, and "add" each of them.  "open" and "close" run
+ * in a memory context that lasts until the key is closed.  When one key is closed,
+ * all that are open have had their last change.
+ */
+typedef struct DtKeyVisitor
+{
+	DtOpenKey *(*open)(DtChange *change, void *arg);
+	void (*add)(DtOpenKey *key, DtChange *change, void *arg);
+	void (*close)(DtOpenKey *key, void *arg);
+	void *arg;
+} DtKeyVisitor;
+
+/* Goes through the changes of the stage's input a key at a time.  Ends "input", which is from
+ * dt_stage_input_netter(). */
+extern void dt_stage_table_visit_keys(DtStageTable *table, DtNetter *input, DtKeyVisitor visitor);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * partition_update.c
- *		Compute the touched keys of a stage again, and write the rows that differ.
+ * recompute.c
+ *		The general rule of stages: compute the touched keys again.
  */
 #include "postgres.h"
 
@@ -11,12 +11,123 @@
 
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
-#include "refresh/delta/by_key.h"
-#include "refresh/delta/costs.h"
-#include "refresh/delta/kept_input.h"
-#include "refresh/delta/leaders.h"
-#include "refresh/delta/rescan.h"
-#include "refresh/delta/stage_update.h"
+#include "refresh/rows/execute.h"
+#include "refresh/stages/methods.h"
+#include "refresh/stages/recompute.h"
+#include "refresh/stages/table.h"
+
+/*
+ * Compute a stage's rows again, for some of its keys.
+ *
+ * No index serves IS NOT DISTINCT FROM, so keys are sorted by which of their
+ * columns are NULL, and each pattern gets a query with "=" and IS NULL.
+ */
+
+/* Of the allowance.  This limits what a wrong projection can cost. */
+#define MIN_SHARE_TO_PROJECT 0.08
+
+/* Past this many patterns, one scan does the rest. */
+#define MAX_NULL_PATTERNS 4
+
+typedef struct Pattern
+{
+	Bitmapset *null_keys;
+	DtRows *keys;
+} Pattern;
+
+struct DtRescan
+{
+	DtStage *stage;
+	const DtRun *run;
+	MemoryContext context;
+	Pattern patterns[MAX_NULL_PATTERNS + 1]; /* the last takes any */
+	int npatterns;
+};
+
+DtRescan *
+dt_rescan_create(DtStageState *state)
+{
+	DtRescan *rescan = palloc0(sizeof(DtRescan));
+
+	rescan->stage = state->stage;
+	rescan->run = state->run;
+	rescan->context = CurrentMemoryContext;
+	return rescan;
+}
+
+void
+dt_rescan_add(DtRescan *rescan, Datum *values, bool *nulls)
+{
+	Bitmapset *null_keys = NULL;
+	int i = 0;
+
+	for (int key = 0; key < list_length(rescan->stage->keys); key++)
+		if (nulls[DT_STAGE_HASH + key])
+			null_keys = bms_add_member(null_keys, key);
+
+	while (i < Min(rescan->npatterns, MAX_NULL_PATTERNS) &&
+		   !bms_equal(rescan->patterns[i].null_keys, null_keys))
+		i++;
+	if (i == rescan->npatterns)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(rescan->context);
+
+		rescan->patterns[rescan->npatterns++] =
+			(Pattern){bms_copy(null_keys), dt_rows_create(dt_stage_keys_desc(rescan->stage))};
+		MemoryContextSwitchTo(caller);
+	}
+	dt_rows_add(rescan->patterns[i].keys, values, nulls);
+}
+
+int64
+dt_rescan_run(DtRescan *rescan, DtSink sink)
+{
+	int64 nkeys = 0;
+
+	for (int i = 0; i < rescan->npatterns; i++)
+	{
+		Pattern *pattern = &rescan->patterns[i];
+		QueryEnvironment *env = create_queryEnv();
+		DtTouched touched = {dt_rows_name(env, "touched", pattern->keys),
+							 pattern->null_keys,
+							 i == MAX_NULL_PATTERNS};
+
+		if (rescan->stage->keys == NIL)
+			dt_execute_whole(dt_run_bind(rescan->run, dt_stage_query_all(rescan->stage)), sink);
+		else
+			dt_execute_delta(dt_run_bind(rescan->run,
+										 dt_stage_query_touched(rescan->stage, &touched)),
+							 env,
+							 sink);
+		nkeys += pattern->keys->count;
+		dt_rows_end(pattern->keys);
+	}
+	return nkeys;
+}
+
+void
+dt_rescan_check_allowance(const DtStageState *state, int64 nrows)
+{
+	if (state->allowance > 0 && (double) nrows > state->allowance)
+		ereport(ERROR,
+				errcode(DT_ERRCODE_TOO_COSTLY),
+				errmsg_internal("the changes reached so many rows that a rebuild looked quicker"));
+}
+
+/*
+ * Likewise if it is heading for too many, with so many rows done for a share of its changes.
+ * What is done is spent either way, so only the rest counts.
+ */
+static void
+check_pace(const DtStageState *state, int64 nrows, double share_done)
+{
+	double rest = (double) nrows * (1 - share_done) / share_done;
+
+	if ((double) nrows > state->allowance * MIN_SHARE_TO_PROJECT)
+		dt_rescan_check_allowance(state, (int64) Min(rest, (double) PG_INT32_MAX * PG_INT32_MAX));
+}
+
+/* Compute the touched keys of a stage again, and write the rows that differ. */
 
 /* How many rows that went may wait for one that comes to take their place. */
 #define MAX_VACANCIES 256
@@ -32,8 +143,8 @@
 
 typedef struct Partition
 {
-	DtOpenKey key; /* with nothing else but the hash */
-	DtLeaders *leaders;
+	DtOpenKey key;	   /* with nothing else but the hash */
+	void *hooks_state; /* from open_key() */
 	bool touched;
 } Partition;
 
@@ -44,7 +155,7 @@ typedef struct Update
 	DtStageTable *table;
 	TupleDesc desc;
 	TupleDesc changes_desc;
-	DtLeaderRules *leader_rules;
+	DtRecomputeHooks hooks;
 	int64 nchanges;
 	int64 nchanges_seen;
 	int64 nsubtracted;
@@ -53,9 +164,8 @@ typedef struct Update
 
 	/* The touched keys that are computed together. */
 	MemoryContext batch_context;
-	int64 batch_start;		 /* rows subtracted before */
-	DtKeptInput *kept_input; /* if there is none, they go to the rescan */
-	DtRescan *rescan;
+	int64 batch_start;	  /* rows subtracted before */
+	DtRescan *rescan;	  /* unless the hooks compute them */
 	DtNetter *difference; /* their new rows, less their stored ones */
 
 	/* Stored rows that went, all with one hash of the keys. */
@@ -131,7 +241,8 @@ begin_batch(Update *update)
 	DtHasher *by_partition = dt_hasher_create();
 
 	dt_hasher_add_image(by_partition, DT_STAGE_HASH - 1, INT8OID);
-	update->kept_input = dt_kept_input_create(update->stage);
+	if (update->hooks.begin_batch != NULL)
+		update->hooks.begin_batch(update->hooks.arg);
 	update->rescan = dt_rescan_create(update->state);
 	update->difference = dt_netter_create(update->changes_desc, by_partition);
 	update->batch_start = update->nsubtracted;
@@ -143,8 +254,8 @@ end_batch(Update *update)
 {
 	MemoryContext caller = MemoryContextSwitchTo(update->batch_context);
 
-	if (update->kept_input != NULL)
-		dt_kept_input_run(update->kept_input, dt_netter_rows_sink(update->difference));
+	if (update->hooks.begin_batch != NULL)
+		update->hooks.compute_batch(dt_netter_rows_sink(update->difference), update->hooks.arg);
 	else
 		(void) dt_rescan_run(update->rescan, dt_netter_rows_sink(update->difference));
 	dt_netter_drain(update->difference, write_difference, update);
@@ -177,8 +288,8 @@ open_partition(DtChange *change, void *arg)
 	/* The change lasts only for the call. */
 	heap_deform_tuple(heap_form_tuple(update->desc, values, nulls), update->desc, values, nulls);
 	partition->key = (DtOpenKey){values, nulls};
-	if (update->leader_rules != NULL)
-		partition->leaders = dt_leaders_open(update->leader_rules, update->table, change);
+	if (update->hooks.open_key != NULL)
+		partition->hooks_state = update->hooks.open_key(change, update->hooks.arg);
 	return &partition->key;
 }
 
@@ -189,19 +300,20 @@ close_partition(DtOpenKey *key, void *arg)
 	Partition *partition = (Partition *) key;
 
 	if (!partition->touched ||
-		(partition->leaders != NULL &&
-		 dt_leaders_finish(partition->leaders, dt_netter_changes_sink(update->difference))))
+		(update->hooks.open_key != NULL &&
+		 update->hooks.finish_key(partition->hooks_state,
+								  dt_netter_changes_sink(update->difference))))
 		return;
 	update->nrecomputed++;
-	if (update->kept_input == NULL)
+	if (update->hooks.begin_batch == NULL)
 		dt_rescan_add(update->rescan, key->values, key->nulls);
 	else if (update->nsubtracted - update->batch_start > ROWS_PER_BATCH &&
 			 update->nrecomputed >= MIN_KEYS_TO_PROJECT)
 	{
 		/* What is written would be lost to a rebuild, so give up early if at all. */
-		dt_costs_check_pace(update->state,
-							update->nsubtracted,
-							(double) update->nchanges_seen / (double) update->nchanges);
+		check_pace(update->state,
+				   update->nsubtracted,
+				   (double) update->nchanges_seen / (double) update->nchanges);
 		end_batch(update);
 		begin_batch(update);
 	}
@@ -215,10 +327,10 @@ subtract_stored(Update *update, DtChange *change)
 
 	for (; slot != NULL; slot = dt_stage_table_next(update->table, change))
 	{
-		dt_costs_check_allowance(update->state, ++update->nsubtracted - update->batch_start);
+		dt_rescan_check_allowance(update->state, ++update->nsubtracted - update->batch_start);
 		dt_netter_subtract(update->difference, slot->tts_values, slot->tts_isnull, &slot->tts_tid);
-		if (update->kept_input != NULL)
-			dt_kept_input_add_row(update->kept_input, slot->tts_values, slot->tts_isnull);
+		if (update->hooks.begin_batch != NULL)
+			update->hooks.add_stored(slot->tts_values, slot->tts_isnull, update->hooks.arg);
 		MemoryContextReset(update->row_context);
 	}
 	MemoryContextSwitchTo(caller);
@@ -231,13 +343,14 @@ note_change(DtOpenKey *key, DtChange *change, void *arg)
 	Partition *partition = (Partition *) key;
 
 	update->nchanges_seen++;
-	if (partition->leaders != NULL && !dt_leaders_add(partition->leaders, change))
+	if (update->hooks.open_key != NULL &&
+		!update->hooks.affects_key(partition->hooks_state, change))
 		return;
 	if (!partition->touched)
 		subtract_stored(update, change);
 	partition->touched = true;
-	if (update->kept_input != NULL)
-		dt_kept_input_add_change(update->kept_input, change);
+	if (update->hooks.begin_batch != NULL)
+		update->hooks.add_change(change, update->hooks.arg);
 }
 
 /* All rows of a stage without keys have the hash 0. */
@@ -253,18 +366,17 @@ touch_everything(Update *update)
 }
 
 int64
-dt_update_partitions(DtStageState *state, DtStageTable *table, DtNetter *input)
+dt_recompute_keys(DtStageState *state, DtStageTable *table, DtNetter *input,
+				  const DtRecomputeHooks *hooks)
 {
 	DtStage *stage = state->stage;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "partitions", ALLOCSET_DEFAULT_SIZES);
-	Update update = {state, stage, table, dt_stage_desc(stage)};
-	List *columns = NIL;
+	Update update = {state, stage, table, dt_stage_desc(stage), dt_stage_table_changes_desc(stage)};
 
-	for (int attnum = 1; attnum <= stage->natts; attnum++)
-		columns = lappend(columns, dt_builder_var(1, update.desc, attnum));
-	update.changes_desc = dt_builder_changes_desc(columns);
-	update.leader_rules = dt_leaders_rules(stage, update.changes_desc);
+	Assert(input != NULL || stage->keys == NIL);
+	if (hooks != NULL)
+		update.hooks = *hooks;
 	update.batch_context = AllocSetContextCreate(context, "batch", ALLOCSET_DEFAULT_SIZES);
 	update.row_context = AllocSetContextCreate(context, "stage row", ALLOCSET_DEFAULT_SIZES);
 	update.vacancy_context = AllocSetContextCreate(context, "vacancies", ALLOCSET_DEFAULT_SIZES);
@@ -272,9 +384,12 @@ dt_update_partitions(DtStageState *state, DtStageTable *table, DtNetter *input)
 	update.nchanges = input != NULL ? dt_netter_count(input) : 0;
 	begin_batch(&update);
 	if (input != NULL)
-		dt_by_key_visit(table,
-						input,
-						(DtKeyVisitor){open_partition, note_change, close_partition, &update});
+		dt_stage_table_visit_keys(table,
+								  input,
+								  (DtKeyVisitor){open_partition,
+												 note_change,
+												 close_partition,
+												 &update});
 	else
 		touch_everything(&update);
 	end_batch(&update);

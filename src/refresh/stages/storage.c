@@ -1,5 +1,5 @@
 /*
- * stages.c
+ * storage.c
  *		The hidden tables of a dynamic table's stages.
  */
 #include "postgres.h"
@@ -14,11 +14,10 @@
 #include "base/locking.h"
 #include "compiler/lookups.h"
 #include "compiler/queries/stage_query.h"
-#include "refresh/delta/once.h"
-#include "refresh/delta/once_refill.h"
-#include "refresh/delta/once_saved.h"
-#include "refresh/delta/stages.h"
 #include "refresh/rows/execute.h"
+#include "refresh/stages/methods.h"
+#include "refresh/stages/once_saved.h"
+#include "refresh/stages/storage.h"
 
 /* Room for a group's next version on its page, which spares the indexes. */
 #define STAGE_FILLFACTOR 80
@@ -124,6 +123,7 @@ static void
 build_stage(DtStageState *state, Bitmapset *looked_up, bool keep_values, Oid former_last)
 {
 	DtStage *stage = state->stage;
+	const DtStageMethods *methods = dt_stage_methods(stage);
 	DtRun *run = state->run;
 	Oid relid = run->state->relid;
 	DefElem *fillfactor = makeDefElem("fillfactor", (Node *) makeInteger(STAGE_FILLFACTOR), -1);
@@ -134,15 +134,13 @@ build_stage(DtStageState *state, Bitmapset *looked_up, bool keep_values, Oid for
 
 	state->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
 	rel = relation_open(state->storage, RowExclusiveLock);
-	refilled = stage->kind == DT_STAGE_ONCE && keep_values && dt_once_refill(run, former_last, rel);
+	refilled = keep_values && methods->refill != NULL && methods->refill(state, rel, former_last);
 	if (!refilled)
 		dt_execute_fill(dt_run_bind(run, dt_stage_query_all(stage)), rel);
 	relation_close(rel, NoLock);
 	create_indexes(state, looked_up);
-	if (refilled)
-		dt_once_catch_up(state);
-	if (stage->kind == DT_STAGE_ONCE)
-		dt_once_layout_store(run->plan->tree, state->storage);
+	if (methods->finish_fill != NULL)
+		methods->finish_fill(state, refilled);
 
 	values[STAGES_RELID] = ObjectIdGetDatum(relid);
 	values[STAGES_STAGE] = Int32GetDatum(stage->number);

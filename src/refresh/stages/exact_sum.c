@@ -1,10 +1,12 @@
 /*
- * tally.c
+ * exact_sum.c
  *		An exact sum from which values can be taken out again.
  *
  * A numeric sum shows as many decimals as its widest value, and one NaN hides
  * all the rest.  So beside the sum of the finite values we count the values of
  * each class: each scale, NaN and the two infinities.
+ *
+ * The SQL functions call it a tally; released scripts fix those names.
  */
 #include "postgres.h"
 
@@ -13,7 +15,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "refresh/delta/tally.h"
+#include "refresh/stages/exact_sum.h"
 
 /* The class of a finite value is its scale. */
 enum
@@ -30,7 +32,7 @@ typedef struct ClassCount
 } ClassCount;
 
 /* Its parts grow by repalloc(), so they stay in the context where they were made. */
-struct DtTally
+struct DtExactSum
 {
 	Numeric sum;
 	int64 integers; /* a part of the sum that is yet to be added to it */
@@ -39,72 +41,72 @@ struct DtTally
 };
 
 static void
-count_class(DtTally *tally, int64 class, int64 count)
+count_class(DtExactSum *state, int64 class, int64 count)
 {
 	int i = 0;
 
-	while (i < tally->nclasses && tally->classes[i].class < class)
+	while (i < state->nclasses && state->classes[i].class < class)
 		i++;
-	if (i == tally->nclasses || tally->classes[i].class != class)
+	if (i == state->nclasses || state->classes[i].class != class)
 	{
-		tally->classes = repalloc(tally->classes, (tally->nclasses + 1) * sizeof(ClassCount));
-		memmove(&tally->classes[i + 1],
-				&tally->classes[i],
-				(tally->nclasses++ - i) * sizeof(ClassCount));
-		tally->classes[i] = (ClassCount){class, 0};
+		state->classes = repalloc(state->classes, (state->nclasses + 1) * sizeof(ClassCount));
+		memmove(&state->classes[i + 1],
+				&state->classes[i],
+				(state->nclasses++ - i) * sizeof(ClassCount));
+		state->classes[i] = (ClassCount){class, 0};
 	}
 
-	tally->classes[i].count += count;
-	if (tally->classes[i].count == 0)
-		memmove(&tally->classes[i],
-				&tally->classes[i + 1],
-				(--tally->nclasses - i) * sizeof(ClassCount));
+	state->classes[i].count += count;
+	if (state->classes[i].count == 0)
+		memmove(&state->classes[i],
+				&state->classes[i + 1],
+				(--state->nclasses - i) * sizeof(ClassCount));
 }
 
 static void
-set_sum(DtTally *tally, Numeric sum)
+set_sum(DtExactSum *state, Numeric sum)
 {
-	if (VARSIZE(sum) > VARSIZE(tally->sum))
-		tally->sum = repalloc(tally->sum, VARSIZE(sum));
-	memcpy(tally->sum, sum, VARSIZE(sum));
+	if (VARSIZE(sum) > VARSIZE(state->sum))
+		state->sum = repalloc(state->sum, VARSIZE(sum));
+	memcpy(state->sum, sum, VARSIZE(sum));
 	pfree(sum);
 }
 
 static void
-add_to_sum(DtTally *tally, Numeric value)
+add_to_sum(DtExactSum *state, Numeric value)
 {
-	set_sum(tally, numeric_add_opt_error(tally->sum, value, NULL));
+	set_sum(state, numeric_add_opt_error(state->sum, value, NULL));
 }
 
 /* The stored form: the number of classes, their counts, and the sum.  Nothing is aligned. */
 static void
-read_stored(DtTally *tally, bytea *stored)
+read_stored(DtExactSum *state, bytea *stored)
 {
 	const char *next = VARDATA_ANY(stored);
 	const char *end = next + VARSIZE_ANY_EXHDR(stored);
 	size_t size;
 
-	memcpy(&tally->nclasses, next, sizeof(int32));
+	memcpy(&state->nclasses, next, sizeof(int32));
 	next += sizeof(int32);
-	size = tally->nclasses * sizeof(ClassCount);
-	tally->classes = memcpy(palloc(size), next, size);
+	size = state->nclasses * sizeof(ClassCount);
+	state->classes = memcpy(palloc(size), next, size);
 	next += size;
-	tally->sum = memcpy(palloc(end - next), next, end - next);
+	state->sum = memcpy(palloc(end - next), next, end - next);
 }
 
-DtTally *
-dt_tally_create(bytea *stored)
+DtExactSum *
+dt_exact_sum_create(bytea *stored)
 {
-	DtTally *tally = palloc0(sizeof(DtTally));
+	DtExactSum *state = palloc0(sizeof(DtExactSum));
 
 	if (stored != NULL)
-		read_stored(tally, stored);
+		read_stored(state, stored);
 	else
 	{
-		tally->sum = int64_to_numeric(0);
-		tally->classes = palloc(sizeof(ClassCount));
+		state->sum = int64_to_numeric(0);
+		state->classes = palloc(sizeof(ClassCount));
 	}
-	return tally;
+	return state;
 }
 
 static int64
@@ -122,61 +124,61 @@ class_of(Numeric value)
 }
 
 void
-dt_tally_add(DtTally *tally, Numeric value, int64 weight)
+dt_exact_sum_add(DtExactSum *state, Numeric value, int64 weight)
 {
 	int64 class = class_of(value);
 
-	count_class(tally, class, weight);
+	count_class(state, class, weight);
 	if (class < 0)
 		return;
 	if (weight == 1)
-		add_to_sum(tally, value);
+		add_to_sum(state, value);
 	else if (weight == -1)
-		set_sum(tally, numeric_sub_opt_error(tally->sum, value, NULL));
+		set_sum(state, numeric_sub_opt_error(state->sum, value, NULL));
 	else
-		add_to_sum(tally, numeric_mul_opt_error(value, int64_to_numeric(weight), NULL));
+		add_to_sum(state, numeric_mul_opt_error(value, int64_to_numeric(weight), NULL));
 }
 
 void
-dt_tally_add_integer(DtTally *tally, int64 value, int64 weight)
+dt_exact_sum_add_integer(DtExactSum *state, int64 value, int64 weight)
 {
 	int64 sum;
 
-	if (pg_mul_s64_overflow(value, weight, &sum) || pg_add_s64_overflow(tally->integers, sum, &sum))
+	if (pg_mul_s64_overflow(value, weight, &sum) || pg_add_s64_overflow(state->integers, sum, &sum))
 	{
-		dt_tally_add(tally, int64_to_numeric(value), weight);
+		dt_exact_sum_add(state, int64_to_numeric(value), weight);
 		return;
 	}
-	count_class(tally, 0, weight);
-	tally->integers = sum;
+	count_class(state, 0, weight);
+	state->integers = sum;
 }
 
 bool
-dt_tally_is_sound(DtTally *tally)
+dt_exact_sum_is_sound(DtExactSum *state)
 {
-	for (int i = 0; i < tally->nclasses; i++)
-		if (tally->classes[i].count < 0)
+	for (int i = 0; i < state->nclasses; i++)
+		if (state->classes[i].count < 0)
 			return false;
 	return true;
 }
 
 bytea *
-dt_tally_store(DtTally *tally)
+dt_exact_sum_store(DtExactSum *state)
 {
-	size_t classes_size = tally->nclasses * sizeof(ClassCount);
+	size_t classes_size = state->nclasses * sizeof(ClassCount);
 	int32 scale;
 	Numeric sum;
 	size_t size;
 	bytea *stored;
 
-	if (tally->nclasses == 0)
+	if (state->nclasses == 0)
 		return NULL;
 
 	/* This drops only zeros, left behind by wider values that have gone. */
-	scale = Max(tally->classes[tally->nclasses - 1].class, 0);
-	sum = tally->sum;
-	if (tally->integers != 0)
-		sum = numeric_add_opt_error(sum, int64_to_numeric(tally->integers), NULL);
+	scale = Max(state->classes[state->nclasses - 1].class, 0);
+	sum = state->sum;
+	if (state->integers != 0)
+		sum = numeric_add_opt_error(sum, int64_to_numeric(state->integers), NULL);
 	if (class_of(sum) != scale)
 		sum = DatumGetNumeric(
 			DirectFunctionCall2(numeric_round, NumericGetDatum(sum), Int32GetDatum(scale)));
@@ -184,33 +186,33 @@ dt_tally_store(DtTally *tally)
 	size = VARHDRSZ + sizeof(int32) + classes_size + VARSIZE(sum);
 	stored = palloc(size);
 	SET_VARSIZE(stored, size);
-	memcpy(VARDATA(stored), &tally->nclasses, sizeof(int32));
-	memcpy(VARDATA(stored) + sizeof(int32), tally->classes, classes_size);
+	memcpy(VARDATA(stored), &state->nclasses, sizeof(int32));
+	memcpy(VARDATA(stored) + sizeof(int32), state->classes, classes_size);
 	memcpy(VARDATA(stored) + sizeof(int32) + classes_size, sum, VARSIZE(sum));
 	return stored;
 }
 
 /* The sum, as the built-in aggregate gives it. */
 static Numeric
-total(DtTally *tally, int64 *count)
+total(DtExactSum *state, int64 *count)
 {
 	static const char *const special_values[] = {"NaN", "Infinity", "-Infinity"};
 
 	*count = 0;
-	for (int i = 0; i < tally->nclasses; i++)
+	for (int i = 0; i < state->nclasses; i++)
 	{
-		int64 class = tally->classes[i].class;
+		int64 class = state->classes[i].class;
 
-		*count += tally->classes[i].count;
+		*count += state->classes[i].count;
 		if (class < 0)
-			add_to_sum(tally,
+			add_to_sum(state,
 					   DatumGetNumeric(
 						   DirectFunctionCall3(numeric_in,
 											   CStringGetDatum(special_values[class - CLASS_NAN]),
 											   ObjectIdGetDatum(InvalidOid),
 											   Int32GetDatum(-1))));
 	}
-	return tally->sum;
+	return state->sum;
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_tally_sum);
@@ -220,7 +222,7 @@ dt_sql_tally_sum(PG_FUNCTION_ARGS)
 {
 	int64 count;
 
-	PG_RETURN_NUMERIC(total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count));
+	PG_RETURN_NUMERIC(total(dt_exact_sum_create(PG_GETARG_BYTEA_PP(0)), &count));
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_tally_avg);
@@ -229,7 +231,7 @@ Datum
 dt_sql_tally_avg(PG_FUNCTION_ARGS)
 {
 	int64 count;
-	Numeric sum = total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count);
+	Numeric sum = total(dt_exact_sum_create(PG_GETARG_BYTEA_PP(0)), &count);
 
 	PG_RETURN_NUMERIC(numeric_div_opt_error(sum, int64_to_numeric(count), NULL));
 }
@@ -266,15 +268,15 @@ square_root(Numeric value)
 	return is_halfway && compare(times(root, root), value) > 0 ? below : nearest;
 }
 
-/* From the tallies of the values and of their squares, digit for digit as the built-ins give it. */
+/* From the sums of the values and of their squares, digit for digit as the built-ins give it. */
 PG_FUNCTION_INFO_V1(dt_sql_tally_variance);
 
 Datum
 dt_sql_tally_variance(PG_FUNCTION_ARGS)
 {
 	int64 count;
-	Numeric sum = total(dt_tally_create(PG_GETARG_BYTEA_PP(0)), &count);
-	Numeric squares = total(dt_tally_create(PG_GETARG_BYTEA_PP(1)), &count);
+	Numeric sum = total(dt_exact_sum_create(PG_GETARG_BYTEA_PP(0)), &count);
+	Numeric squares = total(dt_exact_sum_create(PG_GETARG_BYTEA_PP(1)), &count);
 	bool sample = PG_GETARG_BOOL(2);
 	Numeric n = int64_to_numeric(count);
 	Numeric spread = minus(times(n, squares), times(sum, sum));
@@ -297,36 +299,36 @@ dt_sql_tally_variance(PG_FUNCTION_ARGS)
 	PG_RETURN_NUMERIC(PG_GETARG_BOOL(3) ? square_root(variance) : variance);
 }
 
-/* The tally of so many integers with this sum. */
+/* The state for so many integers with this sum. */
 PG_FUNCTION_INFO_V1(dt_sql_tally_of);
 
 Datum
 dt_sql_tally_of(PG_FUNCTION_ARGS)
 {
-	DtTally *tally = dt_tally_create(NULL);
+	DtExactSum *state = dt_exact_sum_create(NULL);
 
-	count_class(tally, 0, PG_GETARG_INT64(0));
-	add_to_sum(tally, PG_GETARG_NUMERIC(1));
-	PG_RETURN_BYTEA_P(dt_tally_store(tally));
+	count_class(state, 0, PG_GETARG_INT64(0));
+	add_to_sum(state, PG_GETARG_NUMERIC(1));
+	PG_RETURN_BYTEA_P(dt_exact_sum_store(state));
 }
 
 /* The rest make up the aggregate, whose state is NULL until it meets a value. */
 
-static DtTally *
+static DtExactSum *
 aggregate_state(FunctionCallInfo fcinfo)
 {
 	MemoryContext context;
-	DtTally *tally;
+	DtExactSum *state;
 
 	if (!AggCheckCallContext(fcinfo, &context))
 		elog(ERROR, "aggregate function called in non-aggregate context");
 	if (!PG_ARGISNULL(0))
-		return (DtTally *) PG_GETARG_POINTER(0);
+		return (DtExactSum *) PG_GETARG_POINTER(0);
 
 	context = MemoryContextSwitchTo(context);
-	tally = dt_tally_create(NULL);
+	state = dt_exact_sum_create(NULL);
 	MemoryContextSwitchTo(context);
-	return tally;
+	return state;
 }
 
 static Datum
@@ -341,13 +343,13 @@ PG_FUNCTION_INFO_V1(dt_sql_tally_add);
 Datum
 dt_sql_tally_add(PG_FUNCTION_ARGS)
 {
-	DtTally *tally;
+	DtExactSum *state;
 
 	if (PG_ARGISNULL(1))
 		return unchanged_state(fcinfo);
-	tally = aggregate_state(fcinfo);
-	dt_tally_add(tally, PG_GETARG_NUMERIC(1), 1);
-	PG_RETURN_POINTER(tally);
+	state = aggregate_state(fcinfo);
+	dt_exact_sum_add(state, PG_GETARG_NUMERIC(1), 1);
+	PG_RETURN_POINTER(state);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_tally_combine);
@@ -355,17 +357,17 @@ PG_FUNCTION_INFO_V1(dt_sql_tally_combine);
 Datum
 dt_sql_tally_combine(PG_FUNCTION_ARGS)
 {
-	DtTally *tally;
-	DtTally *other;
+	DtExactSum *state;
+	DtExactSum *other;
 
 	if (PG_ARGISNULL(1))
 		return unchanged_state(fcinfo);
-	tally = aggregate_state(fcinfo);
-	other = (DtTally *) PG_GETARG_POINTER(1);
+	state = aggregate_state(fcinfo);
+	other = (DtExactSum *) PG_GETARG_POINTER(1);
 	for (int i = 0; i < other->nclasses; i++)
-		count_class(tally, other->classes[i].class, other->classes[i].count);
-	add_to_sum(tally, other->sum);
-	PG_RETURN_POINTER(tally);
+		count_class(state, other->classes[i].class, other->classes[i].count);
+	add_to_sum(state, other->sum);
+	PG_RETURN_POINTER(state);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_tally_pack);
@@ -373,7 +375,7 @@ PG_FUNCTION_INFO_V1(dt_sql_tally_pack);
 Datum
 dt_sql_tally_pack(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BYTEA_P(dt_tally_store((DtTally *) PG_GETARG_POINTER(0)));
+	PG_RETURN_BYTEA_P(dt_exact_sum_store((DtExactSum *) PG_GETARG_POINTER(0)));
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_tally_unpack);
@@ -381,5 +383,5 @@ PG_FUNCTION_INFO_V1(dt_sql_tally_unpack);
 Datum
 dt_sql_tally_unpack(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_POINTER(dt_tally_create(PG_GETARG_BYTEA_PP(0)));
+	PG_RETURN_POINTER(dt_exact_sum_create(PG_GETARG_BYTEA_PP(0)));
 }

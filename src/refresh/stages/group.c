@@ -1,19 +1,47 @@
 /*
  * group.c
- *		Work out a group's new row in a stage from its old row and its changes.
+ *		Keep a group stage: most columns of a group follow from its old row and its changes.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "common/int.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "refresh/delta/group.h"
-#include "refresh/delta/stage_table.h"
-#include "refresh/delta/tally.h"
+#include "compiler/tree/stage.h"
 #include "refresh/rows/check.h"
 #include "refresh/rows/image.h"
+#include "refresh/rows/netter.h"
+#include "refresh/stages/exact_sum.h"
+#include "refresh/stages/methods.h"
+#include "refresh/stages/recompute.h"
+#include "refresh/stages/table.h"
+
+/* What all groups of a stage share. */
+typedef struct GroupRules GroupRules;
+
+/* It lives in the memory context that was current at its creation. */
+typedef struct Group
+{
+	GroupRules *rules;
+	MemoryContext context;
+	Datum *values; /* the stage's row */
+	bool *nulls;
+	bool is_new;
+	bool lost_rows;
+	struct Accumulator *accumulators;
+} Group;
+
+typedef enum GroupOutcome
+{
+	GROUP_KNOWN, /* its values are right */
+	GROUP_EMPTY,
+	GROUP_UNKNOWN /* only its keys and its row count are; read its rows again */
+} GroupOutcome;
+
+/* Work out a group's new row in a stage from its old row and its changes. */
 
 /* A stored column of the stage, ready for use. */
 typedef struct Rule
@@ -21,12 +49,12 @@ typedef struct Rule
 	DtStageColumn *column;
 	int index;			/* in the stage's row */
 	int argument;		/* in a change */
-	int integer_length; /* TALLY: of the argument, or -1 for a numeric */
+	int integer_length; /* SUM: of the argument, or -1 for a numeric */
 	DtImageType image;
 	FmgrInfo compare; /* EXTREME: the first is better */
 } Rule;
 
-struct DtGroupRules
+struct GroupRules
 {
 	DtStage *stage;
 	int rows;	 /* where the row count is in the stage's row */
@@ -38,22 +66,22 @@ struct DtGroupRules
 /* What one rule remembers until the group is finished. */
 typedef struct Accumulator
 {
-	DtTally *tally;
+	DtExactSum *sum;
 	bool extreme_left;
 	bool has_best;
 	Datum best; /* of the values that came */
 } Accumulator;
 
-DtGroupRules *
-dt_group_rules(DtStage *stage)
+static GroupRules *
+group_rules(DtStage *stage)
 {
-	DtGroupRules *rules = palloc0(offsetof(DtGroupRules, rules) +
-								  list_length(stage->stored) * sizeof(Rule));
+	GroupRules *rules = palloc0(offsetof(GroupRules, rules) +
+								list_length(stage->stored) * sizeof(Rule));
 	ListCell *cell;
 
 	rules->stage = stage;
-	rules->rows = dt_stage_rows(stage) - 1;
-	rules->uniform = dt_stage_uniform(stage) - 1;
+	rules->rows = dt_group_rows_attnum(stage) - 1;
+	rules->uniform = dt_group_uniform_attnum(stage) - 1;
 	foreach(cell, stage->stored)
 	{
 		DtStageColumn *column = lfirst(cell);
@@ -64,7 +92,7 @@ dt_group_rules(DtStage *stage)
 		rule->image = dt_image_type(exprType((Node *) column->expr));
 		if (column->argument != 0)
 			rule->argument = dt_stage_input_index(stage, column->argument);
-		if (column->rule == DT_RULE_TALLY)
+		if (column->rule == DT_RULE_SUM)
 			rule->integer_length = get_typlen(
 				dt_op_column(stage->input, column->argument)->vartype);
 		if (column->rule == DT_RULE_EXTREME)
@@ -80,7 +108,7 @@ compare(Rule *rule, Datum a, Datum b)
 }
 
 static Datum
-copy_value(DtGroup *group, Rule *rule, Datum value)
+copy_value(Group *group, Rule *rule, Datum value)
 {
 	MemoryContext caller = MemoryContextSwitchTo(group->context);
 
@@ -90,14 +118,14 @@ copy_value(DtGroup *group, Rule *rule, Datum value)
 }
 
 static void
-set_value(DtGroup *group, int index, Datum value)
+set_value(Group *group, int index, Datum value)
 {
 	group->values[index] = value;
 	group->nulls[index] = false;
 }
 
 static bool
-has_image(DtGroup *group, Rule *rule, DtChange *change)
+has_image(Group *group, Rule *rule, DtChange *change)
 {
 	return dt_image_equal(rule->image,
 						  group->values[rule->index],
@@ -107,7 +135,7 @@ has_image(DtGroup *group, Rule *rule, DtChange *change)
 }
 
 static void
-take_value(DtGroup *group, Rule *rule, DtChange *change)
+take_value(Group *group, Rule *rule, DtChange *change)
 {
 	group->nulls[rule->index] = change->nulls[rule->argument];
 	if (!group->nulls[rule->index])
@@ -115,7 +143,7 @@ take_value(DtGroup *group, Rule *rule, DtChange *change)
 }
 
 static void
-start_empty(DtGroup *group, DtChange *change)
+start_empty(Group *group, DtChange *change)
 {
 	memset(group->nulls, true, group->rules->stage->natts);
 	set_value(group, DT_STAGE_HASH - 1, UInt64GetDatum(change->key_hash));
@@ -132,10 +160,11 @@ start_empty(DtGroup *group, DtChange *change)
 	}
 }
 
-DtGroup *
-dt_group_create(DtGroupRules *rules, Datum *values, bool *nulls, DtChange *change)
+/* From the stage's row, whose values must outlive the group; or, given none, from a change. */
+static Group *
+group_create(GroupRules *rules, Datum *values, bool *nulls, DtChange *change)
 {
-	DtGroup *group = palloc0(sizeof(DtGroup));
+	Group *group = palloc0(sizeof(Group));
 	int natts = rules->stage->natts;
 
 	group->rules = rules;
@@ -156,15 +185,15 @@ dt_group_create(DtGroupRules *rules, Datum *values, bool *nulls, DtChange *chang
 	{
 		int index = rules->rules[i].index;
 
-		if (rules->rules[i].column->rule == DT_RULE_TALLY)
-			group->accumulators[i].tally = dt_tally_create(
+		if (rules->rules[i].column->rule == DT_RULE_SUM)
+			group->accumulators[i].sum = dt_exact_sum_create(
 				group->nulls[index] ? NULL : DatumGetByteaPP(group->values[index]));
 	}
 	return group;
 }
 
 static void
-add_to_count(DtGroup *group, int index, int64 weight)
+add_to_count(Group *group, int index, int64 weight)
 {
 	MemoryContext caller = MemoryContextSwitchTo(group->context);
 	int64 count;
@@ -179,7 +208,7 @@ add_to_count(DtGroup *group, int index, int64 weight)
 }
 
 static void
-add_to_extreme(DtGroup *group, Rule *rule, Accumulator *accumulator, Datum value, int64 weight)
+add_to_extreme(Group *group, Rule *rule, Accumulator *accumulator, Datum value, int64 weight)
 {
 	if (weight < 0)
 	{
@@ -196,7 +225,7 @@ add_to_extreme(DtGroup *group, Rule *rule, Accumulator *accumulator, Datum value
 }
 
 static void
-apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *change)
+apply_rule(Group *group, Rule *rule, Accumulator *accumulator, DtChange *change)
 {
 	bool has_value = rule->column->argument != 0 && !change->nulls[rule->argument];
 	Datum value = change->values[rule->argument];
@@ -216,13 +245,13 @@ apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *chang
 			if (has_value)
 				add_to_count(group, rule->index, change->weight);
 			break;
-		case DT_RULE_TALLY:
+		case DT_RULE_SUM:
 			if (has_value && rule->integer_length > 0)
-				dt_tally_add_integer(accumulator->tally,
-									 dt_image_integer(value, rule->integer_length),
-									 change->weight);
+				dt_exact_sum_add_integer(accumulator->sum,
+										 dt_image_integer(value, rule->integer_length),
+										 change->weight);
 			else if (has_value)
-				dt_tally_add(accumulator->tally, DatumGetNumeric(value), change->weight);
+				dt_exact_sum_add(accumulator->sum, DatumGetNumeric(value), change->weight);
 			break;
 		case DT_RULE_EXTREME:
 			if (has_value)
@@ -235,8 +264,9 @@ apply_rule(DtGroup *group, Rule *rule, Accumulator *accumulator, DtChange *chang
 	}
 }
 
-void
-dt_group_add(DtGroup *group, DtChange *change)
+/* The changes must have been netted. */
+static void
+group_add(Group *group, DtChange *change)
 {
 	group->lost_rows |= change->weight < 0;
 	dt_check(!(group->is_new && group->lost_rows), "A row left a group that did not exist.");
@@ -247,15 +277,16 @@ dt_group_add(DtGroup *group, DtChange *change)
 
 /* Returns whether the column's new value is known. */
 static bool
-finish_rule(DtGroup *group, Rule *rule, Accumulator *accumulator)
+finish_rule(Group *group, Rule *rule, Accumulator *accumulator)
 {
 	int index = rule->index;
 
-	if (rule->column->rule == DT_RULE_TALLY)
+	if (rule->column->rule == DT_RULE_SUM)
 	{
-		bytea *stored = dt_tally_store(accumulator->tally);
+		bytea *stored = dt_exact_sum_store(accumulator->sum);
 
-		dt_check(dt_tally_is_sound(accumulator->tally), "A sum lost a value that it did not have.");
+		dt_check(dt_exact_sum_is_sound(accumulator->sum),
+				 "A sum lost a value that it did not have.");
 		group->values[index] = PointerGetDatum(stored);
 		group->nulls[index] = stored == NULL;
 	}
@@ -271,8 +302,8 @@ finish_rule(DtGroup *group, Rule *rule, Accumulator *accumulator)
 	return rule->column->rule != DT_RULE_RESCAN;
 }
 
-DtGroupOutcome
-dt_group_finish(DtGroup *group)
+static GroupOutcome
+group_finish(Group *group)
 {
 	/* The last row with the spelling of the keys that the group shows may have gone. */
 	bool known = !group->lost_rows || DatumGetBool(group->values[group->rules->uniform]);
@@ -282,6 +313,115 @@ dt_group_finish(DtGroup *group)
 
 	/* Without GROUP BY there is a row even for no input. */
 	if (DatumGetInt64(group->values[group->rules->rows]) == 0 && group->rules->stage->keys != NIL)
-		return DT_GROUP_EMPTY;
-	return known ? DT_GROUP_KNOWN : DT_GROUP_UNKNOWN;
+		return GROUP_EMPTY;
+	return known ? GROUP_KNOWN : GROUP_UNKNOWN;
 }
+
+/*
+ * Apply the changes of a group stage's input to its table.
+ *
+ * Groups whose new row does not follow from the changes are computed again
+ * together, at the end.
+ */
+
+typedef struct OpenGroup
+{
+	DtOpenKey key;
+	Group *group;
+	HeapTuple stored; /* NULL for a new group */
+} OpenGroup;
+
+typedef struct Update
+{
+	DtStageState *state;
+	DtStageTable *table;
+	GroupRules *rules;
+	DtRescan *rescan;
+	int64 rows_unaccounted; /* in groups that wait for the rescan */
+} Update;
+
+static int64
+row_count(Update *update, Datum *values)
+{
+	return DatumGetInt64(values[dt_group_rows_attnum(update->state->stage) - 1]);
+}
+
+static void
+write_group(DtOpenKey *key, void *arg)
+{
+	Update *update = arg;
+	Group *group = ((OpenGroup *) key)->group;
+	HeapTuple stored = ((OpenGroup *) key)->stored;
+	GroupOutcome outcome = group_finish(group);
+
+	if (outcome == GROUP_UNKNOWN)
+	{
+		dt_rescan_add(update->rescan, group->values, group->nulls);
+		update->rows_unaccounted += row_count(update, group->values);
+		dt_rescan_check_allowance(update->state, update->rows_unaccounted);
+	}
+
+	if (outcome == GROUP_KNOWN && stored == NULL)
+		dt_stage_table_insert(update->table, group->values, group->nulls);
+	else if (outcome == GROUP_KNOWN)
+		dt_stage_table_update(update->table, stored, group->values, group->nulls);
+	else if (stored != NULL)
+		dt_stage_table_delete(update->table, stored);
+}
+
+static DtOpenKey *
+open_group(DtChange *change, void *arg)
+{
+	Update *update = arg;
+	TupleTableSlot *slot = dt_stage_table_first(update->table, change);
+	OpenGroup *open = palloc0(sizeof(OpenGroup));
+	Datum *values = NULL;
+	bool *nulls = NULL;
+
+	if (slot != NULL)
+	{
+		values = palloc(update->state->stage->natts * sizeof(Datum));
+		nulls = palloc(update->state->stage->natts);
+		open->stored = ExecCopySlotHeapTuple(slot);
+		heap_deform_tuple(open->stored, slot->tts_tupleDescriptor, values, nulls);
+	}
+	open->group = group_create(update->rules, values, nulls, change);
+	open->key = (DtOpenKey){open->group->values, open->group->nulls};
+	return &open->key;
+}
+
+static void
+add_change(DtOpenKey *key, DtChange *change, void *update)
+{
+	group_add(((OpenGroup *) key)->group, change);
+}
+
+static void
+insert_rescanned(Datum *values, bool *nulls, void *arg)
+{
+	Update *update = arg;
+
+	update->rows_unaccounted -= row_count(update, values);
+	dt_stage_table_insert(update->table, values, nulls);
+}
+
+static int64
+update_groups(DtStageState *state, DtStageTable *table, DtNetter *input)
+{
+	Update update = {state, table, group_rules(state->stage), dt_rescan_create(state)};
+	int64 nrescanned;
+
+	dt_stage_table_visit_keys(table,
+							  input,
+							  (DtKeyVisitor){open_group, add_change, write_group, &update});
+	nrescanned = dt_rescan_run(update.rescan, (DtSink){insert_rescanned, &update});
+	dt_check(update.rows_unaccounted == 0, "Groups have other rows than their changes add up to.");
+	return nrescanned;
+}
+
+const DtStageMethods dt_group_methods = {
+	.kind = &dt_group_stage,
+	.update = update_groups,
+	.touched_row_cost = DT_COST_TOUCHED_GROUP,
+	.rescanned_row_cost = DT_COST_RESCANNED_ROW,
+};

@@ -1,11 +1,6 @@
 /*
- * once_as_written.c
- *		Feed the stage of values computed once from the query as it was written.
- *
- * When another stage raises an error, the query is run in its place.  To keep
- * the values, the query must also give the inputs that it does not show.  An
- * expression that is computed once is the query's own, with the outputs of subqueries
- * put in, so walking the two side by side finds what each input stands for.
+ * once.c
+ *		The stage that keeps values computed once, beside the inputs that they came from.
  */
 #include "postgres.h"
 
@@ -16,10 +11,42 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
-#include "compiler/passes/once_as_written.h"
 #include "compiler/queries/builder.h"
+#include "compiler/queries/stage_query.h"
+#include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
+
+/* The inputs that no reader uses still tell one row from another. */
+static void
+lay_out(DtTree *tree, DtStage *stage, Bitmapset *needed)
+{
+	dt_stage_store_columns(tree, stage, bms_add_range(NULL, 1, list_length(stage->columns)));
+}
+
+static const char *
+explain(const DtStage *stage)
+{
+	return "values computed once, beside the inputs that they were computed from";
+}
+
+const DtStageKind dt_once_stage = {
+	.name = "once",
+	.size = sizeof(DtOnceStage),
+	.by_image = true,
+	.lay_out = lay_out,
+	.query = dt_stage_query_plain,
+	.explain = explain,
+};
+
+/*
+ * Feed the stage of values computed once from the query as it was written.
+ *
+ * When another stage raises an error, the query is run in its place.  To keep
+ * the values, the query must also give the inputs that it does not show.  An
+ * expression that is computed once is the query's own, with the outputs of subqueries
+ * put in, so walking the two side by side finds what each input stands for.
+ */
 
 /* One level of the query. */
 typedef struct Level

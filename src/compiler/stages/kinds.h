@@ -1,0 +1,71 @@
+/*
+ * kinds.h
+ *		The kinds of stage, each with what it holds beyond a DtStage.
+ *
+ * Each has a file of its name in this folder.
+ */
+#ifndef DT_STAGES_KINDS_H
+#define DT_STAGES_KINDS_H
+
+#include "compiler/tree/plan.h"
+#include "compiler/tree/stage.h"
+
+/* group.c: one row for each key. */
+extern const DtStageKind dt_group_stage;
+
+/* After the keys, its table has the group's row count, and whether all rows spell the keys alike.
+ */
+#define dt_group_rows_attnum(stage) (dt_stage_last_key(stage) + 1)
+#define dt_group_uniform_attnum(stage) (dt_stage_last_key(stage) + 2)
+
+/* A NULL for each column of the input. */
+extern List *dt_group_blank_row(DtStage *stage);
+
+/*
+ * Adds the rows of "selects" to a group stage's input.  They make groups exist,
+ * but an aggregate sees them only where its argument is not NULL.
+ */
+extern void dt_group_add_rows(DtTree *tree, DtStage *stage, List *selects);
+
+/* window.c: the input's rows, with window functions over each key's. */
+extern const DtStageKind dt_window_stage;
+
+typedef struct DtWindowStage
+{
+	DtStage stage;
+	List *windows;	  /* WindowClauses; their orders refer to columns of the input */
+	bool slices;	  /* it stands for a LIMIT whose bounds come from an outer row */
+	List *kept_input; /* the attnum of each used column of the input, or none */
+} DtWindowStage;
+
+/* limit.c: some of each key's rows, in an order. */
+extern const DtStageKind dt_limit_stage;
+
+typedef struct DtLimitStage
+{
+	DtStage stage;
+	List *order; /* SortGroupClauses that refer to columns of the input */
+	int64 count; /* or -1 for all */
+	int64 offset;
+	bool with_ties;
+} DtLimitStage;
+
+/* query.c: the rows of a QUERY operator.  It has no keys, and is always recomputed. */
+extern const DtStageKind dt_query_stage;
+
+/* once.c: the input's rows, with values that are computed once. */
+extern const DtStageKind dt_once_stage;
+
+typedef struct DtOnceStage
+{
+	DtStage stage;
+	List *computed; /* the expressions of those values, which still read the clock */
+} DtOnceStage;
+
+/*
+ * Returns a copy of the plan whose only stage is that one, and which is good only
+ * for a rebuild.  NULL if there is no such stage, or the query cannot give its inputs.
+ */
+extern DtPlan *dt_once_as_written(const DtPlan *plan);
+
+#endif

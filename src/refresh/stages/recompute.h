@@ -1,0 +1,54 @@
+/*
+ * recompute.h
+ *		The general rule of stages: compute the touched keys again.
+ */
+#ifndef DT_STAGES_RECOMPUTE_H
+#define DT_STAGES_RECOMPUTE_H
+
+#include "refresh/stages/table.h"
+
+/* How a kind of stage can spare the rule some work.  Either group may be left NULL. */
+typedef struct DtRecomputeHooks
+{
+	void *arg;
+
+	/*
+	 * To follow a key through its changes.  open_key() gets the first, and returns a state
+	 * in a memory context that lasts for the key.  affects_key() gets each, and says whether
+	 * it can change the key's rows.  If one can, finish_key() gives the new rows, with
+	 * weights; or returns false, and the key is computed again.
+	 */
+	void *(*open_key)(DtChange *change, void *arg);
+	bool (*affects_key)(void *key, DtChange *change);
+	bool (*finish_key)(void *key, DtSink sink);
+
+	/*
+	 * To compute keys without reading the input, a batch at a time.  begin_batch() runs in a
+	 * memory context that lasts for the batch.  The next two get all stored rows and all changes
+	 * of its keys, in one that they may leak into.  compute_batch() gives the new rows.
+	 */
+	void (*begin_batch)(void *arg);
+	void (*add_stored)(Datum *values, bool *nulls, void *arg);
+	void (*add_change)(DtChange *change, void *arg);
+	void (*compute_batch)(DtSink sink, void *arg);
+} DtRecomputeHooks;
+
+/* The update() method of DtStageMethods, but for "hooks", which may be NULL. */
+extern int64 dt_recompute_keys(DtStageState *state, DtStageTable *table, DtNetter *input,
+							   const DtRecomputeHooks *hooks);
+
+/* For a kind with a rule of its own: the keys whose rows must be computed from the input. */
+typedef struct DtRescan DtRescan;
+
+extern DtRescan *dt_rescan_create(DtStageState *state);
+
+/* Takes a row of the stage, of which only the hash and the keys are read.  Once for each key. */
+extern void dt_rescan_add(DtRescan *rescan, Datum *values, bool *nulls);
+
+/* Sends the rows of those keys to "sink", and returns the number of keys. */
+extern int64 dt_rescan_run(DtRescan *rescan, DtSink sink);
+
+/* Raises DT_ERRCODE_TOO_COSTLY unless the stage may compute so many rows again. */
+extern void dt_rescan_check_allowance(const DtStageState *state, int64 nrows);
+
+#endif

@@ -1,0 +1,41 @@
+/*
+ * storage.h
+ *		The hidden tables of a dynamic table's stages.
+ */
+#ifndef DT_STAGES_STORAGE_H
+#define DT_STAGES_STORAGE_H
+
+#include "refresh/run/run.h"
+
+/* The table of a dynamic table's last stage, which may have been dropped; or InvalidOid. */
+extern Oid dt_stages_last(Oid relid);
+
+/* The dynamic table that has this table for a stage, or InvalidOid. */
+extern Oid dt_stages_table_of(Oid storage);
+
+/* Returns false if dt_stages_attach() would have to wait for a rebuild. */
+extern bool dt_stages_try_lock(Oid relid);
+
+/* Finds each stage's table.  Returns false if one is missing or was emptied. */
+extern bool dt_stages_attach(DtRun *run);
+
+/*
+ * Replaces the tables with new ones, filled from the active snapshot.  With
+ * "keep_values", values computed once stay wherever their inputs are the same.
+ */
+extern void dt_stages_rebuild(DtRun *run, bool keep_values);
+
+/* Values computed once go too, wherever they are saved. */
+extern void dt_stages_drop(Oid relid);
+
+/* See dt_hidden_release_types(). */
+extern void dt_stages_release_types(Oid relid);
+
+/*
+ * Drops single tables, of any dynamic tables, because a type of their values is gone
+ * or has another layout.  Nothing may read them first, so dt_once_saved_rescue() must
+ * have come before the change.  The next refreshes rebuild.
+ */
+extern void dt_stages_drop_unreadable(List *tables);
+
+#endif
