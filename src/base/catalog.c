@@ -113,16 +113,31 @@ dt_catalog_exists(void)
 	return dt_version_matches();
 }
 
+static void
+report_not_installed(void)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("extension \"dynamic_table\" is not installed in this database"),
+			errhint("Run CREATE EXTENSION dynamic_table."));
+}
+
+void
+dt_catalog_check_exists(void)
+{
+	if (dt_catalog_exists())
+		return;
+	dt_version_check(ERROR);
+	report_not_installed();
+}
+
 Oid
 dt_catalog_namespace(void)
 {
 	Oid namespace = find_namespace(DT_INTERNAL_SCHEMA);
 
 	if (!OidIsValid(namespace))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("extension \"dynamic_table\" is not installed in this database"),
-				errhint("Run CREATE EXTENSION dynamic_table."));
+		report_not_installed();
 	return namespace;
 }
 

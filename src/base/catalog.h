@@ -27,6 +27,10 @@ typedef struct DtCatalogScan
 /* Is the extension completely installed in this database, in this library's version? */
 extern bool dt_catalog_exists(void);
 
+/* Raises an error if not: a preloaded library also sees databases that lack the extension. */
+extern void dt_catalog_check_exists(void);
+
+/* The internal schema and its owner.  These raise an error if there is none. */
 extern Oid dt_catalog_namespace(void);
 extern Oid dt_catalog_owner(void);
 

@@ -58,8 +58,7 @@ extern int dt_lexer_match(const DtStatement *statement, int index, const char *p
 /* Likewise, for the first of a NULL-terminated list of phrases that matches. */
 extern int dt_lexer_match_any(const DtStatement *statement, int index, const char *const *phrases);
 
-/* Raises an error if an unquoted word has a character that only looks like a space, quote or
- * hyphen. */
+/* Raises an error if an unquoted word has a lookalike of a space, a quote or a hyphen. */
 extern void dt_lexer_refuse_lookalikes(const DtStatement *statement);
 
 /* For ereport(): points the cursor at a byte offset in the source, unless that is negative. */

@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "nodes/makefuncs.h"
+#include "parser/parser.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
@@ -52,6 +53,27 @@ void
 dt_statement_run_subcommand(Node *statement)
 {
 	process(statement, PROCESS_UTILITY_SUBCOMMAND);
+}
+
+void
+dt_statement_run_text(const char *sql)
+{
+	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
+
+	Assert(list_length(statements) == 1);
+	dt_statement_run_subcommand(linitial_node(RawStmt, statements)->stmt);
+}
+
+AlterTableCmd *
+dt_statement_command(AlterTableType type, char *name, void *def)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->name = name;
+	command->def = def;
+	command->behavior = DROP_RESTRICT;
+	return command;
 }
 
 void

@@ -7,16 +7,21 @@
 
 #include "nodes/parsenodes.h"
 
+/* Its qualified name.  Unless it is locked, either part may be NULL. */
 extern RangeVar *dt_statement_name(Oid relid);
 
 /* The first option with this name, or NULL. */
 extern DefElem *dt_statement_option(List *options, const char *name);
 
-/* Runs a statement with event triggers. */
+/* Runs a statement with event triggers, and increments the command counter. */
 extern void dt_statement_run(Node *statement);
 
 /* Likewise without event triggers, which would refuse a change to a dynamic table's columns. */
 extern void dt_statement_run_subcommand(Node *statement);
+extern void dt_statement_run_text(const char *sql);
 extern void dt_statement_alter_table(Oid relid, List *commands);
+
+/* One of those commands.  "name" and "def" are NULL where its type has no use for them. */
+extern AlterTableCmd *dt_statement_command(AlterTableType type, char *name, void *def);
 
 #endif

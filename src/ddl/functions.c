@@ -1,17 +1,29 @@
 /*
  * functions.c
- *		The SQL functions that only check a privilege and hand over to a layer below.
+ *		The SQL functions that check a privilege or an argument, and hand over to a layer below.
  */
 #include "postgres.h"
 
+#include "commands/dbcommands.h"
 #include "fmgr.h"
 #include "funcapi.h"
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/varlena.h"
 
+#include "base/catalog.h"
+#include "binding/binding.h"
 #include "catalog/privileges.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
+#include "compiler/compile.h"
+#include "ddl/commands/options.h"
 #include "ddl/commands/same_query.h"
 #include "ddl/dispatch.h"
+#include "ddl/grammar/classify.h"
+#include "ddl/grammar/parser.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
@@ -97,5 +109,142 @@ dt_sql_start_scheduler(PG_FUNCTION_ARGS)
 {
 	PreventCommandDuringRecovery("dynamic_table.start_scheduler()");
 	dt_scheduler_notify();
+	PG_RETURN_VOID();
+}
+
+/*
+ * Adding the capture for a CREATE statement that a later transaction will run
+ *
+ * A transaction block cannot commit its capture early, as commands/create.c does,
+ * so its client calls this beforehand.  The statement refreshes the tables
+ * upstream too.  Their sources are locked in the same go, which keeps two such
+ * clients from deadlocking over sources that they would meet in another order.
+ */
+
+PG_FUNCTION_INFO_V1(dt_sql_prepare_capture);
+
+typedef struct Needs
+{
+	List *inputs;  /* OIDs */
+	List *sources; /* DtSources, each once */
+} Needs;
+
+static DtCommand *
+parse_create(const char *text)
+{
+	DtLexer *lexer = dt_lexer_open(text, 0);
+	DtStatement statement;
+	DtCommand *command = NULL;
+
+	if (dt_lexer_next(lexer, &statement) && dt_classify_statement(&statement) != DT_STATEMENT_OTHER)
+		command = dt_parser_parse(&statement);
+	if (command == NULL || command->query == NULL || dt_lexer_next(lexer, &statement))
+		ereport(
+			ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"the argument of dynamic_table.prepare_capture() must be one CREATE DYNAMIC TABLE statement with a query"));
+	dt_binding_check(command->query);
+	return command;
+}
+
+static void
+add_source(Needs *needs, DtSource *source)
+{
+	ListCell *cell;
+
+	foreach(cell, needs->sources)
+	{
+		DtSource *known = lfirst(cell);
+
+		if (known->relid == source->relid && known->inherit == source->inherit)
+		{
+			known->columns = bms_union(known->columns, source->columns);
+			return;
+		}
+	}
+	needs->sources = lappend(needs->sources, source);
+}
+
+/* Without a query, takes that of the definition's table. */
+static void
+add_needs(Needs *needs, const DtDefinition *definition, Query *query)
+{
+	DtSavedUser user;
+	DtPlan *plan;
+	ListCell *cell;
+
+	dt_settings_enter(definition, &user);
+	plan = dt_compile(query != NULL ? query : dt_binding_resolve(definition),
+					  definition->refresh_mode);
+	dt_settings_leave(&user);
+	needs->inputs = list_concat_unique_oid(needs->inputs, plan->inputs);
+	foreach(cell, plan->sources)
+		add_source(needs, lfirst(cell));
+}
+
+Datum
+dt_sql_prepare_capture(PG_FUNCTION_ARGS)
+{
+	char *source = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	ErrorContextCallback callback = {error_context_stack, dt_parser_argument_callback, source};
+	DtDefinition definition = {.settings = dt_settings_record()};
+	Needs needs = {0};
+	DtCommand *command;
+
+	dt_catalog_check_exists();
+	dt_dispatch_check_writable("dynamic_table.prepare_capture()");
+	error_context_stack = &callback;
+	command = parse_create(source);
+	dt_options_apply(command, &definition);
+	error_context_stack = callback.previous;
+	add_needs(&needs, &definition, command->query);
+
+	for (int i = 0; i < list_length(needs.inputs); i++)
+	{
+		Oid relid = list_nth_oid(needs.inputs, i);
+		DtDefinition *upstream = dt_state_load(relid) != NULL ? dt_definition_load(relid) : NULL;
+
+		if (upstream != NULL && dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP))
+			add_needs(&needs, upstream, NULL);
+	}
+	dt_capture_hold(dt_capture_reserve(needs.sources));
+	PG_RETURN_VOID();
+}
+
+/* Telling whoever creates the extension how to get the typed statements */
+
+PG_FUNCTION_INFO_V1(dt_sql_advise_loading);
+
+/* Says nothing if new sessions load the library already. */
+Datum
+dt_sql_advise_loading(PG_FUNCTION_ARGS)
+{
+	List *libraries;
+	StringInfoData list;
+	int guc_level;
+	ListCell *cell;
+
+	if (dt_preloaded ||
+		!SplitDirectoriesString(pstrdup(session_preload_libraries_string), ',', &libraries))
+		PG_RETURN_VOID();
+	initStringInfo(&list);
+	foreach(cell, libraries)
+	{
+		if (strstr(lfirst(cell), "dynamic_table") != NULL)
+			PG_RETURN_VOID();
+		appendStringInfo(&list, "%s, ", quote_literal_cstr(lfirst(cell)));
+	}
+
+	/* An extension's script runs with notices turned off. */
+	guc_level = NewGUCNestLevel();
+	dt_settings_apply("client_min_messages", "notice");
+	ereport(
+		NOTICE,
+		errmsg(
+			"to use CREATE DYNAMIC TABLE in new sessions, run: ALTER DATABASE %s SET session_preload_libraries = %s'dynamic_table';",
+			quote_identifier(get_database_name(MyDatabaseId)),
+			list.data));
+	AtEOXact_GUC(true, guc_level);
 	PG_RETURN_VOID();
 }

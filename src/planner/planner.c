@@ -1,23 +1,175 @@
 /*
  * planner.c
- *		Refuse writes to dynamic tables, and reads of those not yet filled.
+ *		What a statement may do with a dynamic table, and with the copies of its rows.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/planner.h"
+#include "parser/parsetree.h"
+#include "replication/walsender.h"
+#include "tcop/utility.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "base/catalog.h"
+#include "base/dump_session.h"
+#include "base/hidden.h"
+#include "catalog/definition.h"
+#include "catalog/guard.h"
+#include "catalog/populated.h"
+#include "compat.h"
+#include "planner/planner.h"
+
+/* Refusing reads of a table that has not been filled, except by dump and restore */
+
+static ProcessUtility_hook_type next_process_utility;
+
+/* While a restore runs a statement that may read unfilled tables, those that it has read. */
+static List **read_by_restore;
+
+/*
+ * The dynamic tables known to be initialized.  Whatever changes that invalidates
+ * the table's relcache entry, and with it the cached plans that passed.
+ */
+static HTAB *initialized_tables;
+
+static void
+forget_initialized(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS scan;
+	Oid *entry;
+
+	if (OidIsValid(relid))
+	{
+		hash_search(initialized_tables, &relid, HASH_REMOVE, NULL);
+		return;
+	}
+	hash_seq_init(&scan, initialized_tables);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		hash_search(initialized_tables, entry, HASH_REMOVE, NULL);
+}
+
+/* The caller's lock on the table keeps it from being emptied meanwhile. */
+static bool
+is_initialized(Oid relid)
+{
+	if (initialized_tables == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Oid)};
+
+		initialized_tables =
+			hash_create("initialized dynamic tables", 16, &control, HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(forget_initialized, (Datum) 0);
+	}
+	if (hash_search(initialized_tables, &relid, HASH_FIND, NULL) != NULL)
+		return true;
+
+	if (!dt_populated_by_state(relid))
+		return false;
+	hash_search(initialized_tables, &relid, HASH_ENTER, NULL);
+	return true;
+}
+
+/* Raises 55000 unless this dynamic table may be read.  The caller has locked it. */
+static void
+check_readable(Relation rel)
+{
+	MemoryContext caller;
+
+	if (IsBinaryUpgrade || is_initialized(RelationGetRelid(rel)))
+		return;
+	if (read_by_restore == NULL)
+		ereport(
+			ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("dynamic table \"%s\" has not been initialized", RelationGetRelationName(rel)),
+			errhint(
+				"Wait for its first scheduled refresh, or use ALTER DYNAMIC TABLE ... REFRESH."));
+
+	dt_populated_set(RelationGetRelid(rel), true);
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	*read_by_restore = lappend_oid(*read_by_restore, RelationGetRelid(rel));
+	MemoryContextSwitchTo(caller);
+}
+
+/* COPY of a table is not planned.  A dump, or a subscriber's first copy, takes it as it is. */
+static void
+check_copy(const CopyStmt *stmt)
+{
+	Oid relid;
+	Relation rel;
+
+	if (stmt->is_from || stmt->relation == NULL || am_walsender || dt_session_writes_dump())
+		return;
+	relid = RangeVarGetRelid(stmt->relation, AccessShareLock, true);
+	if (!OidIsValid(relid))
+		return;
+	rel = RelationIdGetRelation(relid);
+	if (dt_definition_exists(rel))
+		check_readable(rel);
+	RelationClose(rel);
+}
+
+/*
+ * A dump does not tell an empty table from an unfilled one.  After the guards, it
+ * goes on to validate foreign keys and to refresh materialized views.
+ */
+static bool
+reads_for_restore(Node *statement)
+{
+	return (IsA(statement, AlterTableStmt) || IsA(statement, RefreshMatViewStmt)) &&
+		   dt_session_replays_dump();
+}
+
+static void
+process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
+				DestReceiver *dest, QueryCompletion *completion)
+{
+	List **outer = read_by_restore;
+	List *read = NIL;
+	ListCell *cell;
+
+	if (IsA(planned->utilityStmt, CopyStmt))
+		check_copy((CopyStmt *) planned->utilityStmt);
+	if (reads_for_restore(planned->utilityStmt))
+		read_by_restore = &read;
+	PG_TRY();
+	{
+		next_process_utility(planned,
+							 source,
+							 read_only_tree,
+							 context,
+							 params,
+							 environment,
+							 dest,
+							 completion);
+	}
+	PG_FINALLY();
+	{
+		read_by_restore = outer;
+	}
+	PG_END_TRY();
+
+	foreach(cell, read)
+		dt_populated_set(lfirst_oid(cell), dt_populated_by_state(lfirst_oid(cell)));
+}
+
+/*
+ * Refusing a plan that writes to a dynamic table, or reads one not yet filled
  *
  * The checks look at the finished plan, whose range table lists the relations of
  * every subquery, view and inlined function.  A refresh plans its writes
  * without the hook.
  */
-#include "postgres.h"
-
-#include "catalog/pg_class.h"
-#include "optimizer/planner.h"
-#include "parser/parsetree.h"
-#include "utils/rel.h"
-
-#include "catalog/definition.h"
-#include "catalog/guard.h"
-#include "catalog/populated.h"
-#include "planner/planner.h"
-#include "planner/unfilled.h"
 
 static planner_hook_type previous_planner;
 
@@ -42,7 +194,7 @@ check_relation(RangeTblEntry *rte, bool written)
 		if (rte->relid == being_filled)
 			dt_populated_set(rte->relid, true);
 		else
-			dt_unfilled_check(rel);
+			check_readable(rel);
 	}
 	RelationClose(rel);
 }
@@ -78,10 +230,44 @@ dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg)
 	PG_END_TRY();
 }
 
+/*
+ * Keeping change logs, stages and error messages from pg_read_all_data
+ *
+ * That role may read any relation without a grant, but is subject to row
+ * security, which the copies of rows in our own schema are not.
+ */
+
+static ExecutorCheckPerms_hook_type next_check_permissions;
+
+/* The queries of a refresh ask for no privilege. */
+static bool
+check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
+{
+	ListCell *cell;
+
+	foreach(cell, permissions)
+	{
+		DtPermission *permission = lfirst(cell);
+		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
+
+		if (permission->requiredPerms == 0 || superuser_arg(role) ||
+			!has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) ||
+			!dt_hidden_exists(permission->relid) || has_privs_of_role(role, dt_catalog_owner()))
+			continue;
+		if (raise)
+			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(permission->relid));
+		return false;
+	}
+	return next_check_permissions == NULL || next_check_permissions(DT_CHECK_PERMISSIONS_ARGUMENTS);
+}
+
 void
 dt_planner_init(void)
 {
 	previous_planner = planner_hook;
 	planner_hook = plan_and_check;
-	dt_unfilled_init();
+	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	next_check_permissions = ExecutorCheckPerms_hook;
+	ExecutorCheckPerms_hook = check_permissions;
 }

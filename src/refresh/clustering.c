@@ -185,7 +185,6 @@ dt_clustering_provide(const DtDefinition *definition)
 {
 	Oid relid = definition->relid;
 	IndexStmt *stmt;
-	AlterTableCmd *mark;
 
 	if (definition->cluster_by == NULL || OidIsValid(dt_clustering_index(relid)))
 		return;
@@ -199,11 +198,8 @@ dt_clustering_provide(const DtDefinition *definition)
 	stmt->accessMethod = "btree";
 	stmt->indexParams = index_elements(definition);
 	dt_statement_run_subcommand((Node *) stmt);
-
-	mark = makeNode(AlterTableCmd);
-	mark->subtype = AT_ClusterOn;
-	mark->name = stmt->idxname;
-	dt_statement_alter_table(relid, list_make1(mark));
+	dt_statement_alter_table(relid,
+							 list_make1(dt_statement_command(AT_ClusterOn, stmt->idxname, NULL)));
 }
 
 void

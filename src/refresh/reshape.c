@@ -167,14 +167,11 @@ alter_types(void *arg)
 
 	foreach(cell, retyping->columns)
 	{
-		AlterTableCmd *command = makeNode(AlterTableCmd);
 		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
 
 		column->raw_default = conversion(retyping, column);
-		command->subtype = AT_AlterColumnType;
-		command->name = column->colname;
-		command->def = (Node *) column;
-		commands = lappend(commands, command);
+		commands = lappend(commands,
+						   dt_statement_command(AT_AlterColumnType, column->colname, column));
 	}
 	dt_statement_alter_table(retyping->relid, commands);
 }

@@ -22,7 +22,6 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
-#include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/backend_status.h"
 #include "utils/lsyscache.h"
@@ -49,8 +48,6 @@ typedef struct Restore
 
 static DtSharedHash restores = {"dynamic_table restores", sizeof(Restore)};
 static bool is_counted;
-
-static ProcessUtility_hook_type next_process_utility;
 
 static void
 leave_restore(int code, Datum arg)
@@ -86,37 +83,6 @@ dt_restore_note_work(void)
 		return;
 	restore->last_work = GetCurrentTimestamp();
 	dshash_release_lock(restores.table, restore);
-}
-
-/* COPY and TRUNCATE fire no event trigger. */
-static void
-process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
-				DestReceiver *dest, QueryCompletion *completion)
-{
-	Node *statement = planned->utilityStmt;
-	bool loads = IsA(statement, TruncateStmt) ||
-				 (IsA(statement, CopyStmt) && ((CopyStmt *) statement)->is_from);
-
-	if (loads)
-		dt_restore_note_work();
-	next_process_utility(planned,
-						 source,
-						 read_only_tree,
-						 context,
-						 params,
-						 environment,
-						 dest,
-						 completion);
-	if (loads)
-		dt_restore_note_work();
-}
-
-void
-dt_restore_init(void)
-{
-	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = process_utility;
 }
 
 /* Is a session still at something that it began by that time? */

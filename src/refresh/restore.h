@@ -7,13 +7,12 @@
 
 #include "catalog/definition.h"
 
-extern void dt_restore_init(void);
+#define dt_restore_init() ((void) 0) /* REMOVED */
 
 /* This session has made a table dynamic by creating its guard, as a restore does. */
 extern void dt_restore_note_guard(void);
 
-/* This session begins or ends a statement that changes the database.  Counts if it replays a dump.
- */
+/* This session begins or ends a change to the database.  That counts if it replays a dump. */
 extern void dt_restore_note_work(void);
 
 /*

@@ -4,12 +4,23 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "base/statement.h"
+#include "catalog/settings.h"
+#include "catalog/state.h"
 #include "ddl/commands/commands.h"
-#include "ddl/commands/comments.h"
 #include "ddl/commands/expect.h"
 #include "ddl/commands/freeze.h"
 #include "ddl/commands/lookup.h"
 #include "ddl/commands/options.h"
+#include "refresh/apply/locator.h"
+#include "refresh/clustering.h"
 #include "refresh/refresh.h"
 #include "scheduler/scheduler.h"
 
@@ -49,7 +60,7 @@ dt_run_set(DtCommand *command)
 	dt_freeze_catch_up(command, definition->relid);
 	dt_freeze_alter(command, definition->relid);
 	dt_expect_alter(command, definition->relid);
-	dt_comments_store(command, definition->relid);
+	dt_options_store_comments(command, definition->relid);
 	dt_scheduler_note_change(definition->relid);
 }
 
@@ -83,4 +94,148 @@ dt_run_refresh(DtCommand *command)
 	}
 	if (relids != NIL)
 		(void) dt_refresh_run(relids, DT_TRIGGER_MANUAL, command->force_full);
+}
+
+/*
+ * RENAME TO and SWAP WITH
+ *
+ * These are made of ALTER TABLE statements; the event triggers see to consumers.
+ */
+
+static void
+rename_relation(Oid relid, char *name)
+{
+	RenameStmt *stmt = makeNode(RenameStmt);
+
+	stmt->renameType = get_rel_relkind(relid) == RELKIND_INDEX ? OBJECT_INDEX : OBJECT_TABLE;
+	stmt->relation = dt_statement_name(relid);
+	stmt->newname = name;
+	dt_statement_run((Node *) stmt);
+}
+
+static void
+move_table(Oid relid, Oid namespace)
+{
+	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
+
+	stmt->objectType = OBJECT_TABLE;
+	stmt->relation = dt_statement_name(relid);
+	stmt->newschema = get_namespace_name(namespace);
+	dt_statement_run((Node *) stmt);
+}
+
+void
+dt_run_rename(DtCommand *command)
+{
+	Oid relid = dt_lookup_table(linitial(command->names),
+								DT_PRIVILEGE_OWNERSHIP,
+								AccessExclusiveLock,
+								command->missing_ok);
+	char *new_name = command->new_name->relname;
+	char *old_name;
+	Oid namespace;
+
+	if (!OidIsValid(relid))
+		return;
+	old_name = get_rel_name(relid);
+	namespace = command->new_name->schemaname != NULL ?
+					RangeVarGetCreationNamespace(command->new_name) :
+					get_rel_namespace(relid);
+
+	if (namespace == get_rel_namespace(relid))
+		rename_relation(relid, new_name);
+	else if (strcmp(old_name, new_name) == 0)
+		move_table(relid, namespace);
+	else if (OidIsValid(get_relname_relid(old_name, namespace)))
+	{
+		/* The name in between the two steps must be free too. */
+		rename_relation(relid, new_name);
+		move_table(relid, namespace);
+	}
+	else
+	{
+		move_table(relid, namespace);
+		rename_relation(relid, new_name);
+	}
+}
+
+static char *
+unused_name(Oid relid, const char *label)
+{
+	return ChooseRelationName("dynamic_table",
+							  psprintf("%u", relid),
+							  label,
+							  get_rel_namespace(relid),
+							  false);
+}
+
+/* Our indexes are named after their table, and could collide in another schema. */
+static void
+rename_own_indexes(Oid relid)
+{
+	static const char *const labels[] = {DT_LOCATOR_LABEL, DT_CLUSTERING_LABEL};
+	Oid indexes[] = {dt_state_load(relid)->locator, dt_clustering_index(relid)};
+
+	for (int i = 0; i < lengthof(indexes); i++)
+	{
+		char *name = get_rel_name(indexes[i]);
+
+		if (name != NULL && strstr(name, psprintf("_%s", labels[i])) != NULL)
+			rename_relation(indexes[i],
+							ChooseRelationName(get_rel_name(relid),
+											   NULL,
+											   labels[i],
+											   get_rel_namespace(relid),
+											   false));
+	}
+}
+
+void
+dt_run_swap(DtCommand *command)
+{
+	List *tables;
+	Oid relids[2];
+	Oid namespaces[2];
+	char *names[2];
+	int guc_level;
+
+	/* IF EXISTS is about the first table only. */
+	if (!OidIsValid(dt_lookup_table(linitial(command->names),
+									DT_PRIVILEGE_OWNERSHIP,
+									NoLock,
+									command->missing_ok)))
+		return;
+	tables =
+		dt_lookup_and_lock(command->names, DT_PRIVILEGE_OWNERSHIP, DT_LOCK_REFRESH, false, false);
+	relids[0] = linitial_oid(tables);
+	relids[1] = lsecond_oid(tables);
+	if (relids[0] == relids[1])
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot swap dynamic table \"%s\" with itself", get_rel_name(relids[0])));
+
+	for (int i = 0; i < 2; i++)
+	{
+		LockRelationOid(relids[i], AccessExclusiveLock);
+		namespaces[i] = get_rel_namespace(relids[i]);
+		names[i] = get_rel_name(relids[i]);
+	}
+
+	/* Consumers would announce each name in between. */
+	guc_level = NewGUCNestLevel();
+	if (client_min_messages < WARNING)
+		dt_settings_apply("client_min_messages", "warning");
+	for (int i = 0; i < 2; i++)
+	{
+		rename_relation(relids[i], unused_name(relids[i], "swapped"));
+		rename_own_indexes(relids[i]);
+	}
+	for (int i = 0; i < 2; i++)
+	{
+		if (namespaces[0] != namespaces[1])
+			move_table(relids[i], namespaces[1 - i]);
+		rename_relation(relids[i], names[1 - i]);
+		rename_own_indexes(relids[i]);
+	}
+	AtEOXact_GUC(true, guc_level);
 }

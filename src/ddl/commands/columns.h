@@ -13,14 +13,23 @@ extern List *dt_columns_derive(const DtCommand *command);
 /* The column list (DtColumns) that declares a dynamic table as it is now. */
 extern List *dt_columns_describe(const DtDefinition *definition);
 
+/* Whether the table has just these ColumnDefs.  Hold a lock on it. */
 extern bool dt_columns_match(Oid relid, List *columns);
+
+/*
+ * Locks the current user's views and materialized views of a table, and frees its
+ * columns of them.  Call it before locking the table's readers out, who lock a
+ * view first.  The views must not be read until dt_columns_replace() has had them.
+ */
+extern List *dt_columns_release_views(Oid relid);
 
 /*
  * Keeps the leading columns that stay the same, and drops and adds the rest.  A
  * column that comes back keeps its privileges and comment, and those of its
- * indexes and constraints that still fit.  The table must be empty.
+ * indexes and constraints that are still valid.  Raises an error if one of the views
+ * or policies is not.  The table must be empty, and locked exclusively.
  */
-extern void dt_columns_replace(Oid relid, List *columns);
+extern void dt_columns_replace(Oid relid, List *columns, List *views);
 
 /* Adds, or else removes, NOT NULL constraints to suit the declared columns (DtColumn). */
 extern void dt_columns_store_not_null(Oid relid, List *declared, bool not_null);

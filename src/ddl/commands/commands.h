@@ -1,6 +1,9 @@
 /*
  * commands.h
  *		The routine that runs each kind of command.
+ *
+ * Each checks its own privileges, and keeps its locks.  Call it with an active snapshot.
+ * Only a top-level CREATE outside a transaction block can commit midway.
  */
 #ifndef DT_COMMANDS_COMMANDS_H
 #define DT_COMMANDS_COMMANDS_H
@@ -18,5 +21,8 @@ extern void dt_run_grant(DtCommand *command);
 
 /* Any kind, on a warehouse. */
 extern void dt_run_warehouse(DtCommand *command);
+
+/* The SELECT that answers a SHOW or DESCRIBE command. */
+extern char *dt_show_query(const DtCommand *command);
 
 #endif

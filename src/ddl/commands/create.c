@@ -12,28 +12,28 @@
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "base/attempt.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/binding.h"
+#include "binding/query.h"
 #include "catalog/custom_settings.h"
 #include "catalog/guard.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/compile.h"
-#include "ddl/commands/capture_first.h"
 #include "ddl/commands/clone.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/commands.h"
-#include "ddl/commands/comments.h"
 #include "ddl/commands/expect.h"
 #include "ddl/commands/freeze.h"
 #include "ddl/commands/lookup.h"
 #include "ddl/commands/options.h"
-#include "ddl/commands/policies.h"
 #include "ddl/commands/same_query.h"
-#include "ddl/commands/views.h"
 #include "refresh/clustering.h"
 #include "refresh/delta/once_saved.h"
 #include "refresh/refresh.h"
@@ -130,24 +130,15 @@ create_table(const Creation *creation)
 	return get_relname_relid(stmt->relation->relname, creation->namespace);
 }
 
-static AlterTableCmd *
-set_storage_options(List *options)
-{
-	AlterTableCmd *command = makeNode(AlterTableCmd);
-
-	command->subtype = AT_SetRelOptions;
-	command->def = (Node *) options;
-	return command;
-}
-
 /* An update that stays on its page spares the indexes. */
 static void
 leave_room_for_updates(const DtCommand *command, Oid relid)
 {
 	DefElem *option = makeDefElem("fillfactor", (Node *) makeInteger(UPDATED_FILLFACTOR), -1);
+	AlterTableCmd *set = dt_statement_command(AT_SetRelOptions, NULL, list_make1(option));
 
 	if (dt_statement_option(command->storage_options, option->defname) == NULL)
-		dt_statement_alter_table(relid, list_make1(set_storage_options(list_make1(option))));
+		dt_statement_alter_table(relid, list_make1(set));
 }
 
 static void
@@ -156,15 +147,11 @@ replace_storage(const DtCommand *command, Oid relid)
 	List *commands = NIL;
 
 	if (command->storage_options != NIL)
-		commands = lappend(commands, set_storage_options(command->storage_options));
+		commands = list_make1(
+			dt_statement_command(AT_SetRelOptions, NULL, command->storage_options));
 	if (command->tablespace != NULL)
-	{
-		AlterTableCmd *tablespace = makeNode(AlterTableCmd);
-
-		tablespace->subtype = AT_SetTableSpace;
-		tablespace->name = command->tablespace;
-		commands = lappend(commands, tablespace);
-	}
+		commands = lappend(commands,
+						   dt_statement_command(AT_SetTableSpace, command->tablespace, NULL));
 	dt_statement_alter_table(relid, commands);
 }
 
@@ -272,7 +259,7 @@ alter_options(const Creation *creation)
 	altered.expectations = former->expectations;
 	if (dt_definition_store(&altered))
 		dt_scheduler_note_change(relid);
-	dt_comments_store(command, relid);
+	dt_options_store_comments(command, relid);
 	dt_columns_store_not_null(relid, command->columns, false);
 	dt_columns_store_not_null(relid, command->columns, true);
 	if (former->refresh_mode != altered.refresh_mode)
@@ -287,7 +274,7 @@ alter_options(const Creation *creation)
 }
 
 /*
- * Fits the table to a new definition.  If the columns stay the same and it is to
+ * Adapts the table to a new definition.  If the columns stay the same and it is to
  * be filled now, the rows stay until then, and only those that differ are touched.
  * Returns whether the rows were kept.
  */
@@ -297,7 +284,7 @@ replace_table(const Creation *creation, bool fill)
 	Oid relid = creation->definition->relid;
 	bool same_columns = dt_columns_match(relid, creation->columns);
 	bool keep_rows = same_columns && fill;
-	List *views = same_columns ? NIL : dt_views_release(relid);
+	List *views = same_columns ? NIL : dt_columns_release_views(relid);
 
 	(void) dt_guard_repair(relid);
 	if (!keep_rows)
@@ -306,13 +293,8 @@ replace_table(const Creation *creation, bool fill)
 		dt_clustering_drop(relid);
 	}
 	if (!same_columns)
-	{
-		List *policies = dt_policies_release(relid);
-
-		dt_columns_replace(relid, creation->columns);
-		dt_policies_restore(relid, policies);
-	}
-	dt_views_restore(relid, views);
+		dt_columns_replace(relid, creation->columns, views);
+	CommandCounterIncrement();
 	dt_columns_store_not_null(relid, creation->command->columns, false);
 	replace_storage(creation->command, relid);
 	dt_state_invalidate(relid, "the definition was replaced");
@@ -371,7 +353,7 @@ define_and_fill(const Creation *creation)
 											 !definition->initialize_on_schedule;
 	DtDefinition *former = NULL;
 	bool has_old_rows = false;
-	DtHeritage heritage;
+	DtFrozenRows kept;
 	Oid relid = definition->relid;
 
 	if (OidIsValid(relid))
@@ -390,19 +372,19 @@ define_and_fill(const Creation *creation)
 		if (creation->original == NULL)
 			definition->expectations = former->expectations;
 	}
-	heritage = dt_freeze_inherit(command, former, definition, creation->columns);
+	kept = dt_freeze_save_rows(command, former, definition, creation->columns);
 
 	/* Unless the rest is filled now, a wider region would freeze a gap. */
-	fill |= heritage.instant != 0 && !heritage.backfilled;
+	fill |= kept.instant != 0 && !kept.backfilled;
 	if (former != NULL)
-		has_old_rows = replace_table(creation, fill && heritage.rows == NULL);
+		has_old_rows = replace_table(creation, fill && kept.rows == NULL);
 	else
 		definition->relid = relid = create_table(creation);
 
 	dt_definition_store(definition);
 	dt_custom_settings_store(definition);
 	dt_binding_store(relid, command->query);
-	dt_comments_store(command, relid);
+	dt_options_store_comments(command, relid);
 
 	/* The rows of the former query need not satisfy the new constraints. */
 	if (!has_old_rows)
@@ -410,7 +392,7 @@ define_and_fill(const Creation *creation)
 	CommandCounterIncrement();
 	if (dt_plan_updates_rows(dt_refresh_define(relid)) && former == NULL)
 		leave_room_for_updates(command, relid);
-	dt_freeze_bequeath(command, relid, &heritage);
+	dt_freeze_restore_rows(command, relid, &kept);
 	dt_expect_define(command, relid);
 	if (creation->original != NULL)
 		dt_clone_contents(command, creation->original->relid, definition);
@@ -424,6 +406,72 @@ define_and_fill(const Creation *creation)
 	dt_scheduler_note_change(relid);
 }
 
+/*
+ * Committing a new table's capture before filling the table
+ *
+ * Adding capture keeps a source's writers out until commit.  So a statement that
+ * is a transaction by itself uses two, as CREATE INDEX CONCURRENTLY does.  The
+ * first adds only capture; the second does all the rest, and relies on nothing
+ * that the first did.
+ */
+
+/* A query that its mode refuses needs no capture; the second transaction says why. */
+static DtPlan *
+plan_and_reserve(const DtDefinition *definition, Query *query, List **reserved)
+{
+	DtSavedUser user;
+	DtPlan *plan;
+
+	dt_settings_enter(definition, &user);
+	plan = dt_compile(query, definition->refresh_mode);
+	if (plan->obstacle == NULL || definition->refresh_mode == DT_MODE_AUTO)
+		*reserved = dt_capture_reserve(plan->sources);
+	dt_settings_leave(&user);
+	return plan;
+}
+
+/* The statement refreshes these too, and they may never have been. */
+static void
+prepare_upstream(List *inputs)
+{
+	inputs = list_copy(inputs);
+	for (int i = 0; i < list_length(inputs); i++)
+	{
+		Oid relid = list_nth_oid(inputs, i);
+		DtState *state = dt_state_load(relid);
+
+		if (state == NULL || state->initialized ||
+			!dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP))
+			continue;
+		dt_refresh_prepare_capture(relid);
+		inputs = list_concat_unique_oid(inputs, dt_state_inputs(relid));
+	}
+}
+
+/* The query stays valid, since the relations that it names stay locked. */
+static void
+commit_and_go_on(List *relids)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ListCell *cell;
+
+	foreach(cell, relids)
+		LockRelationIdForSession(&(LockRelId){lfirst_oid(cell), MyDatabaseId}, AccessShareLock);
+	while (ActiveSnapshotSet())
+		PopActiveSnapshot();
+	CommitTransactionCommand();
+	StartTransactionCommand();
+	MemoryContextSwitchTo(context);
+
+	/* A later statement in the client's pipeline must not share this transaction. */
+	MyXactFlags |= XACT_FLAGS_NEEDIMMEDIATECOMMIT;
+	foreach(cell, relids)
+	{
+		LockRelationOid(lfirst_oid(cell), AccessShareLock);
+		UnlockRelationIdForSession(&(LockRelId){lfirst_oid(cell), MyDatabaseId}, AccessShareLock);
+	}
+}
+
 /* Nothing kept the name from being taken or given up while capture was committed. */
 static void
 resume_creation(void *arg)
@@ -433,6 +481,50 @@ resume_creation(void *arg)
 	if (find_target(creation->command, &creation->namespace, &creation->definition->relid))
 		define_and_fill(creation);
 }
+
+/*
+ * Adds the capture that the query needs, commits if there was any, and creates the
+ * table.  If that fails, removes the capture again.  The statement must be a
+ * transaction by itself, and its memory must outlive that.
+ */
+static void
+create_after_capture(Creation *creation)
+{
+	const DtDefinition *definition = creation->definition;
+	Query *query = creation->command->query;
+	Oid replaced = definition->relid;
+	List *reserved = NIL;
+	ErrorData *error;
+	bool commits;
+
+	prepare_upstream(plan_and_reserve(definition, query, &reserved)->inputs);
+	commits = TransactionIdIsValid(GetTopTransactionIdIfAny());
+	if (commits)
+	{
+		commit_and_go_on(dt_binding_relations(query));
+		PushActiveSnapshot(GetTransactionSnapshot());
+		dt_capture_claim(reserved);
+	}
+
+	dt_capture_spare_writers(true);
+	error = dt_attempt(resume_creation, creation);
+	dt_capture_spare_writers(false);
+	if (error != NULL && reserved != NIL)
+	{
+		dt_capture_release(reserved);
+		commit_and_go_on(NIL);
+	}
+	if (error != NULL)
+		ReThrowError(error);
+
+	/* What only the former query needed can go now that the commit is near. */
+	if (OidIsValid(replaced))
+		dt_refresh_prepare_capture(replaced);
+	if (commits)
+		PopActiveSnapshot();
+}
+
+/* The command */
 
 void
 dt_run_create(DtCommand *command)
@@ -454,7 +546,7 @@ dt_run_create(DtCommand *command)
 	record_private_settings(&creation);
 	if (creation.original == NULL && !creation.definition->initialize_on_schedule &&
 		!IsInTransactionBlock(command->top_level))
-		dt_capture_first(creation.definition, command->query, resume_creation, &creation);
+		create_after_capture(&creation);
 	else
 		define_and_fill(&creation);
 }

@@ -55,7 +55,7 @@ dt_expect_differs(const DtCommand *command, const DtDefinition *definition)
 }
 
 static void
-check_fit(void *arg)
+check_predicate(void *arg)
 {
 	Trial *trial = arg;
 	DtSavedUser user;
@@ -122,7 +122,7 @@ add_stated(const DtCommand *command, DtDefinition *definition)
 			drop(definition, namesake);
 		stated->check =
 			dt_condition_define(definition->relid, stated->check.text, dt_condition_clause(stated));
-		check_fit(&(Trial){definition, stated});
+		check_predicate(&(Trial){definition, stated});
 		definition->expectations = lappend(definition->expectations, stated);
 	}
 }
@@ -167,7 +167,7 @@ dt_expect_alter(const DtCommand *command, Oid relid)
 
 /* Dropping one that keeps rows out would let them in unasked, so that is an error. */
 static void
-report_misfit(Oid relid, const DtExpectation *expectation, ErrorData *error)
+report_invalid(Oid relid, const DtExpectation *expectation, ErrorData *error)
 {
 	if (expectation->action != DT_ON_VIOLATION_WARN)
 		ereport(
@@ -198,12 +198,12 @@ dt_expect_define(const DtCommand *command, Oid relid)
 	foreach(cell, inherited)
 	{
 		Trial trial = {definition, lfirst(cell)};
-		ErrorData *error = dt_attempt_unless_transient(check_fit, &trial);
+		ErrorData *error = dt_attempt_unless_transient(check_predicate, &trial);
 
 		if (error == NULL)
 			continue;
 		if (find(command->expectations, trial.expectation->name) == NULL)
-			report_misfit(relid, trial.expectation, error);
+			report_invalid(relid, trial.expectation, error);
 		drop(definition, trial.expectation);
 	}
 	add_stated(command, definition);

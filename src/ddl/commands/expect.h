@@ -13,8 +13,7 @@ extern void dt_expect_alter(const DtCommand *command, Oid relid);
 /* Does the command state an expectation that the table does not have? */
 extern bool dt_expect_differs(const DtCommand *command, const DtDefinition *definition);
 
-/* For a table that has a new query: adds those stated, and drops or refuses those that do not fit.
- */
+/* For a table with a new query: adds those stated, and drops or refuses any that is now invalid. */
 extern void dt_expect_define(const DtCommand *command, Oid relid);
 
 #endif

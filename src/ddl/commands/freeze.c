@@ -377,11 +377,11 @@ check_lost_columns(const DtDefinition *former, List *columns)
 }
 
 /* Without "columns", only counts them. */
-static DtHeritage
+static DtFrozenRows
 keep_frozen_rows(const DtDefinition *former, List *columns)
 {
 	bool same_columns = columns == NIL || dt_columns_match(former->relid, columns);
-	DtHeritage heritage = {0};
+	DtFrozenRows kept = {0};
 	DtSavedUser user;
 	DtRegion *region;
 
@@ -390,15 +390,15 @@ keep_frozen_rows(const DtDefinition *former, List *columns)
 	region = dt_frozen_region(former, dt_state_load(former->relid));
 	if (region != NULL)
 	{
-		heritage.instant = region->instant;
-		heritage.nfrozen = dt_frozen_count(former->relid, region);
-		if (!same_columns && heritage.nfrozen > 0)
+		kept.instant = region->instant;
+		kept.nfrozen = dt_frozen_count(former->relid, region);
+		if (!same_columns && kept.nfrozen > 0)
 			check_lost_columns(former, columns);
 		if (!same_columns)
-			heritage.rows = dt_seed_save(former->relid, region, columns);
+			kept.rows = dt_seed_save(former->relid, region, columns);
 	}
 	leave(&user);
-	return heritage;
+	return kept;
 }
 
 static RangeVar *
@@ -416,22 +416,22 @@ backfill_source(const DtCommand *command)
 	return makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name)));
 }
 
-DtHeritage
-dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefinition *definition,
-				  List *columns)
+DtFrozenRows
+dt_freeze_save_rows(const DtCommand *command, const DtDefinition *former, DtDefinition *definition,
+					List *columns)
 {
 	RangeVar *source = backfill_source(command);
 	bool is_stated = dt_command_value(command, "immutable_where") != NULL;
-	DtHeritage heritage = {0};
+	DtFrozenRows kept = {0};
 	bool has_past = false; /* that the query must not compute again */
 
 	if (former != NULL && former->frozen.text != NULL)
 	{
-		heritage = keep_frozen_rows(former, command->original != NULL ? NIL : columns);
-		has_past = heritage.nfrozen > 0 || former->frozen_erased;
+		kept = keep_frozen_rows(former, command->original != NULL ? NIL : columns);
+		has_past = kept.nfrozen > 0 || former->frozen_erased;
 	}
 
-	if (heritage.nfrozen > 0 && command->original != NULL)
+	if (kept.nfrozen > 0 && command->original != NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot replace dynamic table \"%s\", which has frozen rows, with a clone",
@@ -447,18 +447,18 @@ dt_freeze_inherit(const DtCommand *command, const DtDefinition *former, DtDefini
 	{
 		dt_freeze_mention(command, former);
 		definition->frozen = former->frozen;
-		definition->frozen_as_of = heritage.instant;
+		definition->frozen_as_of = kept.instant;
 		definition->frozen_erased = former->frozen_erased;
-		return heritage;
+		return kept;
 	}
-	dt_rows_end(heritage.rows);
+	dt_rows_end(kept.rows);
 	if (source == NULL)
-		return (DtHeritage){0};
-	return (DtHeritage){GetCurrentTimestamp(), true, 0, dt_seed_read(source, columns)};
+		return (DtFrozenRows){0};
+	return (DtFrozenRows){GetCurrentTimestamp(), true, 0, dt_seed_read(source, columns)};
 }
 
 void
-dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage)
+dt_freeze_restore_rows(const DtCommand *command, Oid relid, DtFrozenRows *kept)
 {
 	const char *text = dt_command_value(command, "immutable_where");
 	DtDefinition *definition = dt_definition_load(relid);
@@ -467,29 +467,29 @@ dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage)
 	DtSavedUser user;
 	DtRegion *region;
 
-	if (heritage->backfilled)
+	if (kept->backfilled)
 	{
 		definition->frozen = stated;
-		definition->frozen_as_of = heritage->instant;
+		definition->frozen_as_of = kept->instant;
 		dt_definition_store(definition);
 		dt_binding_store_conditions(relid);
 	}
-	if (heritage->backfilled || definition->frozen.text == NULL)
+	if (kept->backfilled || definition->frozen.text == NULL)
 		dt_frozen_note_complete(relid, false);
 
 	/* Otherwise the rows that the table has would put its region in force. */
-	if (heritage->instant != 0 || definition->frozen.text == NULL || !dt_frozen_is_deferred(state))
-		dt_frozen_set_instant(state, heritage->instant);
+	if (kept->instant != 0 || definition->frozen.text == NULL || !dt_frozen_is_deferred(state))
+		dt_frozen_set_instant(state, kept->instant);
 	dt_state_store(state);
 	if (definition->frozen.text == NULL)
 		return;
 
 	dt_guard_provide_erasure(definition);
 	enter(definition, &user);
-	region = dt_frozen_region_at(definition, heritage->instant);
-	if (heritage->rows != NULL)
-		dt_seed_plant(relid, region, heritage->rows);
-	if (heritage->nfrozen > 0)
-		dt_seed_confirm(relid, region, heritage->nfrozen);
+	region = dt_frozen_region_at(definition, kept->instant);
+	if (kept->rows != NULL)
+		dt_seed_plant(relid, region, kept->rows);
+	if (kept->nfrozen > 0)
+		dt_seed_confirm(relid, region, kept->nfrozen);
 	leave(&user);
 }

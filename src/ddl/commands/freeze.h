@@ -9,13 +9,13 @@
 #include "refresh/rows/rows.h"
 
 /* The frozen rows that a table starts out with, when it is created or replaced. */
-typedef struct DtHeritage
+typedef struct DtFrozenRows
 {
 	TimestampTz instant; /* of their region; 0 if there are none, and the query gives all rows */
 	bool backfilled;
 	int64 nfrozen; /* how many the table had */
 	DtRows *rows;  /* to be put into the emptied table; NULL if its rows can stay */
-} DtHeritage;
+} DtFrozenRows;
 
 /* Would the command set or unset the region? */
 extern bool dt_freeze_differs(const DtCommand *command, const DtDefinition *definition);
@@ -36,10 +36,10 @@ extern void dt_freeze_mention(const DtCommand *command, const DtDefinition *form
  * Before the table is made or changed; "former" may be NULL.  Gives the new
  * definition the region that its first refresh must respect.
  */
-extern DtHeritage dt_freeze_inherit(const DtCommand *command, const DtDefinition *former,
-									DtDefinition *definition, List *columns);
+extern DtFrozenRows dt_freeze_save_rows(const DtCommand *command, const DtDefinition *former,
+										DtDefinition *definition, List *columns);
 
 /* Between storing the definition and the first refresh. */
-extern void dt_freeze_bequeath(const DtCommand *command, Oid relid, DtHeritage *heritage);
+extern void dt_freeze_restore_rows(const DtCommand *command, Oid relid, DtFrozenRows *kept);
 
 #endif

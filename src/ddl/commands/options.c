@@ -4,10 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
 #include "miscadmin.h"
 #include "parser/parse_node.h"
 #include "parser/scansup.h"
+#include "storage/lmgr.h"
 #include "utils/formatting.h"
+#include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
 #include "base/duration.h"
@@ -329,4 +333,36 @@ dt_options_recluster(const DtDefinition *definition)
 	dt_settings_enter(definition, &saved);
 	dt_clustering_provide(definition);
 	dt_settings_leave(&saved);
+}
+
+/* Comments, which are PostgreSQL's own, not part of the definition */
+
+static void
+store_comment(Oid relid, AttrNumber attnum, const char *comment)
+{
+	char *present = GetComment(relid, RelationRelationId, attnum);
+
+	if (strcmp(present != NULL ? present : "", comment != NULL ? comment : "") == 0)
+		return;
+
+	/* The lock that COMMENT takes. */
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	CreateComments(relid, RelationRelationId, attnum, comment);
+}
+
+void
+dt_options_store_comments(const DtCommand *command, Oid relid)
+{
+	ListCell *cell;
+
+	/* OR ALTER states all that there is to say about the table. */
+	if (dt_command_option(command, "comment") != NULL || command->or_alter)
+		store_comment(relid, 0, dt_command_value(command, "comment"));
+	foreach(cell, command->columns)
+	{
+		DtColumn *column = lfirst(cell);
+
+		if (column->comment != NULL)
+			store_comment(relid, get_attnum(relid, column->name), column->comment);
+	}
 }

@@ -28,4 +28,7 @@ extern void dt_options_refuse_flaw(ParseState *pstate, const DefElem *option, co
 extern void dt_options_report_ignored(const DefElem *option);
 extern void dt_options_report_repeated(const DtCommand *command, const DefElem *option);
 
+/* Stores those on the table and on its columns.  Takes no lock unless one differs. */
+extern void dt_options_store_comments(const DtCommand *command, Oid relid);
+
 #endif

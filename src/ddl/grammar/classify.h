@@ -24,4 +24,10 @@ extern bool dt_classify_is_on_warehouse(const DtStatement *statement);
  */
 extern const char *dt_classify_find_keywords(const char *text);
 
+/*
+ * A hint for a syntax error that PostgreSQL's grammar raised at one of our keywords, or
+ * NULL.  "cursor" counts characters, from 1.  Never raises.
+ */
+extern const char *dt_classify_hint(const char *text, int cursor);
+
 #endif

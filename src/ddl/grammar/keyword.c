@@ -5,12 +5,12 @@
  * PostgreSQL has no grammar hook, so this file leans on its internals; no other
  * does.  The scanner works on a private copy of the client's text, allocated in
  * MessageContext.  We wrap that context's allocator to learn where the copy is,
- * and overwrite each of our statements in it with a "carrier" that the grammar
+ * and overwrite each of our statements in it with a "placeholder" that the grammar
  * accepts.  Hooks, logs and error cursors still get the text as typed, and our
- * hooks parse that when they meet a carrier.
+ * hooks parse that when they meet a placeholder.
  *
  * It fails closed: if the copy is missed, the statement is a syntax error, and
- * if a hook is missed, the carrier fails by itself.  Unnamed extended-protocol
+ * if a hook is missed, the placeholder fails by itself.  Unnamed extended-protocol
  * statements and SPI parse in other contexts, and only get a hint.
  */
 #include "postgres.h"
@@ -27,15 +27,14 @@
 
 #include "compat.h"
 #include "ddl/grammar/classify.h"
-#include "ddl/grammar/hints.h"
 #include "ddl/grammar/keyword.h"
 
 /*
  * The first names a type that nobody can drop, and is DDL to log_statement.  Neither
- * may be longer than "DROP WAREHOUSE" less one character: see write_carrier().
+ * may be longer than "DROP WAREHOUSE" less one character: see write_placeholder().
  */
-#define DDL_CARRIER "DROP TYPE int"
-#define QUERY_CARRIER "SELECT 0/0"
+#define DDL_PLACEHOLDER "DROP TYPE int"
+#define QUERY_PLACEHOLDER "SELECT 0/0"
 
 static bool keywords_enabled;
 
@@ -56,15 +55,15 @@ static emit_log_hook_type next_emit_log;
 /*
  * Keeps the statement's length in bytes, which locations count, and in
  * characters, which error cursors count.  For that, its non-ASCII characters go
- * into a comment in place of the carrier's first space.  The comment takes two
+ * into a comment in place of the placeholder's first space.  The comment takes two
  * more bytes; a statement with such a character has at least one ASCII byte
  * besides its keywords and their separators.
  */
 static void
-write_carrier(char *copy, const DtStatement *statement)
+write_placeholder(char *copy, const DtStatement *statement)
 {
 	DtStatementClass class = dt_classify_statement(statement);
-	const char *carrier = class == DT_STATEMENT_DDL ? DDL_CARRIER : QUERY_CARRIER;
+	const char *placeholder = class == DT_STATEMENT_DDL ? DDL_PLACEHOLDER : QUERY_PLACEHOLDER;
 	int start;
 	int end;
 	char *out;
@@ -76,8 +75,8 @@ write_carrier(char *copy, const DtStatement *statement)
 	end = dt_lexer_token(statement, list_length(statement->tokens) - 1)->end;
 	out = memset(copy + start, ' ', end - start);
 
-	while (*carrier != ' ')
-		*out++ = *carrier++;
+	while (*placeholder != ' ')
+		*out++ = *placeholder++;
 	for (int i = start; i < end; i++)
 	{
 		if (!IS_HIGHBIT_SET(statement->source[i]))
@@ -91,14 +90,14 @@ write_carrier(char *copy, const DtStatement *statement)
 		*out++ = statement->source[i];
 	}
 	*out++ = in_comment ? '\n' : ' ';
-	while (*++carrier != '\0')
-		*out++ = *carrier;
+	while (*++placeholder != '\0')
+		*out++ = *placeholder;
 	Assert(out <= copy + end);
 }
 
 /* Never raises: the allocator that calls this is in the middle of scanner_init(). */
 static void
-write_carriers(char *copy, const char *text)
+write_placeholders(char *copy, const char *text)
 {
 	static DtStatement statement; /* static, to be valid after an error */
 	MemoryContext caller = CurrentMemoryContext;
@@ -115,12 +114,12 @@ write_carriers(char *copy, const char *text)
 		MemoryContextSwitchTo(scratch);
 		lexer = dt_lexer_open(text, 0);
 		while (dt_lexer_next(lexer, &statement))
-			write_carrier(copy, &statement);
+			write_placeholder(copy, &statement);
 	}
 	PG_CATCH();
 	{
 		/* Let the real scanner get as far as the bad token, and report that. */
-		write_carrier(copy, &statement);
+		write_placeholder(copy, &statement);
 		MemoryContextSwitchTo(caller);
 		FlushErrorState();
 	}
@@ -155,7 +154,7 @@ watch_allocation(DT_ALLOC_PARAMETERS)
 
 	context->methods = &idle_methods;
 	if (allocations == 3 && strcmp(scanner_copy, text) == 0)
-		write_carriers(scanner_copy, text);
+		write_placeholders(scanner_copy, text);
 	return chunk;
 }
 
@@ -233,9 +232,9 @@ client_authentication(Port *port, int status)
 	assign_keywords(keywords_enabled, NULL);
 }
 
-/* Recognizing carriers */
+/* Recognizing placeholders */
 
-/* The text decides, so that someone who types a carrier gets PostgreSQL's answer to it. */
+/* The text decides, so that someone who types a placeholder gets PostgreSQL's answer to it. */
 static DtStatement *
 statement_of_class(const char *source, int location, DtStatementClass class)
 {
@@ -248,7 +247,7 @@ statement_of_class(const char *source, int location, DtStatementClass class)
 }
 
 DtStatement *
-dt_keyword_carried_ddl(const PlannedStmt *planned, const char *source)
+dt_keyword_original_ddl(const PlannedStmt *planned, const char *source)
 {
 	const DropStmt *drop = (const DropStmt *) planned->utilityStmt;
 
@@ -265,7 +264,7 @@ is_zero(const Node *node)
 }
 
 DtStatement *
-dt_keyword_carried_query(const Query *query, const char *source)
+dt_keyword_original_query(const Query *query, const char *source)
 {
 	const OpExpr *division;
 
@@ -289,7 +288,7 @@ emit_log(ErrorData *error)
 	{
 		const char *text = error->cursorpos > 0 ? debug_query_string : error->internalquery;
 		int cursor = error->cursorpos > 0 ? error->cursorpos : error->internalpos;
-		const char *hint = text != NULL && cursor > 0 ? dt_hints_find(text, cursor) : NULL;
+		const char *hint = text != NULL && cursor > 0 ? dt_classify_hint(text, cursor) : NULL;
 
 		if (hint != NULL)
 			error->hint = pstrdup(hint);

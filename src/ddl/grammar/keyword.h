@@ -11,8 +11,8 @@
 
 extern void dt_keyword_init(void);
 
-/* The statement as typed that a carrier stands for, or NULL if this is no carrier. */
-extern DtStatement *dt_keyword_carried_ddl(const PlannedStmt *planned, const char *source);
-extern DtStatement *dt_keyword_carried_query(const Query *query, const char *source);
+/* The statement as typed that a placeholder stands for, or NULL if this is no placeholder. */
+extern DtStatement *dt_keyword_original_ddl(const PlannedStmt *planned, const char *source);
+extern DtStatement *dt_keyword_original_query(const Query *query, const char *source);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * parser.c
- *		A recursive-descent parser for our statements: which part of the grammar reads which.
+ *		Turn a statement into a command, by the part of the grammar that its first word picks.
  */
 #include "postgres.h"
 
