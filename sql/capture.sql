@@ -161,8 +161,11 @@ INSERT INTO t VALUES (31, 'logged wide', 2);
 COMMIT;
 TABLE logs;
 SELECT * FROM step('d');
+-- A refresh that finds nothing to read always prunes.
+ALTER DYNAMIC TABLE d REFRESH;
 SELECT nrows FROM backlog('t');
 SELECT * FROM step('wide');
+ALTER DYNAMIC TABLE wide REFRESH;
 SELECT nrows FROM backlog('t');
 
 -- A consumer that leaves takes its backlog and its columns with it.

@@ -45,6 +45,9 @@ BEGIN
     END LOOP;
 END $$;
 
+DROP INDEX dynamic_table_internal.subscriptions_by_log;
+CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log, relid);
+
 -- See src/catalog/populated.c.
 UPDATE pg_class SET relispopulated = false
 WHERE oid IN (SELECT relid FROM dynamic_table_internal.states WHERE NOT initialized);

@@ -79,7 +79,7 @@ CREATE MATERIALIZED VIEW dynamic_table_internal.subscriptions AS SELECT
     NULL::smallint[] AS columns
 WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE UNIQUE INDEX subscriptions_pkey ON dynamic_table_internal.subscriptions (relid, log);
-CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log);
+CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log, relid);
 
 -- How far each dynamic table has read its logs.
 CREATE MATERIALIZED VIEW dynamic_table_internal.positions AS SELECT

@@ -111,7 +111,7 @@ extern void dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunct
 /* Raises a serialization failure if a source gained or lost a member since it was locked. */
 extern void dt_capture_recheck(DtFeed *feed);
 
-/* Moves the position to what dt_capture_open() saw, and prunes what nobody needs any more. */
+/* Moves the position to what dt_capture_open() saw, and now and then prunes the logs. */
 extern void dt_capture_advance(DtFeed *feed);
 
 /* Only prunes.  Writes nothing unless there is something to take away. */

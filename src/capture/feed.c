@@ -24,12 +24,18 @@
 #include "capture/retire.h"
 #include "catalog/triggers.h"
 
+/* Pruning costs as much as a small refresh, so such refreshes leave this much to a later one. */
+#define UNPRUNED_ENTRIES 32
+#define UNPRUNED_BYTES BLCKSZ
+
 #define RETRY_HINT "The transaction might succeed if retried."
 
 typedef struct Survey
 {
 	DtChannel *channel;
 	const char *reason; /* the first one found to rebuild */
+	int64 nbytes;
+	bool is_time_to_prune;
 } Survey;
 
 typedef struct Delivery
@@ -277,6 +283,11 @@ survey_entry(const DtLogEntry *entry, void *arg)
 	DtSource *source = channel->source;
 
 	channel->nchanges += entry->nrows;
+
+	/* An entry's place counts entries for all backends, with nothing to store. */
+	survey->nbytes += dt_log_entry_size(entry);
+	survey->is_time_to_prune |= entry->place % UNPRUNED_ENTRIES == 1 ||
+								survey->nbytes > UNPRUNED_BYTES;
 	if (survey->reason != NULL)
 		return;
 	if (breaks_channel(channel, entry))
@@ -325,6 +336,7 @@ survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 		has_newcomers |= survey.channel->newcomers != NIL;
 	}
 
+	feed->is_time_to_prune = survey.is_time_to_prune;
 	if (has_newcomers)
 		continuity = dt_continuity_digest(feed, false);
 	if (!dt_continuity_holds(stored->continuity, continuity))
@@ -477,6 +489,7 @@ dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunction announce
 	if (delivery.channel->nchanges == 0)
 		return;
 
+	feed->was_read = true;
 	delivery.batch_context =
 		AllocSetContextCreate(CurrentMemoryContext, "dynamic_table batch", ALLOCSET_DEFAULT_SIZES);
 	scan_changes(feed, delivery.channel, feed->from, deliver_entry, &delivery);
@@ -491,7 +504,8 @@ dt_capture_advance(DtFeed *feed)
 	dt_position_store(feed->consumer, feed->to);
 	if (feed->has_unlogged)
 		dt_position_set_crash_marker(feed->consumer);
-	dt_capture_prune(feed);
+	if (!feed->was_read || feed->is_time_to_prune)
+		dt_capture_prune(feed);
 }
 
 void

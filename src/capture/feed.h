@@ -35,6 +35,9 @@ struct DtFeed
 	DtPosition *from; /* NULL if the table must be rebuilt */
 	DtPosition *to;
 	bool has_unlogged;
+	bool is_time_to_prune; /* even if the refresh is incremental */
+
+	bool was_read;
 };
 
 #endif

@@ -241,6 +241,7 @@ next_entry(SysScanDesc scan, DtLogEntry *entry)
 	entry->nrows = DatumGetInt32(values[ENTRY_NROWS]);
 	entry->kind = (DtEntryKind) DatumGetChar(values[ENTRY_KIND]);
 	entry->batch = values[ENTRY_BATCH];
+	entry->place = ItemPointerGetOffsetNumber(&tuple->t_self);
 	return tuple;
 }
 
@@ -286,24 +287,24 @@ dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to, DtEntryFuncti
 }
 
 bool
-dt_log_is_empty(Oid log)
+dt_log_find_oldest(Oid log, DtLogEntry *entry)
 {
 	Relation rel = try_table_open(log, AccessShareLock);
 	SysScanDesc scan;
-	DtLogEntry entry;
-	bool empty;
+	bool found;
 
 	if (rel == NULL)
-		return true;
+		return false;
 	scan = begin_scan(rel,
 					  find_xid_index(rel),
 					  BTGreaterEqualStrategyNumber,
 					  F_XID8GE,
 					  InvalidFullTransactionId);
-	empty = next_entry(scan, &entry) == NULL;
+	found = next_entry(scan, entry) != NULL;
+	entry->batch = (Datum) 0;
 	systable_endscan(scan);
 	table_close(rel, NoLock);
-	return empty;
+	return found;
 }
 
 static bool

@@ -38,7 +38,8 @@ typedef struct DtLogEntry
 	int64 sequence;
 	DtEntryKind kind;
 	int nrows;
-	Datum batch; /* possibly toasted */
+	Datum batch;		/* possibly toasted */
+	OffsetNumber place; /* on its page; 0 if it is not written yet */
 } DtLogEntry;
 
 typedef void (*DtEntryFunction)(const DtLogEntry *entry, void *arg);
@@ -77,8 +78,8 @@ extern int64 dt_log_sequence(void);
 extern void dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to,
 						DtEntryFunction visit, void *arg);
 
-/* As of the active snapshot. */
-extern bool dt_log_is_empty(Oid log);
+/* The entry with the least xid that the active snapshot sees, without its batch; or false. */
+extern bool dt_log_find_oldest(Oid log, DtLogEntry *entry);
 
 /*
  * Deletes the entries that all the positions have seen, and returns whether

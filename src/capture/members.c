@@ -115,24 +115,35 @@ dt_members_lookup(const DtFamily *family, Oid relid)
 void
 dt_members_load_triggers(DtFamily *family, Oid log)
 {
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		DtMember *member = &family->members[i];
+		List *triggers = dt_log_trigger_list_on(member->relid);
+		ListCell *cell;
+
+		member->row_trigger = member->truncate_trigger = NULL;
+		foreach(cell, triggers)
+		{
+			DtLogTrigger *trigger = lfirst(cell);
+
+			if (trigger->log == log)
+				*(trigger->for_rows ? &member->row_trigger : &member->truncate_trigger) = trigger;
+		}
+	}
+}
+
+List *
+dt_members_find_strays(const DtFamily *family, Oid log)
+{
+	List *triggers = dt_log_trigger_list(log);
 	ListCell *cell;
 
-	family->strays = NIL;
-	for (int i = 0; i < family->nmembers; i++)
-		family->members[i].row_trigger = family->members[i].truncate_trigger = NULL;
-
-	foreach(cell, dt_log_trigger_list(log))
+	foreach(cell, triggers)
 	{
-		DtLogTrigger *trigger = lfirst(cell);
-		DtMember *member = dt_members_lookup(family, trigger->relid);
-
-		if (member == NULL)
-			family->strays = lappend(family->strays, trigger);
-		else if (trigger->for_rows)
-			member->row_trigger = trigger;
-		else
-			member->truncate_trigger = trigger;
+		if (dt_members_lookup(family, ((DtLogTrigger *) lfirst(cell))->relid) != NULL)
+			triggers = foreach_delete_current(triggers, cell);
 	}
+	return triggers;
 }
 
 DtColumnMap

@@ -32,8 +32,6 @@ typedef struct DtFamily
 
 	List *attachments;
 	uint64 digest; /* changes whenever a table is attached or detached */
-
-	List *strays; /* triggers on tables that have left */
 } DtFamily;
 
 /* Finds the current members, whatever the active snapshot, and locks them for reading. */
@@ -41,6 +39,9 @@ extern DtFamily *dt_members_find(const DtSource *source);
 
 /* Notes the log's triggers in their members, in place of any noted before. */
 extern void dt_members_load_triggers(DtFamily *family, Oid log);
+
+/* The log's triggers on tables that have left. */
+extern List *dt_members_find_strays(const DtFamily *family, Oid log);
 
 /* NULL if the table is not a member. */
 extern DtMember *dt_members_lookup(const DtFamily *family, Oid relid);

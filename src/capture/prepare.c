@@ -395,10 +395,7 @@ dt_capture_prepare(Oid consumer, List *sources)
 		subscribe(consumer, lfirst(cell), subscriptions);
 
 	foreach(cell, feed->channels)
-	{
-		feed->has_leftovers |= ((DtChannel *) lfirst(cell))->family->strays != NIL;
-		dt_retire_strays(lfirst(cell));
-	}
+		feed->has_leftovers |= dt_retire_strays(lfirst(cell));
 	foreach(cell, subscriptions)
 	{
 		DtSubscription *subscription = lfirst(cell);

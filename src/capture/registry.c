@@ -5,9 +5,12 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
 
 #include "base/catalog.h"
 #include "capture/registry.h"
@@ -165,6 +168,52 @@ dt_registry_subscribers(Oid log)
 {
 	return collect_subscriptions(
 		dt_catalog_scan_index("subscriptions", "subscriptions_by_log", log));
+}
+
+static Oid
+find_in_range(Relation catalog, ScanKey keys, DtConsumerTest test, void *arg)
+{
+	SysScanDesc scan =
+		systable_beginscan(catalog, dt_catalog_relid("subscriptions_by_log"), true, NULL, 2, keys);
+	Oid found = InvalidOid;
+	HeapTuple tuple;
+	bool isnull;
+
+	while (!OidIsValid(found) && HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Oid consumer = DatumGetObjectId(
+			heap_getattr(tuple, SUBSCRIPTION_CONSUMER + 1, RelationGetDescr(catalog), &isnull));
+
+		found = test(consumer, arg) ? consumer : InvalidOid;
+	}
+	systable_endscan(scan);
+	return found;
+}
+
+Oid
+dt_registry_find_subscriber(Oid log, Oid start, DtConsumerTest test, void *arg)
+{
+	Relation catalog = table_open(dt_catalog_relid("subscriptions"), AccessShareLock);
+	Oid found = InvalidOid;
+
+	for (int wrapped = 0; wrapped <= 1 && !OidIsValid(found); wrapped++)
+	{
+		ScanKeyData keys[2];
+
+		ScanKeyInit(&keys[0],
+					SUBSCRIPTION_LOG + 1,
+					BTEqualStrategyNumber,
+					F_OIDEQ,
+					ObjectIdGetDatum(log));
+		ScanKeyInit(&keys[1],
+					SUBSCRIPTION_CONSUMER + 1,
+					wrapped ? BTLessStrategyNumber : BTGreaterEqualStrategyNumber,
+					wrapped ? F_OIDLT : F_OIDGE,
+					ObjectIdGetDatum(start));
+		found = find_in_range(catalog, keys, test, arg);
+	}
+	table_close(catalog, AccessShareLock);
+	return found;
 }
 
 void

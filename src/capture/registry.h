@@ -42,6 +42,14 @@ extern void dt_registry_delete_log(const DtLog *log);
 
 extern List *dt_registry_subscriptions(Oid consumer);
 extern List *dt_registry_subscribers(Oid log);
+
+/*
+ * The first consumer of a log that passes a test, or InvalidOid.  Goes by OID from "start", and
+ * then from the least.
+ */
+typedef bool (*DtConsumerTest)(Oid consumer, void *arg);
+extern Oid dt_registry_find_subscriber(Oid log, Oid start, DtConsumerTest test, void *arg);
+
 extern Bitmapset *dt_registry_columns_in_use(const DtLog *log);
 extern void dt_registry_store_subscription(const DtSubscription *subscription);
 extern void dt_registry_delete_subscription(const DtSubscription *subscription);

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
+#include "common/hashfn.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -75,13 +76,42 @@ prune_log(const DtLog *log, DtPosition *own)
 	return true;
 }
 
+static bool
+has_yet_to_read(Oid consumer, void *arg)
+{
+	DtLogEntry *entry = arg;
+	DtPosition *position = dt_position_load_held(consumer);
+
+	return position != NULL && !dt_position_sees(position, entry->xid, entry->sequence);
+}
+
+/*
+ * Pruning reads the position of every consumer, and there may be thousands.  So first look for
+ * one that needs the oldest entry.  Each search goes on from where the last one ended, so that a
+ * round of refreshes passes over the consumers once, in whatever order they come.
+ */
+static bool
+can_be_pruned(const DtSubscription *subscription)
+{
+	static DtSubscription last_found[64];
+	DtSubscription *last = &last_found[murmurhash32(subscription->log) % lengthof(last_found)];
+	DtLogEntry oldest;
+
+	if (!dt_log_find_oldest(subscription->log, &oldest))
+		return false;
+	if (last->log != subscription->log || !OidIsValid(last->consumer))
+		*last = (DtSubscription){subscription->consumer, subscription->log};
+	last->consumer =
+		dt_registry_find_subscriber(last->log, last->consumer, has_yet_to_read, &oldest);
+	return !OidIsValid(last->consumer);
+}
+
 void
 dt_retire_entries(const DtSubscription *subscription, DtPosition *own)
 {
 	DtLog *log;
 
-	/* Pruning reads the position of every consumer, and there may be thousands. */
-	if (dt_log_is_empty(subscription->log) ||
+	if (!can_be_pruned(subscription) ||
 		!lock_retention(subscription->source, subscription->inherit, false))
 		return;
 	log = subscribed_log(subscription);
@@ -158,15 +188,15 @@ drop_stray(const DtLogTrigger *trigger)
 }
 
 /* Until they are gone, readers skip the rows that they record. */
-void
+bool
 dt_retire_strays(const DtChannel *channel)
 {
-	List *strays = channel->family->strays;
+	List *strays = dt_members_find_strays(channel->family, channel->log);
 	DtFamily *family;
 	ListCell *cell;
 
 	if (strays == NIL || !dt_locks_exclude_writers(tables_of(strays), NIL, false))
-		return;
+		return strays != NIL;
 
 	/* A table may have been attached, and given its triggers, since we looked. */
 	family = dt_members_find(channel->source);
@@ -177,6 +207,7 @@ dt_retire_strays(const DtChannel *channel)
 		if (dt_members_lookup(family, trigger->relid) == NULL)
 			drop_stray(trigger);
 	}
+	return false;
 }
 
 static void

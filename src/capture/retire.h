@@ -11,7 +11,7 @@
 /* These four leave undone what they cannot get the locks for. */
 extern void dt_retire_entries(const DtSubscription *subscription, DtPosition *own);
 extern void dt_retire_columns(Oid source, bool inherit);
-extern void dt_retire_strays(const DtChannel *channel);
+extern bool dt_retire_strays(const DtChannel *channel); /* returns whether it left any */
 extern void dt_retire_subscription(const DtSubscription *subscription);
 
 /* Drops a log if it has no subscriber, not even one that is yet to commit. */

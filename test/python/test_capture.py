@@ -402,3 +402,39 @@ def test_random_savepoints_under_concurrent_refreshes_and_creations(server, db, 
     for name, query in queries.items():
         refresh_and_check(db, name, query)
     assert db.value(f"SELECT count(*) FROM {log_of(db, 't')}") == 0
+
+
+@pytest.mark.parametrize("order", [list, reversed], ids=["forwards", "backwards"])
+def test_small_refreshes_prune_now_and_then(db, order):
+    names = ["d0", "d1", "d2"]
+    db.execute("CREATE TABLE t (v int)")
+    for name in names:
+        create_incremental(db, name, "SELECT v FROM t")
+    sizes = []
+    for v in range(100):
+        db.execute(f"INSERT INTO t VALUES ({v})")
+        assert [refresh(db, name) for name in order(names)] == ["INCREMENTAL"] * 3
+        sizes.append(db.value(f"SELECT count(*) FROM {log_of(db, 't')}"))
+    assert 1 < max(sizes) < 32
+
+    db.execute("INSERT INTO t SELECT generate_series(1, 5000)")
+    for name in order(names):
+        refresh(db, name)
+    assert db.value(f"SELECT count(*) FROM {log_of(db, 't')}") == 0
+
+
+@pytest.mark.parametrize("order", [list, reversed], ids=["forwards", "backwards"])
+def test_a_refresh_does_not_read_the_position_of_every_consumer(db, order):
+    names = [f"d{i}" for i in range(60)]
+    db.execute("CREATE TABLE t (v int)")
+    for name in names:
+        create_incremental(db, name, "SELECT count(*) FROM t")
+    db.execute("INSERT INTO t SELECT generate_series(1, 5000)")
+
+    db.execute("SELECT pg_stat_force_next_flush()")
+    db.execute("BEGIN")
+    for name in order(names):
+        refresh(db, name)
+    read = "SELECT pg_stat_get_xact_tuples_returned('dynamic_table_internal.{}'::regclass)"
+    assert 0 < db.value(read.format("subscriptions_by_log")) < 6 * len(names)
+    assert db.value(f"SELECT count(*) FROM {log_of(db, 't')}") == 0
