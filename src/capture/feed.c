@@ -1,6 +1,13 @@
 /*
  * feed.c
- *		Read a dynamic table's changes, and move its position.
+ *		Read a dynamic table's changes, tell whether they are complete, and move its position.
+ *
+ * Some changes fire no trigger.  So a position stores its "continuity": a digest of
+ * everything that its capture rested on.  If that is the same at the next refresh, the
+ * logs hold all that has happened.
+ *
+ * What leaves no trace there, such as ALTER COLUMN ... TYPE ... USING with the
+ * same type, is reported by an event trigger and leaves a marker in the log.
  */
 #include "postgres.h"
 
@@ -9,20 +16,209 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "commands/trigger.h"
+#include "common/hashfn.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "base/catalog.h"
-#include "capture/buffer.h"
-#include "capture/continuity.h"
+#include "base/version.h"
 #include "capture/feed.h"
 #include "capture/log.h"
+#include "capture/record.h"
+#include "capture/registry.h"
 #include "capture/retire.h"
 #include "catalog/triggers.h"
+
+/* Continuity.  The channels' triggers must have been loaded. */
+
+static void
+mix(uint64 *digest, uint64 value)
+{
+	uint64 pair[] = {*digest, value};
+
+	*digest = hash_bytes_extended((unsigned char *) pair, sizeof(pair), 0);
+}
+
+static void
+digest_column(uint64 *digest, Oid relid, AttrNumber attnum)
+{
+	HeapTuple tuple = SearchSysCacheAttNum(relid, attnum);
+	Form_pg_attribute column;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for attribute %d of relation %u", attnum, relid);
+	column = (Form_pg_attribute) GETSTRUCT(tuple);
+	mix(digest, attnum);
+	mix(digest, column->atttypid);
+	mix(digest, column->atttypmod);
+	mix(digest, column->attcollation);
+	ReleaseSysCache(tuple);
+}
+
+static void
+digest_trigger(uint64 *digest, const DtLogTrigger *trigger)
+{
+	mix(digest, trigger != NULL ? trigger->oid : InvalidOid);
+	mix(digest, trigger != NULL ? trigger->since : InvalidTransactionId);
+}
+
+static void
+digest_member(uint64 *digest, const DtMember *member, const DtSource *source)
+{
+	Relation rel = table_open(member->relid, NoLock);
+	DtColumnMap map = dt_members_map(source->relid, member->relid, source->columns);
+
+	mix(digest, member->relid);
+	mix(digest, rel->rd_rel->relpersistence);
+	digest_trigger(digest, member->row_trigger);
+	digest_trigger(digest, member->truncate_trigger);
+	for (int i = 0; i < map.ncolumns; i++)
+		digest_column(digest, member->relid, map.in_member[i]);
+	table_close(rel, NoLock);
+}
+
+static void
+digest_channel(uint64 *digest, const DtChannel *channel, List *left_out)
+{
+	const DtFamily *family = channel->family;
+	uint64 attachments = family->digest;
+	ListCell *cell;
+
+	foreach(cell, family->attachments)
+	{
+		DtAttachment *attachment = lfirst(cell);
+
+		if (list_member_oid(left_out, attachment->child))
+			attachments -= attachment->digest;
+	}
+	mix(digest, channel->log);
+	mix(digest, attachments);
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		if (!list_member_oid(left_out, family->members[i].relid))
+			digest_member(digest, &family->members[i], channel->source);
+	}
+}
+
+static uint64
+digest_capture(const DtFeed *feed, bool with_newcomers)
+{
+	/* Another cluster's transaction ids and stored values mean nothing here. */
+	uint64 digest = dt_version_origin();
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		DtChannel *channel = lfirst(cell);
+
+		digest_channel(&digest, channel, with_newcomers ? NIL : channel->newcomers);
+	}
+	return digest != DT_UNTRUSTED ? digest : digest + 1;
+}
+
+/*
+ * Makes the table of a DT_ENTRY_MEMBER a newcomer.  Returns false if the log may
+ * hold other rows for it than those that it has.
+ */
+static bool
+admit_newcomer(DtChannel *channel, const DtLogEntry *entry)
+{
+	TransactionId since;
+	Oid relid = dt_log_member(entry, &since);
+	DtMember *member = dt_members_lookup(channel->family, relid);
+
+	/* Other tables have no rows of their own, or none that are delivered. */
+	if (member != NULL &&
+		(member->row_trigger->since != since || member->truncate_trigger->since != since ||
+		 get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT))
+		return false;
+	channel->newcomers = lappend_oid(channel->newcomers, relid);
+	return true;
+}
+
+/* Could others have written the table after the active snapshot, but before "xid" acted? */
+static bool
+acted_after_snapshot(TransactionId xid, Oid relid)
+{
+	Relation rel;
+	bool is_new;
+
+	if (!TransactionIdIsCurrentTransactionId(xid))
+		return dt_position_misses(xid);
+
+	/* Under READ COMMITTED the snapshot was taken after dt_capture_prepare(). */
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	rel = table_open(relid, NoLock);
+	is_new = rel->rd_createSubid != InvalidSubTransactionId;
+	table_close(rel, NoLock);
+	return !is_new;
+}
+
+/*
+ * For a consumer that starts over: does the log hold every change that the
+ * active snapshot does not see?  Not if capture began later, nor if the log was
+ * pruned later, unless an earlier position "has_held_log" back.
+ */
+static bool
+log_covers_snapshot(const DtChannel *channel, bool has_held_log)
+{
+	DtSource *source = channel->source;
+
+	if (!has_held_log)
+	{
+		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
+
+		if (log == NULL || acted_after_snapshot(log->stored_by, source->relid))
+			return false;
+	}
+	for (int i = 0; i < channel->family->nmembers; i++)
+	{
+		DtMember *member = &channel->family->members[i];
+
+		if (acted_after_snapshot(member->row_trigger->stored_by, member->relid) ||
+			acted_after_snapshot(member->truncate_trigger->stored_by, member->relid))
+			return false;
+	}
+	return true;
+}
+
+/* A crash may have emptied the table while it was unlogged, and the digest is as it was before. */
+void
+dt_capture_note_logged(Oid relid)
+{
+	List *logs = dt_log_trigger_logs(relid);
+	ListCell *cell;
+
+	foreach(cell, logs)
+		dt_log_append_marker(lfirst_oid(cell), DT_ENTRY_LOGGED);
+}
+
+void
+dt_capture_note_rewritten(Oid relid, const char *column)
+{
+	AttrNumber attnum = get_attnum(relid, column);
+	List *triggers = dt_log_trigger_list_on(relid);
+	ListCell *cell;
+
+	foreach(cell, triggers)
+	{
+		DtLogTrigger *trigger = lfirst(cell);
+
+		for (int i = 0; i < trigger->map.ncolumns; i++)
+		{
+			if (trigger->map.in_member[i] == attnum)
+				dt_log_append_rewrite(trigger->log, trigger->map.in_source[i]);
+		}
+	}
+}
+
+/* Reading */
 
 /* Pruning costs as much as a small refresh, so such refreshes leave this much to a later one. */
 #define UNPRUNED_ENTRIES 32
@@ -237,7 +433,7 @@ logs_cover_snapshot(const DtFeed *feed, const DtPosition *stored)
 
 	foreach(cell, feed->channels)
 	{
-		if (!dt_continuity_covers_snapshot(lfirst(cell), has_held_logs))
+		if (!log_covers_snapshot(lfirst(cell), has_held_logs))
 			return false;
 	}
 	return true;
@@ -260,7 +456,7 @@ scan_changes(DtFeed *feed, DtChannel *channel, const DtPosition *from, DtEntryFu
 	error_context_stack = &context;
 	dt_log_scan(channel->log, from, feed->to, visit, arg);
 	if (feed->peeking)
-		dt_buffer_peek(channel->log, visit, arg);
+		dt_record_peek(channel->log, visit, arg);
 	error_context_stack = context.previous;
 }
 
@@ -271,7 +467,7 @@ breaks_channel(DtChannel *channel, const DtLogEntry *entry)
 	if (entry->kind == DT_ENTRY_REWRITTEN)
 		return bms_is_member(dt_log_rewritten_column(entry), channel->source->columns);
 	if (entry->kind == DT_ENTRY_MEMBER)
-		return !dt_continuity_admit(channel, entry);
+		return !admit_newcomer(channel, entry);
 	return entry->kind != DT_ENTRY_BATCH;
 }
 
@@ -338,8 +534,8 @@ survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 
 	feed->is_time_to_prune = survey.is_time_to_prune;
 	if (has_newcomers)
-		continuity = dt_continuity_digest(feed, false);
-	if (!dt_continuity_holds(stored->continuity, continuity))
+		continuity = digest_capture(feed, false);
+	if (stored->continuity != continuity)
 		return describe_discontinuity(feed);
 	if (feed->has_unlogged && !dt_position_has_crash_marker(feed->consumer))
 		return "a crash emptied an unlogged source";
@@ -352,7 +548,7 @@ flush_and_take_position(DtFeed *feed)
 	ListCell *cell;
 
 	foreach(cell, feed->channels)
-		dt_buffer_flush(((DtChannel *) lfirst(cell))->log);
+		dt_record_flush(((DtChannel *) lfirst(cell))->log);
 	dt_catalog_advance_command();
 	return dt_position_take(dt_log_sequence());
 }
@@ -405,11 +601,10 @@ dt_capture_open(DtFeed *feed)
 	reason = find_outage(feed);
 	if (reason == NULL)
 	{
-		uint64 continuity = dt_continuity_digest(feed, true);
+		uint64 continuity = digest_capture(feed, true);
 
 		reason = survey_changes(feed, stored, continuity);
-		if (reason == NULL ||
-			(stored != NULL && dt_continuity_holds(stored->continuity, continuity)) ||
+		if (reason == NULL || (stored != NULL && stored->continuity == continuity) ||
 			logs_cover_snapshot(feed, stored))
 			feed->to->continuity = continuity;
 	}

@@ -4,22 +4,40 @@
  *
  * Only writers are sure to be running while a log grows, so they watch its file.
  * The file also holds dead rows, though, and measuring or deleting the live ones
- * takes too long for a writer.  That is left to a worker (trimmer.c).
+ * takes too long for a writer.  That is left to a worker, the trimmer.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "commands/vacuum.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "storage/lock.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "base/background.h"
+#include "capture/capture.h"
 #include "capture/limit.h"
 #include "capture/log.h"
+#include "capture/registry.h"
+#include "capture/retire.h"
+#include "catalog/state.h"
 
 /* How often a log is looked at while it grows by the limit. */
 #define CHECKS_PER_LIMIT 16
+
+/* What the trimmer finds in its bgw_extra. */
+typedef struct TrimRequest
+{
+	Oid log;
+	int limit_kb; /* the writer's, which may be set for its role or session */
+} TrimRequest;
 
 static int max_log_size_kb = 1024 * 1024;
 
@@ -63,7 +81,7 @@ void
 dt_limit_launch_trimmer(Oid log)
 {
 	BackgroundWorker worker = dt_background_describe("trimmer", "dt_trimmer_main", MyDatabaseId);
-	DtTrimRequest request = {log, max_log_size_kb};
+	TrimRequest request = {log, max_log_size_kb};
 
 	memcpy(worker.bgw_extra, &request, sizeof(request));
 	if (!RegisterDynamicBackgroundWorker(&worker, NULL))
@@ -107,4 +125,211 @@ dt_limit_init(void)
 							NULL,
 							NULL);
 	RegisterXactCallback(at_transaction_event, NULL);
+}
+
+/* Backlogs */
+
+typedef struct Amount
+{
+	int64 rows;
+	int64 bytes;
+} Amount;
+
+static void
+add_entry(const DtLogEntry *entry, void *arg)
+{
+	Amount *amount = arg;
+
+	amount->rows += entry->nrows;
+	amount->bytes += dt_log_entry_size(entry);
+}
+
+/* What the log keeps for a consumer, as of the active snapshot. */
+static Amount
+measure_unread(const DtSubscription *subscription)
+{
+	DtPosition *position = dt_position_load_held(subscription->consumer);
+	Amount amount = {0};
+
+	if (position != NULL)
+		dt_log_scan(subscription->log,
+					position,
+					dt_position_take(dt_log_sequence()),
+					add_entry,
+					&amount);
+	return amount;
+}
+
+bool
+dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog)
+{
+	DtLog *log = dt_registry_find_log(source, inherit);
+	List *subscriptions;
+	ListCell *cell;
+
+	/* A standby's snapshots cannot be compared with positions. */
+	if (log == NULL || RecoveryInProgress() ||
+		!ConditionalLockRelationOid(log->relid, AccessShareLock))
+		return false;
+
+	*backlog = (DtBacklog){0};
+	subscriptions = dt_log_exists(log->relid) ? dt_registry_subscribers(log->relid) : NIL;
+	foreach(cell, subscriptions)
+	{
+		DtSubscription *subscription = lfirst(cell);
+		int64 rows = measure_unread(subscription).rows;
+
+		if (rows > backlog->rows)
+			*backlog = (DtBacklog){rows, subscription->consumer};
+	}
+
+	/* A monitor's open transaction must not keep the log from being dropped. */
+	UnlockRelationOid(log->relid, AccessShareLock);
+	return true;
+}
+
+/*
+ * The trimmer gives up on the consumers that are too far behind, and deletes what the
+ * others have read.  A log that nobody reads it drops.
+ */
+
+/* SQL's advisory locks use 1 and 2. */
+#define TURN_LOCK_SPACE 0x6474
+
+PGDLLEXPORT void dt_trimmer_main(Datum dbid);
+
+void
+dt_capture_abandon(Oid consumer, const char *reason)
+{
+	DtPosition *position = dt_position_load(consumer);
+
+	dt_state_invalidate(consumer, reason);
+	if (position == NULL)
+		return;
+	position->abandoned = true;
+	dt_position_store(consumer, position);
+}
+
+static bool
+is_too_far_behind(const DtSubscription *subscription)
+{
+	return measure_unread(subscription).bytes > dt_limit_bytes();
+}
+
+/* A table that is being refreshed is about to catch up, or will be met again. */
+static void
+abandon_if_behind(const DtSubscription *subscription)
+{
+	char *source = get_rel_name(subscription->source);
+	const char *limit = GetConfigOptionByName("dynamic_table.max_log_size", NULL, false);
+
+	/* The lock holds up refreshes, so it is taken only after a first look. */
+	if (source == NULL || !dt_log_is_intact(subscription->log) ||
+		!is_too_far_behind(subscription) || !dt_state_lock(subscription->consumer, false) ||
+		!is_too_far_behind(subscription))
+		return;
+
+	ereport(LOG,
+			errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("dynamic table \"%s\" is too far behind table \"%s\" and will be rebuilt",
+				   get_rel_name(subscription->consumer),
+				   source),
+			errdetail("Its pending changes exceed dynamic_table.max_log_size (%s).", limit),
+			errhint("Refresh it more often, or increase dynamic_table.max_log_size."));
+	dt_capture_abandon(subscription->consumer,
+					   psprintf("the changes to table \"%s\" exceeded dynamic_table.max_log_size",
+								source));
+}
+
+/* It was added for a table whose creation failed. */
+static void
+drop_unread(Oid relid)
+{
+	List *logs = dt_registry_logs();
+	ListCell *cell;
+
+	foreach(cell, logs)
+	{
+		DtLog *log = lfirst(cell);
+
+		if (log->relid == relid)
+			dt_retire_unread(log->source, log->inherit);
+	}
+}
+
+/* Autovacuum may be a minute away, and the file grows until then. */
+static void
+vacuum_log(Oid log)
+{
+	VacuumStmt *stmt = makeNode(VacuumStmt);
+
+	stmt->is_vacuumcmd = true;
+	stmt->options = list_make2(makeDefElem("skip_locked", NULL, -1),
+							   makeDefElem("truncate", (Node *) makeString("off"), -1));
+	stmt->rels = list_make1(makeVacuumRelation(NULL, log, NIL));
+
+	PortalContext = CurrentMemoryContext;
+	StartTransactionCommand();
+	ExecVacuum(make_parsestate(NULL), stmt, true);
+	CommitTransactionCommand();
+}
+
+/* One trimmer waits for the running one, which may have missed the latest entries. */
+static bool
+wait_for_turn(Oid log)
+{
+	LOCKTAG running;
+	LOCKTAG next;
+	bool is_next;
+
+	/* Of the locks that outlast a transaction, only advisory ones are given up at exit. */
+	SET_LOCKTAG_ADVISORY(running, MyDatabaseId, log, 0, TURN_LOCK_SPACE);
+	SET_LOCKTAG_ADVISORY(next, MyDatabaseId, log, 1, TURN_LOCK_SPACE);
+	StartTransactionCommand();
+	is_next = LockAcquire(&next, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+	if (is_next)
+		(void) LockAcquire(&running, ExclusiveLock, true, false);
+	CommitTransactionCommand();
+	return is_next;
+}
+
+void
+dt_trimmer_main(Datum dbid)
+{
+	List *subscriptions = NIL;
+	TrimRequest request;
+	ListCell *cell;
+
+	memcpy(&request, MyBgworkerEntry->bgw_extra, sizeof(request));
+	dt_background_connect(DatumGetObjectId(dbid));
+	SetConfigOption("dynamic_table.max_log_size",
+					psprintf("%d", request.limit_kb),
+					PGC_SUSET,
+					PGC_S_OVERRIDE);
+	if (!wait_for_turn(request.log))
+		return;
+	pgstat_report_activity(STATE_RUNNING, "trimming a change log");
+
+	if (dt_background_begin())
+	{
+		MemoryContextSwitchTo(TopMemoryContext);
+		subscriptions = dt_registry_subscribers(request.log);
+		if (subscriptions == NIL)
+			drop_unread(request.log);
+	}
+	dt_background_commit();
+	if (subscriptions == NIL)
+		return;
+
+	foreach(cell, subscriptions)
+	{
+		if (dt_background_begin())
+			abandon_if_behind(lfirst(cell));
+		dt_background_commit();
+	}
+
+	if (dt_background_begin())
+		dt_retire_entries(linitial(subscriptions), dt_position_take(0));
+	dt_background_commit();
+	vacuum_log(request.log);
 }

@@ -5,13 +5,6 @@
 #ifndef DT_CAPTURE_LIMIT_H
 #define DT_CAPTURE_LIMIT_H
 
-/* What the trimmer finds in its bgw_extra. */
-typedef struct DtTrimRequest
-{
-	Oid log;
-	int limit_kb; /* the writer's, which may be set for its role or session */
-} DtTrimRequest;
-
 extern void dt_limit_init(void);
 
 extern int64 dt_limit_bytes(void);

@@ -4,17 +4,123 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/guc_tables.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "catalog/settings.h"
 #include "base/statement.h"
 #include "catalog/custom_settings.h"
 #include "catalog/search_path.h"
-#include "catalog/session_user.h"
+#include "catalog/settings.h"
+#include "compat.h"
+
+/*
+ * A policy may test session_user, which is a superuser in a worker and the caller elsewhere, so
+ * the owner becomes that too.  SET SESSION AUTHORIZATION would undo itself on abort, but only a
+ * session that a superuser opened may use it.
+ */
+
+typedef struct Identity
+{
+	Oid user;
+	bool user_is_superuser;
+	char *name; /* the value of session_authorization */
+	Oid role;	/* InvalidOid unless one was set */
+	bool role_is_superuser;
+} Identity;
+
+typedef struct Change
+{
+	struct Change *outer;
+	SubTransactionId subtransaction;
+	int guc_level;
+	Identity former;
+	NameData name;
+} Change;
+
+static Change *innermost; /* in TopTransactionContext */
+static char **session_authorization;
+
+static void
+assume(const Identity *identity)
+{
+	Oid current_user;
+	int security_context;
+
+	/* These calls expect no restriction, and change the current user too. */
+	GetUserIdAndSecContext(&current_user, &security_context);
+	SetUserIdAndSecContext(current_user, 0);
+	SetSessionAuthorization(identity->user, identity->user_is_superuser);
+	SetCurrentRoleId(identity->role, identity->role_is_superuser);
+	SetUserIdAndSecContext(current_user, security_context);
+	*session_authorization = identity->name;
+}
+
+static void
+undo(void)
+{
+	Change *change = innermost;
+
+	innermost = change->outer;
+	assume(&change->former);
+	pfree(change);
+}
+
+/* Both run before PostgreSQL undoes the transaction's SET ROLE, if any. */
+static void
+end_transaction(XactEvent event, void *arg)
+{
+	while (innermost != NULL)
+		undo();
+}
+
+static void
+end_subtransaction(SubXactEvent event, SubTransactionId ending, SubTransactionId parent, void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && innermost != NULL &&
+		   innermost->subtransaction >= ending)
+		undo();
+}
+
+static void
+enter_session_user(Oid user, int guc_level)
+{
+	Change *change;
+
+	if (user == GetSessionUserId() && !OidIsValid(GetCurrentRoleId()))
+		return;
+	if (session_authorization == NULL)
+	{
+		session_authorization =
+			((struct config_string *) dt_find_setting("session_authorization"))->variable;
+		RegisterXactCallback(end_transaction, NULL);
+		RegisterSubXactCallback(end_subtransaction, NULL);
+	}
+
+	change = MemoryContextAlloc(TopTransactionContext, sizeof(Change));
+	*change = (Change){innermost, GetCurrentSubTransactionId(), guc_level};
+	change->former = (Identity){GetSessionUserId(),
+								GetSessionUserIsSuperuser(),
+								*session_authorization,
+								GetCurrentRoleId(),
+								strcmp(GetConfigOption("is_superuser", false, false), "on") == 0};
+	namestrcpy(&change->name, GetUserNameFromId(user, false));
+	innermost = change;
+	assume(&(Identity){user, superuser_arg(user), NameStr(change->name)});
+}
+
+static void
+leave_session_user(int guc_level)
+{
+	while (innermost != NULL && innermost->guc_level >= guc_level)
+		undo();
+}
 
 /*
  * The settings that built-in functions read.  A definition lists only those that
@@ -157,7 +263,7 @@ void
 dt_settings_enter(const DtDefinition *definition, DtSavedUser *saved)
 {
 	dt_settings_enter_for_builtins(definition, saved);
-	dt_session_user_enter(GetUserId(), saved->guc_level);
+	enter_session_user(GetUserId(), saved->guc_level);
 	dt_custom_settings_enter(definition, GetUserId());
 	dt_settings_apply("row_security", "on");
 	dt_settings_apply("gin_fuzzy_search_limit", "0"); /* it leaves rows out */
@@ -183,6 +289,6 @@ dt_settings_leave(const DtSavedUser *saved)
 {
 	/* This also undoes whatever the query's functions have set. */
 	AtEOXact_GUC(false, saved->guc_level);
-	dt_session_user_leave(saved->guc_level);
+	leave_session_user(saved->guc_level);
 	SetUserIdAndSecContext(saved->user, saved->security_context);
 }
