@@ -11,6 +11,10 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 
 #include "compiler/queries/branches.h"
@@ -257,4 +261,32 @@ dt_join_queries(DtJoinStep *step, const DtNamedRows *carried, const DtNamedRows 
 	if (changed != NULL)
 		queries = append_term(queries, step, NULL, changed);
 	return queries;
+}
+
+bool
+dt_join_projection(DtOp *select, List **conditions, List **outputs)
+{
+	DtOp *input = list_length(select->inputs) == 1 ? linitial(select->inputs) : NULL;
+	Node *all = (Node *) list_make2(select->quals, dt_op_used_outputs(select));
+
+	/* Row security, sets and subqueries need the executor's nodes. */
+	if (input == NULL || (input->kind == DT_OP_SCAN && input->quals != NIL) ||
+		expression_returns_set(all) || contain_subplans(all))
+		return false;
+
+	*conditions = NIL;
+	if (select->quals != NIL)
+	{
+		Node *condition = dt_op_over_changes(input, (Node *) make_ands_explicit(select->quals));
+
+		*conditions = make_ands_implicit(
+			canonicalize_qual((Expr *) eval_const_expressions(NULL, condition), false));
+	}
+
+	/* If one can fail, their order decides whether it does, and that is the planner's choice. */
+	if (list_length(*conditions) > 1 && contain_leaked_vars((Node *) *conditions))
+		return false;
+	*outputs = (List *) eval_const_expressions(NULL,
+											   dt_op_over_changes(input, lsecond((List *) all)));
+	return true;
 }

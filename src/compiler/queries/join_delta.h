@@ -45,4 +45,10 @@ extern List *dt_join_split(DtJoinStep *step);
 extern List *dt_join_queries(DtJoinStep *step, const DtNamedRows *carried,
 							 const DtNamedRows *changed);
 
+/*
+ * Can the SELECT's changes be had by evaluating expressions for each change of its only
+ * input?  Then gives those, with constants folded.  Their Vars number the change's columns.
+ */
+extern bool dt_join_projection(DtOp *select, List **conditions, List **outputs);
+
 #endif

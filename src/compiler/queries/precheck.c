@@ -57,15 +57,6 @@ is_unsuitable(Node *node, void *unused)
 	return expression_tree_walker(node, is_unsuitable, NULL);
 }
 
-static Node *
-change_column(Var *var, void *scan)
-{
-	return (Node *)
-		dt_expr_var_like(1,
-						 bms_member_index(((DtOp *) scan)->source->columns, var->varattno) + 1,
-						 (Expr *) var);
-}
-
 Expr *
 dt_precheck(DtOp *select, DtOp *scan)
 {
@@ -81,7 +72,7 @@ dt_precheck(DtOp *select, DtOp *scan)
 
 		if (!bms_equal(dt_expr_ops(qual), bms_make_singleton(scan->id)))
 			continue;
-		qual = eval_const_expressions(NULL, dt_expr_replace(qual, change_column, scan));
+		qual = eval_const_expressions(NULL, dt_op_over_changes(scan, qual));
 		if (!is_unsuitable(qual, NULL))
 			conditions = lappend(conditions, qual);
 	}

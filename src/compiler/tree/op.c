@@ -152,18 +152,39 @@ dt_op_columns(DtOp *op, int count)
 	return vars;
 }
 
+/* All readers of a source or a stage share one set of changes. */
+static Bitmapset *
+changed_columns(DtOp *op)
+{
+	return op->kind == DT_OP_SCAN  ? op->source->columns :
+		   op->kind == DT_OP_STAGE ? op->stage->used :
+									 op->used;
+}
+
 List *
 dt_op_change_columns(DtOp *op)
 {
-	/* All readers of a source or a stage share one set of changes. */
-	Bitmapset *columns = op->kind == DT_OP_SCAN	 ? op->source->columns :
-						 op->kind == DT_OP_STAGE ? op->stage->used :
-												   op->used;
+	Bitmapset *columns = changed_columns(op);
 	List *vars = NIL;
 
 	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
 		vars = lappend(vars, dt_op_column(op, column));
 	return vars;
+}
+
+static Node *
+column_of_change(Var *var, void *op)
+{
+	int position = bms_member_index(changed_columns(op), var->varattno) + 1;
+
+	Assert(var->varno == ((DtOp *) op)->id && position > 0);
+	return (Node *) dt_expr_var_like(1, position, (Expr *) var);
+}
+
+Node *
+dt_op_over_changes(DtOp *op, Node *expr)
+{
+	return dt_expr_replace(expr, column_of_change, op);
 }
 
 void

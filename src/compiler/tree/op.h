@@ -112,6 +112,9 @@ extern List *dt_op_columns(DtOp *op, int count);
 /* Vars for the columns that the operator's changes carry, in order. */
 extern List *dt_op_change_columns(DtOp *op);
 
+/* A copy of an expression over its columns, whose Vars have varno 1 and number those instead. */
+extern Node *dt_op_over_changes(DtOp *op, Node *expr);
+
 /* Marks as used those columns of the operators that an expression reads. */
 extern void dt_op_use_columns(List *ops, void *expr);
 

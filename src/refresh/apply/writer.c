@@ -27,13 +27,14 @@
 typedef struct Batch
 {
 	CmdType command;
-	DtRows *rows;
+	DtRows *rows;  /* NULL until there is one */
 	uint64 digest; /* the sum of the hashes of the rows not yet seen written */
 } Batch;
 
 struct DtWriter
 {
 	DtTarget *target;
+	MemoryContext context;
 	DtOverlay *overlay; /* takes the rows instead, if there is one */
 	DtHasher *hasher;	/* NULL if no trigger can change a row */
 	Datum *values;
@@ -45,8 +46,8 @@ struct DtWriter
 	bool allows_exchanges;
 };
 
-static Batch
-make_batch(DtTarget *target, CmdType command)
+static DtRows *
+create_rows(DtTarget *target, CmdType command)
 {
 	int ncolumns = command == CMD_DELETE ? 0 : target->ncolumns;
 	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + (command == CMD_INSERT ? 0 : 1));
@@ -55,7 +56,20 @@ make_batch(DtTarget *target, CmdType command)
 		TupleDescCopyEntry(desc, attnum, target->changes_desc, attnum);
 	if (command != CMD_INSERT)
 		TupleDescInitEntry(desc, desc->natts, "tid", TIDOID, -1, 0);
-	return (Batch){command, dt_rows_create(desc)};
+	return dt_rows_create(desc);
+}
+
+static void
+add_to_batch(DtWriter *writer, Batch *batch, Datum *values, bool *nulls)
+{
+	if (batch->rows == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+		batch->rows = create_rows(writer->target, batch->command);
+		MemoryContextSwitchTo(caller);
+	}
+	dt_rows_add(batch->rows, values, nulls);
 }
 
 DtWriter *
@@ -65,12 +79,13 @@ dt_writer_create(DtTarget *target, DtOverlay *overlay)
 	TriggerDesc *triggers = target->rel->trigdesc;
 
 	writer->target = target;
+	writer->context = CurrentMemoryContext;
 	writer->overlay = overlay;
 	writer->values = palloc((target->ncolumns + 1) * sizeof(Datum));
 	writer->nulls = palloc0(target->ncolumns + 1);
-	writer->deletes = make_batch(target, CMD_DELETE);
-	writer->updates = make_batch(target, CMD_UPDATE);
-	writer->inserts = make_batch(target, CMD_INSERT);
+	writer->deletes.command = CMD_DELETE;
+	writer->updates.command = CMD_UPDATE;
+	writer->inserts.command = CMD_INSERT;
 
 	if (triggers != NULL && (triggers->trig_insert_before_row || triggers->trig_update_before_row))
 	{
@@ -97,7 +112,7 @@ add_row(DtWriter *writer, Batch *batch, Datum *values, bool *nulls)
 		dt_overlay_add(writer->overlay, values, nulls);
 		return;
 	}
-	dt_rows_add(batch->rows, values, nulls);
+	add_to_batch(writer, batch, values, nulls);
 	if (writer->hasher != NULL)
 		batch->digest += dt_hasher_hash(writer->hasher, values, nulls);
 }
@@ -111,7 +126,7 @@ dt_writer_delete(DtWriter *writer, ItemPointer tid)
 	if (writer->overlay != NULL)
 		dt_overlay_remove(writer->overlay, tid);
 	else
-		dt_rows_add(writer->deletes.rows, &value, &isnull);
+		add_to_batch(writer, &writer->deletes, &value, &isnull);
 }
 
 void
@@ -231,7 +246,7 @@ run_statement(DtWriter *writer, Batch *batch)
 static int64
 run_batch(DtWriter *writer, Batch *batch)
 {
-	int64 count = batch->rows->count;
+	int64 count = dt_rows_count(batch->rows);
 
 	if (count > 0)
 	{

@@ -179,6 +179,20 @@ run_join(DtRun *run, DtOp *select, List *changes, DtSink sink)
 			dt_rows_end(lfirst(cell));
 }
 
+/* For a few changes, building and planning a query would take longer than all the rest. */
+static bool
+run_projection(DtOp *select, List *changes, DtSink sink)
+{
+	List *conditions;
+	List *outputs;
+
+	if (list_length(changes) != 1 || dt_rows_count(linitial(changes)) == 0 ||
+		!dt_join_projection(select, &conditions, &outputs))
+		return false;
+	dt_execute_projection(linitial(changes), conditions, outputs, sink);
+	return true;
+}
+
 /* The other inputs change under the single rows' old values, and then those change. */
 void
 dt_joins_run_select(DtRun *run, DtOp *select, List *changes, DtSink sink)
@@ -205,7 +219,8 @@ dt_joins_run_select(DtRun *run, DtOp *select, List *changes, DtSink sink)
 	}
 
 	former = columns != NIL ? dt_scalar_bind(select, columns, before) : select;
-	run_join(run, former, others, sink);
+	if (!run_projection(former, others, sink))
+		run_join(run, former, others, sink);
 	if (columns != NIL)
 		dt_execute_each(dt_run_bind(run,
 									dt_scalar_queries(former,

@@ -7,6 +7,9 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -26,6 +29,17 @@ typedef struct Receiver
 	DtSink sink;
 	MemoryContext row_context;
 } Receiver;
+
+typedef struct Projection
+{
+	ExprContext *context;
+	ExprState *condition; /* may be NULL */
+	List *outputs;
+	ExprState **states; /* for each output; NULL for a Var */
+	Datum *values;
+	bool *nulls;
+	DtSink sink;
+} Projection;
 
 typedef struct Filler
 {
@@ -66,6 +80,14 @@ cheapest_plan(List *queries, PlanFunction plan, QueryEnvironment *env)
 	return cheapest;
 }
 
+/* A copy, because the executor registers it and the caller will advance its own. */
+static void
+push_current_snapshot(void)
+{
+	PushCopiedSnapshot(GetActiveSnapshot());
+	dt_catalog_advance_command();
+}
+
 static uint64
 execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink, DtRunFunction run)
 {
@@ -79,9 +101,7 @@ execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink, Dt
 	receiver.dest.receiveSlot = receive_row;
 	receiver.row_context = AllocSetContextCreate(context, "refresh row", ALLOCSET_DEFAULT_SIZES);
 
-	/* A copy, because the executor registers it and the caller will advance its own. */
-	PushCopiedSnapshot(GetActiveSnapshot());
-	dt_catalog_advance_command();
+	push_current_snapshot();
 	desc = CreateQueryDesc(cheapest_plan(queries, plan, env),
 						   DT_QUERY_TEXT,
 						   GetActiveSnapshot(),
@@ -131,6 +151,79 @@ void
 dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink)
 {
 	execute(queries, dt_plan_delta, env, sink, NULL);
+}
+
+static void
+project_change(Datum *values, bool *nulls, void *arg)
+{
+	Projection *projection = arg;
+	ExprContext *context = projection->context;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	TupleTableSlot *change = ExecClearTuple(context->ecxt_scantuple);
+	int natts = change->tts_tupleDescriptor->natts;
+	ListCell *cell;
+
+	memcpy(change->tts_values, values, natts * sizeof(Datum));
+	memcpy(change->tts_isnull, nulls, natts);
+	ExecStoreVirtualTuple(change);
+	if (ExecQual(projection->condition, context))
+	{
+		foreach(cell, projection->outputs)
+		{
+			int i = foreach_current_index(cell);
+			bool *isnull = &projection->nulls[i];
+
+			projection->values[i] =
+				projection->states[i] != NULL ?
+					ExecEvalExpr(projection->states[i], context, isnull) :
+					slot_getattr(change, lfirst_node(Var, cell)->varattno, isnull);
+		}
+		projection->values[list_length(projection->outputs)] = values[natts - 1];
+		dt_activity_count_row();
+		projection->sink.put(projection->values, projection->nulls, projection->sink.arg);
+	}
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(context);
+}
+
+/* What the planner does to an expression after it has folded the constants. */
+static void *
+finish_planning(void *expr)
+{
+	convert_saop_to_hashed_saop(expr);
+	fix_opfuncids(expr);
+	return expr;
+}
+
+void
+dt_execute_projection(DtRows *changes, List *conditions, List *outputs, DtSink sink)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "refresh projection", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	int noutputs = list_length(outputs);
+	Projection projection = {CreateStandaloneExprContext(), .outputs = outputs, .sink = sink};
+	ListCell *cell;
+
+	/* A function may read tables. */
+	push_current_snapshot();
+	projection.context->ecxt_scantuple = MakeSingleTupleTableSlot(changes->desc, &TTSOpsVirtual);
+	projection.condition = ExecInitQual(finish_planning(conditions), NULL);
+	projection.states = palloc0(noutputs * sizeof(ExprState *));
+	projection.values = palloc((noutputs + 1) * sizeof(Datum));
+	projection.nulls = palloc0(noutputs + 1);
+	foreach(cell, outputs)
+		if (!IsA(lfirst(cell), Var))
+			projection.states[foreach_current_index(cell)] =
+				ExecInitExpr(finish_planning(lfirst(cell)), NULL);
+
+	dt_rows_read(changes, (DtSink){project_change, &projection});
+
+	ExecDropSingleTupleTableSlot(projection.context->ecxt_scantuple);
+	FreeExprContext(projection.context, true);
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 }
 
 uint64

@@ -24,6 +24,12 @@ extern void dt_execute_delta(Query *query, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_each(List *queries, QueryEnvironment *env, DtSink sink);
 extern void dt_execute_cheapest(List *queries, QueryEnvironment *env, DtSink sink);
 
+/*
+ * Filters and projects changes without the planner, and passes their weights on.  The
+ * expressions are as dt_join_projection() gives them, and are changed.
+ */
+extern void dt_execute_projection(DtRows *changes, List *conditions, List *outputs, DtSink sink);
+
 /* Takes the place of ExecutorRun(), and is given the argument of the statement's sink. */
 typedef void (*DtRunFunction)(QueryDesc *desc, void *arg);
 

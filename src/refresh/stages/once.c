@@ -43,14 +43,6 @@ typedef struct Update
 	List *values; /* an ExprState for each stored column */
 } Update;
 
-static Node *
-column_of_change(Var *var, void *stage)
-{
-	return (Node *) dt_expr_var_like(1,
-									 dt_stage_input_index((DtStage *) stage, var->varattno) + 1,
-									 (Expr *) var);
-}
-
 static bool
 has_inputs(Update *update, TupleTableSlot *row, DtChange *change)
 {
@@ -138,7 +130,7 @@ update_rows(DtStageState *state, DtStageTable *table, DtNetter *input)
 	{
 		Node *value = (Node *) ((DtStageColumn *) lfirst(cell))->expr;
 
-		value = dt_expr_replace(value, column_of_change, stage);
+		value = dt_op_over_changes(stage->input, value);
 		update.values = lappend(update.values, ExecPrepareExpr((Expr *) value, update.estate));
 	}
 	dt_netter_drain(input, apply_change, &update);
