@@ -309,6 +309,7 @@ dt_catalog_update(DtCatalogScan *scan, Datum *values, bool *nulls)
 {
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(scan->rel), values, nulls);
 
+	Assert(HeapTupleIsValid(scan->tuple));
 	LockRelationOid(RelationGetRelid(scan->rel), RowExclusiveLock);
 	CatalogTupleUpdate(scan->rel, &scan->tuple->t_self, tuple);
 	heap_freetuple(tuple);
@@ -317,6 +318,7 @@ dt_catalog_update(DtCatalogScan *scan, Datum *values, bool *nulls)
 void
 dt_catalog_delete(DtCatalogScan *scan)
 {
+	Assert(HeapTupleIsValid(scan->tuple));
 	LockRelationOid(RelationGetRelid(scan->rel), RowExclusiveLock);
 	CatalogTupleDelete(scan->rel, &scan->tuple->t_self);
 }
@@ -388,6 +390,23 @@ dt_catalog_dependencies_of(Oid catalog, Oid object)
 							 catalog,
 							 Anum_pg_depend_objid,
 							 object);
+}
+
+List *
+dt_catalog_dependents(Oid catalog, Oid object, Oid dependent_catalog)
+{
+	List *dependencies = dt_catalog_dependencies_on(catalog, object);
+	List *oids = NIL;
+	ListCell *cell;
+
+	foreach(cell, dependencies)
+	{
+		Form_pg_depend row = lfirst(cell);
+
+		if (row->classid == dependent_catalog)
+			oids = lappend_oid(oids, row->objid);
+	}
+	return oids;
 }
 
 List *

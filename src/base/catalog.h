@@ -52,6 +52,7 @@ extern DtCatalogScan *dt_catalog_scan_index(const char *table, const char *index
 /* Runs a function whose scans see the active snapshot instead. */
 extern void dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg);
 
+/* Moves to the next row, or returns false.  Copy what must outlast that row. */
 extern bool dt_catalog_next(DtCatalogScan *scan);
 extern void dt_catalog_end(DtCatalogScan *scan);
 
@@ -72,6 +73,9 @@ extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
 
 /* Likewise for what the object and its parts depend on. */
 extern List *dt_catalog_dependencies_of(Oid catalog, Oid object);
+
+/* The OIDs of the objects of one catalog that depend on an object, once for each dependency. */
+extern List *dt_catalog_dependents(Oid catalog, Oid object, Oid dependent_catalog);
 
 /* A type, and the arrays, domains, ranges and rows that have it within, however deep. */
 extern List *dt_catalog_containing_types(Oid type);

@@ -242,15 +242,10 @@ dt_hidden_holders(Oid type)
 	foreach(type_cell, types)
 	{
 		ObjectAddress held = owner_of_type(lfirst_oid(type_cell));
-		List *dependencies = dt_catalog_dependencies_on(held.classId, held.objectId);
+		List *rules = dt_catalog_dependents(held.classId, held.objectId, RewriteRelationId);
 
-		foreach(cell, dependencies)
-		{
-			Form_pg_depend row = lfirst(cell);
-
-			if (row->classid == RewriteRelationId)
-				holders = list_append_unique_oid(holders, dt_hidden_table_of_rule(row->objid));
-		}
+		foreach(cell, rules)
+			holders = list_append_unique_oid(holders, dt_hidden_table_of_rule(lfirst_oid(cell)));
 	}
 	return list_delete_oid(holders, InvalidOid);
 }

@@ -51,6 +51,7 @@ extern void dt_hidden_lookup_index(Oid relid, AttrNumber attnum);
 extern void dt_hidden_allow_truncation(Relation rel, bool allow);
 extern bool dt_hidden_allows_truncation(Relation rel);
 
+/* Runs ANALYZE as the extension's owner, and keeps its lock.  Needs an active snapshot. */
 extern void dt_hidden_analyze(Oid relid);
 
 /* Drops the table and whatever depends on it, if it still exists. */

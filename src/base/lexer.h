@@ -35,6 +35,7 @@ typedef struct DtStatement
 
 typedef struct DtLexer DtLexer;
 
+/* Starts at a byte offset.  "source" must outlive the lexer and its statements. */
 extern DtLexer *dt_lexer_open(const char *source, int start);
 
 /*

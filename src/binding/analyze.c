@@ -246,8 +246,7 @@ name_as_typed(List *printed, List *typed_names)
 	return printed;
 }
 
-/* IN is printed as = ANY (ARRAY[...]), where strings would be text whatever they are compared with.
- */
+/* IN is printed as = ANY (ARRAY[...]), where strings would be text whatever they meet. */
 static void
 restore_in_list(A_Expr *test)
 {
@@ -514,8 +513,7 @@ read_as_typed(void *arg)
 static void
 describe_binding(void *name)
 {
-	/* The parser takes a join USING two enum types for a bug, and a bug would fail the migration.
-	 */
+	/* The parser calls a join USING two enum types a bug, and a bug would fail the migration. */
 	if (geterrcode() == ERRCODE_INTERNAL_ERROR)
 		errcode(ERRCODE_DATATYPE_MISMATCH);
 

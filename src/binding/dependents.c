@@ -63,15 +63,13 @@ view_of_rule(Oid rule)
 List *
 dt_dependents_views(Oid relid)
 {
-	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
+	List *rules = dt_catalog_dependents(RelationRelationId, relid, RewriteRelationId);
 	List *views = NIL;
 	ListCell *cell;
 
-	foreach(cell, dependencies)
+	foreach(cell, rules)
 	{
-		Form_pg_depend dependency = lfirst(cell);
-		Oid view = dependency->classid == RewriteRelationId ? view_of_rule(dependency->objid) :
-															  InvalidOid;
+		Oid view = view_of_rule(lfirst_oid(cell));
 
 		if (OidIsValid(view) && view != relid)
 			views = list_append_unique_oid(views, view);

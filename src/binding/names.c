@@ -199,6 +199,7 @@ dt_names_relations(const DtDefinition *definition)
 bool
 dt_names_equal(const RangeVar *a, const RangeVar *b)
 {
+	Assert(a->schemaname != NULL && b->schemaname != NULL);
 	return strcmp(a->schemaname, b->schemaname) == 0 && strcmp(a->relname, b->relname) == 0;
 }
 

@@ -108,3 +108,26 @@ def test_maintenance_is_allowed(db, own):
                 SET TABLESPACE pg_default, OWNER TO CURRENT_USER""")
         db.execute(f"VACUUM (FULL, ANALYZE) {name}")
         db.execute(f"REINDEX TABLE CONCURRENTLY {name}")
+
+
+def test_a_session_finds_catalogs_and_indexes_that_were_replaced(db, server):
+    """It caches their OIDs."""
+
+    def use():
+        create_incremental(db, "result", QUERY)
+        db.execute("INSERT INTO source VALUES (2)")
+        refresh(db)
+        assert db.rows_that_differ("result", QUERY) == 0
+        db.execute("DROP TABLE result")
+
+    recreate = "DROP EXTENSION dynamic_table; CREATE EXTENSION dynamic_table"
+    db.execute("CREATE TABLE source AS SELECT 1 AS k")
+    use()
+    with closing(client.connect(server, db.info.dbname)) as other:
+        for statement in ("REINDEX SCHEMA CONCURRENTLY dynamic_table_internal", recreate):
+            other.execute(statement)
+            use()
+    with db.transaction(force_rollback=True):
+        db.execute(recreate)
+        use()
+    use()

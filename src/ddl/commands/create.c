@@ -455,6 +455,7 @@ commit_and_go_on(List *relids)
 	MemoryContext context = CurrentMemoryContext;
 	ListCell *cell;
 
+	Assert(!IsTransactionBlock() && !IsSubTransaction());
 	foreach(cell, relids)
 		LockRelationIdForSession(&(LockRelId){lfirst_oid(cell), MyDatabaseId}, AccessShareLock);
 	while (ActiveSnapshotSet())

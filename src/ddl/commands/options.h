@@ -21,11 +21,15 @@ extern void dt_options_recluster(const DtDefinition *definition);
 /* What it takes to set a command's options. */
 extern DtPrivilege dt_options_privilege(const DtCommand *command);
 
-/* These serve the options of warehouses too. */
+/* The next three serve the options of warehouses too. */
+
 /* Unless "flaw" is NULL, raises an error for the option's value with that as its detail. */
 extern void dt_options_refuse_flaw(ParseState *pstate, const DefElem *option, const char *flaw);
 
+/* Sends a notice that the option has no effect. */
 extern void dt_options_report_ignored(const DefElem *option);
+
+/* Raises an error. */
 extern void dt_options_report_repeated(const DtCommand *command, const DefElem *option);
 
 /* Stores those on the table and on its columns.  Takes no lock unless one differs. */

@@ -8,10 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "catalog/pg_depend.h"
-#include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 
@@ -82,11 +79,17 @@ follow_source(Oid relid, Oid source, const RangeVar *old, const RangeVar *new)
 	return true;
 }
 
+static List *
+tables_reading(Oid source)
+{
+	return dt_dependents_find(DT_DEPENDS_AS_SOURCE, RelationRelationId, source, 0);
+}
+
 /* NULL stands for the part of the name that has stayed the same. */
 static void
 follow_relation(Oid source, char *old_schema, char *old_name)
 {
-	List *dependents = dt_dependents_find(DT_DEPENDS_AS_SOURCE, RelationRelationId, source, 0);
+	List *dependents = tables_reading(source);
 	RangeVar *new = dt_statement_name(source);
 	RangeVar *old = makeRangeVar(old_schema != NULL ? old_schema : new->schemaname,
 								 old_name != NULL ? old_name : new->relname,
@@ -111,16 +114,13 @@ follow_relation(Oid source, char *old_schema, char *old_name)
 static void
 follow_schema(Oid namespace, char *old_schema)
 {
-	List *dependencies = dt_catalog_dependencies_on(NamespaceRelationId, namespace);
+	List *relations = dt_catalog_dependents(NamespaceRelationId, namespace, RelationRelationId);
 	ListCell *cell;
 
-	foreach(cell, dependencies)
+	foreach(cell, relations)
 	{
-		Form_pg_depend member = lfirst(cell);
-
-		if (member->classid == RelationRelationId &&
-			dt_dependents_find(DT_DEPENDS_AS_SOURCE, RelationRelationId, member->objid, 0) != NIL)
-			follow_relation(member->objid, old_schema, NULL);
+		if (tables_reading(lfirst_oid(cell)) != NIL)
+			follow_relation(lfirst_oid(cell), old_schema, NULL);
 	}
 	follow_object(&(ObjectAddress){NamespaceRelationId, namespace, 0}, NULL);
 }

@@ -375,6 +375,7 @@ take_back_names(Oid relid)
 	if (since == NIL)
 		return false;
 	first = linitial(since);
+	Assert(is_taken(first) && first->position == 0);
 	text = first->query;
 	foreach(cell, since)
 	{

@@ -87,6 +87,7 @@ typedef struct DtCommand
 	DtShowFilter filter;   /* SHOW */
 } DtCommand;
 
+/* An empty command, in the current memory context.  "source" is not copied. */
 extern DtCommand *dt_command_make(const char *source);
 
 /* Adds an option under its canonical name.  A NULL value unsets it. */

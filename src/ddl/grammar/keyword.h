@@ -9,6 +9,7 @@
 
 #include "base/lexer.h"
 
+/* Defines dynamic_table.keywords, and installs the hooks. */
 extern void dt_keyword_init(void);
 
 /* The statement as typed that a placeholder stands for, or NULL if this is no placeholder. */

@@ -174,10 +174,7 @@ shift_error_position(void *shift)
 		errposition(geterrposition() + *(int *) shift);
 }
 
-/*
- * Runs PostgreSQL's parser over part of the source.  Blanks stand in for what
- * comes before, so that locations in the tree point into the source.
- */
+/* Blanks stand in for what comes before, which keeps the locations. */
 Node *
 dt_syntax_fragment(const DtParser *parser, int start, int end, RawParseMode mode)
 {

@@ -18,6 +18,7 @@ typedef struct DtParser
 	DtCommand *command;
 } DtParser;
 
+/* These look at the next tokens, and consume none. */
 extern const DtToken *dt_syntax_peek(const DtParser *parser, int ahead);
 extern int dt_syntax_location(const DtParser *parser);
 extern bool dt_syntax_at(const DtParser *parser, const char *phrase);
@@ -25,6 +26,7 @@ extern bool dt_syntax_at_any(const DtParser *parser, const char *const *phrases)
 extern bool dt_syntax_at_end(const DtParser *parser);
 extern bool dt_syntax_at_name(const DtParser *parser);
 
+/* Consumes the phrase if it comes next. */
 extern bool dt_syntax_take(DtParser *parser, const char *phrase);
 
 /* Consumes one word or symbol. */
@@ -38,16 +40,20 @@ extern char *dt_syntax_parenthesized(DtParser *parser);
 /* Consumes a name, string or number. */
 extern char *dt_syntax_token_value(DtParser *parser);
 
+/* Each consumes what it is named for, or raises a syntax error. */
 extern char *dt_syntax_name(DtParser *parser);
 extern char *dt_syntax_string(DtParser *parser);
 extern char *dt_syntax_value(DtParser *parser);
 extern char *dt_syntax_schema_name(DtParser *parser);
 extern RangeVar *dt_syntax_table_name(DtParser *parser);
+
+/* [IF EXISTS] name, ..., into the command. */
 extern void dt_syntax_table_names(DtParser *parser);
 
 /* name [. name ...], as a list of Strings */
 extern List *dt_syntax_qualified_name(DtParser *parser, int max_parts);
 
+/* PostgreSQL's parse tree for a range of bytes.  Its locations point into the whole source. */
 extern Node *dt_syntax_fragment(const DtParser *parser, int start, int end, RawParseMode mode);
 
 /* Reports that the next token is not what the grammar allows. */

@@ -15,6 +15,7 @@ extern bool dt_with_options_present(Node *statement);
 /* For any other statement: raises an error if it has them where they cannot work. */
 extern void dt_with_options_check_misplaced(Node *statement);
 
+/* The command for such a CREATE TABLE AS.  It shares nothing with the statement's tree. */
 extern DtCommand *dt_with_options_create(const PlannedStmt *planned, const char *source);
 
 /*
