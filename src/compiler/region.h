@@ -51,4 +51,18 @@ extern DtOp **dt_region_skip(DtPlan *plan, List *outside);
 /* Returns what can change the value of an expression for one row, or NULL. */
 extern const char *dt_region_inspect(Expr *predicate, uint64 *digest);
 
+/* Its expressions are over the columns of the source's changes, and call no user's function. */
+typedef struct DtOrigin
+{
+	DtSource *source;
+	Expr *predicate;
+	List *outputs; /* for each of the query's; NULL unless it follows from the source's row */
+} DtOrigin;
+
+/* NULL if there is no such source, or it is not captured.  The predicate is without the clock. */
+extern DtOrigin *dt_region_origin(const DtPlan *plan, Expr *predicate);
+
+/* Does any part of the query group, rank or choose among rows? */
+extern bool dt_region_summarizes(Query *query);
+
 #endif

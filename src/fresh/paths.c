@@ -27,7 +27,6 @@
 
 #include "catalog/definition.h"
 #include "compiler/tree/expr.h"
-#include "fresh/exempt.h"
 #include "fresh/fresh.h"
 #include "fresh/preview.h"
 #include "fresh/scan.h"
@@ -272,7 +271,6 @@ void
 dt_fresh_init(void)
 {
 	dt_staleness_init();
-	dt_exempt_init();
 	RegisterCustomScanMethods(&dt_fresh_scan_methods);
 	next_info_hook = get_relation_info_hook;
 	get_relation_info_hook = prepare_relation;

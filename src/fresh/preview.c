@@ -3,7 +3,7 @@
  *		Work out what a refresh would write to a dynamic table now, without writing.
  *
  * This is a refresh whose writes go to overlays: the same rules compute the same
- * changes, and frozen rows and expectations screen them in the same way.  Where a
+ * changes, and frozen rows and expectations filter them in the same way.  Where a
  * refresh would rebuild, repair or wait, the query is run and compared with the table.
  */
 #include "postgres.h"

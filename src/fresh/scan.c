@@ -1,24 +1,249 @@
 /*
  * scan.c
  *		The plan node that reads a table through an overlay.
- *
- * It returns its child's rows, less those that the overlay removes.  It also
- * scans the rows that the overlay adds as if they were the table's, so row
- * security and all other conditions apply to them in the usual order.
  */
 #include "postgres.h"
 
 #include "commands/explain.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/plannodes.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/sortsupport.h"
+#include "utils/tuplesort.h"
 
 #include "compat.h"
-#include "fresh/added.h"
-#include "fresh/exempt.h"
+#include "compiler/tree/expr.h"
 #include "fresh/preview.h"
 #include "fresh/scan.h"
 #include "fresh/staleness.h"
+#include "refresh/apply/overlay.h"
+
+/* Go through the rows that an overlay adds, as an index scan would. */
+
+typedef struct Hashed
+{
+	uint32 hash;
+	MinimalTuple row;
+} Hashed;
+
+typedef struct AddedRows
+{
+	DtOverlay *overlay;
+	int read_pointer;
+	TupleTableSlot *slot;
+	bool waiting; /* the slot's row has not been returned yet */
+	bool exhausted;
+
+	const Sort *sort;
+	SortSupport comparators;
+	Tuplesortstate *sorted;
+
+	/* In memory, like the rows of a hashed subplan. */
+	Hashed *by_hash;
+	int64 nhashed;
+	FmgrInfo hash_key;
+	Oid collation;
+	uint32 wanted;
+	int64 position;
+} AddedRows;
+
+/* A copy, because another scan of the overlay may move on while this row is in use. */
+static bool
+read_overlay(AddedRows *added)
+{
+	CHECK_FOR_INTERRUPTS();
+	tuplestore_select_read_pointer(added->overlay->added, added->read_pointer);
+	return tuplestore_gettupleslot(added->overlay->added, true, true, added->slot);
+}
+
+static void
+rewind_overlay(AddedRows *added)
+{
+	tuplestore_select_read_pointer(added->overlay->added, added->read_pointer);
+	tuplestore_rescan(added->overlay->added);
+}
+
+static void
+sort_rows(AddedRows *added, const Sort *sort)
+{
+	added->sort = sort;
+	added->comparators = palloc0(sort->numCols * sizeof(SortSupportData));
+	for (int i = 0; i < sort->numCols; i++)
+	{
+		added->comparators[i].ssup_cxt = CurrentMemoryContext;
+		added->comparators[i].ssup_collation = sort->collations[i];
+		added->comparators[i].ssup_nulls_first = sort->nullsFirst[i];
+		PrepareSortSupportFromOrderingOp(sort->sortOperators[i], &added->comparators[i]);
+	}
+
+	added->sorted = tuplesort_begin_heap(added->overlay->desc,
+										 sort->numCols,
+										 sort->sortColIdx,
+										 sort->sortOperators,
+										 sort->collations,
+										 sort->nullsFirst,
+										 work_mem,
+										 NULL,
+										 TUPLESORT_RANDOMACCESS);
+	while (read_overlay(added))
+		tuplesort_puttupleslot(added->sorted, added->slot);
+	tuplesort_performsort(added->sorted);
+}
+
+static int
+compare_hashes(const void *a, const void *b)
+{
+	uint32 left = ((const Hashed *) a)->hash;
+	uint32 right = ((const Hashed *) b)->hash;
+
+	return (left > right) - (left < right);
+}
+
+static void
+hash_rows(AddedRows *added, const OpExpr *equality)
+{
+	AttrNumber attnum = dt_expr_var(linitial(equality->args))->varattno;
+	RegProcedure of_column;
+	RegProcedure of_key;
+	FmgrInfo hash_column;
+
+	if (!get_op_hash_functions(equality->opno, &of_column, &of_key))
+		elog(ERROR, "could not find hash function for hash operator %u", equality->opno);
+	fmgr_info(of_column, &hash_column);
+	fmgr_info(of_key, &added->hash_key);
+	added->collation = equality->inputcollid;
+
+	added->by_hash = MemoryContextAllocHuge(CurrentMemoryContext,
+											added->overlay->nadded * sizeof(Hashed));
+	while (read_overlay(added))
+	{
+		bool isnull;
+		Datum value = slot_getattr(added->slot, attnum, &isnull);
+
+		if (!isnull)
+			added->by_hash[added->nhashed++] =
+				(Hashed){DatumGetUInt32(FunctionCall1Coll(&hash_column, added->collation, value)),
+						 ExecCopySlotMinimalTuple(added->slot)};
+	}
+	qsort(added->by_hash, added->nhashed, sizeof(Hashed), compare_hashes);
+}
+
+/*
+ * The rows come in the order of "sort", which refers to the table's columns; or by
+ * the "key" that a rescan gives, for an equality whose left side is a column.
+ * Either may be NULL, and one must be.
+ */
+static AddedRows *
+added_begin(DtOverlay *overlay, const Sort *sort, const OpExpr *equality)
+{
+	AddedRows *added = palloc0(sizeof(AddedRows));
+
+	added->overlay = overlay;
+	added->read_pointer = tuplestore_alloc_read_pointer(overlay->added, EXEC_FLAG_REWIND);
+	added->slot = MakeSingleTupleTableSlot(overlay->desc, &TTSOpsMinimalTuple);
+	rewind_overlay(added);
+	if (sort != NULL)
+		sort_rows(added, sort);
+	else if (equality != NULL)
+		hash_rows(added, equality);
+	return added;
+}
+
+static void
+added_end(AddedRows *added)
+{
+	ExecDropSingleTupleTableSlot(added->slot);
+	if (added->sorted != NULL)
+		tuplesort_end(added->sorted);
+}
+
+static void
+seek(AddedRows *added, uint32 hash)
+{
+	int64 end = added->nhashed;
+
+	added->wanted = hash;
+	for (added->position = 0; added->position < end;)
+	{
+		int64 middle = added->position + (end - added->position) / 2;
+
+		if (added->by_hash[middle].hash < hash)
+			added->position = middle + 1;
+		else
+			end = middle;
+	}
+}
+
+/* Call it before the first row too.  Rows with another key may come as well. */
+static void
+added_rescan(AddedRows *added, Datum key, bool isnull)
+{
+	added->waiting = added->exhausted = false;
+	if (added->sorted != NULL)
+		tuplesort_rescan(added->sorted);
+	else if (added->by_hash == NULL)
+		rewind_overlay(added);
+	else if (isnull)
+		added->exhausted = true;
+	else
+		seek(added, DatumGetUInt32(FunctionCall1Coll(&added->hash_key, added->collation, key)));
+}
+
+static bool
+fetch(AddedRows *added)
+{
+	if (added->sorted != NULL)
+		return tuplesort_gettupleslot(added->sorted, true, false, added->slot, NULL);
+	if (added->by_hash == NULL)
+		return read_overlay(added);
+	if (added->position == added->nhashed || added->by_hash[added->position].hash != added->wanted)
+		return false;
+	ExecStoreMinimalTuple(added->by_hash[added->position++].row, added->slot, false);
+	return true;
+}
+
+static bool
+sorts_after(AddedRows *added, TupleTableSlot *bound, AttrNumber first_key)
+{
+	for (int i = 0; i < added->sort->numCols; i++)
+	{
+		bool own_is_null;
+		bool other_is_null;
+		Datum own = slot_getattr(added->slot, added->sort->sortColIdx[i], &own_is_null);
+		Datum other = slot_getattr(bound, first_key + i, &other_is_null);
+		int comparison =
+			ApplySortComparator(own, own_is_null, other, other_is_null, &added->comparators[i]);
+
+		if (comparison != 0)
+			return comparison > 0;
+	}
+	return false;
+}
+
+/*
+ * The next row, or NULL.  It is left for later if it sorts after "bound", a row
+ * whose sort keys start at column "first_key"; without a sort, all rows do.
+ */
+static TupleTableSlot *
+added_next(AddedRows *added, TupleTableSlot *bound, AttrNumber first_key)
+{
+	if (added->exhausted || (bound != NULL && added->sort == NULL))
+		return NULL;
+	added->exhausted = !added->waiting && !fetch(added);
+	added->waiting = !added->exhausted && bound != NULL && sorts_after(added, bound, first_key);
+	return added->exhausted || added->waiting ? NULL : added->slot;
+}
+
+/*
+ * The node itself.
+ *
+ * It returns its child's rows, less those that the overlay removes.  It also
+ * scans the rows that the overlay adds as if they were the table's, so row
+ * security and all other conditions apply to them in the usual order.
+ */
 
 typedef struct FreshScan
 {
@@ -26,7 +251,7 @@ typedef struct FreshScan
 	bool started;
 	DtPreview preview;	/* unless this runs for another table's preview */
 	DtOverlay *overlay; /* NULL if the stored rows will do */
-	DtAdded *added;
+	AddedRows *added;
 	ExprState *key; /* of the added rows that this scan can want */
 
 	bool scanning;
@@ -56,9 +281,9 @@ start(FreshScan *scan, bool only_choose)
 		PopActiveSnapshot();
 	}
 	if (dt_overlay_size(scan->overlay) > 0)
-		scan->added = dt_added_begin(scan->overlay,
-									 linitial(plan->custom_private),
-									 lsecond(plan->custom_private));
+		scan->added = added_begin(scan->overlay,
+								  linitial(plan->custom_private),
+								  lsecond(plan->custom_private));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -116,7 +341,7 @@ next_added(ScanState *node)
 	FreshScan *scan = (FreshScan *) node;
 	TupleTableSlot *row;
 
-	row = dt_added_next(scan->added, scan->stored, list_length(node->ps.plan->targetlist) + 1);
+	row = added_next(scan->added, scan->stored, list_length(node->ps.plan->targetlist) + 1);
 	return row != NULL ? as_own_row(node->ss_ScanTupleSlot, row) : NULL;
 }
 
@@ -156,7 +381,7 @@ begin_pass(FreshScan *scan)
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	if (scan->key != NULL)
 		key = ExecEvalExpr(scan->key, context, &isnull);
-	dt_added_rescan(scan->added, key, isnull);
+	added_rescan(scan->added, key, isnull);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -201,7 +426,7 @@ end_scan(CustomScanState *node)
 
 	ExecEndNode(linitial(node->custom_ps));
 	if (scan->added != NULL)
-		dt_added_end(scan->added);
+		added_end(scan->added);
 	if (scan->preview.overlay != NULL)
 		dt_overlay_end(scan->preview.overlay);
 }

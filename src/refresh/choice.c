@@ -24,7 +24,7 @@ reason_to_start_over(const DtSituation *situation)
 		return "the table's guard trigger was disabled";
 	if (state->fingerprint != situation->run->plan->fingerprint)
 		return "a view, function, policy or type that the query uses has changed";
-	if (dt_screen_is_outdated(situation->run->screen))
+	if (dt_filter_is_outdated(situation->run->filter))
 		return "a function or type that an expectation uses has changed";
 	return NULL;
 }
@@ -73,7 +73,7 @@ dt_choice_make(const DtSituation *situation)
 	if (!dt_stages_attach(run))
 		return (DtChoice){DT_ACTION_REINITIALIZE, "intermediate results were lost"};
 	if (situation->definition->refresh_mode != DT_MODE_INCREMENTAL &&
-		dt_screen_region(run->screen) == NULL && dt_costs_prefer_rebuild(run))
+		dt_filter_region(run->filter) == NULL && dt_costs_prefer_rebuild(run))
 		return (DtChoice){DT_ACTION_FULL,
 						  "there were so many changes that a rebuild looked quicker"};
 	return (DtChoice){DT_ACTION_INCREMENTAL};

@@ -19,11 +19,11 @@
 #include "compiler/tree/stage.h"
 #include "history/activity.h"
 #include "refresh/apply/apply.h"
+#include "refresh/filter/filter.h"
+#include "refresh/filter/identity.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
-#include "refresh/screen/identity.h"
-#include "refresh/screen/screen.h"
 #include "refresh/stages/storage.h"
 
 static DtDefinition *
@@ -82,7 +82,7 @@ reads_once_column(Node *condition, const DtPlan *plan)
  * cannot tell.  Then this gives the last stage's rows, and otherwise NULL.
  */
 static Query *
-rows_as_screened(const DtDefinition *definition, DtRegion *region, const DtPlan *plan)
+rows_as_filtered(const DtDefinition *definition, DtRegion *region, const DtPlan *plan)
 {
 	List *conditions = list_concat(outside_of(region), dt_expectations_kept(definition));
 	DtState *state = dt_state_load(definition->relid);
@@ -110,7 +110,7 @@ count_unlike(Oid relid, DtRegion *region, const DtPlan *plan, Query *query, Quer
 			conditions = foreach_delete_current(conditions, cell);
 	for (int weight = -1; weight <= 1; weight += 2)
 	{
-		DtBuilder *rows = dt_formula_filter(weight > 0 ? query : staged, conditions);
+		DtBuilder *rows = dt_select_from_query(weight > 0 ? query : staged, conditions);
 
 		for (int i = -1; (i = bms_next_member(once, i)) >= 0;)
 		{
@@ -140,18 +140,18 @@ dt_refresh_verify(Oid relid)
 	dt_settings_enter(definition, &user);
 	plan = compile_to_check(definition);
 	region = dt_frozen_region(definition, dt_state_load(relid));
-	staged = rows_as_screened(definition, region, plan);
+	staged = rows_as_filtered(definition, region, plan);
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	query = (Query *) dt_clock_bind((Node *) dt_plan_query_to_check(plan), data_timestamp(relid));
 	if (staged != NULL)
 		count = count_unlike(relid, region, plan, query, staged);
 	count += dt_apply_count_differences(relid,
-										dt_screen_query(definition,
+										dt_filter_query(definition,
 														region,
 														plan,
 														staged != NULL ? staged : query),
 										dt_plan_once_columns(plan),
-										region != NULL ? region->formula : NULL);
+										region != NULL ? region->test : NULL);
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
 	return count;
@@ -169,17 +169,17 @@ dt_refresh_find_dropped(Oid relid, DtSink sink)
 	dt_settings_enter(definition, &user);
 	plan = compile_to_check(definition);
 	region = dt_frozen_region(definition, dt_state_load(relid));
-	query = rows_as_screened(definition, region, plan);
+	query = rows_as_filtered(definition, region, plan);
 	if (query == NULL)
 		query = (Query *) dt_clock_bind((Node *) plan->query, data_timestamp(relid));
 	if (region != NULL)
-		query = dt_formula_filter(query, outside_of(region))->query;
+		query = dt_select_from_query(query, outside_of(region))->query;
 	dt_expectations_find_dropped(definition, query, sink);
 	dt_settings_leave(&user);
 }
 
 static char *
-explain_screen(const DtDefinition *definition, const DtPlan *plan)
+explain_filter(const DtDefinition *definition, const DtPlan *plan)
 {
 	DtRegion *region = dt_frozen_region(definition, dt_state_load(definition->relid));
 	char *key = region != NULL ? dt_identity_describe(definition->relid, plan, region->predicate) :
@@ -228,7 +228,7 @@ dt_refresh_explain(Oid relid)
 	text = dt_compile_explain(unconstify(DtPlan *, plan));
 	text = psprintf("Refresh mode: %s\n%s%s",
 					dt_definition_mode_name(mode),
-					explain_screen(definition, plan),
+					explain_filter(definition, plan),
 					text);
 	dt_settings_leave(&user);
 	return text;

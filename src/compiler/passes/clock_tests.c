@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "compiler/passes/barrier.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"

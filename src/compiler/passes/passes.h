@@ -16,6 +16,12 @@ extern void dt_decorrelate(DtTree *tree);
 
 extern void dt_flatten(DtTree *tree);
 
+/*
+ * If the SELECT is a barrier and an output is not leakproof, moves all but its
+ * outputs into a new barrier below it.  It keeps its id and its columns.
+ */
+extern void dt_barrier_raise_outputs(DtTree *tree, DtOp *select);
+
 /* once.c: moves the outputs that are not repeatable into a last stage. */
 
 extern void dt_once(DtTree *tree, Query *query);

@@ -91,4 +91,7 @@ extern TupleDesc dt_builder_changes_desc(List *columns);
 /* A Var for a column of "desc", from 1. */
 extern Var *dt_builder_var(int rtindex, TupleDesc desc, AttrNumber attnum);
 
+/* Returns Bitmapsets for dt_builder_create(), under which the join's parts add up to it. */
+extern List *dt_branches_split(List *inputs);
+
 #endif

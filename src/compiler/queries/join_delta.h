@@ -6,6 +6,7 @@
 #define DT_QUERIES_JOIN_DELTA_H
 
 #include "compiler/queries/builder.h"
+#include "compiler/tree/op.h"
 
 /*
  * A step takes the changes of a join of some inputs, and gives the changes of a
@@ -50,5 +51,11 @@ extern List *dt_join_queries(DtJoinStep *step, const DtNamedRows *carried,
  * input?  Then gives those, with constants folded.  Their Vars number the change's columns.
  */
 extern bool dt_join_projection(DtOp *select, List **conditions, List **outputs);
+
+/*
+ * A condition that holds for every row of "scan" that counts in "select", or NULL.
+ * Its Vars number the columns of the scan's changes.
+ */
+extern Expr *dt_precheck(DtOp *select, DtOp *scan);
 
 #endif

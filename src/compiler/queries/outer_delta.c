@@ -16,7 +16,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
 
-#include "compiler/queries/branches.h"
+#include "compiler/queries/builder.h"
 #include "compiler/queries/outer_delta.h"
 #include "compiler/tree/expr.h"
 

@@ -9,7 +9,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
-#include "compiler/queries/branches.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"

@@ -22,17 +22,17 @@
 #include "compiler/tree/expr.h"
 
 /* What a built-in aggregate over an exact type computes from counts and sums. */
-typedef enum Formula
+typedef enum Derivation
 {
-	FORMULA_NONE,
-	FORMULA_COUNT,
-	FORMULA_SUM,
-	FORMULA_AVG,
-	FORMULA_VAR_POP,
-	FORMULA_VAR_SAMP,
-	FORMULA_STDDEV_POP,
-	FORMULA_STDDEV_SAMP
-} Formula;
+	DERIVE_NONE,
+	DERIVE_COUNT,
+	DERIVE_SUM,
+	DERIVE_AVG,
+	DERIVE_VAR_POP,
+	DERIVE_VAR_SAMP,
+	DERIVE_STDDEV_POP,
+	DERIVE_STDDEV_SAMP
+} Derivation;
 
 /* One aggregate's argument, from which the values to count and to sum are derived. */
 typedef struct Argument
@@ -62,28 +62,28 @@ typedef struct DistinctValues
 	case F_##name##_INT8:                                                                          \
 	case F_##name##_NUMERIC
 
-static Formula
-formula_of(Oid function)
+static Derivation
+derivation_of(Oid function)
 {
 	/* clang-format off */
 	switch (function)
 	{
 		case F_COUNT_: case F_COUNT_ANY:
-			return FORMULA_COUNT;
+			return DERIVE_COUNT;
 		EXACT_NUMBERS(SUM): case F_SUM_MONEY: case F_SUM_INTERVAL:
-			return FORMULA_SUM;
+			return DERIVE_SUM;
 		EXACT_NUMBERS(AVG): case F_AVG_INTERVAL:
-			return FORMULA_AVG;
+			return DERIVE_AVG;
 		EXACT_NUMBERS(VAR_POP):
-			return FORMULA_VAR_POP;
+			return DERIVE_VAR_POP;
 		EXACT_NUMBERS(VAR_SAMP): EXACT_NUMBERS(VARIANCE):
-			return FORMULA_VAR_SAMP;
+			return DERIVE_VAR_SAMP;
 		EXACT_NUMBERS(STDDEV_POP):
-			return FORMULA_STDDEV_POP;
+			return DERIVE_STDDEV_POP;
 		EXACT_NUMBERS(STDDEV_SAMP): EXACT_NUMBERS(STDDEV):
-			return FORMULA_STDDEV_SAMP;
+			return DERIVE_STDDEV_SAMP;
 		default:
-			return FORMULA_NONE;
+			return DERIVE_NONE;
 	}
 	/* clang-format on */
 }
@@ -154,16 +154,16 @@ keep_count(Argument *argument)
 									column));
 }
 
-/* Aggregates of the same value share one tally. */
+/* Aggregates of the same value share one exact sum. */
 static Expr *
-keep_tally(Argument *argument, Expr *expr)
+keep_exact_sum(Argument *argument, Expr *expr)
 {
 	Var *column = derive(argument, expr);
 	Oid type = column->vartype;
-	Expr *tally;
+	Expr *state;
 
 	if (type == NUMERICOID)
-		tally = dt_expr_aggregate(dt_catalog_function(DT_INTERNAL_SCHEMA, "tally"),
+		state = dt_expr_aggregate(dt_catalog_function(DT_INTERNAL_SCHEMA, "tally"),
 								  BYTEAOID,
 								  (Expr *) column);
 	else
@@ -172,24 +172,24 @@ keep_tally(Argument *argument, Expr *expr)
 		Oid function = type == INT8OID ? F_SUM_INT8 : type == INT4OID ? F_SUM_INT4 : F_SUM_INT2;
 		Expr *sum = dt_expr_aggregate(function, get_func_rettype(function), (Expr *) column);
 
-		tally = dt_expr_call("tally_of",
+		state = dt_expr_call("tally_of",
 							 BYTEAOID,
 							 list_make2(dt_expr_count((Expr *) column),
 										dt_expr_cast(sum, NUMERICOID)));
 	}
 	return read_column(argument->grouping,
-					   dt_stage_add(argument->grouping->stage, DT_RULE_SUM, tally, column));
+					   dt_stage_add(argument->grouping->stage, DT_RULE_SUM, state, column));
 }
 
 static Expr *
 keep_sum(Argument *argument, Expr *expr)
 {
-	return dt_expr_call("tally_sum", NUMERICOID, list_make1(keep_tally(argument, expr)));
+	return dt_expr_call("tally_sum", NUMERICOID, list_make1(keep_exact_sum(argument, expr)));
 }
 
 /* Months, days and microseconds add up separately. */
 static Expr *
-keep_interval(Argument *argument, Formula formula)
+keep_interval(Argument *argument, Derivation derivation)
 {
 	List *sums = NIL;
 	Expr *sum;
@@ -201,21 +201,21 @@ keep_interval(Argument *argument, Formula formula)
 											 NUMERICOID,
 											 list_make2(argument->value, dt_expr_bigint(part)))));
 	sum = dt_expr_call("interval_of", INTERVALOID, sums);
-	if (formula == FORMULA_SUM)
+	if (derivation == DERIVE_SUM)
 		return sum;
 	return dt_expr_builtin(F_INTERVAL_DIV,
 						   list_make2(sum, dt_expr_cast(keep_count(argument), FLOAT8OID)));
 }
 
 static Expr *
-keep_variance(Argument *argument, Formula formula)
+keep_variance(Argument *argument, Derivation derivation)
 {
 	Expr *number = dt_expr_cast(argument->value, NUMERICOID);
-	bool sample = formula == FORMULA_VAR_SAMP || formula == FORMULA_STDDEV_SAMP;
-	bool root = formula == FORMULA_STDDEV_POP || formula == FORMULA_STDDEV_SAMP;
-	Expr *values = keep_tally(argument, argument->value);
-	Expr *squares = keep_tally(argument,
-							   dt_expr_builtin(F_NUMERIC_MUL, list_make2(number, number)));
+	bool sample = derivation == DERIVE_VAR_SAMP || derivation == DERIVE_STDDEV_SAMP;
+	bool root = derivation == DERIVE_STDDEV_POP || derivation == DERIVE_STDDEV_SAMP;
+	Expr *values = keep_exact_sum(argument, argument->value);
+	Expr *squares = keep_exact_sum(argument,
+								   dt_expr_builtin(F_NUMERIC_MUL, list_make2(number, number)));
 
 	return dt_expr_call("tally_variance",
 						NUMERICOID,
@@ -226,25 +226,25 @@ keep_variance(Argument *argument, Formula formula)
 }
 
 static Expr *
-keep_formula(Argument *argument, Formula formula, Oid type)
+keep_derived(Argument *argument, Derivation derivation, Oid type)
 {
 	Expr *value = argument->value;
 
-	if (formula == FORMULA_COUNT)
+	if (derivation == DERIVE_COUNT)
 		return keep_count(argument);
 	if (type == INTERVALOID)
-		return keep_interval(argument, formula);
-	if (formula == FORMULA_SUM)
+		return keep_interval(argument, derivation);
+	if (derivation == DERIVE_SUM)
 		return dt_expr_cast(keep_sum(argument,
 									 type == MONEYOID ? dt_expr_cast(value, NUMERICOID) : value),
 							type);
-	if (formula == FORMULA_AVG)
-		return dt_expr_call("tally_avg", NUMERICOID, list_make1(keep_tally(argument, value)));
-	return keep_variance(argument, formula);
+	if (derivation == DERIVE_AVG)
+		return dt_expr_call("tally_avg", NUMERICOID, list_make1(keep_exact_sum(argument, value)));
+	return keep_variance(argument, derivation);
 }
 
 static Argument
-argument_of(DtGrouping *grouping, Aggref *aggregate, Formula formula)
+argument_of(DtGrouping *grouping, Aggref *aggregate, Derivation derivation)
 {
 	Expr *value = aggregate->args != NIL ? linitial_node(TargetEntry, aggregate->args)->expr : NULL;
 
@@ -256,7 +256,7 @@ argument_of(DtGrouping *grouping, Aggref *aggregate, Formula formula)
 						  linitial(aggregate->aggdistinct)};
 
 	/* Counting a constant counts rows, and it may have no type to be a column with. */
-	if (formula == FORMULA_COUNT && value != NULL && IsA(value, Const))
+	if (derivation == DERIVE_COUNT && value != NULL && IsA(value, Const))
 		value = ((Const *) value)->constisnull ? (Expr *) makeBoolConst(false, true) : NULL;
 	if (value == NULL && aggregate->aggfilter != NULL)
 		value = (Expr *) makeBoolConst(true, false);
@@ -390,18 +390,18 @@ keep_other(DtGrouping *grouping, Aggref *aggregate)
 Expr *
 dt_aggregates_keep(DtGrouping *grouping, Aggref *aggregate)
 {
-	Formula formula = formula_of(aggregate->aggfnoid);
+	Derivation derivation = derivation_of(aggregate->aggfnoid);
 	Argument argument;
 
 	/* Distinct values are stored, which those of a pseudo-type cannot be. */
-	if (formula == FORMULA_NONE ||
+	if (derivation == DERIVE_NONE ||
 		(aggregate->aggdistinct != NIL &&
 		 get_typtype(exprType((Node *) linitial_node(TargetEntry, aggregate->args)->expr)) ==
 			 TYPTYPE_PSEUDO))
 		return keep_other(grouping, aggregate);
 
-	argument = argument_of(grouping, aggregate, formula);
-	return keep_formula(&argument, formula, aggregate->aggtype);
+	argument = argument_of(grouping, aggregate, derivation);
+	return keep_derived(&argument, derivation, aggregate->aggtype);
 }
 
 static Node *

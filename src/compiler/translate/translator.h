@@ -114,7 +114,7 @@ extern DtOp *dt_translate_set_operation(DtScope *scope, SetOperationStmt *operat
 extern DtOp *dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets,
 						 List *having);
 
-/* grouping_sets.c: likewise.  "targets" pairs with the query's target list. */
+/* Likewise for grouping sets.   "targets" pairs with the query's target list. */
 extern DtOp *dt_grouping_sets(DtTree *tree, DtOp *input, Query *query, List *targets, List *having);
 
 /* partition.c: each returns a SELECT with the same outputs as the one given. */

@@ -37,7 +37,7 @@ typedef struct DtOp
 	List *hints;   /* SELECT, OUTER: equalities that the conditions imply unless a side is NULL */
 	List *outputs; /* SELECT; OUTER: columns of its sides */
 	bool fenced;   /* SELECT: only leakproof conditions may see rows that its own reject */
-	bool barrier;  /* SELECT: its fence hides rows from the table's owner; see barrier.c */
+	bool barrier;  /* SELECT: its fence hides rows from the table's owner; see flatten.c */
 	bool separate; /* SELECT: most of its input's changes cancel here, so net them first */
 	bool full;	   /* OUTER */
 

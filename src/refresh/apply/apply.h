@@ -38,6 +38,6 @@ extern DtRowCounts dt_apply_result(DtDestination destination, Query *query);
  * columns, from 0, and for the stored rows that "spared" is true of.
  */
 extern int64 dt_apply_count_differences(Oid relid, Query *query, Bitmapset *ignored,
-										DtFormula *spared);
+										DtRowExpr *spared);
 
 #endif

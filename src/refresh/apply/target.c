@@ -20,7 +20,7 @@
 typedef struct Subtraction
 {
 	DtNetter *netter;
-	DtFormula *spared;
+	DtRowExpr *spared;
 } Subtraction;
 
 DtTarget *
@@ -98,12 +98,12 @@ subtract_row(DtChange *row, void *arg)
 	Subtraction *subtraction = arg;
 
 	if (subtraction->spared == NULL ||
-		!dt_formula_is(subtraction->spared, true, row->values, row->nulls))
+		!dt_row_expr_is(subtraction->spared, true, row->values, row->nulls))
 		dt_netter_subtract(subtraction->netter, row->values, row->nulls, &row->tid);
 }
 
 void
-dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtFormula *spared)
+dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtRowExpr *spared)
 {
 	dt_target_scan(RelationGetRelid(target->rel), subtract_row, &(Subtraction){netter, spared});
 }

@@ -10,9 +10,9 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
-#include "refresh/apply/formula.h"
 #include "refresh/rows/image.h"
 #include "refresh/rows/netter.h"
+#include "refresh/rows/row_expr.h"
 
 typedef struct DtTarget
 {
@@ -36,7 +36,7 @@ extern TupleTableSlot *dt_target_store(DtTarget *target, TupleTableSlot *slot, D
 extern void dt_target_scan(Oid relid, DtNetFunction receive, void *arg);
 
 /* Subtracts those rows, but for the ones that "spared" is true of, unless it is NULL. */
-extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtFormula *spared);
+extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtRowExpr *spared);
 
 /* The output columns, from 0, that an index's entries depend on. */
 extern Bitmapset *dt_target_index_columns(DtTarget *target, Relation index);

@@ -1,25 +1,224 @@
 /*
  * writer.c
- *		Collect the writes to a dynamic table, and make them.
+ *		Write a dynamic table so that its indexes, constraints, triggers and publications work.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/tableam.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/catalog.h"
+#include "catalog/triggers.h"
+#include "compat.h"
+#include "compiler/queries/builder.h"
+#include "refresh/apply/target.h"
+#include "refresh/apply/writer.h"
+#include "refresh/rows/execute.h"
+#include "refresh/rows/rows.h"
+
+/*
+ * Write a dynamic table without a statement.
+ *
+ * Logical replication writes the same way.  Indexes, constraints, publications and
+ * row triggers are served, and there is nothing to plan and no row to find again.
+ */
+
+typedef struct Writing
+{
+	DtTarget *target;
+	CmdType command;
+	int tid_column;
+	EState *estate;
+	ResultRelInfo *result;
+	TupleTableSlot *old; /* only its tid is set */
+	TupleTableSlot *new;
+} Writing;
+
+/* Could no trigger on the table tell the difference? */
+static bool
+direct_is_possible(Relation rel)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		Trigger *trigger = &rel->trigdesc->triggers[i];
+
+		if (!dt_trigger_is(trigger->tgfoid, DT_GUARD) &&
+			!(trigger->tgisinternal &&
+			  get_func_namespace(trigger->tgfoid) == dt_catalog_namespace()))
+			return false;
+	}
+	return true;
+}
+
+static void
+write_directly(Datum *values, bool *nulls, void *arg)
+{
+	Writing *writing = arg;
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writing->estate));
+
+	if (writing->command != CMD_INSERT)
+		writing->old->tts_tid = *(ItemPointer) DatumGetPointer(values[writing->tid_column]);
+	if (writing->command != CMD_DELETE)
+		dt_target_store(writing->target, writing->new, values, nulls);
+
+	/* Only BEFORE triggers would need the state for EvalPlanQual. */
+	if (writing->command == CMD_INSERT)
+		ExecSimpleRelationInsert(writing->result, writing->estate, writing->new);
+	else if (writing->command == CMD_UPDATE)
+		ExecSimpleRelationUpdate(writing->result,
+								 writing->estate,
+								 NULL,
+								 writing->old,
+								 writing->new);
+	else
+		ExecSimpleRelationDelete(writing->result, writing->estate, NULL, writing->old);
+
+	MemoryContextSwitchTo(caller);
+	ResetPerTupleExprContext(writing->estate);
+}
+
+/* The rows have the output columns unless they are to be deleted, then a tid unless inserted. */
+static void
+direct_write(DtTarget *target, CmdType command, DtRows *rows)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	Writing writing = {target, command, rows->desc->natts - 1, estate, makeNode(ResultRelInfo)};
+
+	dt_catalog_advance_command();
+	estate->es_snapshot = GetActiveSnapshot();
+	InitResultRelInfo(writing.result, target->rel, 0, NULL, 0);
+	estate->es_opened_result_relations = list_make1(writing.result);
+	if (command != CMD_DELETE)
+		ExecOpenIndices(writing.result, false);
+	writing.old = table_slot_create(target->rel, &estate->es_tupleTable);
+	writing.new = table_slot_create(target->rel, &estate->es_tupleTable);
+
+	AfterTriggerBeginQuery();
+	dt_rows_read(rows, (DtSink){write_directly, &writing});
+	AfterTriggerEndQuery(estate);
+
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	ExecCloseResultRelations(estate);
+	MemoryContextSwitchTo(caller);
+	FreeExecutorState(estate);
+}
+
+/*
+ * Run an UPDATE whose rows may exchange the values of unique columns.
+ *
+ * PostgreSQL checks a constraint that is not deferrable as each index entry is made,
+ * so no order of updates lets two rows exchange values.  Here the executor is kept
+ * from making those entries, and they are made when all the old versions are gone.
+ *
+ * Other transactions cannot tell: they reach a new version from the old one until
+ * we commit.
+ */
+
+typedef struct Update
+{
+	DtSink returning;
+	int tid_column; /* of RETURNING, from 0 */
+	DtRows *tids;	/* of the new versions */
+	EState *estate;
+	ResultRelInfo *result;
+	TupleTableSlot *slot;
+} Update;
+
+static void
+note_version(Datum *values, bool *nulls, void *arg)
+{
+	Update *update = arg;
+
+	dt_rows_add(update->tids, &values[update->tid_column], &nulls[update->tid_column]);
+	if (update->tid_column > 0)
+		update->returning.put(values, nulls, update->returning.arg);
+}
+
+static void
+index_version(Datum *values, bool *nulls, void *arg)
+{
+	Update *update = arg;
+	ItemPointer tid = (ItemPointer) DatumGetPointer(values[0]);
+
+	if (!table_tuple_fetch_row_version(update->result->ri_RelationDesc,
+									   tid,
+									   SnapshotAny,
+									   update->slot))
+		elog(ERROR, "could not fetch an updated row");
+
+	/* The entries of the old version serve for a HOT update. */
+	if (!HeapTupleIsHeapOnly(ExecFetchSlotHeapTuple(update->slot, false, NULL)))
+		(void) dt_insert_index_tuples(update->result, update->slot, update->estate);
+	ResetPerTupleExprContext(update->estate);
+}
+
+/* The IndexInfos are the statement's own, so nothing need be put back after an error. */
+static void
+run_and_index(QueryDesc *desc, void *arg)
+{
+	Update *update = arg;
+	ResultRelInfo *result = castNode(ModifyTableState, desc->planstate)->resultRelInfo;
+	List *late = NIL;
+
+	ExecOpenIndices(result, false);
+	for (int i = 0; i < result->ri_NumIndices; i++)
+	{
+		Form_pg_index index = result->ri_IndexRelationDescs[i]->rd_index;
+
+		if (!(index->indisunique || index->indisexclusion) || !index->indimmediate ||
+			!result->ri_IndexRelationInfo[i]->ii_ReadyForInserts)
+			continue;
+		result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = false;
+		late = lappend_int(late, i);
+	}
+	dt_executor_run(desc);
+
+	for (int i = 0; i < result->ri_NumIndices; i++)
+		result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = list_member_int(late, i);
+	update->estate = desc->estate;
+	update->result = result;
+	update->slot = table_slot_create(result->ri_RelationDesc, NULL);
+	dt_rows_read(update->tids, (DtSink){index_version, update});
+	ExecDropSingleTupleTableSlot(update->slot);
+}
+
+/*
+ * Like dt_execute_write(), for an UPDATE.  Unique and exclusion constraints are checked once
+ * all rows have changed, and before AFTER triggers fire.  Adds a last column to RETURNING.
+ */
+static uint64
+late_index_update(Query *query, QueryEnvironment *env, DtSink returning)
+{
+	Var *ctid =
+		makeVar(query->resultRelation, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+	Update update = {returning, list_length(query->returningList)};
+	TargetEntry *output = makeTargetEntry((Expr *) ctid, update.tid_column + 1, NULL, false);
+	uint64 count;
+
+	query->returningList = lappend(query->returningList, output);
+	update.tids = dt_rows_create(ExecTypeFromTL(list_make1(output)));
+	count = dt_execute_write(query, env, (DtSink){note_version, &update}, run_and_index);
+	dt_rows_end(update.tids);
+	return count;
+}
+
+/*
+ * Collect the writes to a dynamic table, and make them.
  *
  * A user's triggers get ordinary statements.  Those are not rewritten, so neither
  * rules nor row security on the table can make it differ from its query.
  */
-#include "postgres.h"
-
-#include "access/sysattr.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "commands/trigger.h"
-#include "nodes/makefuncs.h"
-#include "storage/lmgr.h"
-#include "utils/rel.h"
-
-#include "compiler/queries/builder.h"
-#include "refresh/apply/direct.h"
-#include "refresh/apply/late_index.h"
-#include "refresh/apply/writer.h"
-#include "refresh/rows/execute.h"
 
 #define ROWS_NAME "rows"
 
@@ -231,7 +430,7 @@ run_statement(DtWriter *writer, Batch *batch)
 	writer->running = batch;
 	dt_rows_name(env, ROWS_NAME, batch->rows);
 	if (batch->command == CMD_UPDATE && writer->allows_exchanges)
-		written = dt_late_index_update(query, env, returning);
+		written = late_index_update(query, env, returning);
 	else
 		written = dt_execute_write(query, env, returning, NULL);
 	if (written != batch->rows->count || batch->digest != 0)
@@ -252,8 +451,8 @@ run_batch(DtWriter *writer, Batch *batch)
 	{
 		/* This keeps new triggers and indexes away. */
 		LockRelation(writer->target->rel, RowExclusiveLock);
-		if (!writer->allows_exchanges && dt_direct_is_possible(writer->target->rel))
-			dt_direct_write(writer->target, batch->command, batch->rows);
+		if (!writer->allows_exchanges && direct_is_possible(writer->target->rel))
+			direct_write(writer->target, batch->command, batch->rows);
 		else
 			run_statement(writer, batch);
 	}

@@ -10,13 +10,13 @@
 
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
-#include "compiler/queries/precheck.h"
+#include "compiler/queries/join_delta.h"
 #include "history/activity.h"
-#include "refresh/apply/formula.h"
 #include "refresh/delta/delta.h"
 #include "refresh/delta/joins.h"
 #include "refresh/rows/execute.h"
 #include "refresh/rows/netter.h"
+#include "refresh/rows/row_expr.h"
 #include "refresh/stages/methods.h"
 
 /* Netted changes, or NULL for none.  All readers of a source or a stage share them. */
@@ -33,7 +33,7 @@ typedef struct Deltas
 typedef struct Reading
 {
 	DtNetter *netter;
-	DtFormula *precheck; /* may be NULL */
+	DtRowExpr *precheck; /* may be NULL */
 	MemoryContext row_context;
 } Reading;
 
@@ -51,7 +51,7 @@ net_captured(Datum *values, bool *nulls, int weight, void *arg)
 	Reading *reading = arg;
 	MemoryContext caller = MemoryContextSwitchTo(reading->row_context);
 
-	if (reading->precheck == NULL || dt_formula_is(reading->precheck, true, values, nulls))
+	if (reading->precheck == NULL || dt_row_expr_is(reading->precheck, true, values, nulls))
 		dt_netter_add(reading->netter, values, nulls, weight);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reading->row_context);
@@ -70,7 +70,7 @@ read_changes(Deltas *deltas, DtOp *scan, Expr *precheck)
 	Reading reading = {netter_for(dt_op_change_columns(scan))};
 
 	if (precheck != NULL)
-		reading.precheck = dt_formula_create(precheck);
+		reading.precheck = dt_row_expr_prepare(precheck);
 	else
 		dt_netter_expect(reading.netter, dt_run_source_changes(deltas->run, scan->source));
 	reading.row_context =
@@ -305,15 +305,15 @@ dt_delta_apply(DtRun *run, DtRowCounts *counts)
 
 	Assert(run->feed != NULL && run->plan->tree != NULL);
 	report = compute_changes(run,
-							 run->screen != NULL ? dt_screen_begin(run->screen) :
+							 run->filter != NULL ? dt_filter_begin(run->filter) :
 												   dt_apply_sink(apply));
 	end_stage_overlays(run);
 
 	run->applying = true;
 	if (run->overlay == NULL)
 		dt_activity_enter_phase(DT_PHASE_APPLYING_CHANGES, DT_ACTION_INCREMENTAL);
-	if (run->screen != NULL)
-		dt_screen_pass(run->screen, apply, run->nskipped);
+	if (run->filter != NULL)
+		dt_filter_pass(run->filter, apply, run->nskipped);
 	*counts = dt_apply_finish(apply);
 	return report;
 }

@@ -13,10 +13,10 @@
 #include "compiler/queries/scalar_delta.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/joins.h"
-#include "refresh/rows/check.h"
 #include "refresh/rows/execute.h"
 #include "refresh/rows/netter.h"
 #include "refresh/rows/planning.h"
+#include "refresh/rows/rows.h"
 
 /* Fewer are joined in less time than it takes to plan an alternative. */
 #define MIN_CHANGES_TO_COMPARE 500

@@ -66,4 +66,15 @@ extern DtNamedRows *dt_rows_name(QueryEnvironment *env, const char *name, DtRows
 /* The rows that an entry names in "env", which may be NULL; or NULL. */
 extern DtRows *dt_rows_find(QueryEnvironment *env, RangeTblEntry *rte);
 
+/* Internal: the refresh catches it and rebuilds the table. */
+#define DT_ERRCODE_CHECK_FAILED MAKE_SQLSTATE('X', 'X', 'D', 'T', '1')
+
+/* "failure" is a sentence. */
+#define dt_check(condition, failure)                                                               \
+	do                                                                                             \
+	{                                                                                              \
+		if (unlikely(!(condition)))                                                                \
+			ereport(ERROR, errcode(DT_ERRCODE_CHECK_FAILED), errmsg_internal("%s", failure));      \
+	} while (0)
+
 #endif

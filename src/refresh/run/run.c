@@ -37,7 +37,7 @@ dt_run_init(const DtPlan *plan, const DtState *state)
 static void
 skip_frozen_keys(DtRun *run, DtPlan *own)
 {
-	DtRegion *region = dt_screen_region(run->screen);
+	DtRegion *region = dt_filter_region(run->filter);
 	DtOp **skipped;
 	ListCell *cell;
 
@@ -61,7 +61,7 @@ dt_run_begin(const DtPlan *plan, const DtDefinition *definition, DtState *state,
 	DtRun *run = dt_run_init(own != NULL ? own : plan, state);
 
 	run->overlay = overlay;
-	run->screen = dt_screen_create(definition, state, run->plan, entry);
+	run->filter = dt_filter_create(definition, state, run->plan, entry);
 	skip_frozen_keys(run, own);
 	if (plan->reads_clock)
 		run->ticks = dt_clock_set(own, state->data_timestamp, entry->data_timestamp);
@@ -77,7 +77,7 @@ dt_run_as_written(const DtRun *run)
 	if (plan == NULL)
 		return NULL;
 	other = dt_run_init(plan, run->state);
-	other->screen = run->screen;
+	other->filter = run->filter;
 	other->overlay = run->overlay;
 	skip_frozen_keys(other, plan);
 	return other;
@@ -88,7 +88,7 @@ dt_run_set_changes(DtRun *run, DtFeed *feed, List *upstream)
 {
 	run->feed = feed;
 	run->upstream = upstream;
-	dt_screen_use_log(run->screen, feed);
+	dt_filter_use_log(run->filter, feed);
 }
 
 static DtOverlay *
@@ -163,7 +163,7 @@ dt_run_destination(const DtRun *run)
 DtRowCounts
 dt_run_apply_query(DtRun *run, Query *query, bool skip_frozen)
 {
-	if (run->screen != NULL)
-		return dt_screen_apply_query(run->screen, dt_run_destination(run), query, skip_frozen);
+	if (run->filter != NULL)
+		return dt_filter_apply_query(run->filter, dt_run_destination(run), query, skip_frozen);
 	return dt_apply_result(dt_run_destination(run), copyObject(query));
 }

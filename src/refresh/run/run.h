@@ -11,7 +11,7 @@
 
 #include "compiler/tree/plan.h"
 #include "compiler/tree/stage.h"
-#include "refresh/screen/screen.h"
+#include "refresh/filter/filter.h"
 
 /* Internal, for a stage that exceeds its allowance.  The refresh catches it and rebuilds the table.
  */
@@ -42,7 +42,7 @@ typedef struct DtRun
 
 	/* Where the result goes. */
 	const DtState *state;
-	DtScreen *screen;	/* NULL unless the table has a frozen region or expectations */
+	DtFilter *filter;	/* NULL unless the table has a frozen region or expectations */
 	DtOverlay *overlay; /* NULL to write the tables; else the stages get overlays too */
 
 	/* What has happened so far. */
@@ -56,7 +56,7 @@ extern DtRun *dt_run_init(const DtPlan *plan, const DtState *state);
 
 /*
  * A run that takes a table from the state's data timestamp to the entry's.  It writes to
- * "overlay", or to the table if that is NULL.  The rest is as for dt_screen_create().
+ * "overlay", or to the table if that is NULL.  The rest is as for dt_filter_create().
  */
 extern DtRun *dt_run_begin(const DtPlan *plan, const DtDefinition *definition, DtState *state,
 						   DtHistoryEntry *entry, DtOverlay *overlay);

@@ -11,21 +11,18 @@
 #include "utils/lsyscache.h"
 
 #include "compiler/tree/stage.h"
-#include "refresh/rows/check.h"
 #include "refresh/rows/image.h"
 #include "refresh/rows/netter.h"
+#include "refresh/rows/rows.h"
 #include "refresh/stages/exact_sum.h"
 #include "refresh/stages/methods.h"
 #include "refresh/stages/recompute.h"
 #include "refresh/stages/table.h"
 
-/* What all groups of a stage share. */
-typedef struct GroupRules GroupRules;
-
 /* It lives in the memory context that was current at its creation. */
 typedef struct Group
 {
-	GroupRules *rules;
+	struct GroupRules *rules;
 	MemoryContext context;
 	Datum *values; /* the stage's row */
 	bool *nulls;
@@ -41,8 +38,6 @@ typedef enum GroupOutcome
 	GROUP_UNKNOWN /* only its keys and its row count are; read its rows again */
 } GroupOutcome;
 
-/* Work out a group's new row in a stage from its old row and its changes. */
-
 /* A stored column of the stage, ready for use. */
 typedef struct Rule
 {
@@ -54,14 +49,15 @@ typedef struct Rule
 	FmgrInfo compare; /* EXTREME: the first is better */
 } Rule;
 
-struct GroupRules
+/* What all groups of a stage share. */
+typedef struct GroupRules
 {
 	DtStage *stage;
 	int rows;	 /* where the row count is in the stage's row */
 	int uniform; /* likewise */
 	int count;
 	Rule rules[FLEXIBLE_ARRAY_MEMBER];
-};
+} GroupRules;
 
 /* What one rule remembers until the group is finished. */
 typedef struct Accumulator

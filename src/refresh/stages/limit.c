@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/sortsupport.h"
 
-#include "refresh/rows/check.h"
+#include "refresh/rows/rows.h"
 #include "refresh/stages/methods.h"
 #include "refresh/stages/recompute.h"
 

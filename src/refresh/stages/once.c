@@ -28,8 +28,8 @@
 #include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"
 #include "refresh/apply/target.h"
-#include "refresh/rows/check.h"
 #include "refresh/rows/execute.h"
+#include "refresh/rows/rows.h"
 #include "refresh/stages/methods.h"
 #include "refresh/stages/once_saved.h"
 

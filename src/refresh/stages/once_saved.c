@@ -34,7 +34,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compiler/compile.h"
-#include "compiler/passes/once_digest.h"
+#include "compiler/passes/once.h"
 #include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
 #include "refresh/stages/once_saved.h"

@@ -18,7 +18,7 @@
 #include "compat.h"
 #include "compiler/queries/builder.h"
 #include "refresh/apply/overlay.h"
-#include "refresh/rows/check.h"
+#include "refresh/rows/rows.h"
 #include "refresh/stages/table.h"
 
 typedef struct Key

@@ -11,8 +11,8 @@
 #include "miscadmin.h"
 
 #include "compiler/queries/stage_query.h"
-#include "refresh/rows/check.h"
 #include "refresh/rows/execute.h"
+#include "refresh/rows/rows.h"
 #include "refresh/stages/methods.h"
 #include "refresh/stages/recompute.h"
 

@@ -1,6 +1,6 @@
 /*
- * formula.c
- *		Expressions and queries over the output columns of a dynamic table.
+ * row_expr.c
+ *		Expressions and queries over the columns of a dynamic table, or of changes.
  */
 #include "postgres.h"
 
@@ -9,11 +9,11 @@
 #include "optimizer/optimizer.h"
 
 #include "compiler/tree/expr.h"
-#include "refresh/apply/formula.h"
+#include "refresh/rows/row_expr.h"
 
 #define ROWS_NAME "filtered"
 
-struct DtFormula
+struct DtRowExpr
 {
 	ExprState *state;
 	ExprContext *context;
@@ -29,43 +29,43 @@ as_parameter(Var *var, void *arg)
 	return (Node *) dt_expr_parameter(var->varattno, (Expr *) var);
 }
 
-DtFormula *
-dt_formula_create(Expr *expr)
+DtRowExpr *
+dt_row_expr_prepare(Expr *expr)
 {
-	DtFormula *formula = palloc(sizeof(DtFormula));
+	DtRowExpr *prepared = palloc(sizeof(DtRowExpr));
 	List *vars = dt_expr_vars((Node *) expr);
 	int ncolumns = 0;
 	ListCell *cell;
 
 	foreach(cell, vars)
 		ncolumns = Max(ncolumns, lfirst_node(Var, cell)->varattno);
-	formula->row = makeParamList(ncolumns);
-	memset(formula->row->params, 0, ncolumns * sizeof(ParamExternData));
-	expr = (Expr *) dt_expr_replace((Node *) expr, as_parameter, formula->row);
+	prepared->row = makeParamList(ncolumns);
+	memset(prepared->row->params, 0, ncolumns * sizeof(ParamExternData));
+	expr = (Expr *) dt_expr_replace((Node *) expr, as_parameter, prepared->row);
 
-	formula->state = ExecInitExpr(expression_planner(expr), NULL);
-	formula->context = CreateStandaloneExprContext();
-	formula->context->ecxt_param_list_info = formula->row;
-	return formula;
+	prepared->state = ExecInitExpr(expression_planner(expr), NULL);
+	prepared->context = CreateStandaloneExprContext();
+	prepared->context->ecxt_param_list_info = prepared->row;
+	return prepared;
 }
 
 Datum
-dt_formula_value(DtFormula *formula, Datum *values, bool *nulls, bool *isnull)
+dt_row_expr_evaluate(DtRowExpr *prepared, Datum *values, bool *nulls, bool *isnull)
 {
-	for (int i = 0; i < formula->row->numParams; i++)
+	for (int i = 0; i < prepared->row->numParams; i++)
 	{
-		formula->row->params[i].value = values[i];
-		formula->row->params[i].isnull = nulls[i];
+		prepared->row->params[i].value = values[i];
+		prepared->row->params[i].isnull = nulls[i];
 	}
-	ResetExprContext(formula->context);
-	return ExecEvalExpr(formula->state, formula->context, isnull);
+	ResetExprContext(prepared->context);
+	return ExecEvalExpr(prepared->state, prepared->context, isnull);
 }
 
 bool
-dt_formula_is(DtFormula *formula, bool truth, Datum *values, bool *nulls)
+dt_row_expr_is(DtRowExpr *prepared, bool truth, Datum *values, bool *nulls)
 {
 	bool isnull;
-	Datum value = dt_formula_value(formula, values, nulls, &isnull);
+	Datum value = dt_row_expr_evaluate(prepared, values, nulls, &isnull);
 
 	return !isnull && DatumGetBool(value) == truth;
 }
@@ -83,7 +83,7 @@ select_where(DtBuilder *builder, List *columns, List *conditions)
 }
 
 DtBuilder *
-dt_formula_filter(Query *query, List *conditions)
+dt_select_from_query(Query *query, List *conditions)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
 	int rtindex = dt_builder_join_query(builder, copyObject(query), NIL);
@@ -97,7 +97,7 @@ dt_formula_filter(Query *query, List *conditions)
 }
 
 DtBuilder *
-dt_formula_filter_rows(DtRows *rows, QueryEnvironment *env, List *conditions)
+dt_select_from_rows(DtRows *rows, QueryEnvironment *env, List *conditions)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
 	int rtindex = dt_builder_add_rows(builder, ROWS_NAME, rows->desc, rows->count);

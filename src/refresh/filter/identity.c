@@ -22,7 +22,7 @@
 #include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
-#include "refresh/screen/identity.h"
+#include "refresh/filter/identity.h"
 
 typedef struct Upstream
 {

@@ -1,5 +1,5 @@
 /*
- * run.c
+ * action.c
  *		Refresh one prepared dynamic table: choose what to do, and do it.
  */
 #include "postgres.h"
@@ -21,7 +21,7 @@
 #include "refresh/delta/delta.h"
 #include "refresh/discretion.h"
 #include "refresh/job.h"
-#include "refresh/rows/check.h"
+#include "refresh/rows/rows.h"
 #include "refresh/stages/storage.h"
 
 typedef struct Work
@@ -155,7 +155,7 @@ static void
 run_query_as_written(Work *work)
 {
 	DtRun *with_values = dt_run_as_written(work->run);
-	DtRegion *region = dt_screen_region(work->run->screen);
+	DtRegion *region = dt_filter_region(work->run->filter);
 
 	if (with_values != NULL && try_to_rebuild(work, with_values) == NULL)
 		return;
@@ -266,7 +266,7 @@ record_success(Work *work)
 	DtState *state = work->state;
 	bool scheduled = job->entry.trigger == DT_TRIGGER_SCHEDULED;
 	bool froze = dt_frozen_advance(job->definition,
-								   dt_screen_region(work->run->screen),
+								   dt_filter_region(work->run->filter),
 								   state,
 								   job->entry.data_timestamp,
 								   scheduled);
@@ -308,7 +308,7 @@ record_success(Work *work)
 static bool
 follows_clock(Work *work)
 {
-	DtRegion *region = dt_screen_region(work->run->screen);
+	DtRegion *region = dt_filter_region(work->run->filter);
 
 	return work->job->plan->reads_clock || (region != NULL && region->growing != NULL);
 }
@@ -336,8 +336,8 @@ dt_job_run(DtJob *job)
 		refresh_incrementally(&work);
 	else if (job->entry.action != DT_ACTION_NO_DATA)
 		recompute(&work);
-	if (work.run->screen != NULL)
-		dt_screen_finish(work.run->screen, job->force_full, &work.counts);
+	if (work.run->filter != NULL)
+		dt_filter_finish(work.run->filter, job->force_full, &work.counts);
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)

@@ -22,8 +22,8 @@
 #include "compiler/tree/expr.h"
 #include "history/alert.h"
 #include "history/violations.h"
+#include "refresh/filter/expectations.h"
 #include "refresh/rows/execute.h"
-#include "refresh/screen/expectations.h"
 
 /* Of each value in a message, as for a constraint. */
 #define MAX_SHOWN_BYTES 64
@@ -31,7 +31,7 @@
 typedef struct Check
 {
 	const DtExpectation *expectation;
-	DtFormula *formula;
+	DtRowExpr *test;
 	uint64 digest;
 	bool repeatable;
 	bool outdated;
@@ -44,7 +44,7 @@ typedef struct Check
 	int64 found; /* new violations */
 } Check;
 
-struct DtAudit
+struct DtValidator
 {
 	Oid relid;
 	DtHistoryEntry *entry;
@@ -58,7 +58,7 @@ struct DtAudit
 
 typedef struct Survey
 {
-	DtAudit *audit;
+	DtValidator *validator;
 	DtRegion *region;
 	DtWriter *writer;
 } Survey;
@@ -106,59 +106,59 @@ dt_expectations_kept(const DtDefinition *definition)
 	return conditions;
 }
 
-DtAudit *
-dt_audit_create(const DtDefinition *definition, DtHistoryEntry *entry)
+DtValidator *
+dt_validator_create(const DtDefinition *definition, DtHistoryEntry *entry)
 {
-	DtAudit *audit = palloc0(sizeof(DtAudit));
+	DtValidator *validator = palloc0(sizeof(DtValidator));
 	ListCell *cell;
 
-	audit->relid = definition->relid;
-	audit->entry = entry;
-	audit->context = CurrentMemoryContext;
-	audit->checks = palloc0(list_length(definition->expectations) * sizeof(Check));
+	validator->relid = definition->relid;
+	validator->entry = entry;
+	validator->context = CurrentMemoryContext;
+	validator->checks = palloc0(list_length(definition->expectations) * sizeof(Check));
 	foreach(cell, definition->expectations)
 	{
-		Check *check = &audit->checks[audit->nchecks++];
-		Expr *predicate = analyze_predicate(audit->relid, lfirst(cell));
+		Check *check = &validator->checks[validator->nchecks++];
+		Expr *predicate = analyze_predicate(validator->relid, lfirst(cell));
 
 		check->expectation = lfirst(cell);
 		check->repeatable = inspect_predicate(check->expectation, predicate, &check->digest);
-		check->formula = dt_formula_create(
+		check->test = dt_row_expr_prepare(
 			(Expr *) dt_clock_bind((Node *) predicate, entry->data_timestamp));
 		check->outdated =
-			!dt_violations_load(audit->relid, check->expectation->name, &check->before) ||
+			!dt_violations_load(validator->relid, check->expectation->name, &check->before) ||
 			check->before.digest != check->digest;
 	}
-	dt_audit_begin(audit, false, false);
-	return audit;
+	dt_validator_begin(validator, false, false);
+	return validator;
 }
 
 bool
-dt_audit_is_outdated(DtAudit *audit)
+dt_validator_is_outdated(DtValidator *validator)
 {
-	for (int i = 0; i < audit->nchecks; i++)
-		if (audit->checks[i].outdated)
+	for (int i = 0; i < validator->nchecks; i++)
+		if (validator->checks[i].outdated)
 			return true;
 	return false;
 }
 
 bool
-dt_audit_has_dropped_rows(DtAudit *audit)
+dt_validator_has_dropped_rows(DtValidator *validator)
 {
-	for (int i = 0; i < audit->nchecks; i++)
-		if (audit->checks[i].before.dropped > 0)
+	for (int i = 0; i < validator->nchecks; i++)
+		if (validator->checks[i].before.dropped > 0)
 			return true;
 	return false;
 }
 
 void
-dt_audit_begin(DtAudit *audit, bool whole, bool empty)
+dt_validator_begin(DtValidator *validator, bool whole, bool empty)
 {
-	audit->whole = whole;
-	audit->failed = NULL;
-	for (int i = 0; i < audit->nchecks; i++)
+	validator->whole = whole;
+	validator->failed = NULL;
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		Check *check = &audit->checks[i];
+		Check *check = &validator->checks[i];
 
 		check->stored = empty ? 0 : check->before.stored;
 		check->dropped = whole ? 0 : check->before.dropped;
@@ -195,71 +195,73 @@ describe_row(Oid relid, const DtChange *row)
 }
 
 static void
-note_failure(DtAudit *audit, Check *check, const DtChange *row)
+note_failure(DtValidator *validator, Check *check, const DtChange *row)
 {
-	if (audit->failed != NULL || check->expectation->action != DT_ON_VIOLATION_FAIL)
+	if (validator->failed != NULL || check->expectation->action != DT_ON_VIOLATION_FAIL)
 		return;
-	audit->failed = check;
-	audit->failing_row = MemoryContextStrdup(audit->context, describe_row(audit->relid, row));
+	validator->failed = check;
+	validator->failing_row = MemoryContextStrdup(validator->context,
+												 describe_row(validator->relid, row));
 }
 
 /* Returns whether the row is to be dropped.  Only a repeatable predicate is asked "again". */
 static bool
-evaluate(DtAudit *audit, const DtChange *row, bool again)
+evaluate(DtValidator *validator, const DtChange *row, bool again)
 {
 	bool drop = false;
 
-	for (int i = 0; i < audit->nchecks; i++)
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		Check *check = &audit->checks[i];
+		Check *check = &validator->checks[i];
 
 		check->violated = (check->repeatable || check->is_new || !again) &&
-						  dt_formula_is(check->formula, false, row->values, row->nulls);
+						  dt_row_expr_is(check->test, false, row->values, row->nulls);
 		drop |= check->violated && check->expectation->action == DT_ON_VIOLATION_DROP;
 	}
 	return drop;
 }
 
 bool
-dt_audit_admits(DtAudit *audit, const DtChange *change)
+dt_validator_admits(DtValidator *validator, const DtChange *change)
 {
 	/* A row that was found in the table is there, whatever a predicate now says. */
-	bool drop = evaluate(audit, change, change->weight < 0) && !ItemPointerIsValid(&change->tid);
+	bool drop = evaluate(validator, change, change->weight < 0) &&
+				!ItemPointerIsValid(&change->tid);
 
-	for (int i = 0; i < audit->nchecks; i++)
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		Check *check = &audit->checks[i];
+		Check *check = &validator->checks[i];
 
 		if (!check->violated)
 			continue;
 		*(drop ? &check->dropped : &check->stored) += change->weight;
 		if (change->weight > 0)
-			note_failure(audit, check, change);
-		if (change->weight > 0 && (!drop || !audit->whole || check == audit->failed))
+			note_failure(validator, check, change);
+		if (change->weight > 0 && (!drop || !validator->whole || check == validator->failed))
 			check->found += change->weight;
 	}
 	return !drop;
 }
 
 void
-dt_audit_enforce(DtAudit *audit)
+dt_validator_enforce(DtValidator *validator)
 {
-	Check *check = audit->failed;
+	Check *check = validator->failed;
 
 	if (check == NULL)
 		return;
-	namestrcpy(&audit->entry->violated, check->expectation->name);
-	audit->entry->rows_violating = check->found;
+	namestrcpy(&validator->entry->violated, check->expectation->name);
+	validator->entry->rows_violating = check->found;
 	ereport(ERROR,
 			errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg_plural("%lld row of dynamic table \"%s\" violates expectation \"%s\"",
 						  "%lld rows of dynamic table \"%s\" violate expectation \"%s\"",
 						  check->found,
 						  (long long) check->found,
-						  get_rel_name(audit->relid),
+						  get_rel_name(validator->relid),
 						  check->expectation->name),
-			errdetail("Failing row contains (%s).", audit->failing_row),
-			err_generic_string(PG_DIAG_TABLE_NAME, get_rel_name(audit->relid)),
+			errdetail("Failing row contains (%s).", validator->failing_row),
+			err_generic_string(PG_DIAG_TABLE_NAME, get_rel_name(validator->relid)),
 			err_generic_string(PG_DIAG_CONSTRAINT_NAME, check->expectation->name));
 }
 
@@ -267,20 +269,20 @@ static void
 survey_row(DtChange *row, void *arg)
 {
 	Survey *survey = arg;
-	DtAudit *audit = survey->audit;
+	DtValidator *validator = survey->validator;
 	bool frozen = dt_frozen_contains(survey->region, row->values, row->nulls);
-	bool drop = evaluate(audit, row, true) && !frozen;
+	bool drop = evaluate(validator, row, true) && !frozen;
 
-	for (int i = 0; i < audit->nchecks; i++)
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		Check *check = &audit->checks[i];
+		Check *check = &validator->checks[i];
 
 		if (!check->violated)
 			continue;
 		++*(drop ? &check->dropped : &check->stored);
 		if (!frozen && (check->expectation->action == DT_ON_VIOLATION_FAIL || !check->repeatable))
 		{
-			note_failure(audit, check, row);
+			note_failure(validator, check, row);
 			check->found++;
 		}
 	}
@@ -289,35 +291,35 @@ survey_row(DtChange *row, void *arg)
 }
 
 DtRowCounts
-dt_audit_stored_rows(DtAudit *audit, DtRegion *region, bool added)
+dt_validator_check_stored(DtValidator *validator, DtRegion *region, bool added)
 {
-	DtTarget *target = dt_target_open(audit->relid);
-	Survey survey = {audit, region, dt_writer_create(target, NULL)};
+	DtTarget *target = dt_target_open(validator->relid);
+	Survey survey = {validator, region, dt_writer_create(target, NULL)};
 	DtRowCounts counts;
 
-	for (int i = 0; i < audit->nchecks; i++)
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		audit->checks[i].stored = 0;
-		audit->checks[i].is_new = added && audit->checks[i].outdated;
+		validator->checks[i].stored = 0;
+		validator->checks[i].is_new = added && validator->checks[i].outdated;
 	}
-	dt_target_scan(audit->relid, survey_row, &survey);
-	dt_audit_enforce(audit);
+	dt_target_scan(validator->relid, survey_row, &survey);
+	dt_validator_enforce(validator);
 	counts = dt_writer_finish(survey.writer);
 	dt_target_close(target);
 	return counts;
 }
 
 void
-dt_audit_finish(DtAudit *audit)
+dt_validator_finish(DtValidator *validator)
 {
-	for (int i = 0; i < audit->nchecks; i++)
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		Check *check = &audit->checks[i];
+		Check *check = &validator->checks[i];
 		DtViolations after = check->before;
 		int64 found = check->found;
 
 		/* Rows that a recompute no longer drops are not news when they are stored. */
-		if (audit->whole)
+		if (validator->whole)
 			found -= Max(after.dropped - check->dropped, 0);
 
 		/* Where rows were counted anew, those that are new show only in the sum. */
@@ -330,11 +332,11 @@ dt_audit_finish(DtAudit *audit)
 		if (found > 0)
 		{
 			after.total += found;
-			after.last_found = audit->entry->data_timestamp;
-			dt_alert_violation(audit->relid, check->expectation->name, found);
+			after.last_found = validator->entry->data_timestamp;
+			dt_alert_violation(validator->relid, check->expectation->name, found);
 		}
 		if (check->outdated || memcmp(&after, &check->before, sizeof(after)) != 0)
-			dt_violations_store(audit->relid, check->expectation->name, &after);
+			dt_violations_store(validator->relid, check->expectation->name, &after);
 	}
 }
 
@@ -342,9 +344,9 @@ dt_audit_finish(DtAudit *audit)
 
 typedef struct Finder
 {
-	DtAudit *audit;
+	DtValidator *validator;
 	DtSink sink;
-	DtFormula *as_json;
+	DtRowExpr *as_json;
 } Finder;
 
 static Expr *
@@ -368,15 +370,15 @@ static void
 report_dropped(Datum *values, bool *nulls, void *arg)
 {
 	Finder *finder = arg;
-	DtAudit *audit = finder->audit;
+	DtValidator *validator = finder->validator;
 	Datum result[2];
 	bool absent[2] = {0};
 
-	(void) evaluate(audit, &(DtChange){values, nulls}, true);
-	result[1] = dt_formula_value(finder->as_json, values, nulls, &absent[1]);
-	for (int i = 0; i < audit->nchecks; i++)
+	(void) evaluate(validator, &(DtChange){values, nulls}, true);
+	result[1] = dt_row_expr_evaluate(finder->as_json, values, nulls, &absent[1]);
+	for (int i = 0; i < validator->nchecks; i++)
 	{
-		Check *check = &audit->checks[i];
+		Check *check = &validator->checks[i];
 
 		if (!check->violated || check->expectation->action != DT_ON_VIOLATION_DROP)
 			continue;
@@ -390,13 +392,13 @@ dt_expectations_find_dropped(const DtDefinition *definition, Query *query, DtSin
 {
 	List *kept = dt_expectations_kept(definition);
 	DtHistoryEntry entry = {.data_timestamp = GetCurrentTimestamp()};
-	Finder finder = {dt_audit_create(definition, &entry),
+	Finder finder = {dt_validator_create(definition, &entry),
 					 sink,
-					 dt_formula_create(row_as_json(definition->relid))};
+					 dt_row_expr_prepare(row_as_json(definition->relid))};
 
 	if (kept != NIL)
-		dt_execute_whole(dt_formula_filter(query,
-										   list_make1(make_notclause(make_ands_explicit(kept))))
+		dt_execute_whole(dt_select_from_query(query,
+											  list_make1(make_notclause(make_ands_explicit(kept))))
 							 ->query,
 						 (DtSink){report_dropped, &finder});
 }

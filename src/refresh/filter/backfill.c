@@ -1,5 +1,5 @@
 /*
- * seed.c
+ * backfill.c
  *		Give a dynamic table frozen rows: those of another table, or its own in new columns.
  */
 #include "postgres.h"
@@ -22,16 +22,16 @@
 #include "base/statement.h"
 #include "binding/fit.h"
 #include "refresh/apply/writer.h"
+#include "refresh/filter/backfill.h"
 #include "refresh/rows/execute.h"
-#include "refresh/screen/seed.h"
 
 /* How one new column gets its values. */
 typedef struct Conversion
 {
 	ColumnDef *column;
 	Var *origin;	 /* NULL if it has none */
-	DtFormula *cast; /* from the origin's row */
-	DtFormula *back; /* there and back again; NULL if that needs no checking */
+	DtRowExpr *cast; /* from the origin's row */
+	DtRowExpr *back; /* there and back again; NULL if that needs no checking */
 } Conversion;
 
 typedef struct Converter
@@ -96,9 +96,9 @@ prepare_exact_cast(Conversion *conversion)
 
 	if (back == NULL)
 		return;
-	conversion->cast = dt_formula_create((Expr *) cast);
+	conversion->cast = dt_row_expr_prepare((Expr *) cast);
 	if (!IsA(back, Var))
-		conversion->back = dt_formula_create((Expr *) back);
+		conversion->back = dt_row_expr_prepare((Expr *) back);
 }
 
 static Converter
@@ -152,7 +152,7 @@ comes_back(const Conversion *conversion, Datum *values, bool *nulls)
 	bool was_null = nulls[origin->varattno - 1];
 	TypeCacheEntry *type = lookup_type_cache(origin->vartype, TYPECACHE_EQ_OPR_FINFO);
 	bool isnull;
-	Datum back = dt_formula_value(conversion->back, values, nulls, &isnull);
+	Datum back = dt_row_expr_evaluate(conversion->back, values, nulls, &isnull);
 
 	if (isnull || was_null || !OidIsValid(type->eq_opr))
 		return dt_image_equal(dt_image_type(origin->vartype), value, was_null, back, isnull);
@@ -176,7 +176,7 @@ convert_row(Datum *values, bool *nulls, void *arg)
 		if (conversion->cast == NULL ||
 			(conversion->back != NULL && !comes_back(conversion, values, nulls)))
 			refuse_conversion(converter, conversion);
-		converted[i] = dt_formula_value(conversion->cast, values, nulls, &absent[i]);
+		converted[i] = dt_row_expr_evaluate(conversion->cast, values, nulls, &absent[i]);
 
 		/* The table may be emptied before the rows are used. */
 		if (!absent[i] && TupleDescAttr(converter->rows->desc, i)->attlen == -1)
@@ -226,7 +226,7 @@ match_columns(Converter *converter, Relation rel)
 }
 
 Query *
-dt_seed_query(Oid relid)
+dt_backfill_query(Oid relid)
 {
 	RangeVar *name = dt_statement_name(relid);
 	char *sql = psprintf("TABLE %s", quote_qualified_identifier(name->schemaname, name->relname));
@@ -236,10 +236,10 @@ dt_seed_query(Oid relid)
 }
 
 DtRows *
-dt_seed_read(RangeVar *name, List *columns)
+dt_backfill_read(RangeVar *name, List *columns)
 {
 	Relation rel = relation_openrv(name, AccessShareLock);
-	Query *query = dt_seed_query(RelationGetRelid(rel));
+	Query *query = dt_backfill_query(RelationGetRelid(rel));
 	Converter converter = make_converter(rel, columns, "Backfill from a view that converts it.");
 	char *problems = match_columns(&converter, rel);
 
@@ -278,7 +278,7 @@ save_if_frozen(DtChange *row, void *arg)
 }
 
 DtRows *
-dt_seed_save(Oid relid, DtRegion *region, List *columns)
+dt_backfill_save(Oid relid, DtRegion *region, List *columns)
 {
 	Relation rel = relation_open(relid, NoLock);
 	Converter converter =
@@ -299,7 +299,7 @@ insert_row(Datum *values, bool *nulls, void *writer)
 }
 
 void
-dt_seed_plant(Oid relid, DtRegion *region, DtRows *rows)
+dt_backfill_insert(Oid relid, DtRegion *region, DtRows *rows)
 {
 	DtTarget *target = dt_target_open(relid);
 	DtWriter *writer = dt_writer_create(target, NULL);
@@ -307,7 +307,7 @@ dt_seed_plant(Oid relid, DtRegion *region, DtRows *rows)
 	DtState *state = dt_state_load(relid);
 
 	if (rows->count > 0)
-		dt_execute_delta(dt_formula_filter_rows(rows, env, list_make1(region->predicate))->query,
+		dt_execute_delta(dt_select_from_rows(rows, env, list_make1(region->predicate))->query,
 						 env,
 						 (DtSink){insert_row, writer});
 	dt_rows_end(rows);
@@ -319,7 +319,7 @@ dt_seed_plant(Oid relid, DtRegion *region, DtRows *rows)
 }
 
 void
-dt_seed_confirm(Oid relid, DtRegion *region, int64 nfrozen)
+dt_backfill_confirm(Oid relid, DtRegion *region, int64 nfrozen)
 {
 	if (dt_frozen_count(relid, region) < nfrozen)
 		ereport(ERROR,

@@ -1,6 +1,194 @@
 /*
  * frozen.c
- *		Which rows of a dynamic table are frozen.
+ *		Which rows of a dynamic table are frozen, and from when.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "binding/condition.h"
+#include "capture/position.h"
+#include "catalog/private.h"
+#include "catalog/replication.h"
+#include "catalog/state.h"
+#include "compiler/region.h"
+#include "compiler/tree/clock.h"
+#include "history/activity.h"
+#include "refresh/apply/target.h"
+#include "refresh/filter/frozen.h"
+
+typedef enum Loading
+{
+	LOADING_NONE,
+	LOADING_ENDED, /* since the table's last refresh */
+	LOADING_UNDER_WAY
+} Loading;
+
+/*
+ * Tell whether the history that a dynamic table is to freeze has reached it.
+ *
+ * These look at the table's sources, also those of the dynamic tables upstream.
+ */
+
+/* The table whose progress is wanted. */
+typedef struct Consumer
+{
+	DtPosition *position; /* may be NULL */
+	TimestampTz data_timestamp;
+} Consumer;
+
+static bool
+has_seen(const DtPosition *position, const DtInitialCopy *copy)
+{
+	return position != NULL && dt_position_sees_xid(position, copy->changed_by);
+}
+
+/*
+ * A refresh that finds no change stores no position.  But one that came after the
+ * consumer's last has seen all that the consumer did.
+ */
+static bool
+has_passed_on(const DtState *upstream, const DtInitialCopy *copy, const Consumer *consumer)
+{
+	return has_seen(dt_position_load(upstream->relid), copy) ||
+		   (has_seen(consumer->position, copy) &&
+			dt_activity_data_timestamp(upstream) > consumer->data_timestamp);
+}
+
+/* A publication can name a partition, or a table that has it as one. */
+static List *
+copies_into(Oid source, List *copies)
+{
+	List *relatives = list_concat(find_all_inheritors(source, NoLock, NULL),
+								  get_partition_ancestors(source));
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, copies)
+		if (list_member_oid(relatives, ((DtInitialCopy *) lfirst(cell))->relid))
+			found = lappend(found, lfirst(cell));
+	return found;
+}
+
+/* The copies that reach a dynamic table.  One that a table upstream has yet to read is not done. */
+static List *
+copies_reaching(Oid relid, List *copies, const Consumer *consumer)
+{
+	List *inputs = dt_state_inputs(relid);
+	List *found = NIL;
+	ListCell *input;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(input, inputs)
+	{
+		DtState *upstream = dt_state_load(lfirst_oid(input));
+		List *own = upstream != NULL ? copies_reaching(upstream->relid, copies, consumer) :
+									   copies_into(lfirst_oid(input), copies);
+
+		foreach(cell, upstream != NULL ? own : NIL)
+			((DtInitialCopy *) lfirst(cell))->done &=
+				has_passed_on(upstream, lfirst(cell), consumer);
+		found = list_concat_unique_ptr(found, own);
+	}
+	return found;
+}
+
+/* The progress of subscriptions' initial copies, as of the active snapshot. */
+static Loading
+loading_progress(const DtState *state)
+{
+	List *copies = dt_replication_copies();
+	Loading progress = LOADING_NONE;
+	Consumer consumer;
+	ListCell *cell;
+
+	if (copies == NIL)
+		return progress;
+	consumer = (Consumer){dt_position_load(state->relid), state->data_timestamp};
+	copies = copies_reaching(state->relid, copies, &consumer);
+	foreach(cell, copies)
+	{
+		if (!((DtInitialCopy *) lfirst(cell))->done)
+			return LOADING_UNDER_WAY;
+		if (!has_seen(consumer.position, lfirst(cell)))
+			progress = LOADING_ENDED;
+	}
+	return progress;
+}
+
+static bool
+is_empty(Oid relid, Snapshot snapshot)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	TableScanDesc scan = table_beginscan_strat(rel, snapshot, 0, NULL, true, false);
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	table_close(rel, NoLock);
+	return !found;
+}
+
+/* Has the table no row, counting all that are committed and this transaction's own? */
+static bool
+loading_is_empty(Oid relid)
+{
+	return is_empty(relid, SnapshotSelf);
+}
+
+/* A foreign table may have rows, for all that we know. */
+static bool
+is_empty_source(Oid source)
+{
+	List *members = find_all_inheritors(source, AccessShareLock, NULL);
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		char kind = get_rel_relkind(lfirst_oid(cell));
+
+		if (kind != RELKIND_PARTITIONED_TABLE &&
+			!(RELKIND_HAS_TABLE_AM(kind) && is_empty(lfirst_oid(cell), GetActiveSnapshot())))
+			return false;
+	}
+	return true;
+}
+
+/* Does the table read tables, and does the active snapshot find all of them empty? */
+static bool
+loading_is_yet_to_begin(Oid relid)
+{
+	List *relids = dt_state_inputs(relid);
+	bool reads_table = false;
+
+	/* The list grows. */
+	for (int i = 0; i < list_length(relids); i++)
+	{
+		Oid input = list_nth_oid(relids, i);
+
+		if (dt_state_load(input) != NULL)
+			relids = list_concat_unique_oid(relids, dt_state_inputs(input));
+		else if (is_empty_source(input))
+			reads_table = true;
+		else
+			return false;
+	}
+	return reads_table;
+}
+
+/*
+ * Which rows of a dynamic table are frozen.
  *
  * A predicate on time is read at an instant that the state keeps.  That follows
  * the data timestamp, except while the region would shrink.  A dump carries it with
@@ -10,18 +198,6 @@
  * A region comes into force after the refresh that computes its rows.  That is put
  * off while they have yet to arrive, or the history would be frozen as empty.
  */
-#include "postgres.h"
-
-#include "access/xact.h"
-#include "utils/timestamp.h"
-
-#include "binding/condition.h"
-#include "catalog/private.h"
-#include "compiler/region.h"
-#include "compiler/tree/clock.h"
-#include "refresh/apply/target.h"
-#include "refresh/screen/frozen.h"
-#include "refresh/screen/loading.h"
 
 /* How far ahead the definition's instant is set, so that few scheduled refreshes change it. */
 #define HEADROOM USECS_PER_MINUTE
@@ -107,8 +283,7 @@ is_in_force(const DtDefinition *definition, const DtState *state)
 {
 	if (exact_instant(state) == DEFERRED)
 		return false;
-	return state->frozen_as_of != 0 || definition->frozen_erased ||
-		   !dt_loading_is_empty(state->relid);
+	return state->frozen_as_of != 0 || definition->frozen_erased || !loading_is_empty(state->relid);
 }
 
 bool
@@ -141,8 +316,7 @@ dt_frozen_set_instant(DtState *state, TimestampTz instant)
 void
 dt_frozen_enforce(DtState *state, TimestampTz instant)
 {
-	dt_frozen_set_instant(state,
-						  dt_loading_progress(state) != DT_LOADING_NONE ? DEFERRED : instant);
+	dt_frozen_set_instant(state, loading_progress(state) != LOADING_NONE ? DEFERRED : instant);
 }
 
 DtRegion *
@@ -153,7 +327,7 @@ dt_frozen_region_at(const DtDefinition *definition, TimestampTz instant)
 
 	region->instant = instant;
 	region->predicate = dt_region_at(written, instant);
-	region->formula = dt_formula_create(region->predicate);
+	region->test = dt_row_expr_prepare(region->predicate);
 	region->is_bounded = dt_region_is_bounded(written);
 	region->growing = dt_clock_is_read((Node *) written) ? written : NULL;
 	return region;
@@ -170,7 +344,7 @@ dt_frozen_region(const DtDefinition *definition, const DtState *state)
 bool
 dt_frozen_contains(DtRegion *region, Datum *values, bool *nulls)
 {
-	return region != NULL && dt_formula_is(region->formula, true, values, nulls);
+	return region != NULL && dt_row_expr_is(region->test, true, values, nulls);
 }
 
 static void
@@ -196,8 +370,8 @@ dt_frozen_begin(const DtDefinition *definition, DtState *state)
 {
 	DtRegion *region = dt_frozen_region(definition, state);
 
-	if (region == NULL || definition->frozen_erased ||
-		dt_loading_progress(state) == DT_LOADING_NONE || dt_frozen_count(state->relid, region) > 0)
+	if (region == NULL || definition->frozen_erased || loading_progress(state) == LOADING_NONE ||
+		dt_frozen_count(state->relid, region) > 0)
 		return region;
 
 	/* Late rows have been ignored, and the stages have skipped them. */
@@ -223,11 +397,11 @@ keep_for_dumps(Oid relid, TimestampTz instant)
 static TimestampTz
 first_instant(const DtState *state, TimestampTz instant)
 {
-	if (dt_loading_progress(state) == DT_LOADING_UNDER_WAY)
+	if (loading_progress(state) == LOADING_UNDER_WAY)
 		return DEFERRED;
-	if (dt_loading_is_empty(state->relid))
+	if (loading_is_empty(state->relid))
 		return 0;
-	return dt_loading_is_yet_to_begin(state->relid) ? DEFERRED : instant;
+	return loading_is_yet_to_begin(state->relid) ? DEFERRED : instant;
 }
 
 /* Moves a region that reads the clock, and what the definition has of it. */

@@ -4,14 +4,14 @@
  *
  * Call these inside dt_settings_enter(), on the refresh's snapshot.
  */
-#ifndef DT_SCREEN_ENTRANTS_H
-#define DT_SCREEN_ENTRANTS_H
+#ifndef DT_FILTER_ENTRANTS_H
+#define DT_FILTER_ENTRANTS_H
 
-#include "refresh/screen/frozen.h"
-#include "refresh/screen/identity.h"
+#include "refresh/filter/frozen.h"
+#include "refresh/filter/identity.h"
 
 /* What is known of a refresh besides its netted changes. */
-typedef struct DtCircumstances
+typedef struct DtRegionContext
 {
 	const DtPlan *plan;
 	const DtState *state;
@@ -19,7 +19,7 @@ typedef struct DtCircumstances
 	DtIdentity identity;
 	DtFeed *feed;	 /* NULL unless it has all changes since the last refresh */
 	bool same_query; /* as far as is known, that refresh ran this query */
-} DtCircumstances;
+} DtRegionContext;
 
 typedef struct DtEntrants DtEntrants;
 
@@ -27,7 +27,7 @@ typedef struct DtEntrants DtEntrants;
  * "sees_frozen" says that the changes will include all those to the query's frozen rows.
  * Returns NULL if no row can enter the region.
  */
-extern DtEntrants *dt_entrants_begin(const DtCircumstances *circumstances, DtTarget *target,
+extern DtEntrants *dt_entrants_begin(const DtRegionContext *known, DtTarget *target,
 									 bool sees_frozen);
 
 /* Takes each netted change, and whether its row is in the region. */

@@ -1,9 +1,9 @@
 /*
- * once_digest.h
- *		Sum up how the values that are computed once are computed.
+ * once.h
+ *		Tell whether the values that were computed once can be kept.
  */
-#ifndef DT_PASSES_ONCE_DIGEST_H
-#define DT_PASSES_ONCE_DIGEST_H
+#ifndef DT_PASSES_ONCE_H
+#define DT_PASSES_ONCE_H
 
 #include "compiler/tree/stage.h"
 

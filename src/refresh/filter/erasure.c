@@ -16,7 +16,7 @@
 #include "utils/typcache.h"
 
 #include "catalog/settings.h"
-#include "refresh/screen/frozen.h"
+#include "refresh/filter/frozen.h"
 
 /* What a function needs to test rows of one table. */
 typedef struct RowTest

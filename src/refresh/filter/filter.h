@@ -1,50 +1,50 @@
 /*
- * screen.h
+ * filter.h
  *		Keep a refresh from changing frozen rows, and from adding rows that fail an expectation.
  *
  * Call these inside dt_settings_enter().
  */
-#ifndef DT_SCREEN_SCREEN_H
-#define DT_SCREEN_SCREEN_H
+#ifndef DT_FILTER_FILTER_H
+#define DT_FILTER_FILTER_H
 
 #include "compiler/compile.h"
 #include "refresh/apply/apply.h"
-#include "refresh/screen/expectations.h"
+#include "refresh/filter/expectations.h"
 
-typedef struct DtScreen DtScreen;
+typedef struct DtFilter DtFilter;
 
 /*
  * NULL if the table is simply its query.  It keeps the plan, whose query must
  * not read the clock by the time that rows pass.  The entry takes the counts.  The state is as for
  * dt_frozen_begin().
  */
-extern DtScreen *dt_screen_create(const DtDefinition *definition, DtState *state,
+extern DtFilter *dt_filter_create(const DtDefinition *definition, DtState *state,
 								  const DtPlan *plan, DtHistoryEntry *entry);
 
 /* These three take NULL too.  The feed has all changes since the last refresh, or is NULL. */
-extern void dt_screen_use_log(DtScreen *screen, DtFeed *feed);
-extern bool dt_screen_is_outdated(DtScreen *screen);
-extern DtRegion *dt_screen_region(DtScreen *screen);
+extern void dt_filter_use_log(DtFilter *filter, DtFeed *feed);
+extern bool dt_filter_is_outdated(DtFilter *filter);
+extern DtRegion *dt_filter_region(DtFilter *filter);
 
 /*
  * A sink for the result's changes, and then the step that hands on those that pass.
  * "nskipped" changes were kept from a stage, because their keys are frozen.
  */
-extern DtSink dt_screen_begin(DtScreen *screen);
-extern void dt_screen_pass(DtScreen *screen, DtApply *apply, int64 nskipped);
+extern DtSink dt_filter_begin(DtFilter *filter);
+extern void dt_filter_pass(DtFilter *filter, DtApply *apply, int64 nskipped);
 
 /* Like dt_apply_result().  With "skip", the query is not asked for frozen rows. */
-extern DtRowCounts dt_screen_apply_query(DtScreen *screen, DtDestination destination, Query *query,
+extern DtRowCounts dt_filter_apply_query(DtFilter *filter, DtDestination destination, Query *query,
 										 bool skip);
 
 /*
  * Once the rows are written.  Adds to "counts" if it writes any more.  After a rebuild,
  * or with "recount", it checks all stored rows: erasures leave no trace in the counts.
  */
-extern void dt_screen_finish(DtScreen *screen, bool recount, DtRowCounts *counts);
+extern void dt_filter_finish(DtFilter *filter, bool recount, DtRowCounts *counts);
 
 /* The rows of its query that a table should have outside "region", which may be NULL. */
-extern Query *dt_screen_query(const DtDefinition *definition, DtRegion *region, const DtPlan *plan,
+extern Query *dt_filter_query(const DtDefinition *definition, DtRegion *region, const DtPlan *plan,
 							  Query *query);
 
 #endif

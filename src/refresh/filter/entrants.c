@@ -1,12 +1,258 @@
 /*
  * entrants.c
  *		Find the rows that have entered a frozen region since the last refresh.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/tuplesort.h"
+
+#include "base/attempt.h"
+#include "compiler/region.h"
+#include "compiler/tree/expr.h"
+#include "compiler/tree/stage.h"
+#include "refresh/apply/locator.h"
+#include "refresh/filter/entrants.h"
+#include "refresh/rows/execute.h"
+#include "refresh/rows/image.h"
+#include "refresh/rows/row_expr.h"
+#include "refresh/rows/rows.h"
+
+typedef struct Crossings
+{
+	DtFeed *feed;
+	DtOrigin *origin;
+	List *columns;	  /* Vars for outputs that the origin gives, by which rows are reported */
+	bool are_stable;  /* those stay the same when a row crosses the region's edge */
+	bool has_updates; /* in the log, a row's new version follows its old one */
+} Crossings;
+
+/*
+ * Find in a source's log the rows that have been outside a frozen region.
+ *
+ * Once changes are netted, a row that came and then entered the region looks like one
+ * that was inserted there.  The log still has each version.
+ *
+ * It does not mark updates, and one that changes partition is a delete and an insert
+ * anyway.  So an update is a row that a transaction adds right after it removed one.
+ */
+
+/* A version of a row, as it is sorted.  The reported columns and a weight of 1 follow. */
+enum
+{
+	VERSION_TRANSACTION,
+	VERSION_BATCH,
+	VERSION_POSITION,
+	VERSION_NKEYS,
+	VERSION_CAME = VERSION_NKEYS,
+	VERSION_FROZEN,
+	VERSION_NFIELDS
+};
+
+typedef struct Version
+{
+	int64 transaction;
+	bool came;
+	bool frozen;
+	uint64 hash; /* of the reported columns */
+} Version;
+
+/* A version whose row began, among these changes, on the other side of the region's edge. */
+typedef struct Crossed
+{
+	uint64 hash;
+	bool began_frozen;
+} Crossed;
+
+typedef struct LogReader
+{
+	const Crossings *crossings;
+	DtRows *found;
+	DtRowExpr *predicate;
+	List *outputs; /* of the reported columns */
+	MemoryContext row_context;
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+	int64 transaction;
+	int64 batch;
+	int64 position;
+} LogReader;
+
+static void
+begin_sort(LogReader *reader)
+{
+	TupleDesc reported = reader->found->desc;
+	TupleDesc desc = CreateTemplateTupleDesc(VERSION_NFIELDS + reported->natts);
+	AttrNumber columns[VERSION_NKEYS] = {1, 2, 3};
+	Oid operators[VERSION_NKEYS] = {Int8LessOperator, Int8LessOperator, Int8LessOperator};
+	Oid collations[VERSION_NKEYS] = {0};
+	bool nulls_first[VERSION_NKEYS] = {0};
+
+	for (int i = 0; i < VERSION_NFIELDS; i++)
+		TupleDescInitEntry(desc, i + 1, NULL, i < VERSION_NKEYS ? INT8OID : BOOLOID, -1, 0);
+	for (int i = 1; i <= reported->natts; i++)
+		TupleDescCopyEntry(desc, VERSION_NFIELDS + i, reported, i);
+	reader->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	reader->sort = tuplesort_begin_heap(desc,
+										VERSION_NKEYS,
+										columns,
+										operators,
+										collations,
+										nulls_first,
+										work_mem,
+										NULL,
+										TUPLESORT_NONE);
+}
+
+static void
+begin_batch(int64 transaction, int64 batch, void *arg)
+{
+	LogReader *reader = arg;
+
+	reader->transaction = transaction;
+	reader->batch = batch;
+}
+
+static void
+sort_version(Datum *row, bool *row_nulls, int weight, void *arg)
+{
+	LogReader *reader = arg;
+	MemoryContext caller = MemoryContextSwitchTo(reader->row_context);
+	TupleTableSlot *slot = ExecClearTuple(reader->slot);
+	Datum *values = slot->tts_values;
+	bool frozen = dt_row_expr_is(reader->predicate, true, row, row_nulls);
+	int column = VERSION_NFIELDS;
+	ListCell *cell;
+
+	memset(slot->tts_isnull, false, slot->tts_tupleDescriptor->natts);
+	values[VERSION_TRANSACTION] = Int64GetDatum(reader->transaction);
+	values[VERSION_BATCH] = Int64GetDatum(reader->batch);
+	values[VERSION_POSITION] = Int64GetDatum(reader->position++);
+	values[VERSION_CAME] = BoolGetDatum(weight > 0);
+	values[VERSION_FROZEN] = BoolGetDatum(frozen);
+	foreach(cell, reader->outputs)
+	{
+		values[column] =
+			dt_row_expr_evaluate(lfirst(cell), row, row_nulls, &slot->tts_isnull[column]);
+		column++;
+	}
+	values[column] = Int64GetDatum(1);
+	tuplesort_puttupleslot(reader->sort, ExecStoreVirtualTuple(slot));
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(reader->row_context);
+}
+
+/* Returns whether the new version is in the region, and its row began outside. */
+static bool
+follow_update(HTAB *crossed, const Version *old, const Version *new)
+{
+	Crossed *before = hash_search(crossed, &old->hash, HASH_FIND, NULL);
+	bool began_frozen = before != NULL ? before->began_frozen : old->frozen;
+
+	if (began_frozen != new->frozen)
+		((Crossed *) hash_search(crossed, &new->hash, HASH_ENTER, NULL))->began_frozen =
+			began_frozen;
+	return new->frozen && !began_frozen;
+}
+
+static void
+report_versions(LogReader *reader)
+{
+	const Crossings *crossings = reader->crossings;
+	HASHCTL control = {.keysize = sizeof(uint64),
+					   .entrysize = sizeof(Crossed),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *crossed =
+		hash_create("crossed rows", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	DtImageType *types = dt_image_types(reader->found->desc);
+	TupleTableSlot *slot = reader->slot;
+	Datum *values = slot->tts_values + VERSION_NFIELDS;
+	bool *nulls = slot->tts_isnull + VERSION_NFIELDS;
+	Version previous = {.came = true};
+
+	tuplesort_performsort(reader->sort);
+	while (tuplesort_gettupleslot(reader->sort, true, false, slot, NULL))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->row_context);
+		Version version;
+		bool is_update;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(slot);
+		version = (Version){DatumGetInt64(slot->tts_values[VERSION_TRANSACTION]),
+							DatumGetBool(slot->tts_values[VERSION_CAME]),
+							DatumGetBool(slot->tts_values[VERSION_FROZEN]),
+							dt_image_hash_row(types, list_length(reader->outputs), values, nulls)};
+		is_update = crossings->has_updates && version.came && !previous.came &&
+					version.transaction == previous.transaction;
+
+		if ((crossings->are_stable && !version.came && !version.frozen) ||
+			(is_update && follow_update(crossed, &previous, &version)))
+			dt_rows_add(reader->found, values, nulls);
+		previous = version;
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(reader->row_context);
+	}
+	hash_destroy(crossed);
+}
+
+static void
+read_log(void *arg)
+{
+	LogReader *reader = arg;
+	DtOrigin *origin = reader->crossings->origin;
+	ListCell *cell;
+
+	reader->predicate = dt_row_expr_prepare(origin->predicate);
+	foreach(cell, reader->crossings->columns)
+		reader->outputs = lappend(reader->outputs,
+								  dt_row_expr_prepare(
+									  (Expr *) dt_expr_substitute(lfirst(cell), origin->outputs)));
+	begin_sort(reader);
+	dt_capture_read_batches(reader->crossings->feed,
+							origin->source,
+							begin_batch,
+							sort_version,
+							reader);
+	report_versions(reader);
+	ExecDropSingleTupleTableSlot(reader->slot);
+	tuplesort_end(reader->sort);
+}
+
+/*
+ * Returns those columns, with the weight 1, of each row that may have entered the region
+ * among the feed's changes.  Returns NULL if the log cannot tell.
+ */
+static DtRows *
+crossings_find(const Crossings *crossings)
+{
+	LogReader reader = {crossings, dt_rows_create(dt_builder_changes_desc(crossings->columns))};
+	ErrorData *error;
+
+	/* An expression can fail on a version that the query never meets. */
+	reader.row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
+	error = dt_attempt_unless_transient(read_log, &reader);
+	MemoryContextDelete(reader.row_context);
+	if (error == NULL)
+		return reader.found;
+	dt_rows_end(reader.found);
+	return NULL;
+}
+
+/*
+ * Weigh the evidence that a row has entered the region.
  *
  * A row that the query gives in the region, and that the table lacks, has either entered
  * it or is late, erased or left out of a backfill.  It has entered if a row like it
  * has been outside.  The evidence is, as far as there is any:
  *
- * - The log of the source that the predicate reads; see crossings.c.
+ * - The log of the source that the predicate reads, as above.
  * - The netted changes, in which a row outside the region went and none like it came.
  *
  * Rows are alike if they have one key.  Rows without a key are alike if they agree in all
@@ -16,17 +262,6 @@
  * row is taken to be late if the region is bounded, as history is.  But nearly every row of
  * a region such as "status = 'closed'" has entered it, so there a new key is let in.
  */
-#include "postgres.h"
-
-#include "utils/rel.h"
-
-#include "compiler/region.h"
-#include "compiler/tree/expr.h"
-#include "compiler/tree/stage.h"
-#include "refresh/apply/locator.h"
-#include "refresh/rows/execute.h"
-#include "refresh/screen/crossings.h"
-#include "refresh/screen/entrants.h"
 
 #define WANTED_NAME "wanted"
 
@@ -40,9 +275,9 @@ typedef struct Wanted
 
 struct DtEntrants
 {
-	const DtCircumstances *known;
+	const DtRegionContext *known;
 	DtTarget *target;
-	DtCrossings crossings; /* without an origin if the log is of no use */
+	Crossings crossings; /* without an origin if the log is of no use */
 
 	List *columns; /* by which changes are alike; NIL if they cannot tell */
 	DtNetter
@@ -65,15 +300,15 @@ all_columns(DtTarget *target)
 	return columns;
 }
 
-static DtCrossings
-plan_crossings(const DtCircumstances *known, DtTarget *target)
+static Crossings
+plan_crossings(const DtRegionContext *known, DtTarget *target)
 {
 	DtOrigin *origin = known->feed != NULL ?
 						   dt_region_origin(known->plan, known->region->predicate) :
 						   NULL;
 	List *key = known->identity.key;
 	List *columns = key != NIL ? key : all_columns(target);
-	DtCrossings crossings = {known->feed, origin, .are_stable = known->identity.can_cross};
+	Crossings crossings = {known->feed, origin, .are_stable = known->identity.can_cross};
 	ListCell *cell;
 
 	if (origin == NULL)
@@ -92,7 +327,7 @@ plan_crossings(const DtCircumstances *known, DtTarget *target)
 
 /* Totals and ranks agree by chance, and so do the rows of two different queries. */
 static List *
-likeness(const DtCircumstances *known, DtTarget *target)
+likeness(const DtRegionContext *known, DtTarget *target)
 {
 	Bitmapset *read = dt_region_columns((Node *) known->region->predicate);
 	List *columns = all_columns(target);
@@ -109,7 +344,7 @@ likeness(const DtCircumstances *known, DtTarget *target)
 }
 
 DtEntrants *
-dt_entrants_begin(const DtCircumstances *known, DtTarget *target, bool sees_frozen)
+dt_entrants_begin(const DtRegionContext *known, DtTarget *target, bool sees_frozen)
 {
 	DtEntrants *entrants = palloc(sizeof(DtEntrants));
 
@@ -160,10 +395,10 @@ keep_if_positive(DtChange *change, void *rows)
 static Wanted
 weigh_evidence(DtEntrants *entrants)
 {
-	const DtCircumstances *known = entrants->known;
-	DtCrossings *crossings = &entrants->crossings;
+	const DtRegionContext *known = entrants->known;
+	Crossings *crossings = &entrants->crossings;
 	bool any_arrived = entrants->arrivals == NULL || entrants->arrivals->count > 0;
-	DtRows *logged = any_arrived && crossings->origin != NULL ? dt_crossings_find(crossings) : NULL;
+	DtRows *logged = any_arrived && crossings->origin != NULL ? crossings_find(crossings) : NULL;
 	bool takes_new_keys = known->identity.can_cross && !known->region->is_bounded &&
 						  !(logged != NULL && crossings->has_updates);
 	Wanted wanted = {logged != NULL ? crossings->columns : entrants->columns, logged};
@@ -219,12 +454,12 @@ keep_wanted(DtBuilder *builder, Wanted wanted)
 static void
 fetch_wanted(DtEntrants *entrants, Wanted wanted, DtRows *rows, DtSink sink)
 {
-	const DtCircumstances *known = entrants->known;
+	const DtRegionContext *known = entrants->known;
 	Expr *predicate = known->region->predicate;
 	QueryEnvironment *env = create_queryEnv();
 	DtBuilder *builder = rows != NULL ?
-							 dt_formula_filter_rows(rows, env, NIL) :
-							 dt_formula_filter(known->plan->query, list_make1(predicate));
+							 dt_select_from_rows(rows, env, NIL) :
+							 dt_select_from_query(known->plan->query, list_make1(predicate));
 
 	if (dt_rows_name(env, WANTED_NAME, wanted.rows) != NULL)
 		keep_wanted(builder, wanted);

@@ -1,0 +1,36 @@
+/*
+ * backfill.h
+ *		Give a dynamic table frozen rows: those of another table, or its own in new columns.
+ *
+ * Columns are ColumnDefs, and are matched by name.  The rows are changes of weight 1.
+ * A value that cannot be converted exactly to its column's type raises an error.
+ */
+#ifndef DT_FILTER_BACKFILL_H
+#define DT_FILTER_BACKFILL_H
+
+#include "refresh/filter/frozen.h"
+
+/* TABLE relation, for the current user. */
+extern Query *dt_backfill_query(Oid relid);
+
+/* All rows of a relation, which the current user must be able to read. */
+extern DtRows *dt_backfill_read(RangeVar *name, List *columns);
+
+/* The rest run inside dt_settings_enter(), on the active snapshot, under the refresh lock. */
+
+/* The table's rows in a region. */
+extern DtRows *dt_backfill_save(Oid relid, DtRegion *region, List *columns);
+
+/* Inserts those of the rows that are in the region, and puts it in force.  Ends the rows. */
+extern void dt_backfill_insert(Oid relid, DtRegion *region, DtRows *rows);
+
+/* Raises an error unless at least this many rows are in the region. */
+extern void dt_backfill_confirm(Oid relid, DtRegion *region, int64 nfrozen);
+
+#define dt_seed_query dt_backfill_query		/* RENAMED */
+#define dt_seed_read dt_backfill_read		/* RENAMED */
+#define dt_seed_save dt_backfill_save		/* RENAMED */
+#define dt_seed_plant dt_backfill_insert	/* RENAMED */
+#define dt_seed_confirm dt_backfill_confirm /* RENAMED */
+
+#endif
