@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "fmgr.h"
@@ -153,11 +154,24 @@ repair(Oid relid, DtTriggerKind kind)
 	return true;
 }
 
+/* As the relcache has them, which spares a scan.  Disabling one would have waited for our lock. */
+static bool
+all_triggers_always_fire(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	bool always = true;
+
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+		always &= rel->trigdesc->triggers[i].tgenabled == TRIGGER_FIRES_ALWAYS;
+	table_close(rel, NoLock);
+	return always;
+}
+
 /* DISABLE TRIGGER ALL takes both, but without its erasure trigger a table admits no write. */
 bool
 dt_guard_repair(Oid relid)
 {
-	if (!repair(relid, DT_GUARD))
+	if (all_triggers_always_fire(relid) || !repair(relid, DT_GUARD))
 		return false;
 	(void) repair(relid, DT_ERASURE);
 	return true;

@@ -208,6 +208,20 @@ recorded_value(const DtDefinition *definition, int index)
 	return setting != NULL ? strVal(setting->arg) : recorded[index].usual;
 }
 
+/* Like GetConfigOption(), for the types that we set.  NULL if it would have to be printed. */
+static const char *
+present_value(struct config_generic *setting)
+{
+	struct config_enum *choice = (struct config_enum *) setting;
+
+	if (setting->vartype == PGC_STRING)
+		return *((struct config_string *) setting)->variable;
+	if (setting->vartype == PGC_BOOL)
+		return *((struct config_bool *) setting)->variable ? "on" : "off";
+	return setting->vartype == PGC_ENUM ? config_enum_lookup_by_value(choice, *choice->variable) :
+										  NULL;
+}
+
 /* Setting a value costs much more than comparing it: some are read from files. */
 void
 dt_settings_apply(const char *name, const char *value)
@@ -221,6 +235,20 @@ dt_settings_apply(const char *name, const char *value)
 								 true,
 								 0,
 								 false);
+}
+
+/* Likewise for one of the recorded settings.  Every refresh comes here, so it looks up no name. */
+static void
+apply_recorded(int index, const char *value)
+{
+	static struct config_generic *settings[lengthof(recorded)];
+	const char *present;
+
+	if (settings[index] == NULL)
+		settings[index] = dt_find_setting(recorded[index].name);
+	present = present_value(settings[index]);
+	if (present == NULL || strcmp(present, value) != 0)
+		dt_settings_apply(recorded[index].name, value);
 }
 
 static void
@@ -256,7 +284,7 @@ dt_settings_enter_for_builtins(const DtDefinition *definition, DtSavedUser *save
 {
 	dt_settings_enter_as_owner(definition->relid, saved);
 	for (int i = 0; i < lengthof(recorded); i++)
-		dt_settings_apply(recorded[i].name, recorded_value(definition, i));
+		apply_recorded(i, recorded_value(definition, i));
 }
 
 void

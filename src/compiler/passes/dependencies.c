@@ -224,6 +224,16 @@ digest_definitions(uint64 digest, const DtReferences *references)
 	return dt_digest_functions(digest, references->functions);
 }
 
+/* A name in a function's body can come to mean another domain, which cuts or rounds differently. */
+static uint64
+digest_base_type(uint64 digest, Oid domain)
+{
+	int32 typmod = -1;
+
+	digest = hash_combine64(digest, getBaseTypeAndTypmod(domain, &typmod));
+	return hash_combine64(digest, typmod);
+}
+
 static uint64
 digest_types(uint64 digest, const DtReferences *references)
 {
@@ -238,6 +248,8 @@ digest_types(uint64 digest, const DtReferences *references)
 			digest = digest_fields(digest, type, printed);
 		else if (printed && type_is_enum(type))
 			digest = digest_labels(digest, type);
+		else if (get_typtype(type) == TYPTYPE_DOMAIN)
+			digest = digest_base_type(digest, type);
 	}
 	return digest;
 }

@@ -15,10 +15,21 @@ BODIES = [
     "(SELECT max(rate) FROM rates WHERE id = i)",
     "length((enum_range(NULL::shade))[i]::text)",
     "(jsonb_populate_record(NULL::point2, jsonb_build_object('x', i)) IS NOT NULL)::int + i",
+    "(i + current_setting('fuzz.shift')::int) % 4",
     "length(to_tsvector('site', repeat('the ', i) || 'dog dogs'))",
 ]
 
+# The owner's default, which refreshes follow, and the same for the query that they are compared with.
+SHIFT = "ALTER ROLE CURRENT_USER IN DATABASE fuzz SET fuzz.shift = {}"
+FOLLOW_SHIFT = """SELECT set_config('fuzz.shift', split_part(setconfig[1], '=', 2), false)
+    FROM pg_db_role_setting WHERE setconfig[1] LIKE 'fuzz.shift=%'"""
+
+# PostgreSQL's own plans do not follow all of these changes.
+AFTERWARDS = f"{FOLLOW_SHIFT}; DISCARD PLANS"
+
 OBJECTS = [
+    SHIFT.format(0),
+    FOLLOW_SHIFT,
     "CREATE FUNCTION plus(int, int) RETURNS int IMMUTABLE RETURN $1 + $2",
     "CREATE OPERATOR ### (FUNCTION = plus, LEFTARG = int, RIGHTARG = int)",
     "CREATE TABLE rates AS SELECT id, id AS rate FROM generate_series(0, 2) id",
@@ -41,6 +52,32 @@ def view(c, table):
     return [*OBJECTS, *functions, sql], Source("mapped", "ab", "view over functions")
 
 
+def secured_view(table):
+    """Likewise for a view that shows what the table's policies allow the view's owner."""
+    statements = [
+        "DO $$ BEGIN IF to_regrole('viewer') IS NULL THEN"
+        " CREATE ROLE viewer; CREATE ROLE members; END IF; END $$",
+        "ALTER ROLE viewer NOBYPASSRLS INHERIT; GRANT members TO viewer",
+        f"GRANT SELECT ON {table.name} TO PUBLIC; GRANT ALL ON SCHEMA public TO PUBLIC",
+        f"CREATE POLICY open ON {table.name} USING (a = 0)",
+        f"CREATE POLICY shut ON {table.name} TO members USING (b <> 1)",
+        f"ALTER TABLE {table.name} ENABLE ROW LEVEL SECURITY",
+        f"CREATE VIEW secured AS SELECT a, b FROM {table.name}; ALTER VIEW secured OWNER TO viewer",
+    ]
+    return statements, Source("secured", "ab", "view under policies")
+
+
+def of_roles(c, table):
+    return c.pick(
+        "GRANT members TO viewer",
+        "GRANT members TO viewer; REVOKE members FROM viewer",
+        f"ALTER ROLE viewer {c.pick('BYPASSRLS', 'NOBYPASSRLS')}",
+        f"ALTER VIEW secured OWNER TO {c.pick('viewer', 'members', 'CURRENT_USER')}",
+        f"ALTER POLICY shut ON {table.name} USING (b <> {c.pick(0, 1, 2)})",
+        f"ALTER TABLE {table.name} {c.pick('ENABLE', 'DISABLE')} ROW LEVEL SECURITY",
+    )
+
+
 def exchange(rename, one, other):
     return "; ".join(rename.format(*pair) for pair in [(one, "t"), (other, one), ("t", other)])
 
@@ -50,6 +87,7 @@ def of_objects(c):
     return c.pick(
         function(c / "function", c.pick("map_a", "map_b")),
         f"CREATE OR REPLACE FUNCTION plus(int, int) RETURNS int IMMUTABLE RETURN $1 + {number}",
+        SHIFT.format(number),
         f"UPDATE rates SET rate = (rate + 1) % 4 WHERE id <> {number}",
         exchange("ALTER TYPE shade RENAME VALUE '{}' TO '{}'", "x", c.pick("yy", "zzz")),
         "ALTER TYPE point2 DROP ATTRIBUTE IF EXISTS y" + ", ADD ATTRIBUTE y int" * (number > 0),

@@ -9,10 +9,11 @@ import psycopg
 
 import client
 from fuzz.choices import Choices
-from fuzz.scenarios import Scenario
+from fuzz.scenarios import SETTINGS, Scenario
 from fuzz.screens import wrong_frozen_rows
 
 DATABASE = "fuzz"
+ELSEWHERE = "/* In a second session */ "
 
 
 @dataclass(eq=False)
@@ -23,7 +24,7 @@ class Failure(Exception):
 
     def __str__(self):
         comment = "\n".join(f"-- {line}" for line in [self.kind, *self.detail.splitlines()])
-        script = "\n".join(f"{step.sql};" for step in self.steps)
+        script = "\n".join(f"{ELSEWHERE * step.elsewhere}{step.sql};" for step in self.steps)
         return f"CREATE EXTENSION IF NOT EXISTS dynamic_table;\n{script}\n{comment}"
 
 
@@ -69,11 +70,17 @@ class Runner:
         self.drawn = {}
         self.hidden.clear()
         results = {table: [] for table in scenario.dynamic_tables}
-        with closing(client.connect(self.server, DATABASE)) as session:
-            session.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        with (
+            closing(client.connect(self.server, DATABASE)) as first,
+            closing(client.connect(self.server, DATABASE)) as second,
+        ):
+            second.execute(SETTINGS)
+            first.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
             warnings = []
-            session.add_notice_handler(partial(keep_warning, warnings))
+            for session in (first, second):
+                session.add_notice_handler(partial(keep_warning, warnings))
             for count, step in enumerate(scenario.steps, 1):
+                session = second if step.elsewhere else first
                 try:
                     problem = self.run_step(session, step, results)
                 except psycopg.Error as error:

@@ -92,6 +92,7 @@ class Step:
     table: DynamicTable | None = None
     actions: tuple[str, ...] = ()
     refreezes: bool = False  # It changes which rows are frozen.
+    elsewhere: bool = False  # It runs in a second session, which has plans of its own.
     fresh: bool = False  # It is a fresh read, which may run the query if `actions` has FULL.
 
 
@@ -125,10 +126,12 @@ class Scenario:
     migrates: bool = False  # It mixes DDL with its writes.
     has_views: bool = False
     has_objects: bool = False  # Those of migrations.view().
+    secured: schemas.Table | None = None  # That of migrations.secured_view().
 
     def run(self, *statements):
         for sql in statements:
-            if self.steps and not self.steps[-1].table:  # One round trip serves for both.
+            # One round trip serves for both.
+            if self.steps and not self.steps[-1].table and not self.steps[-1].elsewhere:
                 sql = f"{self.steps.pop().sql};\n{sql}"
             self.steps.append(Step(sql))
 
@@ -153,12 +156,15 @@ class Scenario:
         self.steps.append(Step(sql, table, self.actions(table), fresh=True))
         self.run(f"RESET {STALENESS}")
 
-    def refresh(self, table):
+    def refresh(self, table, elsewhere=False):
         actions = self.actions(table)
         self.truncated.discard(table.name)
         sql = f"SELECT dynamic_table.refresh('{table.name}')"
         if table.screen.fatal and table.name.startswith("q") and "now()" not in table.query:
             sql = REFRESH_TWICE.format(name=table.name, check=table.screen.fatal)
+        elif elsewhere:
+            self.steps.append(Step(sql, elsewhere=True))
+            sql = ""
         self.steps.append(Step(f"{sql}; EXECUTE compare_{table.name}", table, actions))
 
     def meddle(self, c, table):
@@ -183,11 +189,15 @@ class Scenario:
         refreezes = kind in ("widen", "erase")
         self.steps.append(Step(f"{sql};\nEXECUTE compare_{name}", table, refreezes=refreezes))
 
-    def migrate(self, c, tables):
-        if self.has_objects and c.chance(0.7):
-            self.run(migrations.of_objects(c))
+    def migrate(self, c, tables, elsewhere=False):
+        if self.secured and c.chance(0.4):
+            sql = migrations.of_roles(c, self.secured)
+        elif self.has_objects and c.chance(0.7):
+            sql = migrations.of_objects(c)
         else:
-            self.run(migrations.of_table(c, c.pick(*tables), self.has_views))
+            sql = migrations.of_table(c, c.pick(*tables), self.has_views)
+        self.steps.append(Step(sql, elsewhere=elsewhere))
+        self.run(migrations.AFTERWARDS)
         self.truncated = {table.name for table in self.dynamic_tables}
 
     def write(self, c, tables):
@@ -205,14 +215,14 @@ class Scenario:
         if any("now()" in table.query for table in self.dynamic_tables):
             self.run(schemas.TICK.format(c.pick(0, 1, 2, 3)))
 
-    def refresh_some(self, c, probability):
+    def refresh_some(self, c, probability, elsewhere=False):
         self.tick(c / "tick")
         for table in self.dynamic_tables:
             if (c / table.name / "fresh").maybe(0.15):
                 self.read_fresh(table)
         for table in self.dynamic_tables:
             if (c / table.name).maybe(probability):
-                self.refresh(table)
+                self.refresh(table, elsewhere)
                 if table.screen != Screen() and (c / table.name / "meddle").maybe(0.25):
                     self.meddle(c / table.name / "meddling", table)
 
@@ -228,7 +238,9 @@ class Scenario:
         self.run("COMMIT")
         if materialized and (c / "materialized").maybe(0.6):
             self.run("REFRESH MATERIALIZED VIEW stored")
-        self.refresh_some(c / "after", 0.9)
+        if self.migrates and (c / "migration").maybe(0.4):
+            self.migrate(c / "migrating", tables, elsewhere=(c / "migrator").maybe(0.7))
+        self.refresh_some(c / "after", 0.9, elsewhere=(c / "refresher").maybe(0.25))
 
     def derived_source(self, c, name, sources):
         """A view or an upstream dynamic table."""
@@ -260,6 +272,11 @@ class Scenario:
             statements, view = migrations.view(c / "view", tables[0])
             self.run(*statements)
             self.has_views = self.has_objects = True
+            sources += [view] * 4
+        if self.migrates and (c / "roles").maybe(0.4):
+            statements, view = migrations.secured_view(tables[1])
+            self.run(*statements)
+            self.has_views, self.secured = True, tables[1]
             sources += [view] * 4
         for name in ("u0", "u1"):
             if (part := c / name).maybe(0.4):
