@@ -26,7 +26,7 @@ typedef struct DtChoice
 	const char *reason; /* to recompute */
 } DtChoice;
 
-/* If the action is DT_ACTION_INCREMENTAL, the run's stages have been attached. */
+/* Writes nothing.  If the action is DT_ACTION_INCREMENTAL, the run's stages have been attached. */
 extern DtChoice dt_choice_make(const DtSituation *situation);
 
 #endif

@@ -113,3 +113,26 @@ def test_a_refresh_cannot_start_another(db):
         db.execute("ALTER DYNAMIC TABLE d REFRESH")
     db.execute("DROP TRIGGER again ON d; ALTER DYNAMIC TABLE d REFRESH")
     assert db.rows("TABLE d") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("id FROM t ORDER BY id LIMIT 2", "id FROM t ORDER BY id LIMIT 3"),
+        ("id FROM t ORDER BY id LIMIT 2", "id FROM t ORDER BY id LIMIT 2 OFFSET 1"),
+        ("id FROM t ORDER BY id LIMIT 2", "id FROM t ORDER BY id DESC LIMIT 2"),
+        ("g FROM t ORDER BY g LIMIT 1", "g FROM t ORDER BY g FETCH FIRST ROW WITH TIES"),
+        (
+            "sum(id) OVER (PARTITION BY g ORDER BY id) FROM t",
+            "sum(id) OVER (PARTITION BY g ORDER BY id ROWS 1 PRECEDING) FROM t",
+        ),
+    ],
+)
+def test_what_is_particular_to_a_kind_of_stage_is_in_the_fingerprint(db, before, after):
+    db.execute(f"""
+        CREATE TABLE t AS SELECT id, id % 2 AS g FROM generate_series(1, 9) id;
+        CREATE VIEW v AS SELECT {before}""")
+    db.execute("CREATE DYNAMIC TABLE result SCHEDULER = DISABLE AS SELECT * FROM v")
+    db.execute(f"CREATE OR REPLACE VIEW v AS SELECT {after}")
+    assert db.value("SELECT dynamic_table.refresh('result')") == "REINITIALIZE"
+    assert db.rows_that_differ("result", "TABLE v") == 0

@@ -112,3 +112,26 @@ def test_auto_sees_early_how_far_a_window_reaches(db, changed, action):
         updated = db.value("SELECT pg_stat_get_xact_tuples_updated(%s)", stage)
     assert updated < 5000 if action == "FULL" else updated > 17000
     assert db.rows_that_differ("result", query) == 0
+
+
+@pytest.mark.parametrize(
+    ("query", "planned"),
+    [
+        ("SELECT dim, count(*), sum(v) FROM facts GROUP BY dim", False),
+        ("SELECT id, v::text || '!' AS shout FROM facts WHERE dim < 50 AND v <> 7", False),
+        ("SELECT id FROM facts WHERE v % 20 IN (0, 1, 2, 3, 5, 7, 11, 13, 17, 19)", False),
+        # The cheaper condition must come first, as it does in the query.
+        ("SELECT id FROM facts WHERE 100 / v + 1 > 2 AND v <> 0", True),
+        ("SELECT id, generate_series(1, v) AS n FROM facts WHERE id < 9", True),
+    ],
+)
+def test_a_select_over_one_input_is_not_planned(db, query, planned):
+    db.execute(f"CREATE DYNAMIC TABLE result SCHEDULER = DISABLE AS {query}")
+    db.execute("UPDATE facts SET v = CASE WHEN id > 1 THEN id - 2 END WHERE id < 30")
+    db.execute("""
+        LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0;
+        SET auto_explain.log_nested_statements = on; SET auto_explain.log_level = notice
+    """)
+    assert db.value("SELECT dynamic_table.refresh('result')") == "INCREMENTAL"
+    assert any("refresh of a dynamic table */" in plan for plan in db.notices) == planned
+    assert db.rows_that_differ("result", query) == 0

@@ -20,12 +20,10 @@ typedef struct DtPlan
 	List *inputs;		  /* OIDs of the relations read, other than views */
 	List *sources;		  /* DtSources to capture */
 	List *indirect;		  /* those that a function reads, so that no rule follows their changes */
-	List *relations;	  /* OIDs of the others whose definitions are in the fingerprint */
-	bool reads_settings;  /* by name; a change of their defaults sends no invalidation */
 	bool untracked;		  /* the result can change while the sources do not */
 	bool reads_clock;
-	struct DtDependencies *dependencies;
-	uint64 fingerprint; /* rows computed under another one may be wrong */
+	struct DtDependencies *dependencies; /* what tells that it is out of date */
+	uint64 fingerprint;					 /* rows computed under another one may be wrong */
 } DtPlan;
 
 /* The output columns, from 0, that are computed once. */

@@ -25,10 +25,11 @@ extern Oid dt_locator_provide(Oid relid, DtTree *tree);
 /* Drops the index, unless a user made it.  That locks readers out. */
 extern void dt_locator_drop(Oid relid, Oid index);
 
+/* Searches will see the rows that the active snapshot sees now, whatever is written later. */
 extern DtLocator *dt_locator_open(DtTarget *target, Oid index);
 extern void dt_locator_close(DtLocator *locator);
 
-/* Starts a search, on the active snapshot, for the rows with these output columns. */
+/* Starts a search for the rows with these output columns, which must last until it ends. */
 extern void dt_locator_search(DtLocator *locator, Datum *values, bool *nulls);
 extern bool dt_locator_next(DtLocator *locator, ItemPointer tid);
 

@@ -64,6 +64,7 @@ dt_overlay_add(DtOverlay *overlay, const Datum *values, const bool *nulls)
 void
 dt_overlay_remove(DtOverlay *overlay, ItemPointer tid)
 {
+	Assert(!overlay->complete);
 	if (overlay->nremoved == overlay->capacity)
 	{
 		overlay->capacity *= 2;
@@ -102,6 +103,7 @@ dt_overlay_size(const DtOverlay *overlay)
 bool
 dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid)
 {
+	Assert(overlay->complete);
 	return overlay->removes_all ||
 		   bsearch(tid, overlay->removed, overlay->nremoved, sizeof(*tid), compare_tids) != NULL;
 }
@@ -141,6 +143,7 @@ dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver
 	TupleTableSlot *stored = table_slot_create(rel, NULL);
 	TupleTableSlot *added = MakeSingleTupleTableSlot(overlay->desc, &TTSOpsMinimalTuple);
 
+	Assert(overlay->complete && !overlay->removes_all);
 	for (int64 i = 0; i < overlay->nremoved; i++)
 	{
 		if (!table_tuple_fetch_row_version(rel, &overlay->removed[i], SnapshotAny, stored))

@@ -28,7 +28,10 @@ extern void dt_writer_delete(DtWriter *writer, ItemPointer tid);
 extern void dt_writer_update(DtWriter *writer, ItemPointer tid, Datum *values, bool *nulls);
 extern void dt_writer_insert(DtWriter *writer, Datum *values, bool *nulls);
 
-/* Deletes, updates and inserts, in that order, and ends the writer. */
+/*
+ * Deletes, updates and inserts, in that order, as the current user, and ends the writer.
+ * Takes RowExclusiveLock if there is anything to write.  With an overlay, counts nothing.
+ */
 extern DtRowCounts dt_writer_finish(DtWriter *writer);
 
 #endif

@@ -3,7 +3,7 @@
  *		Compute the changes of a join from those of its inputs.
  *
  * "changes" pairs with the inputs: netted rows, or NULL for none.  What goes to
- * the sink is not netted.
+ * the sink is not netted.  The stages that the join reads must have been updated.
  */
 #ifndef DT_DELTA_JOINS_H
 #define DT_DELTA_JOINS_H

@@ -14,9 +14,8 @@
 typedef struct DtFilter DtFilter;
 
 /*
- * NULL if the table is simply its query.  It keeps the plan, whose query must
- * not read the clock by the time that rows pass.  The entry takes the counts.  The state is as for
- * dt_frozen_begin().
+ * NULL if the table is simply its query.  Keeps a pointer to the plan, whose clock must be
+ * set before any row passes.  The entry takes the counts.  The state is as for dt_frozen_begin().
  */
 extern DtFilter *dt_filter_create(const DtDefinition *definition, DtState *state,
 								  const DtPlan *plan, DtHistoryEntry *entry);

@@ -131,7 +131,7 @@ dt_identity_find(DtTarget *target, const DtPlan *plan, Expr *predicate)
 	bool has_one_spelling = true;
 	bool has_long_column = false;
 
-	if (key == NULL && !dt_compile_key(unconstify(DtPlan *, plan), source_key, &key))
+	if (key == NULL && !dt_compile_key(plan, source_key, &key))
 		return identity;
 	for (int column = -1; (column = bms_next_member(key, column)) >= 0;)
 	{

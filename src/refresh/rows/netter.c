@@ -285,6 +285,7 @@ dt_netter_create(TupleDesc desc, DtHasher *key)
 {
 	DtNetter *netter = palloc0(sizeof(DtNetter));
 
+	Assert(TupleDescAttr(desc, desc->natts - 1)->atttypid == INT8OID);
 	netter->desc = desc;
 	netter->ncolumns = desc->natts - 1;
 	netter->types = dt_image_types(desc);

@@ -56,7 +56,7 @@ typedef void (*DtNetFunction)(DtChange *change, void *arg);
 
 /*
  * "desc" ends with the weight.  Changes with the same hash by "key", if given, come
- * out together.
+ * out together.  The netter lives under the current memory context, and spills past work_mem.
  */
 extern DtNetter *dt_netter_create(TupleDesc desc, DtHasher *key);
 

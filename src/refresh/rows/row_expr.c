@@ -103,6 +103,7 @@ dt_select_from_rows(DtRows *rows, QueryEnvironment *env, List *conditions)
 	int rtindex = dt_builder_add_rows(builder, ROWS_NAME, rows->desc, rows->count);
 	List *columns = NIL;
 
+	Assert(rows->count > 0);
 	dt_rows_name(env, ROWS_NAME, rows);
 	for (int attnum = 1; attnum < rows->desc->natts; attnum++)
 		columns = lappend(columns, dt_builder_var(rtindex, rows->desc, attnum));

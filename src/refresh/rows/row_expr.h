@@ -11,7 +11,7 @@
 
 typedef struct DtRowExpr DtRowExpr;
 
-/* It lasts as long as the current memory context. */
+/* Leaves the expression alone.  The result lasts as long as the current memory context. */
 extern DtRowExpr *dt_row_expr_prepare(Expr *expr);
 
 /* The value lasts until the next call. */
@@ -20,7 +20,7 @@ extern Datum dt_row_expr_evaluate(DtRowExpr *prepared, Datum *values, bool *null
 /* NULL is neither true nor false. */
 extern bool dt_row_expr_is(DtRowExpr *prepared, bool truth, Datum *values, bool *nulls);
 
-/* The rows of a query that meet all the conditions.  The builder has it as its first item. */
+/* The rows of a query that meet all the conditions.  The builder's first item is a copy of it. */
 extern DtBuilder *dt_select_from_query(Query *query, List *conditions);
 
 /* Likewise for changes, of which there must be some, without their weights. */

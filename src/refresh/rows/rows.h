@@ -42,6 +42,7 @@ typedef struct DtRows
 	DtSummary *summaries;
 } DtRows;
 
+/* They belong to the current memory context and resource owner, and keep "desc". */
 extern DtRows *dt_rows_create(TupleDesc desc);
 extern void dt_rows_add(DtRows *rows, Datum *values, bool *nulls);
 extern DtSink dt_rows_sink(DtRows *rows);

@@ -167,6 +167,7 @@ dt_stages_rebuild(DtRun *run, bool keep_values)
 	Oid former_last = former_tables != NIL ? llast_oid(former_tables) : InvalidOid;
 	ListCell *cell;
 
+	Assert(run->overlay == NULL);
 	dt_catalog_delete_all("stages", relid);
 	CommandCounterIncrement();
 	foreach(cell, run->plan->tree->stages)

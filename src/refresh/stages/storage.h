@@ -1,6 +1,8 @@
 /*
  * storage.h
  *		The hidden tables of a dynamic table's stages.
+ *
+ * Whoever rebuilds or drops them holds the dynamic table's refresh lock, unless noted.
  */
 #ifndef DT_STAGES_STORAGE_H
 #define DT_STAGES_STORAGE_H
@@ -13,15 +15,19 @@ extern Oid dt_stages_last(Oid relid);
 /* The dynamic table that has this table for a stage, or InvalidOid. */
 extern Oid dt_stages_table_of(Oid storage);
 
-/* Returns false if dt_stages_attach() would have to wait for a rebuild. */
+/* Takes its locks, or returns false if dt_stages_attach() would have to wait for a rebuild. */
 extern bool dt_stages_try_lock(Oid relid);
 
-/* Finds each stage's table.  Returns false if one is missing or was emptied. */
+/*
+ * Finds each stage's table, and takes RowExclusiveLock on it.  Returns false if one is missing
+ * or was emptied.  The caller has checked that they were built under the plan's fingerprint.
+ */
 extern bool dt_stages_attach(DtRun *run);
 
 /*
- * Replaces the tables with new ones, filled from the active snapshot.  With
- * "keep_values", values computed once stay wherever their inputs are the same.
+ * Replaces the tables with new ones, filled from the active snapshot, and attaches
+ * the run to those.  With "keep_values", values computed once stay wherever their inputs are the
+ * same.
  */
 extern void dt_stages_rebuild(DtRun *run, bool keep_values);
 

@@ -109,6 +109,7 @@ dt_stage_table_open(DtStageState *state)
 	DtStage *stage = state->stage;
 	DtStageTable *table = palloc(sizeof(DtStageTable));
 
+	Assert(OidIsValid(state->storage) && state->overlay == NULL);
 	dt_catalog_advance_command();
 	table->stage = stage;
 	table->context = CurrentMemoryContext;
@@ -230,6 +231,7 @@ dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *n
 {
 	HeapTuple row = heap_form_tuple(RelationGetDescr(table->rel), values, nulls);
 
+	Assert(ItemPointerIsValid(&old->t_self));
 	emit(table, old, -1);
 	emit(table, row, 1);
 	if (table->overlay != NULL)
@@ -244,6 +246,7 @@ dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *n
 void
 dt_stage_table_delete(DtStageTable *table, HeapTuple old)
 {
+	Assert(ItemPointerIsValid(&old->t_self));
 	emit(table, old, -1);
 	if (table->overlay != NULL)
 		dt_overlay_remove(table->overlay, &old->t_self);

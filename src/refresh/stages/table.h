@@ -21,17 +21,23 @@ extern DtNetter *dt_stage_input_netter(DtStage *stage);
 /* The columns of the stage's table, and then a weight. */
 extern TupleDesc dt_stage_table_changes_desc(DtStage *stage);
 
-/* Once in a run.  If that has an overlay, the writes go to a new one of the stage. */
+/*
+ * Opens an attached stage on the active snapshot, in the current memory context.  If the run has
+ * an overlay, the writes go to a new one of the stage, so it may be opened only once.
+ */
 extern DtStageTable *dt_stage_table_open(DtStageState *state);
 
-/* Returns the stage's own changes. */
+/* Returns the stage's own changes, netted, which the caller must end.  Keeps the lock. */
 extern DtRows *dt_stage_table_close(DtStageTable *table);
 
-/* The rows with the key of a change, as they were when the table was opened; then NULL. */
+/*
+ * The rows with the key of a change, as they were when the table was opened; then NULL.
+ * Each lasts until the next call of either.
+ */
 extern TupleTableSlot *dt_stage_table_first(DtStageTable *table, DtChange *change);
 extern TupleTableSlot *dt_stage_table_next(DtStageTable *table, DtChange *change);
 
-/* These leak memory into the current context. */
+/* "old" must have its tid.  These leak memory into the current context. */
 extern void dt_stage_table_insert(DtStageTable *table, Datum *values, bool *nulls);
 extern void dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *nulls);
 extern void dt_stage_table_delete(DtStageTable *table, HeapTuple old);
@@ -56,8 +62,7 @@ typedef struct DtKeyVisitor
 	void *arg;
 } DtKeyVisitor;
 
-/* Goes through the changes of the stage's input a key at a time.  Ends "input", which is from
- * dt_stage_input_netter(). */
+/* Goes through "input", from dt_stage_input_netter(), a key at a time, and ends it. */
 extern void dt_stage_table_visit_keys(DtStageTable *table, DtNetter *input, DtKeyVisitor visitor);
 
 #endif
