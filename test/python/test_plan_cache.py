@@ -96,6 +96,17 @@ def test_so_does_a_type_that_hides_another_from_a_function(db, connect):
     assert refreshed_rows(db) == [("1a",)]
 
 
+def test_so_does_a_new_default_for_a_setting(db, connect):
+    default = f"ALTER DATABASE {db.info.dbname} SET app.level = "
+    db.execute(f"{default} 1; SET app.level = 1")
+    db.execute("""CREATE FUNCTION level() RETURNS text IMMUTABLE LANGUAGE plpgsql
+        AS $$BEGIN RETURN current_setting('app.level'); END$$""")
+    create(db, query="SELECT level()")
+    for level in "123":
+        connect().execute(default + level)
+        assert refreshed_rows(db) == [(level,)]
+
+
 @pytest.mark.parametrize("revoke", ["SELECT ON t FROM {group}", "{group} FROM {owner}"])
 def test_so_does_a_lost_privilege(db, connect, role, revoke):
     owner, group = role("owner").name, role("readers").name

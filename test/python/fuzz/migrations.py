@@ -15,7 +15,7 @@ BODIES = [
     "(SELECT max(rate) FROM rates WHERE id = i)",
     "length((enum_range(NULL::shade))[i]::text)",
     "(jsonb_populate_record(NULL::point2, jsonb_build_object('x', i)) IS NOT NULL)::int + i",
-    "(i + current_setting('fuzz.shift')::int) % 4",
+    *["(i + current_setting('fuzz.shift')::int) % 4"] * 2,
     "length(to_tsvector('site', repeat('the ', i) || 'dog dogs'))",
 ]
 
@@ -87,7 +87,7 @@ def of_objects(c):
     return c.pick(
         function(c / "function", c.pick("map_a", "map_b")),
         f"CREATE OR REPLACE FUNCTION plus(int, int) RETURNS int IMMUTABLE RETURN $1 + {number}",
-        SHIFT.format(number),
+        *[SHIFT.format(number)] * 4,  # Nearly every other change ends all cached plans.
         f"UPDATE rates SET rate = (rate + 1) % 4 WHERE id <> {number}",
         exchange("ALTER TYPE shade RENAME VALUE '{}' TO '{}'", "x", c.pick("yy", "zzz")),
         "ALTER TYPE point2 DROP ATTRIBUTE IF EXISTS y" + ", ADD ATTRIBUTE y int" * (number > 0),
