@@ -45,6 +45,44 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The states get two more columns, and the views that read them are bound to the new catalog.
+ALTER MATERIALIZED VIEW dynamic_table_internal.states RENAME TO old_states;
+DROP INDEX dynamic_table_internal.states_pkey;
+CREATE MATERIALIZED VIEW dynamic_table_internal.states AS SELECT
+    NULL::oid AS relid,
+    NULL::boolean AS initialized,
+    NULL::timestamptz AS data_timestamp,        -- nullable
+    NULL::timestamptz AS frozen_as_of,          -- the current time for IMMUTABLE WHERE; nullable
+    NULL::bigint AS fingerprint,
+    NULL::oid AS locator,
+    NULL::boolean AS incremental,
+    NULL::text AS mode_reason,                  -- nullable
+    NULL::text AS rebuild_reason,               -- nullable
+    NULL::bigint AS origin,                     -- digest of the cluster and the versions
+    NULL::smallint[] AS key,                    -- the columns that identify a row; nullable
+    NULL::bytea AS position                     -- how far it has read its logs; nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX states_pkey ON dynamic_table_internal.states (relid);
+UPDATE pg_class SET relkind = 'r', relispopulated = true
+WHERE oid = 'dynamic_table_internal.states'::regclass;
+INSERT INTO dynamic_table_internal.states SELECT *, NULL, NULL FROM dynamic_table_internal.old_states;
+UPDATE pg_class SET relkind = 'm' WHERE oid = 'dynamic_table_internal.states'::regclass;
+DO $$
+DECLARE
+    reader record;
+BEGIN
+    FOR reader IN
+        SELECT oid::regclass AS name, pg_get_viewdef(oid) AS query,
+               coalesce('WITH (' || array_to_string(reloptions, ', ') || ')', '') AS options
+        FROM pg_class
+        WHERE oid IN ('dynamic_table_internal.relations'::regclass, 'dynamic_table.violations'::regclass)
+    LOOP
+        EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s', reader.name, reader.options,
+                       replace(reader.query, 'old_states', 'states'));
+    END LOOP;
+END $$;
+DROP MATERIALIZED VIEW dynamic_table_internal.old_states;
+
 DROP INDEX dynamic_table_internal.subscriptions_by_log;
 CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log, relid);
 

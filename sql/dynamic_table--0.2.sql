@@ -41,7 +41,9 @@ CREATE MATERIALIZED VIEW dynamic_table_internal.states AS SELECT
     NULL::boolean AS incremental,
     NULL::text AS mode_reason,                  -- nullable
     NULL::text AS rebuild_reason,               -- nullable
-    NULL::bigint AS origin                      -- digest of the cluster and the versions
+    NULL::bigint AS origin,                     -- digest of the cluster and the versions
+    NULL::smallint[] AS key,                    -- the columns that identify a row; nullable
+    NULL::bytea AS position                     -- how far it has read its logs; nullable
 WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE UNIQUE INDEX states_pkey ON dynamic_table_internal.states (relid);
 

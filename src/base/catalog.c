@@ -16,6 +16,7 @@
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/array.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -439,4 +440,30 @@ dt_catalog_advance_command(void)
 		return;
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
+}
+
+Datum
+dt_catalog_columns_datum(const Bitmapset *columns)
+{
+	Datum *elements = palloc(bms_num_members(columns) * sizeof(Datum));
+	int count = 0;
+	int attnum = -1;
+
+	while ((attnum = bms_next_member(columns, attnum)) >= 0)
+		elements[count++] = Int16GetDatum(attnum);
+	return PointerGetDatum(
+		construct_array(elements, count, INT2OID, sizeof(int16), true, TYPALIGN_SHORT));
+}
+
+Bitmapset *
+dt_catalog_columns(Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+	int16 *attnums = (int16 *) ARR_DATA_PTR(array);
+	int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < count; i++)
+		columns = bms_add_member(columns, attnums[i]);
+	return columns;
 }

@@ -68,6 +68,10 @@ extern void dt_catalog_delete(DtCatalogScan *scan);
 extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
 extern void dt_catalog_delete_all(const char *table, Oid key);
 
+/* Between attribute numbers and a value of type smallint[]. */
+extern Datum dt_catalog_columns_datum(const Bitmapset *columns);
+extern Bitmapset *dt_catalog_columns(Datum value);
+
 /* Copies of the rows of pg_depend, as Form_pg_depend, that refer to an object or a part of it. */
 extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
 

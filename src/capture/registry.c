@@ -7,8 +7,6 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
@@ -35,32 +33,6 @@ enum
 	SUBSCRIPTION_NCOLUMNS
 };
 
-static Datum
-columns_to_array(const Bitmapset *columns)
-{
-	Datum *elements = palloc(bms_num_members(columns) * sizeof(Datum));
-	int count = 0;
-	int attnum = -1;
-
-	while ((attnum = bms_next_member(columns, attnum)) >= 0)
-		elements[count++] = Int16GetDatum(attnum);
-	return PointerGetDatum(
-		construct_array(elements, count, INT2OID, sizeof(int16), true, TYPALIGN_SHORT));
-}
-
-static Bitmapset *
-array_to_columns(Datum value)
-{
-	ArrayType *array = DatumGetArrayTypeP(value);
-	int16 *attnums = (int16 *) ARR_DATA_PTR(array);
-	int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-	Bitmapset *columns = NULL;
-
-	for (int i = 0; i < count; i++)
-		columns = bms_add_member(columns, attnums[i]);
-	return columns;
-}
-
 static bool
 seek_log(DtCatalogScan *scan, bool inherit)
 {
@@ -80,7 +52,7 @@ read_log(const DtCatalogScan *scan)
 	log->source = DatumGetObjectId(scan->values[LOG_SOURCE]);
 	log->inherit = DatumGetBool(scan->values[LOG_INHERIT]);
 	log->relid = DatumGetObjectId(scan->values[LOG_RELID]);
-	log->columns = array_to_columns(scan->values[LOG_COLUMNS]);
+	log->columns = dt_catalog_columns(scan->values[LOG_COLUMNS]);
 	log->stored_by = HeapTupleHeaderGetXmin(scan->tuple->t_data);
 	return log;
 }
@@ -117,7 +89,7 @@ dt_registry_store_log(const DtLog *log)
 	values[LOG_SOURCE] = ObjectIdGetDatum(log->source);
 	values[LOG_INHERIT] = BoolGetDatum(log->inherit);
 	values[LOG_RELID] = ObjectIdGetDatum(log->relid);
-	values[LOG_COLUMNS] = columns_to_array(log->columns);
+	values[LOG_COLUMNS] = dt_catalog_columns_datum(log->columns);
 	if (seek_log(scan, log->inherit))
 		dt_catalog_update(scan, values, nulls);
 	else
@@ -150,7 +122,7 @@ collect_subscriptions(DtCatalogScan *scan)
 		subscription->log = DatumGetObjectId(scan->values[SUBSCRIPTION_LOG]);
 		subscription->source = DatumGetObjectId(scan->values[SUBSCRIPTION_SOURCE]);
 		subscription->inherit = DatumGetBool(scan->values[SUBSCRIPTION_INHERIT]);
-		subscription->columns = array_to_columns(scan->values[SUBSCRIPTION_COLUMNS]);
+		subscription->columns = dt_catalog_columns(scan->values[SUBSCRIPTION_COLUMNS]);
 		subscriptions = lappend(subscriptions, subscription);
 	}
 	dt_catalog_end(scan);
@@ -239,7 +211,7 @@ dt_registry_columns_in_use(const DtLog *log)
 
 	/* Of thousands of subscribers, the first few usually want them all. */
 	while (!bms_is_subset(log->columns, columns) && dt_catalog_next(scan))
-		columns = bms_add_members(columns, array_to_columns(scan->values[SUBSCRIPTION_COLUMNS]));
+		columns = bms_add_members(columns, dt_catalog_columns(scan->values[SUBSCRIPTION_COLUMNS]));
 	dt_catalog_end(scan);
 	return columns;
 }
@@ -254,7 +226,7 @@ dt_registry_store_subscription(const DtSubscription *subscription)
 	values[SUBSCRIPTION_LOG] = ObjectIdGetDatum(subscription->log);
 	values[SUBSCRIPTION_SOURCE] = ObjectIdGetDatum(subscription->source);
 	values[SUBSCRIPTION_INHERIT] = BoolGetDatum(subscription->inherit);
-	values[SUBSCRIPTION_COLUMNS] = columns_to_array(subscription->columns);
+	values[SUBSCRIPTION_COLUMNS] = dt_catalog_columns_datum(subscription->columns);
 
 	dt_registry_delete_subscription(subscription);
 	dt_catalog_insert("subscriptions", values, nulls);

@@ -30,6 +30,8 @@ enum
 	STATE_MODE_REASON,
 	STATE_REBUILD_REASON,
 	STATE_ORIGIN,
+	STATE_KEY,
+	STATE_POSITION,
 	STATE_NCOLUMNS
 };
 
@@ -88,6 +90,10 @@ load_states(Oid relid)
 		state->mode_reason = text_column(scan, STATE_MODE_REASON);
 		state->rebuild_reason = text_column(scan, STATE_REBUILD_REASON);
 		state->origin = DatumGetUInt64(scan->values[STATE_ORIGIN]);
+		if (!scan->nulls[STATE_KEY])
+			state->key = dt_catalog_columns(scan->values[STATE_KEY]);
+		if (!scan->nulls[STATE_POSITION])
+			state->position = DatumGetByteaPCopy(scan->values[STATE_POSITION]);
 		states = lappend(states, state);
 	}
 	dt_catalog_end(scan);
@@ -143,6 +149,11 @@ dt_state_store(const DtState *state)
 	if (state->rebuild_reason != NULL)
 		values[STATE_REBUILD_REASON] = CStringGetTextDatum(state->rebuild_reason);
 	values[STATE_ORIGIN] = UInt64GetDatum(state->origin != 0 ? state->origin : dt_version_origin());
+	nulls[STATE_KEY] = state->key == NULL;
+	if (state->key != NULL)
+		values[STATE_KEY] = dt_catalog_columns_datum(state->key);
+	values[STATE_POSITION] = PointerGetDatum(state->position);
+	nulls[STATE_POSITION] = state->position == NULL;
 
 	dt_catalog_upsert("states", values, nulls);
 	dt_marks_set(state->relid);

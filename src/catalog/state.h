@@ -9,6 +9,7 @@
 #define DT_CATALOG_STATE_H
 
 #include "datatype/timestamp.h"
+#include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
 typedef struct DtState
@@ -19,10 +20,12 @@ typedef struct DtState
 	TimestampTz frozen_as_of; /* the time of its frozen region, or 0; see refresh/screen/frozen.c */
 	uint64 fingerprint;		  /* of the query, and of all that decides its result */
 	Oid locator;			  /* the index by which a refresh finds rows */
+	Bitmapset *key; /* the attribute numbers that identify a row, or NULL if none are known */
 	bool incremental;
 	char *mode_reason;	  /* why the query, or a part of it, is not; or NULL */
 	char *rebuild_reason; /* why the next refresh must start over, or NULL */
-	uint64 origin; /* dt_version_origin() of all its derived state; 0 stores the present one */
+	uint64 origin;	 /* dt_version_origin() of all its derived state; 0 stores the present one */
+	bytea *position; /* how far it has read its logs, as capture/position.c has it; or NULL */
 } DtState;
 
 /*

@@ -239,6 +239,9 @@ class Scenario:
         if materialized and (c / "materialized").maybe(0.6):
             self.run("REFRESH MATERIALIZED VIEW stored")
         if self.migrates and (c / "migration").maybe(0.4):
+            # The first pass may rebuild, which ends other tables' plans. The second caches them.
+            for table in self.dynamic_tables * 2:
+                self.refresh(table)
             self.migrate(c / "migrating", tables, elsewhere=(c / "migrator").maybe(0.7))
         self.refresh_some(c / "after", 0.9, elsewhere=(c / "refresher").maybe(0.25))
 
