@@ -354,13 +354,3 @@ dt_locator_next(DtLocator *locator, ItemPointer tid)
 	}
 	return false;
 }
-
-bool
-dt_locator_next_candidate(DtLocator *locator, Datum *values, bool *nulls)
-{
-	if (!fetch_candidate(locator))
-		return false;
-	for (int i = 0; i < locator->target->ncolumns; i++)
-		values[i] = slot_getattr(locator->found, locator->target->attnums[i], &nulls[i]);
-	return true;
-}

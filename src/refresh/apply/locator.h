@@ -33,7 +33,4 @@ extern void dt_locator_close(DtLocator *locator);
 extern void dt_locator_search(DtLocator *locator, Datum *values, bool *nulls);
 extern bool dt_locator_next(DtLocator *locator, ItemPointer tid);
 
-/* Like dt_locator_next(), for rows that need agree only on the index's columns. */
-extern bool dt_locator_next_candidate(DtLocator *locator, Datum *values, bool *nulls);
-
 #endif

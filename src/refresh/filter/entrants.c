@@ -4,13 +4,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/tuplesort.h"
 
 #include "base/attempt.h"
 #include "compiler/region.h"
@@ -48,8 +46,7 @@ enum
 	VERSION_TRANSACTION,
 	VERSION_BATCH,
 	VERSION_POSITION,
-	VERSION_NKEYS,
-	VERSION_CAME = VERSION_NKEYS,
+	VERSION_CAME, /* these two never decide the order */
 	VERSION_FROZEN,
 	VERSION_NFIELDS
 };
@@ -76,38 +73,11 @@ typedef struct LogReader
 	DtRowExpr *predicate;
 	List *outputs; /* of the reported columns */
 	MemoryContext row_context;
-	Tuplesortstate *sort;
-	TupleTableSlot *slot;
+	DtSorter *sort;
 	int64 transaction;
 	int64 batch;
 	int64 position;
 } LogReader;
-
-static void
-begin_sort(LogReader *reader)
-{
-	TupleDesc reported = reader->found->desc;
-	TupleDesc desc = CreateTemplateTupleDesc(VERSION_NFIELDS + reported->natts);
-	AttrNumber columns[VERSION_NKEYS] = {1, 2, 3};
-	Oid operators[VERSION_NKEYS] = {Int8LessOperator, Int8LessOperator, Int8LessOperator};
-	Oid collations[VERSION_NKEYS] = {0};
-	bool nulls_first[VERSION_NKEYS] = {0};
-
-	for (int i = 0; i < VERSION_NFIELDS; i++)
-		TupleDescInitEntry(desc, i + 1, NULL, i < VERSION_NKEYS ? INT8OID : BOOLOID, -1, 0);
-	for (int i = 1; i <= reported->natts; i++)
-		TupleDescCopyEntry(desc, VERSION_NFIELDS + i, reported, i);
-	reader->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	reader->sort = tuplesort_begin_heap(desc,
-										VERSION_NKEYS,
-										columns,
-										operators,
-										collations,
-										nulls_first,
-										work_mem,
-										NULL,
-										TUPLESORT_NONE);
-}
 
 static void
 begin_batch(int64 transaction, int64 batch, void *arg)
@@ -123,18 +93,17 @@ sort_version(Datum *row, bool *row_nulls, int weight, void *arg)
 {
 	LogReader *reader = arg;
 	MemoryContext caller = MemoryContextSwitchTo(reader->row_context);
-	TupleTableSlot *slot = ExecClearTuple(reader->slot);
+	TupleTableSlot *slot = reader->sort->input;
 	Datum *values = slot->tts_values;
 	bool frozen = dt_row_expr_is(reader->predicate, true, row, row_nulls);
 	int column = VERSION_NFIELDS;
 	ListCell *cell;
 
-	memset(slot->tts_isnull, false, slot->tts_tupleDescriptor->natts);
 	values[VERSION_TRANSACTION] = Int64GetDatum(reader->transaction);
 	values[VERSION_BATCH] = Int64GetDatum(reader->batch);
 	values[VERSION_POSITION] = Int64GetDatum(reader->position++);
-	values[VERSION_CAME] = BoolGetDatum(weight > 0);
-	values[VERSION_FROZEN] = BoolGetDatum(frozen);
+	values[VERSION_CAME] = Int64GetDatum(weight > 0);
+	values[VERSION_FROZEN] = Int64GetDatum(frozen);
 	foreach(cell, reader->outputs)
 	{
 		values[column] =
@@ -142,7 +111,7 @@ sort_version(Datum *row, bool *row_nulls, int weight, void *arg)
 		column++;
 	}
 	values[column] = Int64GetDatum(1);
-	tuplesort_puttupleslot(reader->sort, ExecStoreVirtualTuple(slot));
+	dt_sorter_put(reader->sort);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reader->row_context);
 }
@@ -170,23 +139,20 @@ report_versions(LogReader *reader)
 	HTAB *crossed =
 		hash_create("crossed rows", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	DtImageType *types = dt_image_types(reader->found->desc);
-	TupleTableSlot *slot = reader->slot;
+	TupleTableSlot *slot = reader->sort->output;
 	Datum *values = slot->tts_values + VERSION_NFIELDS;
 	bool *nulls = slot->tts_isnull + VERSION_NFIELDS;
 	Version previous = {.came = true};
 
-	tuplesort_performsort(reader->sort);
-	while (tuplesort_gettupleslot(reader->sort, true, false, slot, NULL))
+	while (dt_sorter_next(reader->sort))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reader->row_context);
 		Version version;
 		bool is_update;
 
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
 		version = (Version){DatumGetInt64(slot->tts_values[VERSION_TRANSACTION]),
-							DatumGetBool(slot->tts_values[VERSION_CAME]),
-							DatumGetBool(slot->tts_values[VERSION_FROZEN]),
+							DatumGetInt64(slot->tts_values[VERSION_CAME]) != 0,
+							DatumGetInt64(slot->tts_values[VERSION_FROZEN]) != 0,
 							dt_image_hash_row(types, list_length(reader->outputs), values, nulls)};
 		is_update = crossings->has_updates && version.came && !previous.came &&
 					version.transaction == previous.transaction;
@@ -213,15 +179,14 @@ read_log(void *arg)
 		reader->outputs = lappend(reader->outputs,
 								  dt_row_expr_prepare(
 									  (Expr *) dt_expr_substitute(lfirst(cell), origin->outputs)));
-	begin_sort(reader);
+	reader->sort = dt_sorter_begin(VERSION_NFIELDS, INT8OID, reader->found->desc);
 	dt_capture_read_batches(reader->crossings->feed,
 							origin->source,
 							begin_batch,
 							sort_version,
 							reader);
 	report_versions(reader);
-	ExecDropSingleTupleTableSlot(reader->slot);
-	tuplesort_end(reader->sort);
+	dt_sorter_end(reader->sort);
 }
 
 /*

@@ -48,4 +48,17 @@ extern uint64 dt_image_hash_row(const DtImageType *types, int ncolumns, const Da
 
 extern bool dt_image_equal(DtImageType type, Datum a, bool a_null, Datum b, bool b_null);
 
+typedef struct DtHasher DtHasher;
+
+extern DtHasher *dt_hasher_create(void);
+
+/* Adds a column, from 0, to be hashed by its image. */
+extern void dt_hasher_add_image(DtHasher *hasher, int column, Oid type);
+
+/* Adds a column whose equal values must hash alike, whatever their image. */
+extern void dt_hasher_add_key(DtHasher *hasher, int column, Oid type, Oid collation);
+
+/* Leaks memory into the current context. */
+extern uint64 dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls);
+
 #endif

@@ -6,215 +6,15 @@
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "refresh/rows/image.h"
 #include "refresh/rows/netter.h"
-
-/*
- * Net more changes than fit in memory.
- *
- * Rows are sorted by hash, which needs no ordering of their types and spills to
- * disk like any sort.  Rows with the same hash are then compared.
- */
-
-/* The sort keys, which come before the columns of a change. */
-enum
-{
-	SORT_KEY_HASH,
-	SORT_ROW_HASH,
-	SORT_TID, /* 0 for none, so that a table's rows come after what may cancel them */
-	SORT_NKEYS
-};
-
-typedef struct NetSort
-{
-	int ncolumns; /* without the weight */
-	DtImageType *types;
-	Tuplesortstate *state;
-	TupleTableSlot *input;
-} NetSort;
-
-/* The distinct rows with one hash: nearly always one. */
-typedef struct SameHash
-{
-	NetSort *sort;
-	DtNetFunction receive;
-	void *arg;
-	MemoryContext context;
-	int64 key_hash;
-	int64 row_hash;
-	List *changes;
-} SameHash;
-
-static TupleDesc
-make_sort_desc(TupleDesc desc)
-{
-	TupleDesc sorted = CreateTemplateTupleDesc(SORT_NKEYS + desc->natts);
-
-	for (int i = 0; i < SORT_NKEYS; i++)
-		TupleDescInitEntry(sorted, i + 1, NULL, INT8OID, -1, 0);
-	for (int i = 0; i < desc->natts; i++)
-		TupleDescCopyEntry(sorted, SORT_NKEYS + i + 1, desc, i + 1);
-	return sorted;
-}
-
-static NetSort *
-net_sort_create(TupleDesc desc)
-{
-	NetSort *sort = palloc0(sizeof(NetSort));
-	TupleDesc sorted = make_sort_desc(desc);
-	AttrNumber columns[SORT_NKEYS] = {1, 2, 3};
-	Oid operators[SORT_NKEYS] = {Int8LessOperator, Int8LessOperator, Int8LessOperator};
-	Oid collations[SORT_NKEYS] = {0};
-	bool nulls_first[SORT_NKEYS] = {0};
-
-	sort->ncolumns = desc->natts - 1;
-	sort->types = dt_image_types(desc);
-	sort->input = MakeSingleTupleTableSlot(sorted, &TTSOpsVirtual);
-	sort->state = tuplesort_begin_heap(sorted,
-									   SORT_NKEYS,
-									   columns,
-									   operators,
-									   collations,
-									   nulls_first,
-									   work_mem,
-									   NULL,
-									   TUPLESORT_NONE);
-	return sort;
-}
-
-static void
-net_sort_put(NetSort *sort, const DtChange *change, uint64 row_hash)
-{
-	TupleTableSlot *slot = ExecClearTuple(sort->input);
-	int64 tid = (int64) ItemPointerGetBlockNumberNoCheck(&change->tid) << 16 |
-				ItemPointerGetOffsetNumberNoCheck(&change->tid);
-
-	memset(slot->tts_isnull, false, slot->tts_tupleDescriptor->natts);
-	slot->tts_values[SORT_KEY_HASH] = UInt64GetDatum(change->key_hash);
-	slot->tts_values[SORT_ROW_HASH] = UInt64GetDatum(row_hash);
-	slot->tts_values[SORT_TID] = Int64GetDatum(tid);
-	memcpy(slot->tts_values + SORT_NKEYS, change->values, sort->ncolumns * sizeof(Datum));
-	memcpy(slot->tts_isnull + SORT_NKEYS, change->nulls, sort->ncolumns);
-	slot->tts_values[SORT_NKEYS + sort->ncolumns] = Int64GetDatum(change->weight);
-	tuplesort_puttupleslot(sort->state, ExecStoreVirtualTuple(slot));
-}
-
-static DtChange *
-find_change(SameHash *same_hash, DtChange *wanted)
-{
-	ListCell *cell;
-
-	foreach(cell, same_hash->changes)
-		if (dt_change_same_row(same_hash->sort->types,
-							   same_hash->sort->ncolumns,
-							   lfirst(cell),
-							   wanted))
-			return lfirst(cell);
-	return NULL;
-}
-
-static void
-keep_change(SameHash *same_hash, DtChange *change, TupleTableSlot *slot)
-{
-	MemoryContext caller = MemoryContextSwitchTo(same_hash->context);
-	TupleDesc sorted = slot->tts_tupleDescriptor;
-	DtChange *copy = palloc(sizeof(DtChange));
-	Datum *values = palloc(sorted->natts * sizeof(Datum));
-	bool *nulls = palloc(sorted->natts);
-
-	heap_deform_tuple(ExecCopySlotHeapTuple(slot), sorted, values, nulls);
-	*copy = *change;
-	copy->values = values + SORT_NKEYS;
-	copy->nulls = nulls + SORT_NKEYS;
-	same_hash->changes = lappend(same_hash->changes, copy);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-end_hash(SameHash *same_hash)
-{
-	ListCell *cell;
-
-	foreach(cell, same_hash->changes)
-	{
-		DtChange *change = lfirst(cell);
-
-		change->values[same_hash->sort->ncolumns] = Int64GetDatum(change->weight);
-		if (change->weight != 0)
-			same_hash->receive(change, same_hash->arg);
-	}
-	same_hash->changes = NIL;
-	MemoryContextReset(same_hash->context);
-}
-
-static void
-net_row(SameHash *same_hash, TupleTableSlot *slot)
-{
-	DtChange change = {slot->tts_values + SORT_NKEYS, slot->tts_isnull + SORT_NKEYS};
-	int64 key_hash = DatumGetInt64(slot->tts_values[SORT_KEY_HASH]);
-	int64 row_hash = DatumGetInt64(slot->tts_values[SORT_ROW_HASH]);
-	int64 tid = DatumGetInt64(slot->tts_values[SORT_TID]);
-	DtChange *same;
-
-	if (key_hash != same_hash->key_hash || row_hash != same_hash->row_hash)
-		end_hash(same_hash);
-	same_hash->key_hash = key_hash;
-	same_hash->row_hash = row_hash;
-
-	change.weight = DatumGetInt64(change.values[same_hash->sort->ncolumns]);
-	change.key_hash = key_hash;
-	same = find_change(same_hash, &change);
-	if (tid != 0 && (same == NULL || same->weight == 0))
-	{
-		ItemPointerSet(&change.tid, tid >> 16, tid & PG_UINT16_MAX);
-		same_hash->receive(&change, same_hash->arg);
-	}
-	else if (same == NULL)
-		keep_change(same_hash, &change, slot);
-	else
-		dt_change_add_weight(same, change.weight);
-}
-
-/* As dt_netter_drain(). */
-static void
-net_sort_drain(NetSort *sort, DtNetFunction receive, void *arg)
-{
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(sort->input->tts_tupleDescriptor,
-													&TTSOpsMinimalTuple);
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "netted row", ALLOCSET_DEFAULT_SIZES);
-	SameHash same_hash = {sort, receive, arg};
-	MemoryContext caller;
-
-	same_hash.context =
-		AllocSetContextCreate(CurrentMemoryContext, "netted hash", ALLOCSET_DEFAULT_SIZES);
-	tuplesort_performsort(sort->state);
-	caller = MemoryContextSwitchTo(row_context);
-	while (tuplesort_gettupleslot(sort->state, true, false, slot, NULL))
-	{
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
-		net_row(&same_hash, slot);
-		MemoryContextReset(row_context);
-	}
-	end_hash(&same_hash);
-	MemoryContextSwitchTo(caller);
-
-	MemoryContextDelete(row_context);
-	MemoryContextDelete(same_hash.context);
-	ExecDropSingleTupleTableSlot(slot);
-	ExecDropSingleTupleTableSlot(sort->input);
-	tuplesort_end(sort->state);
-}
 
 /*
  * Net changes in memory.
@@ -276,7 +76,7 @@ struct DtNetter
 	Entry *first;
 	Entry *last;
 
-	NetSort *sort; /* takes over when memory runs out */
+	DtSorter *sort; /* takes over when memory runs out */
 	int64 nsorted;
 };
 
@@ -438,11 +238,149 @@ take_change(Entry *entry, DtChange *change)
 	return change->weight != 0;
 }
 
-static void
-put_in_sort(DtNetter *netter, DtChange *change, uint64 row_hash)
+/*
+ * Net more changes than fit in memory.
+ *
+ * Rows are sorted by hash, which needs no ordering of their types and spills to
+ * disk like any sort.  Rows with the same hash are then compared.
+ */
+
+/* The sort keys, which come before the columns of a change. */
+enum
 {
-	net_sort_put(netter->sort, change, row_hash);
+	SORT_KEY_HASH,
+	SORT_ROW_HASH,
+	SORT_TID, /* 0 for none, so that a table's rows come after what may cancel them */
+	SORT_NKEYS
+};
+
+/* The distinct rows with one hash: nearly always one. */
+typedef struct SameHash
+{
+	DtNetter *netter;
+	DtNetFunction receive;
+	void *arg;
+	MemoryContext context;
+	int64 key_hash;
+	int64 row_hash;
+	List *changes;
+} SameHash;
+
+static void
+put_in_sort(DtNetter *netter, const DtChange *change, uint64 row_hash)
+{
+	TupleTableSlot *slot = netter->sort->input;
+	int64 tid = (int64) ItemPointerGetBlockNumberNoCheck(&change->tid) << 16 |
+				ItemPointerGetOffsetNumberNoCheck(&change->tid);
+
+	slot->tts_values[SORT_KEY_HASH] = UInt64GetDatum(change->key_hash);
+	slot->tts_values[SORT_ROW_HASH] = UInt64GetDatum(row_hash);
+	slot->tts_values[SORT_TID] = Int64GetDatum(tid);
+	memcpy(slot->tts_values + SORT_NKEYS, change->values, netter->ncolumns * sizeof(Datum));
+	memcpy(slot->tts_isnull + SORT_NKEYS, change->nulls, netter->ncolumns);
+	slot->tts_values[SORT_NKEYS + netter->ncolumns] = Int64GetDatum(change->weight);
+	dt_sorter_put(netter->sort);
 	netter->nsorted++;
+}
+
+static DtChange *
+find_change(SameHash *same_hash, DtChange *wanted)
+{
+	ListCell *cell;
+
+	foreach(cell, same_hash->changes)
+		if (dt_change_same_row(same_hash->netter->types,
+							   same_hash->netter->ncolumns,
+							   lfirst(cell),
+							   wanted))
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+keep_change(SameHash *same_hash, DtChange *change, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(same_hash->context);
+	TupleDesc sorted = slot->tts_tupleDescriptor;
+	DtChange *copy = palloc(sizeof(DtChange));
+	Datum *values = palloc(sorted->natts * sizeof(Datum));
+	bool *nulls = palloc(sorted->natts);
+
+	heap_deform_tuple(ExecCopySlotHeapTuple(slot), sorted, values, nulls);
+	*copy = *change;
+	copy->values = values + SORT_NKEYS;
+	copy->nulls = nulls + SORT_NKEYS;
+	same_hash->changes = lappend(same_hash->changes, copy);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_hash(SameHash *same_hash)
+{
+	ListCell *cell;
+
+	foreach(cell, same_hash->changes)
+	{
+		DtChange *change = lfirst(cell);
+
+		change->values[same_hash->netter->ncolumns] = Int64GetDatum(change->weight);
+		if (change->weight != 0)
+			same_hash->receive(change, same_hash->arg);
+	}
+	same_hash->changes = NIL;
+	MemoryContextReset(same_hash->context);
+}
+
+static void
+net_row(SameHash *same_hash, TupleTableSlot *slot)
+{
+	DtChange change = {slot->tts_values + SORT_NKEYS, slot->tts_isnull + SORT_NKEYS};
+	int64 key_hash = DatumGetInt64(slot->tts_values[SORT_KEY_HASH]);
+	int64 row_hash = DatumGetInt64(slot->tts_values[SORT_ROW_HASH]);
+	int64 tid = DatumGetInt64(slot->tts_values[SORT_TID]);
+	DtChange *same;
+
+	if (key_hash != same_hash->key_hash || row_hash != same_hash->row_hash)
+		end_hash(same_hash);
+	same_hash->key_hash = key_hash;
+	same_hash->row_hash = row_hash;
+
+	change.weight = DatumGetInt64(change.values[same_hash->netter->ncolumns]);
+	change.key_hash = key_hash;
+	same = find_change(same_hash, &change);
+	if (tid != 0 && (same == NULL || same->weight == 0))
+	{
+		ItemPointerSet(&change.tid, tid >> 16, tid & PG_UINT16_MAX);
+		same_hash->receive(&change, same_hash->arg);
+	}
+	else if (same == NULL)
+		keep_change(same_hash, &change, slot);
+	else
+		dt_change_add_weight(same, change.weight);
+}
+
+static void
+drain_sort(DtNetter *netter, DtNetFunction receive, void *arg)
+{
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "netted row", ALLOCSET_DEFAULT_SIZES);
+	SameHash same_hash = {netter, receive, arg};
+	MemoryContext caller;
+
+	same_hash.context =
+		AllocSetContextCreate(CurrentMemoryContext, "netted hash", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(row_context);
+	while (dt_sorter_next(netter->sort))
+	{
+		net_row(&same_hash, netter->sort->output);
+		MemoryContextReset(row_context);
+	}
+	end_hash(&same_hash);
+	MemoryContextSwitchTo(caller);
+
+	MemoryContextDelete(row_context);
+	MemoryContextDelete(same_hash.context);
+	dt_sorter_end(netter->sort);
 }
 
 static void
@@ -451,13 +389,15 @@ spill(DtNetter *netter)
 	MemoryContext caller = MemoryContextSwitchTo(MemoryContextGetParent(netter->context));
 	DtChange change;
 
-	netter->sort = net_sort_create(netter->desc);
+	netter->sort = dt_sorter_begin(SORT_NKEYS, INT8OID, netter->desc);
 	MemoryContextSwitchTo(caller);
 	for (Entry *entry = netter->first; entry != NULL; entry = entry->next)
 		while (take_change(entry, &change))
 			put_in_sort(netter, &change, entry->row_hash);
 	MemoryContextDelete(netter->context);
 }
+
+/* The entry points, which choose between the two. */
 
 static void
 put(DtNetter *netter, DtChange *change)
@@ -547,7 +487,7 @@ dt_netter_drain(DtNetter *netter, DtNetFunction receive, void *arg)
 
 	if (netter->sort != NULL)
 	{
-		net_sort_drain(netter->sort, receive, arg);
+		drain_sort(netter, receive, arg);
 		return;
 	}
 

@@ -11,7 +11,6 @@
 #include "common/int.h"
 #include "storage/itemptr.h"
 
-#include "refresh/rows/hasher.h"
 #include "refresh/rows/image.h"
 #include "refresh/rows/rows.h"
 

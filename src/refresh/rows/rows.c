@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -170,4 +173,68 @@ dt_rows_find(QueryEnvironment *env, RangeTblEntry *rte)
 							   NULL;
 
 	return named != NULL ? named->rows : NULL;
+}
+
+DtSorter *
+dt_sorter_begin(int nkeys, Oid key_type, TupleDesc columns)
+{
+	DtSorter *sorter = palloc0(sizeof(DtSorter));
+	TupleDesc desc = CreateTemplateTupleDesc(nkeys + columns->natts);
+	AttrNumber keys[INDEX_MAX_KEYS];
+	Oid operators[INDEX_MAX_KEYS];
+	Oid collations[INDEX_MAX_KEYS];
+	bool nulls_first[INDEX_MAX_KEYS] = {0};
+
+	Assert(nkeys > 0 && nkeys <= INDEX_MAX_KEYS && (key_type == INT8OID || key_type == TEXTOID));
+	for (int i = 0; i < nkeys; i++)
+	{
+		keys[i] = i + 1;
+		operators[i] = key_type == TEXTOID ? TextLessOperator : Int8LessOperator;
+		collations[i] = key_type == TEXTOID ? C_COLLATION_OID : InvalidOid;
+		TupleDescInitEntry(desc, keys[i], NULL, key_type, -1, 0);
+	}
+	for (int i = 1; i <= columns->natts; i++)
+		TupleDescCopyEntry(desc, nkeys + i, columns, i);
+
+	sorter->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	memset(sorter->input->tts_isnull, false, desc->natts);
+	sorter->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	sorter->state = tuplesort_begin_heap(desc,
+										 nkeys,
+										 keys,
+										 operators,
+										 collations,
+										 nulls_first,
+										 work_mem,
+										 NULL,
+										 TUPLESORT_NONE);
+	return sorter;
+}
+
+void
+dt_sorter_put(DtSorter *sorter)
+{
+	tuplesort_puttupleslot(sorter->state, ExecStoreVirtualTuple(sorter->input));
+	ExecClearTuple(sorter->input);
+}
+
+bool
+dt_sorter_next(DtSorter *sorter)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!sorter->is_sorted)
+		tuplesort_performsort(sorter->state);
+	sorter->is_sorted = true;
+	if (!tuplesort_gettupleslot(sorter->state, true, false, sorter->output, NULL))
+		return false;
+	slot_getallattrs(sorter->output);
+	return true;
+}
+
+void
+dt_sorter_end(DtSorter *sorter)
+{
+	ExecDropSingleTupleTableSlot(sorter->input);
+	ExecDropSingleTupleTableSlot(sorter->output);
+	tuplesort_end(sorter->state);
 }

@@ -10,6 +10,7 @@
 
 #include "access/tupdesc.h"
 #include "utils/queryenvironment.h"
+#include "utils/tuplesort.h"
 #include "utils/tuplestore.h"
 
 #include "compiler/queries/builder.h"
@@ -66,6 +67,25 @@ extern DtNamedRows *dt_rows_name(QueryEnvironment *env, const char *name, DtRows
 
 /* The rows that an entry names in "env", which may be NULL; or NULL. */
 extern DtRows *dt_rows_find(QueryEnvironment *env, RangeTblEntry *rte);
+
+/* Rows in the order of their first columns, which spill to disk past work_mem. */
+typedef struct DtSorter
+{
+	Tuplesortstate *state;
+	TupleTableSlot *input;	/* for the caller to fill */
+	TupleTableSlot *output; /* the row that dt_sorter_next() gave */
+	bool is_sorted;
+} DtSorter;
+
+/* A row has "nkeys" keys, all bigint or all text and never NULL, and then the "columns". */
+extern DtSorter *dt_sorter_begin(int nkeys, Oid key_type, TupleDesc columns);
+
+/* Takes the row in the input slot's arrays. */
+extern void dt_sorter_put(DtSorter *sorter);
+
+/* Once all are put: moves the output slot to the next row, or returns false. */
+extern bool dt_sorter_next(DtSorter *sorter);
+extern void dt_sorter_end(DtSorter *sorter);
 
 /* Internal: the refresh catches it and rebuilds the table. */
 #define DT_ERRCODE_CHECK_FAILED MAKE_SQLSTATE('X', 'X', 'D', 'T', '1')

@@ -9,8 +9,6 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -20,7 +18,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "base/catalog.h"
 #include "catalog/settings.h"
@@ -176,14 +173,6 @@ catch_up(DtStageState *state)
  * inputs.  Equal rows each have a value of their own, so a match uses up both sides.
  */
 
-/* Rows in the order of a digest, which is their first column. */
-typedef struct Sorted
-{
-	Tuplesortstate *state;
-	TupleTableSlot *input;
-	TupleTableSlot *output;
-} Sorted;
-
 typedef struct Refill
 {
 	const DtRun *run;
@@ -193,10 +182,10 @@ typedef struct Refill
 	Relation rel;
 	MemoryContext row_context;
 
-	Sorted *values;	 /* inputs' digest, values */
-	Sorted *pairs;	 /* row's digest, inputs' digest: records without values */
-	Sorted *stored;	 /* row's digest, values: the dynamic table's rows */
-	Sorted *present; /* inputs' digest, and a row of the stage without its values */
+	DtSorter *values;  /* inputs' digest, values */
+	DtSorter *pairs;   /* row's digest, inputs' digest: records without values */
+	DtSorter *stored;  /* row's digest, values: the dynamic table's rows */
+	DtSorter *present; /* inputs' digest, and a row of the stage without its values */
 
 	DtOnceLayout table_layout;
 	TupleDesc table_desc;
@@ -205,82 +194,43 @@ typedef struct Refill
 /* Takes the columns that follow the digests, in a context that lasts only for the call. */
 typedef void (*MatchFunction)(Refill *refill, char *left, Datum *right, bool *right_nulls);
 
-/* "columns" follow the digest.  If that is NULL, one text does. */
-static Sorted *
-begin_sort(TupleDesc columns)
+/* For rows of a digest and one text. */
+static DtSorter *
+begin_text_sort(void)
 {
-	TupleDesc desc = CreateTemplateTupleDesc(1 + (columns != NULL ? columns->natts : 1));
-	Sorted *sorted = palloc(sizeof(Sorted));
+	TupleDesc desc = CreateTemplateTupleDesc(1);
 
-	for (int attnum = 1; attnum <= desc->natts; attnum++)
-	{
-		if (attnum == 1 || columns == NULL)
-			TupleDescInitEntry(desc, attnum, NULL, TEXTOID, -1, 0);
-		else
-			TupleDescCopyEntry(desc, attnum, columns, attnum - 1);
-	}
-	sorted->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	sorted->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	sorted->state = tuplesort_begin_heap(desc,
-										 1,
-										 (AttrNumber[]){1},
-										 (Oid[]){TextLessOperator},
-										 (Oid[]){C_COLLATION_OID},
-										 (bool[]){false},
-										 work_mem,
-										 NULL,
-										 TUPLESORT_NONE);
-	return sorted;
+	TupleDescInitEntry(desc, 1, NULL, TEXTOID, -1, 0);
+	return dt_sorter_begin(1, TEXTOID, desc);
 }
 
 static void
-sort_row(Sorted *sorted, const char *digest, const Datum *values, const bool *nulls)
+sort_row(DtSorter *sorted, const char *digest, const Datum *values, const bool *nulls)
 {
-	TupleTableSlot *slot = ExecClearTuple(sorted->input);
+	TupleTableSlot *slot = sorted->input;
 	int count = slot->tts_tupleDescriptor->natts - 1;
 
 	slot->tts_values[0] = CStringGetTextDatum(digest);
-	slot->tts_isnull[0] = false;
 	memcpy(slot->tts_values + 1, values, count * sizeof(Datum));
 	memcpy(slot->tts_isnull + 1, nulls, count);
-	tuplesort_puttupleslot(sorted->state, ExecStoreVirtualTuple(slot));
+	dt_sorter_put(sorted);
 }
 
 static void
-sort_text(Sorted *sorted, const char *digest, const char *text)
+sort_text(DtSorter *sorted, const char *digest, const char *text)
 {
 	sort_row(sorted, digest, (Datum[]){CStringGetTextDatum(text)}, (bool[]){false});
 }
 
-static bool
-advance(Sorted *sorted)
-{
-	CHECK_FOR_INTERRUPTS();
-	if (!tuplesort_gettupleslot(sorted->state, true, false, sorted->output, NULL))
-		return false;
-	slot_getallattrs(sorted->output);
-	return true;
-}
-
-static void
-end_sort(Sorted *sorted)
-{
-	ExecDropSingleTupleTableSlot(sorted->input);
-	ExecDropSingleTupleTableSlot(sorted->output);
-	tuplesort_end(sorted->state);
-}
-
 /* Pairs off the rows that have the same digest, and ends both sorts.  The left has one text. */
 static void
-merge(Refill *refill, Sorted *left, Sorted *right, MatchFunction match)
+merge(Refill *refill, DtSorter *left, DtSorter *right, MatchFunction match)
 {
 	Datum *ours = left->output->tts_values;
 	Datum *theirs = right->output->tts_values;
 	bool more;
 
-	tuplesort_performsort(left->state);
-	tuplesort_performsort(right->state);
-	more = advance(left) && advance(right);
+	more = dt_sorter_next(left) && dt_sorter_next(right);
 	while (more)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(refill->row_context);
@@ -290,10 +240,10 @@ merge(Refill *refill, Sorted *left, Sorted *right, MatchFunction match)
 			match(refill, TextDatumGetCString(ours[1]), theirs + 1, right->output->tts_isnull + 1);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(refill->row_context);
-		more = (order > 0 || advance(left)) && (order < 0 || advance(right));
+		more = (order > 0 || dt_sorter_next(left)) && (order < 0 || dt_sorter_next(right));
 	}
-	end_sort(left);
-	end_sort(right);
+	dt_sorter_end(left);
+	dt_sorter_end(right);
 }
 
 /* Finding the values of each input */
@@ -343,8 +293,8 @@ read_saved_records(Refill *refill)
 	}
 	dt_target_close(target);
 
-	refill->pairs = begin_sort(NULL);
-	refill->stored = begin_sort(NULL);
+	refill->pairs = begin_text_sort();
+	refill->stored = begin_text_sort();
 	dt_once_saved_read(refill->relid, take_record, refill);
 	dt_settings_enter_canonical(&user);
 	dt_target_scan(refill->relid, take_stored_row, refill);
@@ -424,7 +374,7 @@ refill_from_records(Refill *refill, Oid former, const DtOnceLayout *former_layou
 
 	refill->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "matched row", ALLOCSET_DEFAULT_SIZES);
-	refill->values = begin_sort(NULL);
+	refill->values = begin_text_sort();
 	if (former_layout != NULL)
 		dt_once_record_stage(former, former_layout, take_record, refill);
 	else
@@ -434,7 +384,7 @@ refill_from_records(Refill *refill, Oid former, const DtOnceLayout *former_layou
 	dt_execute_whole(dt_run_bind(refill->run, rows_without_values(refill->stage)),
 					 dt_rows_sink(rows));
 	dt_settings_enter_canonical(&user);
-	refill->present = begin_sort(rows->desc);
+	refill->present = dt_sorter_begin(1, TEXTOID, rows->desc);
 	dt_rows_read(rows, (DtSink){take_present_row, refill});
 	dt_rows_end(rows);
 	merge(refill, refill->values, refill->present, insert_matched);
