@@ -56,10 +56,8 @@ choose_action(DtJob *job, DtRun *run)
 static void
 provide_locator(Work *work)
 {
-	DtState *state = work->state;
-
-	if (work->job->plan->tree != NULL && !dt_locator_is_valid(state->relid, state->locator))
-		state->locator = dt_locator_provide(state->relid, work->job->plan->tree);
+	if (work->job->plan->tree != NULL)
+		dt_locator_provide(work->state, work->job->plan->tree);
 }
 
 /* A new query may have another key.  Dropping an index locks readers out, so this comes last. */
@@ -67,12 +65,13 @@ static void
 replace_locator(Work *work)
 {
 	DtState *state = work->state;
-	DtTree *tree = work->job->plan->tree;
-	Oid locator = tree != NULL ? dt_locator_provide(state->relid, tree) : InvalidOid;
+	Oid former = state->locator;
 
-	if (locator != state->locator)
-		dt_locator_drop(state->relid, state->locator);
-	state->locator = locator;
+	state->locator = InvalidOid;
+	state->key = NULL;
+	provide_locator(work);
+	if (former != state->locator)
+		dt_locator_drop(state->relid, former);
 }
 
 /* Could an expression have raised this for the values that it was given? */

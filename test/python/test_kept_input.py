@@ -34,6 +34,15 @@ def test_a_row_that_changes_partition_can_freeze_downstream(db, orders):
     assert refreshed_rows(db) == [(1, 1), (2, 2), (3, 2)]
 
 
+def test_the_partition_leads_the_locator_but_is_no_part_of_the_key(db, orders):
+    create_incremental(db, "ranked", RANKED)
+    assert "(status, id)" in db.value("SELECT indexdef FROM pg_indexes WHERE tablename = 'ranked'")
+    db.execute(CLOSE_ORDER)
+    with db.transaction():
+        assert refresh(db, "ranked") == "INCREMENTAL"
+        assert db.value("SELECT pg_stat_get_xact_tuples_updated('ranked'::regclass)") == 2
+
+
 def test_a_rebuild_finds_its_locator_again(db, orders):
     create_incremental(db, "ranked", RANKED)
     indexes = "SELECT indexrelid FROM pg_index WHERE indrelid = 'ranked'::regclass"

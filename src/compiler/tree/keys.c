@@ -40,18 +40,7 @@ index_columns(Relation index)
 	return columns;
 }
 
-Bitmapset *
-dt_key_locator_prefix(Relation index)
-{
-	Bitmapset *attnums = NULL;
-
-	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
-		if (index->rd_indoption[i] == INDOPTION_NULLS_FIRST)
-			attnums = bms_add_member(attnums, index->rd_index->indkey.values[i]);
-	return attnums;
-}
-
-/* A unique index over columns in use, the primary key if possible; or a dynamic table's locator. */
+/* Over columns in use: the primary key, or else a dynamic table's own, or any unique index. */
 static bool
 scan_key(DtOp *scan, Bitmapset **key)
 {
@@ -61,16 +50,15 @@ scan_key(DtOp *scan, Bitmapset **key)
 	ListCell *cell;
 
 	*key = NULL;
+	if (state != NULL && OidIsValid(state->locator) && bms_is_subset(state->key, scan->used))
+		*key = bms_copy(state->key);
 	foreach(cell, indexes)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 		Bitmapset *columns = index_columns(index);
 		bool unique = index->rd_index->indisunique && RelationGetIndexPredicate(index) == NIL;
-		bool locator = state != NULL && state->locator == lfirst_oid(cell);
 
-		if (locator)
-			columns = bms_del_members(columns, dt_key_locator_prefix(index));
-		if ((unique || locator) && bms_is_subset(columns, scan->used) &&
+		if (unique && bms_is_subset(columns, scan->used) &&
 			(*key == NULL || index->rd_index->indisprimary))
 			*key = columns;
 		index_close(index, AccessShareLock);

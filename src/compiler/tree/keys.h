@@ -8,8 +8,6 @@
 #ifndef DT_TREE_KEYS_H
 #define DT_TREE_KEYS_H
 
-#include "utils/relcache.h"
-
 #include "compiler/tree/op.h"
 
 /* Returns false if no key is known.  The key of a single row is empty. */
@@ -18,12 +16,5 @@ extern bool dt_op_key(DtOp *op, Bitmapset **key);
 /* Likewise from the keys that a function gives for SCANs.  If those are certain, so is this. */
 typedef bool (*DtScanKeyFunction)(DtOp *scan, Bitmapset **key);
 extern bool dt_op_derive_key(DtOp *op, DtScanKeyFunction of_scan, Bitmapset **key);
-
-/*
- * A locator can start with columns that keep rows together but are no part of the key.
- * They are marked ASC NULLS FIRST, which costs nothing and outlasts a dump.  Returns
- * their attnums.
- */
-extern Bitmapset *dt_key_locator_prefix(Relation index);
 
 #endif

@@ -19,7 +19,6 @@
 #include "utils/rel.h"
 #include "utils/tuplesort.h"
 
-#include "compiler/tree/keys.h"
 #include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/writer.h"
@@ -329,18 +328,6 @@ typedef struct Comparison
 	Bitmapset *ignored;
 } Comparison;
 
-static Bitmapset *
-locator_key(DtTarget *target, Relation index)
-{
-	Bitmapset *columns = dt_target_index_columns(target, index);
-	Bitmapset *prefix = dt_key_locator_prefix(index);
-
-	for (int i = 0; i < target->ncolumns; i++)
-		if (bms_is_member(target->attnums[i], prefix))
-			columns = bms_del_member(columns, i);
-	return columns;
-}
-
 /* Sets the unique columns, and returns a hasher of the key, or NULL if there is none. */
 static DtHasher *
 examine_indexes(DtApply *apply)
@@ -361,10 +348,10 @@ examine_indexes(DtApply *apply)
 											 dt_target_index_columns(target, index));
 		if (form->indisprimary)
 			key = dt_target_index_columns(target, index);
-		else if (key == NULL && form->indexrelid == apply->destination.locator)
-			key = locator_key(target, index);
 		index_close(index, AccessShareLock);
 	}
+	if (key == NULL)
+		key = dt_target_output_columns(target, apply->destination.key);
 	if (key == NULL)
 		return NULL;
 

@@ -15,7 +15,8 @@ typedef struct DtApply DtApply;
 typedef struct DtDestination
 {
 	Oid relid;
-	Oid locator; /* the index that finds the rows that go; may be invalid for a whole result */
+	Oid locator;	/* the index that finds the rows that go; may be invalid for a whole result */
+	Bitmapset *key; /* attnums by which rows are paired if there is no primary key; or NULL */
 	DtOverlay *overlay; /* takes the writes in place of the table, unless it is NULL */
 } DtDestination;
 

@@ -3,8 +3,8 @@
  *		The index by which an incremental refresh finds the rows to delete.
  *
  * It is a btree on the result's key if that is short, and otherwise on a hash:
- * of the key, or of all columns if no key is known.  A short key may follow a
- * prefix; see dt_key_locator_prefix().
+ * of the key, or of all columns if no key is known.  A short key may follow columns
+ * that keep rows together.
  */
 #include "postgres.h"
 
@@ -33,9 +33,8 @@
 
 typedef struct Layout
 {
-	List *columns;	   /* Vars of the table */
-	Bitmapset *prefix; /* the attnums of those that are not in the key */
-	FuncExpr *hash;	   /* of the columns */
+	List *columns;	/* Vars of the table */
+	FuncExpr *hash; /* of the columns */
 } Layout;
 
 struct DtLocator
@@ -118,16 +117,11 @@ key_columns(DtTarget *target, DtTree *tree)
 
 /* The rows of a partition change together, so it pays to have them on one page of the index. */
 static Layout
-choose_layout(DtTarget *target, DtTree *tree)
+choose_layout(DtTarget *target, DtTree *tree, List *key)
 {
-	List *key = key_columns(target, tree);
 	List *by_partition = list_concat_unique_ptr(partition_columns(target, tree->root), key);
 	Layout layout = {fits_in_btree(by_partition) ? by_partition : key};
-	ListCell *cell;
 
-	foreach(cell, layout.columns)
-		if (!list_member_ptr(key, lfirst(cell)))
-			layout.prefix = bms_add_member(layout.prefix, lfirst_node(Var, cell)->varattno);
 	layout.hash = (FuncExpr *) dt_expr_row_hash(layout.columns);
 	return layout;
 }
@@ -166,7 +160,7 @@ find_index(Relation rel, Layout layout)
 	foreach(cell, indexes)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		bool suits = can_locate(index) && bms_equal(dt_key_locator_prefix(index), layout.prefix) &&
+		bool suits = can_locate(index) &&
 					 (has_columns(index, layout.columns) || has_hash(index, layout.hash));
 
 		index_close(index, AccessShareLock);
@@ -177,18 +171,14 @@ find_index(Relation rel, Layout layout)
 }
 
 static IndexElem *
-index_element(Oid relid, Layout layout, Node *expr)
+index_element(Oid relid, Node *expr)
 {
 	IndexElem *element = makeNode(IndexElem);
 
-	if (!IsA(expr, Var))
-		element->expr = expr;
-	else
-	{
+	if (IsA(expr, Var))
 		element->name = get_attname(relid, ((Var *) expr)->varattno, false);
-		if (bms_is_member(((Var *) expr)->varattno, layout.prefix))
-			element->nulls_ordering = SORTBY_NULLS_FIRST;
-	}
+	else
+		element->expr = expr;
 	return element;
 }
 
@@ -207,7 +197,7 @@ create_index(Oid relid, Layout layout)
 	stmt->accessMethod = "btree";
 	stmt->transformed = true;
 	foreach(cell, elements)
-		stmt->indexParams = lappend(stmt->indexParams, index_element(relid, layout, lfirst(cell)));
+		stmt->indexParams = lappend(stmt->indexParams, index_element(relid, lfirst(cell)));
 
 	/* ShareLock, which readers do not wait for. */
 	index = dt_define_index(relid, stmt);
@@ -215,15 +205,29 @@ create_index(Oid relid, Layout layout)
 	return index.objectId;
 }
 
-Oid
-dt_locator_provide(Oid relid, DtTree *tree)
+void
+dt_locator_provide(DtState *state, DtTree *tree)
 {
-	DtTarget *target = dt_target_open(relid);
-	Layout layout = choose_layout(target, tree);
-	Oid index = find_index(target->rel, layout);
+	bool has_index = dt_locator_is_valid(state->relid, state->locator);
+	DtTarget *target;
+	List *key;
+	Layout layout;
+	ListCell *cell;
 
+	if (has_index && state->key != NULL)
+		return;
+	target = dt_target_open(state->relid);
+	key = key_columns(target, tree);
+	layout = choose_layout(target, tree, key);
+	if (!has_index)
+		state->locator = find_index(target->rel, layout);
 	dt_target_close(target);
-	return OidIsValid(index) ? index : create_index(relid, layout);
+
+	state->key = NULL;
+	foreach(cell, key)
+		state->key = bms_add_member(state->key, lfirst_node(Var, cell)->varattno);
+	if (!OidIsValid(state->locator))
+		state->locator = create_index(state->relid, layout);
 }
 
 void

@@ -8,6 +8,7 @@
 #ifndef DT_APPLY_LOCATOR_H
 #define DT_APPLY_LOCATOR_H
 
+#include "catalog/state.h"
 #include "compiler/tree/op.h"
 #include "refresh/apply/target.h"
 
@@ -19,8 +20,12 @@ typedef struct DtLocator DtLocator;
 /* Is this still an index of the table that can be used? */
 extern bool dt_locator_is_valid(Oid relid, Oid index);
 
-/* Returns an index that suits the tree, which it builds if the table has none. */
-extern Oid dt_locator_provide(Oid relid, DtTree *tree);
+/*
+ * Sets the state's locator and key, unless it has both; the caller must store it.  Takes an
+ * index that suits the tree, or builds one under ShareLock.  The key is a guess, as in
+ * compiler/tree/keys.h, and is all columns if there is no better one.
+ */
+extern void dt_locator_provide(DtState *state, DtTree *tree);
 
 /* Drops the index, unless a user made it.  That locks readers out. */
 extern void dt_locator_drop(Oid relid, Oid index);

@@ -129,3 +129,14 @@ dt_target_index_columns(DtTarget *target, Relation index)
 			columns = bms_add_member(columns, i);
 	return columns;
 }
+
+Bitmapset *
+dt_target_output_columns(DtTarget *target, const Bitmapset *attnums)
+{
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < target->ncolumns; i++)
+		if (bms_is_member(target->attnums[i], attnums))
+			columns = bms_add_member(columns, i);
+	return columns;
+}

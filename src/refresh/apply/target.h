@@ -41,4 +41,7 @@ extern void dt_target_subtract_rows(DtTarget *target, DtNetter *netter, DtRowExp
 /* The output columns, from 0, that an index's entries depend on. */
 extern Bitmapset *dt_target_index_columns(DtTarget *target, Relation index);
 
+/* The output columns, from 0, that have these attribute numbers. */
+extern Bitmapset *dt_target_output_columns(DtTarget *target, const Bitmapset *attnums);
+
 #endif

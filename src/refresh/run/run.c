@@ -157,7 +157,12 @@ dt_run_result_query(const DtRun *run)
 DtDestination
 dt_run_destination(const DtRun *run)
 {
-	return (DtDestination){run->state->relid, run->state->locator, run->overlay};
+	const DtState *state = run->state;
+
+	return (DtDestination){state->relid,
+						   state->locator,
+						   OidIsValid(state->locator) ? state->key : NULL,
+						   run->overlay};
 }
 
 DtRowCounts
