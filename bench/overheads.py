@@ -2,7 +2,8 @@
 
 A manual refresh of an aggregate after one inserted row is compared with an upsert of that row's
 group. Creation is compared with building the same stage and result as plain tables with the same
-indexes. The variants take turns, and times are medians.
+indexes. A refresh among 5,000 consumers of its source is compared with one among 10. The variants
+take turns, and times are medians.
 """
 
 import statistics
@@ -59,9 +60,30 @@ def one_row(db: Session) -> bool:
             )
         refresh, upsert = statistics.median(refreshes), statistics.median(upserts)
         what = f"one row, synchronous_commit {durable}, {refresh:.2f} ms, times an upsert"
-        verdicts.append(at_most(what, refresh / upsert, 3))
+        verdicts.append(at_most(what, refresh / upsert, 1.5))
     require_equal(db, "totals", "TABLE by_hand")
     return all(verdicts)
+
+
+def consumers(db: Session) -> bool:
+    """Ten of each are refreshed in turn. Means, so that the refreshes which prune count too."""
+    for count in (10, 5000):
+        db.execute(f"CREATE TABLE read_by_{count} (id int)")
+        for i in range(count):
+            query = f"SELECT count(*) FROM read_by_{count}"
+            db.execute(f"CREATE DYNAMIC TABLE of_{count}_{i} SCHEDULER = DISABLE AS {query}")
+    db.execute("VACUUM ANALYZE")
+
+    def round_of(count: int) -> float:
+        db.execute(f"INSERT INTO read_by_{count} VALUES (1)")
+        names = (f"of_{count}_{i}" for i in range(10))
+        return statistics.mean(timed(db, f"ALTER DYNAMIC TABLE {name} REFRESH") for name in names)
+
+    rounds = [(round_of(10), round_of(5000)) for _ in range(500)]
+    few, many = (statistics.mean(times) for times in zip(*rounds, strict=True))
+    require_equal(db, "of_5000_9", "SELECT count(*) FROM read_by_5000")
+    what = f"one row among 5,000 consumers, {many:.2f} ms, times among 10"
+    return at_most(what, many / few, 1.1)
 
 
 def main() -> int:
@@ -74,6 +96,7 @@ def main() -> int:
             creation(db, "a projection", PROJECTION),
             creation(db, "an aggregate", AGGREGATE),
             one_row(db),
+            consumers(db),
         ]
     return 0 if all(verdicts) else 1
 
