@@ -83,6 +83,9 @@ BEGIN
 END $$;
 DROP MATERIALIZED VIEW dynamic_table_internal.old_states;
 
+-- No position outlasts an update.
+DROP MATERIALIZED VIEW dynamic_table_internal.positions;
+
 DROP INDEX dynamic_table_internal.subscriptions_by_log;
 CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log, relid);
 

@@ -83,19 +83,6 @@ WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE UNIQUE INDEX subscriptions_pkey ON dynamic_table_internal.subscriptions (relid, log);
 CREATE INDEX subscriptions_by_log ON dynamic_table_internal.subscriptions (log, relid);
 
--- How far each dynamic table has read its logs.
-CREATE MATERIALIZED VIEW dynamic_table_internal.positions AS SELECT
-    NULL::oid AS relid,
-    NULL::xid8 AS snapshot_xmin,
-    NULL::xid8 AS snapshot_xmax,
-    NULL::xid8[] AS snapshot_xip,
-    NULL::xid8 AS own_xid,                      -- the refresher's, judged by own_sequence alone
-    NULL::bigint AS own_sequence,
-    NULL::bigint AS continuity,                 -- digest of the capture that fed the logs
-    NULL::boolean AS abandoned                  -- the logs no longer wait for it
-WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
-CREATE UNIQUE INDEX positions_pkey ON dynamic_table_internal.positions (relid);
-
 -- A crash empties this table, as it does unlogged sources.
 CREATE UNLOGGED TABLE dynamic_table_internal.crash_markers (
     relid oid PRIMARY KEY

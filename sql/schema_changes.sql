@@ -184,6 +184,5 @@ SELECT * FROM (SELECT 'state', relid FROM dynamic_table_internal.states
     UNION ALL SELECT 'input', relid FROM dynamic_table_internal.inputs
     UNION ALL SELECT 'stage', relid FROM dynamic_table_internal.stages
     UNION ALL SELECT 'history', relid FROM dynamic_table_internal.history
-    UNION ALL SELECT 'position', relid FROM dynamic_table_internal.positions
     UNION ALL SELECT 'log', source FROM dynamic_table_internal.logs) leftovers (kind, relid)
 WHERE relid IN (TABLE ours);

@@ -7,19 +7,18 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
-#include "base/marks.h"
+#include "base/last_write.h"
 #include "binding/dialect.h"
 #include "capture/capture.h"
 #include "catalog/populated.h"
-#include "ddl/hooks.h"
+#include "ddl/dispatch.h"
 #include "fresh/fresh.h"
 #include "history/history.h"
 #include "planner/planner.h"
-#include "refresh/restore.h"
 #include "refresh/rows/planning.h"
+#include "scheduler/on_ddl.h"
 #include "scheduler/pool.h"
-#include "scheduler/runner.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -28,19 +27,17 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
-	dt_marks_init();
+	dt_last_write_init();
 	dt_history_init();
 	dt_capture_init();
 	dt_populated_init();
 	dt_planner_init();
-	dt_hidden_reads_init();
 	dt_planning_init();
-	dt_restore_init();
 	dt_fresh_init();
-	dt_runner_init();
+	dt_worker_init();
 	dt_pool_init();
-	dt_scheduler_init();
-	dt_hooks_init();
+	dt_launcher_init();
+	dt_dispatch_init();
 	dt_dialect_init();
 	MarkGUCPrefixReserved("dynamic_table");
 }

@@ -18,8 +18,4 @@ extern void dt_last_write_note(Oid relid);
 /* Could a transaction at or after "horizon" have written the relation, committed or not? */
 extern bool dt_last_write_since(Oid relid, FullTransactionId horizon);
 
-#define dt_marks_init dt_last_write_init		   /* RENAMED */
-#define dt_marks_set dt_last_write_note			   /* RENAMED */
-#define dt_marks_written_since dt_last_write_since /* RENAMED */
-
 #endif

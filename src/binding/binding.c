@@ -23,8 +23,8 @@
 #include "binding/analyze.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
+#include "binding/coerce.h"
 #include "binding/condition.h"
-#include "binding/fit.h"
 #include "binding/names.h"
 #include "binding/trust.h"
 #include "catalog/state.h"
@@ -256,7 +256,7 @@ dt_binding_bind(const DtDefinition *definition, bool wait)
 Query *
 dt_binding_load(const DtDefinition *definition)
 {
-	return dt_fit_query(definition, dt_binding_bind(definition, true));
+	return dt_coerce_query(definition, dt_binding_bind(definition, true));
 }
 
 Query *
@@ -271,7 +271,7 @@ dt_binding_resolve(const DtDefinition *definition)
 Query *
 dt_binding_peek(const DtDefinition *definition)
 {
-	return dt_fit_query(definition, dt_binding_resolve(definition));
+	return dt_coerce_query(definition, dt_binding_resolve(definition));
 }
 
 void
@@ -305,7 +305,7 @@ print_tree(void *arg)
 	if (!lock_subject(printing->relid, printing->wait, &subject) || subject.query == NULL)
 		return;
 	if (printing->loosely)
-		subject.query = dt_binding_loosen(subject.query);
+		subject.query = dt_binding_strip_implicit_casts(subject.query);
 	printing->text = dt_binding_deparse(subject.query);
 }
 

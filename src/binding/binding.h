@@ -23,7 +23,7 @@ extern Query *dt_binding_bind(const DtDefinition *definition, bool wait);
 /* Like dt_binding_bind(), but stores nothing and needs no refresh lock. */
 extern Query *dt_binding_resolve(const DtDefinition *definition);
 
-/* The results of those two, made to match the table's live columns by dt_fit_query(). */
+/* The results of those two, made to match the table's live columns by dt_coerce_query(). */
 extern Query *dt_binding_load(const DtDefinition *definition);
 extern Query *dt_binding_peek(const DtDefinition *definition);
 

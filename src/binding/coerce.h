@@ -24,7 +24,4 @@ extern List *dt_coerce_changed_columns(const DtDefinition *definition, Query *qu
  */
 extern Query *dt_coerce_query(const DtDefinition *definition, Query *query);
 
-#define dt_fit_goes_by_text dt_coerce_is_via_text /* RENAMED */
-#define dt_fit_query dt_coerce_query			  /* RENAMED */
-
 #endif

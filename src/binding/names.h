@@ -7,9 +7,9 @@
 #ifndef DT_BINDING_NAMES_H
 #define DT_BINDING_NAMES_H
 
-#include "catalog/definition.h"
-
 #include "nodes/parsenodes.h"
+
+#include "catalog/definition.h"
 
 /* Parses a text that must be one SELECT, the same way in any session. */
 extern RawStmt *dt_names_parse(const char *text);

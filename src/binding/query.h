@@ -24,6 +24,4 @@ extern bool dt_binding_lacks_key(Query *query);
 /* The relations that a query names, but not those behind views.  Takes no lock. */
 extern List *dt_binding_relations(Query *query);
 
-#define dt_binding_loosen dt_binding_strip_implicit_casts /* RENAMED */
-
 #endif

@@ -9,8 +9,7 @@
 #ifndef DT_CAPTURE_CAPTURE_H
 #define DT_CAPTURE_CAPTURE_H
 
-#include "nodes/bitmapset.h"
-#include "nodes/pg_list.h"
+#include "catalog/state.h"
 
 /* A plain or partitioned table that a query reads. */
 typedef struct DtSource
@@ -46,7 +45,7 @@ extern bool dt_capture_is_settled(const DtFeed *feed, List **logs);
  * Takes the place of dt_capture_prepare() if that has settled, and neither the consumer nor a
  * source or a log has been invalidated since.  dt_capture_open() does not rely on that.
  */
-extern DtFeed *dt_capture_resume(Oid consumer, List *sources, List *logs);
+extern DtFeed *dt_capture_resume(const DtState *state, List *sources, List *logs);
 
 /* Raises the error that dt_capture_prepare() would for lack of a privilege. */
 extern void dt_capture_check_privileges(List *sources);
@@ -79,19 +78,19 @@ extern void dt_capture_begin_postponing(void);
 extern bool dt_capture_end_postponing(void);
 
 /*
- * Finds the changes that the active snapshot sees and the stored position did
+ * Finds the changes that the active snapshot sees and the state's position did
  * not, those of this transaction included.  Returns NULL if they are complete;
  * otherwise why the table must be rebuilt, such as: table "t" was truncated.
  * Writes nothing but this transaction's buffered changes.
  */
-extern const char *dt_capture_open(DtFeed *feed);
+extern const char *dt_capture_open(DtFeed *feed, const DtState *state);
 
 /*
  * Takes the place of dt_capture_prepare() and dt_capture_open() for a reader, who
  * needs no refresh lock, writes nothing and waits for no log.  "in_mid_statement"
  * says that the snapshot may be older than this transaction's last write.
  */
-extern const char *dt_capture_peek(Oid consumer, List *sources, bool in_mid_statement,
+extern const char *dt_capture_peek(const DtState *state, List *sources, bool in_mid_statement,
 								   DtFeed **feed);
 
 /* The row images of a source that dt_capture_open() found waiting. */
@@ -111,10 +110,13 @@ extern void dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunct
 /* Raises a serialization failure if a source gained or lost a member since it was locked. */
 extern void dt_capture_recheck(DtFeed *feed);
 
-/* Moves the position to what dt_capture_open() saw, and now and then prunes the logs. */
-extern void dt_capture_advance(DtFeed *feed);
+/* Moves the position in a state, which the caller must store, to what dt_capture_open() saw. */
+extern void dt_capture_advance(DtFeed *feed, DtState *state);
 
-/* Only prunes.  Writes nothing unless there is something to take away. */
+/*
+ * Afterwards deletes the entries that every consumer has read, unless this refresh read so few
+ * that it can leave them.  Writes nothing if there are none, and waits for nobody.
+ */
 extern void dt_capture_prune(DtFeed *feed);
 
 /* Stops keeping changes for a table, and has its next refresh rebuild.  Hold its refresh lock. */

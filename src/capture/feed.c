@@ -428,7 +428,8 @@ static bool
 logs_cover_snapshot(const DtFeed *feed, const DtPosition *stored)
 {
 	/* Pruners cannot see a position that is not committed. */
-	bool has_held_logs = stored != NULL && !TransactionIdIsCurrentTransactionId(stored->stored_by);
+	bool has_held_logs = stored != NULL &&
+						 !TransactionIdIsCurrentTransactionId(dt_position_writer(stored));
 	ListCell *cell;
 
 	foreach(cell, feed->channels)
@@ -564,15 +565,15 @@ past_all_entries(void)
 }
 
 const char *
-dt_capture_open(DtFeed *feed)
+dt_capture_open(DtFeed *feed, const DtState *state)
 {
 	MemoryContext caller = MemoryContextSwitchTo(feed->context);
-	DtPosition *stored = dt_position_load(feed->consumer);
+	DtPosition *stored = dt_position_of(state);
 	const char *reason;
 	ListCell *cell;
 
 	/* Going back to an older snapshot would apply changes twice. */
-	if (stored != NULL && dt_position_misses(stored->stored_by))
+	if (stored != NULL && dt_position_misses(dt_position_writer(stored)))
 		ereport(
 			ERROR,
 			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -692,15 +693,13 @@ dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunction announce
 }
 
 void
-dt_capture_advance(DtFeed *feed)
+dt_capture_advance(DtFeed *feed, DtState *state)
 {
-	Assert(feed->to != NULL);
+	Assert(feed->to != NULL && !feed->peeking && state->relid == feed->consumer);
 	dt_capture_recheck(feed);
-	dt_position_store(feed->consumer, feed->to);
+	dt_position_set(state, feed->to);
 	if (feed->has_unlogged)
 		dt_position_set_crash_marker(feed->consumer);
-	if (!feed->was_read || feed->is_time_to_prune)
-		dt_capture_prune(feed);
 }
 
 void
@@ -708,6 +707,8 @@ dt_capture_prune(DtFeed *feed)
 {
 	ListCell *cell;
 
+	if (feed->was_read && !feed->is_time_to_prune)
+		return;
 	foreach(cell, dt_registry_subscriptions(feed->consumer))
 		dt_retire_entries(lfirst(cell), feed->to);
 }

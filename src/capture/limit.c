@@ -148,7 +148,7 @@ add_entry(const DtLogEntry *entry, void *arg)
 static Amount
 measure_unread(const DtSubscription *subscription)
 {
-	DtPosition *position = dt_position_load_held(subscription->consumer);
+	DtPosition *position = dt_position_held_by(dt_state_load(subscription->consumer));
 	Amount amount = {0};
 
 	if (position != NULL)
@@ -201,13 +201,15 @@ PGDLLEXPORT void dt_trimmer_main(Datum dbid);
 void
 dt_capture_abandon(Oid consumer, const char *reason)
 {
-	DtPosition *position = dt_position_load(consumer);
+	DtState *state;
 
 	dt_state_invalidate(consumer, reason);
-	if (position == NULL)
+	state = dt_state_load(consumer);
+	if (dt_position_of(state) == NULL)
 		return;
-	position->abandoned = true;
-	dt_position_store(consumer, position);
+	dt_position_of(state)->abandoned = true;
+	dt_position_set(state, dt_position_of(state));
+	dt_state_store(state);
 }
 
 static bool

@@ -29,7 +29,7 @@
 
 #include "base/catalog.h"
 #include "base/hidden.h"
-#include "base/marks.h"
+#include "base/last_write.h"
 #include "capture/log.h"
 
 enum
@@ -132,7 +132,7 @@ append_entry(Oid log, DtEntryKind kind, bytea *batch, int nrows)
 	if (rel == NULL)
 		return;
 
-	dt_marks_set(log);
+	dt_last_write_note(log);
 	values[ENTRY_XID] = FullTransactionIdGetDatum(GetTopFullTransactionId());
 	values[ENTRY_SEQUENCE] = Int64GetDatum(++last_sequence);
 	values[ENTRY_NROWS] = Int32GetDatum(nrows);

@@ -7,28 +7,12 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
-#include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/snapmgr.h"
-#include "utils/xid8.h"
 
 #include "base/catalog.h"
 #include "capture/position.h"
-
-enum
-{
-	POSITION_RELID,
-	POSITION_XMIN,
-	POSITION_XMAX,
-	POSITION_XIP,
-	POSITION_OWN_XID,
-	POSITION_OWN_SEQUENCE,
-	POSITION_CONTINUITY,
-	POSITION_ABANDONED,
-	POSITION_NCOLUMNS
-};
+#include "compat.h"
 
 /* A snapshot's xids are less than an epoch before the next one. */
 static FullTransactionId
@@ -53,7 +37,8 @@ dt_position_take(int64 own_sequence)
 {
 	Snapshot snapshot = GetActiveSnapshot();
 	FullTransactionId next = ReadNextFullTransactionId();
-	DtPosition *position = palloc0(sizeof(DtPosition));
+	Size size = offsetof(DtPosition, xip) + snapshot->xcnt * sizeof(FullTransactionId);
+	DtPosition *position = palloc0(size);
 
 	/* Such a snapshot lists subtransactions in place of the top-level ones. */
 	if (snapshot->takenDuringRecovery)
@@ -62,11 +47,11 @@ dt_position_take(int64 own_sequence)
 				errmsg("cannot refresh a dynamic table with a snapshot taken during recovery"),
 				errhint("Refresh it in a new transaction."));
 
+	SET_VARSIZE(position, size);
 	position->xmin = widen_xid(snapshot->xmin, next);
 	position->xmax = widen_xid(snapshot->xmax, next);
 	position->own_xid = GetTopFullTransactionIdIfAny();
 	position->own_sequence = own_sequence;
-	position->xip = palloc(snapshot->xcnt * sizeof(FullTransactionId));
 	position->nxip = snapshot->xcnt;
 	for (int i = 0; i < position->nxip; i++)
 		position->xip[i] = widen_xid(snapshot->xip[i], next);
@@ -93,69 +78,45 @@ dt_position_sees_xid(const DtPosition *position, TransactionId xid)
 }
 
 DtPosition *
-dt_position_load(Oid consumer)
+dt_position_of(const DtState *state)
 {
-	DtCatalogScan *scan = dt_catalog_scan("positions", consumer);
-	DtPosition *position = NULL;
-
-	if (dt_catalog_next(scan))
-	{
-		ArrayType *xip = DatumGetArrayTypePCopy(scan->values[POSITION_XIP]);
-
-		position = palloc(sizeof(DtPosition));
-		position->xmin = DatumGetFullTransactionId(scan->values[POSITION_XMIN]);
-		position->xmax = DatumGetFullTransactionId(scan->values[POSITION_XMAX]);
-		position->xip = (FullTransactionId *) ARR_DATA_PTR(xip);
-		position->nxip = ArrayGetNItems(ARR_NDIM(xip), ARR_DIMS(xip));
-		position->own_xid = DatumGetFullTransactionId(scan->values[POSITION_OWN_XID]);
-		position->own_sequence = DatumGetInt64(scan->values[POSITION_OWN_SEQUENCE]);
-		position->continuity = DatumGetUInt64(scan->values[POSITION_CONTINUITY]);
-		position->abandoned = DatumGetBool(scan->values[POSITION_ABANDONED]);
-		position->stored_by = HeapTupleHeaderGetXmin(scan->tuple->t_data);
-	}
-	dt_catalog_end(scan);
-	return position;
+	return state != NULL ? (DtPosition *) state->position : NULL;
 }
 
 DtPosition *
-dt_position_load_held(Oid consumer)
+dt_position_held_by(const DtState *state)
 {
-	DtPosition *position = dt_position_load(consumer);
+	DtPosition *position = dt_position_of(state);
 
 	return position != NULL && !position->abandoned ? position : NULL;
 }
 
-void
-dt_position_store(Oid consumer, const DtPosition *position)
+TransactionId
+dt_position_writer(const DtPosition *position)
 {
-	Datum values[POSITION_NCOLUMNS];
-	bool nulls[POSITION_NCOLUMNS] = {0};
-	Datum *xip = palloc(position->nxip * sizeof(Datum));
+	/* No snapshot is this old, and 32 bits would soon not compare. */
+	if (ReadNextFullTransactionId().value - position->stored_by.value >= PG_INT32_MAX)
+		return FrozenTransactionId;
+	return XidFromFullTransactionId(position->stored_by);
+}
 
-	for (int i = 0; i < position->nxip; i++)
-		xip[i] = FullTransactionIdGetDatum(position->xip[i]);
-
-	values[POSITION_RELID] = ObjectIdGetDatum(consumer);
-	values[POSITION_XMIN] = FullTransactionIdGetDatum(position->xmin);
-	values[POSITION_XMAX] = FullTransactionIdGetDatum(position->xmax);
-	values[POSITION_XIP] = PointerGetDatum(construct_array(xip,
-														   position->nxip,
-														   XID8OID,
-														   sizeof(FullTransactionId),
-														   FLOAT8PASSBYVAL,
-														   TYPALIGN_DOUBLE));
-	values[POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid);
-	values[POSITION_OWN_SEQUENCE] = Int64GetDatum(position->own_sequence);
-	values[POSITION_CONTINUITY] = UInt64GetDatum(position->continuity);
-	values[POSITION_ABANDONED] = BoolGetDatum(position->abandoned);
-	dt_catalog_upsert("positions", values, nulls);
-	CommandCounterIncrement();
+void
+dt_position_set(DtState *state, DtPosition *position)
+{
+	position->stored_by = GetTopFullTransactionId();
+	state->position = (bytea *) position;
 }
 
 void
 dt_position_forget(Oid consumer)
 {
-	dt_catalog_delete_all("positions", consumer);
+	DtState *state = dt_state_load(consumer);
+
+	if (dt_position_of(state) != NULL)
+	{
+		state->position = NULL;
+		dt_state_store(state);
+	}
 	dt_catalog_delete_all("crash_markers", consumer);
 	CommandCounterIncrement();
 }

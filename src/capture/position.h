@@ -6,25 +6,28 @@
 #define DT_CAPTURE_POSITION_H
 
 #include "access/transam.h"
-#include "nodes/pg_list.h"
+
+#include "catalog/state.h"
 
 /* The continuity of a position after which changes may have gone uncaptured. */
 #define DT_UNTRUSTED 0
 
+/* It is stored as it is, in the table's state. */
 typedef struct DtPosition
 {
-	FullTransactionId xmin;
-	FullTransactionId xmax;
-	FullTransactionId *xip; /* sorted */
-	int nxip;
+	int32 vl_len_;
+	bool abandoned; /* kept only so that no older snapshot takes its place */
+	FullTransactionId stored_by;
+	uint64 continuity; /* see feed.c */
 
 	/* A snapshot says nothing reliable about its own transaction. */
 	FullTransactionId own_xid; /* invalid if it had none */
 	int64 own_sequence;
 
-	uint64 continuity;
-	bool abandoned;			 /* kept only so that no older snapshot takes its place */
-	TransactionId stored_by; /* set by dt_position_load() */
+	FullTransactionId xmin;
+	FullTransactionId xmax;
+	int nxip;
+	FullTransactionId xip[FLEXIBLE_ARRAY_MEMBER]; /* sorted */
 } DtPosition;
 
 /* The position of the active snapshot.  Assigns no transaction id. */
@@ -35,13 +38,17 @@ extern bool dt_position_sees(const DtPosition *position, FullTransactionId xid, 
 /* Likewise for all that a transaction wrote, given the xmin of a row. */
 extern bool dt_position_sees_xid(const DtPosition *position, TransactionId xid);
 
-/* The latest position, whatever the active snapshot; NULL if there is none. */
-extern DtPosition *dt_position_load(Oid consumer);
+/* NULL if the state is, or has none. */
+extern DtPosition *dt_position_of(const DtState *state);
 
 /* Likewise, but only one that the logs are kept for. */
-extern DtPosition *dt_position_load_held(Oid consumer);
+extern DtPosition *dt_position_held_by(const DtState *state);
 
-extern void dt_position_store(Oid consumer, const DtPosition *position);
+/* The transaction that stored it, or FrozenTransactionId if that is long ago. */
+extern TransactionId dt_position_writer(const DtPosition *position);
+
+/* Puts it in a state, which the caller must store.  Hold the refresh lock. */
+extern void dt_position_set(DtState *state, DtPosition *position);
 extern void dt_position_forget(Oid consumer);
 
 /* Is the xid, which wrote a row that is visible now, too new for the active snapshot? */

@@ -352,16 +352,16 @@ is_written_by_us(const DtChannel *channel)
 }
 
 const char *
-dt_capture_peek(Oid consumer, List *sources, bool in_mid_statement, DtFeed **feed)
+dt_capture_peek(const DtState *state, List *sources, bool in_mid_statement, DtFeed **feed)
 {
-	List *subscriptions = dt_registry_subscriptions(consumer);
+	List *subscriptions = dt_registry_subscriptions(state->relid);
 	ListCell *cell;
 
 	foreach(cell, subscriptions)
 		if (!ConditionalLockRelationOid(((DtSubscription *) lfirst(cell))->log, AccessShareLock))
 			return "a change log is busy";
 
-	*feed = make_feed(consumer, sources);
+	*feed = make_feed(state->relid, sources);
 	(*feed)->peeking = true;
 	foreach(cell, (*feed)->channels)
 	{
@@ -370,7 +370,7 @@ dt_capture_peek(Oid consumer, List *sources, bool in_mid_statement, DtFeed **fee
 		if (in_mid_statement && is_written_by_us(lfirst(cell)))
 			return "a statement that may be writing its sources is under way";
 	}
-	return dt_capture_open(*feed);
+	return dt_capture_open(*feed, state);
 }
 
 DtFeed *
@@ -394,7 +394,7 @@ dt_capture_prepare(Oid consumer, List *sources)
 	/* A position vouches only for the subscriptions that it was taken under. */
 	if (unsubscribed != NIL)
 		dt_position_forget(consumer);
-	if (dt_position_load_held(consumer) == NULL)
+	if (dt_position_held_by(dt_state_load(consumer)) == NULL)
 		retain_logs(feed);
 
 	install_capture(claim_unready(feed));
@@ -429,16 +429,16 @@ dt_capture_is_settled(const DtFeed *feed, List **logs)
 }
 
 DtFeed *
-dt_capture_resume(Oid consumer, List *sources, List *logs)
+dt_capture_resume(const DtState *state, List *sources, List *logs)
 {
-	DtFeed *feed = make_feed(consumer, sources);
+	DtFeed *feed = make_feed(state->relid, sources);
 	ListCell *channel;
 	ListCell *log;
 
 	Assert(list_length(logs) == list_length(sources));
 	forboth(channel, feed->channels, log, logs)
 		((DtChannel *) lfirst(channel))->log = lfirst_oid(log);
-	if (dt_position_load_held(consumer) == NULL)
+	if (dt_position_held_by(state) == NULL)
 		retain_logs(feed);
 	return feed;
 }

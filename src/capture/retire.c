@@ -63,7 +63,8 @@ prune_log(const DtLog *log, DtPosition *own)
 
 	foreach(cell, dt_registry_subscribers(log->relid))
 	{
-		DtPosition *position = dt_position_load_held(((DtSubscription *) lfirst(cell))->consumer);
+		DtPosition *position = dt_position_held_by(
+			dt_state_load(((DtSubscription *) lfirst(cell))->consumer));
 
 		if (position != NULL)
 			positions = lappend(positions, position);
@@ -80,7 +81,7 @@ static bool
 has_yet_to_read(Oid consumer, void *arg)
 {
 	DtLogEntry *entry = arg;
-	DtPosition *position = dt_position_load_held(consumer);
+	DtPosition *position = dt_position_held_by(dt_state_load(consumer));
 
 	return position != NULL && !dt_position_sees(position, entry->xid, entry->sequence);
 }

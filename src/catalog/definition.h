@@ -78,7 +78,7 @@ typedef struct DtDefinition
 	char *cluster_by;
 
 	DtCondition frozen;
-	TimestampTz frozen_as_of; /* for a restore; see refresh/screen/frozen.c */
+	TimestampTz frozen_as_of; /* for a restore; see refresh/filter/frozen.c */
 	bool frozen_erased;		  /* the owner has deleted all frozen rows, once */
 	List *expectations;		  /* DtExpectations */
 } DtDefinition;

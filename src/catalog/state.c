@@ -12,8 +12,8 @@
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
+#include "base/last_write.h"
 #include "base/locking.h"
-#include "base/marks.h"
 #include "base/version.h"
 #include "catalog/populated.h"
 #include "catalog/state.h"
@@ -156,7 +156,7 @@ dt_state_store(const DtState *state)
 	nulls[STATE_POSITION] = state->position == NULL;
 
 	dt_catalog_upsert("states", values, nulls);
-	dt_marks_set(state->relid);
+	dt_last_write_note(state->relid);
 	dt_populated_set(state->relid, state->initialized);
 	CommandCounterIncrement();
 }

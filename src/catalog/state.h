@@ -17,7 +17,7 @@ typedef struct DtState
 	Oid relid;
 	bool initialized;
 	TimestampTz data_timestamp; /* 0 if unknown, as after a restore */
-	TimestampTz frozen_as_of; /* the time of its frozen region, or 0; see refresh/screen/frozen.c */
+	TimestampTz frozen_as_of; /* the time of its frozen region, or 0; see refresh/filter/frozen.c */
 	uint64 fingerprint;		  /* of the query, and of all that decides its result */
 	Oid locator;			  /* the index by which a refresh finds rows */
 	Bitmapset *key; /* the attribute numbers that identify a row, or NULL if none are known */

@@ -32,12 +32,12 @@ extern DtAdvice dt_compile_advice(const DtPlan *plan);
 extern bool dt_compile_key(const DtPlan *plan, DtScanKeyFunction of_scan, Bitmapset **key);
 
 /*
- * Chooses the stages' indexes.  Returns a CREATE INDEX statement for each index
+ * Returns a CREATE INDEX statement for each index
  * on a source without which a refresh would scan it.
  */
 extern List *dt_compile_lookups(DtTree *tree);
 
 /* Describes the plan to a user. */
-extern char *dt_compile_explain(DtPlan *plan);
+extern char *dt_compile_explain(const DtPlan *plan);
 
 #endif

@@ -104,7 +104,7 @@ relation_name(Oid relid)
 }
 
 static void
-append_sources(StringInfo out, DtPlan *plan)
+append_sources(StringInfo out, const DtPlan *plan)
 {
 	ListCell *cell;
 
@@ -275,7 +275,7 @@ append_stage(StringInfo out, DtStage *stage)
 }
 
 char *
-dt_compile_explain(DtPlan *plan)
+dt_compile_explain(const DtPlan *plan)
 {
 	StringInfo out = makeStringInfo();
 	List *advice;

@@ -28,7 +28,7 @@
 #include "ddl/grammar/parser.h"
 #include "ddl/grammar/with_options.h"
 #include "refresh/restore.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/on_ddl.h"
 
 typedef struct Route
 {

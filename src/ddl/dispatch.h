@@ -11,6 +11,4 @@ extern void dt_dispatch_check_writable(const char *statement_name);
 /* Installs the hooks. */
 extern void dt_dispatch_init(void);
 
-#define dt_hooks_init dt_dispatch_init /* RENAMED */
-
 #endif

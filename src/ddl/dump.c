@@ -23,8 +23,8 @@
 #include "catalog/private.h"
 #include "catalog/state.h"
 #include "compat.h"
-#include "refresh/delta/once_saved.h"
-#include "refresh/screen/frozen.h"
+#include "refresh/filter/frozen.h"
+#include "refresh/stages/once_saved.h"
 
 enum
 {

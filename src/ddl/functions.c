@@ -25,7 +25,7 @@
 #include "ddl/grammar/classify.h"
 #include "ddl/grammar/parser.h"
 #include "refresh/refresh.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/on_ddl.h"
 
 PG_FUNCTION_INFO_V1(dt_sql_refresh);
 PG_FUNCTION_INFO_V1(dt_sql_verify);
@@ -108,7 +108,7 @@ Datum
 dt_sql_start_scheduler(PG_FUNCTION_ARGS)
 {
 	PreventCommandDuringRecovery("dynamic_table.start_scheduler()");
-	dt_scheduler_notify();
+	dt_launcher_wake_at_commit();
 	PG_RETURN_VOID();
 }
 

@@ -22,6 +22,8 @@
 #include "base/catalog.h"
 #include "binding/binding.h"
 #include "capture/position.h"
+#include "catalog/custom_settings.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "fresh/preview.h"
 #include "history/activity.h"
@@ -29,9 +31,8 @@
 #include "refresh/choice.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
-#include "refresh/discretion.h"
-#include "catalog/custom_settings.h"
-#include "catalog/privileges.h"
+#include "refresh/plan_cache.h"
+#include "refresh/redact.h"
 
 /* One table's preview, and those of the tables upstream that it needs. */
 typedef struct Read
@@ -45,8 +46,8 @@ typedef struct Read
 
 	/* Of the table being worked on. */
 	char *name;
-	bool discreet; /* the reader does not own it */
-	DtRun *run;	   /* while it follows changes, so that its stages may have overlays */
+	bool redacts; /* the reader does not own it */
+	DtRun *run;	  /* while it follows changes, so that its stages may have overlays */
 
 	struct Read *outer; /* that called the function which does this read, or NULL */
 } Read;
@@ -56,7 +57,7 @@ typedef struct Work
 	Read *read;
 	Oid relid;
 	DtDefinition *definition;
-	DtPlan *plan;
+	const DtPlan *plan;
 	DtOverlay *overlay;
 	DtState *state; /* NULL if the snapshot is older than the table */
 	DtRun *run;
@@ -137,7 +138,7 @@ static void
 turn_to(Read *read, Oid relid)
 {
 	read->name = get_rel_name(relid);
-	read->discreet = dt_discretion_is_due(relid, read->reader);
+	read->redacts = dt_redact_is_needed(relid, read->reader);
 }
 
 static void
@@ -145,7 +146,7 @@ become_owner(Work *work, DtSavedUser *user)
 {
 	turn_to(work->read, work->relid);
 	dt_settings_enter(work->definition, user);
-	if (work->read->discreet)
+	if (work->read->redacts)
 		dt_settings_silence();
 }
 
@@ -167,14 +168,15 @@ needs_preparing(Read *read, Oid input)
 	foreach(cell, read->tables)
 		if (((Work *) lfirst(cell))->relid == input)
 			return false;
-	return dt_preview_find_overlay(input) == NULL && dt_state_load(input) != NULL &&
-		   !is_withheld(input, read->reader);
+	return dt_preview_find_overlay(input) == NULL && !is_withheld(input, read->reader);
 }
 
 /* Compiles the queries of a table and of those upstream, which locks all that they read. */
 static void
 prepare_table(Read *read, DtOverlay *overlay)
 {
+	uint64 clock = dt_plan_cache_clock();
+	DtCachedPlan *cached = dt_plan_cache_find(overlay->relid);
 	Work *work = palloc(sizeof(Work));
 	DtSavedUser user;
 	ListCell *cell;
@@ -183,10 +185,12 @@ prepare_table(Read *read, DtOverlay *overlay)
 	*work = (Work){read, overlay->relid, dt_definition_load(overlay->relid), .overlay = overlay};
 	become_owner(work, &user);
 	dt_custom_settings_check(work->definition);
-	work->plan = dt_compile(dt_binding_peek(work->definition), work->definition->refresh_mode);
+	if (cached == NULL || !dt_plan_cache_lock(cached))
+		cached = dt_plan_cache_compile(work->definition, dt_binding_peek(work->definition), clock);
+	work->plan = cached->plan;
 	dt_settings_leave(&user);
 
-	foreach(cell, work->plan->inputs)
+	foreach(cell, cached->upstream)
 		if (needs_preparing(read, lfirst_oid(cell)))
 			prepare_table(read, dt_overlay_create(lfirst_oid(cell)));
 	read->tables = lappend(read->tables, work);
@@ -218,7 +222,7 @@ choose(Work *work)
 		return (DtPreview){DT_READ_QUERY, "the table was made or altered after the snapshot"};
 
 	situation.lost_changes =
-		dt_capture_peek(work->relid, work->plan->sources, read->in_mid_statement, &feed);
+		dt_capture_peek(work->state, work->plan->sources, read->in_mid_statement, &feed);
 	dt_run_set_changes(work->run,
 					   situation.lost_changes == NULL ? feed : NULL,
 					   complete_overlays());
@@ -262,8 +266,8 @@ reason_for_giving_up(Work *work, ErrorData *error)
 	if (error->sqlerrcode == DT_ERRCODE_TOO_COSTLY)
 		return error->message;
 	return psprintf("the changes raised an error: %s",
-					work->read->discreet ? unpack_sql_state(error->sqlerrcode) :
-										   dt_discretion_describe_error(work->plan, error));
+					work->read->redacts ? unpack_sql_state(error->sqlerrcode) :
+										  dt_redact_message(work->plan, error));
 }
 
 /* It is undone, so that its locks on logs and stages hold up no later refresh. */
@@ -403,8 +407,8 @@ preview_read_only(Read *read, DtOverlay *overlay)
 		XactReadOnly = was_read_only;
 		current_read = read->outer;
 		MemoryContextSwitchTo(read->context);
-		if (read->discreet)
-			dt_discretion_conceal_error(
+		if (read->redacts)
+			dt_redact_rethrow(
 				psprintf("could not compute the current rows of dynamic table \"%s\"", read->name));
 		PG_RE_THROW();
 	}

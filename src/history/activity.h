@@ -120,7 +120,6 @@ extern void dt_activity_clear_failures(Oid relid);
 
 /* Counts one refresh, of so many microseconds. */
 extern void dt_activity_charge_warehouse(Oid warehouse, int64 time);
-#define dt_vitals_charge dt_activity_charge_warehouse /* RENAMED */
 extern DtWarehouseUsage dt_activity_warehouse_usage(Oid warehouse);
 
 /* Adds a pending row, or extends a run of NO_DATA or of SKIPPED.  Logs it if there is no room. */

@@ -81,8 +81,6 @@ extern void dt_history_init(void);
 extern const char *dt_history_action_name(DtRefreshAction action);
 extern const char *dt_history_trigger_name(DtRefreshTrigger trigger);
 
-#define dt_history_begin dt_activity_begin /* RENAMED */
-
 /*
  * Adds a row in the current transaction, and increments the command counter.
  * Hold the refresh lock until the transaction ends.  Unless "previous_timestamp"

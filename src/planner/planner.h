@@ -7,8 +7,6 @@
 
 /* Installs the hooks. */
 extern void dt_planner_init(void);
-#define dt_hidden_reads_init() ((void) 0) /* REMOVED */
-
 /* Runs a part of a table's refresh, whose queries may read that table before it is initialized. */
 extern void dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg);
 

@@ -19,8 +19,8 @@
 #include "refresh/clustering.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
-#include "refresh/discretion.h"
 #include "refresh/job.h"
+#include "refresh/redact.h"
 #include "refresh/rows/rows.h"
 #include "refresh/stages/storage.h"
 
@@ -43,7 +43,7 @@ choose(DtJob *job, DtRefreshAction action, const char *reason)
 static void
 choose_action(DtJob *job, DtRun *run)
 {
-	DtSituation situation = {job->definition, run, dt_capture_open(job->feed)};
+	DtSituation situation = {job->definition, run, dt_capture_open(job->feed, run->state)};
 	DtChoice choice;
 
 	dt_run_set_changes(run, situation.lost_changes == NULL ? job->feed : NULL, NIL);
@@ -185,7 +185,7 @@ recompute(Work *work)
 		job->entry.action_reason =
 			psprintf("%s; the query was run as written, because a stage raised an error: %s",
 					 job->entry.action_reason,
-					 dt_discretion_describe_error(job->plan, error));
+					 dt_redact_message(job->plan, error));
 	if (error != NULL || job->plan->tree == NULL)
 		run_query_as_written(work);
 
@@ -250,8 +250,7 @@ refresh_incrementally(Work *work)
 		/* A join of changes can pair rows that never coexisted, so only the query can say. */
 		choose(job,
 			   DT_ACTION_FULL,
-			   psprintf("the changes raised an error: %s",
-						dt_discretion_describe_error(job->plan, error)));
+			   psprintf("the changes raised an error: %s", dt_redact_message(job->plan, error)));
 	}
 	else
 		ReThrowError(error);
@@ -288,11 +287,12 @@ record_success(Work *work)
 	}
 
 	dt_activity_enter_phase(DT_PHASE_FINISHING, job->entry.action);
-	dt_capture_advance(job->feed);
+	dt_capture_advance(job->feed, state);
+	job->entry.previous_timestamp = dt_activity_data_timestamp(state);
 	job->entry.end_time = GetCurrentTimestamp();
 	dt_history_record(&job->entry);
 
-	/* Reads were being refused. */
+	/* Cached plans refuse to read an unfilled table, so the first fill must invalidate them. */
 	if (!state->initialized)
 		CacheInvalidateRelcacheByRelid(state->relid);
 	state->initialized = true;
@@ -302,6 +302,7 @@ record_success(Work *work)
 	state->mode_reason = unconstify(char *, job->plan->obstacle);
 	state->rebuild_reason = NULL;
 	dt_state_store(state);
+	dt_capture_prune(job->feed);
 }
 
 static bool
@@ -321,11 +322,11 @@ has_used_temporary_objects(void)
 void
 dt_job_run(DtJob *job)
 {
-	Work work = {job, dt_state_load(job->entry.relid)};
+	Work work = {job, dt_job_state(job)};
 	bool used_temporary_before = has_used_temporary_objects();
 	DtJobScope scope;
 
-	dt_history_begin(&job->entry);
+	dt_activity_begin(&job->entry);
 
 	dt_job_enter(job, &scope);
 	work.run = dt_run_begin(job->plan, job->definition, work.state, &job->entry, NULL);

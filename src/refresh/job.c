@@ -13,10 +13,10 @@
 #include "catalog/replication.h"
 #include "catalog/search_path.h"
 #include "catalog/state.h"
-#include "refresh/delta/stages.h"
 #include "refresh/job.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
+#include "refresh/stages/storage.h"
 
 static void
 describe_refresh(void *name)
@@ -28,7 +28,7 @@ void
 dt_job_enter(DtJob *job, DtJobScope *scope)
 {
 	dt_settings_enter(job->definition, &scope->user);
-	if (job->discreet)
+	if (job->redacts)
 		dt_settings_silence();
 	scope->error_context = (ErrorContextCallback){error_context_stack,
 												  describe_refresh,
@@ -114,6 +114,9 @@ dt_job_load(DtJob *job)
 	Oid relid = job->entry.relid;
 
 	job->clock = dt_plan_cache_clock();
+	job->state = dt_state_load(relid);
+	if (job->state == NULL)
+		return false;
 	job->cached = dt_plan_cache_find(relid);
 	job->definition = job->cached != NULL ? copy_of(job->cached->definition) :
 											dt_definition_load(relid);
@@ -136,13 +139,14 @@ prepare_in_full(DtJob *job)
 	job->cached = dt_plan_cache_compile(job->definition,
 										dt_reshape_bind(job->definition, true, &job->retyped),
 										job->clock);
-	job->plan = unconstify(DtPlan *, job->cached->plan);
+	job->plan = job->cached->plan;
 	check_mode(job->definition, job->plan);
 	if (dt_state_store_inputs(relid, job->plan->inputs))
 		dt_state_invalidate(relid, "the query reads other relations than before");
 	job->feed = dt_capture_prepare(relid, job->plan->sources);
 	if (dt_capture_is_settled(job->feed, &logs))
 		dt_plan_cache_note_prepared(job->cached, logs);
+	job->state = dt_state_load(relid);
 	dt_job_leave(&scope);
 }
 
@@ -157,6 +161,13 @@ dt_job_prepare(DtJob *job)
 		prepare_in_full(job);
 		return;
 	}
-	job->plan = unconstify(DtPlan *, cached->plan);
-	job->feed = dt_capture_resume(job->definition->relid, job->plan->sources, cached->logs);
+	job->plan = cached->plan;
+	job->feed = dt_capture_resume(job->state, job->plan->sources, cached->logs);
+}
+
+/* Only this backend can have changed it since, by DDL in a trigger upstream. */
+DtState *
+dt_job_state(DtJob *job)
+{
+	return job->clock == dt_plan_cache_clock() ? job->state : dt_state_load(job->entry.relid);
 }

@@ -14,14 +14,15 @@
 typedef struct DtJob
 {
 	DtDefinition *definition;
+	DtState *state; /* as of dt_job_load() or dt_job_prepare() */
 	bool force_full;
-	bool discreet;		/* the client is not the owner, and must see no message */
+	bool redacts;		/* the client is not the owner, and must see no message */
 	bool retyped;		/* preparing changed its columns, so its consumers must be prepared again */
 	bool follows_clock; /* it can have work to do though nothing was written */
 	DtHistoryEntry entry;
 	uint64 clock; /* of the plan cache, from before the definition was loaded */
 	DtCachedPlan *cached;
-	DtPlan *plan;
+	const DtPlan *plan;
 	DtFeed *feed;
 } DtJob;
 
@@ -44,11 +45,14 @@ extern bool dt_job_is_outdated(const DtState *state);
 /* If so, binds its query and has the next refresh rebuild the rest.  Call it as the owner. */
 extern void dt_job_upgrade(const DtDefinition *definition);
 
-/* Loads the definition of entry.relid.  Returns false if that is no dynamic table. */
+/* Loads the state and definition of entry.relid.  Returns false if that is no dynamic table. */
 extern bool dt_job_load(DtJob *job);
 
 /* Before the snapshot: finds or compiles the plan, locks its sources and sees to their capture. */
 extern void dt_job_prepare(DtJob *job);
+
+/* The present state of a prepared table. */
+extern DtState *dt_job_state(DtJob *job);
 
 /* Refreshes the table on the active snapshot, completes the entry and records it. */
 extern void dt_job_run(DtJob *job);

@@ -19,9 +19,9 @@
 #include "history/violations.h"
 #include "refresh/apply/target.h"
 #include "refresh/clustering.h"
-#include "refresh/delta/stages.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
+#include "refresh/stages/storage.h"
 
 static void
 report_once(Oid relid, Bitmapset *columns)

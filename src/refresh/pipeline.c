@@ -17,8 +17,8 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/last_write.h"
 #include "base/locking.h"
-#include "base/marks.h"
 #include "binding/binding.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
@@ -26,16 +26,14 @@
 #include "catalog/warehouse.h"
 #include "compiler/passes/dependencies.h"
 #include "history/activity.h"
-#include "history/vitals.h"
-#include "refresh/discretion.h"
 #include "refresh/instant.h"
 #include "refresh/job.h"
+#include "refresh/redact.h"
 #include "refresh/refresh.h"
 
 typedef struct Member
 {
 	DtJob job;
-	DtState *state; /* as it was when the table was locked */
 	char *name;
 	DtWarehouse warehouse;
 	DtWatch *watch;
@@ -49,7 +47,7 @@ typedef struct Pipeline
 	List *targets;
 	DtRefreshTrigger trigger;
 	bool force_full;
-	List *requests; /* these four are those of dt_refresh_run_leg() */
+	List *requests; /* these four are those of dt_refresh_run_scheduled() */
 	bool inherit;
 	void (*started)(void *arg);
 	void *started_arg;
@@ -89,7 +87,7 @@ static void
 choose_warehouse(Member *member)
 {
 	DtDefinition *definition = member->job.definition;
-	bool builds = !member->state->initialized || member->state->rebuild_reason != NULL;
+	bool builds = !member->job.state->initialized || member->job.state->rebuild_reason != NULL;
 
 	member->warehouse = dt_warehouse_find(builds && definition->initialization_warehouse != NULL ?
 											  definition->initialization_warehouse :
@@ -147,7 +145,7 @@ run_in_warehouse(DtJob *job, const DtWarehouse *warehouse)
 			enable_timeout_at(STATEMENT_TIMEOUT, sessions);
 		else if (timed)
 			disable_timeout(STATEMENT_TIMEOUT, false);
-		dt_vitals_charge(warehouse->id, GetCurrentTimestamp() - start);
+		dt_activity_charge_warehouse(warehouse->id, GetCurrentTimestamp() - start);
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(false, guc_level);
@@ -319,18 +317,16 @@ add_member(Pipeline *pipeline, Oid relid, Oid consumer)
 	if (!is_worth_locking(pipeline, relid, is_target))
 		return NULL;
 	member->locked = dt_state_lock(relid, !is_scheduled(pipeline));
-	member->state = dt_state_load(relid);
 	entry->relid = relid;
-	if (member->state == NULL || !dt_job_load(&member->job) ||
-		!takes_part(pipeline, member->job.definition))
+	if (!dt_job_load(&member->job) || !takes_part(pipeline, member->job.definition))
 		return NULL;
 
 	/* The scheduler takes no lock to move an idle table's timestamp, and must not pass ours. */
 	if (!is_scheduled(pipeline))
-		dt_marks_set(relid);
+		dt_last_write_note(relid);
 
 	member->name = get_rel_name(relid);
-	member->job.discreet = !is_scheduled(pipeline) && dt_discretion_is_due(relid, GetUserId());
+	member->job.redacts = !is_scheduled(pipeline) && dt_redact_is_needed(relid, GetUserId());
 	member->job.force_full = is_target && pipeline->force_full;
 	entry->state = DT_STATE_EXECUTING;
 	entry->trigger = pipeline->trigger;
@@ -450,7 +446,8 @@ newest_timestamp(Pipeline *pipeline)
 
 	foreach(cell, pipeline->members)
 	{
-		TimestampTz data_timestamp = dt_activity_data_timestamp(((Member *) lfirst(cell))->state);
+		TimestampTz data_timestamp = dt_activity_data_timestamp(
+			((Member *) lfirst(cell))->job.state);
 
 		newest = Max(newest, data_timestamp);
 	}
@@ -568,8 +565,8 @@ run_pipeline(Pipeline *pipeline)
 		MemoryContextSwitchTo(context);
 		if (pipeline->trigger == DT_TRIGGER_MANUAL && pipeline->current != NULL)
 			record_manual_failure(pipeline, CopyErrorData());
-		if (pipeline->current != NULL && pipeline->current->job.discreet)
-			dt_discretion_conceal_error(
+		if (pipeline->current != NULL && pipeline->current->job.redacts)
+			dt_redact_rethrow(
 				psprintf("could not refresh dynamic table \"%s\"", pipeline->current->name));
 		PG_RE_THROW();
 	}
@@ -591,7 +588,7 @@ dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full)
 }
 
 List *
-dt_refresh_run_leg(List *requests, bool inherit, void (*started)(void *arg), void *arg)
+dt_refresh_run_scheduled(List *requests, bool inherit, void (*started)(void *arg), void *arg)
 {
 	Pipeline pipeline = {NIL, DT_TRIGGER_SCHEDULED, false, requests, inherit, started, arg};
 	List *outcomes = NIL;

@@ -32,7 +32,7 @@ dt_redact_rethrow(const char *message)
 }
 
 const char *
-dt_redact_message(DtPlan *plan, ErrorData *error)
+dt_redact_message(const DtPlan *plan, ErrorData *error)
 {
 	if (!dt_plan_hides_rows(plan))
 		return error->message;

@@ -20,10 +20,6 @@ extern void dt_redact_rethrow(const char *message);
  * What the owner may be told of an error that the plan's rules or stages raised.
  * Unlike the query, they run a policy or a barrier view for any row, hidden or not.
  */
-extern const char *dt_redact_message(DtPlan *plan, ErrorData *error);
-
-#define dt_discretion_is_due dt_redact_is_needed	   /* RENAMED */
-#define dt_discretion_conceal_error dt_redact_rethrow  /* RENAMED */
-#define dt_discretion_describe_error dt_redact_message /* RENAMED */
+extern const char *dt_redact_message(const DtPlan *plan, ErrorData *error);
 
 #endif

@@ -56,8 +56,8 @@ extern List *dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_f
  * With "inherit", if all else that the tables read is dynamic tables with one
  * data timestamp, they take that on and leave those alone.
  */
-extern List *dt_refresh_run_leg(List *requests, bool inherit, void (*started)(void *arg),
-								void *arg);
+extern List *dt_refresh_run_scheduled(List *requests, bool inherit, void (*started)(void *arg),
+									  void *arg);
 
 /*
  * Adds or repairs the capture that a table needs.  Committing this before a
@@ -73,7 +73,6 @@ extern void dt_refresh_forget(Oid relid);
  * its next refresh rebuild it.  For a worker, outside a transaction.
  */
 extern void dt_refresh_upgrade_all(void);
-#define dt_upgrade_database dt_refresh_upgrade_all /* RENAMED */
 
 /* The number of rows by which the table differs from its query now. */
 extern int64 dt_refresh_verify(Oid relid);

@@ -24,8 +24,8 @@
 #include "catalog/state.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/target.h"
+#include "refresh/filter/backfill.h"
 #include "refresh/reshape.h"
-#include "refresh/screen/seed.h"
 
 /* The next refresh makes the index that suits its query, and faster than row by row. */
 static void
@@ -264,16 +264,16 @@ retype_around_frozen_rows(Oid relid, DtRegion *region, List *columns)
 
 	LockRelationOid(relid, AccessExclusiveLock);
 	PushCopiedSnapshot(GetLatestSnapshot());
-	rows = dt_seed_save(relid, region, future_columns(relid, columns));
+	rows = dt_backfill_save(relid, region, future_columns(relid, columns));
 	nfrozen = rows->count;
 	emptied = retype_columns(relid, columns);
 
 	region = dt_frozen_region_at(retype_conditions(relid), region->instant);
 	if (emptied)
-		dt_seed_plant(relid, region, rows);
+		dt_backfill_insert(relid, region, rows);
 	else
 		dt_rows_end(rows);
-	dt_seed_confirm(relid, region, nfrozen);
+	dt_backfill_confirm(relid, region, nfrozen);
 	PopActiveSnapshot();
 }
 

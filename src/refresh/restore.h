@@ -7,8 +7,6 @@
 
 #include "catalog/definition.h"
 
-#define dt_restore_init() ((void) 0) /* REMOVED */
-
 /* This session has made a table dynamic by creating its guard, as a restore does. */
 extern void dt_restore_note_guard(void);
 

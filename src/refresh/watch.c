@@ -3,13 +3,13 @@
  *		Tell that a refresh would find no change, without running one.
  *
  * A refresh depends on the change logs and on the catalogs.  Writers of a log
- * leave a mark in shared memory, and whoever changes a catalog sends an
+ * leave their transaction id in shared memory, and whoever changes a catalog sends an
  * invalidation, as cached plans need too.  Both may raise a false alarm, which
  * costs one refresh.
  */
 #include "postgres.h"
 
-#include "base/marks.h"
+#include "base/last_write.h"
 #include "capture/position.h"
 #include "capture/registry.h"
 #include "compiler/passes/dependencies.h"
@@ -61,7 +61,7 @@ dt_watch_check(const DtWatch *watch, uint64 clock)
 {
 	for (int i = 0; i < watch->nwritten; i++)
 	{
-		if (dt_marks_written_since(watch->relids[i], watch->horizon))
+		if (dt_last_write_since(watch->relids[i], watch->horizon))
 			return DT_WRITTEN;
 	}
 	return dt_dependencies_changed(watch->relids, watch->nrelids, watch->uses_names, clock) ?

@@ -62,7 +62,4 @@ extern bool dt_launcher_has_shortage(void);
  */
 extern bool dt_launcher_may_exit(TimestampTz restart_at);
 
-#define dt_scheduler_init dt_launcher_init			   /* RENAMED */
-#define dt_scheduler_notify dt_launcher_wake_at_commit /* RENAMED */
-
 #endif

@@ -24,7 +24,7 @@
 #include "capture/capture.h"
 #include "catalog/warehouse.h"
 #include "refresh/instant.h"
-#include "refresh/upgrade.h"
+#include "refresh/refresh.h"
 #include "scheduler/launcher.h"
 #include "scheduler/pool.h"
 #include "scheduler/worker.h"
@@ -539,7 +539,7 @@ dt_scheduler_main(Datum dbid)
 	if (!dt_launcher_attach(DatumGetObjectId(dbid)))
 		return;
 	dt_background_connect(DatumGetObjectId(dbid));
-	dt_upgrade_database();
+	dt_refresh_upgrade_all();
 
 	/* Only a crash leaves capture behind.  Later on, a session may be about to use it. */
 	dt_launcher_recover_once(dt_capture_sweep);

@@ -2,7 +2,7 @@
  * worker.c
  *		A process that carries out a scheduler's assignments, until that lets it go.
  *
- * dt_refresh_run_leg() deals with the errors of each table.  What is left for us
+ * dt_refresh_run_scheduled() deals with the errors of each table.  What is left for us
  * is an error that takes the whole transaction with it, such as one at commit.
  * A scheduler that can have no worker runs the same code itself.
  */
@@ -314,8 +314,10 @@ refresh(void *arg)
 	ListCell *cell;
 
 	report_activity("refreshing", attempt->requests);
-	outcomes =
-		dt_refresh_run_leg(attempt->requests, attempt->inherits, send_reports, attempt->execution);
+	outcomes = dt_refresh_run_scheduled(attempt->requests,
+										attempt->inherits,
+										send_reports,
+										attempt->execution);
 
 	foreach(cell, outcomes)
 	{

@@ -15,7 +15,6 @@
 #define DT_WORKER_LEAVING 'l'
 
 extern void dt_worker_init(void);
-#define dt_runner_init dt_worker_init /* RENAMED */
 
 /*
  * Carries out the assignment in this process, in transactions of its own: none may

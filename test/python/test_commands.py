@@ -71,5 +71,5 @@ def test_replacing_waits_for_the_refresh(db, refresher):
 
 def test_dropping_removes_what_the_refresh_stored(db, refresher):
     run_after_commit(refresher, db, "DROP DYNAMIC TABLE result")
-    for table in ("states", "bindings", "history", "positions", "logs"):
+    for table in ("states", "bindings", "history", "logs"):
         assert db.rows(f"TABLE dynamic_table_internal.{table}") == []

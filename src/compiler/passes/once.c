@@ -24,7 +24,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/settings.h"
-#include "compiler/passes/digest.h"
+#include "compiler/passes/dependencies.h"
 #include "compiler/passes/once.h"
 #include "compiler/passes/passes.h"
 #include "compiler/stages/kinds.h"

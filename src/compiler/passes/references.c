@@ -8,6 +8,7 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_cast.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -20,11 +21,10 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
-#include "catalog/pg_class.h"
-#include "compiler/passes/resolve.h"
 
 #include "compiler/passes/body.h"
 #include "compiler/passes/references.h"
+#include "compiler/passes/resolve.h"
 #include "compiler/tree/clock.h"
 
 typedef struct Search

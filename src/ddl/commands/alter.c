@@ -22,7 +22,7 @@
 #include "refresh/apply/locator.h"
 #include "refresh/clustering.h"
 #include "refresh/refresh.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/on_ddl.h"
 
 /* NULL if the table is missing and may be. */
 static DtDefinition *

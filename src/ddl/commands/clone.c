@@ -31,8 +31,8 @@
 #include "ddl/commands/columns.h"
 #include "refresh/apply/apply.h"
 #include "refresh/clustering.h"
-#include "refresh/delta/once_saved.h"
-#include "refresh/screen/seed.h"
+#include "refresh/filter/backfill.h"
+#include "refresh/stages/once_saved.h"
 
 static void
 check_readable(const DtCommand *command, Oid relid)
@@ -103,7 +103,7 @@ copy_rows(const DtCommand *command, Oid original, const DtDefinition *clone)
 	dt_settings_enter(clone, &user);
 	check_readable(command, original);
 	PushCopiedSnapshot(GetTransactionSnapshot());
-	(void) dt_apply_query(clone->relid, InvalidOid, dt_seed_query(original));
+	(void) dt_apply_result((DtDestination){clone->relid}, dt_backfill_query(original));
 	if (!state->initialized)
 		dt_clustering_sort(clone);
 	dt_once_saved_clone(original, clone->relid);

@@ -35,11 +35,11 @@
 #include "ddl/commands/options.h"
 #include "ddl/commands/same_query.h"
 #include "refresh/clustering.h"
-#include "refresh/delta/once_saved.h"
 #include "refresh/refresh.h"
 #include "refresh/reshape.h"
+#include "refresh/stages/once_saved.h"
 #include "scheduler/cron.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/on_ddl.h"
 
 #define UPDATED_FILLFACTOR 90
 

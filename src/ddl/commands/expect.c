@@ -15,7 +15,7 @@
 #include "catalog/settings.h"
 #include "ddl/commands/expect.h"
 #include "history/violations.h"
-#include "refresh/screen/expectations.h"
+#include "refresh/filter/expectations.h"
 
 typedef struct Trial
 {
@@ -133,7 +133,7 @@ audit_rows(const DtDefinition *definition)
 	DtState *state = dt_state_load(definition->relid);
 	DtHistoryEntry entry = {.data_timestamp = GetCurrentTimestamp()};
 	DtSavedUser user;
-	DtAudit *audit;
+	DtValidator *audit;
 
 	/* The next refresh checks them all anyway. */
 	if (!state->initialized)
@@ -141,11 +141,11 @@ audit_rows(const DtDefinition *definition)
 	dt_replication_prepare(definition->relid);
 	dt_settings_enter(definition, &user);
 	PushCopiedSnapshot(GetLatestSnapshot());
-	audit = dt_audit_create(definition, &entry);
-	if (dt_audit_has_dropped_rows(audit))
+	audit = dt_validator_create(definition, &entry);
+	if (dt_validator_has_dropped_rows(audit))
 		dt_state_invalidate(definition->relid, "dropped rows had yet to meet a new expectation");
-	(void) dt_audit_stored_rows(audit, dt_frozen_region(definition, state), true);
-	dt_audit_finish(audit);
+	(void) dt_validator_check_stored(audit, dt_frozen_region(definition, state), true);
+	dt_validator_finish(audit);
 	PopActiveSnapshot();
 	dt_settings_leave(&user);
 }

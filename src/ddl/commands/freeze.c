@@ -28,10 +28,10 @@
 #include "ddl/commands/freeze.h"
 #include "history/activity.h"
 #include "refresh/apply/target.h"
+#include "refresh/filter/backfill.h"
+#include "refresh/filter/identity.h"
 #include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
-#include "refresh/screen/identity.h"
-#include "refresh/screen/seed.h"
 
 #define UNSET_HINT                                                                                 \
 	"To let the query decide them again, first use ALTER DYNAMIC TABLE ... UNSET IMMUTABLE WHERE."
@@ -101,7 +101,7 @@ compare_with_query(void *arg)
 	query = dt_compile(dt_binding_peek(thaw->definition), DT_MODE_FULL)->query;
 	target = dt_target_open(relid);
 	thaw->netter = dt_netter_create(target->changes_desc, NULL);
-	dt_execute_whole(dt_formula_filter(query, list_make1(thaw->before->predicate))->query,
+	dt_execute_whole(dt_select_from_query(query, list_make1(thaw->before->predicate))->query,
 					 dt_netter_rows_sink(thaw->netter));
 	dt_target_scan(relid, note_if_thawed, thaw);
 	dt_netter_drain(thaw->netter, count_difference, thaw);
@@ -395,7 +395,7 @@ keep_frozen_rows(const DtDefinition *former, List *columns)
 		if (!same_columns && kept.nfrozen > 0)
 			check_lost_columns(former, columns);
 		if (!same_columns)
-			kept.rows = dt_seed_save(former->relid, region, columns);
+			kept.rows = dt_backfill_save(former->relid, region, columns);
 	}
 	leave(&user);
 	return kept;
@@ -454,7 +454,7 @@ dt_freeze_save_rows(const DtCommand *command, const DtDefinition *former, DtDefi
 	dt_rows_end(kept.rows);
 	if (source == NULL)
 		return (DtFrozenRows){0};
-	return (DtFrozenRows){GetCurrentTimestamp(), true, 0, dt_seed_read(source, columns)};
+	return (DtFrozenRows){GetCurrentTimestamp(), true, 0, dt_backfill_read(source, columns)};
 }
 
 void
@@ -488,8 +488,8 @@ dt_freeze_restore_rows(const DtCommand *command, Oid relid, DtFrozenRows *kept)
 	enter(definition, &user);
 	region = dt_frozen_region_at(definition, kept->instant);
 	if (kept->rows != NULL)
-		dt_seed_plant(relid, region, kept->rows);
+		dt_backfill_insert(relid, region, kept->rows);
 	if (kept->nfrozen > 0)
-		dt_seed_confirm(relid, region, kept->nfrozen);
+		dt_backfill_confirm(relid, region, kept->nfrozen);
 	leave(&user);
 }

@@ -17,7 +17,7 @@
 #include "catalog/state.h"
 #include "ddl/commands/rebind.h"
 #include "refresh/reshape.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/on_ddl.h"
 
 typedef struct Rebinding
 {
@@ -55,7 +55,7 @@ try_to_bind(Oid relid, bool wait)
 
 	/* If it had to be emptied, reads fail until it is filled. */
 	if (!dt_state_load(relid)->initialized)
-		dt_scheduler_notify();
+		dt_launcher_wake_at_commit();
 	dt_rebind_dependents(relid);
 	return NULL;
 }

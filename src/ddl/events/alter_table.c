@@ -23,9 +23,9 @@
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 #include "ddl/events/renames.h"
-#include "refresh/delta/once_saved.h"
-#include "refresh/delta/stages.h"
 #include "refresh/reshape.h"
+#include "refresh/stages/once_saved.h"
+#include "refresh/stages/storage.h"
 
 /* At the end of a command its own locks hold the name; at the start nothing does. */
 static Oid

@@ -22,7 +22,7 @@
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 #include "refresh/restore.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/on_ddl.h"
 
 /* Making a table dynamic again when a restore creates its guard trigger */
 

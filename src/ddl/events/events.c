@@ -33,10 +33,10 @@
 #include "ddl/events/events.h"
 #include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
-#include "refresh/delta/stages.h"
 #include "refresh/refresh.h"
 #include "refresh/restore.h"
-#include "scheduler/scheduler.h"
+#include "refresh/stages/storage.h"
+#include "scheduler/on_ddl.h"
 
 static bool
 have_dynamic_tables(void)
@@ -231,7 +231,7 @@ static void
 check_version(Node *statement)
 {
 	if (IsA(statement, AlterExtensionStmt))
-		dt_scheduler_notify();
+		dt_launcher_wake_at_commit();
 	else if (IsA(statement, CreateTrigStmt) &&
 			 strcmp(NameListToString(((CreateTrigStmt *) statement)->funcname),
 					DT_SCHEMA ".guard") == 0 &&

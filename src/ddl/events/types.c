@@ -29,8 +29,8 @@
 #include "catalog/privileges.h"
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
-#include "refresh/delta/once_saved.h"
 #include "refresh/refresh.h"
+#include "refresh/stages/once_saved.h"
 
 /* A stranger's statement is about to fail, and must not get any lock.  False for InvalidOid. */
 static bool

@@ -7,8 +7,8 @@
 
 #include "nodes/parsenodes.h"
 
-#include "catalog/definition.h"
 #include "base/lexer.h"
+#include "catalog/definition.h"
 
 typedef enum DtCommandKind
 {

@@ -31,9 +31,6 @@ extern DtRowCounts dt_apply_finish_located(DtApply *apply);
 
 /* Makes the table equal to a query, which the planner changes. */
 extern DtRowCounts dt_apply_result(DtDestination destination, Query *query);
-#define dt_apply_query(relid, locator, query)                                                      \
-	dt_apply_result((DtDestination){relid, locator}, query)
-
 /*
  * The number of rows that dt_apply_result() would insert and delete, but for some
  * columns, from 0, and for the stored rows that "spared" is true of.

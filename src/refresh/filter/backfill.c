@@ -20,7 +20,7 @@
 #include "utils/typcache.h"
 
 #include "base/statement.h"
-#include "binding/fit.h"
+#include "binding/coerce.h"
 #include "refresh/apply/writer.h"
 #include "refresh/filter/backfill.h"
 #include "refresh/rows/execute.h"
@@ -70,7 +70,7 @@ find_origin(Relation rel, const char *name)
 static Node *
 cast_to(Node *value, Oid type, int32 typmod)
 {
-	if (value != NULL && type != TEXTOID && dt_fit_goes_by_text(exprType(value), type))
+	if (value != NULL && type != TEXTOID && dt_coerce_is_via_text(exprType(value), type))
 		value = cast_to(value, TEXTOID, -1);
 	if (value != NULL)
 		value = coerce_to_target_type(NULL,

@@ -27,10 +27,4 @@ extern void dt_backfill_insert(Oid relid, DtRegion *region, DtRows *rows);
 /* Raises an error unless at least this many rows are in the region. */
 extern void dt_backfill_confirm(Oid relid, DtRegion *region, int64 nfrozen);
 
-#define dt_seed_query dt_backfill_query		/* RENAMED */
-#define dt_seed_read dt_backfill_read		/* RENAMED */
-#define dt_seed_save dt_backfill_save		/* RENAMED */
-#define dt_seed_plant dt_backfill_insert	/* RENAMED */
-#define dt_seed_confirm dt_backfill_confirm /* RENAMED */
-
 #endif

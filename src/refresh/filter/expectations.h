@@ -47,10 +47,4 @@ extern void dt_validator_finish(DtValidator *validator);
 /* Gives the name of each expectation that drops a row of the query, with that row as jsonb. */
 extern void dt_expectations_find_dropped(const DtDefinition *definition, Query *query, DtSink sink);
 
-#define DtAudit DtValidator										/* RENAMED */
-#define dt_audit_create dt_validator_create						/* RENAMED */
-#define dt_audit_has_dropped_rows dt_validator_has_dropped_rows /* RENAMED */
-#define dt_audit_finish dt_validator_finish						/* RENAMED */
-#define dt_audit_stored_rows dt_validator_check_stored			/* RENAMED */
-
 #endif

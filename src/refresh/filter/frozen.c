@@ -59,7 +59,7 @@ has_seen(const DtPosition *position, const DtInitialCopy *copy)
 static bool
 has_passed_on(const DtState *upstream, const DtInitialCopy *copy, const Consumer *consumer)
 {
-	return has_seen(dt_position_load(upstream->relid), copy) ||
+	return has_seen(dt_position_of(upstream), copy) ||
 		   (has_seen(consumer->position, copy) &&
 			dt_activity_data_timestamp(upstream) > consumer->data_timestamp);
 }
@@ -114,7 +114,7 @@ loading_progress(const DtState *state)
 
 	if (copies == NIL)
 		return progress;
-	consumer = (Consumer){dt_position_load(state->relid), state->data_timestamp};
+	consumer = (Consumer){dt_position_of(state), state->data_timestamp};
 	copies = copies_reaching(state->relid, copies, &consumer);
 	foreach(cell, copies)
 	{

@@ -26,6 +26,4 @@ extern DtBuilder *dt_select_from_query(Query *query, List *conditions);
 /* Likewise for changes, of which there must be some, without their weights. */
 extern DtBuilder *dt_select_from_rows(DtRows *rows, QueryEnvironment *env, List *conditions);
 
-#define dt_formula_filter dt_select_from_query /* RENAMED */
-
 #endif

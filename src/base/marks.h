@@ -1,1 +1,0 @@
-#include "base/last_write.h" /* RENAMED */

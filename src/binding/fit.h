@@ -1,1 +1,0 @@
-#include "binding/coerce.h" /* RENAMED */

@@ -1,1 +1,0 @@
-#include "compiler/passes/dependencies.h" /* RENAMED */

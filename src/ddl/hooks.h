@@ -1,1 +1,0 @@
-#include "ddl/dispatch.h" /* RENAMED */

@@ -1,1 +1,0 @@
-#include "refresh/stages/once_saved.h" /* RENAMED */

@@ -1,1 +1,0 @@
-#include "refresh/stages/storage.h" /* RENAMED */

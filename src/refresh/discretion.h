@@ -1,1 +1,0 @@
-#include "refresh/redact.h" /* RENAMED */

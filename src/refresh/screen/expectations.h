@@ -1,1 +1,0 @@
-#include "refresh/filter/expectations.h" /* RENAMED */

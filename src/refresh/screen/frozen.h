@@ -1,1 +1,0 @@
-#include "refresh/filter/frozen.h" /* RENAMED */

@@ -1,1 +1,0 @@
-#include "refresh/refresh.h" /* RENAMED */

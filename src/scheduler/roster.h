@@ -1,1 +1,0 @@
-#include "scheduler/launcher.h" /* RENAMED */

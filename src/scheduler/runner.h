@@ -1,1 +1,0 @@
-#include "scheduler/worker.h" /* RENAMED */

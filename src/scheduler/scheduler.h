@@ -1,1 +1,0 @@
-#include "scheduler/on_ddl.h" /* RENAMED */
