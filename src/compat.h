@@ -64,6 +64,19 @@
 #define dt_guc_malloc(size) malloc(size)
 #endif
 
+/* 17 added loops that declare a variable for the element.  "break" leaves both levels. */
+#if PG_VERSION_NUM < 170000
+#define dt_foreach_element(type, var, list, get)                                                   \
+	for (ForEachState var##__state = {(list), 0}; var##__state.i >= 0; var##__state.i = -1)        \
+		for (type var; var##__state.i < list_length(var##__state.l) &&                             \
+					   ((var) = get(&var##__state.l->elements[var##__state.i]), true);             \
+			 var##__state.i++)
+#define foreach_ptr(type, var, list) dt_foreach_element(type *, var, list, lfirst)
+#define foreach_node(type, var, list) foreach_ptr(type, var, list)
+#define foreach_oid(var, list) dt_foreach_element(Oid, var, list, lfirst_oid)
+#define foreach_int(var, list) dt_foreach_element(int, var, list, lfirst_int)
+#endif
+
 /* 16 keeps settings in a hash table, and exports the lookup. */
 static inline struct config_generic **
 dt_all_settings(int *count)

@@ -199,7 +199,6 @@ dt_hidden_release_types(Oid relid)
 	Relation rel = try_relation_open(relid, RowExclusiveLock);
 	Oid rule = get_rewrite_oid(relid, ViewSelectRuleName, true);
 	List *indexes;
-	ListCell *cell;
 
 	if (rel == NULL)
 		return;
@@ -210,8 +209,8 @@ dt_hidden_release_types(Oid relid)
 
 	release_columns(relid, rule, TypeRelationId);
 	release_columns(relid, rule, CollationRelationId);
-	foreach(cell, indexes)
-		release_index(lfirst_oid(cell));
+	foreach_oid(index, indexes)
+		release_index(index);
 }
 
 Oid
@@ -237,15 +236,14 @@ dt_hidden_holders(Oid type)
 	List *types = dt_catalog_containing_types(type);
 	List *holders = NIL;
 	ListCell *type_cell;
-	ListCell *cell;
 
 	foreach(type_cell, types)
 	{
 		ObjectAddress held = owner_of_type(lfirst_oid(type_cell));
 		List *rules = dt_catalog_dependents(held.classId, held.objectId, RewriteRelationId);
 
-		foreach(cell, rules)
-			holders = list_append_unique_oid(holders, dt_hidden_table_of_rule(lfirst_oid(cell)));
+		foreach_oid(rule, rules)
+			holders = list_append_unique_oid(holders, dt_hidden_table_of_rule(rule));
 	}
 	return list_delete_oid(holders, InvalidOid);
 }

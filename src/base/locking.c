@@ -40,20 +40,18 @@ is_locked_by_us(Oid relid)
 Oid
 dt_locking_try_relations(List *relids, LOCKMODE mode)
 {
-	ListCell *cell;
-
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		if (ConditionalLockRelationOid(lfirst_oid(cell), mode))
+		if (ConditionalLockRelationOid(relid, mode))
 			continue;
 
 		/* Only a request that may wait goes ahead of those who are waiting for us. */
-		if (mode <= RowExclusiveLock && is_locked_by_us(lfirst_oid(cell)))
-			LockRelationOid(lfirst_oid(cell), mode);
+		if (mode <= RowExclusiveLock && is_locked_by_us(relid))
+			LockRelationOid(relid, mode);
 		else
 		{
-			unlock_relations(relids, foreach_current_index(cell), mode);
-			return lfirst_oid(cell);
+			unlock_relations(relids, foreach_current_index(relid), mode);
+			return relid;
 		}
 	}
 	return InvalidOid;
@@ -87,10 +85,8 @@ dt_locking_give_up(DtTableLock kind, Oid relid)
 static void
 unlock_objects(DtTableLock kind, List *tables)
 {
-	ListCell *cell;
-
-	foreach(cell, tables)
-		dt_locking_give_up(kind, lfirst_oid(cell));
+	foreach_oid(table, tables)
+		dt_locking_give_up(kind, table);
 }
 
 void
@@ -105,7 +101,6 @@ void
 dt_locking_acquire(DtTableLock kind, List *tables, List *relations)
 {
 	LOCKMODE table_mode = table_lock_mode(kind);
-	ListCell *cell;
 
 	tables = list_copy(tables);
 	list_sort(tables, list_oid_cmp);
@@ -115,8 +110,8 @@ dt_locking_acquire(DtTableLock kind, List *tables, List *relations)
 		Oid busy;
 
 		CHECK_FOR_INTERRUPTS();
-		foreach(cell, tables)
-			(void) dt_locking_take(kind, lfirst_oid(cell), true);
+		foreach_oid(table, tables)
+			(void) dt_locking_take(kind, table, true);
 		busy = dt_locking_try_relations(tables, table_mode);
 		if (!OidIsValid(busy))
 		{

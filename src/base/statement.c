@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/statement.h"
+#include "compat.h"
 
 RangeVar *
 dt_statement_name(Oid relid)
@@ -21,12 +22,10 @@ dt_statement_name(Oid relid)
 DefElem *
 dt_statement_option(List *options, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, options)
+	foreach_node(DefElem, option, options)
 	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
+		if (strcmp(option->defname, name) == 0)
+			return option;
 	}
 	return NULL;
 }

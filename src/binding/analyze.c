@@ -54,15 +54,12 @@ digest_column(Oid relid, AttrNumber attnum)
 static bool
 digest_columns(Node *node, uint64 *digest)
 {
-	ListCell *cell;
-
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, digest_columns, digest);
-	foreach(cell, ((Query *) node)->rtable)
+	foreach_ptr(RangeTblEntry, rte, ((Query *) node)->rtable)
 	{
-		RangeTblEntry *rte = lfirst(cell);
 		Bitmapset *columns = rte->rtekind == RTE_RELATION ?
 								 dt_selected_columns((Query *) node, rte) :
 								 NULL;
@@ -137,10 +134,8 @@ survey(RawStmt *statement)
 	List *fixed = NIL; /* expressions whose types do not come from their surroundings */
 	ListCell *cell;
 
-	foreach(cell, casts)
+	foreach_ptr(TypeCast, cast, casts)
 	{
-		TypeCast *cast = lfirst(cell);
-
 		fixed = lappend(fixed, cast->arg);
 		typed.typed_strings = lappend(typed.typed_strings,
 									  add_string(list_make1(type_key(cast->typeName)), cast->arg));
@@ -149,8 +144,8 @@ survey(RawStmt *statement)
 		if (!IsA(cast->arg, A_Const))
 			typed.expression_types = lappend(typed.expression_types, type_key(cast->typeName));
 	}
-	foreach(cell, arrays)
-		fixed = list_concat(fixed, lfirst_node(A_ArrayExpr, cell)->elements);
+	foreach_node(A_ArrayExpr, array, arrays)
+		fixed = list_concat(fixed, array->elements);
 	foreach(cell, constants)
 	{
 		if (list_member_ptr(fixed, lfirst(cell)))
@@ -160,9 +155,8 @@ survey(RawStmt *statement)
 	}
 
 	/* text(x) is printed as a cast. */
-	foreach(cell, typed.calls)
-		typed.expression_types = lappend(typed.expression_types,
-										 llast(lfirst_node(FuncCall, cell)->funcname));
+	foreach_node(FuncCall, call, typed.calls)
+		typed.expression_types = lappend(typed.expression_types, llast(call->funcname));
 	return typed;
 }
 
@@ -229,12 +223,8 @@ blank_cast(char *cast)
 static List *
 name_as_typed(List *printed, List *typed_names)
 {
-	ListCell *cell;
-
-	foreach(cell, typed_names)
+	foreach_ptr(List, name, typed_names)
 	{
-		List *name = lfirst(cell);
-
 		if (list_length(name) == 2 && list_length(printed) == 1 &&
 			equal(llast(name), llast(printed)) && strcmp(strVal(linitial(name)), "pg_catalog") == 0)
 			return name;
@@ -273,23 +263,16 @@ restore_names(RawStmt *statement, const Typed *typed)
 	List *calls = dt_names_find(statement, T_FuncCall);
 	List *operators = dt_names_find(statement, T_A_Expr);
 	List *typed_names = NIL;
-	ListCell *cell;
 
-	foreach(cell, typed->calls)
-		typed_names = lappend(typed_names, lfirst_node(FuncCall, cell)->funcname);
-	foreach(cell, typed->operators)
-		typed_names = lappend(typed_names, lfirst_node(A_Expr, cell)->name);
+	foreach_node(FuncCall, call, typed->calls)
+		typed_names = lappend(typed_names, call->funcname);
+	foreach_node(A_Expr, operator, typed->operators)
+		typed_names = lappend(typed_names, operator->name);
 
-	foreach(cell, calls)
-	{
-		FuncCall *call = lfirst(cell);
-
+	foreach_ptr(FuncCall, call, calls)
 		call->funcname = name_as_typed(call->funcname, typed_names);
-	}
-	foreach(cell, operators)
+	foreach_ptr(A_Expr, test, operators)
 	{
-		A_Expr *test = lfirst(cell);
-
 		test->name = name_as_typed(test->name, typed_names);
 		restore_in_list(test);
 	}
@@ -318,12 +301,9 @@ dt_analyze_strip_implied(const char *printed, const char *typed_text, bool any_l
 	List *casts = dt_names_find(dt_names_parse(printed), T_TypeCast);
 	char *text = pstrdup(printed);
 	RawStmt *statement;
-	ListCell *cell;
 
-	foreach(cell, casts)
+	foreach_ptr(TypeCast, cast, casts)
 	{
-		TypeCast *cast = lfirst(cell);
-
 		if (cast->location >= 0 && was_implied(cast, &typed, any_label))
 			blank_cast(text + cast->location);
 	}
@@ -388,19 +368,16 @@ outline(RawStmt *statement)
 	List *columns = dt_names_find(statement, T_ColumnRef);
 	List *calls = dt_names_find(statement, T_FuncCall);
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach(cell, relations)
+	foreach_ptr(RangeVar, name, relations)
 	{
-		RangeVar *name = lfirst(cell);
-
 		names = lappend(names, makeString(name->schemaname != NULL ? name->schemaname : ""));
 		names = lappend(names, makeString(name->relname));
 	}
-	foreach(cell, columns)
-		names = lappend(names, llast(lfirst_node(ColumnRef, cell)->fields));
-	foreach(cell, calls)
-		names = lappend(names, llast(lfirst_node(FuncCall, cell)->funcname));
+	foreach_node(ColumnRef, column, columns)
+		names = lappend(names, llast(column->fields));
+	foreach_node(FuncCall, call, calls)
+		names = lappend(names, llast(call->funcname));
 	return names;
 }
 
@@ -445,11 +422,9 @@ static void
 follow_source(RangeVar *name, const DtDefinition *definition)
 {
 	List *sources = dt_names_sources(definition);
-	ListCell *cell;
 
-	foreach(cell, definition->former_names)
+	foreach_ptr(DtFormerName, former, definition->former_names)
 	{
-		DtFormerName *former = lfirst(cell);
 		RangeVar *present;
 
 		if (former->position > list_length(sources) ||

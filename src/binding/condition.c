@@ -23,6 +23,7 @@
 #include "binding/dialect.h"
 #include "binding/trust.h"
 #include "catalog/settings.h"
+#include "compat.h"
 
 typedef struct Trial
 {
@@ -193,10 +194,9 @@ static List *
 all_conditions(DtDefinition *definition)
 {
 	List *conditions = definition->frozen.text != NULL ? list_make1(&definition->frozen) : NIL;
-	ListCell *cell;
 
-	foreach(cell, definition->expectations)
-		conditions = lappend(conditions, &((DtExpectation *) lfirst(cell))->check);
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
+		conditions = lappend(conditions, &expectation->check);
 	return conditions;
 }
 

@@ -26,6 +26,7 @@
 #include "binding/binding.h"
 #include "binding/dependents.h"
 #include "catalog/state.h"
+#include "compat.h"
 
 List *
 dt_dependents_inheritors(Oid relid)
@@ -65,11 +66,10 @@ dt_dependents_views(Oid relid)
 {
 	List *rules = dt_catalog_dependents(RelationRelationId, relid, RewriteRelationId);
 	List *views = NIL;
-	ListCell *cell;
 
-	foreach(cell, rules)
+	foreach_oid(rule, rules)
 	{
-		Oid view = view_of_rule(lfirst_oid(cell));
+		Oid view = view_of_rule(rule);
 
 		if (OidIsValid(view) && view != relid)
 			views = list_append_unique_oid(views, view);
@@ -81,10 +81,8 @@ dt_dependents_views(Oid relid)
 static List *
 add_anchored(List *relids, Oid catalog, List *objects)
 {
-	ListCell *cell;
-
-	foreach(cell, objects)
-		relids = list_concat(relids, dt_anchor_dependents(catalog, lfirst_oid(cell), 0));
+	foreach_oid(object, objects)
+		relids = list_concat(relids, dt_anchor_dependents(catalog, object, 0));
 	return relids;
 }
 
@@ -108,12 +106,9 @@ static List *
 add_by_inputs(List *relids, DtDependence how, Oid source)
 {
 	List *consumers = dt_state_consumers(source);
-	ListCell *cell;
 
-	foreach(cell, consumers)
+	foreach_oid(relid, consumers)
 	{
-		Oid relid = lfirst_oid(cell);
-
 		if (how == DT_DEPENDS_AS_SOURCE ? !OidIsValid(dt_anchor_find(relid)) :
 										  list_member_oid(dt_binding_sources(relid), source))
 			relids = lappend_oid(relids, relid);

@@ -16,6 +16,7 @@
 #include "binding/anchor.h"
 #include "binding/names.h"
 #include "catalog/settings.h"
+#include "compat.h"
 
 static List *
 parse_statements(const char *text)
@@ -302,12 +303,9 @@ List *
 dt_names_former(const DtDefinition *definition, int position)
 {
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach(cell, definition->former_names)
+	foreach_ptr(DtFormerName, former, definition->former_names)
 	{
-		DtFormerName *former = lfirst(cell);
-
 		if (former->position == position)
 			names = lappend(names, former->name);
 	}

@@ -16,6 +16,7 @@
 #include "binding/query.h"
 #include "binding/trust.h"
 #include "catalog/settings.h"
+#include "compat.h"
 
 static void
 refuse_construct(const char *construct)
@@ -83,15 +84,13 @@ dt_binding_relations(Query *query)
 static bool
 lacks_key(Node *node, void *unused)
 {
-	ListCell *cell;
-
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, lacks_key, NULL);
-	foreach(cell, ((Query *) node)->constraintDeps)
+	foreach_oid(constraintDep, ((Query *) node)->constraintDeps)
 	{
-		if (!SearchSysCacheExists1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell))))
+		if (!SearchSysCacheExists1(CONSTROID, ObjectIdGetDatum(constraintDep)))
 			return true;
 	}
 	return query_tree_walker((Query *) node, lacks_key, NULL, 0);
@@ -230,11 +229,9 @@ count_column_lists(const char *text)
 	List *items = list_concat(dt_names_find(statement, T_RangeVar),
 							  dt_names_find(statement, T_JoinExpr));
 	int count = 0;
-	ListCell *cell;
 
-	foreach(cell, items)
+	foreach_ptr(Node, item, items)
 	{
-		Node *item = lfirst(cell);
 		Alias *alias = IsA(item, RangeVar) ? ((RangeVar *) item)->alias :
 											 ((JoinExpr *) item)->alias;
 

@@ -48,10 +48,8 @@ add_function(Oid function, void *objects)
 static void
 add_objects(List **objects, Oid catalog, List *oids)
 {
-	ListCell *cell;
-
-	foreach(cell, oids)
-		add_object(objects, catalog, lfirst_oid(cell));
+	foreach_oid(oid, oids)
+		add_object(objects, catalog, oid);
 }
 
 /* The types that a node makes values of.  Making one can run the checks of a domain within. */
@@ -262,12 +260,9 @@ void
 dt_trust_check_permanent(Query *query)
 {
 	List *objects = query_objects(query);
-	ListCell *cell;
 
-	foreach(cell, objects)
+	foreach_ptr(ObjectAddress, object, objects)
 	{
-		ObjectAddress *object = lfirst(cell);
-
 		if (isAnyTempNamespace(get_object_namespace(object)))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

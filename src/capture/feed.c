@@ -33,6 +33,7 @@
 #include "capture/registry.h"
 #include "capture/retire.h"
 #include "catalog/triggers.h"
+#include "compat.h"
 
 /* Continuity.  The channels' triggers must have been loaded. */
 
@@ -87,12 +88,9 @@ digest_channel(uint64 *digest, const DtChannel *channel, List *left_out)
 {
 	const DtFamily *family = channel->family;
 	uint64 attachments = family->digest;
-	ListCell *cell;
 
-	foreach(cell, family->attachments)
+	foreach_ptr(DtAttachment, attachment, family->attachments)
 	{
-		DtAttachment *attachment = lfirst(cell);
-
 		if (list_member_oid(left_out, attachment->child))
 			attachments -= attachment->digest;
 	}
@@ -110,14 +108,9 @@ digest_capture(const DtFeed *feed, bool with_newcomers)
 {
 	/* Another cluster's transaction ids and stored values mean nothing here. */
 	uint64 digest = dt_version_origin();
-	ListCell *cell;
 
-	foreach(cell, feed->channels)
-	{
-		DtChannel *channel = lfirst(cell);
-
+	foreach_ptr(DtChannel, channel, feed->channels)
 		digest_channel(&digest, channel, with_newcomers ? NIL : channel->newcomers);
-	}
 	return digest != DT_UNTRUSTED ? digest : digest + 1;
 }
 
@@ -193,10 +186,9 @@ void
 dt_capture_note_logged(Oid relid)
 {
 	List *logs = dt_log_trigger_logs(relid);
-	ListCell *cell;
 
-	foreach(cell, logs)
-		dt_log_append_marker(lfirst_oid(cell), DT_ENTRY_LOGGED);
+	foreach_oid(log, logs)
+		dt_log_append_marker(log, DT_ENTRY_LOGGED);
 }
 
 void
@@ -204,12 +196,9 @@ dt_capture_note_rewritten(Oid relid, const char *column)
 {
 	AttrNumber attnum = get_attnum(relid, column);
 	List *triggers = dt_log_trigger_list_on(relid);
-	ListCell *cell;
 
-	foreach(cell, triggers)
+	foreach_ptr(DtLogTrigger, trigger, triggers)
 	{
-		DtLogTrigger *trigger = lfirst(cell);
-
 		for (int i = 0; i < trigger->map.ncolumns; i++)
 		{
 			if (trigger->map.in_member[i] == attnum)
@@ -259,13 +248,9 @@ report_concurrent_change(Oid relid, const char *detail)
 void
 dt_capture_recheck(DtFeed *feed)
 {
-	ListCell *cell;
-
 	AcceptInvalidationMessages();
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		DtChannel *channel = lfirst(cell);
-
 		if (dt_members_find(channel->source)->digest != channel->family->digest)
 			report_concurrent_change(channel->source->relid,
 									 "It gained or lost a partition or child during the refresh.");
@@ -328,12 +313,8 @@ check_file_visible(Relation rel)
 static void
 check_members(DtFeed *feed, const DtFamily *family)
 {
-	ListCell *cell;
-
-	foreach(cell, family->attachments)
+	foreach_ptr(DtAttachment, attachment, family->attachments)
 	{
-		DtAttachment *attachment = lfirst(cell);
-
 		if (dt_position_misses(attachment->stored_by))
 			report_concurrent_change(
 				attachment->child,
@@ -405,11 +386,8 @@ describe_marker(DtEntryKind kind, Oid source)
 static const char *
 find_outage(const DtFeed *feed)
 {
-	ListCell *cell;
-
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		DtChannel *channel = lfirst(cell);
 		DtFamily *family = channel->family;
 
 		if (OidIsValid(family->uncapturable))
@@ -498,16 +476,15 @@ static const char *
 describe_discontinuity(const DtFeed *feed)
 {
 	StringInfoData names;
-	ListCell *cell;
 
 	if (feed->channels == NIL)
 		return "its sources changed";
 	initStringInfo(&names);
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 		appendStringInfo(&names,
 						 "%s\"%s\"",
 						 names.len > 0 ? " or " : "",
-						 get_rel_name(((DtChannel *) lfirst(cell))->source->relid));
+						 get_rel_name(channel->source->relid));
 	return psprintf("the partitions, columns or capture triggers of table %s changed", names.data);
 }
 
@@ -546,10 +523,8 @@ survey_changes(DtFeed *feed, const DtPosition *stored, uint64 continuity)
 static DtPosition *
 flush_and_take_position(DtFeed *feed)
 {
-	ListCell *cell;
-
-	foreach(cell, feed->channels)
-		dt_record_flush(((DtChannel *) lfirst(cell))->log);
+	foreach_ptr(DtChannel, channel, feed->channels)
+		dt_record_flush(channel->log);
 	dt_catalog_advance_command();
 	return dt_position_take(dt_log_sequence());
 }
@@ -570,7 +545,6 @@ dt_capture_open(DtFeed *feed, const DtState *state)
 	MemoryContext caller = MemoryContextSwitchTo(feed->context);
 	DtPosition *stored = dt_position_of(state);
 	const char *reason;
-	ListCell *cell;
 
 	/* Going back to an older snapshot would apply changes twice. */
 	if (stored != NULL && dt_position_misses(dt_position_writer(stored)))
@@ -587,10 +561,8 @@ dt_capture_open(DtFeed *feed, const DtState *state)
 
 	/* A reader's lock lets partitions be attached and triggers disabled, so look again. */
 	dt_capture_recheck(feed);
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		DtChannel *channel = lfirst(cell);
-
 		check_members(feed, channel->family);
 		dt_members_load_triggers(channel->family, channel->log);
 		channel->layout = source_layout(channel->source);
@@ -649,12 +621,8 @@ deliver_entry(const DtLogEntry *entry, void *arg)
 static DtChannel *
 find_channel(const DtFeed *feed, const DtSource *source)
 {
-	ListCell *cell;
-
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		DtChannel *channel = lfirst(cell);
-
 		if (channel->source->relid == source->relid && channel->source->inherit == source->inherit)
 			return channel;
 	}

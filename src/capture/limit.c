@@ -28,6 +28,7 @@
 #include "capture/registry.h"
 #include "capture/retire.h"
 #include "catalog/state.h"
+#include "compat.h"
 
 /* How often a log is looked at while it grows by the limit. */
 #define CHECKS_PER_LIMIT 16
@@ -95,17 +96,15 @@ dt_limit_launch_trimmer(Oid log)
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
-	ListCell *cell;
-
 	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE && event != XACT_EVENT_ABORT)
 		return;
 	if (event == XACT_EVENT_ABORT)
 	{
-		foreach(cell, claimed_logs)
-			dt_limit_launch_trimmer(lfirst_oid(cell));
+		foreach_oid(claimed_log, claimed_logs)
+			dt_limit_launch_trimmer(claimed_log);
 	}
-	foreach(cell, large_logs)
-		dt_limit_launch_trimmer(lfirst_oid(cell));
+	foreach_oid(large_log, large_logs)
+		dt_limit_launch_trimmer(large_log);
 	large_logs = claimed_logs = NIL;
 }
 
@@ -165,7 +164,6 @@ dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog)
 {
 	DtLog *log = dt_registry_find_log(source, inherit);
 	List *subscriptions;
-	ListCell *cell;
 
 	/* A standby's snapshots cannot be compared with positions. */
 	if (log == NULL || RecoveryInProgress() ||
@@ -174,9 +172,8 @@ dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog)
 
 	*backlog = (DtBacklog){0};
 	subscriptions = dt_log_exists(log->relid) ? dt_registry_subscribers(log->relid) : NIL;
-	foreach(cell, subscriptions)
+	foreach_ptr(DtSubscription, subscription, subscriptions)
 	{
-		DtSubscription *subscription = lfirst(cell);
 		int64 rows = measure_unread(subscription).rows;
 
 		if (rows > backlog->rows)
@@ -248,12 +245,9 @@ static void
 drop_unread(Oid relid)
 {
 	List *logs = dt_registry_logs();
-	ListCell *cell;
 
-	foreach(cell, logs)
+	foreach_ptr(DtLog, log, logs)
 	{
-		DtLog *log = lfirst(cell);
-
 		if (log->relid == relid)
 			dt_retire_unread(log->source, log->inherit);
 	}

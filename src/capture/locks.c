@@ -28,6 +28,7 @@
 #include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/locks.h"
+#include "compat.h"
 
 #define FIRST_WAIT_MS 50
 #define LONGEST_WAIT_MS 400
@@ -129,11 +130,9 @@ lock_before(Oid relid, LOCKMODE mode, TimestampTz deadline, bool check_early)
 static void
 lock_all_before(Attempt *attempt, List *relids, LOCKMODE mode, TimestampTz deadline)
 {
-	ListCell *cell;
-
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		attempt->waiting_for = lfirst_oid(cell);
+		attempt->waiting_for = relid;
 		lock_before(attempt->waiting_for, mode, deadline, false);
 	}
 }
@@ -203,14 +202,12 @@ give_up(const Attempt *attempt)
 static bool
 lock_at_once(const Attempt *attempt)
 {
-	ListCell *cell;
-
 	if (!dt_locks_try_tables(attempt->relids, ShareRowExclusiveLock))
 		return false;
 	if (dt_locks_try_tables(attempt->logs, AccessExclusiveLock))
 		return true;
-	foreach(cell, attempt->relids)
-		UnlockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
+	foreach_oid(relid, attempt->relids)
+		UnlockRelationOid(relid, ShareRowExclusiveLock);
 	return false;
 }
 

@@ -31,6 +31,7 @@
 #include "base/hidden.h"
 #include "base/last_write.h"
 #include "capture/log.h"
+#include "compat.h"
 
 enum
 {
@@ -202,12 +203,8 @@ dt_log_sequence(void)
 static Oid
 find_xid_index(Relation rel)
 {
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(rel))
+	foreach_oid(index, RelationGetIndexList(rel))
 	{
-		Oid index = lfirst_oid(cell);
-
 		if (get_index_isvalid(index) && get_attnum(index, "xid") == 1)
 			return index;
 	}
@@ -325,14 +322,9 @@ static FullTransactionId
 prune_horizon(List *positions)
 {
 	uint64 horizon = PG_UINT64_MAX;
-	ListCell *cell;
 
-	foreach(cell, positions)
-	{
-		DtPosition *position = lfirst(cell);
-
+	foreach_ptr(DtPosition, position, positions)
 		horizon = Min(horizon, Max(position->xmax.value - 1, position->own_xid.value));
-	}
 	return FullTransactionIdFromU64(horizon);
 }
 

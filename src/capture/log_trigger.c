@@ -27,6 +27,7 @@
 #include "base/catalog.h"
 #include "capture/log_trigger.h"
 #include "catalog/triggers.h"
+#include "compat.h"
 
 #define FUNCTION "capture"
 
@@ -137,10 +138,9 @@ dt_log_trigger_logs(Oid relid)
 {
 	List *triggers = dt_log_trigger_list_on(relid);
 	List *logs = NIL;
-	ListCell *cell;
 
-	foreach(cell, triggers)
-		logs = list_append_unique_oid(logs, ((DtLogTrigger *) lfirst(cell))->log);
+	foreach_ptr(DtLogTrigger, trigger, triggers)
+		logs = list_append_unique_oid(logs, trigger->log);
 	return logs;
 }
 
@@ -183,13 +183,10 @@ static void
 store_triggers(void *arg)
 {
 	Storing *storing = arg;
-	ListCell *cell;
 
 	storing->xid = GetCurrentTransactionId();
-	foreach(cell, storing->triggers)
+	foreach_ptr(DtLogTrigger, trigger, storing->triggers)
 	{
-		DtLogTrigger *trigger = lfirst(cell);
-
 		if (OidIsValid(trigger->oid))
 			rewrite_trigger(trigger);
 		else

@@ -25,6 +25,7 @@
 #include "capture/log.h"
 #include "capture/members.h"
 #include "capture/registry.h"
+#include "compat.h"
 
 /* The planner leaves these out too. */
 static bool
@@ -82,12 +83,10 @@ dt_members_find(const DtSource *source)
 	DtFamily *family = palloc0(sizeof(DtFamily));
 	List *tables = list_make1_oid(source->relid);
 	List *members = NIL;
-	ListCell *cell;
 
 	/* The list grows as we go, so parents are locked before their children. */
-	foreach(cell, tables)
+	foreach_oid(relid, tables)
 	{
-		Oid relid = lfirst_oid(cell);
 		Relation rel = try_table_open(relid, AccessShareLock);
 		Form_pg_class form;
 
@@ -107,8 +106,8 @@ dt_members_find(const DtSource *source)
 	list_sort(members, list_oid_cmp);
 	list_deduplicate_oid(members);
 	family->members = palloc0(list_length(members) * sizeof(DtMember));
-	foreach(cell, members)
-		family->members[family->nmembers++].relid = lfirst_oid(cell);
+	foreach_oid(member, members)
+		family->members[family->nmembers++].relid = member;
 	return family;
 }
 
@@ -126,13 +125,10 @@ dt_members_load_triggers(DtFamily *family, Oid log)
 	{
 		DtMember *member = &family->members[i];
 		List *triggers = dt_log_trigger_list_on(member->relid);
-		ListCell *cell;
 
 		member->row_trigger = member->truncate_trigger = NULL;
-		foreach(cell, triggers)
+		foreach_ptr(DtLogTrigger, trigger, triggers)
 		{
-			DtLogTrigger *trigger = lfirst(cell);
-
 			if (trigger->log == log)
 				*(trigger->for_rows ? &member->row_trigger : &member->truncate_trigger) = trigger;
 		}
@@ -250,7 +246,6 @@ admit_to_source(Oid source, Oid partition)
 {
 	DtLog *log = dt_registry_find_log(source, true);
 	List *tables;
-	ListCell *cell;
 
 	/* The lock keeps the log from being dropped without our triggers. */
 	if (log == NULL || !ConditionalLockRelationOid(log->relid, RowExclusiveLock) ||
@@ -259,16 +254,15 @@ admit_to_source(Oid source, Oid partition)
 
 	/* ATTACH PARTITION has locked them all. */
 	tables = find_all_inheritors(partition, NoLock, NULL);
-	foreach(cell, tables)
-		admit_table(log, lfirst_oid(cell));
+	foreach_oid(table, tables)
+		admit_table(log, table);
 }
 
 void
 dt_capture_note_attached(Oid relid)
 {
 	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-	ListCell *cell;
 
-	foreach(cell, ancestors)
-		admit_to_source(lfirst_oid(cell), relid);
+	foreach_oid(ancestor, ancestors)
+		admit_to_source(ancestor, relid);
 }

@@ -27,6 +27,7 @@
 #include "capture/log.h"
 #include "capture/retire.h"
 #include "catalog/settings.h"
+#include "compat.h"
 
 static int
 compare_channels(const ListCell *a, const ListCell *b)
@@ -54,12 +55,8 @@ make_feed(Oid consumer, List *sources)
 	}
 
 	list_sort(feed->channels, compare_channels);
-	foreach(cell, feed->channels)
-	{
-		DtChannel *channel = lfirst(cell);
-
+	foreach_ptr(DtChannel, channel, feed->channels)
 		channel->family = dt_members_find(channel->source);
-	}
 	return feed;
 }
 
@@ -88,12 +85,9 @@ static bool
 is_subscribed(const DtChannel *channel, List *subscriptions)
 {
 	DtSource *source = channel->source;
-	ListCell *cell;
 
-	foreach(cell, subscriptions)
+	foreach_ptr(DtSubscription, subscription, subscriptions)
 	{
-		DtSubscription *subscription = lfirst(cell);
-
 		if (subscription->source == source->relid && subscription->inherit == source->inherit &&
 			bms_equal(subscription->columns, source->columns) && dt_log_exists(subscription->log))
 			return true;
@@ -118,11 +112,8 @@ check_privilege(const DtSource *source)
 void
 dt_capture_check_privileges(List *sources)
 {
-	ListCell *cell;
-
-	foreach(cell, sources)
+	foreach_ptr(DtSource, source, sources)
 	{
-		DtSource *source = lfirst(cell);
 		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
 
 		if (log == NULL || !bms_is_subset(source->columns, log->columns))
@@ -227,8 +218,8 @@ install_capture(List *channels)
 		triggers = NIL;
 		foreach(cell, channels)
 			triggers = list_concat(triggers, plan_triggers(lfirst(cell)));
-		foreach(cell, triggers)
-			unlocked = lappend_oid(unlocked, ((DtLogTrigger *) lfirst(cell))->relid);
+		foreach_ptr(DtLogTrigger, log_trigger, triggers)
+			unlocked = lappend_oid(unlocked, log_trigger->relid);
 		unlocked = list_difference_oid(unlocked, locked);
 		if (unlocked == NIL)
 			break;
@@ -236,10 +227,8 @@ install_capture(List *channels)
 		locked = list_concat(locked, unlocked);
 	}
 
-	foreach(cell, triggers)
+	foreach_ptr(DtLogTrigger, trigger, triggers)
 	{
-		DtLogTrigger *trigger = lfirst(cell);
-
 		check_not_being_written(trigger->relid);
 
 		/* Continuity shows the gap; the marker tells consumers what caused it. */
@@ -254,11 +243,9 @@ static List *
 claim_unready(DtFeed *feed)
 {
 	List *unready = NIL;
-	ListCell *cell;
 
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		DtChannel *channel = lfirst(cell);
 		DtSource *source = channel->source;
 
 		if (inspect_channel(channel))
@@ -279,7 +266,6 @@ static void
 subscribe(Oid consumer, const DtChannel *channel, List *former_subscriptions)
 {
 	DtSource *source = channel->source;
-	ListCell *cell;
 	DtSubscription subscription = {.consumer = consumer,
 								   .log = channel->log,
 								   .source = source->relid,
@@ -287,9 +273,9 @@ subscribe(Oid consumer, const DtChannel *channel, List *former_subscriptions)
 								   .columns = source->columns};
 
 	dt_registry_store_subscription(&subscription);
-	foreach(cell, former_subscriptions)
+	foreach_ptr(DtSubscription, former_subscription, former_subscriptions)
 	{
-		if (((DtSubscription *) lfirst(cell))->log == channel->log)
+		if (former_subscription->log == channel->log)
 			dt_retire_columns(source->relid, source->inherit);
 	}
 }
@@ -297,11 +283,9 @@ subscribe(Oid consumer, const DtChannel *channel, List *former_subscriptions)
 static bool
 reads_log(const DtFeed *feed, Oid log)
 {
-	ListCell *cell;
-
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		if (((DtChannel *) lfirst(cell))->log == log)
+		if (channel->log == log)
 			return true;
 	}
 	return false;
@@ -310,11 +294,9 @@ reads_log(const DtFeed *feed, Oid log)
 static void
 retain_logs(const DtFeed *feed)
 {
-	ListCell *cell;
-
-	foreach(cell, feed->channels)
+	foreach_ptr(DtChannel, channel, feed->channels)
 	{
-		DtSource *source = ((DtChannel *) lfirst(cell))->source;
+		DtSource *source = channel->source;
 
 		dt_locks_lock_log(source->relid, source->inherit, DT_LOCK_RETENTION, ShareLock, true);
 	}
@@ -326,13 +308,12 @@ dt_capture_reserve(List *sources)
 	DtFeed *feed = make_feed(InvalidOid, sources);
 	List *reserved = NIL;
 	List *unready;
-	ListCell *cell;
 
 	retain_logs(feed);
 	unready = claim_unready(feed);
 	install_capture(unready);
-	foreach(cell, unready)
-		reserved = lappend(reserved, ((DtChannel *) lfirst(cell))->source);
+	foreach_ptr(DtChannel, channel, unready)
+		reserved = lappend(reserved, channel->source);
 	return reserved;
 }
 
@@ -357,8 +338,8 @@ dt_capture_peek(const DtState *state, List *sources, bool in_mid_statement, DtFe
 	List *subscriptions = dt_registry_subscriptions(state->relid);
 	ListCell *cell;
 
-	foreach(cell, subscriptions)
-		if (!ConditionalLockRelationOid(((DtSubscription *) lfirst(cell))->log, AccessShareLock))
+	foreach_ptr(DtSubscription, subscription, subscriptions)
+		if (!ConditionalLockRelationOid(subscription->log, AccessShareLock))
 			return "a change log is busy";
 
 	*feed = make_feed(state->relid, sources);
@@ -403,10 +384,8 @@ dt_capture_prepare(Oid consumer, List *sources)
 
 	foreach(cell, feed->channels)
 		feed->has_leftovers |= dt_retire_strays(lfirst(cell));
-	foreach(cell, subscriptions)
+	foreach_ptr(DtSubscription, subscription, subscriptions)
 	{
-		DtSubscription *subscription = lfirst(cell);
-
 		if (reads_log(feed, subscription->log))
 			continue;
 		feed->has_leftovers = true;
@@ -420,11 +399,9 @@ dt_capture_prepare(Oid consumer, List *sources)
 bool
 dt_capture_is_settled(const DtFeed *feed, List **logs)
 {
-	ListCell *cell;
-
 	*logs = NIL;
-	foreach(cell, feed->channels)
-		*logs = lappend_oid(*logs, ((DtChannel *) lfirst(cell))->log);
+	foreach_ptr(DtChannel, channel, feed->channels)
+		*logs = lappend_oid(*logs, channel->log);
 	return !feed->has_leftovers;
 }
 
@@ -455,11 +432,9 @@ static List *
 logs_of(List *reserved)
 {
 	List *logs = NIL;
-	ListCell *cell;
 
-	foreach(cell, reserved)
+	foreach_ptr(DtSource, source, reserved)
 	{
-		DtSource *source = lfirst(cell);
 		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
 
 		if (log != NULL)
@@ -472,19 +447,16 @@ static void
 request_trims(List *reserved, bool only_on_abort)
 {
 	List *logs = logs_of(reserved);
-	ListCell *cell;
 
-	foreach(cell, logs)
-		dt_limit_request_trim(lfirst_oid(cell), only_on_abort);
+	foreach_oid(log, logs)
+		dt_limit_request_trim(log, only_on_abort);
 }
 
 static void
 trim_held_logs(int code, Datum unused)
 {
-	ListCell *cell;
-
-	foreach(cell, held_logs)
-		dt_limit_launch_trimmer(lfirst_oid(cell));
+	foreach_oid(held_log, held_logs)
+		dt_limit_launch_trimmer(held_log);
 }
 
 void
@@ -509,13 +481,10 @@ static void
 release_logs(void *reserved)
 {
 	int guc_level = NewGUCNestLevel();
-	ListCell *cell;
 
 	dt_settings_apply("lock_timeout", PATIENCE);
-	foreach(cell, (List *) reserved)
+	foreach_ptr(DtSource, source, (List *) reserved)
 	{
-		DtSource *source = lfirst(cell);
-
 		dt_retire_unread(source->relid, source->inherit);
 		dt_retire_columns(source->relid, source->inherit);
 	}

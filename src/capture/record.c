@@ -102,12 +102,8 @@ same_layout(const DtLayout *a, const DtLayout *b)
 static RowBuffer *
 get_buffer(Oid log, const DtLayout *layout)
 {
-	ListCell *cell;
-
-	foreach(cell, buffers)
+	foreach_ptr(RowBuffer, buffer, buffers)
 	{
-		RowBuffer *buffer = lfirst(cell);
-
 		if (buffer->log == log && same_layout(&buffer->layout, layout))
 			return buffer;
 	}
@@ -185,12 +181,8 @@ flush_buffer(RowBuffer *buffer)
 void
 dt_record_flush(Oid log)
 {
-	ListCell *cell;
-
-	foreach(cell, buffers)
+	foreach_ptr(RowBuffer, buffer, buffers)
 	{
-		RowBuffer *buffer = lfirst(cell);
-
 		if (buffer->log != log)
 			continue;
 		flush_buffer(buffer);
@@ -204,11 +196,8 @@ dt_record_flush(Oid log)
 void
 dt_record_peek(Oid log, DtEntryFunction visit, void *arg)
 {
-	ListCell *cell;
-
-	foreach(cell, buffers)
+	foreach_ptr(RowBuffer, buffer, buffers)
 	{
-		RowBuffer *buffer = lfirst(cell);
 		DtLogEntry entry = {.kind = DT_ENTRY_BATCH};
 		bytea *batch = buffer->log == log ? pack_unwritten(buffer, &entry.nrows) : NULL;
 

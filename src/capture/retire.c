@@ -18,6 +18,7 @@
 #include "capture/locks.h"
 #include "capture/log.h"
 #include "capture/retire.h"
+#include "compat.h"
 
 static bool
 lock_retention(Oid source, bool inherit, bool wait)
@@ -44,10 +45,9 @@ static List *
 tables_of(List *triggers)
 {
 	List *relids = NIL;
-	ListCell *cell;
 
-	foreach(cell, triggers)
-		relids = lappend_oid(relids, ((DtLogTrigger *) lfirst(cell))->relid);
+	foreach_ptr(DtLogTrigger, trigger, triggers)
+		relids = lappend_oid(relids, trigger->relid);
 	return relids;
 }
 
@@ -59,12 +59,10 @@ static bool
 prune_log(const DtLog *log, DtPosition *own)
 {
 	List *positions = own != NULL ? list_make1(own) : NIL;
-	ListCell *cell;
 
-	foreach(cell, dt_registry_subscribers(log->relid))
+	foreach_ptr(DtSubscription, subscription, dt_registry_subscribers(log->relid))
 	{
-		DtPosition *position = dt_position_held_by(
-			dt_state_load(((DtSubscription *) lfirst(cell))->consumer));
+		DtPosition *position = dt_position_held_by(dt_state_load(subscription->consumer));
 
 		if (position != NULL)
 			positions = lappend(positions, position);
@@ -145,17 +143,14 @@ static void
 narrow_log(DtLog *log)
 {
 	List *narrowed = NIL;
-	ListCell *cell;
 
 	if (!dt_locks_try_tables(tables_of(dt_log_trigger_list(log->relid)), ShareUpdateExclusiveLock))
 		return;
 
 	log->columns = dt_registry_columns_in_use(log);
 	dt_registry_store_log(log);
-	foreach(cell, dt_log_trigger_list(log->relid))
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list(log->relid))
 	{
-		DtLogTrigger *trigger = lfirst(cell);
-
 		if (trigger->sound && restrict_map(&trigger->map, log->columns))
 			narrowed = lappend(narrowed, trigger);
 	}
@@ -194,17 +189,14 @@ dt_retire_strays(const DtChannel *channel)
 {
 	List *strays = dt_members_find_strays(channel->family, channel->log);
 	DtFamily *family;
-	ListCell *cell;
 
 	if (strays == NIL || !dt_locks_exclude_writers(tables_of(strays), NIL, false))
 		return strays != NIL;
 
 	/* A table may have been attached, and given its triggers, since we looked. */
 	family = dt_members_find(channel->source);
-	foreach(cell, strays)
+	foreach_ptr(DtLogTrigger, trigger, strays)
 	{
-		DtLogTrigger *trigger = lfirst(cell);
-
 		if (dt_members_lookup(family, trigger->relid) == NULL)
 			drop_stray(trigger);
 	}
@@ -216,7 +208,6 @@ drop_triggers_of(List *tables, Oid log)
 {
 	List *subscribers = dt_registry_subscribers(log);
 	List *triggers = subscribers != NIL ? dt_log_trigger_list(log) : NIL;
-	ListCell *cell;
 
 	if (triggers == NIL)
 		return;
@@ -225,10 +216,10 @@ drop_triggers_of(List *tables, Oid log)
 							find_all_inheritors(((DtSubscription *) linitial(subscribers))->source,
 												NoLock,
 												NULL));
-	foreach(cell, triggers)
+	foreach_ptr(DtLogTrigger, trigger, triggers)
 	{
-		if (list_member_oid(tables, ((DtLogTrigger *) lfirst(cell))->relid))
-			drop_stray(lfirst(cell));
+		if (list_member_oid(tables, trigger->relid))
+			drop_stray(trigger);
 	}
 }
 
@@ -238,17 +229,16 @@ dt_capture_note_detached(Oid relid)
 {
 	List *tables = find_all_inheritors(relid, NoLock, NULL);
 	List *logs = NIL;
-	ListCell *cell;
 
 	if (!dt_locks_try_tables(tables, ShareRowExclusiveLock))
 		return;
-	foreach(cell, tables)
-		logs = list_concat_unique_oid(logs, dt_log_trigger_logs(lfirst_oid(cell)));
+	foreach_oid(table, tables)
+		logs = list_concat_unique_oid(logs, dt_log_trigger_logs(table));
 
 	/* DETACH CONCURRENTLY ends without a snapshot. */
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, logs)
-		drop_triggers_of(tables, lfirst_oid(cell));
+	foreach_oid(log, logs)
+		drop_triggers_of(tables, log);
 	PopActiveSnapshot();
 }
 
@@ -339,12 +329,9 @@ lock_to_unsubscribe(List *subscriptions)
 {
 	List *tables = NIL;
 	List *logs = NIL;
-	ListCell *cell;
 
-	foreach(cell, subscriptions)
+	foreach_ptr(DtSubscription, subscription, subscriptions)
 	{
-		DtSubscription *subscription = lfirst(cell);
-
 		lock_retention(subscription->source, subscription->inherit, true);
 		if (list_length(dt_registry_subscribers(subscription->log)) > 1)
 			continue;

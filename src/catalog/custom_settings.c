@@ -47,12 +47,8 @@ matches(const char *name, const char *pattern)
 static const char *
 value_in(List *values, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, values)
+	foreach_ptr(DefElem, value, values)
 	{
-		DefElem *value = lfirst(cell);
-
 		if (pg_strcasecmp(value->defname, name) == 0)
 			return value->arg != NULL ? strVal(value->arg) : NULL;
 	}
@@ -239,7 +235,6 @@ apply_defaults(Oid owner)
 	List *defaults = role_defaults(owner);
 	int count;
 	Setting **settings = dt_all_settings(&count);
-	ListCell *cell;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -250,9 +245,9 @@ apply_defaults(Oid owner)
 			!has_value(setting->name, value_in(defaults, setting->name)))
 			restore_server_value(setting);
 	}
-	foreach(cell, defaults)
+	foreach_node(DefElem, option, defaults)
 	{
-		const char *name = lfirst_node(DefElem, cell)->defname;
+		const char *name = option->defname;
 		const char *value = value_in(defaults, name);
 
 		/* Whoever stored the default was checked for the right to. */
@@ -273,18 +268,16 @@ recorded_values(const DtDefinition *definition)
 {
 	List *values = copyObject(definition->private_settings);
 	List *stored = NIL;
-	ListCell *cell;
 
 	if (values == NIL || linitial_node(DefElem, values)->arg != NULL)
 		return values;
 	if (dt_catalog_exists())
 		dt_private_scan(definition->relid, KEY_PREFIX, collect_value, &stored);
-	foreach(cell, values)
+	foreach_node(DefElem, option, values)
 	{
-		const char *value = value_in(stored, lfirst_node(DefElem, cell)->defname);
+		const char *value = value_in(stored, option->defname);
 
-		lfirst_node(DefElem, cell)->arg = value != NULL ? (Node *) makeString(pstrdup(value)) :
-														  NULL;
+		option->arg = value != NULL ? (Node *) makeString(pstrdup(value)) : NULL;
 	}
 	return values;
 }
@@ -294,12 +287,10 @@ dt_custom_settings_enter(const DtDefinition *definition, Oid owner)
 {
 	char *shown_name = pstrdup(application_name);
 	List *values = recorded_values(definition);
-	ListCell *cell;
 
 	apply_defaults(owner);
-	foreach(cell, values)
+	foreach_ptr(DefElem, value, values)
 	{
-		DefElem *value = lfirst(cell);
 		Setting *setting = dt_find_setting(value->defname);
 
 		/* The owner can write these by hand, so they get no more rights than SET. */
@@ -403,33 +394,26 @@ dt_custom_settings_record(List *patterns, Oid owner)
 void
 dt_custom_settings_store(const DtDefinition *definition)
 {
-	ListCell *cell;
-
 	dt_private_remove(definition->relid, KEY_PREFIX);
-	foreach(cell, definition->private_settings)
-	{
-		DefElem *value = lfirst(cell);
-
+	foreach_ptr(DefElem, value, definition->private_settings)
 		dt_private_add(definition->relid,
 					   psprintf(KEY_PREFIX "%s", value->defname),
 					   strVal(value->arg));
-	}
 }
 
 List *
 dt_custom_settings_load(const DtDefinition *definition)
 {
 	List *values = recorded_values(definition);
-	ListCell *cell;
 
-	foreach(cell, values)
+	foreach_node(DefElem, value, values)
 	{
-		if (lfirst_node(DefElem, cell)->arg == NULL)
+		if (value->arg == NULL)
 			ereport(ERROR,
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("dynamic table \"%s\" lacks its recorded value of setting \"%s\"",
 						   get_rel_name(definition->relid),
-						   lfirst_node(DefElem, cell)->defname),
+						   value->defname),
 					errdetail("It was restored from a dump without the extension's data."),
 					errhint("Set the value, and use CREATE OR REPLACE DYNAMIC TABLE."));
 	}

@@ -19,6 +19,7 @@
 #include "base/locking.h"
 #include "catalog/definition.h"
 #include "catalog/triggers.h"
+#include "compat.h"
 
 #define FORMAT_VERSION 1
 #define SETTING_PREFIX "set."
@@ -270,9 +271,9 @@ dt_definition_load(Oid relid)
 		report_invalid(relid, "query");
 	if ((definition->frozen.text == NULL) != (definition->frozen.sql == NULL))
 		report_invalid(relid, "immutable_sql");
-	foreach(cell, definition->expectations)
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
 	{
-		DtCondition *check = &((DtExpectation *) lfirst(cell))->check;
+		DtCondition *check = &expectation->check;
 
 		if (check->text == NULL || check->sql == NULL)
 			report_invalid(relid, "check");
@@ -314,8 +315,6 @@ add_arguments(List *arguments, const char *key, List *values)
 static List *
 write_conditions(List *arguments, const DtDefinition *definition)
 {
-	ListCell *cell;
-
 	arguments = add_arguments(arguments, "immutable_owner", definition->frozen.owners);
 	if (definition->frozen_as_of != 0)
 		arguments = add_argument(arguments,
@@ -323,10 +322,8 @@ write_conditions(List *arguments, const DtDefinition *definition)
 								 psprintf(INT64_FORMAT, definition->frozen_as_of));
 	if (definition->frozen_erased)
 		arguments = add_argument(arguments, "frozen_erased", "true");
-	foreach(cell, definition->expectations)
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
 	{
-		DtExpectation *expectation = lfirst(cell);
-
 		arguments = add_argument(arguments, "expectation", expectation->name);
 		arguments = add_argument(arguments, "on_violation", action_names[expectation->action]);
 		arguments = add_argument(arguments, "check", expectation->check.text);
@@ -353,9 +350,8 @@ write_arguments(const DtDefinition *definition)
 								 *(char *const *) ((const char *) definition + strings[i].offset));
 	foreach(cell, definition->typed_columns)
 		arguments = add_argument(arguments, "typed_column", psprintf("%d", lfirst_int(cell)));
-	foreach(cell, definition->former_names)
+	foreach_ptr(DtFormerName, former, definition->former_names)
 	{
-		DtFormerName *former = lfirst(cell);
 		char *name = quote_qualified_identifier(former->name->schemaname, former->name->relname);
 
 		arguments =
@@ -363,19 +359,15 @@ write_arguments(const DtDefinition *definition)
 	}
 	arguments = add_arguments(arguments, "source_owner", definition->source_owners);
 	arguments = add_arguments(arguments, "vacated_schema", definition->vacated_schemas);
-	foreach(cell, definition->private_settings)
-		arguments = add_argument(arguments, "private_setting", lfirst_node(DefElem, cell)->defname);
+	foreach_node(DefElem, private_setting, definition->private_settings)
+		arguments = add_argument(arguments, "private_setting", private_setting->defname);
 	arguments = write_conditions(arguments, definition);
 	arguments =
 		add_argument(arguments, "created_on", psprintf(INT64_FORMAT, definition->created_on));
-	foreach(cell, definition->settings)
-	{
-		DefElem *setting = lfirst(cell);
-
+	foreach_ptr(DefElem, setting, definition->settings)
 		arguments = add_argument(arguments,
 								 psprintf(SETTING_PREFIX "%s", setting->defname),
 								 strVal(setting->arg));
-	}
 	return arguments;
 }
 

@@ -14,6 +14,7 @@
 #include "catalog/graph.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"
+#include "compat.h"
 
 /* The positions of nodes while their part of the graph is being put in order. */
 #define COLLECTED (-1)
@@ -79,12 +80,8 @@ same_declared(const DtDeclared *a, const DtDeclared *b)
 static List *
 unlink_inputs(DtGraphNode *node, List *touched)
 {
-	ListCell *cell;
-
-	foreach(cell, node->upstream)
+	foreach_ptr(DtGraphNode, input, node->upstream)
 	{
-		DtGraphNode *input = lfirst(cell);
-
 		input->consumers = list_delete_ptr(input->consumers, node);
 		touched = lappend_oid(touched, input->relid);
 	}
@@ -114,13 +111,9 @@ link_inputs(DtGraph *graph, DtGraphNode *node)
 static List *
 remove_node(DtGraph *graph, DtGraphNode *node, List *touched)
 {
-	ListCell *cell;
-
 	touched = unlink_inputs(node, touched);
-	foreach(cell, node->consumers)
+	foreach_ptr(DtGraphNode, consumer, node->consumers)
 	{
-		DtGraphNode *consumer = lfirst(cell);
-
 		consumer->upstream = list_delete_ptr(consumer->upstream, node);
 		touched = lappend_oid(touched, consumer->relid);
 	}
@@ -194,8 +187,6 @@ collect_connected(List *collected)
 static List *
 place(DtGraph *graph, DtGraphNode *node, List *ordered)
 {
-	ListCell *cell;
-
 	check_stack_depth();
 	if (node->position != COLLECTED)
 		return ordered;
@@ -203,10 +194,8 @@ place(DtGraph *graph, DtGraphNode *node, List *ordered)
 
 	if (node->declared.suspended || node->declared.warehouse_suspended)
 		node->suspended_by = node;
-	foreach(cell, node->upstream)
+	foreach_ptr(DtGraphNode, input, node->upstream)
 	{
-		DtGraphNode *input = lfirst(cell);
-
 		ordered = place(graph, input, ordered);
 		if (node->suspended_by == NULL && node->declared.enabled)
 			node->suspended_by = input->suspended_by;
@@ -221,14 +210,13 @@ propagate_lags(List *ordered)
 	for (int i = list_length(ordered) - 1; i >= 0; i--)
 	{
 		DtGraphNode *node = list_nth(ordered, i);
-		ListCell *cell;
 
 		if (!node->declared.enabled || node->suspended_by != NULL)
 			continue;
 		node->effective_lag = node->declared.lag;
-		foreach(cell, node->consumers)
+		foreach_ptr(DtGraphNode, consumer, node->consumers)
 		{
-			int64 demand = ((DtGraphNode *) lfirst(cell))->effective_lag;
+			int64 demand = consumer->effective_lag;
 
 			if (demand > 0 && (node->effective_lag == 0 || demand < node->effective_lag))
 				node->effective_lag = demand;
@@ -247,10 +235,10 @@ dt_graph_update(DtGraph *graph, List *relids)
 	List *ordered = NIL;
 	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
 		CHECK_FOR_INTERRUPTS();
-		touched = read_node(graph, lfirst_oid(cell), has_others, touched, scratch);
+		touched = read_node(graph, relid, has_others, touched, scratch);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextDelete(scratch);

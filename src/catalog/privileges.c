@@ -34,6 +34,7 @@
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
 #include "catalog/triggers.h"
+#include "compat.h"
 
 static const struct
 {
@@ -128,14 +129,13 @@ insert_policy(Relation catalog, Oid relid, const char *name, List *roles)
 	Datum values[Natts_pg_policy] = {0};
 	bool nulls[Natts_pg_policy] = {0};
 	NameData stored_name;
-	ListCell *cell;
 
-	foreach(cell, roles)
+	foreach_oid(role, roles)
 	{
-		members[foreach_current_index(cell)] = ObjectIdGetDatum(lfirst_oid(cell));
-		if (lfirst_oid(cell) != ACL_ID_PUBLIC)
+		members[foreach_current_index(role)] = ObjectIdGetDatum(role);
+		if (role != ACL_ID_PUBLIC)
 			recordSharedDependencyOn(&policy,
-									 &(ObjectAddress){AuthIdRelationId, lfirst_oid(cell), 0},
+									 &(ObjectAddress){AuthIdRelationId, role, 0},
 									 SHARED_DEPENDENCY_POLICY);
 	}
 	namestrcpy(&stored_name, name);
@@ -191,11 +191,10 @@ dt_privilege_held(Oid relid, Oid role, DtPrivilege privilege)
 	for (; privilege < DT_PRIVILEGE_OWNERSHIP; privilege++)
 	{
 		List *grantees = dt_privilege_grantees(relid, privilege);
-		ListCell *cell;
 
-		foreach(cell, grantees)
+		foreach_oid(grantee, grantees)
 		{
-			if (lfirst_oid(cell) == ACL_ID_PUBLIC || has_privs_of_role(role, lfirst_oid(cell)))
+			if (grantee == ACL_ID_PUBLIC || has_privs_of_role(role, grantee))
 				return true;
 		}
 	}

@@ -20,6 +20,7 @@
 
 #include "base/statement.h"
 #include "catalog/search_path.h"
+#include "compat.h"
 
 /* Unless it is named, the refreshing session's temporary schema would be searched first. */
 static char *
@@ -40,12 +41,11 @@ dt_search_path_record(void)
 {
 	List *schemas = fetch_search_path(false);
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach(cell, schemas)
+	foreach_oid(schema, schemas)
 	{
-		if (!isAnyTempNamespace(lfirst_oid(cell)))
-			names = lappend(names, get_namespace_name(lfirst_oid(cell)));
+		if (!isAnyTempNamespace(schema))
+			names = lappend(names, get_namespace_name(schema));
 	}
 	return print_path(names);
 }

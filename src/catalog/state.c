@@ -17,6 +17,7 @@
 #include "base/version.h"
 #include "catalog/populated.h"
 #include "catalog/state.h"
+#include "compat.h"
 
 enum
 {
@@ -119,10 +120,9 @@ dt_state_all_tables(void)
 {
 	List *states = dt_state_load_all();
 	List *relids = NIL;
-	ListCell *cell;
 
-	foreach(cell, states)
-		relids = lappend_oid(relids, ((DtState *) lfirst(cell))->relid);
+	foreach_ptr(DtState, state, states)
+		relids = lappend_oid(relids, state->relid);
 	list_free_deep(states);
 	return relids;
 }

@@ -13,6 +13,7 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/passes/dependencies.h"
 #include "compiler/passes/passes.h"
@@ -100,11 +101,9 @@ inspect_recomputed(DtPlan *plan, Query *query, DtInspection *inspection, bool *u
 static bool
 has_row_security(List *sources)
 {
-	ListCell *cell;
-
-	foreach(cell, sources)
+	foreach_ptr(DtSource, source, sources)
 	{
-		if (check_enable_rls(((DtSource *) lfirst(cell))->relid, InvalidOid, true) != RLS_NONE)
+		if (check_enable_rls(source->relid, InvalidOid, true) != RLS_NONE)
 			return true;
 	}
 	return false;
@@ -118,7 +117,6 @@ static DtObstacle *
 follow_functions(DtPlan *plan, DtInspection *inspection)
 {
 	List *indirect = NIL;
-	ListCell *cell;
 
 	/* A view or a policy can call more functions, so the list may grow. */
 	for (int i = 0; i < list_length(inspection->relations); i++)
@@ -142,8 +140,8 @@ follow_functions(DtPlan *plan, DtInspection *inspection)
 				"Join that relation in the query, or grant the TRIGGER privilege on it.");
 	}
 	plan->indirect = indirect;
-	foreach(cell, indirect)
-		plan->inputs = list_append_unique_oid(plan->inputs, ((DtSource *) lfirst(cell))->relid);
+	foreach_ptr(DtSource, source, indirect)
+		plan->inputs = list_append_unique_oid(plan->inputs, source->relid);
 	return NULL;
 }
 
@@ -214,13 +212,10 @@ static DtObstacle *
 find_recomputed(DtTree *tree, bool *has_rest)
 {
 	DtObstacle *first = NULL;
-	ListCell *cell;
 
 	*has_rest = dt_op_scans_source(tree->root);
-	foreach(cell, tree->stages)
+	foreach_ptr(DtStage, stage, tree->stages)
 	{
-		DtStage *stage = lfirst(cell);
-
 		if (first == NULL)
 			first = stage->recomputed;
 		*has_rest |= stage->recomputed == NULL && dt_op_scans_source(stage->input);

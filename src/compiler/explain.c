@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
@@ -106,11 +107,8 @@ relation_name(Oid relid)
 static void
 append_sources(StringInfo out, const DtPlan *plan)
 {
-	ListCell *cell;
-
-	foreach(cell, plan->sources)
+	foreach_ptr(DtSource, source, plan->sources)
 	{
-		DtSource *source = lfirst(cell);
 		const char *separator = "";
 
 		appendStringInfo(out,
@@ -218,12 +216,8 @@ append_clock(StringInfo out, DtOp *select)
 static void
 append_deltas(StringInfo out, DtOp *op)
 {
-	ListCell *cell;
-
-	foreach(cell, op->inputs)
+	foreach_ptr(DtOp, input, op->inputs)
 	{
-		DtOp *input = lfirst(cell);
-
 		append_deltas(out, input);
 		if (op->kind == DT_OP_UNION || !dt_op_can_change(input))
 			continue;
@@ -245,7 +239,6 @@ append_stage(StringInfo out, DtStage *stage)
 {
 	TupleDesc desc = dt_stage_desc(stage);
 	Query *query = dt_stage_query_all(stage);
-	ListCell *cell;
 
 	if (stage->recomputed != NULL)
 		appendStringInfo(out,
@@ -254,10 +247,8 @@ append_stage(StringInfo out, DtStage *stage)
 						 stage->recomputed->construct);
 	else
 		appendStringInfo(out, "\nStage %d: %s\n", stage->number, stage->kind->explain(stage));
-	foreach(cell, stage->kind->aggregates ? stage->columns : stage->keys)
+	foreach_ptr(DtStageColumn, column, stage->kind->aggregates ? stage->columns : stage->keys)
 	{
-		DtStageColumn *column = lfirst(cell);
-
 		if (column->attnum != 0)
 			appendStringInfo(out,
 							 "  %s: %s\n",

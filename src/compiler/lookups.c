@@ -22,6 +22,7 @@
 #include "utils/typcache.h"
 
 #include "base/catalog.h"
+#include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/lookups.h"
 #include "compiler/tree/clock.h"
@@ -194,11 +195,9 @@ static Access
 look_up_union(DtOp *all, List *values, Advice *advice)
 {
 	Access worst = ACCESS_INDEXED;
-	ListCell *cell;
 
-	foreach(cell, all->inputs)
+	foreach_ptr(DtOp, branch, all->inputs)
 	{
-		DtOp *branch = lfirst(cell);
 		List *own = copyObject(values);
 		Access access;
 
@@ -270,12 +269,11 @@ joined_values(DtOp *join, DtOp *from, DtOp *to)
 static void
 note_clock(DtOp *select, Advice *advice)
 {
-	ListCell *test;
 	ListCell *value;
 	ListCell *input;
 
-	foreach(test, select->clock_tests)
-		foreach(value, dt_expr_is_comparison(lfirst(test)) ? lfirst_node(OpExpr, test)->args : NIL)
+	foreach_ptr(Node, test, select->clock_tests)
+		foreach(value, dt_expr_is_comparison(test) ? castNode(OpExpr, test)->args : NIL)
 			foreach(input, select->inputs)
 				if (!dt_clock_is_read(lfirst(value)) && reads_only(lfirst(value), lfirst(input)))
 					look_up(lfirst(input), list_make1(lfirst(value)), advice);
@@ -284,16 +282,13 @@ note_clock(DtOp *select, Advice *advice)
 static void
 note_join(DtOp *join, void *advice)
 {
-	ListCell *from;
 	ListCell *to;
 
 	if (join->kind != DT_OP_SELECT && join->kind != DT_OP_OUTER)
 		return;
 	note_clock(join, advice);
-	foreach(from, join->inputs)
+	foreach_ptr(DtOp, start, join->inputs)
 	{
-		DtOp *start = lfirst(from);
-
 		if (dt_op_can_change(start) || dt_expr_ops(start->call) != NULL)
 			foreach(to, join->inputs)
 				if (lfirst(to) != start)
@@ -306,10 +301,9 @@ note_stage(DtStage *stage, Advice *advice)
 {
 	int leading = stage->kind->leading_column != NULL ? stage->kind->leading_column(stage) : 0;
 	List *values = NIL;
-	ListCell *cell;
 
-	foreach(cell, stage->keys)
-		values = lappend(values, ((DtStageColumn *) lfirst(cell))->expr);
+	foreach_ptr(DtStageColumn, key, stage->keys)
+		values = lappend(values, key->expr);
 	if (values == NIL && leading != 0)
 		values = list_make1(dt_op_column(stage->input, leading));
 	if (stage->rescan == DT_RESCAN_INPUT)

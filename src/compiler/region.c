@@ -24,6 +24,7 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
@@ -241,12 +242,9 @@ static void
 check_columns(Expr *predicate, Query *query)
 {
 	Bitmapset *columns = dt_region_columns((Node *) predicate);
-	ListCell *cell;
 
-	foreach(cell, query->targetList)
+	foreach_ptr(TargetEntry, output, query->targetList)
 	{
-		TargetEntry *output = lfirst(cell);
-
 		if (bms_is_member(output->resno, columns) &&
 			(contain_aggs_of_level((Node *) output, 0) || contain_windowfuncs((Node *) output)))
 			ereport(ERROR,
@@ -314,10 +312,9 @@ dt_region_columns(Node *condition)
 {
 	List *vars = dt_expr_vars(condition);
 	Bitmapset *columns = NULL;
-	ListCell *cell;
 
-	foreach(cell, vars)
-		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);
+	foreach_node(Var, var, vars)
+		columns = bms_add_member(columns, var->varattno);
 	return columns;
 }
 

@@ -15,6 +15,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -191,15 +192,11 @@ trace_output(Query *query, AttrNumber column, Trace *trace)
 static Node *
 trace_stored_column(RangeTblEntry *rte, Var *var, Trace *trace)
 {
-	ListCell *cell;
-
 	if (trace->rte != NULL && trace->rte != rte)
 		return fail(trace);
 	trace->rte = rte;
-	foreach(cell, trace->plan->sources)
+	foreach_ptr(DtSource, source, trace->plan->sources)
 	{
-		DtSource *source = lfirst(cell);
-
 		if (source->relid != rte->relid || source->inherit != rte->inh ||
 			!bms_is_member(var->varattno, source->columns))
 			continue;
@@ -266,10 +263,9 @@ dt_region_origin(const DtPlan *plan, Expr *predicate)
 	int ncolumns = count_nonjunk_tlist_entries(plan->query->targetList);
 	Trace trace = {plan};
 	DtOrigin *origin;
-	ListCell *cell;
 
-	foreach(cell, vars)
-		if (trace_column(&trace, lfirst_node(Var, cell)->varattno) == NULL)
+	foreach_node(Var, var, vars)
+		if (trace_column(&trace, var->varattno) == NULL)
 			return NULL;
 	if (trace.source == NULL)
 		return NULL;

@@ -76,13 +76,12 @@ Datum
 dt_sql_dump_private_data(PG_FUNCTION_ARGS)
 {
 	List *tables = dt_state_all_tables();
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	dt_catalog_read_as_of_snapshot(dump_stored_pairs, fcinfo->resultinfo);
-	foreach(cell, tables)
-		if (may_dump(lfirst_oid(cell)))
-			dt_once_saved_dump(lfirst_oid(cell), dump_pair, fcinfo->resultinfo);
+	foreach_oid(table, tables)
+		if (may_dump(table))
+			dt_once_saved_dump(table, dump_pair, fcinfo->resultinfo);
 	return (Datum) 0;
 }
 

@@ -18,6 +18,7 @@
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/compile.h"
 #include "ddl/commands/options.h"
 #include "ddl/commands/same_query.h"
@@ -40,16 +41,13 @@ dt_sql_refresh(PG_FUNCTION_ARGS)
 	Oid relid = PG_GETARG_OID(0);
 	bool force_full = PG_GETARG_BOOL(1);
 	List *entries;
-	ListCell *cell;
 
 	dt_privilege_check(relid, DT_PRIVILEGE_OPERATE);
 	dt_dispatch_check_writable("dynamic_table.refresh()");
 	entries = dt_refresh_run(list_make1_oid(relid), DT_TRIGGER_MANUAL, force_full);
 
-	foreach(cell, entries)
+	foreach_ptr(DtHistoryEntry, entry, entries)
 	{
-		DtHistoryEntry *entry = lfirst(cell);
-
 		if (entry->relid == relid)
 			PG_RETURN_TEXT_P(cstring_to_text(dt_history_action_name(entry->action)));
 	}
@@ -151,12 +149,8 @@ parse_create(const char *text)
 static void
 add_source(Needs *needs, DtSource *source)
 {
-	ListCell *cell;
-
-	foreach(cell, needs->sources)
+	foreach_ptr(DtSource, known, needs->sources)
 	{
-		DtSource *known = lfirst(cell);
-
 		if (known->relid == source->relid && known->inherit == source->inherit)
 		{
 			known->columns = bms_union(known->columns, source->columns);

@@ -25,6 +25,7 @@
 #include "catalog/custom_settings.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
+#include "compat.h"
 #include "fresh/preview.h"
 #include "history/activity.h"
 #include "refresh/apply/locator.h"
@@ -88,14 +89,13 @@ static List *
 complete_overlays(void)
 {
 	List *overlays = NIL;
-	ListCell *cell;
 
 	for (Read *read = current_read; read != NULL; read = read->outer)
 	{
 		DtTree *tree = read->run != NULL ? read->run->plan->tree : NULL;
 
-		foreach(cell, read->tables)
-			overlays = append_if_complete(overlays, ((Work *) lfirst(cell))->overlay);
+		foreach_ptr(Work, table, read->tables)
+			overlays = append_if_complete(overlays, table->overlay);
 		for (int i = 0; tree != NULL && i < list_length(tree->stages); i++)
 			overlays = append_if_complete(overlays, read->run->stages[i].overlay);
 	}
@@ -107,11 +107,10 @@ dt_preview_find_overlay(Oid relid)
 {
 	List *overlays = complete_overlays();
 	DtOverlay *found = NULL;
-	ListCell *cell;
 
-	foreach(cell, overlays)
-		if (found == NULL && ((DtOverlay *) lfirst(cell))->relid == relid)
-			found = lfirst(cell);
+	foreach_ptr(DtOverlay, overlay, overlays)
+		if (found == NULL && overlay->relid == relid)
+			found = overlay;
 	list_free(overlays);
 	return found;
 }
@@ -163,10 +162,8 @@ is_withheld(Oid relid, Oid reader)
 static bool
 needs_preparing(Read *read, Oid input)
 {
-	ListCell *cell;
-
-	foreach(cell, read->tables)
-		if (((Work *) lfirst(cell))->relid == input)
+	foreach_ptr(Work, table, read->tables)
+		if (table->relid == input)
 			return false;
 	return dt_preview_find_overlay(input) == NULL && !is_withheld(input, read->reader);
 }
@@ -331,16 +328,15 @@ static bool
 needs_newer_snapshot(Read *read)
 {
 	List *relids = NIL;
-	ListCell *cell;
 	ListCell *input;
 
 	if (IsolationUsesXactSnapshot() || IsInParallelMode() || read->only_choose)
 		return false;
-	foreach(cell, read->tables)
-		foreach(input, ((Work *) lfirst(cell))->plan->inputs)
+	foreach_ptr(Work, table, read->tables)
+		foreach(input, table->plan->inputs)
 			relids = list_concat(relids, find_all_inheritors(lfirst_oid(input), NoLock, NULL));
-	foreach(cell, relids)
-		if (was_altered_after_snapshot(lfirst_oid(cell)))
+	foreach_oid(relid, relids)
+		if (was_altered_after_snapshot(relid))
 			return true;
 	return false;
 }
@@ -367,9 +363,9 @@ preview_pipeline(Read *read, DtOverlay *overlay)
 		PopActiveSnapshot();
 	}
 
-	foreach(cell, read->tables)
-		if (((Work *) lfirst(cell))->overlay != overlay)
-			dt_overlay_end(((Work *) lfirst(cell))->overlay);
+	foreach_ptr(Work, table, read->tables)
+		if (table->overlay != overlay)
+			dt_overlay_end(table->overlay);
 	return ((Work *) llast(read->tables))->preview;
 }
 

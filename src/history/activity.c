@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "base/shared.h"
+#include "compat.h"
 #include "history/activity.h"
 
 /* These bound the memory of a table whose refresh lock is never free. */
@@ -416,17 +417,14 @@ dt_activity_store_versions(Oid relid, List *rows)
 {
 	TableEntry *table = rows != NIL ? find(relid) : NULL;
 	dsa_pointer *link;
-	ListCell *cell;
 
 	if (table == NULL)
 		return;
 
 	/* Without the refresh lock others can only append, so positions still match. */
 	link = &table->pending;
-	foreach(cell, rows)
+	foreach_ptr(DtHistoryRow, row, rows)
 	{
-		DtHistoryRow *row = lfirst(cell);
-
 		if (!DsaPointerIsValid(*link))
 			break;
 		if (row->version == DT_VERSION_COMMITTED)
@@ -503,12 +501,10 @@ dt_activity_forget_database(Oid dbid)
 static void
 forget_dropped_tables(void)
 {
-	ListCell *cell;
-
 	Assert(ours == NULL);
-	foreach(cell, dropped)
+	foreach_ptr(DroppedTable, dropped_table, dropped)
 	{
-		TableEntry *table = find(((DroppedTable *) lfirst(cell))->relid);
+		TableEntry *table = find(dropped_table->relid);
 
 		if (table == NULL)
 			continue;

@@ -14,6 +14,7 @@
 #include "base/catalog.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "history/graph_history.h"
 #include "history/history.h"
 
@@ -65,7 +66,6 @@ describe(const DtDefinition *definition)
 	List *inputs = dt_state_inputs(definition->relid);
 	ArrayBuildState *array = initArrayResult(OIDOID, CurrentMemoryContext, false);
 	Row row = {0};
-	ListCell *cell;
 
 	row.values[COLUMN_RELID] = ObjectIdGetDatum(definition->relid);
 	set_text(&row, COLUMN_QUERY_TEXT, definition->text);
@@ -76,8 +76,8 @@ describe(const DtDefinition *definition)
 	if (reason == NULL)
 		reason = "suspended by a user";
 	set_text(&row, COLUMN_SUSPENSION, definition->suspended ? reason : NULL);
-	foreach(cell, inputs)
-		accumArrayResult(array, ObjectIdGetDatum(lfirst_oid(cell)), false, OIDOID, array->mcontext);
+	foreach_oid(input, inputs)
+		accumArrayResult(array, ObjectIdGetDatum(input), false, OIDOID, array->mcontext);
 	row.values[COLUMN_INPUTS] = makeArrayResult(array, CurrentMemoryContext);
 	return row;
 }

@@ -34,6 +34,7 @@
 #include "base/catalog.h"
 #include "catalog/graph.h"
 #include "catalog/privileges.h"
+#include "compat.h"
 #include "history/activity.h"
 #include "history/alert.h"
 #include "history/history.h"
@@ -360,13 +361,11 @@ static List *
 check_pending(Oid relid)
 {
 	List *rows = dt_activity_pending_rows(relid);
-	ListCell *cell;
 
-	foreach(cell, rows)
+	foreach_ptr(DtHistoryRow, row, rows)
 	{
-		DtHistoryRow *row = lfirst(cell);
 		DtStoredRow stored = fetch_written(row, NULL);
-		bool is_old = list_length(rows) - foreach_current_index(cell) > MAX_ROWS_LINGERING;
+		bool is_old = list_length(rows) - foreach_current_index(row) > MAX_ROWS_LINGERING;
 
 		row->version = stored.version;
 		if (stored.version != 0 && !TransactionIdIsCurrentTransactionId(stored.writer) &&
@@ -431,15 +430,12 @@ write_rows(Oid relid, DtHistoryRow *newest)
 	DtStoredRow last = dt_activity_last_row(relid, catalog);
 	DtStoredRow stored;
 	int64 keep = PG_INT64_MAX;
-	ListCell *cell;
 
 	if (last.version == 0)
 		last = fetch_row(relid, 0, NULL);
 	stored = last;
-	foreach(cell, pending)
+	foreach_ptr(DtHistoryRow, row, pending)
 	{
-		DtHistoryRow *row = lfirst(cell);
-
 		if (row->version == 0)
 		{
 			row->version = stored.version + 1;
@@ -468,11 +464,10 @@ dt_history_flush(Oid relid)
 {
 	List *pending = dt_activity_pending_rows(relid);
 	bool needed = false;
-	ListCell *cell;
 
 	/* A run without changes is no reason to write. */
-	foreach(cell, pending)
-		needed |= ((DtHistoryRow *) lfirst(cell))->entry.state != DT_STATE_SUCCEEDED;
+	foreach_ptr(DtHistoryRow, row, pending)
+		needed |= row->entry.state != DT_STATE_SUCCEEDED;
 	if (!needed)
 		return true;
 
@@ -690,7 +685,6 @@ list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 	DtHistoryEntry *entry = &activity.running;
 	DtHistoryRow unfinished;
 	int64 version;
-	ListCell *cell;
 
 	if (activity.pid != 0)
 	{
@@ -711,9 +705,8 @@ list_table(Oid relid, Tuplestorestate *store, TupleDesc descriptor)
 		return;
 
 	version = fetch_row(relid, 0, GetActiveSnapshot()).version;
-	foreach(cell, rows)
+	foreach_ptr(DtHistoryRow, row, rows)
 	{
-		DtHistoryRow *row = lfirst(cell);
 		Columns columns;
 
 		if (fetch_written(row, GetActiveSnapshot()).version != 0)
@@ -733,13 +726,12 @@ dt_history_list_recent(Tuplestorestate *store, TupleDesc columns)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "recent history", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	ListCell *cell;
 
 	list_sort(relids, list_oid_cmp);
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
 		CHECK_FOR_INTERRUPTS();
-		list_table(lfirst_oid(cell), store, columns);
+		list_table(relid, store, columns);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);

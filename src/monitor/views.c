@@ -19,6 +19,7 @@
 #include "catalog/definition.h"
 #include "catalog/graph.h"
 #include "catalog/warehouse.h"
+#include "compat.h"
 #include "history/activity.h"
 #include "history/history.h"
 #include "scheduler/cron.h"
@@ -264,13 +265,11 @@ Datum
 dt_sql_list_expectations(PG_FUNCTION_ARGS)
 {
 	DtDefinition *definition;
-	ListCell *cell;
 
 	begin_result(fcinfo);
 	definition = dt_definition_load(PG_GETARG_OID(0));
-	foreach(cell, definition != NULL ? definition->expectations : NIL)
+	foreach_ptr(DtExpectation, expectation, definition != NULL ? definition->expectations : NIL)
 	{
-		DtExpectation *expectation = lfirst(cell);
 		Row row = {0};
 
 		add(&row, DirectFunctionCall1(namein, CStringGetDatum(expectation->name)), true);
@@ -299,12 +298,11 @@ Datum
 dt_sql_list_progress(PG_FUNCTION_ARGS)
 {
 	List *relids = dt_activity_tables();
-	ListCell *cell;
 
 	begin_result(fcinfo);
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		DtActivity activity = dt_activity_get(lfirst_oid(cell));
+		DtActivity activity = dt_activity_get(relid);
 		DtWarehouse warehouse;
 		Row row = {0};
 
@@ -373,11 +371,10 @@ dt_sql_list_warehouses(PG_FUNCTION_ARGS)
 	List *servers = dt_warehouse_servers();
 	List *running = NIL;
 	List *queued = NIL;
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		DtActivity activity = dt_activity_get(lfirst_oid(cell));
+		DtActivity activity = dt_activity_get(relid);
 
 		if (activity.pid != 0)
 			running = lappend_oid(running, activity.running.warehouse);
@@ -387,9 +384,9 @@ dt_sql_list_warehouses(PG_FUNCTION_ARGS)
 
 	begin_result(fcinfo);
 	emit_warehouse(fcinfo, dt_warehouse_get(InvalidOid), running, queued);
-	foreach(cell, servers)
+	foreach_oid(server, servers)
 	{
-		DtWarehouse warehouse = dt_warehouse_get(lfirst_oid(cell));
+		DtWarehouse warehouse = dt_warehouse_get(server);
 
 		if (OidIsValid(warehouse.id))
 			emit_warehouse(fcinfo, warehouse, running, queued);

@@ -243,11 +243,8 @@ static ExecutorCheckPerms_hook_type next_check_permissions;
 static bool
 check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
 {
-	ListCell *cell;
-
-	foreach(cell, permissions)
+	foreach_ptr(DtPermission, permission, permissions)
 	{
-		DtPermission *permission = lfirst(cell);
 		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
 
 		if (permission->requiredPerms == 0 || superuser_arg(role) ||

@@ -6,6 +6,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "refresh/choice.h"
 #include "refresh/delta/costs.h"
 #include "refresh/stages/storage.h"
@@ -33,12 +34,8 @@ reason_to_start_over(const DtSituation *situation)
 static Oid
 changed_behind_function(const DtRun *run)
 {
-	ListCell *cell;
-
-	foreach(cell, run->plan->indirect)
+	foreach_ptr(DtSource, source, run->plan->indirect)
 	{
-		DtSource *source = lfirst(cell);
-
 		if (dt_run_source_changes(run, source) > 0)
 			return source->relid;
 	}

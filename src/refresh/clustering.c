@@ -24,6 +24,7 @@
 #include "utils/rel.h"
 
 #include "base/statement.h"
+#include "compat.h"
 #include "refresh/clustering.h"
 
 static void
@@ -38,11 +39,9 @@ describe_key(void *key)
 static bool
 has_bare_star(List *targets)
 {
-	ListCell *cell;
-
-	foreach(cell, targets)
+	foreach_node(ResTarget, target, targets)
 	{
-		Node *value = lfirst_node(ResTarget, cell)->val;
+		Node *value = target->val;
 
 		if (IsA(value, ColumnRef) && IsA(linitial(((ColumnRef *) value)->fields), A_Star))
 			return true;
@@ -89,7 +88,6 @@ add_key(List *elements, ParseState *pstate, Oid relid, Node *raw)
 {
 	Node *value = transformExpr(pstate, copyObject(raw), EXPR_KIND_INDEX_EXPRESSION);
 	List *vars = pull_var_clause(value, 0);
-	ListCell *cell;
 
 	assign_expr_collations(pstate, value);
 	if (vars == NIL)
@@ -98,10 +96,8 @@ add_key(List *elements, ParseState *pstate, Oid relid, Node *raw)
 				errmsg("a clustering key must refer to a column"));
 	if (!IsA(value, Var) && !contain_mutable_functions(value))
 		return add_element(elements, NULL, raw, exprType(value));
-	foreach(cell, vars)
+	foreach_ptr(Var, var, vars)
 	{
-		Var *var = lfirst(cell);
-
 		if (var->varattno <= 0)
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -121,7 +117,6 @@ index_elements(const DtDefinition *definition)
 	ParseState *pstate = make_parsestate(NULL);
 	List *elements = NIL;
 	List *targets;
-	ListCell *cell;
 
 	error_context_stack = &context;
 	addNSItemToQuery(pstate,
@@ -130,8 +125,8 @@ index_elements(const DtDefinition *definition)
 					 true,
 					 true);
 	targets = parse_key(definition->cluster_by);
-	foreach(cell, targets)
-		elements = add_key(elements, pstate, definition->relid, lfirst_node(ResTarget, cell)->val);
+	foreach_node(ResTarget, target, targets)
+		elements = add_key(elements, pstate, definition->relid, target->val);
 	error_context_stack = context.previous;
 	free_parsestate(pstate);
 	table_close(rel, NoLock);

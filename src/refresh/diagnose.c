@@ -13,6 +13,7 @@
 #include "catalog/custom_settings.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -185,7 +186,6 @@ explain_filter(const DtDefinition *definition, const DtPlan *plan)
 	char *key = region != NULL ? dt_identity_describe(definition->relid, plan, region->predicate) :
 								 NULL;
 	StringInfo text = makeStringInfo();
-	ListCell *cell;
 
 	if (definition->frozen.text != NULL)
 		appendStringInfo(text, "Frozen where: %s\n", definition->frozen.text);
@@ -199,16 +199,12 @@ explain_filter(const DtDefinition *definition, const DtPlan *plan)
 			if (skipped[i] != NULL)
 				appendStringInfo(text, "  Stage %d skips frozen data\n", i + 1);
 	}
-	foreach(cell, definition->expectations)
-	{
-		DtExpectation *expectation = lfirst(cell);
-
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
 		appendStringInfo(text,
 						 "Expectation %s: CHECK (%s) ON VIOLATION %s\n",
 						 quote_identifier(expectation->name),
 						 expectation->check.text,
 						 dt_definition_action_name(expectation->action));
-	}
 	return text->data;
 }
 

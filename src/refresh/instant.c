@@ -11,6 +11,7 @@
 
 #include "base/shared.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "history/activity.h"
 #include "refresh/instant.h"
 
@@ -73,11 +74,10 @@ static TimestampTz
 shared_timestamp(List *inputs)
 {
 	TimestampTz shared = 0;
-	ListCell *cell;
 
-	foreach(cell, inputs)
+	foreach_oid(input, inputs)
 	{
-		DtState *state = dt_state_load(lfirst_oid(cell));
+		DtState *state = dt_state_load(input);
 		TimestampTz data_timestamp;
 
 		if (state == NULL || state->rebuild_reason != NULL)

@@ -15,6 +15,7 @@
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "history/graph_history.h"
 #include "history/violations.h"
 #include "refresh/apply/target.h"
@@ -168,10 +169,10 @@ dt_refresh_upgrade_all(void)
 
 	dt_version_check(WARNING);
 	MemoryContextSwitchTo(caller);
-	foreach(cell, states)
+	foreach_ptr(DtState, state, states)
 	{
-		if (dt_job_is_outdated(lfirst(cell)))
-			outdated = lappend_oid(outdated, ((DtState *) lfirst(cell))->relid);
+		if (dt_job_is_outdated(state))
+			outdated = lappend_oid(outdated, state->relid);
 	}
 	dt_background_commit();
 

@@ -24,6 +24,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "catalog/warehouse.h"
+#include "compat.h"
 #include "compiler/passes/dependencies.h"
 #include "history/activity.h"
 #include "refresh/instant.h"
@@ -214,12 +215,10 @@ find_reach(List *targets)
 		List *inputs = cached != NULL ? cached->plan->dependencies->locked :
 										list_concat_unique_oid(dt_binding_sources(relid),
 															   dt_state_inputs(relid));
-		ListCell *cell;
 
 		CHECK_FOR_INTERRUPTS();
-		foreach(cell, inputs)
+		foreach_oid(input, inputs)
 		{
-			Oid input = lfirst_oid(cell);
 			bool is_dynamic = cached != NULL ? list_member_oid(cached->upstream, input) :
 											   dt_state_load(input) != NULL;
 
@@ -281,12 +280,8 @@ is_worth_locking(Pipeline *pipeline, Oid relid, bool is_target)
 static void
 apply_request(Pipeline *pipeline, DtHistoryEntry *entry)
 {
-	ListCell *cell;
-
-	foreach(cell, pipeline->requests)
+	foreach_ptr(DtRequest, request, pipeline->requests)
 	{
-		DtRequest *request = lfirst(cell);
-
 		if (request->relid != entry->relid)
 			continue;
 		entry->requested_by = request->requested_by;
@@ -298,11 +293,9 @@ apply_request(Pipeline *pipeline, DtHistoryEntry *entry)
 static Member *
 find_member(Pipeline *pipeline, Oid relid)
 {
-	ListCell *cell;
-
-	foreach(cell, pipeline->members)
-		if (((Member *) lfirst(cell))->job.entry.relid == relid)
-			return lfirst(cell);
+	foreach_ptr(Member, member, pipeline->members)
+		if (member->job.entry.relid == relid)
+			return member;
 	return NULL;
 }
 
@@ -378,7 +371,6 @@ visit(Pipeline *pipeline, Oid relid, Oid consumer)
 {
 	Member *member = find_member(pipeline, relid);
 	List *inputs;
-	ListCell *cell;
 
 	check_stack_depth();
 	if (member != NULL && member->visiting)
@@ -388,17 +380,17 @@ visit(Pipeline *pipeline, Oid relid, Oid consumer)
 
 	member->visiting = true;
 	inputs = member->job.entry.state == DT_STATE_EXECUTING ? member->job.cached->upstream : NIL;
-	foreach(cell, inputs)
+	foreach_oid(input, inputs)
 	{
 		Member *upstream;
 
-		if (pipeline->inherit && !list_member_oid(pipeline->targets, lfirst_oid(cell)))
+		if (pipeline->inherit && !list_member_oid(pipeline->targets, input))
 			continue;
-		upstream = visit(pipeline, lfirst_oid(cell), relid);
+		upstream = visit(pipeline, input, relid);
 		if (upstream != NULL)
 			member->upstream = lappend(member->upstream, upstream);
 		else if (is_scheduled(pipeline))
-			follow_absent(&member->job.entry, lfirst_oid(cell));
+			follow_absent(&member->job.entry, input);
 	}
 	member->visiting = false;
 	pipeline->in_order = lappend(pipeline->in_order, member);
@@ -409,17 +401,15 @@ visit(Pipeline *pipeline, Oid relid, Oid consumer)
 static bool
 prepare_members(Pipeline *pipeline)
 {
-	ListCell *cell;
-
 	pipeline->members = pipeline->in_order = NIL;
-	foreach(cell, pipeline->targets)
-		if (visit(pipeline, lfirst_oid(cell), InvalidOid) == NULL && !is_scheduled(pipeline))
+	foreach_oid(target, pipeline->targets)
+		if (visit(pipeline, target, InvalidOid) == NULL && !is_scheduled(pipeline))
 			ereport(ERROR,
 					errcode(ERRCODE_UNDEFINED_TABLE),
-					errmsg("dynamic table with OID %u does not exist", lfirst_oid(cell)));
-	foreach(cell, pipeline->members)
+					errmsg("dynamic table with OID %u does not exist", target));
+	foreach_ptr(Member, member, pipeline->members)
 	{
-		DtJob *job = &((Member *) lfirst(cell))->job;
+		DtJob *job = &member->job;
 
 		if (job->retyped && job->entry.state == DT_STATE_EXECUTING)
 			return false;
@@ -442,12 +432,10 @@ static TimestampTz
 newest_timestamp(Pipeline *pipeline)
 {
 	TimestampTz newest = 0;
-	ListCell *cell;
 
-	foreach(cell, pipeline->members)
+	foreach_ptr(Member, member, pipeline->members)
 	{
-		TimestampTz data_timestamp = dt_activity_data_timestamp(
-			((Member *) lfirst(cell))->job.state);
+		TimestampTz data_timestamp = dt_activity_data_timestamp(member->job.state);
 
 		newest = Max(newest, data_timestamp);
 	}
@@ -460,11 +448,10 @@ outside_inputs(Pipeline *pipeline)
 {
 	List *members = NIL;
 	List *inputs = NIL;
-	ListCell *cell;
 
-	foreach(cell, pipeline->members)
+	foreach_ptr(Member, member, pipeline->members)
 	{
-		DtJob *job = &((Member *) lfirst(cell))->job;
+		DtJob *job = &member->job;
 
 		members = lappend_oid(members, job->entry.relid);
 		if (job->entry.state == DT_STATE_EXECUTING)
@@ -579,11 +566,10 @@ dt_refresh_run(List *relids, DtRefreshTrigger trigger, bool force_full)
 {
 	Pipeline pipeline = {relids, trigger, force_full};
 	List *entries = NIL;
-	ListCell *cell;
 
 	run_pipeline(&pipeline);
-	foreach(cell, pipeline.in_order)
-		entries = lappend(entries, &((Member *) lfirst(cell))->job.entry);
+	foreach_ptr(Member, member, pipeline.in_order)
+		entries = lappend(entries, &member->job.entry);
 	return entries;
 }
 
@@ -592,15 +578,13 @@ dt_refresh_run_scheduled(List *requests, bool inherit, void (*started)(void *arg
 {
 	Pipeline pipeline = {NIL, DT_TRIGGER_SCHEDULED, false, requests, inherit, started, arg};
 	List *outcomes = NIL;
-	ListCell *cell;
 
-	foreach(cell, requests)
-		pipeline.targets = lappend_oid(pipeline.targets, ((DtRequest *) lfirst(cell))->relid);
+	foreach_ptr(DtRequest, request, requests)
+		pipeline.targets = lappend_oid(pipeline.targets, request->relid);
 	run_pipeline(&pipeline);
 
-	foreach(cell, pipeline.in_order)
+	foreach_ptr(Member, member, pipeline.in_order)
 	{
-		Member *member = lfirst(cell);
 		DtOutcome *outcome = palloc(sizeof(DtOutcome));
 
 		*outcome = (DtOutcome){&member->job.entry, member->watch};

@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/passes/dependencies.h"
 #include "refresh/plan_cache.h"
 
@@ -116,11 +117,9 @@ is_valid(const Entry *entry)
 static void
 add_relations(Entry *entry, List *relids)
 {
-	ListCell *cell;
-
 	entry->relids = repalloc(entry->relids, (entry->nrelids + list_length(relids)) * sizeof(Oid));
-	foreach(cell, relids)
-		entry->relids[entry->nrelids++] = lfirst_oid(cell);
+	foreach_oid(relid, relids)
+		entry->relids[entry->nrelids++] = relid;
 }
 
 static void
@@ -141,12 +140,11 @@ static List *
 find_upstream(const DtPlan *plan)
 {
 	List *upstream = NIL;
-	ListCell *cell;
 
-	foreach(cell, plan->inputs)
+	foreach_oid(input, plan->inputs)
 	{
-		if (dt_state_load(lfirst_oid(cell)) != NULL)
-			upstream = lappend_oid(upstream, lfirst_oid(cell));
+		if (dt_state_load(input) != NULL)
+			upstream = lappend_oid(upstream, input);
 	}
 	return upstream;
 }

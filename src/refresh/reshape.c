@@ -22,6 +22,7 @@
 #include "binding/dependents.h"
 #include "catalog/guard.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/target.h"
 #include "refresh/filter/backfill.h"
@@ -61,10 +62,9 @@ static List *
 sources_of(List *tables)
 {
 	List *sources = NIL;
-	ListCell *cell;
 
-	foreach(cell, tables)
-		sources = list_concat_unique_oid(sources, dt_binding_sources(lfirst_oid(cell)));
+	foreach_oid(table, tables)
+		sources = list_concat_unique_oid(sources, dt_binding_sources(table));
 	return sources;
 }
 
@@ -89,14 +89,12 @@ dt_reshape_lock_consumers(Oid relid)
 static void
 release_tables(List *tables, Oid source, int column, const char *reason)
 {
-	ListCell *cell;
-
 	/* A running refresh has loaded the old tree already. */
 	dt_locking_acquire(DT_LOCK_REFRESH, tables, NIL);
-	foreach(cell, tables)
+	foreach_oid(table, tables)
 	{
-		dt_binding_release(lfirst_oid(cell), source, column);
-		dt_state_invalidate(lfirst_oid(cell), reason);
+		dt_binding_release(table, source, column);
+		dt_state_invalidate(table, reason);
 	}
 }
 
@@ -163,11 +161,10 @@ alter_types(void *arg)
 {
 	Retyping *retyping = arg;
 	List *commands = NIL;
-	ListCell *cell;
 
-	foreach(cell, retyping->columns)
+	foreach_node(ColumnDef, column_def, retyping->columns)
 	{
-		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
+		ColumnDef *column = copyObject(column_def);
 
 		column->raw_default = conversion(retyping, column);
 		commands = lappend(commands,
@@ -197,11 +194,9 @@ retype_columns(Oid relid, List *columns)
 	char *name = get_rel_name(relid);
 	Retyping retyping = {relid, columns};
 	DtState *state;
-	ListCell *cell;
 
-	foreach(cell, columns)
+	foreach_ptr(ColumnDef, column, columns)
 	{
-		ColumnDef *column = lfirst(cell);
 		char *reason = psprintf("the type of column \"%s\" of dynamic table \"%s\" changed",
 								column->colname,
 								name);
@@ -235,20 +230,17 @@ future_columns(Oid relid, List *retyped)
 {
 	DtTarget *target = dt_target_open(relid);
 	List *columns = NIL;
-	ListCell *cell;
-	ListCell *other;
 
-	foreach(cell, target->columns)
+	foreach_ptr(Var, var, target->columns)
 	{
-		Var *var = lfirst(cell);
 		ColumnDef *column = makeColumnDef(get_attname(relid, var->varattno, false),
 										  var->vartype,
 										  var->vartypmod,
 										  var->varcollid);
 
-		foreach(other, retyped)
-			if (strcmp(lfirst_node(ColumnDef, other)->colname, column->colname) == 0)
-				column = lfirst(other);
+		foreach_node(ColumnDef, column_def, retyped)
+			if (strcmp(column_def->colname, column->colname) == 0)
+				column = column_def;
 		columns = lappend(columns, column);
 	}
 	dt_target_close(target);

@@ -152,11 +152,10 @@ is_being_restored(Oid relid)
 {
 	List *roles = dt_shared_oids(&restores);
 	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
-	ListCell *cell;
 
-	foreach(cell, roles)
+	foreach_oid(role, roles)
 	{
-		if (is_member_of_role(lfirst_oid(cell), owner) && is_restoring(lfirst_oid(cell)))
+		if (is_member_of_role(role, owner) && is_restoring(role))
 			return true;
 	}
 	return false;

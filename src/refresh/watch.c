@@ -12,6 +12,7 @@
 #include "base/last_write.h"
 #include "capture/position.h"
 #include "capture/registry.h"
+#include "compat.h"
 #include "compiler/passes/dependencies.h"
 #include "refresh/watch.h"
 
@@ -30,8 +31,8 @@ dt_watch_make(Oid relid, const DtPlan *plan)
 
 	if (dependencies->reads_settings || dependencies->misses_rows)
 		return NULL;
-	foreach(cell, subscriptions)
-		written = lappend_oid(written, ((DtSubscription *) lfirst(cell))->log);
+	foreach_ptr(DtSubscription, subscription, subscriptions)
+		written = lappend_oid(written, subscription->log);
 	relids = list_concat_copy(written, dependencies->relations);
 
 	watch = palloc(DT_WATCH_SIZE(list_length(relids)));

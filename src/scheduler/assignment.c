@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "scheduler/assignment.h"
 
 /* A task's "transaction" counts back from the target's, which is 1. */
@@ -25,11 +26,9 @@ static List *
 outside_inputs(List *path, int transaction)
 {
 	List *inputs = NIL;
-	ListCell *cell;
 
-	foreach(cell, path)
+	foreach_ptr(DtTask, task, path)
 	{
-		DtTask *task = lfirst(cell);
 		ListCell *input;
 
 		if (task->transaction != transaction)
@@ -55,9 +54,8 @@ form_transaction(List *path, List *wanted, int transaction)
 
 	foreach(cell, wanted)
 		((DtTask *) lfirst(cell))->transaction = transaction;
-	foreach(cell, path)
+	foreach_ptr(DtTask, task, path)
 	{
-		DtTask *task = lfirst(cell);
 		ListCell *input;
 
 		foreach(input, task->upstream)
@@ -84,12 +82,9 @@ static bool
 are_fresh(List *inputs, const DtTask *target, TimestampTz now)
 {
 	TimestampTz instant = inputs != NIL ? ((DtTask *) linitial(inputs))->data_timestamp : 0;
-	ListCell *cell;
 
-	foreach(cell, inputs)
+	foreach_ptr(DtTask, input, inputs)
 	{
-		DtTask *input = lfirst(cell);
-
 		/* Of several, one that is running would part company with the others. */
 		if (input->data_timestamp != instant || input->needs_build ||
 			(input->assignment != NULL && list_length(inputs) > 1))
@@ -134,12 +129,8 @@ add_item(DtAssignment *assignment, List *path, int position, int transaction)
 static Oid
 find_failing(List *path, TimestampTz now)
 {
-	ListCell *cell;
-
-	foreach(cell, path)
+	foreach_ptr(DtTask, task, path)
 	{
-		DtTask *task = lfirst(cell);
-
 		if (task->transaction != NO_TRANSACTION && task != llast(path) &&
 			dt_task_is_backing_off(task, now))
 			return task->relid;
@@ -173,12 +164,12 @@ dt_assignment_plan(DtTask *target, TimestampTz now)
 
 	for (int transaction = ntransactions; transaction > 0; transaction--)
 	{
-		foreach(cell, path)
+		foreach_ptr(DtTask, task, path)
 		{
-			if (((DtTask *) lfirst(cell))->transaction == transaction)
+			if (task->transaction == transaction)
 				add_item(assignment,
 						 path,
-						 foreach_current_index(cell),
+						 foreach_current_index(task),
 						 ntransactions - transaction);
 		}
 	}

@@ -21,6 +21,7 @@
 #include "base/catalog.h"
 #include "catalog/definition.h"
 #include "catalog/settings.h"
+#include "compat.h"
 #include "scheduler/cron.h"
 
 /* Leaves room for the rest within the 63 bytes of a job's name. */
@@ -217,11 +218,9 @@ void
 dt_cron_follow_tables(void)
 {
 	List *relids = tables_with_jobs();
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		Oid relid = lfirst_oid(cell);
 		Job *wanted = wanted_job(dt_definition_load(relid));
 
 		if (wanted == NULL || same_job(load_job(relid), wanted))
@@ -235,14 +234,13 @@ void
 dt_cron_remove_all(void)
 {
 	List *relids = tables_with_jobs();
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		Job *job = load_job(lfirst_oid(cell));
+		Job *job = load_job(relid);
 
 		if (job != NULL)
-			remove_job(lfirst_oid(cell), job);
+			remove_job(relid, job);
 	}
 }
 

@@ -34,6 +34,7 @@
 #include "base/background.h"
 #include "base/catalog.h"
 #include "base/shared.h"
+#include "compat.h"
 #include "history/activity.h"
 #include "scheduler/launcher.h"
 
@@ -320,9 +321,8 @@ sync_slots(void)
 	List *databases = list_databases();
 	ListCell *cell;
 
-	foreach(cell, databases)
+	foreach_ptr(Database, database, databases)
 	{
-		Database *database = lfirst(cell);
 		DatabaseSlot *slot;
 
 		lock_shared();

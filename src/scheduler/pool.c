@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "base/background.h"
+#include "compat.h"
 #include "scheduler/pool.h"
 #include "scheduler/worker.h"
 
@@ -67,10 +68,8 @@ stop_workers(int code, Datum arg)
 	int waited = 0;
 	ListCell *cell;
 
-	foreach(cell, workers)
+	foreach_ptr(Worker, worker, workers)
 	{
-		Worker *worker = lfirst(cell);
-
 		if (worker->assignment != NULL)
 			TerminateBackgroundWorker(worker->handle);
 		else

@@ -23,6 +23,7 @@
 #include "base/background.h"
 #include "capture/capture.h"
 #include "catalog/warehouse.h"
+#include "compat.h"
 #include "refresh/instant.h"
 #include "refresh/refresh.h"
 #include "scheduler/launcher.h"
@@ -126,11 +127,9 @@ enqueue(DtTask *task)
 static bool
 has_queued(void)
 {
-	ListCell *cell;
-
-	foreach(cell, queues)
+	foreach_ptr(Queue, queue, queues)
 	{
-		if (dt_task_first(((Queue *) lfirst(cell))->tasks) != NULL)
+		if (dt_task_first(queue->tasks) != NULL)
 			return true;
 	}
 	return false;
@@ -166,12 +165,11 @@ has_room(Queue *queue)
 	const DtWarehouse *warehouse = warehouse_of(queue);
 	int in_warehouse = 0;
 	int nlong = 0;
-	ListCell *cell;
 
-	foreach(cell, running)
+	foreach_ptr(DtAssignment, assignment, running)
 	{
-		in_warehouse += uses_warehouse(lfirst(cell), queue->warehouse_id);
-		nlong += ((DtAssignment *) lfirst(cell))->is_long;
+		in_warehouse += uses_warehouse(assignment, queue->warehouse_id);
+		nlong += assignment->is_long;
 	}
 	if (queue->is_long && nlong >= Max(dt_max_workers - 1, 1))
 		return false;
@@ -191,12 +189,9 @@ static Queue *
 choose_queue(void)
 {
 	Queue *best = NULL;
-	ListCell *cell;
 
-	foreach(cell, queues)
+	foreach_ptr(Queue, queue, queues)
 	{
-		Queue *queue = lfirst(cell);
-
 		if (dt_task_first(queue->tasks) != NULL && (best == NULL || goes_before(queue, best)) &&
 			has_room(queue))
 			best = queue;
@@ -344,10 +339,8 @@ start_due(TimestampTz instant, bool may_start)
 	ListCell *cell;
 
 	round_number++;
-	foreach(cell, due)
+	foreach_ptr(DtTask, task, due)
 	{
-		DtTask *task = lfirst(cell);
-
 		task->queued_at = instant;
 		enqueue(task);
 	}
@@ -359,10 +352,8 @@ start_due(TimestampTz instant, bool may_start)
 		if (((DtTask *) lfirst(cell))->heap == NULL)
 			enqueue(lfirst(cell));
 	}
-	foreach(cell, due)
+	foreach_ptr(DtTask, task, due)
 	{
-		DtTask *task = lfirst(cell);
-
 		if (task->assignment != NULL || task->due > GetCurrentTimestamp())
 			continue;
 		if (task->delay == DT_DELAY_NONE)
@@ -425,11 +416,10 @@ update_schedule(void)
 	{
 		List *all;
 		MemoryContext caller;
-		ListCell *cell;
 
 		all_invalidated = false;
-		foreach(cell, queues)
-			((Queue *) lfirst(cell))->is_loaded = false;
+		foreach_ptr(Queue, queue, queues)
+			queue->is_loaded = false;
 		all = dt_task_all_tables();
 		caller = MemoryContextSwitchTo(TopMemoryContext);
 		unread = list_copy(all);

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "binding/names.h"
+#include "compat.h"
 #include "history/activity.h"
 #include "scheduler/task.h"
 
@@ -362,14 +363,11 @@ static void
 link_upstream(DtTask *task)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	ListCell *cell;
 
 	list_free(task->upstream);
 	task->upstream = NIL;
-	foreach(cell, task->node->upstream)
+	foreach_ptr(DtGraphNode, input, task->node->upstream)
 	{
-		DtGraphNode *input = lfirst(cell);
-
 		/* An edge that closes a cycle is left for the refresh to report. */
 		if (input->effective_lag > 0 && input->position < task->node->position)
 			task->upstream = lappend(task->upstream, dt_task_find(input->relid));
@@ -414,15 +412,14 @@ dt_task_update(List *relids)
 	List *affected = dt_graph_update(graph, relids);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	TimestampTz now = GetCurrentTimestamp();
-	ListCell *cell;
 
 	/* A definition can be replaced, or a rebuild called for, with the node staying as it is. */
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		DtTask *task = dt_task_find(lfirst_oid(cell));
+		DtTask *task = dt_task_find(relid);
 
-		if (dt_graph_find(graph, lfirst_oid(cell)) == NULL)
-			remove_task(lfirst_oid(cell));
+		if (dt_graph_find(graph, relid) == NULL)
+			remove_task(relid);
 		else if (task != NULL && task->heap == timers && task->assignment == NULL)
 		{
 			read_state(task, now);
@@ -432,10 +429,8 @@ dt_task_update(List *relids)
 	}
 
 	/* Whoever points to a task that goes is among these, and comes after it. */
-	foreach(cell, affected)
+	foreach_ptr(DtGraphNode, node, affected)
 	{
-		DtGraphNode *node = lfirst(cell);
-
 		if (node->effective_lag > 0)
 			update_task(node, now);
 		else
@@ -462,17 +457,14 @@ advance_if_idle(DtTask *task, TimestampTz instant)
 							.data_timestamp = instant,
 							.effective_lag = task->lag,
 							.delay = task->delay};
-	ListCell *cell;
 
 	check_stack_depth();
 	if (task->idle_checked_at == instant)
 		return;
 	task->idle_checked_at = instant;
 
-	foreach(cell, task->upstream)
+	foreach_ptr(DtTask, input, task->upstream)
 	{
-		DtTask *input = lfirst(cell);
-
 		advance_if_idle(input, instant);
 		entry.data_timestamp = Min(entry.data_timestamp, input->data_timestamp);
 	}
@@ -566,11 +558,9 @@ dt_task_collect_due(TimestampTz instant)
 static void
 release_consumers(const DtTask *task, TimestampTz now)
 {
-	ListCell *cell;
-
-	foreach(cell, task->node->consumers)
+	foreach_ptr(DtGraphNode, graph_node, task->node->consumers)
 	{
-		DtTask *consumer = dt_task_find(((DtGraphNode *) lfirst(cell))->relid);
+		DtTask *consumer = dt_task_find(graph_node->relid);
 
 		if (consumer == NULL || consumer->last_state != DT_STATE_UPSTREAM_FAILED)
 			continue;

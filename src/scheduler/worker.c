@@ -25,6 +25,7 @@
 #include "capture/capture.h"
 #include "catalog/definition.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "history/activity.h"
 #include "history/alert.h"
 #include "scheduler/on_ddl.h"
@@ -122,16 +123,18 @@ static void
 report_activity(const char *verb, List *requests)
 {
 	StringInfoData activity;
-	ListCell *cell;
 
 	initStringInfo(&activity);
 	appendStringInfoString(&activity, verb);
-	foreach(cell, requests)
+	foreach_ptr(DtRequest, request, requests)
 	{
-		char *name = get_rel_name(((DtRequest *) lfirst(cell))->relid);
+		char *name = get_rel_name(request->relid);
 
 		if (name != NULL)
-			appendStringInfo(&activity, "%s %s", foreach_current_index(cell) > 0 ? "," : "", name);
+			appendStringInfo(&activity,
+							 "%s %s",
+							 foreach_current_index(request) > 0 ? "," : "",
+							 name);
 	}
 	pgstat_report_activity(STATE_RUNNING, activity.data);
 }
@@ -292,13 +295,11 @@ prepare_capture(void *request)
 static bool
 any_unscheduled(List *reports)
 {
-	ListCell *cell;
-
 	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		return false;
-	foreach(cell, reports)
+	foreach_ptr(DtReport, report, reports)
 	{
-		DtDefinition *definition = dt_definition_load(((DtReport *) lfirst(cell))->entry.relid);
+		DtDefinition *definition = dt_definition_load(report->entry.relid);
 
 		if (definition != NULL && (definition->suspended || definition->target_lag == NULL))
 			return true;
@@ -311,7 +312,6 @@ refresh(void *arg)
 {
 	Attempt *attempt = arg;
 	List *outcomes;
-	ListCell *cell;
 
 	report_activity("refreshing", attempt->requests);
 	outcomes = dt_refresh_run_scheduled(attempt->requests,
@@ -319,9 +319,8 @@ refresh(void *arg)
 										send_reports,
 										attempt->execution);
 
-	foreach(cell, outcomes)
+	foreach_ptr(DtOutcome, outcome, outcomes)
 	{
-		DtOutcome *outcome = lfirst(cell);
 		MemoryContext caller;
 
 		/* Skipped refreshes gather in one row for as long as they go on. */
@@ -340,11 +339,9 @@ refresh(void *arg)
 static void
 record_cancellation(const Attempt *attempt)
 {
-	ListCell *cell;
-
-	foreach(cell, attempt->reports)
+	foreach_ptr(DtReport, report, attempt->reports)
 	{
-		DtHistoryEntry entry = ((DtReport *) lfirst(cell))->entry;
+		DtHistoryEntry entry = report->entry;
 
 		if (entry.state != DT_STATE_SUCCEEDED || entry.action == DT_ACTION_NO_DATA)
 			continue;
@@ -364,8 +361,8 @@ share_overhead(List *reports, int64 elapsed)
 
 	foreach(cell, reports)
 		elapsed -= ((DtReport *) lfirst(cell))->cost;
-	foreach(cell, reports)
-		((DtReport *) lfirst(cell))->cost += Max(elapsed, 0) / list_length(reports);
+	foreach_ptr(DtReport, report, reports)
+		report->cost += Max(elapsed, 0) / list_length(reports);
 }
 
 /*
@@ -426,11 +423,9 @@ refresh_together(Execution *execution, List *requests, bool inherits)
 static bool
 has_report(const Execution *execution, Oid relid)
 {
-	ListCell *cell;
-
-	foreach(cell, execution->unsent)
+	foreach_ptr(DtReport, report, execution->unsent)
 	{
-		if (((DtReport *) lfirst(cell))->entry.relid == relid)
+		if (report->entry.relid == relid)
 			return true;
 	}
 	return false;

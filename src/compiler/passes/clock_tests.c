@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -12,12 +13,8 @@
 static Node *
 move_to_side(Node *test, void *outer)
 {
-	ListCell *cell;
-
-	foreach(cell, ((DtOp *) outer)->inputs)
+	foreach_ptr(DtOp, side, ((DtOp *) outer)->inputs)
 	{
-		DtOp *side = lfirst(cell);
-
 		if (bms_is_subset(dt_expr_ops(test), bms_make_singleton(side->id)))
 			return (Node *) dt_op_expose(side, (Expr *) dt_expr_substitute(test, side->outputs));
 	}

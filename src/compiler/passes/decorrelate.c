@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/stages/kinds.h"
 #include "compiler/tree/copy.h"
@@ -71,12 +72,9 @@ static bool
 needs_domain(Pusher *pusher, DtOp *select)
 {
 	bool has_provider = false;
-	ListCell *cell;
 
-	foreach(cell, select->inputs)
+	foreach_ptr(DtOp, input, select->inputs)
 	{
-		DtOp *input = lfirst(cell);
-
 		if (is_correlated(pusher, input) && input->kind == DT_OP_FUNCTION)
 			return true;
 		has_provider |= is_correlated(pusher, input);
@@ -89,7 +87,6 @@ push_select(Pusher *pusher, DtOp *select, DtOp *copy)
 {
 	DtOp *provider = NULL;
 	List *matches = NIL;
-	ListCell *cell;
 
 	if (needs_domain(pusher, select))
 	{
@@ -97,10 +94,8 @@ push_select(Pusher *pusher, DtOp *select, DtOp *copy)
 		copy->inputs = list_make1(provider);
 	}
 
-	foreach(cell, select->inputs)
+	foreach_ptr(DtOp, input, select->inputs)
 	{
-		DtOp *input = lfirst(cell);
-
 		if (input->kind == DT_OP_FUNCTION || !is_correlated(pusher, input))
 		{
 			if (provider != NULL)
@@ -176,14 +171,11 @@ static void
 add_carried_columns(Pusher *pusher, DtStage *stage)
 {
 	List *columns = carried(pusher, stage->input);
-	ListCell *cell;
 
-	foreach(cell, columns)
+	foreach_ptr(Var, column, columns)
 	{
-		Var *column = lfirst(cell);
-
 		stage->per_key = bms_add_member(stage->per_key, column->varattno);
-		if (foreach_current_index(cell) == 0)
+		if (foreach_current_index(column) == 0)
 			dt_stage_add_key(pusher->tree, stage, column, NULL);
 		else
 			dt_stage_add_value(stage, column);
@@ -246,13 +238,12 @@ unmask(Expr *value)
 {
 	List *results;
 	Expr *inner;
-	ListCell *cell;
 
 	if (!IsA(value, CaseExpr))
 		return value;
 	results = list_make1(((CaseExpr *) value)->defresult);
-	foreach(cell, ((CaseExpr *) value)->args)
-		results = list_append_unique(results, lfirst_node(CaseWhen, cell)->result);
+	foreach_node(CaseWhen, arg, ((CaseExpr *) value)->args)
+		results = list_append_unique(results, arg->result);
 	results = list_delete(results, dt_expr_null_like(value));
 	inner = list_length(results) == 1 ? unmask(linitial(results)) : value;
 	return IsA(inner, Var) ? inner : value;
@@ -275,14 +266,12 @@ static bool
 equality_suffices(DtOp *join, Expr *value)
 {
 	Node *node = (Node *) value;
-	ListCell *cell;
 
 	if (!IsA(value, Var) || append_hint(NIL, value, value) == NIL ||
 		!dt_type_has_one_spelling(exprType(node), exprTypmod(node), exprCollation(node)))
 		return false;
-	foreach(cell, join->quals)
-		if (dt_expr_is_comparison(lfirst(cell)) &&
-			list_member(lfirst_node(OpExpr, cell)->args, value))
+	foreach_ptr(Node, qual, join->quals)
+		if (dt_expr_is_comparison(qual) && list_member(castNode(OpExpr, qual)->args, value))
 			return true;
 	return false;
 }
@@ -370,11 +359,10 @@ reads_from(DtOp *op, Bitmapset *ids)
 {
 	List *free_vars = dt_op_free_vars(op);
 	List *vars = NIL;
-	ListCell *cell;
 
-	foreach(cell, free_vars)
-		if (bms_is_member(((Var *) lfirst(cell))->varno, ids))
-			vars = lappend(vars, lfirst(cell));
+	foreach_ptr(Var, free_var, free_vars)
+		if (bms_is_member(free_var->varno, ids))
+			vars = lappend(vars, free_var);
 	return vars;
 }
 
@@ -418,19 +406,17 @@ outer_rows(Resolver *resolver, List *values)
 	Bitmapset *absent = resolver->pending;
 	ListCell *cell;
 
-	foreach(cell, resolver->select->inputs)
+	foreach_ptr(DtOp, input, resolver->select->inputs)
 	{
-		DtOp *input = lfirst(cell);
-
 		if (!bms_is_member(input->id, resolver->attached))
 			needed = bms_join(needed, dt_expr_ops((Node *) dt_op_free_vars(input)));
 	}
 	if (!bms_overlap(needed, resolver->attached))
 		absent = bms_union(absent, resolver->attached);
 
-	foreach(cell, resolver->select->inputs)
-		if (!bms_is_member(((DtOp *) lfirst(cell))->id, absent))
-			rows->inputs = lappend(rows->inputs, lfirst(cell));
+	foreach_ptr(DtOp, op, resolver->select->inputs)
+		if (!bms_is_member(op->id, absent))
+			rows->inputs = lappend(rows->inputs, op);
 	foreach(cell, resolver->select->quals)
 		if (!contain_subplans(lfirst(cell)) && !bms_overlap(dt_expr_ops(lfirst(cell)), absent))
 			rows->quals = lappend(rows->quals, lfirst(cell));
@@ -547,15 +533,14 @@ attach(Resolver *resolver, SubPlan *reference)
 	DtOp *relation = subquery->relation;
 	List *values = NIL;
 	List *params;
-	ListCell *cell;
 
 	if (!subquery->resolved)
 		resolve(resolver->tree, relation);
 	subquery->resolved = true;
 
 	params = reads_from(relation, closure);
-	foreach(cell, params)
-		values = lappend(values, list_nth(reference->args, ((Var *) lfirst(cell))->varattno - 1));
+	foreach_ptr(Var, param, params)
+		values = lappend(values, list_nth(reference->args, param->varattno - 1));
 
 	if (merges_with(relation, closure))
 		relation = dt_copier_op(dt_copier_create(resolver->tree, params, values), relation);
@@ -621,13 +606,10 @@ static Node *
 replace_in_case(CaseExpr *choice, Resolver *resolver)
 {
 	List *conditions = NIL;
-	ListCell *cell;
 
 	choice->arg = (Expr *) replace_subqueries((Node *) choice->arg, resolver);
-	foreach(cell, choice->args)
+	foreach_ptr(CaseWhen, when, choice->args)
 	{
-		CaseWhen *when = lfirst(cell);
-
 		when->expr = replace_guarded(when->expr, (Guard){choice->arg, conditions, true}, resolver);
 		conditions = lappend(conditions, when->expr);
 		when->result =
@@ -667,12 +649,10 @@ resolve_select(DtTree *tree, DtOp *select)
 	Resolver resolver = {tree, select, dt_op_ids(select->inputs)};
 	List *inputs = select->inputs;
 	int nquals = list_length(select->quals);
-	ListCell *cell;
 
 	select->inputs = NIL;
-	foreach(cell, inputs)
+	foreach_ptr(DtOp, input, inputs)
 	{
-		DtOp *input = lfirst(cell);
 		Bitmapset *siblings;
 
 		input->call = replace_subqueries(input->call, &resolver);

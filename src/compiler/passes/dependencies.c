@@ -32,6 +32,7 @@
 
 #include "binding/anchor.h"
 #include "catalog/custom_settings.h"
+#include "compat.h"
 #include "compiler/passes/dependencies.h"
 
 /* Digests */
@@ -71,12 +72,8 @@ digest_stored_tree(uint64 digest, Oid function, AttrNumber column)
 uint64
 dt_digest_functions(uint64 digest, List *functions)
 {
-	ListCell *cell;
-
-	foreach(cell, functions)
+	foreach_oid(oid, functions)
 	{
-		Oid oid = lfirst_oid(cell);
-
 		digest = dt_digest_string(digest,
 								  cached_column(PROCOID, oid, Anum_pg_proc_prosrc, F_TEXTOUT));
 		digest = dt_digest_string(digest,
@@ -195,14 +192,13 @@ static uint64
 digest_text_search(uint64 digest, const DtReferences *references)
 {
 	List *dictionaries = list_copy(references->dictionaries);
-	ListCell *cell;
 
-	foreach(cell, references->configurations)
+	foreach_oid(configuration, references->configurations)
 	{
 		List *rows = catalog_rows(TSConfigMapRelationId,
 								  TSConfigMapIndexId,
 								  Anum_pg_ts_config_map_mapcfg,
-								  lfirst_oid(cell));
+								  configuration);
 		ListCell *row;
 
 		foreach(row, rows)
@@ -213,8 +209,8 @@ digest_text_search(uint64 digest, const DtReferences *references)
 			dictionaries = list_append_unique_oid(dictionaries, map->mapdict);
 		}
 	}
-	foreach(cell, dictionaries)
-		digest = digest_dictionary(digest, lfirst_oid(cell));
+	foreach_oid(dictionary, dictionaries)
+		digest = digest_dictionary(digest, dictionary);
 	return digest;
 }
 
@@ -237,11 +233,8 @@ digest_base_type(uint64 digest, Oid domain)
 static uint64
 digest_types(uint64 digest, const DtReferences *references)
 {
-	ListCell *cell;
-
-	foreach(cell, references->types)
+	foreach_oid(type, references->types)
 	{
-		Oid type = lfirst_oid(cell);
 		bool printed = list_member_oid(references->printed_types, type);
 
 		if (get_typtype(type) == TYPTYPE_COMPOSITE)
@@ -258,17 +251,15 @@ digest_types(uint64 digest, const DtReferences *references)
 static uint64
 digest_collations(uint64 digest, const DtReferences *references)
 {
-	ListCell *cell;
-
-	foreach(cell, references->collations)
+	foreach_oid(collation, references->collations)
 		digest = dt_digest_string(digest,
-								  lfirst_oid(cell) == DEFAULT_COLLATION_OID ?
+								  collation == DEFAULT_COLLATION_OID ?
 									  cached_column(DATABASEOID,
 													MyDatabaseId,
 													Anum_pg_database_datcollversion,
 													F_TEXTOUT) :
 									  cached_column(COLLOID,
-													lfirst_oid(cell),
+													collation,
 													Anum_pg_collation_collversion,
 													F_TEXTOUT));
 	return digest;
@@ -368,11 +359,10 @@ dt_dependencies_collect(Query *query, const DtReferences *followed)
 		add_locked(dependencies, lfirst_oid(cell), true);
 
 	dependencies->relations = list_copy(dependencies->locked);
-	foreach(cell, types)
+	foreach_oid(type, types)
 	{
-		if (OidIsValid(get_typ_typrelid(lfirst_oid(cell))))
-			dependencies->relations = lappend_oid(dependencies->relations,
-												  get_typ_typrelid(lfirst_oid(cell)));
+		if (OidIsValid(get_typ_typrelid(type)))
+			dependencies->relations = lappend_oid(dependencies->relations, get_typ_typrelid(type));
 	}
 	list_sort(dependencies->relations, list_oid_cmp);
 	list_deduplicate_oid(dependencies->relations);

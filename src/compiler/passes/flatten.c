@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
+#include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -141,12 +142,9 @@ absorb(DtOp *select, List *children)
 {
 	List *inputs = NIL;
 	List *quals = NIL;
-	ListCell *cell;
 
-	foreach(cell, select->inputs)
+	foreach_ptr(DtOp, input, select->inputs)
 	{
-		DtOp *input = lfirst(cell);
-
 		if (!list_member_ptr(children, input))
 		{
 			inputs = lappend(inputs, input);
@@ -163,12 +161,8 @@ absorb(DtOp *select, List *children)
 	select->quals = substitute(list_concat(quals, select->quals), children);
 	select->hints = substitute(select->hints, children);
 	select->outputs = substitute(select->outputs, children);
-	foreach(cell, inputs)
-	{
-		DtOp *input = lfirst(cell);
-
+	foreach_ptr(DtOp, input, inputs)
 		input->call = substitute(input->call, children);
-	}
 }
 
 static bool
@@ -188,8 +182,8 @@ fence_is_idle(DtOp *select, DtOp *child)
 	List *conditions = list_concat_copy(select->quals, select->hints);
 	ListCell *cell;
 
-	foreach(cell, select->inputs)
-		if (bms_is_member(child->id, dt_expr_ops(((DtOp *) lfirst(cell))->call)))
+	foreach_ptr(DtOp, input, select->inputs)
+		if (bms_is_member(child->id, dt_expr_ops(input->call)))
 			return false;
 	foreach(cell, conditions)
 		if (bms_is_member(child->id, dt_expr_ops(lfirst(cell))) &&
@@ -215,11 +209,10 @@ absorb_barriers(DtTree *tree, DtOp *select)
 {
 	List *barriers = NIL;
 	DtOp *host;
-	ListCell *cell;
 
-	foreach(cell, select->inputs)
-		if (can_absorb(lfirst(cell)) && ((DtOp *) lfirst(cell))->barrier)
-			barriers = lappend(barriers, lfirst(cell));
+	foreach_ptr(DtOp, input, select->inputs)
+		if (can_absorb(input) && input->barrier)
+			barriers = lappend(barriers, input);
 	if (barriers != NIL && (host = find_host(tree, select, barriers)) != NULL)
 		absorb(host, barriers);
 }
@@ -228,21 +221,18 @@ static void
 flatten_select(DtOp *select, void *tree)
 {
 	List *children = NIL;
-	ListCell *cell;
 
 	if (select->kind != DT_OP_SELECT)
 		return;
-	foreach(cell, select->inputs)
-		if (can_absorb(lfirst(cell)) && !((DtOp *) lfirst(cell))->fenced)
-			children = lappend(children, lfirst(cell));
+	foreach_ptr(DtOp, input, select->inputs)
+		if (can_absorb(input) && !input->fenced)
+			children = lappend(children, input);
 	absorb(select, children);
 
 	/* Only now are all the conditions known that could read a fenced child. */
 	children = list_copy(select->inputs);
-	foreach(cell, children)
+	foreach_ptr(DtOp, child, children)
 	{
-		DtOp *child = lfirst(cell);
-
 		if (can_absorb(child) && !child->barrier && fence_is_idle(select, child))
 			absorb(select, list_make1(child));
 	}

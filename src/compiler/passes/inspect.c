@@ -232,16 +232,13 @@ inspect_anonymous_row(Inspector *inspector, Node *node)
 static void
 inspect_whole_rows(Inspector *inspector, Query *query)
 {
-	ListCell *cell;
-
-	foreach(cell, query->rtable)
+	foreach_ptr(RangeTblEntry, rte, query->rtable)
 	{
-		RangeTblEntry *rte = lfirst(cell);
 		List *columns;
 
 		if (rte->rtekind == RTE_RELATION)
 			continue;
-		dt_expand_rte(rte, foreach_current_index(cell) + 1, false, NULL, &columns);
+		dt_expand_rte(rte, foreach_current_index(rte) + 1, false, NULL, &columns);
 		inspect_printed_value((Node *) columns, inspector);
 	}
 }

@@ -6,6 +6,7 @@
 
 #include "common/hashfn.h"
 
+#include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/stage.h"
 
@@ -13,15 +14,13 @@ void
 dt_inspect_stage(DtStage *stage, DtInspection *inspection)
 {
 	const DtStageKind *kind = stage->kind;
-	ListCell *cell;
 
 	dt_inspect_number(inspection, hash_bytes((const uint8 *) kind->name, (int) strlen(kind->name)));
 	dt_inspect(inspection,
 			   (Node *) list_make2(kind->fingerprint != NULL ? kind->fingerprint(stage) : NIL,
 								   stage->keep));
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, column, stage->stored)
 	{
-		DtStageColumn *column = lfirst(cell);
 		DtObstacle *unstable = inspection->unstable;
 		int nrelations = list_length(inspection->relations);
 

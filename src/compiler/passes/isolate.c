@@ -107,11 +107,10 @@ List *
 dt_isolate_settings(const DtInspection *inspection)
 {
 	List *patterns = list_copy(inspection->settings);
-	ListCell *cell;
 
-	foreach(cell, inspection->functions)
+	foreach_oid(function, inspection->functions)
 	{
-		char *library = library_of(lfirst_oid(cell));
+		char *library = library_of(function);
 
 		if (library != NULL)
 			patterns = list_append_unique(patterns, settings_of(library));
@@ -122,11 +121,9 @@ dt_isolate_settings(const DtInspection *inspection)
 void
 dt_isolate_libraries(const DtInspection *inspection)
 {
-	ListCell *cell;
-
-	foreach(cell, inspection->functions)
+	foreach_oid(function, inspection->functions)
 	{
-		char *library = library_of(lfirst_oid(cell));
+		char *library = library_of(function);
 
 		if (library != NULL && strcmp(library, "$libdir/dynamic_table") != 0)
 			dt_custom_settings_load_library(library, settings_of(library));

@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/settings.h"
+#include "compat.h"
 #include "compiler/passes/dependencies.h"
 #include "compiler/passes/once.h"
 #include "compiler/passes/passes.h"
@@ -99,15 +100,10 @@ pass_through_union(Var *var, void *arg)
 {
 	DtOp *all = linitial((List *) arg);
 	DtOp *own = lsecond((List *) arg);
-	ListCell *cell;
 
-	foreach(cell, all->inputs)
-	{
-		DtOp *branch = lfirst(cell);
-
+	foreach_ptr(DtOp, branch, all->inputs)
 		branch->outputs = lappend(branch->outputs,
 								  branch == own ? (Expr *) var : dt_expr_null_like((Expr *) var));
-	}
 	return (Node *) dt_op_column(all, dt_op_width(all));
 }
 
@@ -127,9 +123,8 @@ lift_from_union(DtOp *all, int column)
 	if (list_length(list_concat_unique(NIL, values)) == 1 && dt_expr_vars(linitial(values)) == NIL)
 		return linitial(values);
 
-	foreach(cell, all->inputs)
-		((DtOp *) lfirst(cell))->outputs = lappend(((DtOp *) lfirst(cell))->outputs,
-												   dt_expr_bigint(foreach_current_index(cell)));
+	foreach_ptr(DtOp, input, all->inputs)
+		input->outputs = lappend(input->outputs, dt_expr_bigint(foreach_current_index(input)));
 	origin = (Expr *) dt_op_column(all, dt_op_width(all));
 	foreach(cell, all->inputs)
 	{
@@ -176,22 +171,18 @@ calls_for_each_row(Query *query)
 	RangeTblEntry *item = list_length(from) == 1 && IsA(linitial(from), RangeTblRef) ?
 							  rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable) :
 							  NULL;
-	ListCell *cell;
 
 	if (query->hasTargetSRFs || list_length(list_concat_unique(NIL, vars)) < list_length(vars))
 		item = NULL;
 
-	foreach(cell, query->rtable)
+	foreach_ptr(RangeTblEntry, rte, query->rtable)
 	{
-		RangeTblEntry *rte = lfirst(cell);
-
 		if (contain_volatile_functions((Node *) rte->subquery) &&
 			!((rte == item || query->setOperations != NULL) && calls_for_each_row(rte->subquery)))
 			return false;
 	}
-	foreach(cell, query->cteList)
+	foreach_ptr(CommonTableExpr, cte, query->cteList)
 	{
-		CommonTableExpr *cte = lfirst(cell);
 		bool is_item = item != NULL && item->rtekind == RTE_CTE && item->ctelevelsup == 0 &&
 					   strcmp(item->ctename, cte->ctename) == 0 && cte->cterefcount == 1;
 
@@ -307,18 +298,13 @@ static void
 add_definitions(DtOnceDigest *digest, Oid function)
 {
 	DtReferences references = {0};
-	ListCell *cell;
 
 	digest->by_oid = hash_combine64(digest->by_oid, dt_inspect_function_digest(function));
 	dt_references_add_function(&references, function);
-	foreach(cell, references.functions)
-	{
-		Oid callee = lfirst_oid(cell);
-
+	foreach_oid(callee, references.functions)
 		digest->by_name = has_parsed_body(callee) ?
 							  dt_digest_string(digest->by_name, print_function(callee)) :
 							  dt_digest_functions(digest->by_name, list_make1_oid(callee));
-	}
 }
 
 /* A built-in one goes by its name, because a wider input takes another of that name. */

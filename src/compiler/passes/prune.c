@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
+#include "compat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
@@ -37,8 +38,8 @@ prune_join(DtOp *join)
 			dt_op_use_columns(join->inputs, lfirst(cell));
 	}
 	dt_op_use_columns(join->inputs, list_make2(join->quals, join->hints));
-	foreach(cell, join->inputs)
-		dt_op_use_columns(join->inputs, ((DtOp *) lfirst(cell))->call);
+	foreach_ptr(DtOp, input, join->inputs)
+		dt_op_use_columns(join->inputs, input->call);
 
 	if (join->kind == DT_OP_OUTER)
 	{
@@ -53,8 +54,6 @@ prune_join(DtOp *join)
 static void
 prune_op(DtOp *op)
 {
-	ListCell *cell;
-
 	check_stack_depth();
 	if (op->kind == DT_OP_SELECT || op->kind == DT_OP_OUTER)
 		prune_join(op);
@@ -63,10 +62,8 @@ prune_op(DtOp *op)
 	else if (op->kind == DT_OP_STAGE)
 		op->stage->used = bms_add_members(op->stage->used, op->used);
 
-	foreach(cell, op->inputs)
+	foreach_ptr(DtOp, input, op->inputs)
 	{
-		DtOp *input = lfirst(cell);
-
 		if (op->kind == DT_OP_UNION)
 			input->used = bms_copy(op->used);
 		prune_op(input);
@@ -78,14 +75,11 @@ lay_out_stage(DtTree *tree, DtStage *stage)
 {
 	/* What readers use, and what the stage's own conditions read. */
 	DtOp needed = {.id = stage->reader->id, .used = bms_copy(stage->used)};
-	ListCell *cell;
 
 	dt_op_use_columns(list_make1(&needed), stage->keep);
 	stage->natts = DT_STAGE_HASH;
-	foreach(cell, stage->keys)
-		dt_stage_store_columns(tree,
-							   stage,
-							   bms_make_singleton(((DtStageColumn *) lfirst(cell))->number));
+	foreach_ptr(DtStageColumn, key, stage->keys)
+		dt_stage_store_columns(tree, stage, bms_make_singleton(key->number));
 	stage->kind->lay_out(tree, stage, needed.used);
 
 	if (stage->natts > MaxHeapAttributeNumber)

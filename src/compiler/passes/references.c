@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "compiler/passes/body.h"
 #include "compiler/passes/references.h"
 #include "compiler/passes/resolve.h"
@@ -189,17 +190,15 @@ add_node(Node *node, Search *outer)
 static void
 add_functions(List *functions, Search *search)
 {
-	ListCell *cell;
-
-	foreach(cell, functions)
+	foreach_oid(function, functions)
 	{
 		Oid *argument_types;
 		int nargs;
 
-		(void) get_func_signature(lfirst_oid(cell), &argument_types, &nargs);
+		(void) get_func_signature(function, &argument_types, &nargs);
 		if (nargs > 0)
 			add_text_search(argument_types[0], InvalidOid, search->found);
-		add_function(lfirst_oid(cell), search);
+		add_function(function, search);
 	}
 }
 

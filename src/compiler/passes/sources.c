@@ -40,12 +40,9 @@ DtSource *
 dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns)
 {
 	DtSource *source = NULL;
-	ListCell *cell;
 
-	foreach(cell, plan->sources)
+	foreach_ptr(DtSource, other, plan->sources)
 	{
-		DtSource *other = lfirst(cell);
-
 		if (other->relid == rte->relid && other->inherit == rte->inh)
 			source = other;
 	}
@@ -94,13 +91,11 @@ DtObstacle *
 dt_sources_uncapturable(RangeTblEntry *rte)
 {
 	List *members = list_make1_oid(rte->relid);
-	ListCell *cell;
 
 	if (rte->inh && has_subclass(rte->relid))
 		members = find_all_inheritors(rte->relid, AccessShareLock, NULL);
-	foreach(cell, members)
+	foreach_oid(relid, members)
 	{
-		Oid relid = lfirst_oid(cell);
 		const char *kind = uncapturable_kind(relid);
 
 		if (kind != NULL)
@@ -144,7 +139,6 @@ static bool
 visit_relations(Node *node, Visitor *visitor)
 {
 	Query *query = (Query *) node;
-	ListCell *cell;
 
 	if (node == NULL)
 		return false;
@@ -153,10 +147,8 @@ visit_relations(Node *node, Visitor *visitor)
 
 	if (visitor->checks_permissions)
 		dt_check_permissions(query);
-	foreach(cell, query->rtable)
+	foreach_ptr(RangeTblEntry, rte, query->rtable)
 	{
-		RangeTblEntry *rte = lfirst(cell);
-
 		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
 			visitor->visit(query, rte, visitor->arg);
 	}

@@ -100,16 +100,12 @@ add_range(DtBuilder *builder, int rtindex, int op, List *columns)
 static AttrNumber
 find_column(Range *range, Var *var)
 {
-	ListCell *cell;
-
 	if (range->op == var->varno)
 		return var->varattno;
-	foreach(cell, range->columns)
+	foreach_ptr(Var, column, range->columns)
 	{
-		Var *column = lfirst(cell);
-
 		if (column != NULL && column->varno == var->varno && column->varattno == var->varattno)
-			return foreach_current_index(cell) + 1;
+			return foreach_current_index(column) + 1;
 	}
 	return InvalidAttrNumber;
 }
@@ -175,9 +171,9 @@ dt_builder_conditions(DtBuilder *builder, List *quals, List *hints)
 		dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
 
 	/* Hints are for getting from a subquery's changes to the outer rows. */
-	foreach(cell, hints)
-		if (is_never_null(builder, lsecond(lfirst_node(OpExpr, cell)->args)))
-			dt_builder_where(builder, dt_builder_expr(builder, lfirst(cell)));
+	foreach_node(OpExpr, hint, hints)
+		if (is_never_null(builder, lsecond(hint->args)))
+			dt_builder_where(builder, dt_builder_expr(builder, (Expr *) hint));
 }
 
 TargetEntry *
@@ -232,12 +228,10 @@ TupleDesc
 dt_builder_changes_desc(List *columns)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(list_length(columns) + 1);
-	ListCell *cell;
 
-	foreach(cell, columns)
+	foreach_ptr(Var, column, columns)
 	{
-		Var *column = lfirst(cell);
-		AttrNumber attnum = foreach_current_index(cell) + 1;
+		AttrNumber attnum = foreach_current_index(column) + 1;
 		char name[NAMEDATALEN];
 
 		snprintf(name, sizeof(name), "c%d", attnum);
@@ -356,13 +350,10 @@ join_stage(DtBuilder *builder, DtOp *reader)
 static bool
 bind_stages(Node *node, StageBinding *binding)
 {
-	ListCell *cell;
-
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, bind_stages, binding);
-	foreach(cell, ((Query *) node)->rtable)
+	foreach_ptr(RangeTblEntry, rte, ((Query *) node)->rtable)
 	{
-		RangeTblEntry *rte = lfirst(cell);
 		Oid table;
 
 		if (rte->rtekind != RTE_NAMEDTUPLESTORE ||
@@ -455,12 +446,10 @@ add_function(DtBuilder *builder, DtOp *function)
 static DtOp *
 chosen_branch(DtOp *op, Bitmapset *branches)
 {
-	ListCell *cell;
-
 	if (op->kind == DT_OP_UNION)
-		foreach(cell, op->inputs)
-			if (bms_is_member(((DtOp *) lfirst(cell))->id, branches))
-				return lfirst(cell);
+		foreach_ptr(DtOp, input, op->inputs)
+			if (bms_is_member(input->id, branches))
+				return input;
 	return op;
 }
 
@@ -632,7 +621,6 @@ static List *
 split_op(DtOp *op)
 {
 	List *parts = NIL;
-	ListCell *branch;
 	ListCell *part;
 
 	check_stack_depth();
@@ -645,12 +633,12 @@ split_op(DtOp *op)
 	if (op->kind != DT_OP_UNION)
 		return dt_branches_split(op->fenced ? NIL : op->inputs);
 
-	foreach(branch, op->inputs)
+	foreach_ptr(DtOp, input, op->inputs)
 	{
-		List *branch_parts = split_op(lfirst(branch));
+		List *branch_parts = split_op(input);
 
 		foreach(part, branch_parts)
-			parts = lappend(parts, bms_add_member(lfirst(part), ((DtOp *) lfirst(branch))->id));
+			parts = lappend(parts, bms_add_member(lfirst(part), input->id));
 	}
 	return parts;
 }

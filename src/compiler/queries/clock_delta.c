@@ -17,6 +17,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
 #include "compiler/tree/clock.h"
@@ -224,16 +225,11 @@ dt_clock_set(DtPlan *plan, TimestampTz before, TimestampTz now)
 {
 	Setting setting = {dt_clock_instant(before != 0 ? before : now), dt_clock_instant(now)};
 	DtStage *once = plan->tree != NULL ? plan->tree->once : NULL;
-	ListCell *cell;
 
 	plan->query = (Query *) dt_clock_replace((Node *) plan->query, setting.now);
 	if (plan->tree != NULL)
 		dt_tree_walk(plan->tree, set_op, &setting);
-	foreach(cell, once != NULL ? once->stored : NIL)
-	{
-		DtStageColumn *column = lfirst(cell);
-
+	foreach_ptr(DtStageColumn, column, once != NULL ? once->stored : NIL)
 		column->expr = (Expr *) dt_clock_replace((Node *) column->expr, setting.now);
-	}
 	return setting.ticks;
 }

@@ -62,11 +62,9 @@ typedef struct Edge
 static Vertex *
 find_vertex(List *vertices, int id)
 {
-	ListCell *cell;
-
-	foreach(cell, vertices)
-		if (((Vertex *) lfirst(cell))->op->id == id)
-			return lfirst(cell);
+	foreach_ptr(Vertex, vertice, vertices)
+		if (vertice->op->id == id)
+			return vertice;
 	elog(ERROR, "operator %d is not an input of the join", id);
 	pg_unreachable();
 }
@@ -128,12 +126,8 @@ find_edges(DtOp *select, List *vertices)
 			find_vertex(vertices, id)->filtered = true;
 	foreach(cell, conditions)
 		edges = connect(edges, vertices, dt_expr_ops(lfirst(cell)), lfirst(cell));
-	foreach(cell, select->inputs)
-	{
-		DtOp *input = lfirst(cell);
-
+	foreach_ptr(DtOp, input, select->inputs)
 		edges = connect(edges, vertices, bms_add_member(dt_expr_ops(input->call), input->id), NULL);
-	}
 	return edges;
 }
 
@@ -141,12 +135,9 @@ static void
 measure_distances(List *vertices, List *edges)
 {
 	bool improved = true;
-	ListCell *cell;
 
-	foreach(cell, vertices)
+	foreach_ptr(Vertex, vertex, vertices)
 	{
-		Vertex *vertex = lfirst(cell);
-
 		vertex->distance = vertex->joined ? 0 : COST_UNREACHED;
 		vertex->previous = NULL;
 	}
@@ -154,10 +145,8 @@ measure_distances(List *vertices, List *edges)
 	{
 		CHECK_FOR_INTERRUPTS();
 		improved = false;
-		foreach(cell, edges)
+		foreach_ptr(Edge, edge, edges)
 		{
-			Edge *edge = lfirst(cell);
-
 			if (edge->from->distance == COST_UNREACHED ||
 				edge->from->distance + edge->cost >= edge->to->distance)
 				continue;
@@ -172,12 +161,9 @@ static Vertex *
 nearest_changed(List *vertices)
 {
 	Vertex *nearest = NULL;
-	ListCell *cell;
 
-	foreach(cell, vertices)
+	foreach_ptr(Vertex, vertex, vertices)
 	{
-		Vertex *vertex = lfirst(cell);
-
 		if (!vertex->joined && vertex->changed &&
 			(nearest == NULL || vertex->distance < nearest->distance))
 			nearest = vertex;
@@ -211,15 +197,11 @@ append_path(List *order, List *vertices, Vertex *end)
 static bool
 leads_to_filter(Vertex *vertex, List *edges)
 {
-	ListCell *cell;
-
 	if (vertex->joined || vertex->changed || vertex->visiting)
 		return false;
 	vertex->visiting = true;
-	foreach(cell, edges)
+	foreach_ptr(Edge, edge, edges)
 	{
-		Edge *edge = lfirst(cell);
-
 		if (edge->from == vertex && edge->to_one && leads_to_filter(edge->to, edges))
 			return true;
 	}
@@ -229,14 +211,10 @@ leads_to_filter(Vertex *vertex, List *edges)
 static List *
 append_filters(List *order, List *vertices, List *edges)
 {
-	ListCell *cell;
-
-	foreach(cell, vertices)
-		((Vertex *) lfirst(cell))->visiting = false;
-	foreach(cell, edges)
+	foreach_ptr(Vertex, vertice, vertices)
+		vertice->visiting = false;
+	foreach_ptr(Edge, edge, edges)
 	{
-		Edge *edge = lfirst(cell);
-
 		if (edge->from->joined && edge->to_one && leads_to_filter(edge->to, edges))
 			return append_filters(append_vertex(order, vertices, edge->to), vertices, edges);
 	}
@@ -321,14 +299,14 @@ columns_to_carry(DtOp *select, Bitmapset *joined)
 	foreach(cell, conditions)
 		if (!bms_is_subset(dt_expr_ops(lfirst(cell)), joined))
 			later = lappend(later, lfirst(cell));
-	foreach(cell, select->inputs)
-		if (!bms_is_member(((DtOp *) lfirst(cell))->id, joined))
-			later = lappend(later, ((DtOp *) lfirst(cell))->call);
+	foreach_ptr(DtOp, input, select->inputs)
+		if (!bms_is_member(input->id, joined))
+			later = lappend(later, input->call);
 
 	later = dt_expr_vars((Node *) later);
-	foreach(cell, later)
-		if (bms_is_member(((Var *) lfirst(cell))->varno, joined))
-			columns = list_append_unique(columns, lfirst(cell));
+	foreach_ptr(Var, var, later)
+		if (bms_is_member(var->varno, joined))
+			columns = list_append_unique(columns, var);
 	return columns;
 }
 
@@ -497,9 +475,8 @@ build_part(Term *term, Bitmapset *branches)
 	dt_builder_conditions(builder,
 						  due_conditions(term, step->select->quals),
 						  due_conditions(term, step->select->hints));
-	foreach(cell, step->columns)
+	foreach_ptr(Var, column, step->columns)
 	{
-		Var *column = lfirst(cell);
 		Expr *value = !step->last ? (Expr *) column :
 									list_nth(step->select->outputs, column->varattno - 1);
 
@@ -612,15 +589,12 @@ Expr *
 dt_precheck(DtOp *select, DtOp *scan)
 {
 	List *conditions = NIL;
-	ListCell *cell;
 
 	/* Row security comes before all else. */
 	if (scan->quals != NIL)
 		return NULL;
-	foreach(cell, select->quals)
+	foreach_ptr(Node, qual, select->quals)
 	{
-		Node *qual = lfirst(cell);
-
 		if (!bms_equal(dt_expr_ops(qual), bms_make_singleton(scan->id)))
 			continue;
 		qual = eval_const_expressions(NULL, dt_op_over_changes(scan, qual));

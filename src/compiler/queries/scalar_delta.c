@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/scalar_delta.h"
 #include "compiler/tree/expr.h"
@@ -42,12 +43,11 @@ bool
 dt_scalar_is_threshold(DtOp *select, DtOp *input)
 {
 	List *readers = dt_op_used_outputs(select);
-	ListCell *cell;
 
 	if (list_length(select->inputs) == 1 || !is_one_row(input))
 		return false;
-	foreach(cell, select->inputs)
-		readers = lappend(readers, ((DtOp *) lfirst(cell))->call);
+	foreach_ptr(DtOp, op, select->inputs)
+		readers = lappend(readers, op->call);
 	return !bms_is_member(input->id, dt_expr_ops((Node *) readers));
 }
 
@@ -71,15 +71,14 @@ dt_scalar_bind(DtOp *select, List *columns, List *values)
 	Binding binding = {columns, values};
 	Bitmapset *bound = dt_expr_ops((Node *) columns);
 	DtOp *copy = palloc(sizeof(DtOp));
-	ListCell *cell;
 
 	*copy = *select;
 	copy->quals = (List *) dt_expr_replace((Node *) select->quals, bind_var, &binding);
 	copy->hints = (List *) dt_expr_replace((Node *) select->hints, bind_var, &binding);
 	copy->inputs = NIL;
-	foreach(cell, select->inputs)
-		if (!bms_is_member(((DtOp *) lfirst(cell))->id, bound))
-			copy->inputs = lappend(copy->inputs, lfirst(cell));
+	foreach_ptr(DtOp, input, select->inputs)
+		if (!bms_is_member(input->id, bound))
+			copy->inputs = lappend(copy->inputs, input);
 	return copy;
 }
 

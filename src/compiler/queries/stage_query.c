@@ -9,6 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"
@@ -61,7 +62,6 @@ restrict_to_touched(DtBuilder *builder, DtStage *stage, const DtTouched *touched
 {
 	TupleDesc desc = dt_stage_keys_desc(stage);
 	int keys = 0;
-	ListCell *cell;
 
 	if (touched->any_nulls || bms_num_members(touched->null_keys) < list_length(stage->keys))
 		keys = dt_builder_add_rows(builder, touched->keys->name, desc, touched->keys->count);
@@ -70,11 +70,9 @@ restrict_to_touched(DtBuilder *builder, DtStage *stage, const DtTouched *touched
 						 dt_expr_equal(key_hash(builder, stage),
 									   (Expr *) dt_builder_var(keys, desc, DT_STAGE_HASH)));
 
-	foreach(cell, stage->keys)
+	foreach_ptr(DtStageColumn, key, stage->keys)
 	{
-		DtStageColumn *key = lfirst(cell);
-
-		if (!touched->any_nulls && bms_is_member(foreach_current_index(cell), touched->null_keys))
+		if (!touched->any_nulls && bms_is_member(foreach_current_index(key), touched->null_keys))
 			dt_builder_where(builder, dt_expr_is_null(value_of(builder, key)));
 		else
 			dt_builder_where(builder,
@@ -119,11 +117,10 @@ sort_by(DtBuilder *builder, DtStage *stage, SortGroupClause *clause, int column)
 {
 	Expr *value = dt_builder_expr(builder, (Expr *) dt_op_column(stage->input, column));
 	TargetEntry *entry = NULL;
-	ListCell *cell;
 
-	foreach(cell, builder->query->targetList)
-		if (entry == NULL && equal(lfirst_node(TargetEntry, cell)->expr, value))
-			entry = lfirst(cell);
+	foreach_node(TargetEntry, target, builder->query->targetList)
+		if (entry == NULL && equal(target->expr, value))
+			entry = target;
 	if (entry == NULL)
 	{
 		entry = dt_builder_output(builder, value);
@@ -138,14 +135,9 @@ List *
 dt_stage_query_keys(DtBuilder *builder, DtStage *stage)
 {
 	List *clauses = NIL;
-	ListCell *cell;
 
-	foreach(cell, stage->keys)
-	{
-		DtStageColumn *key = lfirst(cell);
-
+	foreach_ptr(DtStageColumn, key, stage->keys)
 		clauses = lappend(clauses, sort_by(builder, stage, key->clause, key->argument));
-	}
 	return clauses;
 }
 
@@ -153,14 +145,9 @@ List *
 dt_stage_query_order(DtBuilder *builder, DtStage *stage, List *order)
 {
 	List *clauses = NIL;
-	ListCell *cell;
 
-	foreach(cell, order)
-		clauses = lappend(clauses,
-						  sort_by(builder,
-								  stage,
-								  lfirst(cell),
-								  lfirst_node(SortGroupClause, cell)->tleSortGroupRef));
+	foreach_node(SortGroupClause, clause, order)
+		clauses = lappend(clauses, sort_by(builder, stage, clause, clause->tleSortGroupRef));
 	return clauses;
 }
 

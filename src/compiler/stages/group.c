@@ -10,6 +10,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 
+#include "compat.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
@@ -55,24 +56,17 @@ dt_group_add_rows(DtTree *tree, DtStage *stage, List *selects)
 	DtOp *original = stage->input;
 	DtOp *all = dt_op_create(tree, DT_OP_UNION);
 	int width = dt_op_width(original) + 1;
-	ListCell *cell;
 
 	/* A branch must have only the columns in use, which a set that it returns might not be. */
 	all->inputs = lcons(dt_op_project(tree, original, dt_op_columns(original, width - 1)),
 						list_copy(selects));
-	foreach(cell, all->inputs)
-	{
-		DtOp *branch = lfirst(cell);
-
+	foreach_ptr(DtOp, branch, all->inputs)
 		branch->outputs = lappend(branch->outputs,
-								  makeBoolConst(true, foreach_current_index(cell) > 0));
-	}
+								  makeBoolConst(true, foreach_current_index(branch) > 0));
 
 	stage->input = dt_op_project(tree, all, dt_op_columns(all, width));
-	foreach(cell, stage->columns)
+	foreach_ptr(DtStageColumn, column, stage->columns)
 	{
-		DtStageColumn *column = lfirst(cell);
-
 		column->expr = copyObject(column->expr);
 		ChangeVarNodes((Node *) column->expr, original->id, stage->input->id, 0);
 		hide_added_rows(column, dt_op_column(stage->input, width));
@@ -82,18 +76,16 @@ dt_group_add_rows(DtTree *tree, DtStage *stage, List *selects)
 static void
 lay_out(DtTree *tree, DtStage *stage, Bitmapset *needed)
 {
-	ListCell *cell;
-
 	stage->natts = dt_group_uniform_attnum(stage);
-	foreach(cell, stage->columns)
-		if (((DtStageColumn *) lfirst(cell))->rule == DT_RULE_ROWS)
-			((DtStageColumn *) lfirst(cell))->attnum = dt_group_rows_attnum(stage);
+	foreach_ptr(DtStageColumn, column, stage->columns)
+		if (column->rule == DT_RULE_ROWS)
+			column->attnum = dt_group_rows_attnum(stage);
 	dt_stage_store_columns(tree, stage, needed);
 
 	stage->rescan = DT_RESCAN_RARELY;
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, stage_column, stage->stored)
 	{
-		DtRule rule = ((DtStageColumn *) lfirst(cell))->rule;
+		DtRule rule = stage_column->rule;
 
 		if (rule == DT_RULE_EXTREME || rule == DT_RULE_RESCAN)
 			stage->rescan = DT_RESCAN_INPUT;
@@ -112,12 +104,10 @@ static Expr *
 spelled_alike(DtBuilder *builder, DtStage *stage)
 {
 	List *conditions = NIL;
-	ListCell *cell;
 
-	foreach(cell, stage->keys)
+	foreach_ptr(DtStageColumn, key, stage->keys)
 	{
-		Var *value = castNode(Var,
-							  dt_builder_expr(builder, ((DtStageColumn *) lfirst(cell))->expr));
+		Var *value = castNode(Var, dt_builder_expr(builder, key->expr));
 		Expr *image;
 
 		if (dt_type_has_one_spelling(value->vartype, value->vartypmod, value->varcollid))

@@ -8,6 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
 
+#include "compat.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
@@ -16,12 +17,9 @@
 static void
 lay_out(DtTree *tree, DtStage *stage, Bitmapset *needed)
 {
-	ListCell *cell;
-
-	foreach(cell, ((DtLimitStage *) stage)->order)
+	foreach_node(SortGroupClause, clause, ((DtLimitStage *) stage)->order)
 	{
-		Var *sorted = dt_op_column(stage->input,
-								   lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+		Var *sorted = dt_op_column(stage->input, clause->tleSortGroupRef);
 
 		needed = bms_add_member(needed, dt_stage_add_value(stage, sorted)->number);
 	}

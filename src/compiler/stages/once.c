@@ -11,6 +11,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/stages/kinds.h"
@@ -69,14 +70,10 @@ make_level(Query *query, Level *parent, int ninputs)
 static void
 inline_cte(Level *level, RangeTblEntry *rte)
 {
-	ListCell *cell;
-
 	for (Index up = rte->ctelevelsup; up > 0; up--)
 		level = level->parent;
-	foreach(cell, level->query->cteList)
+	foreach_ptr(CommonTableExpr, cte, level->query->cteList)
 	{
-		CommonTableExpr *cte = lfirst(cell);
-
 		if (strcmp(cte->ctename, rte->ctename) != 0 || cte->cterecursive)
 			continue;
 		rte->rtekind = RTE_SUBQUERY;
@@ -106,7 +103,6 @@ add_output(RangeTblEntry *rte, Var *sibling, Node *value)
 {
 	Query *subquery = rte->subquery;
 	Var *var = copyObject(sibling);
-	ListCell *cell;
 
 	var->varattno = var->varattnosyn = count_nonjunk_tlist_entries(subquery->targetList) + 1;
 	var->vartype = exprType(value);
@@ -117,8 +113,8 @@ add_output(RangeTblEntry *rte, Var *sibling, Node *value)
 		list_insert_nth(subquery->targetList,
 						var->varattno - 1,
 						makeTargetEntry((Expr *) copyObject(value), 0, "input", false));
-	foreach(cell, subquery->targetList)
-		lfirst_node(TargetEntry, cell)->resno = foreach_current_index(cell) + 1;
+	foreach_node(TargetEntry, entry, subquery->targetList)
+		entry->resno = foreach_current_index(entry) + 1;
 	while (list_length(rte->eref->colnames) < var->varattno)
 		rte->eref->colnames = lappend(rte->eref->colnames, makeString("input"));
 	return (Node *) var;
@@ -200,10 +196,9 @@ find_inputs(Level *level, DtTree *tree, List *outputs, bool computed)
 		DtStageColumn *column = dt_stage_column(tree->once, lfirst_node(Var, shown)->varattno);
 		List *read = dt_expr_vars((Node *) column->expr);
 		bool is_needed = false;
-		ListCell *cell;
 
-		foreach(cell, read)
-			is_needed |= level->inputs[lfirst_node(Var, cell)->varattno - 1] == NULL;
+		foreach_node(Var, var, read)
+			is_needed |= level->inputs[var->varattno - 1] == NULL;
 		if (is_needed && (column->rule == DT_RULE_ONCE) == computed &&
 			!match(level, lfirst(output), (Node *) column->expr))
 			return false;

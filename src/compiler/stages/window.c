@@ -9,6 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/stages/kinds.h"
 #include "compiler/tree/expr.h"
@@ -19,15 +20,10 @@
 static void
 lay_out(DtTree *tree, DtStage *stage, Bitmapset *needed)
 {
-	ListCell *window;
-	ListCell *cell;
-
 	dt_stage_store_columns(tree, stage, needed);
-	foreach(window, ((DtWindowStage *) stage)->windows)
-		foreach(cell, lfirst_node(WindowClause, window)->orderClause)
-			stage->input->used =
-				bms_add_member(stage->input->used,
-							   lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	foreach_node(WindowClause, window, ((DtWindowStage *) stage)->windows)
+		foreach_node(SortGroupClause, clause, window->orderClause)
+			stage->input->used = bms_add_member(stage->input->used, clause->tleSortGroupRef);
 }
 
 static bool
@@ -50,8 +46,8 @@ keep_input(DtTree *tree, DtStage *stage)
 	if (stage->keys == NIL || stage->keep != NIL ||
 		stage->natts + list_length(columns) > MAX_COLUMNS_TO_KEEP_INPUT)
 		return;
-	foreach(cell, columns)
-		if (!can_be_kept(lfirst_node(Var, cell)->vartype))
+	foreach_node(Var, var, columns)
+		if (!can_be_kept(var->vartype))
 			return;
 
 	foreach(cell, columns)

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "base/catalog.h"
+#include "compat.h"
 #include "compiler/stages/kinds.h"
 #include "compiler/translate/aggregates.h"
 #include "compiler/tree/copy.h"
@@ -106,11 +107,10 @@ find_distinct(Argument *argument)
 {
 	DtGrouping *grouping = argument->grouping;
 	DistinctValues *values;
-	ListCell *cell;
 
-	foreach(cell, grouping->distincts)
-		if (equal(((DistinctValues *) lfirst(cell))->column, argument->value))
-			return lfirst(cell);
+	foreach_ptr(DistinctValues, distinct, grouping->distincts)
+		if (equal(distinct->column, argument->value))
+			return distinct;
 	values = palloc0(sizeof(DistinctValues));
 	values->column = castNode(Var, argument->value);
 	values->clause = argument->distinct;
@@ -280,13 +280,10 @@ static Aggref *
 over_input(DtGrouping *grouping, Aggref *original)
 {
 	Aggref *aggregate = copyObject(original);
-	ListCell *cell;
 
 	aggregate->aggdirectargs = (List *) read_keys((Node *) original->aggdirectargs, grouping);
-	foreach(cell, aggregate->args)
+	foreach_ptr(TargetEntry, entry, aggregate->args)
 	{
-		TargetEntry *entry = lfirst(cell);
-
 		/* A literal of unknown type cannot be a column. */
 		if (exprType((Node *) entry->expr) != UNKNOWNOID)
 			entry->expr =
@@ -421,15 +418,11 @@ distinct_rows(DtGrouping *grouping, DistinctValues *values)
 	DtStageColumn *column;
 	ListCell *cell;
 
-	foreach(cell, outer->keys)
-	{
-		DtStageColumn *key = lfirst(cell);
-
+	foreach_ptr(DtStageColumn, key, outer->keys)
 		dt_stage_add_key(grouping->tree,
 						 stage,
 						 dt_op_column(stage->input, key->argument),
 						 key->clause);
-	}
 	for (int i = -1; (i = bms_next_member(outer->per_key, i)) >= 0;)
 		lfirst(list_nth_cell(row, i - 1)) =
 			dt_op_column(reader, dt_stage_add_value(stage, dt_op_column(stage->input, i))->number);

@@ -10,6 +10,7 @@
 #include "parser/parse_agg.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "compiler/translate/aggregates.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/copy.h"
@@ -269,10 +270,9 @@ dt_grouping_sets(DtTree *tree, DtOp *input, Query *query, List *targets, List *h
 	select->quals = (List *) read_union((Node *) having, &sets);
 
 	/* A key that is a constant is recognized by its place alone. */
-	foreach(cell, positions)
-		lfirst(list_nth_cell(select->outputs,
-							 lfirst_node(SortGroupClause, cell)->tleSortGroupRef - 1)) =
-			read_union_column(&sets, foreach_current_index(cell) + 1);
+	foreach_node(SortGroupClause, position, positions)
+		lfirst(list_nth_cell(select->outputs, position->tleSortGroupRef - 1)) =
+			read_union_column(&sets, foreach_current_index(position) + 1);
 
 	foreach(cell, expanded)
 		sets.all->inputs = lappend(sets.all->inputs, group_by_set(tree, &sets, lfirst(cell)));

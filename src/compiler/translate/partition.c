@@ -11,6 +11,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 
+#include "compat.h"
 #include "compiler/translate/aggregates.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/clock.h"
@@ -50,12 +51,10 @@ read_input(Node *node, DtStage *stage)
 static WindowClause *
 find_window(DtStage *stage, Node *node)
 {
-	ListCell *cell;
-
 	if (IsA(node, WindowFunc))
-		foreach(cell, ((DtWindowStage *) stage)->windows)
-			if (lfirst_node(WindowClause, cell)->winref == ((WindowFunc *) node)->winref)
-				return lfirst(cell);
+		foreach_node(WindowClause, window, ((DtWindowStage *) stage)->windows)
+			if (window->winref == ((WindowFunc *) node)->winref)
+				return window;
 	return NULL;
 }
 
@@ -117,16 +116,10 @@ sort_value(DtTree *tree, DtStage *stage, Expr *value)
 static List *
 clauses_over_input(DtTree *tree, DtStage *stage, List *clauses, List *values)
 {
-	ListCell *cell;
-
 	clauses = copyObject(clauses);
-	foreach(cell, clauses)
-	{
-		SortGroupClause *clause = lfirst(cell);
-
+	foreach_ptr(SortGroupClause, clause, clauses)
 		clause->tleSortGroupRef =
 			sort_value(tree, stage, list_nth(values, clause->tleSortGroupRef - 1))->varattno;
-	}
 	return clauses;
 }
 
@@ -146,24 +139,17 @@ add_key(DtTree *tree, DtStage *stage, Expr *value, SortGroupClause *clause)
 static void
 add_keys(DtTree *tree, DtStage *stage, List *clauses, List *values)
 {
-	ListCell *cell;
-
-	foreach(cell, clauses)
-	{
-		SortGroupClause *clause = lfirst(cell);
-
+	foreach_ptr(SortGroupClause, clause, clauses)
 		add_key(tree, stage, list_nth(values, clause->tleSortGroupRef - 1), clause);
-	}
 }
 
 static Bitmapset *
 partition_of(WindowClause *window)
 {
 	Bitmapset *keys = NULL;
-	ListCell *cell;
 
-	foreach(cell, window->partitionClause)
-		keys = bms_add_member(keys, lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	foreach_node(SortGroupClause, clause, window->partitionClause)
+		keys = bms_add_member(keys, clause->tleSortGroupRef);
 	return keys;
 }
 
@@ -222,11 +208,10 @@ dt_partition_windows(DtTree *tree, DtOp *select, Query *query)
 												   list_length(query->windowClause));
 	bool ordered = select->ordered;
 	List *windows = NIL;
-	ListCell *cell;
 
-	foreach(cell, query->windowClause)
-		if (calls->windowFuncs[lfirst_node(WindowClause, cell)->winref] != NIL)
-			windows = lappend(windows, lfirst(cell));
+	foreach_node(WindowClause, window, query->windowClause)
+		if (calls->windowFuncs[window->winref] != NIL)
+			windows = lappend(windows, window);
 	while (windows != NIL)
 	{
 		select = add_window_stage(tree, select, query, &windows);

@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
+#include "compat.h"
 #include "compiler/translate/translate.h"
 #include "compiler/translate/translator.h"
 
@@ -18,15 +19,9 @@
 List *
 dt_translate_clauses(Query *query, List *clauses)
 {
-	ListCell *cell;
-
 	clauses = copyObject(clauses);
-	foreach(cell, clauses)
-	{
-		SortGroupClause *clause = lfirst(cell);
-
+	foreach_ptr(SortGroupClause, clause, clauses)
 		clause->tleSortGroupRef = get_sortgroupclause_tle(clause, query->targetList)->resno;
-	}
 	return clauses;
 }
 
@@ -34,11 +29,9 @@ List *
 dt_translate_clause_values(List *clauses, List *values)
 {
 	List *chosen = NIL;
-	ListCell *cell;
 
-	foreach(cell, clauses)
-		chosen = lappend(chosen,
-						 list_nth(values, lfirst_node(SortGroupClause, cell)->tleSortGroupRef - 1));
+	foreach_node(SortGroupClause, clause, clauses)
+		chosen = lappend(chosen, list_nth(values, clause->tleSortGroupRef - 1));
 	return chosen;
 }
 
@@ -86,12 +79,8 @@ translate_body(DtScope *scope)
 static bool
 has_set(Query *query, bool sorted)
 {
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
+	foreach_ptr(TargetEntry, target, query->targetList)
 	{
-		TargetEntry *target = lfirst(cell);
-
 		if ((target->ressortgroupref != 0) == sorted &&
 			expression_returns_set((Node *) target->expr))
 			return true;

@@ -11,6 +11,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 
+#include "compat.h"
 #include "compiler/translate/translator.h"
 
 /* The parser chose the common types, but left the casts to the planner. */
@@ -59,15 +60,9 @@ append_branches(DtScope *scope, SetOperationStmt *top, Node *node, List *branche
 static Expr *
 count_branch(DtOp *all, int counted)
 {
-	ListCell *cell;
-
-	foreach(cell, all->inputs)
-	{
-		DtOp *branch = lfirst(cell);
-
+	foreach_ptr(DtOp, branch, all->inputs)
 		branch->outputs = lappend(branch->outputs,
-								  makeBoolConst(true, foreach_current_index(cell) != counted));
-	}
+								  makeBoolConst(true, foreach_current_index(branch) != counted));
 	return dt_expr_count((Expr *) dt_op_column(all, dt_op_width(all)));
 }
 
@@ -98,11 +93,10 @@ dt_translate_set_operation(DtScope *scope, SetOperationStmt *operation)
 	List *columns;
 	List *targets;
 	Expr *copies;
-	ListCell *cell;
 
 	all->inputs = append_branches(scope, operation, (Node *) operation, NIL);
-	foreach(cell, all->inputs)
-		all->ordered |= ((DtOp *) lfirst(cell))->ordered;
+	foreach_ptr(DtOp, input, all->inputs)
+		all->ordered |= input->ordered;
 	columns = dt_op_columns(all, dt_op_width(all));
 	if (operation->op == SETOP_UNION && operation->all)
 		return dt_op_project(scope->tree, all, columns);

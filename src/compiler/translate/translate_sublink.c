@@ -19,6 +19,7 @@
 #include "utils/typcache.h"
 
 #include "base/catalog.h"
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/copy.h"
@@ -157,10 +158,9 @@ static Expr *
 some_side_is_null(List *comparisons, int side)
 {
 	List *tests = NIL;
-	ListCell *cell;
 
-	foreach(cell, comparisons)
-		tests = lappend(tests, dt_expr_is_null(list_nth(lfirst_node(OpExpr, cell)->args, side)));
+	foreach_node(OpExpr, comparison, comparisons)
+		tests = lappend(tests, dt_expr_is_null(list_nth(comparison->args, side)));
 	return list_length(tests) == 1 ? linitial(tests) : make_orclause(tests);
 }
 

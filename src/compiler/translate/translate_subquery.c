@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/copy.h"
@@ -91,12 +92,11 @@ dt_translate_reads_outer_values(DtScope *scope, Query *query)
 {
 	Reach reach = reach_of(query);
 	int top = 0;
-	ListCell *cell;
 
 	for (; scope->parent != NULL; scope = scope->parent)
 		top++;
-	foreach(cell, reach.ctes)
-		reach.values |= lfirst_node(RangeTblEntry, cell)->ctelevelsup != top;
+	foreach_node(RangeTblEntry, cte, reach.ctes)
+		reach.values |= cte->ctelevelsup != top;
 	return reach.values;
 }
 
@@ -247,11 +247,9 @@ dt_translate_subquery(DtScope *scope, DtClosure *closure, Query *query)
 static CommonTableExpr *
 find_cte(Query *owner, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, owner->cteList)
-		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, name) == 0)
-			return lfirst(cell);
+	foreach_node(CommonTableExpr, common_table_expr, owner->cteList)
+		if (strcmp(common_table_expr->ctename, name) == 0)
+			return common_table_expr;
 	elog(ERROR, "could not find WITH query \"%s\"", name);
 	pg_unreachable();
 }
@@ -263,17 +261,14 @@ needed_ctes(Query *owner, CommonTableExpr *cte)
 	List *needed = list_make1(cte);
 	List *in_order = NIL;
 	ListCell *cell;
-	ListCell *reference;
 
 	/* The list grows as we go. */
-	foreach(cell, needed)
+	foreach_node(CommonTableExpr, common_table_expr, needed)
 	{
-		List *references = reach_of((Query *) lfirst_node(CommonTableExpr, cell)->ctequery).ctes;
+		List *references = reach_of((Query *) common_table_expr->ctequery).ctes;
 
-		foreach(reference, references)
+		foreach_ptr(RangeTblEntry, rte, references)
 		{
-			RangeTblEntry *rte = lfirst(reference);
-
 			if (rte->ctelevelsup == 0)
 				needed = list_append_unique_ptr(needed, find_cte(owner, rte->ctename));
 		}

@@ -41,11 +41,8 @@ dt_expr_ops(Node *expr)
 bool
 dt_expr_has_column(List *vars, Var *column)
 {
-	ListCell *cell;
-
-	foreach(cell, vars)
-		if (lfirst_node(Var, cell)->varno == column->varno &&
-			lfirst_node(Var, cell)->varattno == column->varattno)
+	foreach_node(Var, var, vars)
+		if (var->varno == column->varno && var->varattno == column->varattno)
 			return true;
 	return false;
 }

@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
@@ -30,13 +31,12 @@ index_columns(Relation index)
 {
 	List *vars = pull_var_clause((Node *) RelationGetIndexExpressions(index), 0);
 	Bitmapset *columns = NULL;
-	ListCell *cell;
 
 	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
 		if (index->rd_index->indkey.values[i] > 0)
 			columns = bms_add_member(columns, index->rd_index->indkey.values[i]);
-	foreach(cell, vars)
-		columns = bms_add_member(columns, ((Var *) lfirst(cell))->varattno);
+	foreach_ptr(Var, var, vars)
+		columns = bms_add_member(columns, var->varattno);
 	return columns;
 }
 
@@ -70,11 +70,9 @@ scan_key(DtOp *scan, Bitmapset **key)
 static Knowledge *
 knowledge_of(List *inputs, Var *var)
 {
-	ListCell *cell;
-
-	foreach(cell, inputs)
-		if (((Knowledge *) lfirst(cell))->input->id == var->varno)
-			return lfirst(cell);
+	foreach_ptr(Knowledge, input, inputs)
+		if (input->input->id == var->varno)
+			return input;
 	return NULL;
 }
 
@@ -88,11 +86,9 @@ static bool
 is_known(List *inputs, Node *expr)
 {
 	List *vars = pull_var_clause(expr, 0);
-	ListCell *cell;
 
-	foreach(cell, vars)
+	foreach_ptr(Var, var, vars)
 	{
-		Var *var = lfirst(cell);
 		Knowledge *knowledge = knowledge_of(inputs, var);
 
 		/* A lateral side takes the other side's row as given. */
@@ -136,8 +132,8 @@ is_key(DtOp *select, List *inputs, Bitmapset *outputs)
 	bool learned = true;
 	ListCell *cell;
 
-	foreach(cell, inputs)
-		((Knowledge *) lfirst(cell))->known = NULL;
+	foreach_ptr(Knowledge, input, inputs)
+		input->known = NULL;
 	for (int column = -1; (column = bms_next_member(outputs, column)) >= 0;)
 		learn(inputs, list_nth(select->outputs, column - 1));
 
@@ -199,14 +195,11 @@ static bool
 passed_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 {
 	Bitmapset *missing;
-	ListCell *cell;
 
 	if (!dt_op_derive_key(stage->input, of_scan, &missing))
 		return false;
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, column, stage->stored)
 	{
-		DtStageColumn *column = lfirst(cell);
-
 		if (!bms_is_member(column->argument, missing))
 			continue;
 		missing = bms_del_member(missing, column->argument);
@@ -218,14 +211,12 @@ passed_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 static bool
 stage_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 {
-	ListCell *cell;
-
 	*key = NULL;
 	if (!stage->kind->aggregates &&
 		(stage->kind->is_unique == NULL || !stage->kind->is_unique(stage)))
 		return passed_key(stage, of_scan, key);
-	foreach(cell, stage->keys)
-		*key = bms_add_member(*key, ((DtStageColumn *) lfirst(cell))->number);
+	foreach_ptr(DtStageColumn, stage_column, stage->keys)
+		*key = bms_add_member(*key, stage_column->number);
 	return true;
 }
 

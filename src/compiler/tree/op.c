@@ -11,6 +11,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
 
@@ -61,10 +62,8 @@ walk(DtOp *op, DtOpFunction visit, void *arg)
 void
 dt_tree_walk(DtTree *tree, DtOpFunction visit, void *arg)
 {
-	ListCell *cell;
-
-	foreach(cell, tree->stages)
-		walk(((DtStage *) lfirst(cell))->input, visit, arg);
+	foreach_ptr(DtStage, stage, tree->stages)
+		walk(stage->input, visit, arg);
 	walk(tree->root, visit, arg);
 }
 
@@ -191,11 +190,9 @@ void
 dt_op_use_columns(List *ops, void *expr)
 {
 	List *vars = dt_expr_vars(expr);
-	ListCell *cell;
 
-	foreach(cell, vars)
+	foreach_ptr(Var, var, vars)
 	{
-		Var *var = lfirst(cell);
 		DtOp *op = dt_op_find(ops, var->varno);
 
 		if (op != NULL)
@@ -224,8 +221,8 @@ dt_op_inherit_order(DtOp *select)
 {
 	ListCell *cell;
 
-	foreach(cell, select->inputs)
-		select->ordered |= ((DtOp *) lfirst(cell))->ordered;
+	foreach_ptr(DtOp, input, select->inputs)
+		select->ordered |= input->ordered;
 	if (list_length(select->inputs) != 1)
 		return;
 
@@ -244,20 +241,15 @@ look_through(Var *var, void *inputs)
 {
 	DtOp *op = dt_op_find(inputs, var->varno);
 	List *values = NIL;
-	ListCell *cell;
 
 	check_stack_depth();
 	if (op == NULL || (op->kind != DT_OP_SELECT && op->kind != DT_OP_UNION))
 		return (Node *) var;
-	foreach(cell, op->kind == DT_OP_UNION ? op->inputs : list_make1(op))
-	{
-		DtOp *select = lfirst(cell);
-
+	foreach_ptr(DtOp, select, op->kind == DT_OP_UNION ? op->inputs : list_make1(op))
 		values = list_append_unique(values,
 									dt_expr_replace(list_nth(select->outputs, var->varattno - 1),
 													look_through,
 													select->inputs));
-	}
 	return list_length(values) == 1 && dt_expr_vars(linitial(values)) == NIL ? linitial(values) :
 																			   (Node *) var;
 }
@@ -316,9 +308,9 @@ dt_op_free_vars(DtOp *op)
 
 	foreach(cell, op->inputs)
 		vars = list_concat(vars, dt_op_free_vars(lfirst(cell)));
-	foreach(cell, vars)
-		if (!bms_is_member(((Var *) lfirst(cell))->varno, bound))
-			free_vars = list_append_unique(free_vars, lfirst(cell));
+	foreach_ptr(Var, var, vars)
+		if (!bms_is_member(var->varno, bound))
+			free_vars = list_append_unique(free_vars, var);
 	return free_vars;
 }
 
@@ -326,20 +318,17 @@ Bitmapset *
 dt_op_ids(List *ops)
 {
 	Bitmapset *ids = NULL;
-	ListCell *cell;
 
-	foreach(cell, ops)
-		ids = bms_add_member(ids, ((DtOp *) lfirst(cell))->id);
+	foreach_ptr(DtOp, op, ops)
+		ids = bms_add_member(ids, op->id);
 	return ids;
 }
 
 DtOp *
 dt_op_find(List *ops, int id)
 {
-	ListCell *cell;
-
-	foreach(cell, ops)
-		if (((DtOp *) lfirst(cell))->id == id)
-			return lfirst(cell);
+	foreach_ptr(DtOp, op, ops)
+		if (op->id == id)
+			return op;
 	return NULL;
 }

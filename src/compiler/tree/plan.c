@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/plan.h"
 #include "compiler/tree/stage.h"
@@ -16,28 +17,22 @@ Bitmapset *
 dt_plan_once_columns(const DtPlan *plan)
 {
 	Bitmapset *columns = NULL;
-	ListCell *cell;
 
 	if (plan->tree == NULL || plan->tree->once == NULL)
 		return NULL;
-	foreach(cell, plan->tree->root->outputs)
-		if (dt_stage_column(plan->tree->once, lfirst_node(Var, cell)->varattno)->rule ==
-			DT_RULE_ONCE)
-			columns = bms_add_member(columns, foreach_current_index(cell));
+	foreach_node(Var, output, plan->tree->root->outputs)
+		if (dt_stage_column(plan->tree->once, output->varattno)->rule == DT_RULE_ONCE)
+			columns = bms_add_member(columns, foreach_current_index(output));
 	return columns;
 }
 
 static bool
 blank_volatile_outputs(Node *node, void *unused)
 {
-	ListCell *cell;
-
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, blank_volatile_outputs, NULL);
-	foreach(cell, ((Query *) node)->targetList)
+	foreach_ptr(TargetEntry, target, ((Query *) node)->targetList)
 	{
-		TargetEntry *target = lfirst(cell);
-
 		if (contain_volatile_functions((Node *) target->expr) &&
 			!expression_returns_set((Node *) target->expr))
 			target->expr = dt_expr_null_like(target->expr);
@@ -59,12 +54,8 @@ dt_plan_query_to_check(const DtPlan *plan)
 bool
 dt_plan_updates_rows(const DtPlan *plan)
 {
-	ListCell *cell;
-
-	foreach(cell, plan->tree != NULL ? plan->tree->root->inputs : NIL)
+	foreach_ptr(DtOp, input, plan->tree != NULL ? plan->tree->root->inputs : NIL)
 	{
-		DtOp *input = lfirst(cell);
-
 		if (input->kind == DT_OP_STAGE && input->stage->keys != NIL)
 			return true;
 	}
@@ -119,10 +110,9 @@ static List *
 same_columns(DtStage *copy, List *columns)
 {
 	List *same = NIL;
-	ListCell *cell;
 
-	foreach(cell, columns)
-		same = lappend(same, dt_stage_column(copy, ((DtStageColumn *) lfirst(cell))->number));
+	foreach_ptr(DtStageColumn, column, columns)
+		same = lappend(same, dt_stage_column(copy, column->number));
 	return same;
 }
 

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
 
@@ -64,11 +65,9 @@ dt_stage_argument(DtStage *stage, Expr *value, bool per_key)
 DtStageColumn *
 dt_stage_find(const DtStage *stage, Expr *expr)
 {
-	ListCell *cell;
-
-	foreach(cell, stage->columns)
-		if (equal(((DtStageColumn *) lfirst(cell))->expr, expr))
-			return lfirst(cell);
+	foreach_ptr(DtStageColumn, column, stage->columns)
+		if (equal(column->expr, expr))
+			return column;
 	return NULL;
 }
 
@@ -142,14 +141,12 @@ static TupleDesc
 first_columns(DtStage *stage, int natts)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(natts);
-	ListCell *cell;
 
 	TupleDescInitEntry(desc, DT_STAGE_HASH, "hash", INT8OID, -1, 0);
 	if (stage->kind->describe_reserved != NULL && natts > dt_stage_last_key(stage))
 		stage->kind->describe_reserved(stage, desc);
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, column, stage->stored)
 	{
-		DtStageColumn *column = lfirst(cell);
 		Node *expr = (Node *) column->expr;
 		char name[NAMEDATALEN];
 
@@ -159,7 +156,7 @@ first_columns(DtStage *stage, int natts)
 				 sizeof(name),
 				 "%s_%d",
 				 column->rule == DT_RULE_KEY ? "key" : "value",
-				 foreach_current_index(cell) + 1);
+				 foreach_current_index(column) + 1);
 		TupleDescInitEntry(desc, column->attnum, name, exprType(expr), exprTypmod(expr), 0);
 
 		/* A table's column needs a collation even where the expression has none. */
@@ -185,14 +182,11 @@ List *
 dt_stage_table_columns(DtOp *reader)
 {
 	List *columns = NIL;
-	ListCell *cell;
 
 	while (list_length(columns) < reader->stage->natts)
 		columns = lappend(columns, NULL);
-	foreach(cell, reader->stage->columns)
+	foreach_ptr(DtStageColumn, column, reader->stage->columns)
 	{
-		DtStageColumn *column = lfirst(cell);
-
 		if (column->attnum != 0)
 			lfirst(list_nth_cell(columns, column->attnum - 1)) = dt_op_column(reader,
 																			  column->number);

@@ -98,11 +98,9 @@ derive_column(ParseState *pstate, TargetEntry *target, const DtColumn *declared)
 static bool
 has_column(List *columns, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, columns)
+	foreach_node(ColumnDef, column, columns)
 	{
-		if (strcmp(lfirst_node(ColumnDef, cell)->colname, name) == 0)
+		if (strcmp(column->colname, name) == 0)
 			return true;
 	}
 	return false;
@@ -296,12 +294,8 @@ remember_object(Oid relid, Oid catalog, Oid oid)
 static bool
 is_remembered(List *objects, Oid catalog, Oid oid)
 {
-	ListCell *cell;
-
-	foreach(cell, objects)
+	foreach_ptr(FormerObject, former, objects)
 	{
-		FormerObject *former = lfirst(cell);
-
 		if (former->address.classId == catalog && former->address.objectId == oid)
 			return true;
 	}
@@ -492,18 +486,17 @@ release_policies(Oid relid)
 	Relation catalog = table_open(PolicyRelationId, AccessShareLock);
 	List *policies = NIL;
 	DtSavedUser saved;
-	ListCell *cell;
 
 	dt_settings_enter_canonical(&saved);
-	foreach(cell, oids)
+	foreach_oid(oid, oids)
 	{
-		HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_policy_oid, lfirst_oid(cell));
+		HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_policy_oid, oid);
 
 		if (!HeapTupleIsValid(tuple) || ((Form_pg_policy) GETSTRUCT(tuple))->polrelid != relid)
 			continue;
 		policies = lappend(policies, remember_policy(catalog, tuple));
 		deleteDependencyRecordsForSpecific(PolicyRelationId,
-										   lfirst_oid(cell),
+										   oid,
 										   DEPENDENCY_NORMAL,
 										   RelationRelationId,
 										   relid);
@@ -542,11 +535,8 @@ bind_released(void *arg)
 static void
 restore_released(Oid relid, List *objects)
 {
-	ListCell *cell;
-
-	foreach(cell, objects)
+	foreach_ptr(Released, object, objects)
 	{
-		Released *object = lfirst(cell);
 		ErrorData *error = dt_attempt_unless_transient(bind_released, object);
 
 		if (error != NULL && object->policy != NULL)
@@ -611,11 +601,9 @@ dt_columns_store_not_null(Oid relid, List *declared, bool not_null)
 	Bitmapset *keys = bms_union(RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_PRIMARY_KEY),
 								RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_IDENTITY_KEY));
 	List *commands = NIL;
-	ListCell *cell;
 
-	foreach(cell, declared)
+	foreach_ptr(DtColumn, column, declared)
 	{
-		DtColumn *column = lfirst(cell);
 		AttrNumber attnum = get_attnum(relid, column->name);
 
 		if (column->not_null == not_null &&

@@ -25,6 +25,7 @@
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/compile.h"
 #include "ddl/commands/clone.h"
 #include "ddl/commands/columns.h"
@@ -56,7 +57,6 @@ static DtDefinition *
 make_definition(const DtCommand *command, const DtDefinition *original)
 {
 	DtDefinition *definition = palloc0(sizeof(DtDefinition));
-	ListCell *cell;
 
 	if (original != NULL)
 	{
@@ -78,11 +78,11 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 	definition->query = dt_binding_deparse(command->query);
 	definition->text = command->query_text;
 	definition->created_on = GetCurrentTimestamp();
-	foreach(cell, command->columns)
+	foreach_ptr(DtColumn, column, command->columns)
 	{
-		if (((DtColumn *) lfirst(cell))->type != NULL)
+		if (column->type != NULL)
 			definition->typed_columns = lappend_int(definition->typed_columns,
-													foreach_current_index(cell) + 1);
+													foreach_current_index(column) + 1);
 	}
 	return definition;
 }
@@ -466,10 +466,10 @@ commit_and_go_on(List *relids)
 
 	/* A later statement in the client's pipeline must not share this transaction. */
 	MyXactFlags |= XACT_FLAGS_NEEDIMMEDIATECOMMIT;
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		LockRelationOid(lfirst_oid(cell), AccessShareLock);
-		UnlockRelationIdForSession(&(LockRelId){lfirst_oid(cell), MyDatabaseId}, AccessShareLock);
+		LockRelationOid(relid, AccessShareLock);
+		UnlockRelationIdForSession(&(LockRelId){relid, MyDatabaseId}, AccessShareLock);
 	}
 }
 

@@ -13,6 +13,7 @@
 #include "binding/condition.h"
 #include "catalog/replication.h"
 #include "catalog/settings.h"
+#include "compat.h"
 #include "ddl/commands/expect.h"
 #include "history/violations.h"
 #include "refresh/filter/expectations.h"
@@ -26,11 +27,9 @@ typedef struct Trial
 static DtExpectation *
 find(List *expectations, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, expectations)
-		if (strcmp(((DtExpectation *) lfirst(cell))->name, name) == 0)
-			return lfirst(cell);
+	foreach_ptr(DtExpectation, expectation, expectations)
+		if (strcmp(expectation->name, name) == 0)
+			return expectation;
 	return NULL;
 }
 
@@ -102,11 +101,8 @@ drop_named(const DtCommand *command, DtDefinition *definition)
 static void
 add_stated(const DtCommand *command, DtDefinition *definition)
 {
-	ListCell *cell;
-
-	foreach(cell, command->expectations)
+	foreach_ptr(DtExpectation, stated, command->expectations)
 	{
-		DtExpectation *stated = lfirst(cell);
 		DtExpectation *namesake = find(definition->expectations, stated->name);
 
 		if (find(command->expectations, stated->name) != stated ||

@@ -22,6 +22,7 @@
 #include "binding/dependents.h"
 #include "catalog/guard.h"
 #include "catalog/settings.h"
+#include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/region.h"
 #include "ddl/commands/columns.h"
@@ -300,11 +301,10 @@ void
 dt_freeze_check_rename(Oid type)
 {
 	List *relids = dt_dependents_find(DT_DEPENDS_ON_NAME, TypeRelationId, type, 0);
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		DtDefinition *definition = dt_definition_load(lfirst_oid(cell));
+		DtDefinition *definition = dt_definition_load(relid);
 		Expr *predicate = definition != NULL && definition->frozen.text != NULL ?
 							  linitial(dt_condition_bind_all(definition)) :
 							  NULL;

@@ -11,6 +11,7 @@
 #include "base/statement.h"
 #include "catalog/privileges.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "ddl/commands/commands.h"
 
 static List *
@@ -18,12 +19,11 @@ add_schema(List *relids, const char *schema)
 {
 	Oid namespace = LookupExplicitNamespace(schema, false);
 	List *tables = dt_state_all_tables();
-	ListCell *cell;
 
-	foreach(cell, tables)
+	foreach_oid(table, tables)
 	{
-		if (get_rel_namespace(lfirst_oid(cell)) == namespace)
-			relids = lappend_oid(relids, lfirst_oid(cell));
+		if (get_rel_namespace(table) == namespace)
+			relids = lappend_oid(relids, table);
 	}
 	return relids;
 }
@@ -53,16 +53,11 @@ static List *
 named_roles(const GrantStmt *stmt)
 {
 	List *roles = NIL;
-	ListCell *cell;
 
-	foreach(cell, stmt->grantees)
-	{
-		RoleSpec *role = lfirst(cell);
-
+	foreach_ptr(RoleSpec, role, stmt->grantees)
 		roles = lappend_oid(roles,
 							role->roletype == ROLESPEC_PUBLIC ? ACL_ID_PUBLIC :
 																get_rolespec_oid(role, false));
-	}
 	return roles;
 }
 
@@ -93,17 +88,16 @@ dt_run_grant(DtCommand *command)
 	GrantStmt *stmt = command->grant;
 	List *relids = named_tables(command);
 	List *roles = named_roles(stmt);
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
 		RangeVar *name;
 
 		if (command->privileges != NIL)
-			change_grantees(command, lfirst_oid(cell), roles);
+			change_grantees(command, relid, roles);
 
 		/* Otherwise we hold no lock, and it may just have been dropped. */
-		name = dt_statement_name(lfirst_oid(cell));
+		name = dt_statement_name(relid);
 		if (name->schemaname != NULL && name->relname != NULL)
 			stmt->objects = lappend(stmt->objects, name);
 	}

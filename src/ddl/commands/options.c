@@ -18,6 +18,7 @@
 #include "base/lookalikes.h"
 #include "catalog/settings.h"
 #include "catalog/warehouse.h"
+#include "compat.h"
 #include "ddl/commands/options.h"
 #include "refresh/clustering.h"
 #include "scheduler/cron.h"
@@ -279,12 +280,10 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 {
 	ParseState *pstate = make_parsestate(NULL);
 	DefElem *given[NUM_OPTIONS] = {0};
-	ListCell *cell;
 
 	pstate->p_sourcetext = command->source;
-	foreach(cell, command->options)
+	foreach_ptr(DefElem, option, command->options)
 	{
-		DefElem *option = lfirst(cell);
 		Option kind = identify(command, option);
 
 		if (given[kind] != NULL && kind != OPTION_IGNORED)
@@ -353,15 +352,11 @@ store_comment(Oid relid, AttrNumber attnum, const char *comment)
 void
 dt_options_store_comments(const DtCommand *command, Oid relid)
 {
-	ListCell *cell;
-
 	/* OR ALTER states all that there is to say about the table. */
 	if (dt_command_option(command, "comment") != NULL || command->or_alter)
 		store_comment(relid, 0, dt_command_value(command, "comment"));
-	foreach(cell, command->columns)
+	foreach_ptr(DtColumn, column, command->columns)
 	{
-		DtColumn *column = lfirst(cell);
-
 		if (column->comment != NULL)
 			store_comment(relid, get_attnum(relid, column->name), column->comment);
 	}

@@ -15,6 +15,7 @@
 #include "binding/dependents.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "ddl/commands/rebind.h"
 #include "refresh/reshape.h"
 #include "scheduler/on_ddl.h"
@@ -71,18 +72,15 @@ void
 dt_rebind_dependents(Oid source)
 {
 	List *dependents = dt_dependents_find(DT_DEPENDS_DIRECTLY, RelationRelationId, source, 0);
-	ListCell *cell;
 
-	foreach(cell, dependents)
+	foreach_oid(dependent, dependents)
 	{
-		ErrorData *error = dt_binding_is_valid(lfirst_oid(cell)) ?
-							   NULL :
-							   try_to_bind(lfirst_oid(cell), false);
+		ErrorData *error = dt_binding_is_valid(dependent) ? NULL : try_to_bind(dependent, false);
 
 		if (error != NULL)
 			ereport(WARNING,
 					errmsg("dynamic table \"%s\" no longer fits table \"%s\"",
-						   get_rel_name(lfirst_oid(cell)),
+						   get_rel_name(dependent),
 						   get_rel_name(source)),
 					errdetail("It keeps its rows, but its refreshes will fail: %s.",
 							  error->message),

@@ -24,6 +24,7 @@
 #include "binding/condition.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
+#include "compat.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/commands.h"
 #include "ddl/commands/same_query.h"
@@ -170,15 +171,11 @@ condition_text(const DtDefinition *definition, const DtCondition *condition)
 static void
 append_columns(StringInfo sql, List *columns)
 {
-	ListCell *cell;
-
-	foreach(cell, columns)
+	foreach_ptr(DtColumn, column, columns)
 	{
-		DtColumn *column = lfirst(cell);
-
 		appendStringInfo(sql,
 						 "%s\n    %s",
-						 foreach_current_index(cell) > 0 ? "," : " (",
+						 foreach_current_index(column) > 0 ? "," : " (",
 						 quote_identifier(column->name));
 		if (column->type != NULL)
 			appendStringInfo(sql,
@@ -217,22 +214,16 @@ parenthesize(const char *text)
 static void
 append_conditions(StringInfo sql, const DtDefinition *definition)
 {
-	ListCell *cell;
-
 	if (definition->frozen.text != NULL)
 		appendStringInfo(sql,
 						 "\nIMMUTABLE WHERE %s",
 						 parenthesize(condition_text(definition, &definition->frozen)));
-	foreach(cell, definition->expectations)
-	{
-		DtExpectation *expectation = lfirst(cell);
-
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
 		appendStringInfo(sql,
 						 "\nEXPECTATION %s CHECK (%s) ON VIOLATION %s",
 						 quote_identifier(expectation->name),
 						 condition_text(definition, &expectation->check),
 						 dt_definition_action_name(expectation->action));
-	}
 }
 
 static void

@@ -213,18 +213,13 @@ alter_server(const DtCommand *command, Oid server, char *name)
 {
 	AlterForeignServerStmt *stmt = makeNode(AlterForeignServerStmt);
 	List *present;
-	ListCell *cell;
 
 	lock_as_owner(server, name);
 	present = GetForeignServer(server)->options;
 	stmt->servername = name;
-	foreach(cell, present)
+	foreach_node(DefElem, option, present)
 		stmt->options = lappend(stmt->options,
-								makeDefElemExtended(NULL,
-													lfirst_node(DefElem, cell)->defname,
-													NULL,
-													DEFELEM_DROP,
-													-1));
+								makeDefElemExtended(NULL, option->defname, NULL, DEFELEM_DROP, -1));
 	stmt->options = list_concat(stmt->options,
 								merge_options(command, restates(command) ? NIL : present));
 	dt_statement_run((Node *) stmt);

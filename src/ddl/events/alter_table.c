@@ -106,17 +106,16 @@ static void
 lock_downstream(List *sources, const char *column)
 {
 	List *tables = NIL;
-	ListCell *cell;
 
-	foreach(cell, sources)
+	foreach_oid(source, sources)
 	{
-		AttrNumber attnum = get_attnum(lfirst_oid(cell), column);
+		AttrNumber attnum = get_attnum(source, column);
 
 		if (attnum > 0)
 			tables = list_concat_unique_oid(tables,
 											dt_dependents_find(DT_DEPENDS_DIRECTLY,
 															   RelationRelationId,
-															   lfirst_oid(cell),
+															   source,
 															   attnum));
 	}
 	for (int i = 0; i < list_length(tables); i++)
@@ -171,10 +170,9 @@ static void
 rescue_values(Oid relid)
 {
 	List *holders = dt_hidden_holders(get_rel_type_id(relid));
-	ListCell *cell;
 
-	foreach(cell, holders)
-		dt_once_saved_rescue(lfirst_oid(cell));
+	foreach_oid(holder, holders)
+		dt_once_saved_rescue(holder);
 }
 
 void
@@ -191,9 +189,8 @@ dt_events_before_alter_table(AlterTableStmt *stmt)
 
 	foreach(cell, stmt->cmds)
 		check_alteration(relid, lfirst(cell));
-	foreach(cell, stmt->cmds)
+	foreach_ptr(AlterTableCmd, command, stmt->cmds)
 	{
-		AlterTableCmd *command = lfirst(cell);
 		ListCell *member;
 
 		if (command->subtype != AT_AlterColumnType)
@@ -213,12 +210,10 @@ dt_events_before_alter_table(AlterTableStmt *stmt)
 static void
 note_rewritten(List *relids, const char *column)
 {
-	ListCell *cell;
-
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
-			dt_capture_note_rewritten(lfirst_oid(cell), column);
+		if (get_rel_relkind(relid) == RELKIND_RELATION)
+			dt_capture_note_rewritten(relid, column);
 	}
 }
 
@@ -258,10 +253,8 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 
 	if (!OidIsValid(relid))
 		return;
-	foreach(cell, stmt->cmds)
+	foreach_ptr(AlterTableCmd, command, stmt->cmds)
 	{
-		AlterTableCmd *command = lfirst(cell);
-
 		/* The check at the start only spares the work: it had no lock. */
 		check_alteration(relid, command);
 

@@ -20,6 +20,7 @@
 #include "binding/anchor.h"
 #include "binding/dependents.h"
 #include "catalog/privileges.h"
+#include "compat.h"
 #include "ddl/events/events.h"
 
 /* Those that the user may drop.  A partition must be locked after its parent. */
@@ -57,17 +58,16 @@ find_anchors(List *relids)
 {
 	List *tables = list_copy(relids);
 	List *anchors = NIL;
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 		tables = list_concat_unique_oid(tables,
 										dt_dependents_find(DT_DEPENDS_DIRECTLY,
 														   RelationRelationId,
-														   lfirst_oid(cell),
+														   relid,
 														   0));
-	foreach(cell, tables)
+	foreach_oid(table, tables)
 	{
-		Oid anchor = dt_anchor_find(lfirst_oid(cell));
+		Oid anchor = dt_anchor_find(table);
 
 		if (OidIsValid(anchor))
 			anchors = lappend_oid(anchors, anchor);
@@ -81,7 +81,6 @@ dt_events_before_drop(const DropStmt *stmt)
 {
 	List *relids;
 	List *anchors;
-	ListCell *cell;
 
 	if (stmt->behavior != DROP_CASCADE ||
 		(stmt->removeType != OBJECT_TABLE && stmt->removeType != OBJECT_VIEW &&
@@ -89,9 +88,9 @@ dt_events_before_drop(const DropStmt *stmt)
 		return;
 
 	relids = add_views(find_targets(stmt));
-	foreach(cell, relids)
-		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+	foreach_oid(relid, relids)
+		LockRelationOid(relid, AccessExclusiveLock);
 	anchors = find_anchors(relids);
-	foreach(cell, anchors)
-		LockDatabaseObject(TriggerRelationId, lfirst_oid(cell), 0, AccessExclusiveLock);
+	foreach_oid(anchor, anchors)
+		LockDatabaseObject(TriggerRelationId, anchor, 0, AccessExclusiveLock);
 }

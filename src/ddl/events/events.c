@@ -30,6 +30,7 @@
 #include "catalog/search_path.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
+#include "compat.h"
 #include "ddl/events/events.h"
 #include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
@@ -75,10 +76,9 @@ static void
 note_missing_schemas(void)
 {
 	List *relids = dt_dependents_find(DT_DEPENDS_ON_PATH, NamespaceRelationId, InvalidOid, 0);
-	ListCell *cell;
 
-	foreach(cell, relids)
-		dt_search_path_note_missing(lfirst_oid(cell));
+	foreach_oid(relid, relids)
+		dt_search_path_note_missing(relid);
 }
 
 static void

@@ -16,6 +16,7 @@
 
 #include "base/catalog.h"
 #include "capture/registry.h"
+#include "compat.h"
 #include "ddl/events/events.h"
 
 static void
@@ -50,11 +51,10 @@ static bool
 is_log(Oid relid)
 {
 	List *logs = dt_catalog_exists() ? dt_registry_logs() : NIL;
-	ListCell *cell;
 
-	foreach(cell, logs)
+	foreach_ptr(DtLog, log, logs)
 	{
-		if (((DtLog *) lfirst(cell))->relid == relid)
+		if (log->relid == relid)
 			return true;
 	}
 	return false;
@@ -102,11 +102,9 @@ is_maintenance(const AlterTableCmd *subcommand)
 static void
 check_alter(const AlterTableStmt *stmt)
 {
-	ListCell *cell;
-
-	foreach(cell, stmt->cmds)
+	foreach_node(AlterTableCmd, cmd, stmt->cmds)
 	{
-		if (!is_maintenance(lfirst_node(AlterTableCmd, cell)))
+		if (!is_maintenance(cmd))
 			refuse_if_own(stmt->relation);
 	}
 }

@@ -18,6 +18,7 @@
 #include "binding/binding.h"
 #include "binding/dependents.h"
 #include "binding/names.h"
+#include "compat.h"
 #include "ddl/commands/freeze.h"
 #include "ddl/events/renames.h"
 #include "ddl/events/swaps.h"
@@ -26,10 +27,9 @@ void
 dt_renames_follow(Oid catalog, Oid object)
 {
 	List *relids = dt_dependents_find(DT_DEPENDS_ON_NAME, catalog, object, 0);
-	ListCell *cell;
 
-	foreach(cell, relids)
-		dt_binding_follow(lfirst_oid(cell), false);
+	foreach_oid(relid, relids)
+		dt_binding_follow(relid, false);
 }
 
 /* Waits for the sources, and notes the names given up.  "part" is as in swaps.h. */
@@ -37,13 +37,12 @@ static void
 follow_object(const ObjectAddress *object, const char *part)
 {
 	List *relids = dt_dependents_find(DT_DEPENDS_ON_NAME, object->classId, object->objectId, 0);
-	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach_oid(relid, relids)
 	{
-		DtDefinition *before = dt_definition_load(lfirst_oid(cell));
+		DtDefinition *before = dt_definition_load(relid);
 
-		dt_binding_follow(lfirst_oid(cell), true);
+		dt_binding_follow(relid, true);
 		if (before != NULL)
 			dt_swaps_note_object(before, object, part);
 	}
@@ -95,32 +94,30 @@ follow_relation(Oid source, char *old_schema, char *old_name)
 								 old_name != NULL ? old_name : new->relname,
 								 -1);
 	List *others = dt_dependents_find(DT_DEPENDS_ON_NAME, RelationRelationId, source, 0);
-	ListCell *cell;
 
 	if (dt_names_equal(old, new))
 		return;
 	dt_locking_acquire(DT_LOCK_DEFINITION, dependents, NIL);
-	foreach(cell, dependents)
+	foreach_oid(dependent, dependents)
 	{
-		if (follow_source(lfirst_oid(cell), source, old, new))
-			others = list_delete_oid(others, lfirst_oid(cell));
+		if (follow_source(dependent, source, old, new))
+			others = list_delete_oid(others, dependent);
 	}
 
 	/* These may name it as a type, or in a constant. */
-	foreach(cell, others)
-		dt_binding_follow(lfirst_oid(cell), false);
+	foreach_oid(other, others)
+		dt_binding_follow(other, false);
 }
 
 static void
 follow_schema(Oid namespace, char *old_schema)
 {
 	List *relations = dt_catalog_dependents(NamespaceRelationId, namespace, RelationRelationId);
-	ListCell *cell;
 
-	foreach(cell, relations)
+	foreach_oid(relation, relations)
 	{
-		if (tables_reading(lfirst_oid(cell)) != NIL)
-			follow_relation(lfirst_oid(cell), old_schema, NULL);
+		if (tables_reading(relation) != NIL)
+			follow_relation(relation, old_schema, NULL);
 	}
 	follow_object(&(ObjectAddress){NamespaceRelationId, namespace, 0}, NULL);
 }
@@ -136,17 +133,16 @@ static void
 follow_own_column(Oid relid, const RenameStmt *rename)
 {
 	DtDefinition *definition = dt_definition_load(relid);
-	ListCell *cell;
 
 	if (definition == NULL)
 		return;
 	rename_in(&definition->cluster_by, rename);
 	rename_in(&definition->frozen.text, rename);
 	rename_in(&definition->frozen.sql, rename);
-	foreach(cell, definition->expectations)
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
 	{
-		rename_in(&((DtExpectation *) lfirst(cell))->check.text, rename);
-		rename_in(&((DtExpectation *) lfirst(cell))->check.sql, rename);
+		rename_in(&expectation->check.text, rename);
+		rename_in(&expectation->check.sql, rename);
 	}
 	dt_definition_store(definition);
 }

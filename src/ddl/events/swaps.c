@@ -30,6 +30,7 @@
 #include "binding/trust.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "ddl/events/swaps.h"
 
 /* Where the names that a text can mention are looked up.  Each cache's first key is the name. */
@@ -207,12 +208,8 @@ concern_same_object(const Rename *a, const Rename *b)
 static bool
 was_renamed_before(const Rename *rename)
 {
-	ListCell *cell;
-
-	foreach(cell, renames)
+	foreach_ptr(Rename, earlier, renames)
 	{
-		Rename *earlier = lfirst(cell);
-
 		if (is_in_effect(earlier) && !earlier->from_temporary && !is_taken(earlier) &&
 			concern_same_object(earlier, rename))
 			return true;
@@ -290,7 +287,6 @@ static bool
 is_name_in_use(const Rename *rename)
 {
 	Oid object = rename->object.objectId;
-	ListCell *cell;
 
 	if (rename->part != NULL && rename->object.classId == RelationRelationId)
 		return get_attnum(object, rename->part) != InvalidAttrNumber;
@@ -298,10 +294,8 @@ is_name_in_use(const Rename *rename)
 		return SearchSysCacheExists2(ENUMTYPOIDNAME,
 									 ObjectIdGetDatum(object),
 									 CStringGetDatum(rename->part));
-	foreach(cell, rename->changes)
+	foreach_ptr(Change, change, rename->changes)
 	{
-		Change *change = lfirst(cell);
-
 		if (list_difference_oid(find_holders(change), change->holders) == NIL)
 			return false;
 	}
@@ -311,11 +305,8 @@ is_name_in_use(const Rename *rename)
 static char *
 repeat_rename(char *text, const Rename *rename)
 {
-	ListCell *cell;
-
-	foreach(cell, rename->changes)
+	foreach_ptr(Change, change, rename->changes)
 	{
-		Change *change = lfirst(cell);
 		List *mentions = dt_names_find(dt_names_parse(text), change->kind);
 
 		if (list_length(mentions) == change->count &&
@@ -346,12 +337,9 @@ static List *
 renames_since_swap(const DtDefinition *definition)
 {
 	List *found = NIL;
-	ListCell *cell;
 
-	foreach(cell, renames)
+	foreach_ptr(Rename, rename, renames)
 	{
-		Rename *rename = lfirst(cell);
-
 		if (rename->relid == definition->relid && is_in_effect(rename) &&
 			strcmp(rename->typed, definition->text) == 0 && (found != NIL || is_taken(rename)))
 			found = lappend(found, rename);
@@ -390,11 +378,11 @@ take_back_names(Oid relid)
 	definition->column_types = first->column_types;
 	dt_definition_store(definition);
 	dt_binding_discard(relid);
-	foreach(cell, since)
+	foreach_ptr(Rename, rename, since)
 	{
-		ObjectAddress *object = &((Rename *) lfirst(cell))->object;
+		ObjectAddress *object = &rename->object;
 
-		if (!is_taken(lfirst(cell)))
+		if (!is_taken(rename))
 			continue;
 		dt_anchor_release(relid, object->classId, object->objectId, object->objectSubId);
 		if (object->classId == RelationRelationId)
@@ -501,10 +489,8 @@ dt_swaps_apply(void)
 	List *others = NIL;	 /* tables with another object of any other kind */
 	ListCell *cell;
 
-	foreach(cell, renames)
+	foreach_ptr(Rename, rename, renames)
 	{
-		Rename *rename = lfirst(cell);
-
 		if (!is_in_effect(rename) || is_taken(rename) || rename->from_temporary)
 			continue;
 		if (rename->position > 0 && swap_source_if_taken(rename))
@@ -526,10 +512,10 @@ dt_swaps_apply(void)
 				errmsg("a source of dynamic table \"%s\" was swapped",
 					   get_rel_name(lfirst_oid(cell))),
 				errdetail("The next refresh rebuilds it from the relation that now has the name."));
-	foreach(cell, others)
+	foreach_oid(other, others)
 		ereport(NOTICE,
 				errmsg("a name in the query of dynamic table \"%s\" was taken over",
-					   get_rel_name(lfirst_oid(cell))),
+					   get_rel_name(other)),
 				errdetail("The next refresh rebuilds it from what now has the name."));
 
 	/* This protects the columns too.  If it cannot be done yet, that refresh does it. */

@@ -27,6 +27,7 @@
 #include "binding/dependents.h"
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
+#include "compat.h"
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 #include "refresh/refresh.h"
@@ -86,8 +87,8 @@ release_containers(Oid domain, List *types)
 														   lfirst_oid(cell),
 														   0));
 	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);
-	foreach(cell, relids)
-		dt_anchor_hold_only_type(lfirst_oid(cell), domain);
+	foreach_oid(relid, relids)
+		dt_anchor_hold_only_type(relid, domain);
 }
 
 /* Those with such a row type that the user could refresh by hand. */
@@ -95,12 +96,11 @@ static List *
 find_tables(List *types)
 {
 	List *relids = NIL;
-	ListCell *cell;
 
-	foreach(cell, types)
+	foreach_oid(type, types)
 	{
-		if (may_refresh(get_typ_typrelid(lfirst_oid(cell))))
-			relids = lappend_oid(relids, get_typ_typrelid(lfirst_oid(cell)));
+		if (may_refresh(get_typ_typrelid(type)))
+			relids = lappend_oid(relids, get_typ_typrelid(type));
 	}
 	return relids;
 }
@@ -158,11 +158,10 @@ dt_events_after_alter_domain(const AlterDomainStmt *stmt)
 	List *relids = OidIsValid(domain) ?
 					   dt_dependents_find(DT_DEPENDS_DIRECTLY, TypeRelationId, domain, 0) :
 					   NIL;
-	ListCell *cell;
 
 	dt_locking_acquire(DT_LOCK_DEFINITION, relids, NIL);
-	foreach(cell, relids)
-		dt_binding_store_conditions(lfirst_oid(cell));
+	foreach_oid(relid, relids)
+		dt_binding_store_conditions(relid);
 }
 
 /* Dropping a type */

@@ -12,6 +12,7 @@
 #include "parser/scansup.h"
 
 #include "base/lookalikes.h"
+#include "compat.h"
 #include "ddl/grammar/parser.h"
 #include "ddl/grammar/with_options.h"
 
@@ -24,11 +25,9 @@ is_ours(const DefElem *option)
 static bool
 any_is_ours(List *options)
 {
-	ListCell *cell;
-
-	foreach(cell, options)
+	foreach_node(DefElem, option, options)
 	{
-		if (is_ours(lfirst_node(DefElem, cell)))
+		if (is_ours(option))
 			return true;
 	}
 	return false;
@@ -52,11 +51,9 @@ dt_with_options_present(Node *statement)
 	}
 	if (IsA(statement, AlterTableStmt) && ((AlterTableStmt *) statement)->objtype == OBJECT_TABLE)
 	{
-		ListCell *cell;
-
-		foreach(cell, ((AlterTableStmt *) statement)->cmds)
+		foreach_node(AlterTableCmd, cmd, ((AlterTableStmt *) statement)->cmds)
 		{
-			if (changes_our_options(lfirst_node(AlterTableCmd, cell)))
+			if (changes_our_options(cmd))
 				return true;
 		}
 	}
@@ -68,14 +65,11 @@ static void
 check_explain(const ExplainStmt *explain)
 {
 	Node *explained = castNode(Query, explain->query)->utilityStmt;
-	ListCell *cell;
 
 	if (explained == NULL || !dt_with_options_present(explained))
 		return;
-	foreach(cell, explain->options)
+	foreach_node(DefElem, option, explain->options)
 	{
-		DefElem *option = lfirst_node(DefElem, cell);
-
 		if (strcmp(option->defname, "analyze") == 0 && defGetBoolean(option))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -228,10 +222,8 @@ dt_with_options_create(const PlannedStmt *planned, const char *source)
 
 	if (into->skipData)
 		dt_command_add_option(command, "initialize", "on_schedule", -1);
-	foreach(cell, into->options)
+	foreach_node(DefElem, option, into->options)
 	{
-		DefElem *option = lfirst_node(DefElem, cell);
-
 		if (is_ours(option))
 			add_option(command, option, false);
 		else
@@ -248,12 +240,9 @@ take_options(AlterTableCmd *subcommand, DtCommand *set, List **toggles)
 {
 	bool reset = subcommand->subtype == AT_ResetRelOptions;
 	List *others = NIL;
-	ListCell *cell;
 
-	foreach(cell, (List *) subcommand->def)
+	foreach_node(DefElem, option, (List *) subcommand->def)
 	{
-		DefElem *option = lfirst_node(DefElem, cell);
-
 		if (!is_ours(option))
 			others = lappend(others, option);
 		else if (reset && option->arg != NULL)

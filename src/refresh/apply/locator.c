@@ -67,12 +67,10 @@ static bool
 fits_in_btree(List *columns)
 {
 	int width = 0;
-	ListCell *cell;
 
-	foreach(cell, columns)
+	foreach_ptr(Var, column, columns)
 	{
-		TypeCacheEntry *type = lookup_type_cache(((Var *) lfirst(cell))->vartype,
-												 TYPECACHE_CMP_PROC);
+		TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_CMP_PROC);
 
 		if (type->typlen < 0 || !OidIsValid(type->cmp_proc))
 			return false;
@@ -129,13 +127,10 @@ choose_layout(DtTarget *target, DtTree *tree, List *key)
 static bool
 has_columns(Relation index, List *columns)
 {
-	ListCell *cell;
-
 	if (index->rd_index->indnkeyatts != list_length(columns))
 		return false;
-	foreach(cell, columns)
-		if (index->rd_index->indkey.values[foreach_current_index(cell)] !=
-			((Var *) lfirst(cell))->varattno)
+	foreach_ptr(Var, column, columns)
+		if (index->rd_index->indkey.values[foreach_current_index(column)] != column->varattno)
 			return false;
 	return true;
 }
@@ -212,7 +207,6 @@ dt_locator_provide(DtState *state, DtTree *tree)
 	DtTarget *target;
 	List *key;
 	Layout layout;
-	ListCell *cell;
 
 	if (has_index && state->key != NULL)
 		return;
@@ -224,8 +218,8 @@ dt_locator_provide(DtState *state, DtTree *tree)
 	dt_target_close(target);
 
 	state->key = NULL;
-	foreach(cell, key)
-		state->key = bms_add_member(state->key, lfirst_node(Var, cell)->varattno);
+	foreach_node(Var, var, key)
+		state->key = bms_add_member(state->key, var->varattno);
 	if (!OidIsValid(state->locator))
 		state->locator = create_index(state->relid, layout);
 }

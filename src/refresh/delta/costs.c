@@ -16,6 +16,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
+#include "compat.h"
 #include "refresh/stages/methods.h"
 
 #include "compiler/tree/stage.h"
@@ -45,11 +46,10 @@ count_rows(Oid relid, bool inherit)
 {
 	List *members = inherit ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid);
 	double total = 0;
-	ListCell *cell;
 
-	foreach(cell, members)
+	foreach_oid(member, members)
 	{
-		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
+		Relation rel = table_open(member, AccessShareLock);
 		BlockNumber pages;
 		double rows;
 		double all_visible;
@@ -96,11 +96,9 @@ estimate_sources(const DtRun *run)
 	int njoins = list_length(sources) - 1;
 	Estimate estimate = {0};
 	double share = 0;
-	ListCell *cell;
 
-	foreach(cell, sources)
+	foreach_ptr(DtSource, source, sources)
 	{
-		DtSource *source = lfirst(cell);
 		double rows = count_rows(source->relid, source->inherit);
 
 		share += (double) dt_run_source_changes(run, source) / rows / 2;
@@ -126,10 +124,8 @@ estimate_stage(Estimate *estimate, DtStageState *state)
 static bool
 may_compute_again(DtTree *tree)
 {
-	ListCell *cell;
-
-	foreach(cell, tree->stages)
-		if (((DtStage *) lfirst(cell))->rescan != DT_RESCAN_RARELY)
+	foreach_ptr(DtStage, stage, tree->stages)
+		if (stage->rescan != DT_RESCAN_RARELY)
 			return true;
 	return false;
 }
@@ -153,12 +149,8 @@ dt_costs_prefer_rebuild(DtRun *run)
 	estimate.rebuild += rows * COST_RESULT_ROW;
 	estimate.incremental += Min(estimate.updates, rows) * COST_RESULT_ROW;
 
-	foreach(cell, plan->tree->stages)
-	{
-		DtStage *stage = lfirst(cell);
-
+	foreach_ptr(DtStage, stage, plan->tree->stages)
 		dt_run_stage(run, stage)->allowance = Max(estimate.rebuild, MIN_ALLOWED_COST) /
 											  dt_stage_methods(stage)->rescanned_row_cost;
-	}
 	return !few_changes && estimate.rebuild < estimate.incremental;
 }

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
 #include "compiler/queries/join_delta.h"
@@ -103,11 +104,9 @@ source_changes(Deltas *deltas, DtOp *join, DtOp *scan, List **own)
 static DtTick *
 tick_of(Deltas *deltas, DtOp *op)
 {
-	ListCell *cell;
-
-	foreach(cell, deltas->run->ticks)
-		if (((DtTick *) lfirst(cell))->select == op)
-			return lfirst(cell);
+	foreach_ptr(DtTick, tick, deltas->run->ticks)
+		if (tick->select == op)
+			return tick;
 	return NULL;
 }
 
@@ -266,14 +265,13 @@ compute_changes(DtRun *run, DtSink sink)
 	const DtPlan *plan = run->plan;
 	List *stages = plan->tree->stages;
 	Deltas deltas = {run, makeStringInfo()};
-	ListCell *cell;
 
 	deltas.of_source = palloc0(list_length(plan->sources) * sizeof(DtRows *));
 	deltas.of_stage = palloc0(list_length(stages) * sizeof(DtRows *));
 
-	foreach(cell, stages)
-		if (may_have_changed(&deltas, ((DtStage *) lfirst(cell))->input))
-			update_stage(&deltas, lfirst(cell));
+	foreach_ptr(DtStage, stage, stages)
+		if (may_have_changed(&deltas, stage->input))
+			update_stage(&deltas, stage);
 	emit_changes(&deltas, plan->tree->root, sink);
 
 	for (int i = 0; i < list_length(plan->sources); i++)

@@ -8,6 +8,7 @@
 
 #include <math.h>
 
+#include "compat.h"
 #include "compiler/queries/join_delta.h"
 #include "compiler/queries/outer_delta.h"
 #include "compiler/queries/scalar_delta.h"
@@ -86,11 +87,9 @@ run_steps(DtRun *run, List *steps, List *changes, DtSink sink)
 	for (int i = 0; i < list_length(steps) - 1; i++)
 	{
 		List *parts = split_if_cheaper(run, list_nth(steps, i), carried);
-		ListCell *cell;
 
-		foreach(cell, parts)
+		foreach_ptr(DtJoinStep, step, parts)
 		{
-			DtJoinStep *step = lfirst(cell);
 			DtNetter *netter = dt_netter_create(dt_builder_changes_desc(step->columns), NULL);
 
 			run_step(run,

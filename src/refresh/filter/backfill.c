@@ -21,6 +21,7 @@
 
 #include "base/statement.h"
 #include "binding/coerce.h"
+#include "compat.h"
 #include "refresh/apply/writer.h"
 #include "refresh/filter/backfill.h"
 #include "refresh/rows/execute.h"
@@ -106,12 +107,10 @@ make_converter(Relation rel, List *columns, const char *hint)
 {
 	Converter converter = {RelationGetRelid(rel), hint};
 	List *vars = NIL;
-	ListCell *cell;
 
 	converter.conversions = palloc0(list_length(columns) * sizeof(Conversion));
-	foreach(cell, columns)
+	foreach_ptr(ColumnDef, column, columns)
 	{
-		ColumnDef *column = lfirst(cell);
 		TypeName *type = column->typeName;
 		Conversion *conversion = &converter.conversions[converter.ncolumns++];
 

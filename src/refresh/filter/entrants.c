@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "base/attempt.h"
+#include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
@@ -274,13 +275,12 @@ plan_crossings(const DtRegionContext *known, DtTarget *target)
 	List *key = known->identity.key;
 	List *columns = key != NIL ? key : all_columns(target);
 	Crossings crossings = {known->feed, origin, .are_stable = known->identity.can_cross};
-	ListCell *cell;
 
 	if (origin == NULL)
 		return crossings;
-	foreach(cell, columns)
-		if (list_nth(origin->outputs, lfirst_node(Var, cell)->varattno - 1) != NULL)
-			crossings.columns = lappend(crossings.columns, lfirst(cell));
+	foreach_node(Var, column, columns)
+		if (list_nth(origin->outputs, column->varattno - 1) != NULL)
+			crossings.columns = lappend(crossings.columns, column);
 
 	/* A refresh upstream has netted the changes, and written them in an order of its own. */
 	crossings.has_updates = dt_state_load(origin->source->relid) == NULL;
@@ -328,19 +328,18 @@ dt_entrants_note(DtEntrants *entrants, DtChange *change, bool frozen)
 {
 	Datum values[MaxHeapAttributeNumber];
 	bool nulls[MaxHeapAttributeNumber];
-	ListCell *cell;
 
 	if (frozen && entrants->arrivals == NULL)
 		return;
 	for (int64 i = 0; frozen && i < change->weight; i++)
 		dt_rows_add(entrants->arrivals, change->values, change->nulls);
 
-	foreach(cell, entrants->columns)
+	foreach_node(Var, var, entrants->columns)
 	{
-		int column = lfirst_node(Var, cell)->varattno - 1;
+		int column = var->varattno - 1;
 
-		values[foreach_current_index(cell)] = change->values[column];
-		nulls[foreach_current_index(cell)] = change->nulls[column];
+		values[foreach_current_index(var)] = change->values[column];
+		nulls[foreach_current_index(var)] = change->nulls[column];
 	}
 	if (entrants->columns != NIL)
 		dt_netter_add(frozen ? entrants->arrived : entrants->vacated,
@@ -400,15 +399,14 @@ keep_wanted(DtBuilder *builder, Wanted wanted)
 	int rtindex = dt_builder_add_rows(inner, WANTED_NAME, wanted.rows->desc, wanted.rows->count);
 	List *outer = list_truncate(copyObject(wanted.columns), DT_MAX_HASHED_COLUMNS);
 	List *listed = NIL;
-	ListCell *cell;
 
-	foreach(cell, outer)
+	foreach_node(Var, var, outer)
 	{
-		lfirst_node(Var, cell)->varlevelsup = 1;
+		var->varlevelsup = 1;
 		listed = lappend(listed,
 						 dt_builder_var(rtindex, wanted.rows->desc, list_length(listed) + 1));
 		if (wanted.are_keys)
-			dt_builder_where(inner, dt_expr_equal(lfirst(cell), llast(listed)));
+			dt_builder_where(inner, dt_expr_equal((Expr *) var, llast(listed)));
 	}
 	if (!wanted.are_keys)
 		dt_builder_where(inner, dt_expr_equal(dt_expr_row_hash(outer), dt_expr_row_hash(listed)));

@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "binding/condition.h"
+#include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -95,13 +96,12 @@ List *
 dt_expectations_kept(const DtDefinition *definition)
 {
 	List *conditions = NIL;
-	ListCell *cell;
 
-	foreach(cell, definition->expectations)
-		if (((DtExpectation *) lfirst(cell))->action == DT_ON_VIOLATION_DROP)
+	foreach_ptr(DtExpectation, expectation, definition->expectations)
+		if (expectation->action == DT_ON_VIOLATION_DROP)
 			conditions =
 				lappend(conditions,
-						dt_expr_truth_test(analyze_predicate(definition->relid, lfirst(cell)),
+						dt_expr_truth_test(analyze_predicate(definition->relid, expectation),
 										   IS_NOT_FALSE));
 	return conditions;
 }

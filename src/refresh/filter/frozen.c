@@ -20,6 +20,7 @@
 #include "catalog/private.h"
 #include "catalog/replication.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "history/activity.h"
@@ -71,11 +72,10 @@ copies_into(Oid source, List *copies)
 	List *relatives = list_concat(find_all_inheritors(source, NoLock, NULL),
 								  get_partition_ancestors(source));
 	List *found = NIL;
-	ListCell *cell;
 
-	foreach(cell, copies)
-		if (list_member_oid(relatives, ((DtInitialCopy *) lfirst(cell))->relid))
-			found = lappend(found, lfirst(cell));
+	foreach_ptr(DtInitialCopy, copy, copies)
+		if (list_member_oid(relatives, copy->relid))
+			found = lappend(found, copy);
 	return found;
 }
 
@@ -86,7 +86,6 @@ copies_reaching(Oid relid, List *copies, const Consumer *consumer)
 	List *inputs = dt_state_inputs(relid);
 	List *found = NIL;
 	ListCell *input;
-	ListCell *cell;
 
 	check_stack_depth();
 	foreach(input, inputs)
@@ -95,9 +94,8 @@ copies_reaching(Oid relid, List *copies, const Consumer *consumer)
 		List *own = upstream != NULL ? copies_reaching(upstream->relid, copies, consumer) :
 									   copies_into(lfirst_oid(input), copies);
 
-		foreach(cell, upstream != NULL ? own : NIL)
-			((DtInitialCopy *) lfirst(cell))->done &=
-				has_passed_on(upstream, lfirst(cell), consumer);
+		foreach_ptr(DtInitialCopy, initial_copy, upstream != NULL ? own : NIL)
+			initial_copy->done &= has_passed_on(upstream, initial_copy, consumer);
 		found = list_concat_unique_ptr(found, own);
 	}
 	return found;
@@ -110,17 +108,16 @@ loading_progress(const DtState *state)
 	List *copies = dt_replication_copies();
 	Loading progress = LOADING_NONE;
 	Consumer consumer;
-	ListCell *cell;
 
 	if (copies == NIL)
 		return progress;
 	consumer = (Consumer){dt_position_of(state), state->data_timestamp};
 	copies = copies_reaching(state->relid, copies, &consumer);
-	foreach(cell, copies)
+	foreach_ptr(DtInitialCopy, copy, copies)
 	{
-		if (!((DtInitialCopy *) lfirst(cell))->done)
+		if (!copy->done)
 			return LOADING_UNDER_WAY;
-		if (!has_seen(consumer.position, lfirst(cell)))
+		if (!has_seen(consumer.position, copy))
 			progress = LOADING_ENDED;
 	}
 	return progress;
@@ -152,14 +149,13 @@ static bool
 is_empty_source(Oid source)
 {
 	List *members = find_all_inheritors(source, AccessShareLock, NULL);
-	ListCell *cell;
 
-	foreach(cell, members)
+	foreach_oid(member, members)
 	{
-		char kind = get_rel_relkind(lfirst_oid(cell));
+		char kind = get_rel_relkind(member);
 
 		if (kind != RELKIND_PARTITIONED_TABLE &&
-			!(RELKIND_HAS_TABLE_AM(kind) && is_empty(lfirst_oid(cell), GetActiveSnapshot())))
+			!(RELKIND_HAS_TABLE_AM(kind) && is_empty(member, GetActiveSnapshot())))
 			return false;
 	}
 	return true;
@@ -245,12 +241,9 @@ void
 dt_frozen_dump(DtPrivateFunction receive, void *arg)
 {
 	List *states = dt_state_load_all();
-	ListCell *cell;
 
-	foreach(cell, states)
+	foreach_ptr(DtState, state, states)
 	{
-		DtState *state = lfirst(cell);
-
 		if (state->frozen_as_of != 0)
 			receive(state->relid,
 					RESTORED_INSTANT,

@@ -19,6 +19,7 @@
 #include "base/attempt.h"
 #include "binding/binding.h"
 #include "catalog/settings.h"
+#include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
@@ -157,11 +158,10 @@ dt_identity_describe(Oid relid, const DtPlan *plan, Expr *predicate)
 	DtTarget *target = dt_target_open(relid);
 	List *key = dt_identity_find(target, plan, predicate).key;
 	StringInfo names = makeStringInfo();
-	ListCell *cell;
 
-	foreach(cell, key)
+	foreach_node(Var, var, key)
 	{
-		AttrNumber attnum = target->attnums[lfirst_node(Var, cell)->varattno - 1];
+		AttrNumber attnum = target->attnums[var->varattno - 1];
 
 		appendStringInfo(names,
 						 "%s%s",

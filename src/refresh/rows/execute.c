@@ -161,22 +161,20 @@ project_change(Datum *values, bool *nulls, void *arg)
 	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	TupleTableSlot *change = ExecClearTuple(context->ecxt_scantuple);
 	int natts = change->tts_tupleDescriptor->natts;
-	ListCell *cell;
 
 	memcpy(change->tts_values, values, natts * sizeof(Datum));
 	memcpy(change->tts_isnull, nulls, natts);
 	ExecStoreVirtualTuple(change);
 	if (ExecQual(projection->condition, context))
 	{
-		foreach(cell, projection->outputs)
+		foreach_node(Var, output, projection->outputs)
 		{
-			int i = foreach_current_index(cell);
+			int i = foreach_current_index(output);
 			bool *isnull = &projection->nulls[i];
 
-			projection->values[i] =
-				projection->states[i] != NULL ?
-					ExecEvalExpr(projection->states[i], context, isnull) :
-					slot_getattr(change, lfirst_node(Var, cell)->varattno, isnull);
+			projection->values[i] = projection->states[i] != NULL ?
+										ExecEvalExpr(projection->states[i], context, isnull) :
+										slot_getattr(change, output->varattno, isnull);
 		}
 		projection->values[list_length(projection->outputs)] = values[natts - 1];
 		dt_activity_count_row();

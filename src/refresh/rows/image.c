@@ -390,11 +390,9 @@ dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls)
 {
 	uint64 hash = 0;
 	uint64 leading;
-	ListCell *cell;
 
-	foreach(cell, hasher->columns)
+	foreach_ptr(HashedColumn, hashed, hasher->columns)
 	{
-		HashedColumn *hashed = lfirst(cell);
 		Datum value = values[hashed->column];
 		uint64 part = 0;
 
@@ -420,24 +418,21 @@ hasher_for_call(FmgrInfo *flinfo, bool by_equality)
 {
 	MemoryContext caller = MemoryContextSwitchTo(flinfo->fn_mcxt);
 	DtHasher *hasher = dt_hasher_create();
-	ListCell *cell;
 
 	if (flinfo->fn_expr == NULL || !IsA(flinfo->fn_expr, FuncExpr))
 		ereport(ERROR,
 				errcode(ERRCODE_INDETERMINATE_DATATYPE),
 				errmsg("could not determine the types of the values to hash"));
 
-	foreach(cell, ((FuncExpr *) flinfo->fn_expr)->args)
+	foreach_ptr(Node, arg, ((FuncExpr *) flinfo->fn_expr)->args)
 	{
-		Node *arg = lfirst(cell);
-
 		if (by_equality)
 			dt_hasher_add_key(hasher,
-							  foreach_current_index(cell),
+							  foreach_current_index(arg),
 							  exprType(arg),
 							  exprCollation(arg));
 		else
-			dt_hasher_add_image(hasher, foreach_current_index(cell), exprType(arg));
+			dt_hasher_add_image(hasher, foreach_current_index(arg), exprType(arg));
 	}
 	MemoryContextSwitchTo(caller);
 	return hasher;

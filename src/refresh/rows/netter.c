@@ -13,6 +13,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "refresh/rows/image.h"
 #include "refresh/rows/netter.h"
 
@@ -317,12 +318,8 @@ keep_change(SameHash *same_hash, DtChange *change, TupleTableSlot *slot)
 static void
 end_hash(SameHash *same_hash)
 {
-	ListCell *cell;
-
-	foreach(cell, same_hash->changes)
+	foreach_ptr(DtChange, change, same_hash->changes)
 	{
-		DtChange *change = lfirst(cell);
-
 		change->values[same_hash->netter->ncolumns] = Int64GetDatum(change->weight);
 		if (change->weight != 0)
 			same_hash->receive(change, same_hash->arg);

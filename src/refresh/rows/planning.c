@@ -27,6 +27,7 @@
 #include "utils/selfuncs.h"
 
 #include "catalog/populated.h"
+#include "compat.h"
 #include "compiler/tree/expr.h"
 #include "refresh/rows/planning.h"
 #include "refresh/rows/rows.h"
@@ -127,11 +128,10 @@ add_index_paths(PlannerInfo *root, IndexOptInfo *index, QueryEnvironment *env)
 {
 	List *equalities =
 		generate_implied_equalities_for_column(root, index->rel, is_first_key, index, NULL);
-	ListCell *equality;
 	ListCell *side;
 
-	foreach(equality, equalities)
-		foreach(side, castNode(OpExpr, lfirst_node(RestrictInfo, equality)->clause)->args)
+	foreach_node(RestrictInfo, equality, equalities)
+		foreach(side, castNode(OpExpr, equality->clause)->args)
 		{
 			const DtSummary *summary = dense_summary(root, lfirst(side), env);
 
@@ -145,15 +145,12 @@ static void
 ranges_add_paths(PlannerInfo *root, RelOptInfo *rel, QueryEnvironment *env)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
-	ListCell *cell;
 
 	/* An index scan would give neither the rows of children nor a sample. */
 	if (!rel->has_eclass_joins || rte->inh || rte->tablesample != NULL)
 		return;
-	foreach(cell, rel->indexlist)
+	foreach_ptr(IndexOptInfo, index, rel->indexlist)
 	{
-		IndexOptInfo *index = lfirst(cell);
-
 		if (index->opfamily[0] == INTEGER_BTREE_FAM_OID && (index->indpred == NIL || index->predOK))
 			add_index_paths(root, index, env);
 	}
@@ -238,11 +235,9 @@ count_distinct(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, Variabl
 static void
 assume_all_pass(RelOptInfo *rel)
 {
-	ListCell *cell;
-
 	rel->rows = clamp_row_est(rel->tuples);
-	foreach(cell, rel->pathlist)
-		((Path *) lfirst(cell))->rows = rel->rows;
+	foreach_ptr(Path, path, rel->pathlist)
+		path->rows = rel->rows;
 }
 
 static void

@@ -8,6 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "compat.h"
 #include "compiler/tree/expr.h"
 #include "refresh/rows/row_expr.h"
 
@@ -35,10 +36,9 @@ dt_row_expr_prepare(Expr *expr)
 	DtRowExpr *prepared = palloc(sizeof(DtRowExpr));
 	List *vars = dt_expr_vars((Node *) expr);
 	int ncolumns = 0;
-	ListCell *cell;
 
-	foreach(cell, vars)
-		ncolumns = Max(ncolumns, lfirst_node(Var, cell)->varattno);
+	foreach_node(Var, var, vars)
+		ncolumns = Max(ncolumns, var->varattno);
 	prepared->row = makeParamList(ncolumns);
 	memset(prepared->row->params, 0, ncolumns * sizeof(ParamExternData));
 	expr = (Expr *) dt_expr_replace((Node *) expr, as_parameter, prepared->row);
@@ -88,11 +88,10 @@ dt_select_from_query(Query *query, List *conditions)
 	DtBuilder *builder = dt_builder_create(NULL);
 	int rtindex = dt_builder_join_query(builder, copyObject(query), NIL);
 	List *columns = NIL;
-	ListCell *cell;
 
-	foreach(cell, query->targetList)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			columns = lappend(columns, makeVarFromTargetEntry(rtindex, lfirst(cell)));
+	foreach_node(TargetEntry, entry, query->targetList)
+		if (!entry->resjunk)
+			columns = lappend(columns, makeVarFromTargetEntry(rtindex, entry));
 	return select_where(builder, columns, conditions);
 }
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/clock_delta.h"
 #include "compiler/region.h"
@@ -39,18 +40,13 @@ skip_frozen_keys(DtRun *run, DtPlan *own)
 {
 	DtRegion *region = dt_filter_region(run->filter);
 	DtOp **skipped;
-	ListCell *cell;
 
 	if (region == NULL || run->plan->tree == NULL)
 		return;
 	Assert(own == run->plan);
 	skipped = dt_region_skip(own, dt_region_outside(region->predicate));
-	foreach(cell, own->tree->stages)
-	{
-		DtStage *stage = lfirst(cell);
-
+	foreach_ptr(DtStage, stage, own->tree->stages)
 		dt_run_stage(run, stage)->skipped = skipped[stage->number - 1];
-	}
 }
 
 DtRun *
@@ -94,11 +90,9 @@ dt_run_set_changes(DtRun *run, DtFeed *feed, List *upstream)
 static DtOverlay *
 upstream_overlay(const DtRun *run, const DtSource *source)
 {
-	ListCell *cell;
-
-	foreach(cell, run->upstream)
-		if (((DtOverlay *) lfirst(cell))->relid == source->relid)
-			return lfirst(cell);
+	foreach_ptr(DtOverlay, overlay, run->upstream)
+		if (overlay->relid == source->relid)
+			return overlay;
 	return NULL;
 }
 

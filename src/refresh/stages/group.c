@@ -10,6 +10,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "compiler/tree/stage.h"
 #include "refresh/rows/image.h"
 #include "refresh/rows/netter.h"
@@ -20,7 +21,7 @@
 #include "refresh/stages/table.h"
 
 /* It lives in the memory context that was current at its creation. */
-typedef struct Group
+typedef struct GroupRow
 {
 	struct GroupRules *rules;
 	MemoryContext context;
@@ -29,7 +30,7 @@ typedef struct Group
 	bool is_new;
 	bool lost_rows;
 	struct Accumulator *accumulators;
-} Group;
+} GroupRow;
 
 typedef enum GroupOutcome
 {
@@ -73,14 +74,12 @@ group_rules(DtStage *stage)
 {
 	GroupRules *rules = palloc0(offsetof(GroupRules, rules) +
 								list_length(stage->stored) * sizeof(Rule));
-	ListCell *cell;
 
 	rules->stage = stage;
 	rules->rows = dt_group_rows_attnum(stage) - 1;
 	rules->uniform = dt_group_uniform_attnum(stage) - 1;
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, column, stage->stored)
 	{
-		DtStageColumn *column = lfirst(cell);
 		Rule *rule = &rules->rules[rules->count++];
 
 		rule->column = column;
@@ -104,7 +103,7 @@ compare(Rule *rule, Datum a, Datum b)
 }
 
 static Datum
-copy_value(Group *group, Rule *rule, Datum value)
+copy_value(GroupRow *group, Rule *rule, Datum value)
 {
 	MemoryContext caller = MemoryContextSwitchTo(group->context);
 
@@ -114,14 +113,14 @@ copy_value(Group *group, Rule *rule, Datum value)
 }
 
 static void
-set_value(Group *group, int index, Datum value)
+set_value(GroupRow *group, int index, Datum value)
 {
 	group->values[index] = value;
 	group->nulls[index] = false;
 }
 
 static bool
-has_image(Group *group, Rule *rule, DtChange *change)
+has_image(GroupRow *group, Rule *rule, DtChange *change)
 {
 	return dt_image_equal(rule->image,
 						  group->values[rule->index],
@@ -131,7 +130,7 @@ has_image(Group *group, Rule *rule, DtChange *change)
 }
 
 static void
-take_value(Group *group, Rule *rule, DtChange *change)
+take_value(GroupRow *group, Rule *rule, DtChange *change)
 {
 	group->nulls[rule->index] = change->nulls[rule->argument];
 	if (!group->nulls[rule->index])
@@ -139,7 +138,7 @@ take_value(Group *group, Rule *rule, DtChange *change)
 }
 
 static void
-start_empty(Group *group, DtChange *change)
+start_empty(GroupRow *group, DtChange *change)
 {
 	memset(group->nulls, true, group->rules->stage->natts);
 	set_value(group, DT_STAGE_HASH - 1, UInt64GetDatum(change->key_hash));
@@ -157,10 +156,10 @@ start_empty(Group *group, DtChange *change)
 }
 
 /* From the stage's row, whose values must outlive the group; or, given none, from a change. */
-static Group *
+static GroupRow *
 group_create(GroupRules *rules, Datum *values, bool *nulls, DtChange *change)
 {
-	Group *group = palloc0(sizeof(Group));
+	GroupRow *group = palloc0(sizeof(GroupRow));
 	int natts = rules->stage->natts;
 
 	group->rules = rules;
@@ -189,7 +188,7 @@ group_create(GroupRules *rules, Datum *values, bool *nulls, DtChange *change)
 }
 
 static void
-add_to_count(Group *group, int index, int64 weight)
+add_to_count(GroupRow *group, int index, int64 weight)
 {
 	MemoryContext caller = MemoryContextSwitchTo(group->context);
 	int64 count;
@@ -204,7 +203,7 @@ add_to_count(Group *group, int index, int64 weight)
 }
 
 static void
-add_to_extreme(Group *group, Rule *rule, Accumulator *accumulator, Datum value, int64 weight)
+add_to_extreme(GroupRow *group, Rule *rule, Accumulator *accumulator, Datum value, int64 weight)
 {
 	if (weight < 0)
 	{
@@ -221,7 +220,7 @@ add_to_extreme(Group *group, Rule *rule, Accumulator *accumulator, Datum value, 
 }
 
 static void
-apply_rule(Group *group, Rule *rule, Accumulator *accumulator, DtChange *change)
+apply_rule(GroupRow *group, Rule *rule, Accumulator *accumulator, DtChange *change)
 {
 	bool has_value = rule->column->argument != 0 && !change->nulls[rule->argument];
 	Datum value = change->values[rule->argument];
@@ -262,7 +261,7 @@ apply_rule(Group *group, Rule *rule, Accumulator *accumulator, DtChange *change)
 
 /* The changes must have been netted. */
 static void
-group_add(Group *group, DtChange *change)
+group_add(GroupRow *group, DtChange *change)
 {
 	group->lost_rows |= change->weight < 0;
 	dt_check(!(group->is_new && group->lost_rows), "A row left a group that did not exist.");
@@ -273,7 +272,7 @@ group_add(Group *group, DtChange *change)
 
 /* Returns whether the column's new value is known. */
 static bool
-finish_rule(Group *group, Rule *rule, Accumulator *accumulator)
+finish_rule(GroupRow *group, Rule *rule, Accumulator *accumulator)
 {
 	int index = rule->index;
 
@@ -299,7 +298,7 @@ finish_rule(Group *group, Rule *rule, Accumulator *accumulator)
 }
 
 static GroupOutcome
-group_finish(Group *group)
+group_finish(GroupRow *group)
 {
 	/* The last row with the spelling of the keys that the group shows may have gone. */
 	bool known = !group->lost_rows || DatumGetBool(group->values[group->rules->uniform]);
@@ -323,7 +322,7 @@ group_finish(Group *group)
 typedef struct OpenGroup
 {
 	DtOpenKey key;
-	Group *group;
+	GroupRow *group;
 	HeapTuple stored; /* NULL for a new group */
 } OpenGroup;
 
@@ -346,7 +345,7 @@ static void
 write_group(DtOpenKey *key, void *arg)
 {
 	Update *update = arg;
-	Group *group = ((OpenGroup *) key)->group;
+	GroupRow *group = ((OpenGroup *) key)->group;
 	HeapTuple stored = ((OpenGroup *) key)->stored;
 	GroupOutcome outcome = group_finish(group);
 

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/sortsupport.h"
 
+#include "compat.h"
 #include "refresh/rows/rows.h"
 #include "refresh/stages/methods.h"
 #include "refresh/stages/recompute.h"
@@ -57,26 +58,20 @@ make_rules(DtLimitStage *limit, DtStageTable *table)
 {
 	DtStage *stage = &limit->stage;
 	Rules *rules = palloc(sizeof(Rules));
-	ListCell *cell;
 
 	*rules = (Rules){stage,
 					 limit,
 					 table,
 					 dt_stage_table_changes_desc(stage),
 					 palloc(stage->natts * sizeof(int))};
-	foreach(cell, stage->stored)
-	{
-		DtStageColumn *column = lfirst(cell);
-
+	foreach_ptr(DtStageColumn, column, stage->stored)
 		rules->arguments[column->attnum - 1] = dt_stage_input_index(stage, column->argument);
-	}
 
 	rules->order = palloc0(list_length(limit->order) * sizeof(SortSupportData));
-	foreach(cell, limit->order)
+	foreach_ptr(SortGroupClause, clause, limit->order)
 	{
-		SortGroupClause *clause = lfirst(cell);
 		Var *value = dt_op_column(stage->input, clause->tleSortGroupRef);
-		SortSupport sort = &rules->order[foreach_current_index(cell)];
+		SortSupport sort = &rules->order[foreach_current_index(clause)];
 
 		sort->ssup_cxt = CurrentMemoryContext;
 		sort->ssup_collation = value->varcollid;

@@ -22,6 +22,7 @@
 #include "base/catalog.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/queries/stage_query.h"
 #include "compiler/tree/expr.h"
 #include "refresh/apply/target.h"
@@ -43,11 +44,8 @@ typedef struct Update
 static bool
 has_inputs(Update *update, TupleTableSlot *row, DtChange *change)
 {
-	ListCell *cell;
-
-	foreach(cell, update->stage->stored)
+	foreach_ptr(DtStageColumn, column, update->stage->stored)
 	{
-		DtStageColumn *column = lfirst(cell);
 		int i = dt_stage_input_index(update->stage, column->argument);
 
 		if (column->rule != DT_RULE_ONCE && !dt_image_equal(update->types[i],
@@ -120,12 +118,11 @@ update_rows(DtStageState *state, DtStageTable *table, DtNetter *input)
 	DtStage *stage = state->stage;
 	TupleDesc desc = dt_builder_changes_desc(dt_op_change_columns(stage->input));
 	Update update = {stage, table, dt_image_types(desc), CreateExecutorState()};
-	ListCell *cell;
 
 	update.change = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, stage_column, stage->stored)
 	{
-		Node *value = (Node *) ((DtStageColumn *) lfirst(cell))->expr;
+		Node *value = (Node *) stage_column->expr;
 
 		value = dt_op_over_changes(stage->input, value);
 		update.values = lappend(update.values, ExecPrepareExpr((Expr *) value, update.estate));
@@ -144,13 +141,10 @@ catch_up(DtStageState *state)
 	DtNetter *input = dt_stage_input_netter(stage);
 	DtBuilder *stored = dt_builder_create(NULL);
 	DtStageTable *table;
-	ListCell *cell;
 
 	dt_builder_join(stored, stage->reader);
-	foreach(cell, stage->stored)
+	foreach_ptr(DtStageColumn, column, stage->stored)
 	{
-		DtStageColumn *column = lfirst(cell);
-
 		if (column->rule != DT_RULE_ONCE)
 			dt_builder_output_columns(stored,
 									  list_make1(dt_op_column(stage->reader, column->number)));
@@ -327,17 +321,12 @@ rows_without_values(DtStage *stage)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
 	List *columns = NIL;
-	ListCell *cell;
 
 	dt_builder_join(builder, stage->input);
-	foreach(cell, stage->stored)
-	{
-		DtStageColumn *column = lfirst(cell);
-
+	foreach_ptr(DtStageColumn, column, stage->stored)
 		columns = lappend(columns,
 						  column->rule == DT_RULE_ONCE ? dt_expr_null_like(column->expr) :
 														 dt_builder_expr(builder, column->expr));
-	}
 	return output_stage_row(builder, stage, columns);
 }
 

@@ -33,6 +33,7 @@
 #include "catalog/definition.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/passes/once.h"
 #include "compiler/stages/kinds.h"
@@ -66,11 +67,9 @@ typedef struct Compilation
 static AttrNumber
 input_attnum(DtStage *stage, Var *input)
 {
-	ListCell *cell;
-
-	foreach(cell, stage->stored)
-		if (((DtStageColumn *) lfirst(cell))->argument == input->varattno)
-			return ((DtStageColumn *) lfirst(cell))->attnum;
+	foreach_ptr(DtStageColumn, stage_column, stage->stored)
+		if (stage_column->argument == input->varattno)
+			return stage_column->attnum;
 	elog(ERROR, "column %d of the input of stage %d is not stored", input->varattno, stage->number);
 	pg_unreachable();
 }
@@ -82,9 +81,9 @@ list_columns(DtTree *tree)
 	List *read = dt_expr_vars((Node *) ((DtOnceStage *) tree->once)->computed);
 	ListCell *cell;
 
-	foreach(cell, tree->root->outputs)
+	foreach_node(Var, output, tree->root->outputs)
 	{
-		DtStageColumn *column = dt_stage_column(tree->once, lfirst_node(Var, cell)->varattno);
+		DtStageColumn *column = dt_stage_column(tree->once, output->varattno);
 
 		layout->outputs = lappend_int(layout->outputs, column->attnum);
 		if (column->rule == DT_RULE_ONCE)
@@ -614,7 +613,6 @@ static bool
 may_see_inputs(Oid relid)
 {
 	List *inputs = dt_state_inputs(relid);
-	ListCell *cell;
 
 	if (has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA) &&
 		has_bypassrls_privilege(GetUserId()))
@@ -622,13 +620,12 @@ may_see_inputs(Oid relid)
 	if (inputs == NIL)
 		return false;
 	inputs = lappend_oid(inputs, relid);
-	foreach(cell, inputs)
+	foreach_oid(input, inputs)
 	{
 		bool is_missing = false;
 
-		if (pg_class_aclcheck_ext(lfirst_oid(cell), GetUserId(), ACL_SELECT, &is_missing) !=
-				ACLCHECK_OK ||
-			check_enable_rls(lfirst_oid(cell), InvalidOid, true) == RLS_ENABLED)
+		if (pg_class_aclcheck_ext(input, GetUserId(), ACL_SELECT, &is_missing) != ACLCHECK_OK ||
+			check_enable_rls(input, InvalidOid, true) == RLS_ENABLED)
 			return false;
 	}
 	return true;

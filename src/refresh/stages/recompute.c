@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
 #include "refresh/rows/execute.h"
@@ -272,13 +273,11 @@ open_partition(DtChange *change, void *arg)
 	Partition *partition = palloc0(sizeof(Partition));
 	Datum *values = palloc0(stage->natts * sizeof(Datum));
 	bool *nulls = memset(palloc(stage->natts), true, stage->natts);
-	ListCell *cell;
 
 	values[DT_STAGE_HASH - 1] = UInt64GetDatum(change->key_hash);
 	nulls[DT_STAGE_HASH - 1] = false;
-	foreach(cell, stage->keys)
+	foreach_ptr(DtStageColumn, key, stage->keys)
 	{
-		DtStageColumn *key = lfirst(cell);
 		int argument = dt_stage_input_index(stage, key->argument);
 
 		values[key->attnum - 1] = change->values[argument];

@@ -12,6 +12,7 @@
 #include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/locking.h"
+#include "compat.h"
 #include "compiler/lookups.h"
 #include "compiler/queries/stage_query.h"
 #include "refresh/rows/execute.h"
@@ -151,10 +152,8 @@ build_stage(DtStageState *state, Bitmapset *looked_up, bool keep_values, Oid for
 static void
 drop_tables(List *tables)
 {
-	ListCell *cell;
-
-	foreach(cell, tables)
-		dt_hidden_drop(lfirst_oid(cell));
+	foreach_oid(table, tables)
+		dt_hidden_drop(table);
 	CommandCounterIncrement();
 }
 
@@ -165,20 +164,15 @@ dt_stages_rebuild(DtRun *run, bool keep_values)
 	Bitmapset **looked_up = dt_lookups_of_stages(run->plan->tree);
 	List *former_tables = stored_tables(relid);
 	Oid former_last = former_tables != NIL ? llast_oid(former_tables) : InvalidOid;
-	ListCell *cell;
 
 	Assert(run->overlay == NULL);
 	dt_catalog_delete_all("stages", relid);
 	CommandCounterIncrement();
-	foreach(cell, run->plan->tree->stages)
-	{
-		DtStage *stage = lfirst(cell);
-
+	foreach_ptr(DtStage, stage, run->plan->tree->stages)
 		build_stage(dt_run_stage(run, stage),
 					looked_up[stage->number - 1],
 					keep_values,
 					former_last);
-	}
 	dt_once_saved_forget(relid);
 	drop_tables(former_tables);
 }
@@ -197,10 +191,9 @@ void
 dt_stages_release_types(Oid relid)
 {
 	List *tables = stored_tables(relid);
-	ListCell *cell;
 
-	foreach(cell, tables)
-		dt_hidden_release_types(lfirst_oid(cell));
+	foreach_oid(table, tables)
+		dt_hidden_release_types(table);
 }
 
 /* Their rows in the catalog stay, so this needs no refresh lock. */

@@ -78,12 +78,10 @@ static Key *
 prepare_keys(DtStage *stage)
 {
 	Key *keys = palloc(list_length(stage->keys) * sizeof(Key));
-	ListCell *cell;
 
-	foreach(cell, stage->keys)
+	foreach_ptr(DtStageColumn, column, stage->keys)
 	{
-		DtStageColumn *column = lfirst(cell);
-		Key *key = &keys[foreach_current_index(cell)];
+		Key *key = &keys[foreach_current_index(column)];
 
 		key->index = column->attnum - 1;
 		key->argument = dt_stage_input_index(stage, column->argument);
