@@ -467,3 +467,23 @@ dt_catalog_columns(Datum value)
 		columns = bms_add_member(columns, attnums[i]);
 	return columns;
 }
+
+static DtRelationCallback listeners[8];
+static int nlisteners;
+
+static void
+tell_listeners(Datum unused, Oid relid)
+{
+	for (int i = 0; i < nlisteners; i++)
+		listeners[i](relid);
+}
+
+void
+dt_catalog_listen(DtRelationCallback callback)
+{
+	if (nlisteners == lengthof(listeners))
+		elog(ERROR, "too many callbacks for invalidations");
+	if (nlisteners == 0)
+		CacheRegisterRelcacheCallback(tell_listeners, 0);
+	listeners[nlisteners++] = callback;
+}

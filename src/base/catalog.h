@@ -68,6 +68,13 @@ extern void dt_catalog_delete(DtCatalogScan *scan);
 extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
 extern void dt_catalog_delete_all(const char *table, Oid key);
 
+/*
+ * Like CacheRegisterRelcacheCallback().  PostgreSQL has room for only ten of those, and ends the
+ * session at the next, so ours share one.
+ */
+typedef void (*DtRelationCallback)(Oid relid);
+extern void dt_catalog_listen(DtRelationCallback callback);
+
 /* Between attribute numbers and a value of type smallint[]. */
 extern Datum dt_catalog_columns_datum(const Bitmapset *columns);
 extern Bitmapset *dt_catalog_columns(Datum value);

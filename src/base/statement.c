@@ -1,11 +1,12 @@
 /*
  * statement.c
- *		Run PostgreSQL's own utility statements, as the current user.
+ *		Look into PostgreSQL's own statements, and run them as the current user.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
@@ -87,4 +88,26 @@ dt_statement_alter_table(Oid relid, List *commands)
 	stmt->cmds = commands;
 	stmt->objtype = OBJECT_TABLE;
 	dt_statement_run_subcommand((Node *) stmt);
+}
+
+static bool
+collect_entries(Node *node, List **entries)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_entries, entries, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, collect_entries, entries);
+	*entries = lappend(*entries, node);
+	return false;
+}
+
+List *
+dt_statement_range_tables(Node *tree)
+{
+	List *entries = NIL;
+
+	collect_entries(tree, &entries);
+	return entries;
 }

@@ -1,6 +1,6 @@
 /*
  * statement.h
- *		Run PostgreSQL's own utility statements, as the current user.
+ *		Look into PostgreSQL's own statements, and run them as the current user.
  */
 #ifndef DT_BASE_STATEMENT_H
 #define DT_BASE_STATEMENT_H
@@ -23,5 +23,8 @@ extern void dt_statement_alter_table(Oid relid, List *commands);
 
 /* One of those commands.  "name" and "def" are NULL where its type has no use for them. */
 extern AlterTableCmd *dt_statement_command(AlterTableType type, char *name, void *def);
+
+/* The RangeTblEntries of a query or an expression, at any depth.  They are not copies. */
+extern List *dt_statement_range_tables(Node *tree);
 
 #endif

@@ -12,6 +12,7 @@
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 
+#include "base/statement.h"
 #include "binding/names.h"
 #include "binding/query.h"
 #include "binding/trust.h"
@@ -57,27 +58,14 @@ dt_binding_check(Query *query)
 	dt_trust_check_permanent(query);
 }
 
-static bool
-relations_walker(Node *node, void *relids)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, relations_walker, relids, QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, relations_walker, relids);
-	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
-		*(List **) relids = list_append_unique_oid(*(List **) relids,
-												   ((RangeTblEntry *) node)->relid);
-	return false;
-}
-
 List *
 dt_binding_relations(Query *query)
 {
 	List *relids = NIL;
 
-	relations_walker((Node *) query, &relids);
+	foreach_node(RangeTblEntry, rte, dt_statement_range_tables((Node *) query))
+		if (rte->rtekind == RTE_RELATION)
+			relids = list_append_unique_oid(relids, rte->relid);
 	return relids;
 }
 
@@ -122,32 +110,22 @@ dt_binding_strip_implicit_casts(Query *query)
 /* Printing a query so that the text binds by name to the same things, in any session */
 
 /* A swap leaves a source with its own name for an alias. */
-static bool
-drop_redundant_aliases(Node *node, void *unused)
+static void
+drop_redundant_aliases(Query *query)
 {
-	RangeTblEntry *rte = (RangeTblEntry *) node;
-	char *name;
+	foreach_node(RangeTblEntry, rte, dt_statement_range_tables((Node *) query))
+	{
+		char *name = rte->rtekind == RTE_RELATION ? get_rel_name(rte->relid) : NULL;
 
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node,
-								 drop_redundant_aliases,
-								 NULL,
-								 QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, drop_redundant_aliases, NULL);
-
-	name = rte->rtekind == RTE_RELATION ? get_rel_name(rte->relid) : NULL;
-	if (name != NULL && rte->alias != NULL && rte->alias->colnames == NIL &&
-		strcmp(rte->alias->aliasname, name) == 0)
-		rte->alias = NULL;
-	return false;
+		if (name != NULL && rte->alias != NULL && rte->alias->colnames == NIL &&
+			strcmp(rte->alias->aliasname, name) == 0)
+			rte->alias = NULL;
+	}
 }
 
 /* An entry without columns, which is not printed. */
 static RangeTblEntry *
-idle_entry(void)
+unused_entry(void)
 {
 	RangeTblEntry *unused = makeNode(RangeTblEntry);
 
@@ -164,7 +142,7 @@ static void
 qualify_sorted_columns(Query *query)
 {
 	if (list_length(query->rtable) == 1 && (query->sortClause != NIL || query->hasDistinctOn))
-		query->rtable = lappend(query->rtable, idle_entry());
+		query->rtable = lappend(query->rtable, unused_entry());
 }
 
 static char *
@@ -258,7 +236,7 @@ spell_out_joins(Node *node, List *levels)
 		foreach(cell, query->rtable)
 		{
 			if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN)
-				lfirst(cell) = idle_entry();
+				lfirst(cell) = unused_entry();
 		}
 		return (Node *) query;
 	}
@@ -297,7 +275,7 @@ dt_binding_deparse(Query *query)
 	char *text;
 
 	query = copyObject(query);
-	drop_redundant_aliases((Node *) query, NULL);
+	drop_redundant_aliases(query);
 	qualify_sorted_columns(query);
 	text = print_query(query);
 

@@ -492,7 +492,7 @@ dt_history_forget(Oid relid)
 
 /* Whatever changes a definition, its inputs or its existence invalidates the table. */
 static void
-on_relation_change(Datum arg, Oid relid)
+on_relation_change(Oid relid)
 {
 	lag_generation++;
 }
@@ -512,7 +512,7 @@ effective_lag(Oid relid)
 
 	if (lag_generation == 0)
 	{
-		CacheRegisterRelcacheCallback(on_relation_change, 0);
+		dt_catalog_listen(on_relation_change);
 		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);
 		lag_generation = 1;
 	}

@@ -42,7 +42,7 @@ static List **read_by_restore;
 static HTAB *initialized_tables;
 
 static void
-forget_initialized(Datum arg, Oid relid)
+forget_initialized(Oid relid)
 {
 	HASH_SEQ_STATUS scan;
 	Oid *entry;
@@ -67,7 +67,7 @@ is_initialized(Oid relid)
 
 		initialized_tables =
 			hash_create("initialized dynamic tables", 16, &control, HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(forget_initialized, (Datum) 0);
+		dt_catalog_listen(forget_initialized);
 	}
 	if (hash_search(initialized_tables, &relid, HASH_FIND, NULL) != NULL)
 		return true;

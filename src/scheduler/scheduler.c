@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "base/background.h"
+#include "base/catalog.h"
 #include "capture/capture.h"
 #include "catalog/warehouse.h"
 #include "compat.h"
@@ -367,7 +368,7 @@ start_due(TimestampTz instant, bool may_start)
 
 /* Whatever changes a definition, its inputs or its existence invalidates the table. */
 static void
-on_relation_change(Datum arg, Oid relid)
+on_relation_change(Oid relid)
 {
 	if (!OidIsValid(relid) || ninvalidated == MAX_INVALIDATED)
 		all_invalidated = true;
@@ -535,7 +536,7 @@ dt_scheduler_main(Datum dbid)
 	dt_launcher_recover_once(dt_capture_sweep);
 
 	dt_task_init();
-	CacheRegisterRelcacheCallback(on_relation_change, 0);
+	dt_catalog_listen(on_relation_change);
 	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);
 
 	cycle = AllocSetContextCreate(TopMemoryContext, "dynamic table cycle", ALLOCSET_DEFAULT_SIZES);

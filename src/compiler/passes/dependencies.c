@@ -20,7 +20,6 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
@@ -30,6 +29,8 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "base/catalog.h"
+#include "base/statement.h"
 #include "binding/anchor.h"
 #include "catalog/custom_settings.h"
 #include "compat.h"
@@ -315,27 +316,6 @@ add_locked(DtDependencies *dependencies, Oid relid, bool inherit)
 												 list_make1_oid(relid));
 }
 
-static bool
-add_relations(Node *node, DtDependencies *dependencies)
-{
-	RangeTblEntry *rte = (RangeTblEntry *) node;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node,
-								 add_relations,
-								 dependencies,
-								 QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, add_relations, dependencies);
-
-	/* Views keep an entry too. */
-	if (OidIsValid(rte->relid))
-		add_locked(dependencies, rte->relid, rte->inh);
-	return false;
-}
-
 DtDependencies *
 dt_dependencies_collect(Query *query, const DtReferences *followed)
 {
@@ -354,7 +334,10 @@ dt_dependencies_collect(Query *query, const DtReferences *followed)
 							   OidIsValid(all.clock_reader);
 	dependencies->misses_rows = list_difference_oid(all.relations, followed->relations) != NIL;
 
-	add_relations((Node *) query, dependencies);
+	/* Views keep an entry too. */
+	foreach_node(RangeTblEntry, rte, dt_statement_range_tables((Node *) query))
+		if (OidIsValid(rte->relid))
+			add_locked(dependencies, rte->relid, rte->inh);
 	foreach(cell, indirect)
 		add_locked(dependencies, lfirst_oid(cell), true);
 
@@ -389,7 +372,7 @@ stamp_of(Oid relid)
 }
 
 static void
-on_relation_change(Datum unused, Oid relid)
+on_relation_change(Oid relid)
 {
 	*(OidIsValid(relid) ? stamp_of(relid) : &stamps.general) = ++stamps.clock;
 }
@@ -412,7 +395,7 @@ dt_dependencies_listen(int nstamps)
 	stamps.database_hash = GetSysCacheHashValue1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
 	stamps.nrelations = nstamps;
 	stamps.relations = MemoryContextAllocZero(TopMemoryContext, nstamps * sizeof(uint64));
-	CacheRegisterRelcacheCallback(on_relation_change, 0);
+	dt_catalog_listen(on_relation_change);
 	for (int i = 0; i < lengthof(kinds); i++)
 		for (int j = 0; j < kinds[i].ncaches; j++)
 			CacheRegisterSyscacheCallback(kinds[i].caches[j], on_catalog_change, 0);

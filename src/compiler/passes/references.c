@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "base/statement.h"
 #include "compat.h"
 #include "compiler/passes/body.h"
 #include "compiler/passes/references.h"
@@ -238,20 +239,6 @@ add_string_body(Form_pg_proc proc, const char *text, Search *search)
 	add_functions(dt_resolve_casts(found->types), search);
 }
 
-static bool
-add_relations_of(Node *node, Search *search)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, add_relations_of, search, QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, add_relations_of, search);
-	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
-		add_relation(((RangeTblEntry *) node)->relid, search);
-	return false;
-}
-
 /* Returns false if the column is NULL. */
 static bool
 add_stored_tree(HeapTuple function, AttrNumber column, Search *search)
@@ -263,7 +250,9 @@ add_stored_tree(HeapTuple function, AttrNumber column, Search *search)
 	/* The defaults of the query's own calls are in the query, where the clock is followed. */
 	if (search->path != NIL && dt_clock_is_read(tree))
 		search->found->clock_reader = ((Form_pg_proc) GETSTRUCT(function))->oid;
-	add_relations_of(tree, search);
+	foreach_node(RangeTblEntry, rte, dt_statement_range_tables(tree))
+		if (rte->rtekind == RTE_RELATION)
+			add_relation(rte->relid, search);
 	add_node(tree, search);
 	return !isnull;
 }

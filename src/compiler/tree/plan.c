@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "base/statement.h"
 #include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/plan.h"
@@ -62,23 +63,13 @@ dt_plan_updates_rows(const DtPlan *plan)
 	return false;
 }
 
-static bool
-hides_rows(Node *node, void *unused)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->security_barrier ||
-			   ((RangeTblEntry *) node)->securityQuals != NIL;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, hides_rows, NULL, QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, hides_rows, NULL);
-}
-
 bool
 dt_plan_hides_rows(const DtPlan *plan)
 {
-	return hides_rows((Node *) plan->query, NULL);
+	foreach_node(RangeTblEntry, rte, dt_statement_range_tables((Node *) plan->query))
+		if (rte->security_barrier || rte->securityQuals != NIL)
+			return true;
+	return false;
 }
 
 static void *
