@@ -441,8 +441,8 @@ dt_hidden_lookup_index(Oid relid, AttrNumber attnum)
 		create_index(relid, list_make1_int(attnum), "hash");
 }
 
-static void
-set_options(Oid relid, List *options)
+void
+dt_hidden_set_options(Oid relid, List *options)
 {
 	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
@@ -456,6 +456,7 @@ set_options(Oid relid, List *options)
 		heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &value, &isnull);
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
 }
 
 void
@@ -466,10 +467,9 @@ dt_hidden_allow_truncation(Relation rel, bool allow)
 	if (!ConditionalLockRelationOid(RelationGetRelid(rel), ShareUpdateExclusiveLock) ||
 		(OidIsValid(toast) && !ConditionalLockRelationOid(toast, ShareUpdateExclusiveLock)))
 		return;
-	set_options(RelationGetRelid(rel), truncation_option(allow));
+	dt_hidden_set_options(RelationGetRelid(rel), truncation_option(allow));
 	if (OidIsValid(toast))
-		set_options(toast, truncation_option(allow));
-	CommandCounterIncrement();
+		dt_hidden_set_options(toast, truncation_option(allow));
 }
 
 bool

@@ -47,6 +47,9 @@ extern Oid dt_hidden_index(Oid relid, List *attnums);
 /* Adds an index for equality on one column, if its type allows one that takes any value. */
 extern void dt_hidden_lookup_index(Oid relid, AttrNumber attnum);
 
+/* Sets storage parameters, given as DefElems.  Hold a lock that keeps VACUUM out. */
+extern void dt_hidden_set_options(Oid relid, List *options);
+
 /* Whether VACUUM may shorten its files.  Does nothing while the table is being vacuumed. */
 extern void dt_hidden_allow_truncation(Relation rel, bool allow);
 extern bool dt_hidden_allows_truncation(Relation rel);

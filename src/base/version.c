@@ -9,8 +9,8 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_extension.h"
 #include "common/hashfn.h"
 #include "utils/builtins.h"
@@ -21,18 +21,21 @@
 
 #include "base/version.h"
 
-/*
- * The statement in which the versions last matched, or 0.  pg_extension sends no
- * invalidations, but any change to the layout of a catalog does.
- */
-static TimestampTz matched_in_statement;
+/* pg_extension sends no invalidations, so a match is forgotten at those that an update sends. */
+static bool has_matched;
 static uint64 invalidations;
 
 static void
 forget_match(Datum arg, int cache, uint32 hash)
 {
-	matched_in_statement = 0;
+	has_matched = false;
 	invalidations++;
+}
+
+void
+dt_version_announce_change(void)
+{
+	CacheInvalidateCatalog(RelationRelationId);
 }
 
 /* NULL if there is none. */
@@ -67,7 +70,7 @@ dt_version_matches(void)
 	uint64 as_of = invalidations;
 	char *installed;
 
-	if (matched_in_statement != 0 && matched_in_statement == GetCurrentStatementStartTimestamp())
+	if (has_matched)
 		return true;
 	if (!registered)
 	{
@@ -79,8 +82,7 @@ dt_version_matches(void)
 	if (installed == NULL || strcmp(installed, DT_VERSION) != 0)
 		return false;
 	pfree(installed);
-	if (as_of == invalidations)
-		matched_in_statement = GetCurrentStatementStartTimestamp();
+	has_matched = as_of == invalidations;
 	return true;
 }
 

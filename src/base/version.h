@@ -12,6 +12,9 @@
 /* False if the extension is not installed. */
 extern bool dt_version_matches(void);
 
+/* For ALTER EXTENSION: has every session look at the version again, whatever its script does. */
+extern void dt_version_announce_change(void);
+
 /* Reports at "elevel" if another version is installed. */
 extern void dt_version_check(int elevel);
 

@@ -210,8 +210,8 @@ dt_capture_note_rewritten(Oid relid, const char *column)
 /* Reading */
 
 /* Pruning costs as much as a small refresh, so such refreshes leave this much to a later one. */
-#define UNPRUNED_ENTRIES 32
-#define UNPRUNED_BYTES BLCKSZ
+#define FEW_ENTRIES 32
+#define FEW_BYTES BLCKSZ
 
 #define RETRY_HINT "The transaction might succeed if retried."
 
@@ -433,9 +433,17 @@ scan_changes(DtFeed *feed, DtChannel *channel, const DtPosition *from, DtEntryFu
 	ErrorContextCallback context = {error_context_stack, reading_context, channel};
 
 	error_context_stack = &context;
-	dt_log_scan(channel->log, from, feed->to, visit, arg);
-	if (feed->peeking)
-		dt_record_peek(channel->log, visit, arg);
+	if (channel->entries != NIL)
+	{
+		foreach_ptr(DtLogEntry, entry, channel->entries)
+			visit(entry, arg);
+	}
+	else
+	{
+		dt_log_scan(channel->log, from, feed->to, visit, arg);
+		if (feed->peeking)
+			dt_record_peek(channel->log, visit, arg);
+	}
 	error_context_stack = context.previous;
 }
 
@@ -450,6 +458,22 @@ breaks_channel(DtChannel *channel, const DtLogEntry *entry)
 	return entry->kind != DT_ENTRY_BATCH;
 }
 
+/* That spares a small refresh a second scan of the log. */
+static void
+keep_if_few(Survey *survey, const DtLogEntry *entry)
+{
+	DtLogEntry *copy;
+
+	if (survey->nbytes > FEW_BYTES)
+		survey->channel->entries = NIL;
+	else if (entry->kind == DT_ENTRY_BATCH)
+	{
+		copy = memcpy(palloc(sizeof(DtLogEntry)), entry, sizeof(DtLogEntry));
+		copy->batch = PointerGetDatum(PG_DETOAST_DATUM_COPY(entry->batch));
+		survey->channel->entries = lappend(survey->channel->entries, copy);
+	}
+}
+
 static void
 survey_entry(const DtLogEntry *entry, void *arg)
 {
@@ -461,8 +485,8 @@ survey_entry(const DtLogEntry *entry, void *arg)
 
 	/* An entry's place counts entries for all backends, with nothing to store. */
 	survey->nbytes += dt_log_entry_size(entry);
-	survey->is_time_to_prune |= entry->place % UNPRUNED_ENTRIES == 1 ||
-								survey->nbytes > UNPRUNED_BYTES;
+	survey->is_time_to_prune |= entry->place % FEW_ENTRIES == 1 || survey->nbytes > FEW_BYTES;
+	keep_if_few(survey, entry);
 	if (survey->reason != NULL)
 		return;
 	if (breaks_channel(channel, entry))
@@ -566,7 +590,7 @@ dt_capture_open(DtFeed *feed, const DtState *state)
 		check_members(feed, channel->family);
 		dt_members_load_triggers(channel->family, channel->log);
 		channel->layout = source_layout(channel->source);
-		channel->newcomers = NIL;
+		channel->newcomers = channel->entries = NIL;
 		channel->nchanges = 0;
 	}
 

@@ -21,6 +21,7 @@ typedef struct DtChannel
 	DtLayout layout;
 	List *newcomers; /* the tables that joined since the stored position, and were empty */
 	int64 nchanges;	 /* row images waiting to be read */
+	List *entries;	 /* all of those, if they are few; or NIL */
 } DtChannel;
 
 struct DtFeed

@@ -12,16 +12,19 @@
 #include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_db_role_setting.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
+#include "storage/sinval.h"
 #include "utils/backend_status.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "base/catalog.h"
 #include "catalog/custom_settings.h"
@@ -101,7 +104,7 @@ is_recordable(const Setting *setting)
 
 /* What ALTER ROLE and ALTER DATABASE have set for the role, the strongest first. */
 static List *
-role_defaults(Oid role)
+read_role_defaults(Oid role)
 {
 	const Oid scopes[][2] = {{MyDatabaseId, role},
 							 {InvalidOid, role},
@@ -145,6 +148,36 @@ role_defaults(Oid role)
 	}
 	table_close(catalog, AccessShareLock);
 	return values;
+}
+
+/* Changing them sends a message that no callback gets, so any message ends what we keep. */
+static List *
+role_defaults(Oid role)
+{
+	static MemoryContext context;
+	static Oid kept_for;
+	static uint64 kept_at;
+	static List *kept;
+	uint64 message = SharedInvalidMessageCounter;
+	MemoryContext caller;
+
+	/* Our own changes send none until we commit. */
+	if (GetCurrentCommandId(false) != FirstCommandId)
+		return read_role_defaults(role);
+	if (kept_for != role || kept_at != message)
+	{
+		if (context == NULL)
+			context =
+				AllocSetContextCreate(CacheMemoryContext, "owner's defaults", ALLOCSET_SMALL_SIZES);
+		kept_for = InvalidOid;
+		MemoryContextReset(context);
+		caller = MemoryContextSwitchTo(context);
+		kept = read_role_defaults(role);
+		MemoryContextSwitchTo(caller);
+		kept_for = role;
+		kept_at = message;
+	}
+	return copyObject(kept);
 }
 
 /* A session whose role or client gave it another default has not kept this one. */

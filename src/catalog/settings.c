@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_class.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
@@ -208,25 +209,47 @@ recorded_value(const DtDefinition *definition, int index)
 	return setting != NULL ? strVal(setting->arg) : recorded[index].usual;
 }
 
-/* Like GetConfigOption(), for the types that we set.  NULL if it would have to be printed. */
-static const char *
-present_value(struct config_generic *setting)
+/* Every refresh compares some twenty settings, and looking their names up would be most of that. */
+static struct config_generic *
+find_setting(const char *name)
 {
+	static struct config_generic *found[128];
+	struct config_generic **slot =
+		&found[hash_bytes((const unsigned char *) name, (int) strlen(name)) % lengthof(found)];
+
+	if (*slot == NULL || strcmp((*slot)->name, name) != 0)
+		*slot = dt_find_setting(name);
+	Assert(*slot != NULL && !((*slot)->flags & GUC_CUSTOM_PLACEHOLDER));
+	return *slot;
+}
+
+static bool
+has_value(const char *name, const char *value)
+{
+	struct config_generic *setting = find_setting(name);
 	struct config_enum *choice = (struct config_enum *) setting;
+	char number[12];
+	const char *present;
 
 	if (setting->vartype == PGC_STRING)
-		return *((struct config_string *) setting)->variable;
-	if (setting->vartype == PGC_BOOL)
-		return *((struct config_bool *) setting)->variable ? "on" : "off";
-	return setting->vartype == PGC_ENUM ? config_enum_lookup_by_value(choice, *choice->variable) :
-										  NULL;
+		present = *((struct config_string *) setting)->variable;
+	else if (setting->vartype == PGC_BOOL)
+		present = *((struct config_bool *) setting)->variable ? "on" : "off";
+	else if (setting->vartype == PGC_ENUM)
+		present = config_enum_lookup_by_value(choice, *choice->variable);
+	else
+		present = setting->vartype == PGC_INT &&
+						  pg_ltoa(*((struct config_int *) setting)->variable, number) > 0 ?
+					  number :
+					  NULL;
+	return present != NULL && strcmp(present, value) == 0;
 }
 
 /* Setting a value costs much more than comparing it: some are read from files. */
 void
 dt_settings_apply(const char *name, const char *value)
 {
-	if (strcmp(GetConfigOption(name, false, false), value) != 0)
+	if (!has_value(name, value))
 		(void) set_config_option(name,
 								 value,
 								 PGC_USERSET,
@@ -235,20 +258,6 @@ dt_settings_apply(const char *name, const char *value)
 								 true,
 								 0,
 								 false);
-}
-
-/* Likewise for one of the recorded settings.  Every refresh comes here, so it looks up no name. */
-static void
-apply_recorded(int index, const char *value)
-{
-	static struct config_generic *settings[lengthof(recorded)];
-	const char *present;
-
-	if (settings[index] == NULL)
-		settings[index] = dt_find_setting(recorded[index].name);
-	present = present_value(settings[index]);
-	if (present == NULL || strcmp(present, value) != 0)
-		dt_settings_apply(recorded[index].name, value);
 }
 
 static void
@@ -284,7 +293,7 @@ dt_settings_enter_for_builtins(const DtDefinition *definition, DtSavedUser *save
 {
 	dt_settings_enter_as_owner(definition->relid, saved);
 	for (int i = 0; i < lengthof(recorded); i++)
-		apply_recorded(i, recorded_value(definition, i));
+		dt_settings_apply(recorded[i].name, recorded_value(definition, i));
 }
 
 void

@@ -21,7 +21,8 @@ typedef struct DtSavedUser
 extern List *dt_settings_record(void);
 extern bool dt_settings_is_always_recorded(const char *name);
 
-/* Changes a setting that any user may change, until the present GUC level ends. */
+/* Changes a setting that is defined, and that any user may change, until the present GUC level
+ * ends. */
 extern void dt_settings_apply(const char *name, const char *value);
 
 /* Raises an error if the table is gone. */

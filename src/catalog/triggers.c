@@ -88,7 +88,10 @@ find_triggers(Oid index, AttrNumber column, Oid value)
 
 	/* Only the scan's snapshot keeps VACUUM away from toasted arguments. */
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		triggers = lappend(triggers, toast_flatten_tuple(tuple, RelationGetDescr(catalog)));
+		triggers = lappend(triggers,
+						   HeapTupleHasExternal(tuple) ?
+							   toast_flatten_tuple(tuple, RelationGetDescr(catalog)) :
+							   heap_copytuple(tuple));
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return triggers;

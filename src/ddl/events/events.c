@@ -231,7 +231,10 @@ static void
 check_version(Node *statement)
 {
 	if (IsA(statement, AlterExtensionStmt))
+	{
+		dt_version_announce_change();
 		dt_launcher_wake_at_commit();
+	}
 	else if (IsA(statement, CreateTrigStmt) &&
 			 strcmp(NameListToString(((CreateTrigStmt *) statement)->funcname),
 					DT_SCHEMA ".guard") == 0 &&

@@ -20,8 +20,12 @@
 #include "refresh/stages/once_saved.h"
 #include "refresh/stages/storage.h"
 
-/* Room for a group's next version on its page, which spares the indexes. */
-#define STAGE_FILLFACTOR 80
+/*
+ * Room for a group's next version on its page spares the indexes.  PostgreSQL prunes a page
+ * whenever it is fuller than the fillfactor, so that is raised once the stage is filled.
+ */
+#define FILLFACTOR_TO_FILL 80
+#define FILLFACTOR_TO_UPDATE 90
 
 enum
 {
@@ -120,6 +124,12 @@ create_indexes(DtStageState *state, Bitmapset *looked_up)
 		dt_hidden_lookup_index(state->storage, dt_stage_column(state->stage, column)->attnum);
 }
 
+static List *
+fillfactor(int percent)
+{
+	return list_make1(makeDefElem("fillfactor", (Node *) makeInteger(percent), -1));
+}
+
 static void
 build_stage(DtStageState *state, Bitmapset *looked_up, bool keep_values, Oid former_last)
 {
@@ -127,18 +137,19 @@ build_stage(DtStageState *state, Bitmapset *looked_up, bool keep_values, Oid for
 	const DtStageMethods *methods = dt_stage_methods(stage);
 	DtRun *run = state->run;
 	Oid relid = run->state->relid;
-	DefElem *fillfactor = makeDefElem("fillfactor", (Node *) makeInteger(STAGE_FILLFACTOR), -1);
 	Datum values[STAGES_NCOLUMNS];
 	bool nulls[STAGES_NCOLUMNS] = {0};
 	bool refilled;
 	Relation rel;
 
-	state->storage = dt_hidden_create("stage", relid, dt_stage_desc(stage), list_make1(fillfactor));
+	state->storage =
+		dt_hidden_create("stage", relid, dt_stage_desc(stage), fillfactor(FILLFACTOR_TO_FILL));
 	rel = relation_open(state->storage, RowExclusiveLock);
 	refilled = keep_values && methods->refill != NULL && methods->refill(state, rel, former_last);
 	if (!refilled)
 		dt_execute_fill(dt_run_bind(run, dt_stage_query_all(stage)), rel);
 	relation_close(rel, NoLock);
+	dt_hidden_set_options(state->storage, fillfactor(FILLFACTOR_TO_UPDATE));
 	create_indexes(state, looked_up);
 	if (methods->finish_fill != NULL)
 		methods->finish_fill(state, refilled);
