@@ -3,6 +3,9 @@
 /*
  * The server may still be running the library of 0.1, and CREATE FUNCTION looks for the symbol.
  * So a new C function names dt_sql_anchor here, and gets its own, dt_sql_NAME, at the end.
+ *
+ * To be written, a catalog is made a table for a moment.  Setting relrewrite meanwhile keeps its
+ * rows out of logical replication, whose subscribers would stop at them.
  */
 
 /*
@@ -24,13 +27,13 @@ BEGIN
     END IF;
 
     known := ARRAY(SELECT relid FROM dynamic_table_internal.states);
-    UPDATE pg_class SET relkind = 'r' WHERE oid = states;
+    UPDATE pg_class SET relkind = 'r', relrewrite = oid WHERE oid = states;
     INSERT INTO dynamic_table_internal.states
         (relid, initialized, fingerprint, locator, incremental, origin)
     SELECT tgrelid, pg_relation_size(tgrelid) > 0, 0, 0, false, 1
     FROM pg_trigger
     WHERE tgfoid = 'dynamic_table.guard'::regproc AND tgrelid <> ALL (known);
-    UPDATE pg_class SET relkind = 'm' WHERE oid = states;
+    UPDATE pg_class SET relkind = 'm', relrewrite = 0 WHERE oid = states;
 
     -- Nothing would ever prune a log that has lost its entry.  Its triggers go with it.
     FOR orphan IN
@@ -63,10 +66,10 @@ CREATE MATERIALIZED VIEW dynamic_table_internal.states AS SELECT
     NULL::bytea AS position                     -- how far it has read its logs; nullable
 WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE UNIQUE INDEX states_pkey ON dynamic_table_internal.states (relid);
-UPDATE pg_class SET relkind = 'r', relispopulated = true
+UPDATE pg_class SET relkind = 'r', relrewrite = oid, relispopulated = true
 WHERE oid = 'dynamic_table_internal.states'::regclass;
 INSERT INTO dynamic_table_internal.states SELECT *, NULL, NULL FROM dynamic_table_internal.old_states;
-UPDATE pg_class SET relkind = 'm' WHERE oid = 'dynamic_table_internal.states'::regclass;
+UPDATE pg_class SET relkind = 'm', relrewrite = 0 WHERE oid = 'dynamic_table_internal.states'::regclass;
 DO $$
 DECLARE
     reader record;

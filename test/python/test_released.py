@@ -74,7 +74,7 @@ def released():
 def cluster(installation):
     if not has_cron(installation):
         pytest.skip("pg_cron is not installed")
-    with create_cron_server(installation) as server:
+    with create_cron_server(installation, {"wal_level": "logical"}) as server:
         with client.connect(server) as db:
             db.execute(ROLES)
         try:
@@ -238,6 +238,21 @@ def test_update_from_0_1(installation, old_server, restart_first):
         db.execute("CREATE DYNAMIC TABLE copied CLONE scored_blindly")
         assert kept_by_refresh(db, "copied") == kept_by_refresh(db, "scored_blindly") == [1, 3]
     check_works(server)
+
+
+def test_the_update_sends_subscribers_none_of_our_rows(installation, old_server):
+    """They would stop at a relation that they lack."""
+    installation.build.run("install", f"DESTDIR={old_server.installation.root}")
+    old_server.restart()
+    with connect(old_server) as db:
+        db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+        db.execute("SELECT pg_create_logical_replication_slot('slot', 'pgoutput')")
+        db.execute("ALTER EXTENSION dynamic_table UPDATE")
+        sell(db)
+        sent = db.value("""
+            SELECT string_agg(data, '') FROM pg_logical_slot_peek_binary_changes(
+                'slot', NULL, NULL, 'proto_version', '1', 'publication_names', 'everything')""")
+    assert b"sales" in sent and b"dynamic_table_internal" not in sent
 
 
 def test_restore_a_dump_of_0_1(installation, old_server, tmp_path):

@@ -33,10 +33,11 @@ UPDATE = """
         SELECT NULL::oid AS relid, NULL::integer AS stage, NULL::oid AS storage
         WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
     CREATE UNIQUE INDEX stages_pkey ON dynamic_table_internal.stages (relid, stage);
-    UPDATE pg_class SET relkind = 'r', relispopulated = true
+    UPDATE pg_class SET relkind = 'r', relrewrite = oid, relispopulated = true
     WHERE oid = 'dynamic_table_internal.stages'::regclass;
     INSERT INTO dynamic_table_internal.stages TABLE dynamic_table_internal.old_stages;
-    UPDATE pg_class SET relkind = 'm' WHERE oid = 'dynamic_table_internal.stages'::regclass;
+    UPDATE pg_class SET relkind = 'm', relrewrite = 0
+    WHERE oid = 'dynamic_table_internal.stages'::regclass;
     DROP MATERIALIZED VIEW dynamic_table_internal.old_stages;
 """
 ADDITIONS = """
