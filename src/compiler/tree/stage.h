@@ -89,7 +89,7 @@ struct DtStageKind
 	const char *name; /* enters the fingerprint */
 	Size size;		  /* of its struct */
 
-	bool aggregates;  /* it has one row for each key; without keys, even for no input */
+	bool aggregates;  /* it is a GROUP BY, as in stages/group.c, whose helpers it must accept */
 	bool by_image;	  /* it has no keys, but finds a row by the image of all its input */
 	bool can_discard; /* it follows changes without the rows that "keep" rejects */
 
