@@ -66,15 +66,16 @@
 
 /* 17 added loops that declare a variable for the element.  "break" leaves both levels. */
 #if PG_VERSION_NUM < 170000
-#define dt_foreach_element(type, var, list, get)                                                   \
+#define dt_cell_of(var) (&var##__state.l->elements[var##__state.i])
+#define dt_foreach_element(type, var, list, value)                                                 \
 	for (ForEachState var##__state = {(list), 0}; var##__state.i >= 0; var##__state.i = -1)        \
-		for (type var; var##__state.i < list_length(var##__state.l) &&                             \
-					   ((var) = get(&var##__state.l->elements[var##__state.i]), true);             \
+		for (type var; var##__state.i < list_length(var##__state.l) && ((var) = (value), true);    \
 			 var##__state.i++)
-#define foreach_ptr(type, var, list) dt_foreach_element(type *, var, list, lfirst)
-#define foreach_node(type, var, list) foreach_ptr(type, var, list)
-#define foreach_oid(var, list) dt_foreach_element(Oid, var, list, lfirst_oid)
-#define foreach_int(var, list) dt_foreach_element(int, var, list, lfirst_int)
+#define foreach_ptr(type, var, list) dt_foreach_element(type *, var, list, lfirst(dt_cell_of(var)))
+#define foreach_node(type, var, list)                                                              \
+	dt_foreach_element(type *, var, list, lfirst_node(type, dt_cell_of(var)))
+#define foreach_oid(var, list) dt_foreach_element(Oid, var, list, lfirst_oid(dt_cell_of(var)))
+#define foreach_int(var, list) dt_foreach_element(int, var, list, lfirst_int(dt_cell_of(var)))
 #endif
 
 /* 16 keeps settings in a hash table, and exports the lookup. */

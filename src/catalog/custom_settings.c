@@ -366,8 +366,6 @@ dt_custom_settings_load_library(const char *file, String *pattern)
 			dt_custom_settings_is_unknown(settings[i]->name))
 			emptied = lappend(emptied, pstrdup(settings[i]->name));
 	}
-	if (emptied == NIL)
-		return;
 
 	/* The library takes over each placeholder with the last value that it accepts. */
 	(void) load_external_function(file, "_PG_init", false, NULL);

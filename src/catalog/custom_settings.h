@@ -35,7 +35,10 @@ extern void dt_custom_settings_enter(const DtDefinition *definition, Oid owner);
 /* Would the owner's own session not know the setting at all? */
 extern bool dt_custom_settings_is_unknown(const char *name);
 
-/* Loads a library whose settings match the pattern, without bringing the session's values back. */
+/*
+ * Loads a library whose settings match the pattern, without bringing the session's values back.
+ * Loading it by a call in some later refresh would.
+ */
 extern void dt_custom_settings_load_library(const char *file, String *pattern);
 
 #endif

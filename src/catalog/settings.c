@@ -285,7 +285,11 @@ dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved)
 	Oid owner = OidIsValid(relid) ? dt_settings_owner(relid) : GetUserId();
 
 	save(saved);
-	SetUserIdAndSecContext(owner, saved->security_context | SECURITY_RESTRICTED_OPERATION);
+
+	/* The action of a foreign key is exempt from forced row security, and may fire a trigger. */
+	SetUserIdAndSecContext(owner,
+						   (saved->security_context & ~SECURITY_NOFORCE_RLS) |
+							   SECURITY_RESTRICTED_OPERATION);
 }
 
 void

@@ -93,18 +93,6 @@ evict(Entry *entry)
 	release(entry);
 }
 
-/* A plan grows as refreshes add planned statements to it, so it is measured at each use. */
-static void
-note_use(Entry *entry)
-{
-	total_size -= entry->size;
-	entry->size = MemoryContextMemAllocated(entry->context, true);
-	total_size += entry->size;
-	dlist_move_head(&by_last_use, &entry->link);
-	while (total_size > MAX_CACHE_SIZE)
-		evict(dlist_tail_element(Entry, link, &by_last_use));
-}
-
 static bool
 is_valid(const Entry *entry)
 {
@@ -132,8 +120,11 @@ keep(Entry *entry)
 	slot = hash_search(slots, &entry->relid, HASH_ENTER, NULL);
 	slot->entry = entry;
 	entry->nreferences++;
+	entry->size = MemoryContextMemAllocated(entry->context, true);
+	total_size += entry->size;
 	dlist_push_head(&by_last_use, &entry->link);
-	note_use(entry);
+	while (total_size > MAX_CACHE_SIZE)
+		evict(dlist_tail_element(Entry, link, &by_last_use));
 }
 
 static List *
@@ -184,7 +175,6 @@ dt_plan_cache_find(Oid relid)
 {
 	Slot *slot;
 	Entry *entry;
-	DtCachedPlan *cached;
 
 	AcceptInvalidationMessages();
 	slot = slots != NULL ? hash_search(slots, &relid, HASH_FIND, NULL) : NULL;
@@ -196,9 +186,8 @@ dt_plan_cache_find(Oid relid)
 		evict(entry);
 		return NULL;
 	}
-	cached = pin(entry);
-	note_use(entry);
-	return cached;
+	dlist_move_head(&by_last_use, &entry->link);
+	return pin(entry);
 }
 
 bool

@@ -135,6 +135,46 @@ def test_a_limit_that_a_function_reads_from_a_table(db, scheduled):
             assert len(refreshed_rows(db)) == len(refreshed_rows(db)) == n
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "RETURN $1 % 'table'",
+        "LANGUAGE sql AS $$SELECT $1 % 'table'$$",
+        "LANGUAGE plpgsql AS $$BEGIN RETURN $1 % 'table'; END$$",
+    ],
+    ids=["standard", "sql", "plpgsql"],
+)
+@pytest.mark.parametrize("cached", [False, True], ids=["compiled", "cached"])
+def test_a_library_does_not_bring_in_the_sessions_setting(db, connect, body, cached):
+    db.execute(f"""
+        CREATE EXTENSION pg_trgm; CREATE TABLE words AS SELECT 'table' AS word;
+        CREATE FUNCTION alike(text) RETURNS bool IMMUTABLE {body}""")
+    create_incremental(db, "result", "SELECT word FROM words WHERE alike(word)")
+    without_library = connect()
+    if cached:
+        warm(without_library)
+    without_library.execute("SET pg_trgm.similarity_threshold = 0.01")
+    db.execute("INSERT INTO words VALUES ('tablets'), ('stab')")
+    assert refreshed_rows(without_library) == [("table",), ("tablets",)]
+
+
+def test_the_action_of_a_foreign_key_does_not_lift_forced_row_security(connect, role):
+    owner = role("owner")
+    owner.execute("""
+        CREATE TABLE t AS SELECT generate_series(1, 2) AS id; CREATE POLICY p ON t USING (id = 1);
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
+        CREATE TABLE child (id int REFERENCES parent ON DELETE CASCADE);
+        INSERT INTO child VALUES (1); CREATE TABLE seen (id int);
+        CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql
+            AS $$BEGIN INSERT INTO seen TABLE result; RETURN OLD; END$$;
+        CREATE TRIGGER look BEFORE DELETE ON child FOR EACH ROW EXECUTE FUNCTION look()""")
+    create(owner, query="TABLE t")
+    reader = connect(owner.name)
+    reader.execute("SET dynamic_table.max_staleness = 0; DELETE FROM parent")
+    assert reader.rows("TABLE seen") == reader.rows("TABLE result") == [(1,)]
+
+
 def test_the_cache_is_bounded(db):
     columns = ", ".join(f"sum(id + {i}) AS c{i}" for i in range(60))
     db.execute("CREATE TABLE t (id int)")

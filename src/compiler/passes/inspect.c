@@ -352,6 +352,8 @@ dt_inspect(DtInspection *inspection, Node *node)
 	inspection->digest = dt_digest_string(inspection->digest, nodeToString(node));
 	inspection->digest = dt_digest_references(inspection->digest, references);
 	inspection->functions = list_concat_unique_oid(inspection->functions, references->functions);
+	inspection->functions = list_concat_unique_oid(inspection->functions,
+												   references->operators_in_c);
 	inspection->types = list_concat_unique_oid(inspection->types, references->types);
 	inspection->relations = list_concat_unique_oid(inspection->relations, references->relations);
 	inspection->settings = list_concat_unique(inspection->settings, references->settings);

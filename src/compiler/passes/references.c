@@ -235,7 +235,7 @@ add_string_body(Form_pg_proc proc, const char *text, Search *search)
 	foreach(cell, body.functions)
 		add_functions(dt_resolve_function(lfirst(cell), search->path), search);
 	foreach(cell, body.operators)
-		add_functions(dt_resolve_operator(strVal(lfirst(cell))), search);
+		add_functions(dt_resolve_operator(strVal(lfirst(cell)), &found->operators_in_c), search);
 	add_functions(dt_resolve_casts(found->types), search);
 }
 

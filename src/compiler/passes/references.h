@@ -12,7 +12,8 @@ typedef struct DtReferences
 {
 	List *functions; /* this and the types only if they are not built in */
 	List *types;
-	List *printed_types; /* those of "types" whose labels and field names may show in a value */
+	List *operators_in_c; /* functions that a body's operators may stand for; not digested */
+	List *printed_types;  /* those of "types" whose labels and field names may show in a value */
 	List *collations;
 	List *configurations; /* of text search; here and in the next, InvalidOid stands for all */
 	List *dictionaries;

@@ -149,7 +149,7 @@ dt_resolve_function(const RangeVar *name, List *path)
 }
 
 List *
-dt_resolve_operator(const char *name)
+dt_resolve_operator(const char *name, List **in_c)
 {
 	CatCList *candidates = SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
 	List *functions = NIL;
@@ -160,6 +160,9 @@ dt_resolve_operator(const char *name)
 
 		if (dt_resolve_has_body(function))
 			functions = lappend_oid(functions, function);
+		else if (function >= FirstNormalObjectId &&
+				 func_volatile(function) != PROVOLATILE_IMMUTABLE)
+			*in_c = list_append_unique_oid(*in_c, function);
 	}
 	ReleaseSysCacheList(candidates);
 	return sorted(functions);

@@ -23,8 +23,11 @@ extern bool dt_resolve_has_body(Oid function);
 /* The rest return the OIDs of functions, sorted.  The arguments' types are not known. */
 extern List *dt_resolve_function(const RangeVar *name, List *path);
 
-/* These two leave out functions in C, or each new extension would cause a rebuild. */
-extern List *dt_resolve_operator(const char *name);
+/*
+ * These two leave out functions in C, or each new extension would cause a rebuild.  The first
+ * adds to "in_c" those that may read a setting.
+ */
+extern List *dt_resolve_operator(const char *name, List **in_c);
 
 /* A body need not name its casts, so this gives all among the built-in types and "types". */
 extern List *dt_resolve_casts(List *types);

@@ -167,14 +167,15 @@ project_change(Datum *values, bool *nulls, void *arg)
 	ExecStoreVirtualTuple(change);
 	if (ExecQual(projection->condition, context))
 	{
-		foreach_node(Var, output, projection->outputs)
+		foreach_ptr(Expr, output, projection->outputs)
 		{
 			int i = foreach_current_index(output);
 			bool *isnull = &projection->nulls[i];
 
-			projection->values[i] = projection->states[i] != NULL ?
-										ExecEvalExpr(projection->states[i], context, isnull) :
-										slot_getattr(change, output->varattno, isnull);
+			projection->values[i] =
+				projection->states[i] != NULL ?
+					ExecEvalExpr(projection->states[i], context, isnull) :
+					slot_getattr(change, castNode(Var, output)->varattno, isnull);
 		}
 		projection->values[list_length(projection->outputs)] = values[natts - 1];
 		dt_activity_count_row();
