@@ -33,7 +33,8 @@ def test_backfill_adopts_the_region_and_computes_the_rest(db, statement):
         INSERT INTO archive VALUES (10, 1), (20, 2), (1, 3), (1, NULL);
         UPDATE sales SET amount = 0 WHERE month < 3; INSERT INTO sales VALUES (0, 5)""")
     db.execute(statement)
-    db.execute("DROP TABLE archive")
+    # The scheduler must not get to a change before the refresh that is checked.
+    db.execute("DROP TABLE archive; ALTER DYNAMIC TABLE t SUSPEND")
     check_history(db)
 
 
