@@ -6,6 +6,7 @@
 
 #include "access/transam.h"
 #include "access/xlog.h"
+#include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
@@ -207,6 +208,30 @@ inspect_op(DtOp *op, void *arg)
 	}
 }
 
+static void
+inspect_stage(DtStage *stage, DtInspection *inspection)
+{
+	const DtStageKind *kind = stage->kind;
+
+	dt_inspect_number(inspection, hash_bytes((const uint8 *) kind->name, (int) strlen(kind->name)));
+	dt_inspect(inspection,
+			   (Node *) list_make2(kind->fingerprint != NULL ? kind->fingerprint(stage) : NIL,
+								   stage->keep));
+	foreach_ptr(DtStageColumn, column, stage->stored)
+	{
+		DtObstacle *unstable = inspection->unstable;
+		int nrelations = list_length(inspection->relations);
+
+		dt_inspect_number(inspection, column->rule);
+		dt_inspect(inspection, (Node *) column->expr);
+		if (column->rule == DT_RULE_ONCE)
+		{
+			inspection->unstable = unstable;
+			inspection->relations = list_truncate(inspection->relations, nrelations);
+		}
+	}
+}
+
 /* The first stage that is recomputed.  Sets "has_rest" if a source is followed outside those. */
 static DtObstacle *
 find_recomputed(DtTree *tree, bool *has_rest)
@@ -266,7 +291,7 @@ plan_incremental(DtPlan *plan, DtRefreshMode mode)
 
 	dt_tree_walk(tree, inspect_op, &survey);
 	foreach(cell, tree->stages)
-		dt_inspect_stage(lfirst(cell), &survey.inspection);
+		inspect_stage(lfirst(cell), &survey.inspection);
 	if (survey.inspection.unstable == NULL)
 		survey.inspection.unstable = follow_functions(plan, &survey.inspection);
 	if (survey.inspection.unstable != NULL)

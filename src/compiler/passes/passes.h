@@ -38,8 +38,4 @@ extern void dt_clock_find_tests(DtTree *tree);
 
 extern void dt_prune(DtTree *tree);
 
-/* inspect_stage.c */
-
-extern void dt_inspect_stage(struct DtStage *stage, DtInspection *inspection);
-
 #endif

@@ -424,7 +424,7 @@ fetch_wanted(DtEntrants *entrants, Wanted wanted, DtRows *rows, DtSink sink)
 							 dt_select_from_rows(rows, env, NIL) :
 							 dt_select_from_query(known->plan->query, list_make1(predicate));
 
-	if (dt_rows_name(env, WANTED_NAME, wanted.rows) != NULL)
+	if (wanted.rows != NULL && dt_rows_name(env, WANTED_NAME, wanted.rows) != NULL)
 		keep_wanted(builder, wanted);
 	if (known->identity.key != NIL)
 		dt_identity_exclude_frozen(&known->identity, entrants->target, predicate, builder);

@@ -19,7 +19,7 @@ BODIES = [
     "length(to_tsvector('site', repeat('the ', i) || 'dog dogs'))",
 ]
 
-# The owner's default, which refreshes follow, and the same for the query that they are compared with.
+# The owner's default, which refreshes follow, and the same for the session that checks them.
 SHIFT = "ALTER ROLE CURRENT_USER IN DATABASE fuzz SET fuzz.shift = {}"
 FOLLOW_SHIFT = """SELECT set_config('fuzz.shift', split_part(setconfig[1], '=', 2), false)
     FROM pg_db_role_setting WHERE setconfig[1] LIKE 'fuzz.shift=%'"""

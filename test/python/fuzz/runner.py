@@ -9,8 +9,8 @@ import psycopg
 
 import client
 from fuzz.choices import Choices
+from fuzz.filters import wrong_frozen_rows
 from fuzz.scenarios import SETTINGS, Scenario
-from fuzz.screens import wrong_frozen_rows
 
 DATABASE = "fuzz"
 ELSEWHERE = "/* In a second session */ "

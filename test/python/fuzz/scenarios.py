@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from fuzz import migrations, schemas, writes
 from fuzz.expressions import Scope
+from fuzz.filters import REFRESH_TWICE, RESTORE, Filter
 from fuzz.queries import Query, column_names
 from fuzz.schemas import Source
-from fuzz.screens import REFRESH_TWICE, RESTORE, Screen
 
 QUERIES = 10
 ROUNDS = 4
@@ -24,23 +24,23 @@ class DynamicTable:
     mode: str
     constructs: frozenset[str]
     columns: str = ""  # If given, it has a further one, which is random and computed once.
-    screen: Screen = field(default_factory=Screen)
+    checks: Filter = field(default_factory=Filter)
 
     def defining_query(self):
-        if self.columns or self.screen.region:  # A region may read an aggregate only of a subquery.
+        if self.columns or self.checks.region:  # A region may read an aggregate only of a subquery.
             return f"SELECT *{', random() AS once' * bool(self.columns)} FROM ({self.query}) q"
         return self.query
 
     def definition(self, bound, clause=""):
         return (
             f"DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode}"
-            f"{self.screen.clauses(bound)}{clause} AS\n    {self.defining_query()}"
+            f"{self.checks.clauses(bound)}{clause} AS\n    {self.defining_query()}"
         )
 
     def backfilled(self):
         """The archive has each row twice, so that adopting it differs from computing."""
         archive = f"{self.name}_archive"
-        region = self.screen.region.format(bound=FIRST_BOUND)
+        region = self.checks.region.format(bound=FIRST_BOUND)
         rows = "ARRAY(SELECT ROW(q.*)::text FROM {} q WHERE " + region + " ORDER BY 1)"
         return (
             f"CREATE TABLE {archive} AS {self.defining_query()};\n"
@@ -56,7 +56,7 @@ class DynamicTable:
             texts = f"SELECT ROW(q.*)::text FROM {rows} q WHERE {condition} ORDER BY 1"
             return f"array_to_string(ARRAY({texts}), E'\\n')"
 
-        frozen, kept = self.screen.frozen(self.name), self.screen.kept()
+        frozen, kept = self.checks.frozen(self.name), self.checks.kept()
         stored, drawn, offered, hidden = self.name, "''", "''", "''"
         if self.columns:
             drawn = printed(stored, f"NOT {frozen}")
@@ -66,12 +66,12 @@ class DynamicTable:
 
         # The fence keeps the oracle from sharing a fault with the pushdown.
         expected = f"(SELECT * FROM ({query}) q OFFSET 0)"
-        if self.screen.region:
+        if self.checks.region:
             offered = printed(expected, f"{frozen} AND {kept}")
-            hidden = printed(expected, f"NOT {frozen} AND {self.screen.hides(self.name, expected)}")
+            hidden = printed(expected, f"NOT {frozen} AND {self.checks.hides(self.name, expected)}")
         plain = f"CREATE {self.definition(FIRST_BOUND)}"
         return (
-            f"{self.backfilled() if self.screen.backfill else plain};\n"
+            f"{self.backfilled() if self.checks.backfill else plain};\n"
             f"SET fuzz.{self.name} = {FIRST_BOUND};\n"
             f"PREPARE compare_{self.name} AS SELECT\n"
             f"    {printed(stored, f'NOT {frozen}')} AS stored,\n"
@@ -80,7 +80,7 @@ class DynamicTable:
             f"    {printed(stored, frozen)} AS frozen,\n"
             f"    {offered} AS offered,\n"
             f"    {hidden} AS hidden,\n"
-            f"    {self.screen.miscounted(self.name, expected)} AS miscounted"
+            f"    {self.checks.miscounted(self.name, expected)} AS miscounted"
         )
 
 
@@ -135,13 +135,13 @@ class Scenario:
                 sql = f"{self.steps.pop().sql};\n{sql}"
             self.steps.append(Step(sql))
 
-    def create(self, name, sql, query, mode=None, once="", screen=None):
-        screen = screen or Screen()
+    def create(self, name, sql, query, mode=None, once="", checks=None):
+        checks = checks or Filter()
         mode = mode or ("AUTO" if query.recomputed else self.mode)
         once = once if mode == "INCREMENTAL" else ""
-        constructs = query.constructs | ({"computed once"} if once else set()) | screen.constructs()
+        constructs = query.constructs | ({"computed once"} if once else set()) | checks.constructs()
         constructs |= {"migrations"} if self.migrates else set()
-        table = DynamicTable(name, sql, mode, frozenset(constructs), once, screen)
+        table = DynamicTable(name, sql, mode, frozenset(constructs), once, checks)
         self.bounds[name] = FIRST_BOUND
         self.dynamic_tables.append(table)
         self.steps.append(Step(f"{table.create()};\nEXECUTE compare_{name}", table, refreezes=True))
@@ -160,18 +160,18 @@ class Scenario:
         actions = self.actions(table)
         self.truncated.discard(table.name)
         sql = f"SELECT dynamic_table.refresh('{table.name}')"
-        if table.screen.fatal and table.name.startswith("q") and "now()" not in table.query:
-            sql = REFRESH_TWICE.format(name=table.name, check=table.screen.fatal)
+        if table.checks.fatal and table.name.startswith("q") and "now()" not in table.query:
+            sql = REFRESH_TWICE.format(name=table.name, check=table.checks.fatal)
         elif elsewhere:
             self.steps.append(Step(sql, elsewhere=True))
             sql = ""
         self.steps.append(Step(f"{sql}; EXECUTE compare_{table.name}", table, actions))
 
     def meddle(self, c, table):
-        """What a screened table must come through, just after a refresh."""
-        name, screen = table.name, table.screen
+        """What a table with a filter must come through, just after a refresh."""
+        name, checks = table.name, table.checks
         kinds = ["full refresh", "restore", "replace"] * (not table.columns)
-        kinds += ["widen", "widen", "erase"] * bool(screen.region)
+        kinds += ["widen", "widen", "erase"] * bool(checks.region)
         if not kinds:
             return
         kind = c.pick(*kinds)
@@ -180,7 +180,7 @@ class Scenario:
             "full refresh": f"ALTER DYNAMIC TABLE {name} REFRESH MODE FULL",
             "restore": f"{RESTORE.format(name=name)}; ALTER DYNAMIC TABLE {name} REFRESH",
             "replace": f"CREATE OR REPLACE {table.definition(bound)}",
-            "widen": f"ALTER DYNAMIC TABLE {name} SET{screen.region_clause(bound)};"
+            "widen": f"ALTER DYNAMIC TABLE {name} SET{checks.region_clause(bound)};"
             f" SET fuzz.{name} = {bound}",
             "erase": f"DELETE FROM {name} t WHERE a = 0 AND dynamic_table.is_frozen(t)",
         }[kind]
@@ -223,7 +223,7 @@ class Scenario:
         for table in self.dynamic_tables:
             if (c / table.name).maybe(probability):
                 self.refresh(table, elsewhere)
-                if table.screen != Screen() and (c / table.name / "meddle").maybe(0.25):
+                if table.checks != Filter() and (c / table.name / "meddle").maybe(0.25):
                     self.meddle(c / table.name / "meddling", table)
 
     def round(self, c, tables, materialized):
@@ -255,8 +255,8 @@ class Scenario:
             self.run(f"CREATE VIEW {name}{options} AS {sql}")
             self.has_views = True
         else:
-            screen = Screen.generate(c / "screen", columns)
-            self.create(name, sql, query, "FULL" if kind == "FULL table" else None, screen=screen)
+            checks = Filter.generate(c / "filter", columns)
+            self.create(name, sql, query, "FULL" if kind == "FULL table" else None, checks=checks)
         return Source(name, columns, kind, query.scans)
 
     def generate(self, c):
@@ -295,8 +295,8 @@ class Scenario:
             if self.only in (None, name):
                 sql, query, columns = bounded_query(c / name, sources, materialized)
                 once = columns * (c / name / "once").maybe(0.1)
-                screen = Screen.generate(c / name / "screen", columns)
-                self.create(name, sql, query, once=once, screen=screen)
+                checks = Filter.generate(c / name / "filter", columns)
+                self.create(name, sql, query, once=once, checks=checks)
 
         for part in c.parts("round", ROUNDS):
             self.round(part, tables, materialized)

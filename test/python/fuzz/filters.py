@@ -63,7 +63,7 @@ def suited(c, templates, columns):
 
 
 @dataclass(frozen=True)
-class Screen:
+class Filter:
     region: str = ""
     expectations: tuple[tuple[str, str], ...] = ()  # Predicates and their actions.
     fatal: str = ""  # The predicate of a FAIL expectation, which is tried and taken back.
