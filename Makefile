@@ -102,7 +102,9 @@ soak:
 
 # AddressSanitizer cannot see inside a memory context, so use a server with assertions if you can.
 sanitize:
-	@SERVER_LD_PRELOAD=$$(cc -print-file-name=libasan.so) \
+	@start=$$(mktemp) && trap 'rm -f $$start' EXIT && \
+		cc -shared -fPIC -o $$start $(TOP)/tools/asan_start.c && chmod 755 $$start && \
+		SERVER_LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$start" \
 		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1 \
 		$(MAKE) -f $(TOP)/Makefile test COPT=-fsanitize=address,undefined \
 			TESTS="$(or $(TESTS),regress isolation test/python/test_random_queries.py)"
