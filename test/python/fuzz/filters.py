@@ -106,7 +106,9 @@ class Filter:
         """Whether a frozen row has the key of the query's row `q`, which no other row of it has."""
         key = f"(SELECT substring(dynamic_table.explain('{name}'), 'Key of a row: ([^\\n]*)'))"
         same_key = (
-            "(SELECT bool_and((to_jsonb(o.*) -> k = nullif(to_jsonb(q.*) -> k, 'null')) IS TRUE)"
+            "(SELECT bool_and((to_jsonb(o.*) -> k = nullif(to_jsonb(q.*) -> k, 'null')) IS TRUE"
+            # JSON's null is a value, which only the printed row tells from NULL.
+            " OR k = 'j' AND ROW(o.*)::text ~ '[(,]null[,)]' AND ROW(q.*)::text ~ '[(,]null[,)]')"
             f" FROM string_to_table({key}, ', ') k)"
         )
         return (
