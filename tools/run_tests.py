@@ -1,7 +1,7 @@
 """Runs the test suites, each against a throwaway server.
 
-An argument is a suite (regress, isolation, pgtap, pytest), one of its files, or a pytest node id.
-With no argument, everything runs.
+An argument is a suite (regress, isolation, pgtap, pytest, iceberg), one of its files, or a pytest
+node id. With no argument, everything runs.
 """
 
 import os
@@ -46,12 +46,18 @@ def run_pgtap(installation: Installation, files: list[Path]) -> bool:
         return server.conclude(passed, "pgtap")
 
 
-def run_pytest(_: Installation, files: list[Path]) -> bool:
+def run_pytest(_: Installation, files: list[Path], python: str | Path = sys.executable) -> bool:
     """The fixtures start their own servers and judge their logs, in each process."""
     names = {str(file).split("::")[0] for file in files}
     processes = min(len(names), os.cpu_count() or 1, MAX_PYTEST_PROCESSES)
     spread = [f"-n{processes}", "--dist=loadfile"] if processes > 1 else []
-    return subprocess.call([sys.executable, "-m", "pytest", "-q", "-ra", *spread, *files]) == 0
+    return subprocess.call([python, "-m", "pytest", "-q", "-ra", *spread, *files]) == 0
+
+
+def run_iceberg(installation: Installation, files: list[Path]) -> bool:
+    """These tests import PyIceberg, so they run in its environment."""
+    python = installation.build.folder.parent / "iceberg-venv/bin/python"
+    return run_pytest(installation, files, python)
 
 
 @dataclass
@@ -75,6 +81,7 @@ SUITES = [
     Suite("isolation", "test/isolation/specs/*.spec", run_isolation),
     Suite("pgtap", "test/pgtap/*.sql", run_pgtap),
     Suite("pytest", "test/python/test_*.py", run_pytest),
+    Suite("iceberg", "test/python/iceberg/test_*.py", run_iceberg),
 ]
 
 
@@ -92,6 +99,7 @@ def main() -> int:
     ]
     names = " ".join(str(file) for _, files in chosen for file in files)
     groups = [group for group in ("dbt", "frameworks") if f"test_{group}" in names]
+    groups += [suite.name for suite, _ in chosen if suite.name == "iceberg"]
     if groups and subprocess.call(["tools/install-missing", *groups]):
         return 1
 
