@@ -38,6 +38,8 @@ GOOD = [(1, 1), (3, 2), (4, 0)]
 PER_KEY = [(1, 1), (2, 2), (3, 0)]
 TWO_SUMS = "SELECT k, sum(v::int) AS n FROM s GROUP BY k"
 ANY_OF_D = "SELECT FROM d WHERE d.id = s.v::int"
+SOME_NULLS = """(SELECT id, v, NULL::int AS n FROM s WHERE id < 3
+    UNION ALL SELECT id, v, 1 FROM s WHERE id >= 3) x"""
 
 # The query, its rows, and what is listed: the id of a row, or else its key.
 CASES = {
@@ -185,6 +187,32 @@ CASES = {
         "SELECT d.id, n FROM d, generate_series(1, (SELECT max(v::int) FROM s WHERE k = d.id)) n",
         [(1, 1), (2, 1), (2, 2)],
         [2],
+    ),
+    "NULL from a subquery": (
+        "SELECT * FROM (SELECT DISTINCT id, v::int - n FROM (SELECT *, NULL::int n FROM s) x) y",
+        [(id, None) for id in range(1, 6)],
+        [],
+    ),
+    "NULL from a union": (
+        f"SELECT id, v::int - n FROM {SOME_NULLS}",
+        [(1, None), (3, 1), (4, -1)],
+        [2, 5],
+    ),
+    "compared with that": (f"SELECT id FROM {SOME_NULLS} WHERE v::int > n", [(3,)], [2, 5]),
+    "passed to a function": (
+        f"SELECT id, g FROM {SOME_NULLS}, generate_series(1, v::int - n) g",
+        [(3, 1)],
+        [2, 5],
+    ),
+    "FALSE from a union": (
+        f"SELECT id, v::int > 0 AND n IS NOT NULL FROM {SOME_NULLS}",
+        [(1, False), (3, True), (4, False)],
+        [2, 5],
+    ),
+    "NULL from an outer join": (
+        "SELECT s.id, v::int - d.id AS n FROM s LEFT JOIN d ON d.id = s.id - 2 AND d.id < 3",
+        [(1, None), (3, 1), (4, -2)],
+        [2, 5],
     ),
 }
 

@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "compiler/errors/arrange.h"
+#include "compiler/errors/constants.h"
 #include "compiler/errors/fallible.h"
 #include "compiler/errors/levels.h"
 #include "compiler/tree/expr.h"
@@ -611,6 +612,7 @@ arrange_subquery(Level *reader, int rtindex)
 	/* A barrier that is no view has masks, whose inputs must stay behind it. */
 	if (!rte->security_barrier || rte->relkind == RELKIND_VIEW)
 		raise_outputs(reader->query, &use, &level);
+	dt_constants_pull_up(reader->query, rtindex);
 }
 
 static bool

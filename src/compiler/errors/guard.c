@@ -20,6 +20,7 @@
 #include "base/statement.h"
 #include "compat.h"
 #include "compiler/errors/arrange.h"
+#include "compiler/errors/constants.h"
 #include "compiler/errors/dropped.h"
 #include "compiler/errors/fallible.h"
 #include "compiler/errors/levels.h"
@@ -108,19 +109,11 @@ guard_value(Rewrite *rewrite, Expr *value, Expr *when)
 	if (!dt_fallible((Node *) value, keys_for(rewrite)) || expression_returns_set((Node *) value) ||
 		contain_windowfuncs((Node *) value))
 		return value;
+	if (rewrite->level != NULL)
+		value = dt_constants_hide(rewrite->level->base.query, value, keys_for(rewrite));
 	check->operands = list_append_unique(check->operands,
 										 when != NULL ? dt_expr_when(when, value, NULL) : value);
 	return dt_marker_attempt(copyObject(value), check->tag);
-}
-
-static bool
-is_null_constant(Node *value)
-{
-	if (dt_level_reads(value) != NULL || checkExprHasSubLink(value) ||
-		contain_aggs_of_level(value, 0))
-		return false;
-	value = eval_const_expressions(NULL, value);
-	return IsA(value, Const) && ((Const *) value)->constisnull;
 }
 
 /* A comparison stays in sight, so that it can still join and use an index. */
@@ -135,7 +128,8 @@ guard_condition(Rewrite *rewrite, Expr *condition)
 	if (!dt_expr_is_comparison((Node *) condition) || list_member(keys_for(rewrite), condition))
 		return guard_value(rewrite, condition, NULL);
 	comparison = (OpExpr *) copyObject(condition);
-	if (is_null_constant(linitial(comparison->args)) || is_null_constant(lsecond(comparison->args)))
+	if (dt_constants_is_null(linitial(comparison->args)) ||
+		dt_constants_is_null(lsecond(comparison->args)))
 		return guard_value(rewrite, condition, NULL);
 	foreach(cell, comparison->args)
 		lfirst(cell) = guard_value(rewrite, lfirst(cell), NULL);
@@ -288,7 +282,9 @@ guard_sublink(Rewrite *rewrite, SubLink *original, List **operands)
 	sublink->testexpr = guard_compared(guard_inputs(original->testexpr, rewrite),
 									   &(Rewrite){rewrite->level, &compared});
 	sublink->subselect = (Node *) guard_subquery(rewrite, (Query *) original->subselect);
-	*operands = list_concat(compared.operands, readers_operands((Query *) original->subselect));
+	*operands = compared.operands;
+	foreach_ptr(Expr, operand, readers_operands((Query *) original->subselect))
+		*operands = lappend(*operands, dt_constants_hide(rewrite->level->base.query, operand, NIL));
 	return (Expr *) sublink;
 }
 
@@ -362,7 +358,10 @@ guard_inputs(Node *node, Rewrite *rewrite)
 	if (IsA(node, WindowFunc))
 		guard_window_function(rewrite, (WindowFunc *) node);
 	else if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset)
+	{
+		node = (Node *) dt_constants_hide(level->base.query, (Expr *) node, keys_for(rewrite));
 		check_set(rewrite->check, node);
+	}
 	return node;
 }
 
@@ -432,6 +431,8 @@ guard_function(Level *level, RangeTblFunction *function, int rtindex)
 
 	if (checkExprHasSubLink(function->funcexpr))
 		guard_subqueries_of_function(level, function, rtindex);
+	function->funcexpr =
+		(Node *) dt_constants_hide(level->base.query, (Expr *) function->funcexpr, NIL);
 	if ((operand = function_operand(function)) == NULL)
 		return;
 	if (!IsA(function->funcexpr, FuncExpr))
@@ -466,6 +467,17 @@ preserved_side(JoinExpr *join, Expr *operand)
 	return NULL;
 }
 
+static bool
+has_foldable_side(Level *level, Node *condition)
+{
+	Query *query = level->base.query;
+	List *sides = dt_expr_is_comparison(condition) ? ((OpExpr *) condition)->args : NIL;
+
+	return sides != NIL &&
+		   ((dt_fallible(linitial(sides), NIL) && dt_constants_can_enter(query, lsecond(sides))) ||
+			(dt_fallible(lsecond(sides), NIL) && dt_constants_can_enter(query, linitial(sides))));
+}
+
 /* A subquery that is a whole condition can become a join, so it is not put in a CASE. */
 static void
 guard_test(Level *level, DtTest *test, Node *condition, DtCheck *operands)
@@ -485,8 +497,8 @@ guard_test(Level *level, DtTest *test, Node *condition, DtCheck *operands)
 	else
 		test->condition = guard_condition(&rewrite, (Expr *) guard_inputs(condition, &rewrite));
 
-	/* The planner may take those apart. */
-	operands->implied &= !IsA(condition, BoolExpr);
+	/* The planner may take those apart, or skip one side of a comparison for the other. */
+	operands->implied &= !IsA(condition, BoolExpr) && !has_foldable_side(level, condition);
 }
 
 /* "join" is NULL for WHERE and HAVING. */
