@@ -10,21 +10,26 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "capture/pending.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 #include "stream/reader.h"
 #include "stream/stream.h"
 #include "stream/window.h"
+
+/* TRUNCATE and CREATE TABLE AS take the second. */
+#define WRITERS_LOCKS (LOCKBIT_ON(RowExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock))
 
 /* A writing statement that is being run. */
 typedef struct Writer
@@ -74,10 +79,12 @@ reads_for_running_writer(void)
 		   running.is_restricted == InSecurityRestrictedOperation();
 }
 
-static bool
-is_writing_any_table(void)
+/* The tables and views that this transaction has locked for writing. */
+static List *
+find_written_tables(void)
 {
 	LockData *locks = GetLockStatusData();
+	List *relids = NIL;
 
 	for (int i = 0; i < locks->nelements; i++)
 	{
@@ -85,25 +92,58 @@ is_writing_any_table(void)
 		Oid relid = lock->locktag.locktag_field2;
 		char kind;
 
-		if (lock->pid != MyProcPid || lock->locktag.locktag_type != LOCKTAG_RELATION)
+		if (lock->pid != MyProcPid || lock->locktag.locktag_type != LOCKTAG_RELATION ||
+			(lock->holdMask & WRITERS_LOCKS) == 0)
 			continue;
 		kind = get_rel_relkind(relid);
 		if (kind != '\0' && kind != RELKIND_INDEX && kind != RELKIND_PARTITIONED_INDEX &&
-			kind != RELKIND_COMPOSITE_TYPE && dt_pending_is_being_written(relid))
-			return true;
+			kind != RELKIND_COMPOSITE_TYPE)
+			relids = list_append_unique_oid(relids, relid);
 	}
-	return false;
+	return relids;
+}
+
+static int
+count_users(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	int count = rel->rd_refcnt - 1;
+
+	relation_close(rel, NoLock);
+	return count;
+}
+
+/* Each keeps its table open.  One that writes a partitioned table opens it twice, and partitions.
+ */
+static int
+count_running_writers(void)
+{
+	List *relids = find_written_tables();
+	int count = 0;
+
+	foreach_oid(relid, relids)
+	{
+		bool is_routed = false;
+
+		foreach_oid(ancestor, get_partition_ancestors(relid))
+			is_routed |= list_member_oid(relids, ancestor) && count_users(ancestor) > 0;
+		if (!is_routed)
+			count += get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ? count_users(relid) > 0 :
+																		   count_users(relid);
+	}
+	return count;
 }
 
 /*
  * Our hooks have missed a writer that started before the library was loaded.  A table's locks only
- * suggest one, and to consume on a guess could lose changes.
+ * suggest one, and to consume on a guess could lose changes.  Each running trigger accounts for one
+ * writer, which does not read what the trigger does.
  */
 static void
 check_no_unseen_writer(Oid relid)
 {
 	if (loaded_in == GetCurrentStatementStartTimestamp() && running.query == NULL &&
-		dt_trigger_depth() == 0 && !InSecurityRestrictedOperation() && is_writing_any_table())
+		!InSecurityRestrictedOperation() && count_running_writers() > dt_trigger_depth())
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot consume stream \"%s\" through a function in the statement that "

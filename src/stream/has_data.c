@@ -16,6 +16,7 @@
 #include "compat.h"
 #include "stream/definition.h"
 #include "stream/reader.h"
+#include "stream/window.h"
 
 typedef struct Question
 {
@@ -39,19 +40,25 @@ look_for_data(void *arg)
 {
 	Question *question = arg;
 	DtStreamState *state;
+	bool was_read;
 
 	LockRelationOid(question->relid, AccessShareLock);
 	dt_stream_check(question->relid);
 	dt_privilege_check_select(question->relid, GetUserId());
 	dt_reader_check_privilege(question->relid, GetUserId());
 	state = dt_changes_lock_table(question->relid);
+	was_read = dt_window_is_open(state);
 	question->has_data = dt_reader_run(state, InvalidOid, NIL, NULL, NULL) > 0 ||
 						 is_held_back(question->relid);
+
+	/* Asking again may give another answer. */
+	if (!was_read)
+		dt_window_forget(state);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_stream_has_data);
 
-/* The rollback closes a window that this opened, so that asking again can give another answer. */
+/* The rollback releases the locks. */
 Datum
 dt_sql_stream_has_data(PG_FUNCTION_ARGS)
 {

@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
@@ -25,7 +26,7 @@ typedef struct Window
 	Tuplestorestate *rows;
 	DtChanges *changes; /* NULL until they are complete */
 
-	/* Either is invalid once that subtransaction has been rolled back. */
+	/* Either is invalid once that subtransaction has been rolled back.  The changes stay. */
 	SubTransactionId opened_in;
 	SubTransactionId consumed_in;
 } Window;
@@ -41,8 +42,7 @@ find_window(const DtStreamState *state)
 {
 	foreach_ptr(Window, window, windows)
 	{
-		if (window->opened_in != InvalidSubTransactionId && window->changes != NULL &&
-			window->changes->state->relid == state->relid &&
+		if (window->changes != NULL && window->changes->state->relid == state->relid &&
 			window->changes->state->created_on == state->created_on)
 			return window;
 	}
@@ -55,7 +55,7 @@ close_windows(bool all)
 {
 	foreach_ptr(Window, window, list_copy(windows))
 	{
-		if (!all && window->opened_in != InvalidSubTransactionId)
+		if (!all && (window->changes != NULL || window->opened_in != InvalidSubTransactionId))
 			continue;
 		windows = list_delete_ptr(windows, window);
 		tuplestore_end(window->rows);
@@ -83,12 +83,27 @@ create_window(void)
 	return window;
 }
 
+/* The rollback released the table's lock, and may have undone DDL. */
+static void
+reopen(Window *window, const DtStreamState *state)
+{
+	if (!equal(window->changes->state->columns, state->columns))
+		ereport(ERROR,
+				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("columns of stream \"%s\" have changed since this transaction read it",
+					   get_rel_name(state->relid)),
+				errhint("The transaction might succeed if retried."));
+	window->opened_in = GetCurrentSubTransactionId();
+}
+
 const DtChanges *
 dt_window_open(const DtStreamState *state)
 {
 	Window *window = find_window(state);
 	MemoryContext caller;
 
+	if (window != NULL && window->opened_in == InvalidSubTransactionId)
+		reopen(window, state);
 	if (window != NULL)
 		return window->changes;
 	if (is_committing)
@@ -107,6 +122,16 @@ bool
 dt_window_is_open(const DtStreamState *state)
 {
 	return find_window(state) != NULL;
+}
+
+void
+dt_window_forget(const DtStreamState *state)
+{
+	Window *window = find_window(state);
+
+	window->changes = NULL;
+	window->opened_in = InvalidSubTransactionId;
+	close_windows(false);
 }
 
 void

@@ -16,6 +16,9 @@ extern void dt_window_init(void);
 extern const DtChanges *dt_window_open(const DtStreamState *state);
 extern bool dt_window_is_open(const DtStreamState *state);
 
+/* Lets the next call compute them again.  They must not have been consumed. */
+extern void dt_window_forget(const DtStreamState *state);
+
 /*
  * Has the stream move past those changes if this subtransaction commits, and all above it.  Hold
  * the stream's lock, since before "state" was loaded.

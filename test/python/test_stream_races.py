@@ -136,6 +136,25 @@ def test_a_prepared_consumer(db, connect, end, left):
     assert pending(db, stream="got") == left
 
 
+@pytest.mark.parametrize("first", ["TABLE s", CONSUME])
+def test_a_read_that_is_rolled_back_still_fixes_the_changes(db, connect, first):
+    db.execute("INSERT INTO t VALUES (1, 'a')")
+    db.execute(f"BEGIN; SAVEPOINT a; {first}; ROLLBACK TO a")
+    connect().execute("INSERT INTO t VALUES (2, 'b')")
+    db.execute(f"{CONSUME}; COMMIT")
+    assert (sunk(db), pending(db)) == ([("+", 1, "a")], [("+", 2, "b")])
+
+
+def test_columns_that_change_after_such_a_read(db, connect):
+    db.execute("INSERT INTO t VALUES (1, 'a')")
+    db.execute("BEGIN; SAVEPOINT a; ALTER TABLE t ADD n int; TABLE s; ROLLBACK TO a")
+    connect().execute("ALTER TABLE t ADD n text DEFAULT 'x'")
+    with pytest.raises(errors.SerializationFailure, match="columns of stream"):
+        db.execute("TABLE s")
+    db.execute("ROLLBACK")
+    assert pending(db, "id, n") == [("+", 1, "x")]
+
+
 def test_replacing_a_stream_in_the_transaction_that_consumes_it(db, connect):
     db.execute("INSERT INTO t VALUES (1, 'a')")
     db.execute(f"BEGIN; {CONSUME}")

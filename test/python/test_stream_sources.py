@@ -299,6 +299,16 @@ def test_without_preloading_on_a_standby_and_after_a_crash(installation, new_ser
     assert run(lambda db: db.rows("SELECT ids()")) == [(1,)]
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="the statement that loads"):
         run("INSERT INTO sink SELECT ids()")
+    run("""
+        CREATE TABLE fired (consumes bool) PARTITION BY LIST (consumes);
+        CREATE TABLE fired_all PARTITION OF fired DEFAULT;
+        CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+            IF NEW.consumes THEN INSERT INTO sink SELECT ids(); ELSE PERFORM ids(); END IF;
+            RETURN NULL; END$$;
+        CREATE TRIGGER fire AFTER INSERT ON fired FOR EACH ROW EXECUTE FUNCTION fire()""")
+    run("INSERT INTO fired VALUES (false)")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="the statement that loads"):
+        run("INSERT INTO fired VALUES (true)")
     run(f"{CONSUME} WHERE false")
     run("ALTER TABLE t ADD n int; INSERT INTO t VALUES (2, 'b', 3); INSERT INTO u VALUES (1)")
     assert run(lambda db: pending(db, "id", "us")) == [("+", 1)]
