@@ -39,19 +39,20 @@ extern bool dt_region_covers(Expr *wider, Expr *other);
 /* The output columns that a condition reads, from 1. */
 extern Bitmapset *dt_region_columns(Node *condition);
 
+/* What a frozen region does to one stage. */
+typedef struct DtSkippedKeys
+{
+	DtOp *input; /* the stage's input for the keys that are kept from it, or NULL if none is */
+	List *kept;	 /* the conditions, on its input's columns, that the other keys meet */
+} DtSkippedKeys;
+
 /*
  * Keeps from each stage the keys whose rows all fail one of the conditions.  From
  * then on it holds nothing of use for those keys, until it is rebuilt without this.
- * Changes the plan, which must have a tree and come from dt_plan_copy().  Returns for
- * each stage, by its number less 1, its input for the keys kept from it, or NULL.
+ * Changes the plan, which must have a tree and come from dt_plan_copy().  The result is indexed
+ * by the stage's number less 1.
  */
-extern DtOp **dt_region_skip(DtPlan *plan, List *outside);
-
-/*
- * Does the same, but returns for each stage the List of conditions on its input's columns
- * that the keys which it is still to hold meet.
- */
-extern List **dt_region_kept_keys(DtPlan *plan, List *outside);
+extern DtSkippedKeys *dt_region_skip(DtPlan *plan, List *outside);
 
 /* Returns what can change the value of an expression for one row, or NULL. */
 extern const char *dt_region_inspect(Expr *predicate, uint64 *digest);

@@ -43,8 +43,7 @@ typedef struct Waiver
 typedef struct Skipping
 {
 	List *stages;
-	DtOp **skipped; /* for each, its input for the keys that any condition so far rejects */
-	List **kept;	/* and those conditions, on its input's columns */
+	DtSkippedKeys *skipped; /* for each, by the conditions so far */
 	List *waivers;
 } Skipping;
 
@@ -55,7 +54,7 @@ static void
 skip_keys(DtStage *stage, Node *condition, Skipping *skipping)
 {
 	DtOp *input = stage->input;
-	DtOp **own = &skipping->skipped[stage->number - 1];
+	DtSkippedKeys *own = &skipping->skipped[stage->number - 1];
 	Node *qual = pass_through(condition, input);
 	List *counts = NIL;
 	BoolExpr *rejected;
@@ -63,15 +62,15 @@ skip_keys(DtStage *stage, Node *condition, Skipping *skipping)
 	if (qual == NULL)
 		return;
 
-	if (*own == NULL)
+	if (own->input == NULL)
 	{
-		*own = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
-		(*own)->quals = lappend(list_copy(input->quals), make_orclause(NIL));
+		own->input = memcpy(palloc(sizeof(DtOp)), input, sizeof(DtOp));
+		own->input->quals = lappend(list_copy(input->quals), make_orclause(NIL));
 	}
-	rejected = llast((*own)->quals);
+	rejected = llast(own->input->quals);
 	rejected->args = lappend(rejected->args, make_ands_explicit(dt_region_outside((Expr *) qual)));
 	input->quals = lappend(input->quals, qual);
-	skipping->kept[stage->number - 1] = lappend(skipping->kept[stage->number - 1], condition);
+	own->kept = lappend(own->kept, condition);
 	skip_within(input, condition, skipping);
 
 	/* Its counts stages have no other reader, and number their inputs' columns as it does. */
@@ -129,33 +128,19 @@ skip_within(DtOp *op, Node *condition, Skipping *skipping)
 	}
 }
 
-static Skipping
-skip_in_plan(DtPlan *plan, List *outside)
+DtSkippedKeys *
+dt_region_skip(DtPlan *plan, List *outside)
 {
 	List *stages = plan->tree->stages;
 	int nstages = stages != NIL ? ((DtStage *) llast(stages))->number : 0;
-	Skipping skipping = {stages,
-						 palloc0(nstages * sizeof(DtOp *)),
-						 palloc0(nstages * sizeof(List *))};
+	Skipping skipping = {stages, palloc0(nstages * sizeof(DtSkippedKeys))};
 
 	foreach_ptr(Node, condition, outside)
 	{
 		skipping.waivers = NIL;
 		skip_within(plan->tree->root, condition, &skipping);
 	}
-	return skipping;
-}
-
-DtOp **
-dt_region_skip(DtPlan *plan, List *outside)
-{
-	return skip_in_plan(plan, outside).skipped;
-}
-
-List **
-dt_region_kept_keys(DtPlan *plan, List *outside)
-{
-	return skip_in_plan(plan, outside).kept;
+	return skipping.skipped;
 }
 
 /*

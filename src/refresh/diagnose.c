@@ -200,10 +200,11 @@ explain_filter(const DtDefinition *definition, const DtPlan *plan)
 		appendStringInfo(text, "  Key of a row: %s\n", key);
 	if (region != NULL && plan->tree != NULL)
 	{
-		DtOp **skipped = dt_region_skip(dt_plan_copy(plan), dt_region_outside(region->predicate));
+		DtSkippedKeys *skipped = dt_region_skip(dt_plan_copy(plan),
+												dt_region_outside(region->predicate));
 
 		for (int i = 0; i < list_length(plan->tree->stages); i++)
-			if (skipped[i] != NULL)
+			if (skipped[i].input != NULL)
 				appendStringInfo(text, "  Stage %d skips frozen data\n", i + 1);
 	}
 	if (definition->drops_rows)

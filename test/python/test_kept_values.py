@@ -312,3 +312,21 @@ def test_a_query_that_is_run_as_written(docs, query, options):
     docs.execute("DELETE FROM docs WHERE id = 0")
     assert computed_again(docs) == [2]
     assert docs.value("SELECT last_value FROM calls") == 5
+
+
+@pytest.mark.parametrize("query", [SCORED, "SELECT id, body, score(body) FROM docs"])
+@pytest.mark.parametrize("event", ["rebuild", "retype", "restore"])
+def test_rows_that_thaw_have_their_values(server, docs, query, event):
+    create(docs, query)
+    docs.execute(
+        "ALTER DYNAMIC TABLE t SET IMMUTABLE WHERE (id < 3); ALTER DYNAMIC TABLE t REFRESH"
+    )
+    if event == "restore":
+        restore_in_place(server, docs)
+    elif event == "retype":
+        docs.execute("ALTER TABLE docs ALTER body TYPE varchar(30)")
+    else:
+        docs.execute("CREATE TABLE kept AS TABLE docs; TRUNCATE docs; INSERT INTO docs TABLE kept")
+    assert computed_again(docs) == []
+    docs.execute(f"{EDIT}; ALTER DYNAMIC TABLE t UNSET IMMUTABLE WHERE")
+    assert computed_again(docs) == [2]

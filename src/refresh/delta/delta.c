@@ -270,8 +270,8 @@ update_stage(Deltas *deltas, DtStage *stage)
 	}
 	if (too_long && deltas->run->overlay == NULL)
 		dt_stage_index_shorten(state);
-	if (state->skipped != NULL)
-		count_skipped(deltas, state->skipped);
+	if (state->skipped.input != NULL)
+		count_skipped(deltas, state->skipped.input);
 	table = dt_stage_table_open(state);
 
 	/* No expression sees those changes, so it is enough that the result nets them. */

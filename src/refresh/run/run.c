@@ -40,7 +40,7 @@ static void
 skip_frozen_keys(DtRun *run, DtPlan *own)
 {
 	DtRegion *region = dt_filter_region(run->filter);
-	DtOp **skipped;
+	DtSkippedKeys *skipped;
 
 	if (region == NULL || run->plan->tree == NULL)
 		return;
@@ -60,8 +60,8 @@ set_clock(DtRun *run, DtPlan *own, DtInstant now)
 
 	run->ticks = dt_clock_set(own, before, now);
 	foreach_ptr(DtStage, stage, run->plan->tree != NULL ? run->plan->tree->stages : NIL)
-		if (dt_run_stage(run, stage)->skipped != NULL)
-			dt_clock_set_copy(dt_run_stage(run, stage)->skipped, now);
+		if (dt_run_stage(run, stage)->skipped.input != NULL)
+			dt_clock_set_copy(dt_run_stage(run, stage)->skipped.input, now);
 }
 
 DtRun *

@@ -9,6 +9,7 @@
 #ifndef DT_RUN_RUN_H
 #define DT_RUN_RUN_H
 
+#include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/plan.h"
 #include "compiler/tree/stage.h"
@@ -20,9 +21,9 @@ typedef struct DtStageState
 {
 	DtStage *stage;
 	struct DtRun *run;
-	Oid storage;		/* its table, once that is found or built */
-	DtOverlay *overlay; /* what was written to that, if the run has an overlay; or NULL */
-	DtOp *skipped; /* its input for the keys that it does without, as they are frozen; or NULL */
+	Oid storage;		   /* its table, once that is found or built */
+	DtOverlay *overlay;	   /* what was written to that, if the run has an overlay; or NULL */
+	DtSkippedKeys skipped; /* those that it does without, as they are frozen */
 } DtStageState;
 
 typedef struct DtRun

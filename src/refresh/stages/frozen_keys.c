@@ -144,16 +144,16 @@ void
 dt_frozen_keys_delete(const DtPlan *plan, const DtState *state, Expr *predicate)
 {
 	DtRun *run = dt_run_init(plan, state);
-	List **kept;
+	DtSkippedKeys *skipped;
 	Walk walk;
 
 	if (plan->tree == NULL || plan->tree->stages == NIL || !dt_stages_attach(run))
 		return;
-	kept = dt_region_kept_keys(dt_plan_copy(plan), dt_region_outside(predicate));
+	skipped = dt_region_skip(dt_plan_copy(plan), dt_region_outside(predicate));
 	foreach_ptr(DtStage, stage, plan->tree->stages)
 	{
 		/* The predicate can fail on a key that the query goes on to reject. */
-		foreach_ptr(Node, condition, kept[stage->number - 1])
+		foreach_ptr(Node, condition, skipped[stage->number - 1].kept)
 			if (plan_walk(dt_run_stage(run, stage), condition, &walk))
 				(void) dt_attempt_unless_transient(run_walk, &walk);
 	}

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/attempt.h"
 #include "base/catalog.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
@@ -133,7 +134,19 @@ update_rows(DtStageState *state, DtStageTable *table, DtNetter *input)
 	return 0;
 }
 
-/* Brings a stage that was filled with former rows up to date, by reading all its input. */
+static Node *
+as_stored(Var *input, void *stage)
+{
+	foreach_ptr(DtStageColumn, column, ((DtStage *) stage)->stored)
+		if (column->rule != DT_RULE_ONCE && column->argument == input->varattno)
+			return (Node *) dt_op_column(((DtStage *) stage)->reader, column->number);
+	elog(ERROR, "input %d of values computed once is not stored", input->varattno);
+}
+
+/*
+ * Brings a stage that was filled with former rows up to date, by reading all its input.
+ * That leaves out frozen rows, whose values must stay for when they thaw.
+ */
 static void
 catch_up(DtStageState *state)
 {
@@ -149,6 +162,10 @@ catch_up(DtStageState *state)
 			dt_builder_output_columns(stored,
 									  list_make1(dt_op_column(stage->reader, column->number)));
 	}
+	foreach_ptr(Node, condition, state->skipped.kept)
+		dt_builder_where(stored,
+						 dt_builder_expr(stored,
+										 (Expr *) dt_expr_replace(condition, as_stored, stage)));
 	dt_builder_output(stored, dt_expr_bigint(-1));
 	dt_execute_whole(dt_run_bind(state->run, stored->query), dt_netter_changes_sink(input));
 	dt_execute_whole(dt_run_bind(state->run, dt_builder_current(NULL, stage->input)),
@@ -174,6 +191,7 @@ typedef struct Refill
 	DtStage *stage;
 	DtOnceLayout *layout;
 	Relation rel;
+	DtOp *frozen; /* the input that the stage does without, or NULL */
 	MemoryContext row_context;
 
 	DtSorter *values;  /* inputs' digest, values */
@@ -317,17 +335,44 @@ output_stage_row(DtBuilder *builder, DtStage *stage, List *columns)
 }
 
 static Query *
-rows_without_values(DtStage *stage)
+rows_without_values(DtStage *stage, DtOp *input)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
 	List *columns = NIL;
 
-	dt_builder_join(builder, stage->input);
+	dt_builder_join(builder, input);
 	foreach_ptr(DtStageColumn, column, stage->stored)
 		columns = lappend(columns,
 						  column->rule == DT_RULE_ONCE ? dt_expr_null_like(column->expr) :
 														 dt_builder_expr(builder, column->expr));
 	return output_stage_row(builder, stage, columns);
+}
+
+typedef struct Reading
+{
+	Refill *refill;
+	DtOp *input;
+	DtRows *rows;
+} Reading;
+
+static void
+read_input(void *arg)
+{
+	Reading *reading = arg;
+	Query *query = rows_without_values(reading->refill->stage, reading->input);
+
+	dt_execute_whole(dt_run_bind(reading->refill->run, query), dt_rows_sink(reading->rows));
+}
+
+/* No refresh has looked at these since they froze, so the query may well fail on them. */
+static void
+read_frozen_input(Refill *refill, DtRows *rows)
+{
+	Reading reading = {refill, refill->frozen, dt_rows_create(rows->desc)};
+
+	if (dt_attempt_unless_transient(read_input, &reading) == NULL)
+		dt_rows_read(reading.rows, dt_rows_sink(rows));
+	dt_rows_end(reading.rows);
 }
 
 static void
@@ -370,8 +415,9 @@ refill_from_records(Refill *refill, Oid former, const DtOnceLayout *former_layou
 		read_saved_records(refill);
 
 	/* The query needs the table's settings, and printing needs others. */
-	dt_execute_whole(dt_run_bind(refill->run, rows_without_values(refill->stage)),
-					 dt_rows_sink(rows));
+	read_input(&(Reading){refill, refill->stage->input, rows});
+	if (refill->frozen != NULL)
+		read_frozen_input(refill, rows);
 	dt_settings_enter_canonical(&user);
 	refill->present = dt_sorter_begin(1, TEXTOID, rows->desc);
 	dt_rows_read(rows, (DtSink){take_present_row, refill});
@@ -462,7 +508,8 @@ refill_stage(DtStageState *state, Relation rel, Oid former)
 	const DtRun *run = state->run;
 	const DtPlan *plan = run->plan;
 	Oid relid = run->state->relid;
-	Refill refill = {run, relid, plan->tree->once, dt_once_layout(plan->tree), rel};
+	Refill refill =
+		{run, relid, plan->tree->once, dt_once_layout(plan->tree), rel, state->skipped.input};
 	DtOnceLayout *layout = find_former_layout(relid, former, plan->tree);
 	DtOnceSaved saved = dt_once_saved_load(relid);
 	List *columns;
