@@ -188,6 +188,14 @@ CASES = {
         [(1, 1), (2, 1), (2, 2)],
         [2],
     ),
+    "recursion in one of the same name": (
+        """WITH RECURSIVE r (id, n) AS (
+            SELECT id, v::int FROM s WHERE id IN (
+                WITH RECURSIVE r (i) AS (SELECT 1 UNION SELECT i + 1 FROM r WHERE i < 2) TABLE r)
+            UNION SELECT id, 0 FROM r) TABLE r""",
+        [(1, 1), (1, 0)],
+        [2],
+    ),
     "NULL from a subquery": (
         "SELECT * FROM (SELECT DISTINCT id, v::int - n FROM (SELECT *, NULL::int n FROM s) x) y",
         [(id, None) for id in range(1, 6)],

@@ -40,38 +40,18 @@ static void arrange(Level *level);
 
 /* CTEs that PostgreSQL would treat as subqueries */
 
-typedef struct Inlining
+static void
+inline_reference(RangeTblEntry *rte, CommonTableExpr *cte)
 {
-	CommonTableExpr *cte;
-	Index depth;
-} Inlining;
+	int depth = (int) rte->ctelevelsup;
 
-static bool
-inline_references(Node *node, Inlining *inlining)
-{
-	RangeTblEntry *rte = (RangeTblEntry *) node;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node,
-								 inline_references,
-								 (&(Inlining){inlining->cte, inlining->depth + 1}),
-								 QTW_EXAMINE_RTES_AFTER);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, inline_references, inlining);
-	if (rte->rtekind == RTE_CTE && rte->ctelevelsup == inlining->depth &&
-		strcmp(rte->ctename, inlining->cte->ctename) == 0)
-	{
-		*rte = (RangeTblEntry){.type = T_RangeTblEntry,
-							   .rtekind = RTE_SUBQUERY,
-							   .subquery = (Query *) copyObject(inlining->cte->ctequery),
-							   .alias = rte->alias,
-							   .eref = rte->eref,
-							   .inFromCl = true};
-		IncrementVarSublevelsUp((Node *) rte->subquery, (int) inlining->depth, 1);
-	}
-	return false;
+	*rte = (RangeTblEntry){.type = T_RangeTblEntry,
+						   .rtekind = RTE_SUBQUERY,
+						   .subquery = (Query *) copyObject(cte->ctequery),
+						   .alias = rte->alias,
+						   .eref = rte->eref,
+						   .inFromCl = true};
+	IncrementVarSublevelsUp((Node *) rte->subquery, depth, 1);
 }
 
 static bool
@@ -97,7 +77,8 @@ inline_ctes(Query *query)
 			continue;
 		}
 		query->cteList = list_delete_nth_cell(query->cteList, i);
-		query_tree_walker(query, inline_references, &(Inlining){cte}, QTW_EXAMINE_RTES_AFTER);
+		foreach_node(RangeTblEntry, rte, dt_level_cte_references(query, cte->ctename, 0))
+			inline_reference(rte, cte);
 	}
 }
 

@@ -68,22 +68,6 @@ dt_constants_pull_up(Query *query, int rtindex)
 
 /* Those that only some do */
 
-static Node *
-collect_input(Node *input, void *inputs)
-{
-	*(List **) inputs = list_append_unique(*(List **) inputs, input);
-	return input;
-}
-
-static List *
-find_inputs(Node *expr, List *keys)
-{
-	List *inputs = NIL;
-
-	(void) dt_fallible_replace_inputs(expr, keys, collect_input, &inputs);
-	return inputs;
-}
-
 static bool
 is_table_column(Query *query, Node *input)
 {
@@ -103,7 +87,7 @@ can_be_constant(Query *query, Node *value)
 	if (IsA(value, FuncExpr) && dt_fallible_is_input(value, NIL))
 		return can_be_constant(query, (Node *) ((FuncExpr *) value)->args);
 	if (!dt_fallible_is_input(value, NIL))
-		return find_inputs(value, NIL) == NIL || dt_constants_can_enter(query, value);
+		return dt_fallible_inputs(value, NIL) == NIL || dt_constants_can_enter(query, value);
 	if (!IsA(value, Var) || var->varlevelsup > 0 || is_padded(query, var->varno))
 		return true;
 	if (is_table_column(query, value))
@@ -118,7 +102,7 @@ can_be_constant(Query *query, Node *value)
 bool
 dt_constants_can_enter(Query *query, Node *expr)
 {
-	foreach_ptr(Node, input, find_inputs(expr, NIL))
+	foreach_ptr(Node, input, dt_fallible_inputs(expr, NIL))
 		if (can_be_constant(query, input))
 			return true;
 	return false;
@@ -181,7 +165,7 @@ dt_constants_hide(Query *query, Expr *expr, List *keys)
 			lfirst(cell) = dt_constants_hide(query, lfirst(cell), keys);
 		return (Expr *) call;
 	}
-	inputs = find_inputs((Node *) expr, keys);
+	inputs = dt_fallible_inputs((Node *) expr, keys);
 	if (list_length(inputs) < 2 || are_of_one_table(query, inputs) ||
 		!dt_fallible((Node *) expr, keys) || expression_returns_set((Node *) expr))
 		return expr;

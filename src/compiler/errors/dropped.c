@@ -295,25 +295,14 @@ show_items(Selection *selection, RowExpr *row)
 	}
 }
 
-static Node *
-collect_input(Node *input, void *inputs)
-{
-	*(List **) inputs = list_append_unique(*(List **) inputs, input);
-	return input;
-}
-
 /* The keys, and what the check reads. */
 static void
 show_group(Selection *selection, RowExpr *row)
 {
 	Query *query = selection->level->query;
 	List *keys = dt_level_keys(query);
-	List *values = list_copy(keys);
+	List *values = list_union(keys, dt_fallible_inputs((Node *) selection->check->operands, keys));
 
-	(void) dt_fallible_replace_inputs((Node *) selection->check->operands,
-									  keys,
-									  collect_input,
-									  &values);
 	foreach_ptr(Node, value, values)
 	{
 		TargetEntry *output = tlist_member((Expr *) value, query->targetList);

@@ -80,6 +80,22 @@ dt_fallible_replace_inputs(Node *expr, List *keys, Node *(*replace)(Node *input,
 	return replace_inputs(expr, &(Walk){keys, .replace = replace, .arg = arg});
 }
 
+static Node *
+collect_input(Node *input, void *inputs)
+{
+	*(List **) inputs = list_append_unique(*(List **) inputs, input);
+	return input;
+}
+
+List *
+dt_fallible_inputs(Node *expr, List *keys)
+{
+	List *inputs = NIL;
+
+	(void) dt_fallible_replace_inputs(expr, keys, collect_input, &inputs);
+	return inputs;
+}
+
 static bool
 reads_row(Node *node, void *unused)
 {

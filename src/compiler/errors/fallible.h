@@ -13,6 +13,9 @@
  */
 extern bool dt_fallible_is_input(Node *node, List *keys);
 
+/* The different inputs of an expression. */
+extern List *dt_fallible_inputs(Node *expr, List *keys);
+
 /* A copy with each input replaced by what "replace" returns. */
 extern Node *dt_fallible_replace_inputs(Node *expr, List *keys,
 										Node *(*replace)(Node *input, void *arg), void *arg);

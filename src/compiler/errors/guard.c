@@ -17,7 +17,6 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
-#include "base/statement.h"
 #include "compat.h"
 #include "compiler/errors/arrange.h"
 #include "compiler/errors/constants.h"
@@ -774,13 +773,8 @@ static void
 read_complete(List *dropped, const char *name)
 {
 	foreach_ptr(DtDroppedRows, rows, dropped)
-	{
-		List *entries = dt_statement_range_tables((Node *) rows->query);
-
-		foreach_node(RangeTblEntry, rte, entries)
-			if (rte->rtekind == RTE_CTE && strcmp(rte->ctename, name) == 0)
-				rte->self_reference = false;
-	}
+		foreach_node(RangeTblEntry, rte, dt_level_cte_references(rows->query, name, 1))
+			rte->self_reference = false;
 }
 
 static void

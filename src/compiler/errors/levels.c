@@ -52,6 +52,43 @@ dt_level_reads(Node *node)
 	return reads.items;
 }
 
+typedef struct References
+{
+	const char *name;
+	Index depth;
+	List *entries;
+} References;
+
+static bool
+collect_references(Node *node, References *references)
+{
+	RangeTblEntry *rte = (RangeTblEntry *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		references->depth++;
+		query_tree_walker((Query *) node, collect_references, references, QTW_EXAMINE_RTES_AFTER);
+		references->depth--;
+	}
+	else if (!IsA(node, RangeTblEntry))
+		expression_tree_walker(node, collect_references, references);
+	else if (rte->rtekind == RTE_CTE && rte->ctelevelsup == references->depth &&
+			 strcmp(rte->ctename, references->name) == 0)
+		references->entries = lappend(references->entries, rte);
+	return false;
+}
+
+List *
+dt_level_cte_references(Query *query, const char *name, Index levels_up)
+{
+	References references = {name, levels_up};
+
+	query_tree_walker(query, collect_references, &references, QTW_EXAMINE_RTES_AFTER);
+	return references.entries;
+}
+
 static List *
 children(Node *from)
 {

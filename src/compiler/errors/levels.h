@@ -13,7 +13,10 @@
 /* The FROM items that an expression or a range table entry reads. */
 extern Bitmapset *dt_level_reads(Node *node);
 
-/* Those in a part of a join tree, and those of them that its outer joins can pad. */
+/* The range table entries, at any depth, that read a CTE of the query so many levels above. */
+extern List *dt_level_cte_references(Query *query, const char *name, Index levels_up);
+
+/* The items in a part of a join tree, and those of them that its outer joins can pad. */
 extern Bitmapset *dt_level_items(Node *from);
 extern Bitmapset *dt_level_nullable(Node *from);
 
