@@ -11,6 +11,7 @@
 
 #include "compat.h"
 #include "scheduler/assignment.h"
+#include "scheduler/timing.h"
 
 /* A task's "transaction" counts back from the target's, which is 1. */
 #define NO_TRANSACTION 0
@@ -91,7 +92,7 @@ are_fresh(List *inputs, const DtTask *target, TimestampTz now)
 			return false;
 	}
 	return instant > Max(target->data_timestamp, target->demanded_after) && instant <= now &&
-		   now - instant <= dt_task_margin(target) + target->path_cost - target->cost;
+		   now - instant <= dt_timing_margin(target) + target->path_cost - target->cost;
 }
 
 static Oid
@@ -122,7 +123,7 @@ add_item(DtAssignment *assignment, List *path, int position, int transaction, Ti
 									   task->delay},
 						   .warehouse = dt_task_warehouse(task),
 						   .needs_build = task->needs_build,
-						   .is_early_retry = dt_task_is_backing_off(task, now),
+						   .is_early_retry = dt_timing_is_backing_off(task, now),
 						   .transaction = transaction};
 }
 
@@ -133,7 +134,7 @@ find_failing(List *path, TimestampTz now)
 	foreach_ptr(DtTask, task, path)
 	{
 		if (task->transaction != NO_TRANSACTION && task != llast(path) &&
-			dt_task_is_backing_off(task, now))
+			dt_timing_is_backing_off(task, now))
 			return task->relid;
 	}
 	return InvalidOid;
@@ -156,8 +157,9 @@ dt_assignment_plan(DtTask *target, TimestampTz now)
 		wanted = outside_inputs(path, ntransactions);
 	} while (wanted != NIL && !are_fresh(wanted, target, now));
 
-	assignment->is_awaited = dt_task_is_awaited(target);
-	assignment->held_up_by = dt_task_may_retry_early(target) ? InvalidOid : find_failing(path, now);
+	assignment->is_awaited = dt_timing_is_awaited(target);
+	assignment->held_up_by = dt_timing_may_retry_early(target) ? InvalidOid :
+																 find_failing(path, now);
 	if (OidIsValid(assignment->held_up_by))
 	{
 		add_item(assignment, path, list_length(path) - 1, 0, now);

@@ -93,11 +93,6 @@ extern void dt_task_add_demand(Oid relid, TimestampTz after, TimestampTz instant
 /* Removes the tasks that were only for readers who now have their rows. */
 extern void dt_task_end_demands(void);
 
-extern bool dt_task_is_awaited(const DtTask *task);
-
-/* The cause of a failure may have been mended before a reader's call, so each gets one attempt. */
-extern bool dt_task_may_retry_early(const DtTask *task);
-
 /* NULL if the table is not scheduled.  A pointer is good until the next dt_task_update(). */
 extern DtTask *dt_task_find(Oid relid);
 extern bool dt_task_none_left(void);
@@ -122,12 +117,6 @@ extern List *dt_task_path(DtTask *task);
 
 /* That of its next refresh. */
 extern Oid dt_task_warehouse(const DtTask *task);
-
-/* The time that is kept in hand for waking up, starting a worker, and the unforeseen. */
-extern int64 dt_task_margin(const DtTask *task);
-
-/* Is it sitting out the delay after a failure? */
-extern bool dt_task_is_backing_off(DtTask *task, TimestampTz now);
 
 /* A heap of tasks, lowest key first, that lasts as long as the process. */
 extern pairingheap *dt_task_create_queue(void);
