@@ -95,56 +95,17 @@ dt_history_last_duration(Oid relid)
 	return last.succeeded ? Max(last.end_time - last.start_time, 0) : 0;
 }
 
-static DtLastRefresh
-outcome_of(const DtHistoryColumns *columns)
-{
-	return (DtLastRefresh){TextDatumGetCString(columns->values[HISTORY_STATE]),
-						   columns->nulls[HISTORY_STATE_CODE] ?
-							   NULL :
-							   TextDatumGetCString(columns->values[HISTORY_STATE_CODE])};
-}
+/* Returns whether to go on. */
+typedef bool (*Visitor)(const DtHistoryColumns *columns, void *arg);
 
-DtLastRefresh
-dt_history_last_refresh(Oid relid)
+/* A row that no transaction has written yet is newer than any that one has. */
+static void
+visit_backward(Oid relid, Visitor visit, void *arg)
 {
 	List *pending = dt_activity_pending_rows(relid);
-	DtLastRefresh last = {0};
 	DtHistoryScan history;
 
-	/* A row that no transaction has written yet is newer than any that one has. */
 	for (int i = list_length(pending) - 1; i >= 0; i--)
-	{
-		DtHistoryRow *row = list_nth(pending, i);
-
-		if (row->entry.state != DT_STATE_SKIPPED &&
-			dt_history_fetch_written(row, NULL).version == 0)
-		{
-			DtHistoryColumns columns = dt_history_form(row);
-
-			return outcome_of(&columns);
-		}
-	}
-
-	history = dt_history_begin_scan(relid, 0, NULL);
-	while (last.state == NULL && dt_history_next(&history, BackwardScanDirection).version != 0)
-	{
-		last = outcome_of(&history.columns);
-		if (strcmp(last.state, dt_history_state_name(DT_STATE_SKIPPED)) == 0)
-			last = (DtLastRefresh){0};
-	}
-	dt_history_end_scan(&history);
-	return last;
-}
-
-List *
-dt_history_latest(Oid relid, int limit)
-{
-	List *pending = dt_activity_pending_rows(relid);
-	List *latest = NIL;
-	DtHistoryScan history;
-
-	/* A row that no transaction has written yet is newer than any that one has. */
-	for (int i = list_length(pending) - 1; i >= 0 && list_length(latest) < limit; i--)
 	{
 		DtHistoryRow *row = list_nth(pending, i);
 		DtHistoryColumns columns;
@@ -153,13 +114,60 @@ dt_history_latest(Oid relid, int limit)
 		if (dt_history_fetch_written(row, NULL).version != 0)
 			break;
 		columns = dt_history_form(row);
-		latest = lappend(latest, dt_history_read_back(&columns));
+		if (!visit(&columns, arg))
+			return;
 	}
 
 	history = dt_history_begin_scan(relid, 0, NULL);
-	while (list_length(latest) < limit &&
-		   dt_history_next(&history, BackwardScanDirection).version != 0)
-		latest = lappend(latest, dt_history_read_back(&history.columns));
+	while (dt_history_next(&history, BackwardScanDirection).version != 0)
+		if (!visit(&history.columns, arg))
+			break;
 	dt_history_end_scan(&history);
-	return latest;
+}
+
+static bool
+find_outcome(const DtHistoryColumns *columns, void *arg)
+{
+	DtLastRefresh *last = arg;
+	char *state = TextDatumGetCString(columns->values[HISTORY_STATE]);
+
+	if (strcmp(state, dt_history_state_name(DT_STATE_SKIPPED)) == 0)
+		return true;
+	last->state = state;
+	if (!columns->nulls[HISTORY_STATE_CODE])
+		last->state_code = TextDatumGetCString(columns->values[HISTORY_STATE_CODE]);
+	return false;
+}
+
+DtLastRefresh
+dt_history_last_refresh(Oid relid)
+{
+	DtLastRefresh last = {0};
+
+	visit_backward(relid, find_outcome, &last);
+	return last;
+}
+
+typedef struct Latest
+{
+	List *rows;
+	int limit;
+} Latest;
+
+static bool
+collect_row(const DtHistoryColumns *columns, void *arg)
+{
+	Latest *latest = arg;
+
+	latest->rows = lappend(latest->rows, dt_history_read_back(columns));
+	return list_length(latest->rows) < latest->limit;
+}
+
+List *
+dt_history_latest(Oid relid, int limit)
+{
+	Latest latest = {NIL, limit};
+
+	visit_backward(relid, collect_row, &latest);
+	return latest.rows;
 }
