@@ -42,6 +42,8 @@ def print_statistics(runner, seconds):
         print(f"{count / queries:6.1%}  {name}")
     for (mode, action), count in sorted(runner.actions.items()):
         print(f"{count:6}  refreshes under {mode} were {action}")
+    if runner.too_slow:
+        print(f"{runner.too_slow} scenarios were given up, as PostgreSQL is slow at a plain query")
     print(f"{queries} queries passed in {seconds:.0f} seconds, with FUZZ_SEED={SEED}")
 
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import psycopg
+from psycopg.errors import QueryCanceled
+from psycopg.pq import TransactionStatus
 
 import client
 from fuzz import readers
 from fuzz.choices import Choices
 from fuzz.filters import wrong_frozen_rows
-from fuzz.scenarios import SETTINGS, Scenario
+from fuzz.scenarios import SETTINGS, STALENESS, Scenario
 
 DATABASE = "fuzz"
 ELSEWHERE = "/* In a second session */ "
@@ -41,12 +43,29 @@ def keep_warning(warnings, notice):
         warnings.append((f"WARNING: {notice.message_primary}", notice.message_detail or ""))
 
 
+def is_slow_by_itself(session, table):
+    """A comparison runs the plain query several times, within a timeout ten times this one."""
+    if not table:
+        return False
+    if session.info.transaction_status != TransactionStatus.IDLE:
+        session.execute("ROLLBACK")
+    try:
+        session.execute(
+            f"RESET {STALENESS}; SET statement_timeout = '3s';"
+            f" SELECT count(ROW(q.*)::text) FROM ({table.plain_query()}) q"
+        )
+    except psycopg.Error as error:
+        return isinstance(error, QueryCanceled)
+    return False
+
+
 class Runner:
     def __init__(self, server, mode):
         self.server = server
         self.mode = mode
         self.statistics = Counter()  # Of queries.
         self.actions = Counter()  # Of refreshes, by mode.
+        self.too_slow = 0  # Scenarios that were given up.
         self.drawn = {}  # The last rows of each table, with the values computed once.
         self.frozen = {}  # And its frozen rows.
         self.hidden = defaultdict(set)  # Rows that one has hidden, if only until it was erased.
@@ -60,6 +79,7 @@ class Runner:
     def check(self, seed):
         """Raises Failure unless the seed's scenario passes."""
         results = self.run(Scenario(self.mode).generate(Choices(seed)))
+        self.too_slow += not results
         for table, seen in results.items():
             if table.name.startswith("q"):
                 self.statistics.update(table.constructs)
@@ -69,7 +89,7 @@ class Runner:
                 self.statistics["result: changes twice or more"] += len(set(seen)) > 2
 
     def run(self, scenario):
-        """The successive contents of each dynamic table."""
+        """The successive contents of each dynamic table; none if a query is too slow to check."""
         self.drawn = {}
         self.hidden.clear()
         results = {table: [] for table in scenario.dynamic_tables}
@@ -87,6 +107,8 @@ class Runner:
                 try:
                     problem = self.run_step(session, step, results)
                 except psycopg.Error as error:
+                    if isinstance(error, QueryCanceled) and is_slow_by_itself(session, step.table):
+                        return {}
                     problem = self.crash(error) if session.broken else describe(error)
                 if warnings and not session.broken:  # It explains the rebuild that follows it.
                     problem = warnings[0]

@@ -55,6 +55,10 @@ class DynamicTable:
             f"DO $$ BEGIN ASSERT {rows.format(self.name)} = {rows.format(archive)}; END $$"
         )
 
+    def plain_query(self):
+        instant = f"(SELECT {INSTANT} FROM dynamic_table.tables WHERE name = '{self.name}')"
+        return watermarks.in_plain_sql(self.query).replace("now()", instant)
+
     def create(self):
         """Also prepares the comparison, which leaves the extension out."""
 
@@ -67,9 +71,7 @@ class DynamicTable:
         if self.columns:
             drawn = printed(stored, f"NOT {frozen}")
             stored = f"(SELECT {', '.join(self.columns)} FROM {stored})"
-        instant = f"(SELECT {INSTANT} FROM dynamic_table.tables WHERE name = '{self.name}')"
-        query = watermarks.in_plain_sql(self.query).replace("now()", instant)
-        twin = ""
+        query, twin = self.plain_query(), ""
         if self.fails:
             query = f"TABLE {self.name}_full"
             twin = f"CREATE {replace(self, name=f'{self.name}_full', mode='FULL').definition(0)};\n"
