@@ -82,7 +82,7 @@ psql:
 	@$(TOP)/tools/install-missing server
 	@$(TOP)/tools/python $(TOP)/demo/demo.py --psql
 
-# TESTS names suites (regress, isolation, pgtap, pytest) or test files. The default is everything.
+# TESTS names suites (regress, isolation, pgtap, pytest, iceberg) or test files. The default is all.
 test:
 	@$(TOP)/tools/install-missing server test
 	@$(TOP)/tools/python $(TOP)/tools/run_tests.py $(TESTS)
@@ -111,11 +111,13 @@ sanitize:
 
 # BENCH names scripts in bench/. A missed target fails the goal, once all have run.
 BENCH = refresh shares writers overheads fresh
+ICEBERG_PYTHON = PYTHON=$(or $(BUILD_DIR),$(TOP)/build)/iceberg-venv/bin/python PYTHONPATH=$(TOP)/iceberg
 bench:
-	@$(TOP)/tools/install-missing server
+	@$(TOP)/tools/install-missing server $(if $(filter iceberg_%,$(BENCH)),iceberg)
 	@status=0; for name in $(BENCH); do \
 		echo "=== $$name"; \
-		$(TOP)/tools/python $(TOP)/bench/$$name.py $(BENCH_OPTS) || status=1; \
+		case $$name in iceberg_*) python="$(ICEBERG_PYTHON)" ;; *) python= ;; esac; \
+		env $$python $(TOP)/tools/python $(TOP)/bench/$$name.py $(BENCH_OPTS) || status=1; \
 	done; exit $$status
 
 lint:

@@ -12,7 +12,7 @@ from contextlib import suppress
 import psycopg
 from pyiceberg.catalog import Catalog
 
-from . import registry, status
+from . import imports, registry, status
 from .connections import Catalogs, Connection, connect
 from .errors import DatabaseUnavailable, explain
 
@@ -31,7 +31,9 @@ exit status:
 """
 
 # For each direction: brings one table up to date, and says what changed, if anything did.
-SYNC_TABLE: dict[str, Callable[[Connection, Catalog, registry.Sync], str | None]] = {}
+SYNC_TABLE: dict[str, Callable[[Connection, Catalog, registry.Sync], str | None]] = {
+    "IMPORT": imports.sync_table,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,6 +69,10 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(command=command)
         return subparser
 
+    create = add("import", _import, "create a mirror of an Iceberg table, fill and register it")
+    create.add_argument("--catalog", required=True, help="its name in PyIceberg's configuration")
+    create.add_argument("source", metavar="NAMESPACE.TABLE", help="the Iceberg table")
+    create.add_argument("mirror", metavar="MIRROR", help="the table to create, written as in SQL")
     sync = add("sync", _sync, "bring all imports up to date, then all exports, until stopped")
     sync.add_argument("--once", action="store_true", help="stop after one round")
     sync.add_argument(
@@ -77,6 +83,8 @@ def _parser() -> argparse.ArgumentParser:
         help="the time from the start of one round to the next (default: %(default)s)",
     )
     add("status", _status, "show the lag and the last error of each import and export")
+    unregister = add("unregister", _unregister, "stop syncing a mirror, and keep its rows")
+    unregister.add_argument("mirror", metavar="MIRROR", help="the table, written as in SQL")
     return parser
 
 
@@ -85,6 +93,20 @@ def _seconds(text: str) -> float:
         if 0 < float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f'"{text}" is not a positive number')
+
+
+def _import(arguments: argparse.Namespace) -> int:
+    with connect(arguments.dsn) as connection:
+        catalog = Catalogs().get(arguments.catalog)
+        outcome = imports.create(connection, catalog, arguments.source, arguments.mirror)
+    print(f"{arguments.mirror}: {outcome}")
+    return OK
+
+
+def _unregister(arguments: argparse.Namespace) -> int:
+    with connect(arguments.dsn) as connection:
+        imports.unregister(connection, arguments.mirror)
+    return OK
 
 
 def _sync(arguments: argparse.Namespace) -> int:

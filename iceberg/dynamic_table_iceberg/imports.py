@@ -1,0 +1,169 @@
+"""Creates mirrors of Iceberg tables, and brings them up to date.
+
+A sync is one transaction, which locks the mirror's position before it looks at the Iceberg table,
+and stores the new one with the rows. So it takes effect once or not at all.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+import psycopg
+import pyarrow as pa
+from psycopg import sql
+from pyiceberg.catalog import Catalog
+from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+from pyiceberg.table import Table, TableProperties
+
+from . import data_files, mirror_columns, netting, snapshots
+from .connections import Connection, value
+from .errors import Error
+from .mirror import Diverged, Mirror
+from .position import Position
+from .progress import Progress
+from .registry import Sync
+from .snapshots import Rows, Step
+
+
+def create(connection: Connection, catalog: Catalog, identifier: str, name: str) -> str:
+    """Creates, registers and fills a mirror, so nobody sees it empty. `name` is in SQL's form."""
+    with connection.transaction():
+        started = value(connection, "SELECT clock_timestamp()")
+        table = _load(catalog, identifier)
+        wanted = mirror_columns.wanted_columns(connection, table)
+        target = sql.Identifier(*value(connection, "SELECT parse_ident(%s)", name))
+        columns = [c.definition() + sql.SQL(" NOT NULL" * c.field.required) for c in wanted]
+        try:
+            connection.execute(
+                sql.SQL("CREATE TABLE {} ({})").format(target, sql.SQL(", ").join(columns))
+            )
+        except psycopg.errors.DuplicateTable as error:
+            hint = 'Choose another name. If that is the mirror, "sync" brings it up to date.'
+            raise Error(str(error.diag.message_primary), hint) from error
+        relid = value(connection, "SELECT %s::regclass::oid", target.as_string(connection))
+        connection.execute(
+            "SELECT dynamic_table.register_mirror(%s::oid, %s, %s)",
+            [relid, catalog.name, identifier],
+        )
+        run = _Run(Mirror(connection, relid), table, wanted, name)
+        outcome = run.apply([(None, table.current_snapshot())])
+        run.mirror.create_index()
+        run.mirror.analyze()
+        run.finish(None, started)
+    return outcome or "0 rows inserted"
+
+
+def unregister(connection: Connection, name: str) -> None:
+    connection.execute("SELECT dynamic_table.unregister_mirror(%s::regclass)", [name])
+
+
+def sync_table(connection: Connection, catalog: Catalog, sync: Sync) -> str | None:
+    with connection.transaction():
+        position = _lock(connection, sync.relid)
+        started = value(connection, "SELECT clock_timestamp()")
+        table = _load(catalog, sync.identifier)
+        wanted = mirror_columns.wanted_columns(connection, table)
+        run = _Run(Mirror(connection, sync.relid), table, wanted, sync.qualified_name)
+        outcome = run.catch_up(position)
+        run.finish(position, started)
+    return outcome
+
+
+def _lock(connection: Connection, relid: int) -> Position:
+    stored = value(connection, "SELECT dynamic_table.lock_sync(%s::oid)", relid)
+    if stored is None:
+        raise Error('the mirror was not made by "import"', "Drop it, and import the table.")
+    return Position.loads(stored)
+
+
+def _load(catalog: Catalog, identifier: str) -> Table:
+    try:
+        return catalog.load_table(identifier)
+    except (NoSuchTableError, NoSuchNamespaceError) as error:
+        raise Error(f'table "{identifier}" does not exist in catalog "{catalog.name}"') from error
+
+
+class _Run:
+    """Brings a mirror to the current snapshot of `table`. Methods return what they changed."""
+
+    def __init__(
+        self, mirror: Mirror, table: Table, wanted: list[mirror_columns.Wanted], label: str
+    ) -> None:
+        self.mirror = mirror
+        self._table = table
+        self._wanted = wanted
+        self._label = label
+        self._encoding = mirror.connection.info.parameter_status("server_encoding") or "UTF8"
+        self._name_mapping = table.properties.get(TableProperties.DEFAULT_NAME_MAPPING)
+
+    def catch_up(self, position: Position) -> str | None:
+        rewritten = self.mirror.filenode() != position.filenode
+        intact = mirror_columns.evolve(self.mirror, self._wanted, self._table, position)
+        if position.table_uuid != str(self._table.metadata.table_uuid):
+            return self._compare("the Iceberg table was created anew")
+        if rewritten:
+            return self._compare("the mirror was rewritten")
+        if not intact or position.name_mapping != self._name_mapping:
+            return self._compare("columns changed")
+        history = snapshots.history(self._table, position.snapshot_id)
+        if history is None:
+            return self._compare("the last snapshot was expired or rolled back")
+
+        steps = snapshots.steps_around_compactions(history)
+        direct = [(history[0], history[-1])]
+        if steps and steps != direct:
+            # A snapshot on the way may have something unreadable that the last one lacks.
+            with suppress(Error, FileNotFoundError), self.mirror.connection.transaction():
+                return self.apply(steps)
+        try:
+            with self.mirror.connection.transaction():
+                return self.apply(direct) if steps else None
+        except FileNotFoundError:
+            return self._compare("a file was missing")
+        except Diverged:
+            return self._compare("the mirror lacked rows")
+
+    def apply(self, steps: list[Step], replace: bool = False) -> str | None:
+        difference = snapshots.difference(self._table, steps)
+        total = sum(len(rows.positions) for rows in difference.removed + difference.added)
+        progress = Progress(self._label, total)
+        names = [column.name for column in self._wanted]
+        added = self._read(difference.added, progress)
+        if replace:
+            all_rows = (netting.counted(lines, "1") for lines in added)
+            inserted, deleted = self.mirror.apply(names, all_rows, replace=True)
+        elif difference.removed:
+            changes = netting.net(self._read(difference.removed, progress), added)
+            inserted, deleted = self.mirror.apply(names, changes, replace=False)
+        else:
+            inserted, deleted = total, 0
+            if total:
+                self.mirror.append(names, added)
+        return f"{inserted:,} rows inserted, {deleted:,} deleted" if inserted or deleted else None
+
+    def finish(self, old: Position | None, started: datetime) -> None:
+        mirror_columns.require_values(self.mirror, self._wanted)
+        snapshot = self._table.current_snapshot()
+        new = Position(
+            table_uuid=str(self._table.metadata.table_uuid),
+            snapshot_id=snapshot.snapshot_id if snapshot else None,
+            last_column_id=self._table.metadata.last_column_id,
+            name_mapping=self._name_mapping,
+            columns=mirror_columns.record(self.mirror, self._wanted),
+            filenode=self.mirror.filenode(),
+        )
+        execute, relid = self.mirror.connection.execute, self.mirror.relid
+        if new != old:
+            execute("SELECT dynamic_table.store_sync_position(%s::oid, %s)", [relid, new.dumps()])
+        execute("SELECT dynamic_table.report_sync(%s::oid, %s)", [relid, started])
+
+    def _compare(self, reason: str) -> str:
+        outcome = self.apply([(None, self._table.current_snapshot())], replace=True)
+        return f"{outcome or 'no rows changed'}, by a full comparison because {reason}"
+
+    def _read(self, files: list[Rows], progress: Progress) -> Iterator[pa.Array]:
+        # In this order a rewritten file tends to meet its original; see netting.
+        for rows in sorted(files, key=lambda r: (repr(r.partition), len(r.positions))):
+            for lines in data_files.read_lines(self._table, rows, self._encoding):
+                progress.add(len(lines))
+                yield lines

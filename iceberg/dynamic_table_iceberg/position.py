@@ -1,0 +1,33 @@
+"""What a mirror's rows are a copy of. It is stored in the transaction that writes them."""
+
+import json
+from dataclasses import asdict, dataclass
+
+
+@dataclass(frozen=True)
+class Column:
+    field_id: int
+    field_type: str
+    name: str
+    type: str
+    number: int
+    """Its attnum, which tells it from a column that was dropped and added again."""
+
+
+@dataclass(frozen=True)
+class Position:
+    table_uuid: str
+    snapshot_id: int | None
+    last_column_id: int
+    name_mapping: str | None
+    columns: list[Column]
+    filenode: int
+    """Changes when something rewrites the mirror, as ALTER TABLE or a restore may."""
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self))
+
+    @staticmethod
+    def loads(text: str) -> "Position":
+        fields = json.loads(text)
+        return Position(**fields | {"columns": [Column(**c) for c in fields["columns"]]})
