@@ -231,7 +231,8 @@ CREATE FUNCTION dynamic_table_internal.list_tables(
     OUT dialect text,
     OUT watermark timestamptz,
     OUT watermark_clause text,
-    OUT on_error text)
+    OUT on_error text,
+    OUT partition_by text)
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_list_tables';
 
 CREATE OR REPLACE VIEW dynamic_table.tables AS
@@ -243,7 +244,7 @@ SELECT t.relid, n.nspname AS schema_name, c.relname AS name,
        t.cluster_by, t.created_on, t.schedule, t.effective_warehouse, t.scheduling_reason_code,
        t.mean_lag, t.maximum_lag, t.time_above_target_lag, t.time_within_target_lag_ratio,
        t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code, t.immutable_where,
-       t.max_staleness, t.dialect, t.watermark, t.watermark_clause, t.on_error
+       t.max_staleness, t.dialect, t.watermark, t.watermark_clause, t.on_error, t.partition_by
 FROM dynamic_table_internal.list_tables() t
 JOIN pg_class c ON c.oid = t.relid
 JOIN pg_namespace n ON n.oid = c.relnamespace;
@@ -1033,11 +1034,28 @@ JOIN pg_namespace n ON n.oid = c.relnamespace
 CROSS JOIN LATERAL dynamic_table_internal.list_attachments(c.oid) a
 LEFT JOIN pg_proc p ON p.oid = a.policy
 LEFT JOIN pg_namespace pn ON pn.oid = p.pronamespace
-WHERE c.relrowsecurity;
+WHERE c.relrowsecurity AND NOT c.relispartition;
 COMMENT ON VIEW dynamic_table.policy_references IS
     'the columns and tables that have a masking or row access policy';
 
 GRANT SELECT ON dynamic_table.policies, dynamic_table.policy_references TO PUBLIC;
+
+CREATE FUNCTION dynamic_table_internal.partition_guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+
+CREATE OR REPLACE FUNCTION dynamic_table_internal.find_tables(wanted text, prefix text)
+    RETURNS SETOF regclass LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT c.oid
+    FROM pg_class c
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p') AND c.relhastriggers
+      AND (wanted IS NULL
+           OR lower(wanted) = ANY (dynamic_table_internal.spellings(n.nspname, c.relname)))
+      AND (prefix IS NULL
+           OR EXISTS (SELECT FROM unnest(dynamic_table_internal.spellings(n.nspname, c.relname)) s
+                      WHERE starts_with(s, lower(prefix))));
+END;
 
 UPDATE pg_proc SET prosrc = 'dt_sql_sf_' || proname
 WHERE pronamespace = 'dynamic_table_snowflake'::regnamespace AND prosrc = 'dt_sql_anchor';

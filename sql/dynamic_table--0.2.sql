@@ -627,6 +627,9 @@ CREATE FUNCTION dynamic_table_internal.anchor() RETURNS trigger
 CREATE FUNCTION dynamic_table_internal.erasure() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_erasure';
 
+CREATE FUNCTION dynamic_table_internal.partition_guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_partition_guard';
+
 CREATE FUNCTION dynamic_table_internal.replica_guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_replica_guard';
 
@@ -784,7 +787,8 @@ CREATE FUNCTION dynamic_table_internal.list_tables(
     OUT dialect text,
     OUT watermark timestamptz,
     OUT watermark_clause text,
-    OUT on_error text)
+    OUT on_error text,
+    OUT partition_by text)
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_list_tables';
 
 CREATE VIEW dynamic_table.tables AS
@@ -796,7 +800,7 @@ SELECT t.relid, n.nspname AS schema_name, c.relname AS name,
        t.cluster_by, t.created_on, t.schedule, t.effective_warehouse, t.scheduling_reason_code,
        t.mean_lag, t.maximum_lag, t.time_above_target_lag, t.time_within_target_lag_ratio,
        t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code, t.immutable_where,
-       t.max_staleness, t.dialect, t.watermark, t.watermark_clause, t.on_error
+       t.max_staleness, t.dialect, t.watermark, t.watermark_clause, t.on_error, t.partition_by
 FROM dynamic_table_internal.list_tables() t
 JOIN pg_class c ON c.oid = t.relid
 JOIN pg_namespace n ON n.oid = c.relnamespace;
@@ -1111,7 +1115,7 @@ JOIN pg_namespace n ON n.oid = c.relnamespace
 CROSS JOIN LATERAL dynamic_table_internal.list_attachments(c.oid) a
 LEFT JOIN pg_proc p ON p.oid = a.policy
 LEFT JOIN pg_namespace pn ON pn.oid = p.pronamespace
-WHERE c.relrowsecurity;
+WHERE c.relrowsecurity AND NOT c.relispartition;
 COMMENT ON VIEW dynamic_table.policy_references IS
     'the columns and tables that have a masking or row access policy';
 
@@ -1133,7 +1137,7 @@ BEGIN ATOMIC
     SELECT c.oid
     FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind = 'r' AND c.relhastriggers
+    WHERE c.relkind IN ('r', 'p') AND c.relhastriggers
       AND (wanted IS NULL
            OR lower(wanted) = ANY (dynamic_table_internal.spellings(n.nspname, c.relname)))
       AND (prefix IS NULL

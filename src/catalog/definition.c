@@ -55,6 +55,9 @@ static const struct
 	{"warehouse", offsetof(DtDefinition, warehouse)},
 	{"initialization_warehouse", offsetof(DtDefinition, initialization_warehouse)},
 	{"cluster_by", offsetof(DtDefinition, cluster_by)},
+	{"partition_by", offsetof(DtDefinition, partitioning.strategy)},
+	{"partition_column", offsetof(DtDefinition, partitioning.column)},
+	{"partition_size", offsetof(DtDefinition, partitioning.size)},
 	{STALENESS_KEY, offsetof(DtDefinition, max_staleness)},
 	{"watermark", offsetof(DtDefinition, watermark)},
 	{"immutable_where", offsetof(DtDefinition, frozen.text)},
@@ -330,6 +333,9 @@ dt_definition_load(Oid relid)
 		report_invalid(relid, STALENESS_KEY);
 	if ((definition->frozen.text == NULL) != (definition->frozen.sql == NULL))
 		report_invalid(relid, "immutable_sql");
+	if (definition->partitioning.strategy != NULL &&
+		dt_partitioning_strategy(&definition->partitioning) == 0)
+		report_invalid(relid, "partition_by");
 	foreach_ptr(DtExpectation, expectation, definition->expectations)
 	{
 		DtCondition *check = &expectation->check;
@@ -536,7 +542,7 @@ dt_definition_check(Oid relid)
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a dynamic table", name),
-				get_rel_relkind(relid) == RELKIND_RELATION ?
+				dt_relkind_is_table(get_rel_relkind(relid)) ?
 					errdetail("It is an ordinary table.") :
 					errdetail_relkind_not_supported(get_rel_relkind(relid)));
 }

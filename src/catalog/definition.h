@@ -14,6 +14,7 @@
 #include "utils/relcache.h"
 
 #include "base/dialect.h"
+#include "catalog/partitions.h"
 
 #define DT_LAG_DOWNSTREAM "DOWNSTREAM"
 #define DT_SUSPENDED_AS_CLONE "suspended because it is a new clone"
@@ -90,6 +91,7 @@ typedef struct DtDefinition
 	char *schedule;			 /* for pg_cron */
 	char *initialization_warehouse;
 	char *cluster_by;
+	DtPartitioning partitioning;
 	char *max_staleness; /* an interval, as typed */
 
 	char *watermark;   /* the clause as typed, or NULL */

@@ -9,11 +9,14 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/definition.h"
 #include "catalog/guard.h"
+#include "catalog/partitions.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 
@@ -60,10 +63,15 @@ dt_guard_permit(Oid relid)
 void
 dt_guard_refuse(Relation rel)
 {
+	Oid relid = dt_partitions_table(RelationGetRelid(rel));
+
 	ereport(ERROR,
 			errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("cannot change dynamic table \"%s\"", RelationGetRelationName(rel)),
-			dt_guard_allows_erasure(RelationGetRelid(rel)) ?
+			errmsg("cannot change dynamic table \"%s\"", get_rel_name(relid)),
+			relid != RelationGetRelid(rel) ?
+				errdetail("Table \"%s\" is a partition of it.", RelationGetRelationName(rel)) :
+				0,
+			dt_guard_allows_erasure(relid) ?
 				errhint("Only its owner can, by UPDATE or DELETE of frozen rows.") :
 				errhint("Its rows come from its query. Change the tables that the query reads."));
 }
@@ -73,10 +81,10 @@ dt_guard_provide_erasure(const DtDefinition *definition)
 {
 	Oid relid = definition->relid;
 
-	if (definition->frozen.text != NULL && dt_trigger_find(relid, DT_ERASURE) == NULL)
-		dt_trigger_tie_to_guard(relid,
-								TriggerRelationId,
-								dt_trigger_create(relid, DT_ERASURE, NIL));
+	if (definition->frozen.text == NULL || dt_trigger_find(relid, DT_ERASURE) != NULL)
+		return;
+	dt_trigger_tie_to_guard(relid, TriggerRelationId, dt_trigger_create(relid, DT_ERASURE, NIL));
+	dt_guard_cover_partitions(relid);
 }
 
 /* The trigger outlasts the region, because dropping it would lock out readers. */
@@ -94,7 +102,7 @@ dt_guard_allows_erasure(Oid relid)
 static bool
 is_erasure(TriggerData *trigger)
 {
-	Oid relid = RelationGetRelid(trigger->tg_relation);
+	Oid relid = dt_partitions_table(RelationGetRelid(trigger->tg_relation));
 
 	return (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ||
 			TRIGGER_FIRED_BY_DELETE(trigger->tg_event)) &&
@@ -164,4 +172,65 @@ dt_guard_repair(Oid relid)
 		return false;
 	(void) repair(relid, DT_ERASURE);
 	return true;
+}
+
+/*
+ * Partitions
+ *
+ * A statement that names a partition fires only that one's statement triggers.  These are
+ * internal, so a dump has none of them, and the table's own guard brings them back.
+ */
+
+static void
+provide_on_partition(Oid relid, Oid partition, DtTriggerKind kind)
+{
+	if (dt_trigger_find(partition, kind) == NULL)
+		dt_trigger_tie_to_guard(relid, TriggerRelationId, dt_trigger_create(partition, kind, NIL));
+	else
+	{
+		HeapTuple trigger = find_weakened(partition, kind);
+
+		if (trigger == NULL)
+			return;
+		dt_trigger_form(trigger)->tgenabled = TRIGGER_FIRES_ALWAYS;
+		dt_trigger_update(trigger);
+	}
+}
+
+void
+dt_guard_cover_partition(Oid relid, Oid partition)
+{
+	provide_on_partition(relid, partition, DT_PARTITION_GUARD);
+	if (dt_trigger_find(relid, DT_ERASURE) != NULL)
+		provide_on_partition(relid, partition, DT_PARTITION_ERASURE);
+}
+
+void
+dt_guard_cover_partitions(Oid relid)
+{
+	foreach_oid(partition, dt_partitions_of(relid, AccessShareLock))
+		dt_guard_cover_partition(relid, partition);
+}
+
+bool
+dt_guard_is_weak_on(Oid partition)
+{
+	return dt_trigger_find(partition, DT_PARTITION_GUARD) == NULL ||
+		   find_weakened(partition, DT_PARTITION_GUARD) != NULL ||
+		   find_weakened(partition, DT_PARTITION_ERASURE) != NULL;
+}
+
+void
+dt_guard_uncover(Oid former_partition)
+{
+	for (DtTriggerKind kind = DT_PARTITION_GUARD; kind <= DT_PARTITION_ERASURE; kind++)
+	{
+		HeapTuple trigger = dt_trigger_find(former_partition, kind);
+
+		if (trigger != NULL)
+			performDeletion(&(ObjectAddress){TriggerRelationId, dt_trigger_form(trigger)->oid, 0},
+							DROP_RESTRICT,
+							PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
 }

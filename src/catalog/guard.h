@@ -21,6 +21,16 @@ extern bool dt_guard_repair(Oid relid);
 /* Creates the trigger that lets the owner change frozen rows, if the table has a region. */
 extern void dt_guard_provide_erasure(const DtDefinition *definition);
 
+/* Gives a partition, or each one, the triggers that it lacks, and enables them. */
+extern void dt_guard_cover_partition(Oid relid, Oid partition);
+extern void dt_guard_cover_partitions(Oid relid);
+
+/* Is it a partition whose triggers are missing, or do not always fire? */
+extern bool dt_guard_is_weak_on(Oid partition);
+
+/* Removes them from a table that has been detached. */
+extern void dt_guard_uncover(Oid former_partition);
+
 /* Might the guard let the owner update or delete rows? */
 extern bool dt_guard_allows_erasure(Oid relid);
 

@@ -46,6 +46,19 @@ static const DtTriggerSpec kinds[] = {
 					.type = TRIGGER_TYPE_ROW | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
 					.firing = TRIGGER_FIRES_ALWAYS,
 					.internal = true},
+	[DT_PARTITION_GUARD] = {.name = "dynamic_table_guard",
+							.schema = DT_INTERNAL_SCHEMA,
+							.function = "partition_guard",
+							.type = TRIGGER_TYPE_BEFORE | DT_GUARD_EVENTS,
+							.firing = TRIGGER_FIRES_ALWAYS,
+							.internal = true},
+	[DT_PARTITION_ERASURE] = {.name = "dynamic_table_erasure",
+							  .schema = DT_INTERNAL_SCHEMA,
+							  .function = "erasure",
+							  .type = TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE |
+									  TRIGGER_TYPE_DELETE,
+							  .firing = TRIGGER_FIRES_ALWAYS,
+							  .internal = true},
 };
 
 int

@@ -16,9 +16,13 @@
 
 typedef enum DtTriggerKind
 {
-	DT_GUARD,  /* refuses writes, and holds the definition */
-	DT_ANCHOR, /* does nothing, and holds the query's dependencies */
-	DT_ERASURE /* holds the owner's writes to the frozen rows */
+	DT_GUARD,	/* refuses writes, and holds the definition */
+	DT_ANCHOR,	/* does nothing, and holds the query's dependencies */
+	DT_ERASURE, /* holds the owner's writes to the frozen rows */
+
+	/* On each partition. */
+	DT_PARTITION_GUARD,
+	DT_PARTITION_ERASURE /* also sees insertions, which is how an updated row arrives */
 } DtTriggerKind;
 
 typedef struct DtTriggerSpec

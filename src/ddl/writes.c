@@ -11,14 +11,19 @@
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "base/catalog.h"
+#include "base/dump_session.h"
 #include "binding/binding.h"
 #include "catalog/guard.h"
+#include "catalog/partitions.h"
+#include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compat.h"
@@ -28,10 +33,8 @@
 static bool
 is_ordinary_table(Oid relid)
 {
-	char kind = get_rel_relkind(relid);
-
-	return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
-		   relid >= FirstNormalObjectId && dt_state_load(relid) == NULL;
+	return dt_relkind_is_table(get_rel_relkind(relid)) && relid >= FirstNormalObjectId &&
+		   dt_state_load(dt_partitions_table(relid)) == NULL;
 }
 
 static bool
@@ -150,25 +153,76 @@ admit_truncation(Relation rel)
 	dt_state_invalidate(relid, "the table was truncated");
 }
 
+/*
+ * A parallel restore creates a guard once its table has its rows, which a partitioned table has
+ * from the start.  Whatever is let in here, the first refresh compares with the query.
+ */
+static bool
+is_loaded_by_restore(TriggerData *trigger, Oid relid)
+{
+	DtState *state;
+
+	if (!dt_session_replays_dump() || !dt_is_partitioned(relid) || !dt_catalog_exists() ||
+		!dt_owns_relation(relid, GetUserId()) || InSecurityRestrictedOperation())
+		return false;
+	state = dt_state_load(relid);
+	return state != NULL && state->data_timestamp == 0 && state->rebuild_reason != NULL &&
+		   (TRIGGER_FIRED_BY_INSERT(trigger->tg_event) ||
+			(TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) &&
+			 RelationGetRelid(trigger->tg_relation) != relid &&
+			 RelationGetNumberOfBlocks(trigger->tg_relation) == 0));
+}
+
+static TriggerData *
+trigger_data(FunctionCallInfo fcinfo, const char *function)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR,
+				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function \"%s\" was not called by trigger manager", function));
+	return (TriggerData *) fcinfo->context;
+}
+
 PG_FUNCTION_INFO_V1(dt_sql_guard);
 
 Datum
 dt_sql_guard(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	TriggerData *trigger = trigger_data(fcinfo, "guard");
 
-	if (!CALLED_AS_TRIGGER(fcinfo))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function \"%s\" was not called by trigger manager", "guard"));
-
-	if (dt_guard_admits(trigger))
+	if (dt_guard_admits(trigger) ||
+		is_loaded_by_restore(trigger, RelationGetRelid(trigger->tg_relation)))
 		return PointerGetDatum(NULL);
 
 	/* Code that a refresh runs must not empty a table under it. */
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) && !InSecurityRestrictedOperation())
 		admit_truncation(trigger->tg_relation);
 	else
+		dt_guard_refuse(trigger->tg_relation);
+	return PointerGetDatum(NULL);
+}
+
+/* If the statement truncates the whole table, that one's guard decides. */
+static bool
+is_truncated_with_table(TriggerData *trigger, Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	return TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) &&
+		   dt_lock_held_by_me(&tag, AccessExclusiveLock) && is_open(relid);
+}
+
+PG_FUNCTION_INFO_V1(dt_sql_partition_guard);
+
+Datum
+dt_sql_partition_guard(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = trigger_data(fcinfo, "partition_guard");
+	Oid relid = dt_partitions_parent(RelationGetRelid(trigger->tg_relation));
+
+	if (OidIsValid(relid) && !dt_guard_admits(trigger) &&
+		!is_truncated_with_table(trigger, relid) && !is_loaded_by_restore(trigger, relid))
 		dt_guard_refuse(trigger->tg_relation);
 	return PointerGetDatum(NULL);
 }

@@ -269,6 +269,7 @@ emit_table(FunctionCallInfo fcinfo, const DtGraphNode *node, const char *obstacl
 	add_watermark(&row, state);
 	add_text(&row, definition->watermark);
 	add_text(&row, definition->drops_rows ? "DROP_ROW" : "FAIL");
+	add_text(&row, dt_partitioning_print(&definition->partitioning));
 	emit(fcinfo, &row);
 }
 
