@@ -205,6 +205,14 @@ typedef RangeTblEntry DtPermission;
 #define dt_check_plan_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define dt_has_permissions(rte) ((rte)->perminfoindex != 0)
+#define dt_permission_of(query, rte) getRTEPermissionInfo((query)->rteperminfos, rte)
+#else
+#define dt_has_permissions(rte) ((rte)->rtekind == RTE_RELATION)
+#define dt_permission_of(query, rte) (rte)
+#endif
+
 static inline Bitmapset *
 dt_selected_columns(Query *query, RangeTblEntry *rte)
 {

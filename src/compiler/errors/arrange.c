@@ -64,8 +64,8 @@ should_inline(CommonTableExpr *cte)
 			(cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1));
 }
 
-static void
-inline_ctes(Query *query)
+void
+dt_arrange_inline_ctes(Query *query)
 {
 	for (int i = 0; i < list_length(query->cteList);)
 	{
@@ -624,7 +624,7 @@ arrange(Level *level)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	inline_ctes(query);
+	dt_arrange_inline_ctes(query);
 	expand_values(query);
 	query_tree_mutator(query, flatten_aliases, query, QTW_DONT_COPY_QUERY);
 	blank_unneeded(level);

@@ -13,4 +13,7 @@
  */
 extern void dt_arrange(Query *query, bool to_show);
 
+/* Makes subqueries of those CTEs of one level that the planner would. */
+extern void dt_arrange_inline_ctes(Query *query);
+
 #endif

@@ -1,6 +1,6 @@
 /*
  * levels.h
- *		Look into one level of a rewritten query, and make new ones.  Private to this folder.
+ *		Look into one level of a rewritten query, and make new ones.
  */
 #ifndef DT_ERRORS_LEVELS_H
 #define DT_ERRORS_LEVELS_H
