@@ -11,6 +11,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 # Values travel as text, in formats that a role's or a database's settings must not change. Like
 # pg_dump, a copy is exempt from the timeouts that are meant for the application's statements.
+# Keepalives free the locks of a copy of the program whose machine has gone.
 SETTINGS = {
     "array_nulls": "on",
     "bytea_output": "hex",
@@ -22,6 +23,7 @@ SETTINGS = {
     "intervalstyle": "iso_8601",
     "standard_conforming_strings": "on",
     "statement_timeout": "0",
+    "tcp_keepalives_idle": "60",
     "timezone": "UTC",
     "transaction_timeout": "0",
 }

@@ -125,7 +125,7 @@ def _by_field_id(
     for field, array in zip(fields, arrays, strict=True):
         if field_id := (field.metadata or {}).get(FIELD_ID):
             found[int(field_id)] = array, []
-        elif mapped := by_name.get(field.name):
+        elif (mapped := by_name.get(field.name)) is not None:
             found[mapped.field_id] = array, mapped.fields
     return found
 

@@ -20,14 +20,15 @@ class Misfit(Exception):
 
 
 def explain(error: Exception) -> str:
-    """The message, followed by any detail and hint on lines of their own."""
-    detail = hint = None
+    """The message, followed by any detail, hint and context on lines of their own."""
+    detail = hint = context = None
     if isinstance(error, Error):
         message, hint = str(error), error.hint
     elif isinstance(error, psycopg.Error):
         message = error.diag.message_primary or str(error).strip()
         detail, hint = error.diag.message_detail, error.diag.message_hint
+        context = error.diag.context
     else:
         message = f"{type(error).__name__}: {error}"
-    lines = [message, detail and f"DETAIL: {detail}", hint and f"HINT: {hint}"]
-    return "\n".join(line for line in lines if line)
+    parts = {"DETAIL": detail, "HINT": hint, "CONTEXT": context}
+    return "\n".join([message, *(f"{label}: {text}" for label, text in parts.items() if text)])

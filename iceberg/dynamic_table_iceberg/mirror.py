@@ -38,13 +38,16 @@ class Mirror:
     def __init__(self, connection: Connection, relid: int) -> None:
         self.connection = connection
         self.relid = relid
-        [names] = connection.execute(
-            """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-               WHERE c.oid = %s""",
+        [(self._schema, name, persistence)] = connection.execute(
+            """SELECT nspname, relname, relpersistence
+               FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = %s""",
             [relid],
         )
-        self._schema = names[0]
-        self._table = sql.Identifier(*names)
+        if persistence != "p":
+            raise Error(
+                "the mirror is unlogged, so a crash would empty it", "Make it LOGGED again."
+            )
+        self._table = sql.Identifier(self._schema, name)
 
     def attributes(self) -> dict[str, Attribute]:
         rows = self.connection.execute(

@@ -66,7 +66,8 @@ def steps_around_compactions(snapshots: list[Snapshot | None]) -> list[Step]:
     """A snapshot whose operation is "replace" changes no row, so its files need not be read."""
     steps: list[Step] = []
     for old, new in pairwise(snapshots):
-        if old and new and new.summary and new.summary.operation == Operation.REPLACE:
+        summary = new.summary if old and new else None
+        if summary is not None and summary.operation == Operation.REPLACE:
             continue
         steps.append((steps.pop()[0] if steps and steps[-1][1] is old else old, new))
     return steps
