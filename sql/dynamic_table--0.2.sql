@@ -186,6 +186,18 @@ WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
 CREATE INDEX streams_pkey ON dynamic_table_internal.streams (relid);
 CREATE INDEX streams_by_source ON dynamic_table_internal.streams (source);
 
+-- The tables that are copied from Iceberg or to it; see src/catalog/syncs.h.
+CREATE MATERIALIZED VIEW dynamic_table_internal.syncs AS SELECT
+    NULL::oid AS relid,
+    NULL::text AS catalog,                      -- nullable
+    NULL::text AS identifier,                   -- nullable
+    NULL::text AS position,                     -- nullable
+    NULL::oid AS stream,
+    NULL::timestamptz AS synced_as_of,
+    NULL::text AS error                         -- nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE INDEX syncs_pkey ON dynamic_table_internal.syncs (relid);
+
 -- They are empty, but ready to be read.
 UPDATE pg_class SET relispopulated = true
 WHERE relnamespace = 'dynamic_table_internal'::regnamespace AND NOT relispopulated;
@@ -752,7 +764,83 @@ CREATE FUNCTION dynamic_table_internal.in_slice(
     number bigint, rank bigint, "limit" bigint, "offset" bigint) RETURNS boolean
     LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'dt_sql_in_slice';
 
+/* What dynamic-table-iceberg calls; see src/sync */
+
+CREATE FUNCTION dynamic_table.register_mirror(mirror regclass, catalog text, identifier text)
+    RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_register_mirror';
+COMMENT ON FUNCTION dynamic_table.register_mirror IS
+    'have a table follow an Iceberg table';
+
+CREATE FUNCTION dynamic_table.unregister_mirror(mirror regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_unregister_mirror';
+COMMENT ON FUNCTION dynamic_table.unregister_mirror IS
+    'stop importing into a table, which keeps its rows';
+
+CREATE FUNCTION dynamic_table.note_mirror_write() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_note_mirror_write';
+COMMENT ON FUNCTION dynamic_table.note_mirror_write IS
+    'has a mirror that was written by hand compared in full';
+
+CREATE FUNCTION dynamic_table.lock_sync(synced regclass) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_lock_sync';
+COMMENT ON FUNCTION dynamic_table.lock_sync IS
+    'keep other syncs of a table out, and return its position';
+
+CREATE FUNCTION dynamic_table.store_sync_position(synced regclass, "position" text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_store_sync_position';
+COMMENT ON FUNCTION dynamic_table.store_sync_position IS
+    'record how far a table is synced';
+
+CREATE FUNCTION dynamic_table.report_sync(
+    synced regclass, synced_as_of timestamptz, error text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_report_sync';
+COMMENT ON FUNCTION dynamic_table.report_sync IS
+    'record the outcome of a sync';
+
+CREATE FUNCTION dynamic_table.prepare_export(dynamic_table regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_prepare_export';
+COMMENT ON FUNCTION dynamic_table.prepare_export IS
+    'start the stream of an export, if the table has rows to export';
+
+CREATE FUNCTION dynamic_table.consume_export(
+    dynamic_table regclass, OUT data_timestamp timestamptz, OUT stream_start timestamptz,
+    OUT policies bigint, OUT policy_inputs bigint)
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_consume_export';
+COMMENT ON FUNCTION dynamic_table.consume_export IS
+    'consume the stream of an export, and describe the rows that it leads to';
+
+CREATE FUNCTION dynamic_table.export_changes(row_type anyelement, deleted boolean)
+    RETURNS SETOF anyelement
+    LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_export_changes';
+COMMENT ON FUNCTION dynamic_table.export_changes IS
+    'the rows that went from an exported table, or that came';
+
 /* Monitoring */
+
+CREATE FUNCTION dynamic_table_internal.list_syncs(
+    OUT relid regclass,
+    OUT is_import boolean,
+    OUT catalog text,
+    OUT identifier text,
+    OUT base_location text,
+    OUT synced_as_of timestamptz,
+    OUT error text,
+    OUT may_sync boolean)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'dt_sql_list_syncs';
+
+CREATE VIEW dynamic_table.syncs AS
+SELECT s.relid, n.nspname AS schema_name, c.relname AS name,
+       format('%I.%I', n.nspname, c.relname) AS qualified_name,
+       CASE WHEN s.is_import THEN 'IMPORT' ELSE 'EXPORT' END AS direction, s.catalog,
+       coalesce(s.identifier, format('%s.%s', n.nspname, c.relname) COLLATE "default") AS identifier,
+       s.base_location, s.synced_as_of, clock_timestamp() - s.synced_as_of AS sync_lag,
+       s.error AS sync_error, s.may_sync
+FROM dynamic_table_internal.list_syncs() s
+JOIN pg_class c ON c.oid = s.relid
+JOIN pg_namespace n ON n.oid = c.relnamespace;
+COMMENT ON VIEW dynamic_table.syncs IS 'imports from Iceberg and exports to it';
+GRANT SELECT ON dynamic_table.syncs TO PUBLIC;
 
 CREATE FUNCTION dynamic_table_internal.list_tables(
     OUT relid regclass,
@@ -788,7 +876,9 @@ CREATE FUNCTION dynamic_table_internal.list_tables(
     OUT watermark timestamptz,
     OUT watermark_clause text,
     OUT on_error text,
-    OUT partition_by text)
+    OUT partition_by text,
+    OUT catalog text,
+    OUT base_location text)
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'dt_sql_list_tables';
 
 CREATE VIEW dynamic_table.tables AS
@@ -800,10 +890,20 @@ SELECT t.relid, n.nspname AS schema_name, c.relname AS name,
        t.cluster_by, t.created_on, t.schedule, t.effective_warehouse, t.scheduling_reason_code,
        t.mean_lag, t.maximum_lag, t.time_above_target_lag, t.time_within_target_lag_ratio,
        t.consecutive_failures, t.last_refresh_state, t.last_refresh_state_code, t.immutable_where,
-       t.max_staleness, t.dialect, t.watermark, t.watermark_clause, t.on_error, t.partition_by
+       t.max_staleness, t.dialect, t.watermark, t.watermark_clause, t.on_error, t.partition_by,
+       t.catalog, t.base_location, s.sync_lag, s.sync_error
 FROM dynamic_table_internal.list_tables() t
 JOIN pg_class c ON c.oid = t.relid
-JOIN pg_namespace n ON n.oid = c.relnamespace;
+JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN (SELECT r.relid, max(y.sync_lag) AS sync_lag,
+                  (array_agg(y.sync_error ORDER BY y.direction, y.qualified_name)
+                       FILTER (WHERE y.sync_error IS NOT NULL))[1] AS sync_error
+           FROM dynamic_table.syncs y
+           CROSS JOIN LATERAL (SELECT y.relid::oid WHERE y.direction = 'EXPORT'
+                               UNION ALL
+                               SELECT e.relid FROM dynamic_table_internal.inputs e
+                               WHERE e.input = y.relid AND y.direction = 'IMPORT') r (relid)
+           GROUP BY r.relid) s ON s.relid = t.relid::oid;
 COMMENT ON VIEW dynamic_table.tables IS 'dynamic tables, their settings and their lag';
 
 -- History rows that are only in shared memory: running refreshes and runs without a change.
@@ -1055,7 +1155,8 @@ CROSS JOIN LATERAL (
            bool_or(option_value::boolean) FILTER (WHERE option_name = 'append_only') AS append_only,
            bool_or(option_value::boolean) FILTER (WHERE option_name = 'show_initial_rows')
                AS show_initial_rows
-    FROM pg_options_to_table(f.ftoptions)) o;
+    FROM pg_options_to_table(f.ftoptions)) o
+WHERE r.schema_name <> 'dynamic_table_internal';
 COMMENT ON VIEW dynamic_table.streams IS 'streams, what waits in them, and whether they are stale';
 GRANT SELECT ON dynamic_table.streams TO PUBLIC;
 

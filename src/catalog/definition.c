@@ -59,6 +59,8 @@ static const struct
 	{"partition_column", offsetof(DtDefinition, partitioning.column)},
 	{"partition_size", offsetof(DtDefinition, partitioning.size)},
 	{STALENESS_KEY, offsetof(DtDefinition, max_staleness)},
+	{"catalog", offsetof(DtDefinition, catalog)},
+	{"base_location", offsetof(DtDefinition, base_location)},
 	{"watermark", offsetof(DtDefinition, watermark)},
 	{"immutable_where", offsetof(DtDefinition, frozen.text)},
 	{"immutable_sql", offsetof(DtDefinition, frozen.sql)},

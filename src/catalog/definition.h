@@ -93,6 +93,8 @@ typedef struct DtDefinition
 	char *cluster_by;
 	DtPartitioning partitioning;
 	char *max_staleness; /* an interval, as typed */
+	char *catalog;		 /* of Iceberg, to which the table is exported */
+	char *base_location;
 
 	char *watermark;   /* the clause as typed, or NULL */
 	List *event_times; /* DtEventTimes */

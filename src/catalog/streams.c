@@ -10,6 +10,7 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -49,6 +50,12 @@ dt_streams_is_stream(Oid relid)
 	return server != NULL && server->fdwid == get_foreign_data_wrapper_oid(DT_STREAM_SERVER, true);
 }
 
+bool
+dt_streams_is_hidden(Oid relid)
+{
+	return dt_streams_is_stream(relid) && get_rel_namespace(relid) == dt_catalog_namespace();
+}
+
 List *
 dt_streams_all_relations(void)
 {
@@ -61,7 +68,7 @@ dt_streams_all_relations(void)
 	{
 		Oid relid = ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid;
 
-		if (dt_streams_is_stream(relid))
+		if (dt_streams_is_stream(relid) && !dt_streams_is_hidden(relid))
 			relids = lappend_oid(relids, relid);
 	}
 	systable_endscan(scan);

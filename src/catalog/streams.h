@@ -47,7 +47,10 @@ typedef struct DtStreamState
 /* Takes no lock. */
 extern bool dt_streams_is_stream(Oid relid);
 
-/* The OIDs of all streams, also of those that a restore has left without a state. */
+/* Is it one of the extension's own?  See stream/hidden.c. */
+extern bool dt_streams_is_hidden(Oid relid);
+
+/* The OIDs of all users' streams, also of those that a restore has left without a state. */
 extern List *dt_streams_all_relations(void);
 
 /* Keeps other consumers out until the transaction ends, but no reader.  Lock the source first. */

@@ -24,6 +24,7 @@
 #include "catalog/definition_past.h"
 #include "catalog/private.h"
 #include "catalog/state.h"
+#include "catalog/syncs.h"
 #include "catalog/watermark.h"
 #include "compat.h"
 #include "refresh/filter/frozen.h"
@@ -71,7 +72,7 @@ static bool
 goes_with_rows(const char *key)
 {
 	return has_prefix(key, DT_PAST_KEYS) || has_prefix(key, DT_FROZEN_KEYS) ||
-		   has_prefix(key, DT_WATERMARK_KEY);
+		   has_prefix(key, DT_WATERMARK_KEY) || has_prefix(key, DT_MIRROR_KEYS);
 }
 
 static bool
@@ -98,6 +99,7 @@ dump_stored_pairs(void *result)
 	dt_private_scan(InvalidOid, "", dump_stored_pair, result);
 	dt_frozen_dump(dump_stored_pair, result);
 	dt_watermark_dump(dump_stored_pair, result);
+	dt_syncs_dump(dump_stored_pair, result);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_dump_private_data);
@@ -145,7 +147,10 @@ dt_sql_restore_private_data(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 	if (!dt_owns_relation(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
-	dt_private_add(relid, key, restored_column(trigger, DUMPED_VALUE));
+	if (has_prefix(key, DT_MIRROR_KEYS) || has_prefix(key, DT_EXPORT_KEYS))
+		dt_syncs_restore(relid, key, restored_column(trigger, DUMPED_VALUE));
+	else
+		dt_private_add(relid, key, restored_column(trigger, DUMPED_VALUE));
 
 	/* The guard may be there already, and the definition cached. */
 	if (has_prefix(key, DT_PAST_KEYS))

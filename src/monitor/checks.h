@@ -33,4 +33,8 @@ extern void dt_check_logs(DtSurvey *survey);
 /* streams.c: streams that are stale, or soon will be. */
 extern void dt_check_streams(DtSurvey *survey);
 
+/* syncs.c: copies to Iceberg or from it that fail, or that nothing keeps up to date. */
+extern void dt_check_export(DtSurvey *survey, const DtTableFacts *facts);
+extern void dt_check_imports(DtSurvey *survey);
+
 #endif

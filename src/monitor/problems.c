@@ -49,6 +49,8 @@ static const char *const kind_names[] = {
 	[DT_PROBLEM_REPEATED_REBUILDS] = "REPEATED_REBUILDS",
 	[DT_PROBLEM_LATE] = "LATE",
 	[DT_PROBLEM_NO_FREE_WORKER] = "NO_FREE_WORKER",
+	[DT_PROBLEM_SYNC_FAILING] = "SYNC_FAILING",
+	[DT_PROBLEM_SYNC_LATE] = "SYNC_LATE",
 	[DT_PROBLEM_STALE_STREAM] = "STALE_STREAM",
 	[DT_PROBLEM_GROWING_LOG] = "GROWING_LOG",
 };
@@ -87,6 +89,7 @@ check_tables(DtSurvey *survey)
 		{
 			dt_check_stoppages(survey, &facts);
 			dt_check_lateness(survey, &facts, dt_check_overwork(survey, &facts));
+			dt_check_export(survey, &facts);
 		}
 		MemoryContextReset(scratch);
 	}
@@ -174,6 +177,7 @@ dt_sql_list_problems(PG_FUNCTION_ARGS)
 		dt_check_demand(survey);
 		dt_check_logs(survey);
 		dt_check_streams(survey);
+		dt_check_imports(survey);
 	}
 	else
 		report_version(survey);

@@ -270,6 +270,8 @@ emit_table(FunctionCallInfo fcinfo, const DtGraphNode *node, const char *obstacl
 	add_text(&row, definition->watermark);
 	add_text(&row, definition->drops_rows ? "DROP_ROW" : "FAIL");
 	add_text(&row, dt_partitioning_print(&definition->partitioning));
+	add_text(&row, definition->catalog);
+	add_text(&row, definition->base_location);
 	emit(fcinfo, &row);
 }
 

@@ -225,7 +225,8 @@ follow_columns(DtStreamState *state)
 	List *columns = dt_stream_make_state(state->source)->columns;
 	Bitmapset *captured = dt_stream_feed_source(state)->columns;
 	const char *reason = state->stale_reason;
-	const char *clash = find_reserved_name(state, columns);
+	bool has_columns = !dt_streams_is_hidden(state->relid);
+	const char *clash = has_columns ? find_reserved_name(state, columns) : NULL;
 	ErrorData *error = NULL;
 
 	if (clash != NULL)
@@ -238,12 +239,13 @@ follow_columns(DtStreamState *state)
 	{
 		TargetEntry *former = get_tle_by_resno(state->columns, column->resno);
 
-		if (former != NULL && strcmp(former->resname, column->resname) != 0)
+		if (has_columns && former != NULL && strcmp(former->resname, column->resname) != 0)
 			dt_stream_rename_column(state->relid, former->resname, column->resname);
 		if (reason == NULL)
 			reason = carry_over(state, column);
 	}
-	dt_stream_follow_columns(state->relid, state->source);
+	if (has_columns)
+		dt_stream_follow_columns(state->relid, state->source);
 	if (equal(columns, state->columns) && reason == state->stale_reason)
 		return;
 
@@ -263,7 +265,8 @@ follow_name(const DtStreamState *state)
 	DtStreamOptions options = dt_stream_options(state->relid);
 	char *name = dt_stream_qualified_name(state->source);
 
-	if (name == NULL || (options.table != NULL && strcmp(options.table, name) == 0))
+	if (name == NULL || dt_streams_is_hidden(state->relid) ||
+		(options.table != NULL && strcmp(options.table, name) == 0))
 		return;
 	options.table = name;
 	dt_stream_store_options(state->relid, options);

@@ -27,6 +27,7 @@
 #include "refresh/clustering.h"
 #include "refresh/refresh.h"
 #include "scheduler/on_ddl.h"
+#include "sync/registry.h"
 
 static List *
 sources_with_upstream(Oid relid)
@@ -73,6 +74,7 @@ dt_run_set(DtCommand *command)
 	dt_options_apply(command, definition);
 	dt_watermark_declare(command, definition);
 	dt_definition_store(definition);
+	dt_sync_follow_definition(definition->relid);
 	if (definition->drops_rows != dropped_rows)
 		dt_state_invalidate(definition->relid, "ON_ERROR was changed");
 	if (dt_command_option(command, "cluster_by") != NULL)

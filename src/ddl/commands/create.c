@@ -48,6 +48,7 @@
 #include "refresh/stages/once_saved.h"
 #include "scheduler/cron.h"
 #include "scheduler/on_ddl.h"
+#include "sync/registry.h"
 
 #define UPDATED_FILLFACTOR 90
 
@@ -71,6 +72,10 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 		definition->typed_columns = NIL;
 		definition->suspended = true;
 		definition->suspension_reason = DT_SUSPENDED_AS_CLONE;
+
+		/* A copy is published only on request, and never into the original's files. */
+		definition->catalog = command->is_iceberg ? original->catalog : NULL;
+		definition->base_location = NULL;
 	}
 	else
 	{
@@ -275,6 +280,7 @@ alter_options(const Creation *creation)
 	altered.expectations = former->expectations;
 	if (dt_definition_store(&altered))
 		dt_scheduler_note_change(relid);
+	dt_sync_follow_definition(relid);
 	dt_options_store_comments(command, relid);
 	dt_columns_store_not_null(relid, command->columns, false);
 	dt_columns_store_not_null(relid, command->columns, true);
@@ -568,6 +574,7 @@ create_after_capture(Creation *creation)
 	/* What only the former query needed can go now that the commit is near. */
 	if (OidIsValid(replaced))
 		dt_refresh_prepare_capture(replaced);
+	dt_sync_follow_definition(creation->definition->relid);
 	if (commits)
 		PopActiveSnapshot();
 }
@@ -596,5 +603,8 @@ dt_run_create(DtCommand *command)
 		!IsInTransactionBlock(command->top_level))
 		create_after_capture(&creation);
 	else
+	{
 		define_and_fill(&creation);
+		dt_sync_follow_definition(creation.definition->relid);
+	}
 }

@@ -248,6 +248,8 @@ append_options(Output *output)
 				  NULL);
 	append_option(output, "ON_ERROR", definition->drops_rows ? "DROP_ROW" : NULL, NULL);
 	append_option(output, "MAX_STALENESS", definition->max_staleness, quoted_string);
+	append_option(output, "CATALOG", definition->catalog, quoted_string);
+	append_option(output, "BASE_LOCATION", definition->base_location, quoted_string);
 	append_option(output, "WAREHOUSE", definition->warehouse, quoted_name);
 	append_option(output,
 				  "INITIALIZATION_WAREHOUSE",
@@ -271,7 +273,8 @@ print_statement(const DtDefinition *definition, DtDialect dialect)
 	RangeVar *name = dt_statement_name(definition->relid);
 
 	appendStringInfo(output.sql,
-					 "CREATE OR REPLACE DYNAMIC TABLE %s.%s",
+					 "CREATE OR REPLACE DYNAMIC %sTABLE %s.%s",
+					 definition->catalog != NULL ? "ICEBERG " : "",
 					 quoted_name(&output, name->schemaname),
 					 quoted_name(&output, name->relname));
 	append_columns(&output);

@@ -37,6 +37,9 @@ typedef enum Option
 	OPTION_CLUSTER_BY,
 	OPTION_MAX_STALENESS,
 	OPTION_ON_ERROR,
+	OPTION_CATALOG,
+	OPTION_BASE_LOCATION,
+	OPTION_ICEBERG_VERSION,
 	OPTION_COMMENT,
 	OPTION_WATERMARK,		/* left to watermark.c */
 	OPTION_IMMUTABLE_WHERE, /* these two are left to freeze.c */
@@ -64,6 +67,9 @@ static const struct
 	{"cluster_by", OPTION_CLUSTER_BY},
 	{"max_staleness", OPTION_MAX_STALENESS},
 	{"on_error", OPTION_ON_ERROR},
+	{"catalog", OPTION_CATALOG},
+	{"base_location", OPTION_BASE_LOCATION},
+	{"iceberg_version", OPTION_ICEBERG_VERSION},
 	{"comment", OPTION_COMMENT},
 	{"watermark", OPTION_WATERMARK},
 	{"immutable_where", OPTION_IMMUTABLE_WHERE},
@@ -74,6 +80,11 @@ static const struct
 	{"max_data_extension_time_in_days", OPTION_IGNORED},
 	{"log_level", OPTION_IGNORED},
 	{"log_event_level", OPTION_IGNORED},
+	{"external_volume", OPTION_IGNORED},
+	{"catalog_sync", OPTION_IGNORED},
+	{"target_file_size", OPTION_IGNORED},
+	{"path_layout", OPTION_IGNORED},
+	{"storage_serialization_policy", OPTION_IGNORED},
 };
 
 static char *
@@ -266,6 +277,34 @@ parse_staleness(ParseState *pstate, const DefElem *option)
 	return value;
 }
 
+static char *
+parse_name(ParseState *pstate, const DefElem *option)
+{
+	if (value_of(option) != NULL && value_of(option)[0] == '\0')
+		dt_options_refuse_flaw(pstate, option, "It must not be empty.");
+	return value_of(option);
+}
+
+/* UNSET CATALOG takes the location along. */
+static void
+check_export(ParseState *pstate, const DtCommand *command, DefElem *location,
+			 DtDefinition *definition)
+{
+	bool sets_location = location != NULL && value_of(location) != NULL;
+
+	if (definition->catalog != NULL)
+		return;
+	if (sets_location || (command->kind == DT_COMMAND_CREATE && command->is_iceberg))
+		ereport(
+			ERROR,
+			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("a dynamic Iceberg table needs the option CATALOG"),
+			errhint(
+				"Name one of the catalogs in PyIceberg's configuration, as in CATALOG = 'lake'."),
+			sets_location ? parser_errposition(pstate, location->location) : 0);
+	definition->base_location = NULL;
+}
+
 static void
 apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *definition)
 {
@@ -301,6 +340,16 @@ apply_option(ParseState *pstate, Option kind, DefElem *option, DtDefinition *def
 			break;
 		case OPTION_ON_ERROR:
 			definition->drops_rows = is_chosen(pstate, option, "FAIL", "DROP_ROW");
+			break;
+		case OPTION_CATALOG:
+			definition->catalog = parse_name(pstate, option);
+			break;
+		case OPTION_BASE_LOCATION:
+			definition->base_location = parse_name(pstate, option);
+			break;
+		case OPTION_ICEBERG_VERSION:
+			if (value_of(option) != NULL && strcmp(value_of(option), "2") != 0)
+				dt_options_refuse_flaw(pstate, option, "Tables are exported in version 2.");
 			break;
 		case OPTION_IGNORED:
 			dt_options_report_ignored(option);
@@ -340,6 +389,7 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 		definition->schedule != NULL)
 		definition->target_lag = NULL;
 	apply_schedule(pstate, given[OPTION_TARGET_LAG], given[OPTION_SCHEDULER], definition);
+	check_export(pstate, command, given[OPTION_BASE_LOCATION], definition);
 	free_parsestate(pstate);
 }
 

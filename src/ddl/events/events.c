@@ -43,6 +43,7 @@
 #include "refresh/stages/storage.h"
 #include "scheduler/on_ddl.h"
 #include "stream/lifecycle.h"
+#include "sync/registry.h"
 
 static bool
 has_rows(const char *catalog)
@@ -333,7 +334,11 @@ dt_sql_on_ddl(PG_FUNCTION_ARGS)
 		at_start(event->parsetree);
 	else if (strcmp(event->event, "ddl_command_end") == 0)
 		at_end(event->parsetree);
-	else if (have_consumers())
-		after_drop();
+	else if (dt_catalog_exists())
+	{
+		dt_sync_follow_drops();
+		if (have_consumers())
+			after_drop();
+	}
 	PG_RETURN_VOID();
 }

@@ -82,6 +82,7 @@ typedef struct DtCommand
 	bool or_replace;
 	bool or_alter;
 	bool if_not_exists;
+	bool is_iceberg;			   /* it said DYNAMIC ICEBERG TABLE */
 	List *columns;				   /* DtColumns */
 	Query *query;				   /* analyzed, not rewritten */
 	char *query_text;			   /* as typed */

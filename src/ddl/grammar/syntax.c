@@ -30,7 +30,6 @@ typedef struct Unsupported
 
 static const Unsupported unsupported_clauses[] = {
 	{"undrop", "UNDROP"},
-	{"iceberg", "ICEBERG", "Leave it out to make an ordinary PostgreSQL table."},
 	{"at (", "time travel"},
 	{"before (", "time travel"},
 	{"refresh using", "REFRESH USING"},
@@ -457,5 +456,6 @@ void
 dt_syntax_expect_dynamic_table(DtParser *parser)
 {
 	dt_syntax_expect(parser, "dynamic");
+	parser->command->is_iceberg = dt_syntax_take(parser, "iceberg");
 	dt_syntax_expect(parser, "table");
 }
