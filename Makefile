@@ -22,7 +22,8 @@ NO_LOCALE = 1
 
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)/dynamic_table.control)
 
-PG_CPPFLAGS = -iquote $(TOP)/src -MMD -MP -DDT_VERSION='"$(EXTVERSION)"'
+PG_CPPFLAGS = -iquote $(TOP)/src -I$(libpq_srcdir) -MMD -MP -DDT_VERSION='"$(EXTVERSION)"'
+SHLIB_LINK_INTERNAL = $(libpq)
 PG_CFLAGS = -Wextra -Wformat=2 -Wno-unused-parameter -Wno-sign-compare \
 	-Wno-missing-field-initializers
 override with_llvm = no

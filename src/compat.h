@@ -604,6 +604,13 @@ dt_heap_update_nowait(Relation rel, ItemPointer old, HeapTuple new)
 									  NIL))
 #endif
 
+/* 17 gave a set of wait events to a resource owner, or to none. */
+#if PG_VERSION_NUM >= 170000
+#define dt_create_wait_event_set(capacity) CreateWaitEventSet(NULL, capacity)
+#else
+#define dt_create_wait_event_set(capacity) CreateWaitEventSet(CurrentMemoryContext, capacity)
+#endif
+
 /* 17 added a function that copies keys to dshash_parameters. */
 #if PG_VERSION_NUM >= 170000
 #define DT_DSHASH_BINARY_KEYS dshash_memcmp, dshash_memhash, dshash_memcpy

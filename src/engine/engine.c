@@ -1,0 +1,56 @@
+/*
+ * engine.c
+ *		Run commands on the servers that hold the shards of a source.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "engine/engine.h"
+
+static const DtEngine *const engines[] = {&dt_postgres_fdw_engine};
+
+const DtEngine *
+dt_engine_find(const char *name)
+{
+	for (int i = 0; i < lengthof(engines); i++)
+		if (strcmp(engines[i]->name, name) == 0)
+			return engines[i];
+	return NULL;
+}
+
+bool
+dt_shard_equal(const DtShard *a, const DtShard *b)
+{
+	return a->engine == b->engine && a->node == b->node && a->user == b->user;
+}
+
+void
+dt_engine_run(List *calls)
+{
+	for (int i = 0; i < lengthof(engines); i++)
+	{
+		List *own = NIL;
+
+		foreach_ptr(DtShardCall, call, calls)
+			if (call->shard.engine == engines[i])
+				own = lappend(own, call);
+		if (own != NIL)
+			engines[i]->run(own);
+	}
+}
+
+void
+dt_engine_raise(const DtShardCall *call)
+{
+	if (ERRCODE_TO_CATEGORY(call->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION)
+		ereport(ERROR,
+				errcode(call->sqlerrcode),
+				errmsg("could not reach shard \"%s\"", call->shard.name),
+				errdetail_internal("%s", call->message));
+
+	/* It was not we who were cancelled. */
+	ereport(ERROR,
+			errcode(call->sqlerrcode == ERRCODE_QUERY_CANCELED ? ERRCODE_OPERATOR_INTERVENTION :
+																 call->sqlerrcode),
+			errmsg("could not read shard \"%s\": %s", call->shard.name, call->message));
+}
