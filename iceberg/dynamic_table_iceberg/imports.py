@@ -101,6 +101,8 @@ class _Run:
         intact = mirror_columns.evolve(self.mirror, self._wanted, self._table, position)
         if position.table_uuid != str(self._table.metadata.table_uuid):
             return self._compare("the Iceberg table was created anew")
+        if position.written:
+            return self._compare("the mirror was written to")
         if rewritten:
             return self._compare("the mirror was rewritten")
         if not intact or position.name_mapping != self._name_mapping:

@@ -23,11 +23,14 @@ class Position:
     columns: list[Column]
     filenode: int
     """Changes when something rewrites the mirror, as ALTER TABLE or a restore may."""
+    written: bool = False
+    """Someone else has written to the mirror. The server says so by a "*" before the JSON."""
 
     def dumps(self) -> str:
         return json.dumps(asdict(self))
 
     @staticmethod
     def loads(text: str) -> "Position":
-        fields = json.loads(text)
-        return Position(**fields | {"columns": [Column(**c) for c in fields["columns"]]})
+        fields = json.loads(text.removeprefix("*"))
+        columns = [Column(**column) for column in fields["columns"]]
+        return Position(**fields | {"columns": columns, "written": text.startswith("*")})

@@ -37,6 +37,12 @@ dt_syncs_lock(Oid relid)
 	LockDatabaseObject(RelationRelationId, relid, SYNC_LOCK_PART, ExclusiveLock);
 }
 
+void
+dt_syncs_unlock(Oid relid)
+{
+	UnlockDatabaseObject(RelationRelationId, relid, SYNC_LOCK_PART, ExclusiveLock);
+}
+
 bool
 dt_syncs_is_locked(Oid relid)
 {

@@ -34,6 +34,7 @@ typedef struct DtSync
 
 /* Until the transaction ends.  It keeps out no reader, writer or refresh. */
 extern void dt_syncs_lock(Oid relid);
+extern void dt_syncs_unlock(Oid relid);
 extern bool dt_syncs_is_locked(Oid relid);
 
 /* NULL if the table has no entry. */

@@ -29,6 +29,7 @@
 #include "sync/registry.h"
 
 #define MIRROR_TRIGGER "dynamic_table_mirror"
+#define WRITTEN_MARK '*'
 
 PG_FUNCTION_INFO_V1(dt_sql_register_mirror);
 PG_FUNCTION_INFO_V1(dt_sql_unregister_mirror);
@@ -71,6 +72,24 @@ check_permitted(Oid relid)
 				errdetail("That needs its ownership, or OPERATE and SELECT on a dynamic table."));
 }
 
+/*
+ * Waits for neither lock while holding the other.  A sync may go on to alter its mirror, and DDL
+ * on the table may go on to take the sync lock.
+ */
+static void
+lock_with_table(Oid relid)
+{
+	for (;;)
+	{
+		dt_syncs_lock(relid);
+		if (ConditionalLockRelationOid(relid, AccessShareLock))
+			return;
+		dt_syncs_unlock(relid);
+		LockRelationOid(relid, AccessShareLock);
+		UnlockRelationOid(relid, AccessShareLock);
+	}
+}
+
 /* A stranger must not get any lock.  Returns the table's entry, or NULL. */
 static DtSync *
 lock_entry(Oid relid)
@@ -78,8 +97,7 @@ lock_entry(Oid relid)
 	dt_catalog_check_exists();
 	PreventCommandIfReadOnly("a sync with Iceberg");
 	check_permitted(relid);
-	LockRelationOid(relid, AccessShareLock);
-	dt_syncs_lock(relid);
+	lock_with_table(relid);
 	check_permitted(relid);
 	return dt_syncs_load(relid);
 }
@@ -194,7 +212,10 @@ dt_sql_unregister_mirror(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* After anyone else's write, a mirror's rows are no longer those of its position. */
+/*
+ * After anyone else's write, a mirror's rows are no longer those of its position.  That is marked
+ * and kept, since it also tells which field of the Iceberg table each column stands for.
+ */
 Datum
 dt_sql_note_mirror_write(PG_FUNCTION_ARGS)
 {
@@ -209,9 +230,10 @@ dt_sql_note_mirror_write(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 	dt_syncs_lock(RelationGetRelid(trigger->tg_relation));
 	sync = dt_syncs_load(RelationGetRelid(trigger->tg_relation));
-	if (sync != NULL && dt_syncs_is_mirror(sync) && sync->position != NULL)
+	if (sync != NULL && dt_syncs_is_mirror(sync) && sync->position != NULL &&
+		sync->position[0] != WRITTEN_MARK)
 	{
-		sync->position = NULL;
+		sync->position = psprintf("%c%s", WRITTEN_MARK, sync->position);
 		dt_syncs_store(sync);
 	}
 	return PointerGetDatum(NULL);
