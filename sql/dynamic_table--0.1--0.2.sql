@@ -1159,6 +1159,14 @@ BEGIN ATOMIC
                       WHERE starts_with(s, lower(prefix))));
 END;
 
+CREATE FUNCTION dynamic_table.relay(command text) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.relay(text) IS
+    'runs a query for a Citus coordinator, and returns its first page or its error';
+CREATE FUNCTION dynamic_table.relay_page(name text) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.relay_page(text) IS 'returns a further page of such an answer';
+
 UPDATE pg_proc SET prosrc = 'dt_sql_sf_' || proname
 WHERE pronamespace = 'dynamic_table_snowflake'::regnamespace AND prosrc = 'dt_sql_anchor';
 UPDATE pg_proc SET prosrc = 'dt_sql_' || proname

@@ -608,6 +608,14 @@ CREATE FUNCTION dynamic_table.row_hash(VARIADIC "any") RETURNS bigint
 COMMENT ON FUNCTION dynamic_table.row_hash("any") IS
     'hash of the stored form of its arguments, by which a refresh finds rows';
 
+CREATE FUNCTION dynamic_table.relay(command text) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_relay';
+COMMENT ON FUNCTION dynamic_table.relay(text) IS
+    'runs a query for a Citus coordinator, and returns its first page or its error';
+CREATE FUNCTION dynamic_table.relay_page(name text) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_relay_page';
+COMMENT ON FUNCTION dynamic_table.relay_page(text) IS 'returns a further page of such an answer';
+
 -- Always empty; see src/ddl/dump.c.  Being unlogged keeps it out of publications.
 CREATE UNLOGGED TABLE dynamic_table.private_data (
     schema_name text, name text, key text, value text, CONSTRAINT stays_empty CHECK (false));

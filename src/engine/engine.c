@@ -5,9 +5,10 @@
 #include "postgres.h"
 
 #include "compat.h"
+#include "engine/citus.h"
 #include "engine/engine.h"
 
-static const DtEngine *const engines[] = {&dt_postgres_fdw_engine};
+static const DtEngine *const engines[] = {&dt_postgres_fdw_engine, &dt_citus_engine};
 
 const DtEngine *
 dt_engine_find(const char *name)

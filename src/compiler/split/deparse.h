@@ -1,0 +1,16 @@
+/*
+ * deparse.h
+ *		Print a fragment as SQL for each shard.  Private to this folder.
+ */
+#ifndef DT_SPLIT_DEPARSE_H
+#define DT_SPLIT_DEPARSE_H
+
+#include "compiler/split/parts.h"
+
+/*
+ * Returns a DtShardQuery for each of "places", as dt_parts_placements() gives them.  "body" is the
+ * fragment as a query over the part's leaves.
+ */
+extern List *dt_deparse_fragment(Query *body, const DtPart *part, List *places);
+
+#endif
