@@ -118,20 +118,6 @@ outer_rows(Resolver *resolver, List *values)
 	return rows;
 }
 
-static bool
-scans_table(DtOp *op, Oid relid)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, op->inputs)
-		if (scans_table(lfirst(cell), relid))
-			return true;
-	if (op->kind == DT_OP_STAGE)
-		return scans_table(op->stage->input, relid);
-	return op->kind == DT_OP_SCAN && op->rte->relid == relid;
-}
-
 /* If all that mentions the input is an equality with one of the values, that equality. */
 static Node *
 only_link(DtOp *rows, DtOp *input, List *values)
@@ -162,6 +148,7 @@ only_link(DtOp *rows, DtOp *input, List *values)
 static void
 leave_out_members(DtOp *rows, DtOp *subquery, List *values)
 {
+	List *tables = dt_op_tables(subquery);
 	ListCell *cell;
 
 	foreach(cell, rows->inputs)
@@ -169,7 +156,7 @@ leave_out_members(DtOp *rows, DtOp *subquery, List *values)
 		DtOp *input = lfirst(cell);
 		Node *link;
 
-		if (input->kind != DT_OP_SCAN || !scans_table(subquery, input->rte->relid) ||
+		if (input->kind != DT_OP_SCAN || !list_member_oid(tables, input->rte->relid) ||
 			(link = only_link(rows, input, values)) == NULL)
 			continue;
 		rows->quals = list_delete_ptr(rows->quals, link);

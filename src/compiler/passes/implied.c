@@ -199,9 +199,12 @@ bounds_in_join(DtOp *join, Node *value, List **crossed)
 	return bounds;
 }
 
-/* Is it a column of a table, or one that a stage computes, with no expression in between? */
+/*
+ * Is it a column of a table, with no expression in between?  Many paths can lead to one key of
+ * a stage, so "plain" has those that have passed.
+ */
 static bool
-is_plain_column(DtOp *op, int column)
+is_plain_column(DtOp *op, int column, List **plain)
 {
 	Var *var;
 
@@ -209,7 +212,7 @@ is_plain_column(DtOp *op, int column)
 	if (op->kind == DT_OP_UNION)
 	{
 		foreach_ptr(DtOp, branch, op->inputs)
-			if (!is_plain_column(branch, column))
+			if (!is_plain_column(branch, column, plain))
 				return false;
 		return true;
 	}
@@ -217,13 +220,19 @@ is_plain_column(DtOp *op, int column)
 	{
 		DtStageColumn *stored = dt_stage_column(op->stage, column);
 
-		return stored->rule == DT_RULE_KEY && is_plain_column(op->stage->input, stored->argument);
+		if (list_member_ptr(*plain, stored))
+			return true;
+		if (stored->rule != DT_RULE_KEY ||
+			!is_plain_column(op->stage->input, stored->argument, plain))
+			return false;
+		*plain = lappend(*plain, stored);
+		return true;
 	}
 	if (op->outputs == NIL)
 		return op->kind == DT_OP_SCAN;
 	var = dt_expr_var(list_nth(op->outputs, column - 1));
 	op = var != NULL ? dt_op_find(op->inputs, var->varno) : NULL;
-	return op != NULL && is_plain_column(op, var->varattno);
+	return op != NULL && is_plain_column(op, var->varattno, plain);
 }
 
 /*
@@ -238,7 +247,7 @@ is_safe(Node *bound, DtOp *input)
 	Var *var = dt_expr_var(linitial(operands(bound)));
 
 	return dt_expr_is_equality(bound, &left, &right) ||
-		   (var != NULL && is_plain_column(input, var->varattno));
+		   (var != NULL && is_plain_column(input, var->varattno, &(List *){NIL}));
 }
 
 List *

@@ -74,17 +74,6 @@ refuse_test(DtTree *tree)
 				   "If the recursion ends by itself, count its matching rows instead.");
 }
 
-static bool
-comes_from_table(DtOp *op)
-{
-	check_stack_depth();
-	foreach_ptr(DtOp, input, op->inputs)
-		if (comes_from_table(input))
-			return true;
-	return op->kind == DT_OP_SCAN ||
-		   (op->kind == DT_OP_STAGE && comes_from_table(op->stage->input));
-}
-
 /* Where a table's rows are tested, the first one without a match has the recursion read whole. */
 void
 dt_early_stop_check_sublink(DtScope *scope)
@@ -94,7 +83,7 @@ dt_early_stop_check_sublink(DtScope *scope)
 	for (DtScope *level = scope; level != NULL; level = level->parent)
 	{
 		for (int index = -1; (index = bms_next_member(level->translated, index)) >= 0;)
-			if (level->ops[index] != NULL && comes_from_table(level->ops[index]))
+			if (level->ops[index] != NULL && dt_op_tables(level->ops[index]) != NIL)
 				return;
 	}
 	refuse_test(scope->tree);

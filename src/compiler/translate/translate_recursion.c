@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "compiler/stages/recursive.h"
 #include "compiler/translate/translator.h"
+#include "compiler/tree/effort.h"
 
 static bool
 makes_nested_row(Node *node, void *unused)
@@ -41,6 +42,7 @@ gives_nested_row(DtOp *op)
 	bool gives_rows = op->kind == DT_OP_UNION || op->kind == DT_OP_STAGE;
 
 	check_stack_depth();
+	dt_effort_step();
 	if (op->kind == DT_OP_FUNCTION)
 		return makes_nested_row((Node *) list_make2(op->call, op->rte->subquery), NULL);
 	foreach_ptr(Node, output, op->outputs)

@@ -27,6 +27,21 @@ typedef struct Knowledge
 	Bitmapset *known; /* columns */
 } Knowledge;
 
+typedef struct StageKey
+{
+	DtStage *stage;
+	bool exists;
+	Bitmapset *key;
+} StageKey;
+
+typedef struct Search
+{
+	DtScanKeyFunction of_scan;
+	List *stages; /* the StageKeys found so far, since very many paths can lead to one stage */
+} Search;
+
+static bool derive_key(DtOp *op, Search *search, Bitmapset **key);
+
 static Bitmapset *
 index_columns(Relation index)
 {
@@ -161,7 +176,7 @@ is_key(DtOp *select, List *inputs, Bitmapset *outputs)
 }
 
 static bool
-select_key(DtOp *select, DtScanKeyFunction of_scan, Bitmapset **key)
+select_key(DtOp *select, Search *search, Bitmapset **key)
 {
 	List *inputs = NIL;
 	ListCell *cell;
@@ -173,7 +188,7 @@ select_key(DtOp *select, DtScanKeyFunction of_scan, Bitmapset **key)
 		Knowledge *knowledge = palloc0(sizeof(Knowledge));
 
 		knowledge->input = lfirst(cell);
-		knowledge->has_key = dt_op_derive_key(knowledge->input, of_scan, &knowledge->key);
+		knowledge->has_key = derive_key(knowledge->input, search, &knowledge->key);
 		if (select->kind == DT_OP_LATERAL && select->lateral->count == 1 &&
 			knowledge->input == dt_lateral_right(select))
 			*knowledge = (Knowledge){knowledge->input, .has_key = true};
@@ -196,11 +211,11 @@ select_key(DtOp *select, DtScanKeyFunction of_scan, Bitmapset **key)
 
 /* The columns that pass on the key of the stage's input. */
 static bool
-passed_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
+passed_key(DtStage *stage, Search *search, Bitmapset **key)
 {
 	Bitmapset *missing;
 
-	if (!dt_op_derive_key(stage->input, of_scan, &missing))
+	if (!derive_key(stage->input, search, &missing))
 		return false;
 	foreach_ptr(DtStageColumn, column, stage->stored)
 	{
@@ -213,15 +228,34 @@ passed_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
 }
 
 static bool
-stage_key(DtStage *stage, DtScanKeyFunction of_scan, Bitmapset **key)
+find_stage_key(DtStage *stage, Search *search, Bitmapset **key)
 {
 	*key = NULL;
 	if (!stage->kind->aggregates &&
 		(stage->kind->is_unique == NULL || !stage->kind->is_unique(stage)))
-		return passed_key(stage, of_scan, key);
-	foreach_ptr(DtStageColumn, stage_column, stage->keys)
-		*key = bms_add_member(*key, stage_column->number);
+		return passed_key(stage, search, key);
+	foreach_ptr(DtStageColumn, column, stage->keys)
+		*key = bms_add_member(*key, column->number);
 	return true;
+}
+
+static bool
+stage_key(DtStage *stage, Search *search, Bitmapset **key)
+{
+	StageKey *found = NULL;
+
+	foreach_ptr(StageKey, known, search->stages)
+		if (known->stage == stage)
+			found = known;
+	if (found == NULL)
+	{
+		found = palloc(sizeof(StageKey));
+		found->stage = stage;
+		found->exists = find_stage_key(stage, search, &found->key);
+		search->stages = lappend(search->stages, found);
+	}
+	*key = bms_copy(found->key);
+	return found->exists;
 }
 
 static bool
@@ -232,30 +266,36 @@ is_single_row(DtOp *function)
 	return query != NULL && query->rtable == NIL && !query->hasTargetSRFs;
 }
 
-bool
-dt_op_key(DtOp *op, Bitmapset **key)
-{
-	return dt_op_derive_key(op, scan_key, key);
-}
-
-bool
-dt_op_derive_key(DtOp *op, DtScanKeyFunction of_scan, Bitmapset **key)
+static bool
+derive_key(DtOp *op, Search *search, Bitmapset **key)
 {
 	check_stack_depth();
 	switch (op->kind)
 	{
 		case DT_OP_SCAN:
-			return of_scan(op, key);
+			return search->of_scan(op, key);
 		case DT_OP_STAGE:
-			return !op->stage->stands_in && stage_key(op->stage, of_scan, key);
+			return !op->stage->stands_in && stage_key(op->stage, search, key);
 		case DT_OP_FUNCTION:
 			*key = NULL;
 			return is_single_row(op);
 		case DT_OP_SELECT:
 		case DT_OP_OUTER:
 		case DT_OP_LATERAL:
-			return select_key(op, of_scan, key);
+			return select_key(op, search, key);
 		default:
 			return false;
 	}
+}
+
+bool
+dt_op_derive_key(DtOp *op, DtScanKeyFunction of_scan, Bitmapset **key)
+{
+	return derive_key(op, &(Search){of_scan}, key);
+}
+
+bool
+dt_op_key(DtOp *op, Bitmapset **key)
+{
+	return dt_op_derive_key(op, scan_key, key);
 }

@@ -328,6 +328,27 @@ dt_op_scans_source(DtOp *op)
 	return op->kind == DT_OP_SCAN;
 }
 
+/* A stage can be reached along very many paths, so "seen" has those that were looked into. */
+static List *
+append_tables(List *tables, DtOp *op, List **seen)
+{
+	check_stack_depth();
+	foreach_ptr(DtOp, input, op->inputs)
+		tables = append_tables(tables, input, seen);
+	if (op->kind == DT_OP_SCAN)
+		return list_append_unique_oid(tables, op->rte->relid);
+	if (op->kind != DT_OP_STAGE || list_member_ptr(*seen, op->stage))
+		return tables;
+	*seen = lappend(*seen, op->stage);
+	return append_tables(tables, op->stage->input, seen);
+}
+
+List *
+dt_op_tables(DtOp *op)
+{
+	return append_tables(NIL, op, &(List *){NIL});
+}
+
 List *
 dt_op_free_vars(DtOp *op)
 {

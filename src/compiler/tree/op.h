@@ -175,6 +175,9 @@ extern bool dt_op_can_change(DtOp *op);
 /* Does it read a table other than through a stage? */
 extern bool dt_op_scans_source(DtOp *op);
 
+/* The OIDs of the tables that it scans, also through stages. */
+extern List *dt_op_tables(DtOp *op);
+
 /*
  * The columns of other operators than its own inputs that it reads, at any depth.
  * For the compiler's passes only: it caches its result in the stages.
