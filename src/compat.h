@@ -618,6 +618,24 @@ dt_heap_update_nowait(Relation rel, ItemPointer old, HeapTuple new)
 #define DT_DSHASH_BINARY_KEYS dshash_memcmp, dshash_memhash
 #endif
 
+/* 16 renamed file nodes to file numbers. */
+#if PG_VERSION_NUM >= 160000
+#define dt_unused_file_number(space, persistence) GetNewRelFileNumber(space, NULL, persistence)
+#define dt_renew_storage(rel) RelationSetNewRelfilenumber(rel, (rel)->rd_rel->relpersistence)
+#else
+#define dt_unused_file_number(space, persistence) GetNewRelFileNode(space, NULL, persistence)
+#define dt_renew_storage(rel) RelationSetNewRelfilenode(rel, (rel)->rd_rel->relpersistence)
+#endif
+
+/* 16 renamed the counts of changes by which autovacuum analyzes. */
+#if PG_VERSION_NUM >= 160000
+#define dt_unreported_changes(status) ((status)->counts.changed_tuples)
+#define dt_changes_since_analyze(entry) ((entry)->mod_since_analyze)
+#else
+#define dt_unreported_changes(status) ((status)->t_counts.t_changed_tuples)
+#define dt_changes_since_analyze(entry) ((entry)->changes_since_analyze)
+#endif
+
 /* 16 dropped a prefix from the fields of PgStat_TableStatus. */
 #if PG_VERSION_NUM >= 160000
 #define dt_tuples_returned(status) ((status)->counts.tuples_returned)

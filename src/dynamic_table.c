@@ -19,6 +19,7 @@
 #include "history/history.h"
 #include "planner/planner.h"
 #include "policy/enforce.h"
+#include "refresh/partitions/routing.h"
 #include "refresh/rows/planning.h"
 #include "scheduler/on_ddl.h"
 #include "scheduler/pool.h"
@@ -43,6 +44,7 @@ _PG_init(void)
 	dt_planner_init();
 	dt_policies_init();
 	dt_planning_init();
+	dt_routing_init();
 	dt_fresh_init();
 	dt_stream_init();
 	dt_worker_init();

@@ -25,6 +25,7 @@
 
 #include "base/catalog.h"
 #include "catalog/guard.h"
+#include "catalog/partitions.h"
 #include "catalog/replication.h"
 #include "catalog/state.h"
 #include "catalog/triggers.h"
@@ -76,8 +77,10 @@ set_full_identity(Oid relid)
 void
 dt_replication_follow_publications(void)
 {
-	List *relids = dt_state_all_tables();
+	List *relids = NIL;
 
+	foreach_oid(table, dt_state_all_tables())
+		relids = list_concat(lappend_oid(relids, table), dt_partitions_of(table, NoLock));
 	foreach_oid(relid, relids)
 	{
 		Relation rel;
@@ -146,9 +149,9 @@ unsubscribe_tables(Oid relid)
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		Form_pg_subscription_rel member = (Form_pg_subscription_rel) GETSTRUCT(tuple);
+		Oid table = dt_partitions_table(member->srrelid);
 
-		if (OidIsValid(relid) ? member->srrelid == relid :
-								dt_trigger_find(member->srrelid, DT_GUARD) != NULL)
+		if (OidIsValid(relid) ? table == relid : dt_trigger_find(table, DT_GUARD) != NULL)
 			unsubscribe(member->srsubid, member->srrelid);
 	}
 	systable_endscan(scan);
@@ -214,11 +217,13 @@ dt_replication_prepare(Oid relid)
 		set_full_identity(relid);
 	if (needs_guard)
 	{
-		dt_trigger_tie_to_guard(relid,
+		dt_trigger_tie_to_guard(dt_partitions_table(relid),
 								TriggerRelationId,
 								dt_trigger_install(relid, &replica_guard, NIL));
 
 		/* A restore can make a subscribed table dynamic. */
 		unsubscribe_tables(relid);
+		foreach_oid(partition, dt_partitions_of(relid, AccessShareLock))
+			dt_replication_prepare(partition);
 	}
 }

@@ -22,6 +22,7 @@
 
 #include "base/catalog.h"
 #include "catalog/definition_past.h"
+#include "catalog/partitions.h"
 #include "catalog/private.h"
 #include "catalog/state.h"
 #include "catalog/syncs.h"
@@ -42,7 +43,7 @@ enum
 static bool
 may_dump(Oid relid)
 {
-	return get_rel_relkind(relid) == RELKIND_RELATION &&
+	return dt_relkind_is_table(get_rel_relkind(relid)) &&
 		   (dt_owns_relation(relid, GetUserId()) ||
 			has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA));
 }
@@ -78,7 +79,7 @@ goes_with_rows(const char *key)
 static bool
 may_read_rows(Oid relid, const char *key)
 {
-	if (get_rel_relkind(relid) != RELKIND_RELATION)
+	if (!dt_relkind_is_table(get_rel_relkind(relid)))
 		return false;
 	if (has_prefix(key, DT_WATERMARK_KEY))
 		return dt_watermark_is_visible(relid, GetUserId());

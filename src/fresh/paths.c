@@ -10,10 +10,12 @@
 
 #include "access/stratnum.h"
 #include "access/sysattr.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/inherit.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
@@ -26,6 +28,7 @@
 #include "utils/rel.h"
 
 #include "catalog/definition.h"
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "compiler/tree/expr.h"
 #include "fresh/fresh.h"
@@ -47,6 +50,12 @@
 
 static get_relation_info_hook_type next_info_hook;
 static set_rel_pathlist_hook_type next_paths_hook;
+
+static bool
+is_partitioned(PlannerInfo *root, RelOptInfo *rel)
+{
+	return planner_rt_fetch(rel->relid, root)->relkind == RELKIND_PARTITIONED_TABLE;
+}
 
 /* Only stored rows can be written, locked or sampled. */
 static bool
@@ -97,7 +106,11 @@ prepare_relation(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 
 	if (next_info_hook != NULL)
 		next_info_hook(root, relid, inherited, rel);
-	if (inherited || !may_have_overlay(root, relid) || needs_stored_rows(root, rel->relid))
+
+	/* Under ONLY, a partitioned table has no rows. */
+	if (!inherited && is_partitioned(root, rel) && has_subclass(relid))
+		return;
+	if (!may_have_overlay(root, relid) || needs_stored_rows(root, rel->relid))
 		return;
 	rel->amflags |= AMFLAG_MAY_HAVE_OVERLAY;
 
@@ -202,12 +215,19 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 
 static const CustomPathMethods path_methods = {DT_FRESH_SCAN_NAME, make_plan};
 
+/* The scans of partitions are shared among paths, so this may be done to one several times. */
 static void
-add_outputs(Path *stored, Sort *sort)
+add_outputs(Path *stored, Sort *sort, bool with_table)
 {
 	Index rtindex = stored->parent->relid;
+	Var *table = makeVar(rtindex, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0);
 	Var *tid = makeVar(rtindex, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+	List *children = IsA(stored, AppendPath)	  ? ((AppendPath *) stored)->subpaths :
+					 IsA(stored, MergeAppendPath) ? ((MergeAppendPath *) stored)->subpaths :
+													NIL;
 
+	foreach_ptr(Path, child, children)
+		add_outputs(child, NULL, true);
 	stored->pathtarget = copy_pathtarget(stored->parent->reltarget);
 	for (int i = 0; sort != NULL && i < sort->numCols; i++)
 		add_column_to_pathtarget(stored->pathtarget,
@@ -216,25 +236,27 @@ add_outputs(Path *stored, Sort *sort)
 											   i)
 									 ->expr,
 								 0);
+	if (with_table)
+		add_column_to_pathtarget(stored->pathtarget, (Expr *) table, 0);
 	add_column_to_pathtarget(stored->pathtarget, (Expr *) tid, 0);
 	if (stored->pathtype == T_IndexOnlyScan)
 		stored->pathtype = T_IndexScan;
 }
 
 static Path *
-wrap(Path *stored)
+wrap(Path *stored, bool has_partitions)
 {
 	CustomPath *path = makeNode(CustomPath);
 	OpExpr *equality = find_lookup(stored);
 	Sort *sort = equality == NULL ? find_order(stored) : NULL;
 	Cost preview_cost = equality == NULL && !dt_preview_in_progress() ? COST_OF_ALL_KEYS : 0;
 
-	add_outputs(stored, sort);
+	add_outputs(stored, sort, has_partitions);
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = stored->parent;
 	path->path.pathtarget = stored->parent->reltarget;
 	path->path.param_info = stored->param_info;
-	path->path.rows = stored->rows;
+	path->path.rows = clamp_row_est(stored->rows);
 	path->path.startup_cost = stored->startup_cost + preview_cost;
 	path->path.total_cost = stored->total_cost + preview_cost;
 	path->path.pathkeys = sort != NULL ? stored->pathkeys : NIL;
@@ -244,17 +266,57 @@ wrap(Path *stored)
 	return &path->path;
 }
 
-static void
-wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
+static AppendRelInfo *
+link_to_parent(PlannerInfo *root, RelOptInfo *rel)
 {
+	return root->append_rel_array != NULL ? root->append_rel_array[rel->relid] : NULL;
+}
+
+/* Do its conditions rule out any row?  It is also taken for empty if no partition can have one. */
+static bool
+is_excluded(PlannerInfo *root, RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+	AppendRelInfo *link = link_to_parent(root, rel);
+
+	if (link != NULL &&
+		!apply_child_basequals(root, find_base_rel(root, (int) link->parent_relid), rel, rte, link))
+		return true;
+	return relation_excluded_by_constraints(root, rel, rte);
+}
+
+/* The planner must not go past the node, to join, group or mark the partitions one by one. */
+static void
+hide_partitions(PlannerInfo *root, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	rel->nparts = 0;
+	rel->consider_partitionwise_join = false;
+	rel->rows = clamp_row_est(rel->rows);
+	foreach(cell, root->rowMarks)
+	{
+		PlanRowMark *mark = lfirst(cell);
+
+		if (mark->rti == rel->relid)
+			mark->isParent = false;
+		else if (mark->prti == rel->relid)
+			root->rowMarks = foreach_delete_current(root->rowMarks, cell);
+	}
+}
+
+static void
+wrap_relation(PlannerInfo *root, RelOptInfo *rel)
+{
+	bool has_partitions = is_partitioned(root, rel);
 	Relids *tid_needed;
 	List *paths;
 	ListCell *cell;
 
-	if (next_paths_hook != NULL)
-		next_paths_hook(root, rel, rtindex, rte);
-	if ((rel->amflags & AMFLAG_MAY_HAVE_OVERLAY) == 0 || IS_DUMMY_REL(rel))
+	if (IS_DUMMY_REL(rel) && (!has_partitions || is_excluded(root, rel)))
 		return;
+	if (has_partitions)
+		hide_partitions(root, rel);
 
 	/* The overlay is in this process alone.  The rest of the plan can still be parallel. */
 	rel->consider_parallel = false;
@@ -262,12 +324,56 @@ wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte
 
 	/* Or a scan beneath a one-time filter would output the plain columns, and no tid. */
 	tid_needed = &rel->attr_needed[SelfItemPointerAttributeNumber - rel->min_attr];
-	*tid_needed = bms_add_member(*tid_needed, (int) rtindex);
+	*tid_needed = bms_add_member(*tid_needed, (int) rel->relid);
 
 	paths = rel->pathlist;
 	rel->pathlist = NIL;
 	foreach(cell, paths)
-		add_path(rel, wrap(lfirst(cell)));
+		add_path(rel, wrap(lfirst(cell), has_partitions));
+}
+
+/* The planner makes no paths for the arms of a UNION ALL that all seem empty. */
+static void
+wrap_arms(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *live = NIL;
+
+	if (is_excluded(root, rel))
+		return;
+	foreach_node(AppendRelInfo, link, root->append_rel_list)
+	{
+		RelOptInfo *arm = link->parent_relid == rel->relid ?
+							  find_base_rel(root, (int) link->child_relid) :
+							  NULL;
+
+		if (arm == NULL)
+			continue;
+		if ((arm->amflags & AMFLAG_MAY_HAVE_OVERLAY) != 0)
+			wrap_relation(root, arm);
+		else if (arm->rtekind == RTE_SUBQUERY && planner_rt_fetch(arm->relid, root)->inh)
+			wrap_arms(root, arm);
+		if (IS_DUMMY_REL(arm))
+			continue;
+		set_cheapest(arm);
+		live = lappend(live, arm);
+	}
+	if (live == NIL)
+		return;
+	rel->pathlist = NIL;
+	rel->consider_parallel = false;
+	rel->rows = list_length(live);
+	add_paths_to_append_rel(root, rel, live);
+}
+
+static void
+wrap_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
+{
+	if (next_paths_hook != NULL)
+		next_paths_hook(root, rel, rtindex, rte);
+	if ((rel->amflags & AMFLAG_MAY_HAVE_OVERLAY) != 0)
+		wrap_relation(root, rel);
+	else if (rte->rtekind == RTE_SUBQUERY && rte->inh && IS_DUMMY_REL(rel))
+		wrap_arms(root, rel);
 }
 
 void

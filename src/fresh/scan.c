@@ -320,20 +320,28 @@ as_own_row(TupleTableSlot *own, TupleTableSlot *row)
 	return ExecStoreVirtualTuple(own);
 }
 
+static DtRowId
+identify(FreshScan *scan, TupleTableSlot *row)
+{
+	int natts = row->tts_tupleDescriptor->natts;
+	bool isnull;
+	DtRowId id = {InvalidOid, *(ItemPointer) DatumGetPointer(slot_getattr(row, natts, &isnull))};
+
+	if (scan->base.ss.ss_currentRelation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		id.partition = DatumGetObjectId(slot_getattr(row, natts - 1, &isnull));
+	return id;
+}
+
 static TupleTableSlot *
 next_stored(FreshScan *scan)
 {
 	for (;;)
 	{
 		TupleTableSlot *row = ExecProcNode(linitial(scan->base.custom_ps));
-		bool isnull;
-		Datum tid;
 
 		if (TupIsNull(row))
 			return NULL;
-		tid = slot_getattr(row, row->tts_tupleDescriptor->natts, &isnull);
-		if (scan->overlay == NULL ||
-			!dt_overlay_removes(scan->overlay, (ItemPointer) DatumGetPointer(tid)))
+		if (scan->overlay == NULL || !dt_overlay_removes(scan->overlay, identify(scan, row)))
 			return row;
 	}
 }

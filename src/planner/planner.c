@@ -27,6 +27,7 @@
 #include "catalog/populated.h"
 #include "compat.h"
 #include "planner/planner.h"
+#include "planner/replan.h"
 
 /* Refusing reads of a table that has not been filled, except by dump and restore */
 
@@ -181,7 +182,7 @@ check_relation(RangeTblEntry *rte, bool written)
 {
 	Relation rel;
 
-	if (rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_RELATION)
+	if (rte->rtekind != RTE_RELATION || !dt_relkind_is_table(rte->relkind))
 		return;
 
 	rel = RelationIdGetRelation(rte->relid);
@@ -189,7 +190,10 @@ check_relation(RangeTblEntry *rte, bool written)
 		return;
 	if (dt_definition_exists(rel))
 	{
-		if (written && !dt_guard_allows_erasure(rte->relid))
+		/* A restore may be loading its partitions, which is for the guard to tell. */
+		bool is_loaded = rte->relkind == RELKIND_PARTITIONED_TABLE && dt_session_replays_dump();
+
+		if (written && !is_loaded && !dt_guard_allows_erasure(rte->relid))
 			dt_guard_refuse(rel);
 		if (rte->relid == being_filled)
 			dt_populated_set(rte->relid, true);
@@ -239,6 +243,26 @@ dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg)
 
 static ExecutorCheckPerms_hook_type next_check_permissions;
 
+/* A grant on all tables of a schema reaches a partition, and a REVOKE on its table does not. */
+static bool
+may_read_as_partition(Oid relid, Oid role)
+{
+	Relation rel = RelationIdGetRelation(relid);
+	Oid table = RelationIsValid(rel) ? dt_partitions_guarded_parent(rel) : InvalidOid;
+
+	if (RelationIsValid(rel))
+		RelationClose(rel);
+	return !OidIsValid(table) || pg_class_aclcheck(table, role, ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck_all(table, role, ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK;
+}
+
+static bool
+may_read_copy(Oid relid, Oid role)
+{
+	return !has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) || !dt_hidden_exists(relid) ||
+		   has_privs_of_role(role, dt_catalog_owner());
+}
+
 /* The queries of a refresh ask for no privilege. */
 static bool
 check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
@@ -248,8 +272,9 @@ check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
 		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
 
 		if (permission->requiredPerms == 0 || superuser_arg(role) ||
-			!has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) ||
-			!dt_hidden_exists(permission->relid) || has_privs_of_role(role, dt_catalog_owner()))
+			(may_read_copy(permission->relid, role) &&
+			 ((permission->requiredPerms & ACL_SELECT) == 0 ||
+			  may_read_as_partition(permission->relid, role))))
 			continue;
 		if (raise)
 			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(permission->relid));
@@ -261,6 +286,7 @@ check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
 void
 dt_planner_init(void)
 {
+	dt_replan_init();
 	previous_planner = planner_hook;
 	planner_hook = plan_and_check;
 	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;

@@ -28,6 +28,7 @@
 
 #include "base/dump_session.h"
 #include "base/statement.h"
+#include "catalog/partitions.h"
 #include "compat.h"
 #include "policy/apply.h"
 #include "policy/attachments.h"
@@ -482,7 +483,7 @@ dt_policies_apply(Query *query, DtPolicyUse *use)
 			dt_policies_apply(rte->subquery, use);
 		else if (rte->rtekind == RTE_FUNCTION)
 			use->may_inline |= may_be_inlined(rte);
-		else if (rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_RELATION)
+		else if (rte->rtekind == RTE_RELATION && dt_relkind_is_table(rte->relkind))
 			visit_relation(query, foreach_current_index(rte) + 1, use);
 	}
 }

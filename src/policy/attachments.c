@@ -9,6 +9,7 @@
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_policy.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -24,6 +25,7 @@
 
 #include "base/catalog.h"
 #include "base/statement.h"
+#include "catalog/partitions.h"
 #include "compat.h"
 #include "policy/attachments.h"
 
@@ -213,6 +215,13 @@ dt_attachments_find(List *attachments, const char *column)
 void
 dt_attachments_check_present(Oid relid, const DtAttachment *attachment)
 {
+	if (attachment->policy == NULL && OidIsValid(dt_partitions_parent(relid)))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for table %s", get_rel_name(relid)),
+				errdetail("It is a partition of dynamic table \"%s\", which has policies.",
+						  get_rel_name(dt_partitions_parent(relid))),
+				errhint("Read the dynamic table."));
 	if (attachment->policy == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -358,7 +367,11 @@ dt_attachments_create_guard_index(Oid relid, const char *label)
 						 table_name(relid));
 
 	dt_statement_run_text(sql);
-	make_usable_at_once(get_relname_relid(name, get_rel_namespace(relid)));
+	foreach_oid(index,
+				find_all_inheritors(get_relname_relid(name, get_rel_namespace(relid)),
+									NoLock,
+									NULL))
+		make_usable_at_once(index);
 }
 
 void
@@ -366,7 +379,8 @@ dt_attachments_drop_guard_index(Oid relid)
 {
 	Oid index = dt_attachments_guard_index(relid);
 
-	if (OidIsValid(index))
+	/* A partition's goes with its table's. */
+	if (OidIsValid(index) && !get_rel_relispartition(index))
 		performDeletion(&(ObjectAddress){RelationRelationId, index, 0},
 						DROP_RESTRICT,
 						PERFORM_DELETION_INTERNAL);

@@ -64,17 +64,40 @@ is_read_through_parent(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	return link != NULL && OidIsValid(link->parent_reloid) && link->parent_reloid != relid;
 }
 
+static bool
+has_policies(Oid relid)
+{
+	Relation table = RelationIdGetRelation(relid);
+	bool exist = dt_policies_exist(table);
+
+	RelationClose(table);
+	return exist;
+}
+
+/* A partition has its table's policies.  Only its own guard index may have loaded the library. */
+static RelOptInfo *
+with_the_policies(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	AppendRelInfo *link = is_read_through_parent(root, rel, relid) ?
+							  root->append_rel_array[rel->relid] :
+							  NULL;
+
+	if (link != NULL && get_rel_relispartition(relid) && has_policies(link->parent_reloid))
+		return root->simple_rel_array[link->parent_relid];
+	return rel;
+}
+
 static void
 check_relation(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 {
-	Relation table = RelationIdGetRelation(relid);
-	bool has_policies = dt_policies_exist(table);
-	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+	RangeTblEntry *rte;
 
-	RelationClose(table);
 	if (next_relation_info != NULL)
 		next_relation_info(root, relid, inherited, rel);
-	if (!has_policies ||
+	rel = with_the_policies(root, rel, relid);
+	rte = planner_rt_fetch(rel->relid, root);
+	relid = rte->relid;
+	if (!has_policies(relid) ||
 		(dt_policies_were_applied(root->parse, rte) && !is_read_through_parent(root, rel, relid)))
 		return;
 

@@ -28,6 +28,7 @@
 #include "refresh/delta/delta.h"
 #include "refresh/duplicates.h"
 #include "refresh/job.h"
+#include "refresh/partitions/statistics.h"
 #include "refresh/redact.h"
 #include "refresh/rows/reads.h"
 #include "refresh/rows/rows.h"
@@ -328,6 +329,8 @@ recompute(Work *work)
 	ErrorData *error;
 
 	dt_activity_enter_phase(DT_PHASE_RECOMPUTING, job->entry.action);
+	if (work->state->rebuild_reason != NULL)
+		dt_guard_cover_partitions(work->state->relid);
 
 	/* Values computed once are taken from there. */
 	if (!list_member_oid(work->reads.relids, former_last))
@@ -544,6 +547,7 @@ dt_job_run(DtJob *job)
 	if (!work.state->initialized)
 		dt_clustering_sort(job->definition);
 	record_success(&work);
+	dt_statistics_follow(work.state->relid, work.counts.inserted + work.counts.deleted);
 	job->follows_clock |= dt_frozen_is_deferred(work.state);
 	dt_job_leave(&scope);
 }

@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "nodes/nodeFuncs.h"
@@ -223,8 +224,10 @@ dt_clustering_provide(const DtDefinition *definition)
 	stmt->accessMethod = "btree";
 	stmt->indexParams = index_elements(definition);
 	dt_statement_run_subcommand((Node *) stmt);
-	dt_statement_alter_table(relid,
-							 list_make1(dt_statement_command(AT_ClusterOn, stmt->idxname, NULL)));
+	if (!dt_is_partitioned(relid))
+		dt_statement_alter_table(relid,
+								 list_make1(
+									 dt_statement_command(AT_ClusterOn, stmt->idxname, NULL)));
 }
 
 void
@@ -239,20 +242,32 @@ dt_clustering_drop(Oid relid)
 	CommandCounterIncrement();
 }
 
+static void
+sort_heap(Oid heap, Oid index)
+{
+	ClusterStmt *stmt = makeNode(ClusterStmt);
+
+	/* The order is not worth failing for. */
+	if (!ConditionalLockRelationOid(heap, AccessExclusiveLock))
+		return;
+	if (get_rel_relispartition(heap))
+	{
+		Relation rel = table_open(heap, NoLock);
+
+		index = index_get_partition(rel, index);
+		table_close(rel, NoLock);
+	}
+	stmt->relation = dt_statement_name(heap);
+	stmt->indexname = get_rel_name(index);
+	dt_statement_run_subcommand((Node *) stmt);
+}
+
 void
 dt_clustering_sort(const DtDefinition *definition)
 {
-	ClusterStmt *stmt;
-
 	if (definition->cluster_by == NULL)
 		return;
 	dt_clustering_provide(definition);
-
-	/* The order is not worth failing for. */
-	if (!ConditionalLockRelationOid(definition->relid, AccessExclusiveLock))
-		return;
-	stmt = makeNode(ClusterStmt);
-	stmt->relation = dt_statement_name(definition->relid);
-	stmt->indexname = get_rel_name(dt_clustering_index(definition->relid));
-	dt_statement_run_subcommand((Node *) stmt);
+	foreach_oid(heap, dt_partitions_or_self(definition->relid, NoLock))
+		sort_heap(heap, dt_clustering_index(definition->relid));
 }

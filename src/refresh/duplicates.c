@@ -164,8 +164,6 @@ static void
 add_source(DtBuilder *builder, Relation rel)
 {
 	(void) dt_builder_add_table(builder, RelationGetRelid(rel), AccessShareLock, NULL);
-	llast_node(RangeTblEntry, builder->query->rtable)->inh = rel->rd_rel->relkind ==
-															 RELKIND_PARTITIONED_TABLE;
 }
 
 static bool

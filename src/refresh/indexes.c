@@ -11,6 +11,7 @@
 #include "catalog/pg_index.h"
 #include "storage/bufmgr.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -28,10 +29,15 @@
 bool
 dt_indexes_are_cheap(Oid relid)
 {
-	Relation rel = table_open(relid, NoLock);
-	BlockNumber pages = RelationGetNumberOfBlocks(rel);
+	int64 pages = 0;
 
-	table_close(rel, NoLock);
+	foreach_oid(heap, dt_partitions_or_self(relid, AccessShareLock))
+	{
+		Relation rel = table_open(heap, NoLock);
+
+		pages += RelationGetNumberOfBlocks(rel);
+		table_close(rel, NoLock);
+	}
 	return pages <= MAX_CHEAP_PAGES;
 }
 
@@ -74,7 +80,8 @@ defer_index(List *deferred, Oid index)
 	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index));
 	Form_pg_index form = tuple != NULL ? (Form_pg_index) GETSTRUCT(tuple) : NULL;
 
-	if (form != NULL && form->indisvalid && !form->indisunique)
+	if (form != NULL && form->indisvalid && !form->indisunique &&
+		get_rel_relkind(index) == RELKIND_INDEX)
 	{
 		form->indisvalid = form->indisready = false;
 		CatalogTupleUpdate(catalog, &tuple->t_self, tuple);

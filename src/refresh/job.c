@@ -104,6 +104,7 @@ dt_job_upgrade(const DtDefinition *definition)
 	dt_stages_release_types(relid);
 	dt_search_path_note_missing(relid);
 	dt_guard_provide_erasure(definition);
+	dt_guard_cover_partitions(relid);
 	(void) dt_binding_bind(definition, true);
 	dt_binding_follow(relid, true);
 	dt_binding_renew(relid);

@@ -38,6 +38,8 @@
 #include "refresh/apply/target.h"
 #include "refresh/filter/backfill.h"
 #include "refresh/indexes.h"
+#include "refresh/partitions/inherit.h"
+#include "refresh/partitions/layout.h"
 #include "refresh/reshape.h"
 
 static void
@@ -58,10 +60,14 @@ dt_reshape_empty(Oid relid)
 
 	/* A stream then shows only the rows that differ once the table is filled again. */
 	LockRelationOid(relid, AccessExclusiveLock);
-	if (dt_streams_on(relid) != NIL)
-		dt_capture_truncate_by_rows(relid, truncate_table);
-	else
-		truncate_table(relid);
+	foreach_oid(heap, dt_partitions_or_self(relid, AccessExclusiveLock))
+	{
+		if (dt_streams_on(relid) != NIL)
+			dt_capture_truncate_by_rows(heap, truncate_table);
+		else
+			truncate_table(heap);
+	}
+	dt_layout_drop_partitions(relid);
 
 	state = dt_state_load(relid);
 	if (state != NULL)
@@ -244,7 +250,8 @@ release_own_column(Oid relid, const ColumnDef *column)
 						  column->colname,
 						  get_rel_name(relid));
 		dt_state_invalidate(relid, reason);
-		dt_capture_note_rewritten(relid, column->colname);
+		foreach_oid(heap, dt_partitions_or_self(relid, AccessExclusiveLock))
+			dt_capture_note_rewritten(heap, column->colname);
 	}
 	dt_reshape_release_column(relid, attnum, reason);
 
@@ -286,12 +293,15 @@ retype_columns(Oid relid, List *columns)
 	{
 		retyping.emptied = true;
 		dt_reshape_empty(relid);
+		dt_layout_unpartition(relid);
 		alter_types(&retyping);
+		dt_layout_partition(relid, &dt_definition_load(relid)->partitioning);
 	}
 	if (policies != NIL)
 	{
 		dt_attachments_store(relid, policies);
 		dt_bypasses_hide_statistics(relid);
+		dt_inherit_protection(relid);
 	}
 	restore_locator(relid, located_by, before->key);
 	return retyping.emptied;

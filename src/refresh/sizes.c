@@ -7,10 +7,12 @@
 #include "access/tableam.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "catalog/partitions.h"
 #include "compat.h"
 #include "refresh/sizes.h"
 #include "refresh/stages/storage.h"
@@ -41,21 +43,30 @@ count_rows(Relation rel)
 static char *
 describe_table(Oid relid)
 {
-	Relation rel = table_open(relid, AccessShareLock);
-	Datum bytes = DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(relid));
-	BlockNumber pages;
-	double rows;
-	double all_visible;
+	int64 bytes = 0;
+	int64 pages = 0;
+	double rows = 0;
 
-	estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
-	if (pages <= MAX_PAGES_TO_COUNT)
-		rows = count_rows(rel);
-	table_close(rel, AccessShareLock);
+	LockRelationOid(relid, AccessShareLock);
+	foreach_oid(heap, dt_partitions_or_self(relid, NoLock))
+	{
+		Relation rel = table_open(heap, AccessShareLock);
+		BlockNumber own_pages;
+		double estimate;
+		double all_visible;
+
+		bytes += DatumGetInt64(DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(heap)));
+		estimate_rel_size(rel, NULL, &own_pages, &estimate, &all_visible);
+		pages += own_pages;
+		rows += pages <= MAX_PAGES_TO_COUNT ? count_rows(rel) : estimate;
+		table_close(rel, AccessShareLock);
+	}
+	UnlockRelationOid(relid, AccessShareLock);
 	return psprintf("%s%.0f %s, %s",
 					pages <= MAX_PAGES_TO_COUNT ? "" : "about ",
 					rows,
 					rows == 1 ? "row" : "rows",
-					TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, bytes)));
+					TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes))));
 }
 
 /* Why the stages' sizes cannot be given, or NULL once they are attached. */

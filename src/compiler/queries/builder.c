@@ -325,6 +325,7 @@ describe_table(Query *query, RangeTblEntry *rte, Oid relid, int lockmode, Bitmap
 	rte->rtekind = RTE_RELATION;
 	rte->relid = relid;
 	rte->relkind = rel->rd_rel->relkind;
+	rte->inh = rte->relkind == RELKIND_PARTITIONED_TABLE;
 	rte->rellockmode = lockmode;
 	rte->eref = make_eref(RelationGetRelationName(rel), RelationGetDescr(rel));
 	table_close(rel, NoLock);

@@ -131,7 +131,7 @@ rename_relation(Oid relid, char *name)
 {
 	RenameStmt *stmt = makeNode(RenameStmt);
 
-	stmt->renameType = get_rel_relkind(relid) == RELKIND_INDEX ? OBJECT_INDEX : OBJECT_TABLE;
+	stmt->renameType = dt_relkind_is_table(get_rel_relkind(relid)) ? OBJECT_TABLE : OBJECT_INDEX;
 	stmt->relation = dt_statement_name(relid);
 	stmt->newname = name;
 	dt_statement_run((Node *) stmt);

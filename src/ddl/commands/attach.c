@@ -19,6 +19,7 @@
 #include "ddl/grammar/policy.h"
 #include "policy/attachments.h"
 #include "policy/bypasses.h"
+#include "refresh/partitions/inherit.h"
 
 /* Each read checks the mapping tables again.  This only spares the readers the error. */
 static void
@@ -227,6 +228,23 @@ dt_attach_choose(const DtCommand *command, Oid relid, List *former, Oid copied)
 	return attachments;
 }
 
+static void
+check_partition_key(Oid relid, List *attachments)
+{
+	DtPartitioning partitioning = dt_definition_load(relid)->partitioning;
+
+	if (partitioning.column != NULL &&
+		dt_partitioning_strategy(&partitioning) != PARTITION_STRATEGY_HASH &&
+		dt_attachments_find(attachments, partitioning.column) != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot mask column \"%s\", by which dynamic table \"%s\" is partitioned",
+					   partitioning.column,
+					   get_rel_name(relid)),
+				errdetail("Everyone can read the bounds of partitions."),
+				errhint("Partition by HASH, or by another column."));
+}
+
 void
 dt_attach_store(Oid relid, List *attachments, bool is_first)
 {
@@ -236,8 +254,12 @@ dt_attach_store(Oid relid, List *attachments, bool is_first)
 			dt_locking_add_relations(NIL, list_make1_oid(relid), AccessExclusiveLock));
 		dt_attachments_store(relid, attachments);
 	}
+	dt_inherit_protection(relid);
 	if (attachments == NIL)
 		return;
+	check_partition_key(relid, attachments);
 	dt_bypasses_check_table(relid, is_first);
+	foreach_oid(partition, dt_partitions_of(relid, AccessShareLock))
+		dt_bypasses_check_table(partition, is_first);
 	dt_bypasses_hide_statistics(relid);
 }

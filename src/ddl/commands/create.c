@@ -43,6 +43,7 @@
 #include "ddl/commands/lookup.h"
 #include "ddl/commands/options.h"
 #include "ddl/commands/same_query.h"
+#include "refresh/partitions/layout.h"
 #include "refresh/refresh.h"
 #include "refresh/reshape.h"
 #include "refresh/stages/once_saved.h"
@@ -83,6 +84,10 @@ make_definition(const DtCommand *command, const DtDefinition *original)
 		definition->settings = dt_settings_record();
 	}
 	dt_options_apply(command, definition);
+	if (definition->partitioning.column != NULL && command->storage_options != NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot specify storage parameters for a partitioned dynamic table"));
 	if (definition->schedule != NULL)
 		dt_cron_check_available();
 
@@ -135,13 +140,16 @@ static Oid
 create_table(const Creation *creation)
 {
 	CreateStmt *stmt = makeNode(CreateStmt);
+	Oid relid;
 
 	stmt->relation = qualified_name(creation);
 	stmt->tableElts = creation->columns;
 	stmt->options = creation->command->storage_options;
 	stmt->tablespacename = creation->command->tablespace;
 	dt_statement_run((Node *) stmt);
-	return get_relname_relid(stmt->relation->relname, creation->namespace);
+	relid = get_relname_relid(stmt->relation->relname, creation->namespace);
+	dt_layout_partition(relid, &creation->definition->partitioning);
+	return relid;
 }
 
 /* An update that stays on its page spares the indexes. */
@@ -151,7 +159,8 @@ leave_room_for_updates(const DtCommand *command, Oid relid)
 	DefElem *option = makeDefElem("fillfactor", (Node *) makeInteger(UPDATED_FILLFACTOR), -1);
 	AlterTableCmd *set = dt_statement_command(AT_SetRelOptions, NULL, list_make1(option));
 
-	if (dt_statement_option(command->storage_options, option->defname) == NULL)
+	if (dt_statement_option(command->storage_options, option->defname) == NULL &&
+		!dt_is_partitioned(relid))
 		dt_statement_alter_table(relid, list_make1(set));
 }
 
@@ -214,6 +223,7 @@ has_same_query(const Creation *creation)
 		   dt_binding_is_valid(relid) &&
 		   equal(former->typed_columns, creation->definition->typed_columns) &&
 		   dt_columns_match(relid, creation->columns) &&
+		   dt_partitioning_equal(&former->partitioning, &creation->definition->partitioning) &&
 		   dt_same_query_printed(dt_binding_deparse(dt_binding_resolve(former)),
 								 creation->definition->query);
 	UnlockRelationOid(relid, AccessShareLock);
@@ -309,8 +319,8 @@ translate_conditions(DtDefinition *definition)
 }
 
 /*
- * Adapts the table to a new definition.  If the columns stay the same and it is to
- * be filled now, the rows stay until then, and only those that differ are touched.
+ * Adapts the table to a new definition.  If its columns and partitioning stay, and it is
+ * to be filled now, the rows stay until then, and only those that differ are touched.
  * Returns whether the rows were kept.
  */
 static bool
@@ -318,7 +328,11 @@ replace_table(const Creation *creation, bool fill)
 {
 	Oid relid = creation->definition->relid;
 	bool same_columns = dt_columns_match(relid, creation->columns);
-	bool keep_rows = same_columns && fill;
+	const DtPartitioning *partitioning = &creation->definition->partitioning;
+	bool same_layout = same_columns &&
+					   dt_partitioning_equal(&dt_definition_load(relid)->partitioning,
+											 partitioning);
+	bool keep_rows = same_layout && fill;
 	List *views = same_columns ? NIL : dt_columns_release_views(relid);
 
 	(void) dt_guard_repair(relid);
@@ -327,9 +341,13 @@ replace_table(const Creation *creation, bool fill)
 		dt_reshape_empty(relid);
 		dt_indexes_drop(relid);
 	}
+	if (!same_layout)
+		dt_layout_unpartition(relid);
 	if (!same_columns)
 		dt_columns_replace(relid, creation->columns, views);
 	CommandCounterIncrement();
+	if (!same_layout)
+		dt_layout_partition(relid, partitioning);
 	if (!same_columns)
 		translate_conditions(creation->definition);
 	dt_columns_store_not_null(relid, creation->command->columns, false);

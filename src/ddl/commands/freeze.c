@@ -389,23 +389,25 @@ check_lost_columns(const DtDefinition *former, List *columns)
 
 /* Without "columns", only counts them. */
 static DtFrozenRows
-keep_frozen_rows(const DtDefinition *former, List *columns)
+keep_frozen_rows(const DtDefinition *former, const DtDefinition *definition, List *columns)
 {
-	bool same_columns = columns == NIL || dt_columns_match(former->relid, columns);
+	bool stay_in_place = columns == NIL ||
+						 (dt_columns_match(former->relid, columns) &&
+						  dt_partitioning_equal(&former->partitioning, &definition->partitioning));
 	DtFrozenRows kept = {0};
 	DtSavedUser user;
 	DtRegion *region;
 
-	LockRelationOid(former->relid, same_columns ? ShareRowExclusiveLock : AccessExclusiveLock);
+	LockRelationOid(former->relid, stay_in_place ? ShareRowExclusiveLock : AccessExclusiveLock);
 	enter(former, &user);
 	region = dt_frozen_region(former, dt_state_load(former->relid));
 	if (region != NULL)
 	{
 		kept.instant = region->instant;
 		kept.nfrozen = dt_frozen_count(former->relid, region);
-		if (!same_columns && kept.nfrozen > 0)
+		if (!stay_in_place && kept.nfrozen > 0)
 			check_lost_columns(former, columns);
-		if (!same_columns)
+		if (!stay_in_place)
 			kept.rows = dt_backfill_save(former->relid, region, columns);
 	}
 	leave(&user);
@@ -438,7 +440,7 @@ dt_freeze_save_rows(const DtCommand *command, const DtDefinition *former, DtDefi
 
 	if (former != NULL && former->frozen.text != NULL)
 	{
-		kept = keep_frozen_rows(former, command->original != NULL ? NIL : columns);
+		kept = keep_frozen_rows(former, definition, command->original != NULL ? NIL : columns);
 		has_past = kept.nfrozen > 0 || former->frozen_erased;
 	}
 

@@ -188,6 +188,17 @@ parenthesize(const char *text)
 					strstr(text, "--") != NULL || strstr(text, "//") != NULL ? "\n" : "");
 }
 
+static void
+append_partitioning(Output *output)
+{
+	const DtPartitioning *partitioning = &output->definition->partitioning;
+
+	if (partitioning->column == NULL)
+		return;
+	output->needs_postgresql |= !dt_snowflake_can_name(partitioning->column);
+	appendStringInfo(output->sql, "\nPARTITION BY %s", dt_partitioning_print(partitioning));
+}
+
 /* Not as typed, since the aliases may be those of another text than the one that is given. */
 static void
 append_watermark(Output *output)
@@ -257,6 +268,7 @@ append_options(Output *output)
 				  quoted_name);
 	if (definition->cluster_by != NULL)
 		appendStringInfo(output->sql, "\nCLUSTER BY %s", parenthesize(clustering_text(output)));
+	append_partitioning(output);
 	append_watermark(output);
 	append_conditions(output);
 	append_policy(output, NULL);

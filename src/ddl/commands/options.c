@@ -20,8 +20,10 @@
 #include "catalog/warehouse.h"
 #include "compat.h"
 #include "ddl/commands/options.h"
+#include "ddl/grammar/parser.h"
 #include "policy/bypasses.h"
 #include "refresh/clustering.h"
+#include "refresh/partitions/inherit.h"
 #include "scheduler/cron.h"
 
 typedef enum Option
@@ -35,6 +37,7 @@ typedef enum Option
 	OPTION_INITIALIZE,
 	OPTION_DIALECT, /* the command has that already */
 	OPTION_CLUSTER_BY,
+	OPTION_PARTITION_BY,
 	OPTION_MAX_STALENESS,
 	OPTION_ON_ERROR,
 	OPTION_CATALOG,
@@ -65,6 +68,7 @@ static const struct
 	{"initialize", OPTION_INITIALIZE},
 	{"dialect", OPTION_DIALECT},
 	{"cluster_by", OPTION_CLUSTER_BY},
+	{"partition_by", OPTION_PARTITION_BY},
 	{"max_staleness", OPTION_MAX_STALENESS},
 	{"on_error", OPTION_ON_ERROR},
 	{"catalog", OPTION_CATALOG},
@@ -374,7 +378,7 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 			dt_options_report_repeated(command, option);
 		if (command->kind != DT_COMMAND_CREATE &&
 			(kind == OPTION_REFRESH_MODE || kind == OPTION_INITIALIZE ||
-			 kind == OPTION_BACKFILL_FROM))
+			 kind == OPTION_BACKFILL_FROM || kind == OPTION_PARTITION_BY))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot alter option %s of a dynamic table", keyword(option)),
@@ -383,6 +387,10 @@ dt_options_apply(const DtCommand *command, DtDefinition *definition)
 		given[kind] = option;
 		apply_option(pstate, kind, option, definition);
 	}
+
+	if (given[OPTION_PARTITION_BY] != NULL)
+		definition->partitioning = dt_parser_partitioning(value_of(given[OPTION_PARTITION_BY]),
+														  command->dialect);
 
 	/* A table that is created with a schedule has no target lag unless it asks for one. */
 	if (command->kind == DT_COMMAND_CREATE && command->original == NULL &&
@@ -419,6 +427,7 @@ dt_options_recluster(const DtDefinition *definition)
 	dt_clustering_provide(definition);
 	dt_settings_leave(&saved);
 	dt_bypasses_hide_statistics(definition->relid);
+	dt_inherit_protection(definition->relid);
 }
 
 /* Comments, which are PostgreSQL's own, not part of the definition */

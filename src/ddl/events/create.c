@@ -23,6 +23,8 @@
 #include "ddl/commands/rebind.h"
 #include "ddl/events/events.h"
 #include "refresh/apply/locator.h"
+#include "refresh/partitions/inherit.h"
+#include "refresh/partitions/layout.h"
 #include "refresh/restore.h"
 #include "scheduler/on_ddl.h"
 
@@ -38,15 +40,17 @@ check_adoption(Relation rel, const CreateTrigStmt *stmt)
 	if (!dt_owns_relation(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, RelationGetRelationName(rel));
 
-	if (rel->rd_rel->relkind != RELKIND_RELATION || !RelationIsPermanent(rel) ||
+	if (!dt_relkind_is_table(rel->rd_rel->relkind) || !RelationIsPermanent(rel) ||
 		OidIsValid(rel->rd_rel->reloftype) || has_superclass(relid) ||
-		find_inheritance_children(relid, NoLock) != NIL)
+		(!dt_is_partitioned(relid) && find_inheritance_children(relid, NoLock) != NIL))
 		problem = "It is not a plain, permanent table.";
 	else if (list_length(dt_trigger_find_all(relid, DT_GUARD)) > 1)
 		problem = "It already has a guard trigger.";
 	else if (stmt->timing != TRIGGER_TYPE_BEFORE || stmt->events != DT_GUARD_EVENTS || stmt->row ||
 			 stmt->columns != NIL || stmt->whenClause != NULL)
 		problem = "The guard trigger must fire before every INSERT, UPDATE, DELETE and TRUNCATE.";
+	else if (!dt_layout_matches(rel, &dt_definition_load(relid)->partitioning))
+		problem = "It is not partitioned as the guard trigger says.";
 
 	if (problem != NULL)
 		ereport(ERROR,
@@ -84,7 +88,11 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	{
 		state = palloc0(sizeof(DtState));
 		state->relid = relid;
-		state->initialized = RelationGetNumberOfBlocks(rel) > 0;
+
+		/* A parallel restore may have yet to load the partitions, but an unfilled table has none.
+		 */
+		state->initialized = dt_is_partitioned(relid) ? dt_partitions_of(relid, NoLock) != NIL :
+														RelationGetNumberOfBlocks(rel) > 0;
 	}
 	table_close(rel, NoLock);
 	state->rebuild_reason = "the table was restored";
@@ -94,6 +102,8 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	note_time_of_restore(relid);
 	dt_search_path_note_missing(relid);
 	dt_guard_provide_erasure(dt_definition_load(relid));
+	dt_guard_cover_partitions(relid);
+	dt_inherit_protection(relid);
 
 	/* What the query needs may be restored later; then the first refresh binds it. */
 	dt_binding_forget(relid);

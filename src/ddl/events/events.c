@@ -112,6 +112,9 @@ after_subcommand(const CollectedCommand *command)
 		case T_AlterEnumStmt:
 		case T_AlterOwnerStmt:
 			dt_renames_after_command(command);
+			if (object->classId == RelationRelationId && object->objectSubId == 0)
+				dt_partition_events_after_rename(object->objectId,
+												 IsA(command->parsetree, AlterObjectSchemaStmt));
 			break;
 		default:
 			break;
@@ -273,6 +276,8 @@ at_start(Node *statement)
 	}
 	else if (IsA(statement, RefreshMatViewStmt))
 		dt_matview_refresh_on_load((RefreshMatViewStmt *) statement);
+	if (dt_catalog_exists())
+		dt_partition_events_at_start(statement);
 	dt_locking_release_all(passing_locks);
 }
 
@@ -280,6 +285,8 @@ static void
 at_end(Node *statement)
 {
 	dt_row_security_at_end(statement);
+	if (dt_catalog_exists())
+		dt_partition_events_at_end(statement);
 
 	/* An update brings definitions that no one has been watching. */
 	if ((IsA(statement, AlterExtensionStmt) ||

@@ -41,6 +41,11 @@ extern void dt_events_after_replace_view(const ViewStmt *stmt);
 /* own_relations.c: raises an error if the statement would empty or break one. */
 extern void dt_events_protect_own_relations(Node *statement);
 
+/* partitions.c */
+extern void dt_partition_events_at_start(Node *statement);
+extern void dt_partition_events_at_end(Node *statement);
+extern void dt_partition_events_after_rename(Oid relid, bool moved);
+
 /* types.c */
 extern void dt_events_init(void);
 extern void dt_events_before_alter_domain(AlterDomainStmt *stmt);

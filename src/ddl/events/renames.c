@@ -209,6 +209,9 @@ follow_own_column(Oid relid, const RenameStmt *rename)
 	if (definition == NULL)
 		return;
 	rename_in(&definition->cluster_by, definition->dialect, renaming);
+	if (definition->partitioning.column != NULL &&
+		strcmp(definition->partitioning.column, rename->subname) == 0)
+		definition->partitioning.column = rename->newname;
 	rename_in_condition(&definition->frozen, renaming);
 	foreach_ptr(DtExpectation, expectation, definition->expectations)
 		rename_in_condition(&expectation->check, renaming);

@@ -16,7 +16,9 @@
 
 #include "base/catalog.h"
 #include "base/dump_session.h"
+#include "base/locking.h"
 #include "base/statement.h"
+#include "catalog/partitions.h"
 #include "compat.h"
 #include "ddl/events/events.h"
 #include "ddl/events/row_security.h"
@@ -178,7 +180,10 @@ before_create_index(const IndexStmt *stmt)
 		strcmp(NameListToString(call->funcname), DT_SCHEMA "." DT_POLICY_GUARD) != 0 ||
 		stmt->concurrent || !OidIsValid(relid = find_table(stmt->relation)))
 		return;
-	LockRelationOid(relid, AccessExclusiveLock);
+	dt_locking_acquire_all(
+		dt_locking_add_relations(NIL,
+								 lcons_oid(relid, dt_partitions_of(relid, NoLock)),
+								 AccessExclusiveLock));
 	dt_attachments_drop_guard_index(relid);
 }
 

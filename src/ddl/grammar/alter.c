@@ -37,7 +37,8 @@ parse_set(DtParser *parser)
 		if (dt_syntax_at(parser, "tag"))
 			parse_tag_list(parser, true);
 		else if (!dt_parse_cluster_by(parser) && !dt_parse_region(parser) &&
-				 !dt_parse_backfill(parser) && !dt_parse_watermark(parser))
+				 !dt_parse_backfill(parser) && !dt_parse_partition_by(parser) &&
+				 !dt_parse_watermark(parser))
 			dt_parse_option(parser, "an option (name = value)");
 		dt_syntax_take(parser, ",");
 	} while (!dt_syntax_at_end(parser));
@@ -186,7 +187,7 @@ dt_parse_alter(DtParser *parser)
 		return;
 	else if (dt_syntax_at(parser, "alter") || dt_syntax_at(parser, "modify"))
 		refuse_alter_column(parser);
-	else if (!dt_parse_cluster_by(parser))
+	else if (!dt_parse_cluster_by(parser) && !dt_parse_partition_by(parser))
 		dt_syntax_error(
 			parser,
 			"REFRESH, SUSPEND, RESUME, SET, UNSET, RENAME TO, SWAP WITH, CLUSTER BY, DROP CLUSTERING KEY, ADD EXPECTATION or DROP EXPECTATION");

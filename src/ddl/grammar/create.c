@@ -226,7 +226,8 @@ parse_clause(DtParser *parser, const char *expected)
 		dt_parse_expectation(parser);
 	else if (!dt_parse_copy(parser) && !dt_parse_cluster_by(parser) && !dt_parse_tags(parser) &&
 			 !dt_parse_region(parser) && !dt_parse_backfill(parser) &&
-			 !dt_parse_row_access(parser) && !dt_parse_watermark(parser))
+			 !dt_parse_row_access(parser) && !dt_parse_watermark(parser) &&
+			 !dt_parse_partition_by(parser))
 		dt_parse_option(parser, expected);
 	dt_syntax_take(parser, ",");
 }

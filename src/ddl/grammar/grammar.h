@@ -35,6 +35,9 @@ extern void dt_parse_option(DtParser *parser, const char *expected);
 extern void dt_parse_options(DtParser *parser);
 extern char *dt_parse_value(DtParser *parser);
 
+/* partition.c */
+extern bool dt_parse_partition_by(DtParser *parser);
+
 /* watermark.c */
 extern bool dt_parse_watermark(DtParser *parser);
 

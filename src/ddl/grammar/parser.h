@@ -5,6 +5,7 @@
 #ifndef DT_GRAMMAR_PARSER_H
 #define DT_GRAMMAR_PARSER_H
 
+#include "catalog/partitions.h"
 #include "ddl/grammar/command.h"
 
 /* Parses a statement that dt_classify_statement() claimed, and analyzes its query. */
@@ -24,5 +25,8 @@ typedef struct DtWatermarkItem
 
 /* The DtWatermarkItems in the value of that option. */
 extern List *dt_parser_watermark(const char *text, DtDialect dialect);
+
+/* The value of the option PARTITION_BY. */
+extern DtPartitioning dt_parser_partitioning(const char *text, DtDialect dialect);
 
 #endif

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/tuplesort.h"
 
+#include "catalog/partitions.h"
 #include "refresh/apply/apply.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/writer.h"
@@ -242,7 +243,7 @@ update_if_pair(Pairing *pairing, KeySort *sort, ExprContext *context, DtWriter *
 	for (int i = 0; i < sort->ncolumns; i++)
 		if (new->nulls[sort->columns[i] - 1])
 			return false;
-	dt_writer_update(writer, &old->tid, new->values, new->nulls);
+	dt_writer_update(writer, old, new->values, new->nulls);
 	return true;
 }
 
@@ -404,13 +405,11 @@ locate(DtApply *apply, DtChange *change)
 static void
 delete_copies(DtApply *apply, DtChange *change)
 {
-	dt_writer_delete(apply->writer, &change->tid);
+	dt_writer_delete(apply->writer, change);
 	for (int64 i = 1; i < -change->weight; i++)
 	{
-		ItemPointerData tid;
-
-		locate_next(apply, &tid);
-		dt_writer_delete(apply->writer, &tid);
+		locate_next(apply, &change->tid);
+		dt_writer_delete(apply->writer, change);
 	}
 }
 
@@ -460,7 +459,7 @@ apply_change(DtChange *change, void *arg)
 		DtChange *old = change->weight < 0 ? change : apply->held;
 		DtChange *new = change->weight < 0 ? apply->held : change;
 
-		dt_writer_update(apply->writer, &old->tid, new->values, new->nulls);
+		dt_writer_update(apply->writer, old, new->values, new->nulls);
 		apply->held = NULL;
 	}
 	else
@@ -558,8 +557,28 @@ is_bare(Relation rel)
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 		ninsert_triggers += TRIGGER_FOR_INSERT(triggers->triggers[i].tgtype) ? 1 : 0;
-	return ninsert_triggers <= 1 && RelationGetDescr(rel)->constr == NULL &&
-		   RelationGetIndexList(rel) == NIL && RelationGetNumberOfBlocks(rel) == 0;
+	return ninsert_triggers <= 1 && rel->rd_rel->relkind == RELKIND_RELATION &&
+		   RelationGetDescr(rel)->constr == NULL && RelationGetIndexList(rel) == NIL &&
+		   RelationGetNumberOfBlocks(rel) == 0;
+}
+
+static void
+insert_row(Datum *values, bool *nulls, void *writer)
+{
+	dt_writer_insert(writer, values, nulls);
+}
+
+/* There is nothing to compare, and too many partitions are noticed while the query runs. */
+static DtRowCounts
+fill_partitions(DtTarget *target, Query *query)
+{
+	DtWriter *writer = dt_writer_create(target, NULL);
+	DtRowCounts counts;
+
+	dt_execute_whole(query, (DtSink){insert_row, writer});
+	counts = dt_writer_finish(writer);
+	dt_target_close(target);
+	return counts;
 }
 
 DtRowCounts
@@ -575,6 +594,10 @@ dt_apply_result(DtDestination destination, Query *query)
 		dt_target_close(target);
 		return counts;
 	}
+
+	if (dt_target_is_partitioned(target) && destination.overlay == NULL &&
+		dt_partitions_of(destination.relid, NoLock) == NIL)
+		return fill_partitions(target, query);
 
 	apply = begin(target, destination);
 	dt_execute_whole(query, dt_netter_rows_sink(apply->netter));

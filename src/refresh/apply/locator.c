@@ -14,12 +14,15 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
+#include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
@@ -30,6 +33,7 @@
 #include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
 #include "refresh/apply/locator.h"
+#include "refresh/rows/reads.h"
 
 /* Past this many bytes of key, a hash makes the smaller index. */
 #define MAX_PLAIN_KEY_WIDTH 64
@@ -54,7 +58,17 @@ struct DtLocator
 	TupleTableSlot *wanted;
 	TupleTableSlot *found;
 	ItemPointerData last; /* that was found, or invalid */
+
+	/* That of a partitioned table only hands each search on, to a partition's own. */
+	HTAB *partitions;
+	DtLocator *searching; /* NULL if the row has no partition */
 };
+
+typedef struct PartitionLocator
+{
+	Oid partition;
+	DtLocator *locator;
+} PartitionLocator;
 
 static bool
 can_locate(Relation index)
@@ -370,6 +384,16 @@ dt_locator_open(DtTarget *target, Oid index)
 	locator->target = target;
 	locator->context = CurrentMemoryContext;
 	locator->index = index_open(index, AccessShareLock);
+	if (dt_target_is_partitioned(target))
+	{
+		HASHCTL control = {.keysize = sizeof(Oid),
+						   .entrysize = sizeof(PartitionLocator),
+						   .hcxt = locator->context};
+
+		locator->partitions =
+			hash_create("locators", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		return locator;
+	}
 	locator->info = BuildIndexInfo(locator->index);
 	locator->estate = CreateExecutorState();
 	locator->wanted = MakeSingleTupleTableSlot(RelationGetDescr(target->rel), &TTSOpsVirtual);
@@ -399,18 +423,64 @@ dt_locator_open(DtTarget *target, Oid index)
 	return locator;
 }
 
+/* Only the partitions that are searched get opened. */
+static DtLocator *
+locator_of_partition(DtLocator *locator, Datum *values, bool *nulls)
+{
+	Oid partition = dt_target_partition(locator->target, values, nulls);
+	PartitionLocator *entry;
+	bool found;
+
+	if (!OidIsValid(partition))
+		return NULL;
+	entry = hash_search(locator->partitions, &partition, HASH_ENTER, &found);
+	if (!found)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(locator->context);
+		DtTarget *target;
+
+		LockRelationOid(partition, AccessShareLock);
+		target = dt_target_open(partition);
+		entry->locator = dt_locator_open(target,
+										 index_get_partition(target->rel,
+															 RelationGetRelid(locator->index)));
+		MemoryContextSwitchTo(caller);
+	}
+	return entry->locator;
+}
+
+static void
+close_partitions(DtLocator *locator)
+{
+	HASH_SEQ_STATUS scan;
+	PartitionLocator *entry;
+
+	hash_seq_init(&scan, locator->partitions);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+	{
+		dt_locator_close(entry->locator);
+		dt_target_close(entry->locator->target);
+	}
+	hash_destroy(locator->partitions);
+}
+
 void
 dt_locator_close(DtLocator *locator)
 {
+	index_close(locator->index, NoLock);
+	if (locator->partitions != NULL)
+	{
+		close_partitions(locator);
+		return;
+	}
 	index_endscan(locator->scan);
 	ExecDropSingleTupleTableSlot(locator->wanted);
 	ExecDropSingleTupleTableSlot(locator->found);
 	FreeExecutorState(locator->estate);
-	index_close(locator->index, NoLock);
 }
 
-void
-dt_locator_search(DtLocator *locator, Datum *values, bool *nulls)
+static void
+begin_search(DtLocator *locator, Datum *values, bool *nulls)
 {
 	TupleTableSlot *wanted = dt_target_store(locator->target, locator->wanted, values, nulls);
 	int nkeys = IndexRelationGetNumberOfKeyAttributes(locator->index);
@@ -432,6 +502,16 @@ dt_locator_search(DtLocator *locator, Datum *values, bool *nulls)
 	caller = MemoryContextSwitchTo(locator->context);
 	index_rescan(locator->scan, locator->keys, nkeys, NULL, 0);
 	MemoryContextSwitchTo(caller);
+}
+
+void
+dt_locator_search(DtLocator *locator, Datum *values, bool *nulls)
+{
+	locator->searching = locator->partitions != NULL ?
+							 locator_of_partition(locator, values, nulls) :
+							 locator;
+	if (locator->searching != NULL)
+		begin_search(locator->searching, values, nulls);
 }
 
 /* The dead versions of a row, which an old snapshot keeps, come before it in the index. */
@@ -468,12 +548,16 @@ is_wanted(DtLocator *locator, Datum *values, bool *nulls)
 bool
 dt_locator_next(DtLocator *locator, ItemPointer tid)
 {
-	while (fetch_candidate(locator))
+	DtLocator *heap = locator->searching;
+
+	while (heap != NULL && fetch_candidate(heap))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (is_wanted(locator, locator->values, locator->nulls))
+		if (heap != locator)
+			dt_reads_note(1);
+		if (is_wanted(heap, heap->values, heap->nulls))
 		{
-			*tid = locator->last = locator->found->tts_tid;
+			*tid = heap->last = heap->found->tts_tid;
 			return true;
 		}
 	}
@@ -481,8 +565,8 @@ dt_locator_next(DtLocator *locator, ItemPointer tid)
 }
 
 /* A heap takes any offset, and says that there is no such row. */
-bool
-dt_locator_guess(DtLocator *locator, Datum *values, bool *nulls, ItemPointer tid)
+static bool
+try_next_row(DtLocator *locator, Datum *values, bool *nulls, ItemPointer tid)
 {
 	Relation rel = locator->target->rel;
 	ItemPointerData next = locator->last;
@@ -498,4 +582,16 @@ dt_locator_guess(DtLocator *locator, Datum *values, bool *nulls, ItemPointer tid
 	pgstat_count_index_tuples(locator->index, 1);
 	*tid = locator->last = next;
 	return true;
+}
+
+bool
+dt_locator_guess(DtLocator *locator, Datum *values, bool *nulls, ItemPointer tid)
+{
+	DtLocator *heap = locator->partitions != NULL ? locator_of_partition(locator, values, nulls) :
+													locator;
+	bool found = heap != NULL && try_next_row(heap, values, nulls, tid);
+
+	if (found && heap != locator)
+		dt_reads_note(1);
+	return found;
 }

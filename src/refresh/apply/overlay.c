@@ -8,6 +8,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -25,7 +26,7 @@ dt_overlay_create(Oid relid)
 	overlay->desc = CreateTupleDescCopy(RelationGetDescr(rel));
 	overlay->added = tuplestore_begin_heap(false, false, work_mem);
 	overlay->capacity = 64;
-	overlay->removed = palloc(overlay->capacity * sizeof(ItemPointerData));
+	overlay->removed = palloc(overlay->capacity * sizeof(DtRowId));
 	table_close(rel, NoLock);
 	return overlay;
 }
@@ -62,16 +63,15 @@ dt_overlay_add(DtOverlay *overlay, const Datum *values, const bool *nulls)
 }
 
 void
-dt_overlay_remove(DtOverlay *overlay, ItemPointer tid)
+dt_overlay_remove(DtOverlay *overlay, DtRowId row)
 {
 	Assert(!overlay->complete);
 	if (overlay->nremoved == overlay->capacity)
 	{
 		overlay->capacity *= 2;
-		overlay->removed = repalloc_huge(overlay->removed,
-										 overlay->capacity * sizeof(ItemPointerData));
+		overlay->removed = repalloc_huge(overlay->removed, overlay->capacity * sizeof(DtRowId));
 	}
-	overlay->removed[overlay->nremoved++] = *tid;
+	overlay->removed[overlay->nremoved++] = row;
 }
 
 void
@@ -83,15 +83,20 @@ dt_overlay_clear(DtOverlay *overlay)
 }
 
 static int
-compare_tids(const void *a, const void *b)
+compare_rows(const void *a, const void *b)
 {
-	return ItemPointerCompare((ItemPointer) a, (ItemPointer) b);
+	DtRowId first = *(const DtRowId *) a;
+	DtRowId second = *(const DtRowId *) b;
+
+	if (first.partition != second.partition)
+		return first.partition < second.partition ? -1 : 1;
+	return ItemPointerCompare(&first.tid, &second.tid);
 }
 
 void
 dt_overlay_complete(DtOverlay *overlay)
 {
-	qsort(overlay->removed, overlay->nremoved, sizeof(ItemPointerData), compare_tids);
+	qsort(overlay->removed, overlay->nremoved, sizeof(DtRowId), compare_rows);
 	overlay->complete = true;
 }
 
@@ -102,24 +107,36 @@ dt_overlay_size(const DtOverlay *overlay)
 }
 
 bool
-dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid)
+dt_overlay_removes(const DtOverlay *overlay, DtRowId row)
 {
 	Assert(overlay->complete);
 	return overlay->removes_all ||
-		   bsearch(tid, overlay->removed, overlay->nremoved, sizeof(*tid), compare_tids) != NULL;
+		   bsearch(&row, overlay->removed, overlay->nremoved, sizeof(row), compare_rows) != NULL;
 }
 
-static void
-add_unless_removed(DtChange *row, void *overlay)
+typedef struct Takeover
 {
-	if (!dt_overlay_removes(overlay, &row->tid))
-		dt_overlay_add(overlay, row->values, row->nulls);
+	DtOverlay *overlay;
+	DtTarget *target;
+} Takeover;
+
+static void
+add_unless_removed(DtChange *row, void *arg)
+{
+	Takeover *takeover = arg;
+	DtRowId id = {dt_target_partition(takeover->target, row->values, row->nulls), row->tid};
+
+	if (!dt_overlay_removes(takeover->overlay, id))
+		dt_overlay_add(takeover->overlay, row->values, row->nulls);
 }
 
 void
 dt_overlay_take_over(DtOverlay *overlay)
 {
-	dt_target_scan(overlay->relid, add_unless_removed, overlay);
+	Takeover takeover = {overlay, dt_target_open(overlay->relid)};
+
+	dt_target_scan(overlay->relid, add_unless_removed, &takeover);
+	dt_target_close(takeover.target);
 	overlay->removes_all = true;
 }
 
@@ -137,20 +154,49 @@ deliver_row(TupleTableSlot *row, Bitmapset *columns, int weight, DtChangeFunctio
 	deliver(values, nulls, weight, arg);
 }
 
-void
-dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver, void *arg)
+/* A partition lacks the columns that were dropped before it was made. */
+static Bitmapset *
+columns_in(Oid heap, Oid relid, Bitmapset *columns)
 {
-	Relation rel = table_open(overlay->relid, NoLock);
-	TupleTableSlot *stored = table_slot_create(rel, NULL);
-	TupleTableSlot *added = MakeSingleTupleTableSlot(overlay->desc, &TTSOpsMinimalTuple);
+	Bitmapset *own = NULL;
 
-	Assert(overlay->complete && !overlay->removes_all);
-	for (int64 i = 0; i < overlay->nremoved; i++)
+	if (heap == relid)
+		return columns;
+	for (int attnum = -1; (attnum = bms_next_member(columns, attnum)) >= 0;)
+		own = bms_add_member(own, get_attnum(heap, get_attname(relid, (AttrNumber) attnum, false)));
+	return own;
+}
+
+/* Delivers the removed rows from "first" on that are in one heap, and returns where they end. */
+static int64
+deliver_removed(DtOverlay *overlay, int64 first, Bitmapset *columns, DtChangeFunction deliver,
+				void *arg)
+{
+	Oid partition = overlay->removed[first].partition;
+	Relation rel = table_open(OidIsValid(partition) ? partition : overlay->relid, AccessShareLock);
+	TupleTableSlot *stored = table_slot_create(rel, NULL);
+	int64 next = first;
+
+	columns = columns_in(RelationGetRelid(rel), overlay->relid, columns);
+	for (; next < overlay->nremoved && overlay->removed[next].partition == partition; next++)
 	{
-		if (!table_tuple_fetch_row_version(rel, &overlay->removed[i], SnapshotAny, stored))
+		if (!table_tuple_fetch_row_version(rel, &overlay->removed[next].tid, SnapshotAny, stored))
 			elog(ERROR, "could not fetch a row of \"%s\" again", RelationGetRelationName(rel));
 		deliver_row(stored, columns, -1, deliver, arg);
 	}
+	ExecDropSingleTupleTableSlot(stored);
+	table_close(rel, NoLock);
+	return next;
+}
+
+void
+dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver, void *arg)
+{
+	TupleTableSlot *added = MakeSingleTupleTableSlot(overlay->desc, &TTSOpsMinimalTuple);
+
+	Assert(overlay->complete && !overlay->removes_all);
+	for (int64 i = 0; i < overlay->nremoved;)
+		i = deliver_removed(overlay, i, columns, deliver, arg);
 
 	/* Scans have read pointers of their own. */
 	tuplestore_select_read_pointer(overlay->added, 0);
@@ -159,6 +205,4 @@ dt_overlay_read(DtOverlay *overlay, Bitmapset *columns, DtChangeFunction deliver
 		deliver_row(added, columns, 1, deliver, arg);
 
 	ExecDropSingleTupleTableSlot(added);
-	ExecDropSingleTupleTableSlot(stored);
-	table_close(rel, NoLock);
 }

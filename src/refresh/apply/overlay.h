@@ -13,6 +13,12 @@
 
 #include "capture/capture.h"
 
+typedef struct DtRowId
+{
+	Oid partition; /* InvalidOid in a plain table */
+	ItemPointerData tid;
+} DtRowId;
+
 typedef struct DtOverlay
 {
 	Oid relid;
@@ -21,7 +27,7 @@ typedef struct DtOverlay
 	bool removes_all;
 	Tuplestorestate *added;
 	int64 nadded;
-	ItemPointer removed; /* sorted once complete */
+	DtRowId *removed; /* sorted once complete */
 	int64 nremoved;
 	int64 capacity;
 } DtOverlay;
@@ -32,13 +38,13 @@ extern void dt_overlay_end(DtOverlay *overlay);
 
 /* A row is given by its live columns. */
 extern void dt_overlay_add(DtOverlay *overlay, const Datum *values, const bool *nulls);
-extern void dt_overlay_remove(DtOverlay *overlay, ItemPointer tid);
+extern void dt_overlay_remove(DtOverlay *overlay, DtRowId row);
 extern void dt_overlay_clear(DtOverlay *overlay);
 extern void dt_overlay_complete(DtOverlay *overlay);
 
 /* The rest need a complete overlay.  This one takes NULL too. */
 extern int64 dt_overlay_size(const DtOverlay *overlay);
-extern bool dt_overlay_removes(const DtOverlay *overlay, ItemPointer tid);
+extern bool dt_overlay_removes(const DtOverlay *overlay, DtRowId row);
 
 /* Makes it hold all rows itself, so that a scan on any snapshot gets those of the active one. */
 extern void dt_overlay_take_over(DtOverlay *overlay);

@@ -11,11 +11,16 @@
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
+#include "utils/partcache.h"
 #include "utils/snapmgr.h"
 
 #include "base/catalog.h"
+#include "catalog/partitions.h"
+#include "compat.h"
 #include "compiler/queries/builder.h"
 #include "refresh/apply/target.h"
+#include "refresh/partitions/routing.h"
+#include "refresh/rows/reads.h"
 
 typedef struct Subtraction
 {
@@ -28,14 +33,19 @@ dt_target_open(Oid relid)
 {
 	DtTarget *target = palloc0(sizeof(DtTarget));
 	TupleDesc desc;
+	PartitionKey key;
 
 	target->rel = table_open(relid, NoLock);
 	desc = RelationGetDescr(target->rel);
+	key = RelationGetPartitionKey(target->rel);
+	target->key_column = -1;
 	target->attnums = palloc(desc->natts * sizeof(AttrNumber));
 	for (int attnum = 1; attnum <= desc->natts; attnum++)
 	{
 		if (TupleDescAttr(desc, attnum - 1)->attisdropped)
 			continue;
+		if (key != NULL && key->partattrs[0] == attnum)
+			target->key_column = target->ncolumns;
 		target->attnums[target->ncolumns++] = attnum;
 		target->columns = lappend(target->columns, dt_builder_var(1, desc, attnum));
 	}
@@ -50,6 +60,20 @@ dt_target_close(DtTarget *target)
 	table_close(target->rel, NoLock);
 }
 
+NullableDatum
+dt_target_partition_key(const DtTarget *target, Datum *values, bool *nulls)
+{
+	return (NullableDatum){values[target->key_column], nulls[target->key_column]};
+}
+
+Oid
+dt_target_partition(const DtTarget *target, Datum *values, bool *nulls)
+{
+	if (!dt_target_is_partitioned(target))
+		return InvalidOid;
+	return dt_routing_find(target->rel, dt_target_partition_key(target, values, nulls));
+}
+
 TupleTableSlot *
 dt_target_store(DtTarget *target, TupleTableSlot *slot, Datum *values, bool *nulls)
 {
@@ -62,8 +86,9 @@ dt_target_store(DtTarget *target, TupleTableSlot *slot, Datum *values, bool *nul
 	return slot;
 }
 
-void
-dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
+/* Returns the number of rows. */
+static int64
+scan_heap(Oid relid, DtNetFunction receive, void *arg)
 {
 	DtTarget *target = dt_target_open(relid);
 	MemoryContext row_context =
@@ -72,10 +97,11 @@ dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
 	Datum *values = palloc(target->ncolumns * sizeof(Datum));
 	bool *nulls = palloc(target->ncolumns);
 	TableScanDesc scan;
+	int64 count = 0;
 
 	dt_catalog_advance_command();
 	scan = table_beginscan(target->rel, GetActiveSnapshot(), 0, NULL);
-	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	for (; table_scan_getnextslot(scan, ForwardScanDirection, slot); count++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(row_context);
 
@@ -90,6 +116,16 @@ dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
 	ExecDropSingleTupleTableSlot(slot);
 	MemoryContextDelete(row_context);
 	dt_target_close(target);
+	return count;
+}
+
+void
+dt_target_scan(Oid relid, DtNetFunction receive, void *arg)
+{
+	if (!dt_is_partitioned(relid))
+		(void) scan_heap(relid, receive, arg);
+	foreach_oid(partition, dt_partitions_of(relid, AccessShareLock))
+		dt_reads_note(scan_heap(partition, receive, arg));
 }
 
 static void

@@ -22,11 +22,23 @@ typedef struct DtTarget
 	List *columns;		 /* Vars of the table, as varno 1 */
 	TupleDesc changes_desc;
 	DtImageType *types;
+	int key_column; /* of the output, from 0, by which it is partitioned; or -1 */
 } DtTarget;
 
 /* The caller holds a lock. */
 extern DtTarget *dt_target_open(Oid relid);
 extern void dt_target_close(DtTarget *target);
+
+#define dt_target_is_partitioned(target) ((target)->key_column >= 0)
+
+/* Of a row that is given by its output columns. */
+extern NullableDatum dt_target_partition_key(const DtTarget *target, Datum *values, bool *nulls);
+
+/*
+ * The partition in which such a row is, or would be; InvalidOid if there is none.  So a row's
+ * values and its tid are enough to find it.  A partition can be opened as a target too.
+ */
+extern Oid dt_target_partition(const DtTarget *target, Datum *values, bool *nulls);
 
 /* Puts a row's output columns in a slot of the table, and returns that. */
 extern TupleTableSlot *dt_target_store(DtTarget *target, TupleTableSlot *slot, Datum *values,

@@ -6,24 +6,33 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "access/tableam.h"
+#include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "executor/nodeModifyTable.h"
 #include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
 #include "storage/lmgr.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "base/catalog.h"
+#include "catalog/replication.h"
 #include "catalog/triggers.h"
 #include "compat.h"
 #include "compiler/queries/builder.h"
+#include "compiler/tree/expr.h"
 #include "refresh/apply/target.h"
 #include "refresh/apply/writer.h"
+#include "refresh/partitions/create.h"
+#include "refresh/partitions/routing.h"
 #include "refresh/rows/execute.h"
 #include "refresh/rows/rows.h"
 
@@ -135,11 +144,10 @@ direct_end(Writing *writing)
 typedef struct Update
 {
 	DtSink returning;
-	int tid_column; /* of RETURNING, from 0 */
-	DtRows *tids;	/* of the new versions */
-	EState *estate;
-	ResultRelInfo *result;
-	TupleTableSlot *slot;
+	int tid_column; /* of RETURNING, from 0; the OID of the row's table follows */
+	DtRows *tids;	/* of the new versions, likewise */
+
+	ModifyTableState *node;
 } Update;
 
 static void
@@ -156,26 +164,29 @@ static void
 index_version(Datum *values, bool *nulls, void *arg)
 {
 	Update *update = arg;
+	EState *estate = update->node->ps.state;
 	ItemPointer tid = (ItemPointer) DatumGetPointer(values[0]);
+	ResultRelInfo *result =
+		ExecLookupResultRelByOid(update->node, DatumGetObjectId(values[1]), true, false);
+	TupleTableSlot *slot;
 
-	if (!table_tuple_fetch_row_version(update->result->ri_RelationDesc,
-									   tid,
-									   SnapshotAny,
-									   update->slot))
+	/* It moved to a partition that the plan left out, and got all its entries there. */
+	if (result == NULL)
+		return;
+	slot = ExecGetReturningSlot(estate, result);
+	if (!table_tuple_fetch_row_version(result->ri_RelationDesc, tid, SnapshotAny, slot))
 		elog(ERROR, "could not fetch an updated row");
 
 	/* The entries of the old version serve for a HOT update. */
-	if (!HeapTupleIsHeapOnly(ExecFetchSlotHeapTuple(update->slot, false, NULL)))
-		(void) dt_insert_index_tuples(update->result, update->slot, update->estate);
-	ResetPerTupleExprContext(update->estate);
+	if (!HeapTupleIsHeapOnly(ExecFetchSlotHeapTuple(slot, false, NULL)))
+		(void) dt_insert_index_tuples(result, slot, estate);
+	ResetPerTupleExprContext(estate);
 }
 
-/* The IndexInfos are the statement's own, so nothing need be put back after an error. */
-static void
-run_and_index(QueryDesc *desc, void *arg)
+/* Returns the positions of the indexes that now get no entries. */
+static List *
+hold_back_entries(ResultRelInfo *result)
 {
-	Update *update = arg;
-	ResultRelInfo *result = castNode(ModifyTableState, desc->planstate)->resultRelInfo;
 	List *late = NIL;
 
 	ExecOpenIndices(result, false);
@@ -189,32 +200,59 @@ run_and_index(QueryDesc *desc, void *arg)
 		result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = false;
 		late = lappend_int(late, i);
 	}
+	return late;
+}
+
+/* The IndexInfos are the statement's own, so nothing need be put back after an error. */
+static void
+run_and_index(QueryDesc *desc, void *arg)
+{
+	Update *update = arg;
+	List *late = NIL;
+
+	update->node = castNode(ModifyTableState, desc->planstate);
+	for (int i = 0; i < update->node->mt_nrels; i++)
+		late = lappend(late, hold_back_entries(&update->node->resultRelInfo[i]));
+
 	dt_executor_run(desc);
 
-	for (int i = 0; i < result->ri_NumIndices; i++)
-		result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = list_member_int(late, i);
-	update->estate = desc->estate;
-	update->result = result;
-	update->slot = table_slot_create(result->ri_RelationDesc, NULL);
+	foreach_ptr(List, positions, late)
+	{
+		ResultRelInfo *result = &update->node->resultRelInfo[foreach_current_index(positions)];
+
+		for (int i = 0; i < result->ri_NumIndices; i++)
+			result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = list_member_int(positions, i);
+	}
 	dt_rows_read(update->tids, (DtSink){index_version, update});
-	ExecDropSingleTupleTableSlot(update->slot);
+}
+
+static Expr *
+system_column(Query *query, AttrNumber attnum)
+{
+	return (Expr *) makeVar(query->resultRelation,
+							attnum,
+							SystemAttributeDefinition(attnum)->atttypid,
+							-1,
+							InvalidOid,
+							0);
 }
 
 /*
  * Like dt_execute_write(), for an UPDATE.  Unique and exclusion constraints are checked once
- * all rows have changed, and before AFTER triggers fire.  Adds a last column to RETURNING.
+ * all rows have changed, and before AFTER triggers fire.  Adds two last columns to RETURNING.
  */
 static uint64
 late_index_update(Query *query, QueryEnvironment *env, DtSink returning)
 {
-	Var *ctid =
-		makeVar(query->resultRelation, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
 	Update update = {returning, list_length(query->returningList)};
-	TargetEntry *output = makeTargetEntry((Expr *) ctid, update.tid_column + 1, NULL, false);
+	Expr *tid = system_column(query, SelfItemPointerAttributeNumber);
+	Expr *table = system_column(query, TableOidAttributeNumber);
+	List *outputs = list_make2(makeTargetEntry(tid, update.tid_column + 1, NULL, false),
+							   makeTargetEntry(table, update.tid_column + 2, NULL, false));
 	uint64 count;
 
-	query->returningList = lappend(query->returningList, output);
-	update.tids = dt_rows_create(ExecTypeFromTL(list_make1(output)));
+	query->returningList = list_concat(query->returningList, outputs);
+	update.tids = dt_rows_create(ExecTypeFromTL(outputs));
 	count = dt_execute_write(query, env, (DtSink){note_version, &update}, run_and_index);
 	dt_rows_end(update.tids);
 	return count;
@@ -232,12 +270,19 @@ late_index_update(Query *query, QueryEnvironment *env, DtSink returning)
 /* Fewer stay in the caches, in whatever order they are written. */
 #define MIN_ROWS_TO_SORT 10000
 
-/* The rows of one statement: the output columns unless it deletes, then a tid unless it inserts. */
+/* A statement that finds rows with more keys than this is left to open all partitions. */
+#define MAX_KEYS_TO_PRUNE 100
+
+/*
+ * The rows of one statement: the output columns unless it deletes.  Unless it inserts, the stored
+ * row's tid follows, and its partition if it has one.
+ */
 typedef struct Batch
 {
 	CmdType command;
 	DtRows *rows;  /* NULL until there is one */
 	uint64 digest; /* the sum of the hashes of the rows not yet seen written */
+	List *keys;	   /* Consts: the stored rows' partition keys, up to one too many */
 } Batch;
 
 struct DtWriter
@@ -252,22 +297,32 @@ struct DtWriter
 	Batch updates;
 	Batch inserts;
 	Batch *running;
+	DtMissing *missing; /* partitions that the new rows need */
 	bool allows_exchanges;
 	bool updates_at_once;
 	Writing *updating; /* from the first such update on */
 	int64 nupdated;	   /* by that */
 };
 
+static int
+count_values(const DtTarget *target, CmdType command)
+{
+	return command == CMD_DELETE ? 0 : target->ncolumns;
+}
+
 static DtRows *
 create_rows(DtTarget *target, CmdType command)
 {
-	int ncolumns = command == CMD_DELETE ? 0 : target->ncolumns;
-	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + (command == CMD_INSERT ? 0 : 1));
+	int ncolumns = count_values(target, command);
+	int nmore = command == CMD_INSERT ? 0 : dt_target_is_partitioned(target) ? 2 : 1;
+	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + nmore);
 
 	for (int attnum = 1; attnum <= ncolumns; attnum++)
 		TupleDescCopyEntry(desc, attnum, target->changes_desc, attnum);
-	if (command != CMD_INSERT)
-		TupleDescInitEntry(desc, desc->natts, "tid", TIDOID, -1, 0);
+	if (nmore > 0)
+		TupleDescInitEntry(desc, ncolumns + 1, "tid", TIDOID, -1, 0);
+	if (nmore > 1)
+		TupleDescInitEntry(desc, ncolumns + 2, "partition", OIDOID, -1, 0);
 	return dt_rows_create(desc);
 }
 
@@ -293,8 +348,9 @@ dt_writer_create(DtTarget *target, DtOverlay *overlay)
 	writer->target = target;
 	writer->context = CurrentMemoryContext;
 	writer->overlay = overlay;
-	writer->values = palloc((target->ncolumns + 1) * sizeof(Datum));
-	writer->nulls = palloc0(target->ncolumns + 1);
+	writer->values = palloc((target->ncolumns + 2) * sizeof(Datum));
+	writer->nulls = palloc0(target->ncolumns + 2);
+	writer->missing = dt_missing_create();
 	writer->deletes.command = CMD_DELETE;
 	writer->updates.command = CMD_UPDATE;
 	writer->inserts.command = CMD_INSERT;
@@ -320,7 +376,7 @@ void
 dt_writer_update_at_once(DtWriter *writer)
 {
 	Assert(!writer->allows_exchanges);
-	writer->updates_at_once = writer->overlay == NULL;
+	writer->updates_at_once = writer->overlay == NULL && !dt_target_is_partitioned(writer->target);
 }
 
 /* The lock keeps new triggers and indexes away. */
@@ -358,33 +414,71 @@ add_row(DtWriter *writer, Batch *batch, Datum *values, bool *nulls)
 		dt_overlay_add(writer->overlay, values, nulls);
 		return;
 	}
+	if (dt_target_is_partitioned(writer->target))
+		dt_missing_note(writer->missing,
+						writer->target->rel,
+						dt_target_partition_key(writer->target, values, nulls));
 	add_to_batch(writer, batch, values, nulls);
 	if (writer->hasher != NULL)
 		batch->digest += dt_hasher_hash(writer->hasher, values, nulls);
 }
 
-void
-dt_writer_delete(DtWriter *writer, ItemPointer tid)
+static DtRowId
+identify(DtWriter *writer, Batch *batch, DtChange *row)
 {
-	Datum value = PointerGetDatum(tid);
-	bool isnull = false;
+	DtTarget *target = writer->target;
+	MemoryContext caller;
+	NullableDatum key;
 
-	if (writer->overlay != NULL)
-		dt_overlay_remove(writer->overlay, tid);
-	else
-		add_to_batch(writer, &writer->deletes, &value, &isnull);
+	if (!dt_target_is_partitioned(target))
+		return (DtRowId){InvalidOid, row->tid};
+
+	key = dt_target_partition_key(target, row->values, row->nulls);
+	caller = MemoryContextSwitchTo(writer->context);
+	if (list_length(batch->keys) <= MAX_KEYS_TO_PRUNE)
+		batch->keys =
+			lappend(batch->keys,
+					dt_rows_constant(TupleDescAttr(target->changes_desc, target->key_column),
+									 key.value,
+									 key.isnull));
+	MemoryContextSwitchTo(caller);
+	return (DtRowId){dt_routing_find(target->rel, key), row->tid};
 }
 
 void
-dt_writer_update(DtWriter *writer, ItemPointer tid, Datum *values, bool *nulls)
+dt_writer_delete(DtWriter *writer, DtChange *row)
 {
-	int ncolumns = writer->target->ncolumns;
+	DtRowId id = identify(writer, &writer->deletes, row);
+	Datum values[] = {PointerGetDatum(&id.tid), ObjectIdGetDatum(id.partition)};
+	bool nulls[lengthof(values)] = {0};
 
 	if (writer->overlay != NULL)
-		dt_overlay_remove(writer->overlay, tid);
+		dt_overlay_remove(writer->overlay, id);
+	else
+		add_to_batch(writer, &writer->deletes, values, nulls);
+}
+
+void
+dt_writer_update(DtWriter *writer, DtChange *row, Datum *values, bool *nulls)
+{
+	int ncolumns = writer->target->ncolumns;
+	DtRowId id = identify(writer, &writer->updates, row);
+
+	/* Only a statement can move a row, as a foreign key must see it done. */
+	if (!writer->allows_exchanges &&
+		id.partition != dt_target_partition(writer->target, values, nulls))
+	{
+		dt_writer_delete(writer, row);
+		dt_writer_insert(writer, values, nulls);
+		return;
+	}
+
+	if (writer->overlay != NULL)
+		dt_overlay_remove(writer->overlay, id);
 	memcpy(writer->values, values, ncolumns * sizeof(Datum));
 	memcpy(writer->nulls, nulls, ncolumns);
-	writer->values[ncolumns] = PointerGetDatum(tid);
+	writer->values[ncolumns] = PointerGetDatum(&id.tid);
+	writer->values[ncolumns + 1] = ObjectIdGetDatum(id.partition);
 	if (!try_update(writer, writer->values, writer->nulls))
 		add_row(writer, &writer->updates, writer->values, writer->nulls);
 }
@@ -405,6 +499,44 @@ all_attributes(DtTarget *target)
 	return attnums;
 }
 
+/* It holds for the stored rows of a batch, and lets the planner leave out other partitions. */
+static Expr *
+has_any_key(DtTarget *target, List *keys)
+{
+	Expr *column = list_nth(target->columns, target->key_column);
+	List *arms = NIL;
+
+	foreach_node(Const, key, keys)
+	{
+		NullTest *is_null = makeNode(NullTest);
+
+		is_null->arg = copyObject(column);
+		is_null->nulltesttype = IS_NULL;
+		arms = list_append_unique(arms,
+								  key->constisnull ? (Expr *) is_null :
+													 dt_expr_equal(is_null->arg, (Expr *) key));
+	}
+	return list_length(arms) == 1 ? linitial(arms) : make_orclause(arms);
+}
+
+static void
+join_stored_rows(DtBuilder *builder, DtTarget *target, Batch *batch, int rows)
+{
+	TupleDesc desc = batch->rows->desc;
+	int tid = count_values(target, batch->command) + 1;
+
+	dt_builder_where(builder,
+					 dt_expr_equal(system_column(builder->query, SelfItemPointerAttributeNumber),
+								   (Expr *) dt_builder_var(rows, desc, tid)));
+	if (!dt_target_is_partitioned(target))
+		return;
+	dt_builder_where(builder,
+					 dt_expr_equal(system_column(builder->query, TableOidAttributeNumber),
+								   (Expr *) dt_builder_var(rows, desc, tid + 1)));
+	if (list_length(batch->keys) <= MAX_KEYS_TO_PRUNE)
+		dt_builder_where(builder, has_any_key(target, batch->keys));
+}
+
 static Query *
 build_statement(DtWriter *writer, Batch *batch)
 {
@@ -422,27 +554,11 @@ build_statement(DtWriter *writer, Batch *batch)
 							 batch->command == CMD_UPDATE ? all_attributes(target) : NULL);
 	rows = dt_builder_add_rows(builder, ROWS_NAME, desc, batch->rows->count);
 
+	rt_fetch(query->resultRelation, query->rtable)->inh &= batch->command != CMD_INSERT;
 	if (batch->command == CMD_INSERT)
 		query->jointree->fromlist = list_delete_first(query->jointree->fromlist);
 	else
-	{
-		Var *ctid = makeVar(query->resultRelation,
-							SelfItemPointerAttributeNumber,
-							TIDOID,
-							-1,
-							InvalidOid,
-							0);
-		Var *tid = dt_builder_var(rows, desc, desc->natts);
-
-		dt_builder_where(builder,
-						 make_opclause(TIDEqualOperator,
-									   BOOLOID,
-									   false,
-									   (Expr *) ctid,
-									   (Expr *) tid,
-									   InvalidOid,
-									   InvalidOid));
-	}
+		join_stored_rows(builder, target, batch, rows);
 
 	for (int i = 0; i < target->ncolumns && batch->command != CMD_DELETE; i++)
 	{
@@ -522,14 +638,125 @@ sort_by_tid(DtRows *rows)
 	return sorted;
 }
 
+/*
+ * A partitioned table is written a partition at a time, and only those are opened that change.
+ */
+typedef struct Distribution
+{
+	DtTarget *target;
+	CmdType command;
+	DtSorter *sorter; /* by partition, and then by tid or by arrival */
+	int64 count;
+	List *partitions;
+} Distribution;
+
+static void
+put_by_partition(Datum *values, bool *nulls, void *arg)
+{
+	Distribution *distribution = arg;
+	TupleTableSlot *slot = distribution->sorter->input;
+	int ncolumns = slot->tts_tupleDescriptor->natts - 2;
+	bool is_new = distribution->command == CMD_INSERT;
+	Oid partition = is_new ? dt_target_partition(distribution->target, values, nulls) :
+							 DatumGetObjectId(values[ncolumns - 1]);
+
+	if (!OidIsValid(partition))
+		ereport(ERROR,
+				errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("no partition of dynamic table \"%s\" found for row",
+					   RelationGetRelationName(distribution->target->rel)),
+				errdetail("The key's type does not read its own output as the same value."));
+	if (distribution->partitions == NIL || llast_oid(distribution->partitions) != partition)
+		distribution->partitions = list_append_unique_oid(distribution->partitions, partition);
+
+	slot->tts_values[0] = Int64GetDatum(partition);
+	slot->tts_values[1] = Int64GetDatum(
+		is_new ? distribution->count++ :
+				 itemptr_encode((ItemPointer) DatumGetPointer(values[ncolumns - 2])));
+	memcpy(slot->tts_values + 2, values, ncolumns * sizeof(Datum));
+	memcpy(slot->tts_isnull + 2, nulls, ncolumns);
+	dt_sorter_put(distribution->sorter);
+}
+
+/* Returns whether all can be written directly. */
+static bool
+prepare_partitions(List *partitions)
+{
+	bool direct = true;
+
+	list_sort(partitions, list_oid_cmp);
+	foreach_oid(partition, partitions)
+	{
+		Relation rel = table_open(partition, RowExclusiveLock);
+
+		direct &= direct_is_possible(rel);
+		table_close(rel, NoLock);
+		dt_replication_prepare(partition);
+	}
+	return direct;
+}
+
+static void
+write_partitions(DtSorter *sorter, CmdType command)
+{
+	TupleTableSlot *row = sorter->output;
+
+	for (bool more = dt_sorter_next(sorter); more;)
+	{
+		int64 partition = DatumGetInt64(row->tts_values[0]);
+		DtTarget *target = dt_target_open((Oid) partition);
+		Writing *writing = direct_begin(target, command);
+
+		for (; more && DatumGetInt64(row->tts_values[0]) == partition;
+			 more = dt_sorter_next(sorter))
+			write_directly(row->tts_values + 2, row->tts_isnull + 2, writing);
+		direct_end(writing);
+		dt_target_close(target);
+	}
+}
+
+static void
+run_on_partitions(DtWriter *writer, Batch *batch)
+{
+	Distribution distribution = {writer->target,
+								 batch->command,
+								 dt_sorter_begin(2, INT8OID, batch->rows->desc)};
+	bool direct = lock_to_write_directly(writer);
+
+	dt_rows_read(batch->rows, (DtSink){put_by_partition, &distribution});
+	if (prepare_partitions(distribution.partitions) && direct)
+		write_partitions(distribution.sorter, batch->command);
+	else
+		run_statement(writer, batch);
+	dt_sorter_end(distribution.sorter);
+}
+
+/* ALTER TABLE refuses a table that is open. */
+static void
+create_missing_partitions(DtWriter *writer)
+{
+	DtTarget *target = writer->target;
+	Oid relid = RelationGetRelid(target->rel);
+	List *partitions = dt_missing_list(writer->missing);
+
+	if (partitions == NIL)
+		return;
+	table_close(target->rel, NoLock);
+	dt_partitions_create(relid, partitions);
+	target->rel = table_open(relid, NoLock);
+}
+
 static int64
 run_batch(DtWriter *writer, Batch *batch)
 {
 	int64 count = dt_rows_count(batch->rows);
+	bool is_partitioned = dt_target_is_partitioned(writer->target);
 
-	if (count >= MIN_ROWS_TO_SORT && batch->command != CMD_INSERT)
+	if (count >= MIN_ROWS_TO_SORT && batch->command != CMD_INSERT && !is_partitioned)
 		batch->rows = sort_by_tid(batch->rows);
-	if (count > 0 && lock_to_write_directly(writer))
+	if (count > 0 && is_partitioned)
+		run_on_partitions(writer, batch);
+	else if (count > 0 && lock_to_write_directly(writer))
 	{
 		Writing *writing = direct_begin(writer->target, batch->command);
 
@@ -551,6 +778,7 @@ dt_writer_finish(DtWriter *writer)
 
 	if (writer->updating != NULL)
 		direct_end(writer->updating);
+	create_missing_partitions(writer);
 	deleted = run_batch(writer, &writer->deletes);
 	updated = writer->nupdated + run_batch(writer, &writer->updates);
 	inserted = run_batch(writer, &writer->inserts);

@@ -29,14 +29,16 @@ extern void dt_writer_allow_exchanges(DtWriter *writer);
  */
 extern void dt_writer_update_at_once(DtWriter *writer);
 
-/* Otherwise these only take note.  Rows are given by their output columns. */
-extern void dt_writer_delete(DtWriter *writer, ItemPointer tid);
-extern void dt_writer_update(DtWriter *writer, ItemPointer tid, Datum *values, bool *nulls);
+/* Otherwise these only take note.  Rows are given by their output columns, stored ones with a tid.
+ */
+extern void dt_writer_delete(DtWriter *writer, DtChange *row);
+extern void dt_writer_update(DtWriter *writer, DtChange *row, Datum *values, bool *nulls);
 extern void dt_writer_insert(DtWriter *writer, Datum *values, bool *nulls);
 
 /*
  * Deletes, updates and inserts, in that order, as the current user, and ends the writer.
  * Takes RowExclusiveLock if there is anything to write.  With an overlay, counts nothing.
+ * It first creates the partitions that are missing, so nothing else may have the table open.
  */
 extern DtRowCounts dt_writer_finish(DtWriter *writer);
 

@@ -99,7 +99,7 @@ static double
 cost_of_rebuild(const void *arg)
 {
 	const DtRun *run = arg;
-	double cost = cost_of_queries(run) + count_rows(run->state->relid, false) * COST_RESULT_ROW;
+	double cost = cost_of_queries(run) + count_rows(run->state->relid, true) * COST_RESULT_ROW;
 
 	if (run->overlay == NULL)
 		foreach_ptr(DtStage, stage, run->plan->tree->stages)

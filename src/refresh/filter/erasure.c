@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "base/dump_session.h"
 #include "catalog/settings.h"
 #include "refresh/filter/frozen.h"
 
@@ -51,6 +52,7 @@ create_test(Oid type, MemoryContext parent)
 			errmsg("the argument of is_frozen() must be a row of a dynamic table, not of type %s",
 				   format_type_be(type)),
 			errhint("Pass the table's name or alias, as in is_frozen(t) FROM totals t."));
+	relid = dt_partitions_table(relid);
 	LockRelationOid(relid, AccessShareLock);
 	dt_definition_check(relid);
 
@@ -153,8 +155,8 @@ note_if_all_erased(RowTest *test, Relation rel)
 	test->looked_for_rest = true;
 	if (test->definition->frozen_erased || frozen_row_is_left(test, rel))
 		return;
-	dt_definition_lock(RelationGetRelid(rel));
-	definition = dt_definition_load(RelationGetRelid(rel));
+	dt_definition_lock(test->definition->relid);
+	definition = dt_definition_load(test->definition->relid);
 	definition->frozen_erased = true;
 	dt_definition_store(definition);
 }
@@ -176,30 +178,37 @@ dt_sql_erasure(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 	RowTest *test;
+	char *name;
+	bool is_moved;
 
 	/* In a restricted operation, the guard lets in only a refresh. */
 	if (!CALLED_AS_TRIGGER(fcinfo) || !trigger->tg_trigger->tgisinternal ||
 		InSecurityRestrictedOperation())
 		return PointerGetDatum(NULL);
 
+	/* A partition gets a row from an update that moves it, or from a restore. */
+	is_moved = TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+	if (is_moved && dt_session_replays_dump())
+		return PointerGetDatum(NULL);
+
 	test = prepare_test(fcinfo->flinfo, trigger->tg_relation->rd_rel->reltype);
-	if (!row_is_frozen(test, trigger->tg_trigtuple))
+	name = get_rel_name(test->definition->relid);
+	if (!is_moved && !row_is_frozen(test, trigger->tg_trigtuple))
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot change a row of dynamic table \"%s\" that is not frozen",
-					   RelationGetRelationName(trigger->tg_relation)),
+				errmsg("cannot change a row of dynamic table \"%s\" that is not frozen", name),
 				errhint("Add dynamic_table.is_frozen(%s) to the condition, and change the other "
 						"rows in the tables that the query reads.",
-						quote_identifier(RelationGetRelationName(trigger->tg_relation))));
-	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) && !row_is_frozen(test, trigger->tg_newtuple))
+						quote_identifier(name)));
+	if (!TRIGGER_FIRED_BY_DELETE(trigger->tg_event) &&
+		!row_is_frozen(test, is_moved ? trigger->tg_trigtuple : trigger->tg_newtuple))
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot move a row of dynamic table \"%s\" out of its frozen region",
-					   RelationGetRelationName(trigger->tg_relation)),
+				errmsg("cannot move a row of dynamic table \"%s\" out of its frozen region", name),
 				errhint("Leave the columns that IMMUTABLE WHERE reads as they are, "
 						"or delete the row."));
 	if (!test->noted_gap)
-		note_gap(test, RelationGetRelid(trigger->tg_relation));
+		note_gap(test, test->definition->relid);
 	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event) && !test->looked_for_rest)
 		note_if_all_erased(test, trigger->tg_relation);
 	return PointerGetDatum(NULL);

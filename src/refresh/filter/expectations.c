@@ -293,7 +293,7 @@ survey_row(DtChange *row, void *arg)
 		}
 	}
 	if (drop)
-		dt_writer_delete(survey->writer, &row->tid);
+		dt_writer_delete(survey->writer, row);
 }
 
 DtRowCounts

@@ -137,11 +137,13 @@ is_empty(Oid relid, Snapshot snapshot)
 	return !found;
 }
 
-/* Has the table no row, counting all that are committed and this transaction's own? */
-static bool
-loading_is_empty(Oid relid)
+bool
+dt_frozen_has_no_rows(Oid relid)
 {
-	return is_empty(relid, SnapshotSelf);
+	foreach_oid(heap, dt_partitions_or_self(relid, NoLock))
+		if (!is_empty(heap, SnapshotSelf))
+			return false;
+	return true;
 }
 
 /* A foreign table may have rows, for all that we know. */
@@ -277,7 +279,8 @@ is_in_force(const DtDefinition *definition, const DtState *state)
 {
 	if (dt_frozen_instant(state).now == DEFERRED)
 		return false;
-	return state->frozen_as_of != 0 || definition->frozen_erased || !loading_is_empty(state->relid);
+	return state->frozen_as_of != 0 || definition->frozen_erased ||
+		   !dt_frozen_has_no_rows(state->relid);
 }
 
 bool
@@ -449,7 +452,7 @@ first_time(const DtState *state, TimestampTz instant)
 {
 	if (loading_progress(state) == LOADING_UNDER_WAY)
 		return DEFERRED;
-	if (loading_is_empty(state->relid))
+	if (dt_frozen_has_no_rows(state->relid))
 		return 0;
 	return loading_is_yet_to_begin(state->relid) ? DEFERRED : instant;
 }

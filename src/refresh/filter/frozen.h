@@ -44,6 +44,9 @@ extern bool dt_frozen_contains(DtRegion *region, Datum *values, bool *nulls);
 /* The stored rows in a region that the active snapshot sees. */
 extern int64 dt_frozen_count(Oid relid, DtRegion *region);
 
+/* Has a table or a partition no row, counting all that are committed and this transaction's? */
+extern bool dt_frozen_has_no_rows(Oid relid);
+
 /* The state's instant, or that of the state that was dumped.  Needs no settings. */
 extern DtInstant dt_frozen_instant(const DtState *state);
 

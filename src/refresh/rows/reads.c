@@ -18,7 +18,8 @@
 #include "compat.h"
 #include "refresh/rows/reads.h"
 
-static int64 read_by_workers = 0;
+/* By those, and what dt_reads_note() was told. */
+static int64 read_otherwise = 0;
 
 static int64
 rows_returned(Oid relid)
@@ -45,7 +46,7 @@ with_indexes(Oid relid)
 DtReads
 dt_reads_begin(void)
 {
-	return (DtReads){NIL, read_by_workers};
+	return (DtReads){NIL, read_otherwise};
 }
 
 /* "relids" are as with_indexes() gives them. */
@@ -81,7 +82,7 @@ dt_reads_add_new(DtReads *reads, Oid relid)
 int64
 dt_reads_count(const DtReads *reads)
 {
-	int64 count = read_by_workers;
+	int64 count = read_otherwise;
 
 	if (!pgstat_track_counts)
 		return -1;
@@ -121,7 +122,7 @@ note_workers(PlanState *node, void *unused)
 	{
 		Instrumentation *counts = &workers->instrument[i];
 
-		read_by_workers += (int64) (counts->ntuples + counts->nfiltered1 + counts->nfiltered2);
+		read_otherwise += (int64) (counts->ntuples + counts->nfiltered1 + counts->nfiltered2);
 	}
 	return planstate_tree_walker(node, note_workers, NULL);
 }
@@ -130,4 +131,10 @@ void
 dt_reads_note_workers(PlanState *plan)
 {
 	(void) note_workers(plan, NULL);
+}
+
+void
+dt_reads_note(int64 nrows)
+{
+	read_otherwise += nrows;
 }

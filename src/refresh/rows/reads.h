@@ -36,6 +36,9 @@ extern int64 dt_reads_count(const DtReads *reads);
 /* What this process has read so far of a table, with its partitions and children if "inherit". */
 extern DtTableReads dt_reads_count_table(const DtReads *reads, Oid relid, bool inherit);
 
+/* Takes in reads of a table's own partitions, which are too many to be added beforehand. */
+extern void dt_reads_note(int64 nrows);
+
 /* Takes in what parallel workers read for a finished query, which had INSTRUMENT_ROWS. */
 extern void dt_reads_note_workers(PlanState *plan);
 

@@ -193,7 +193,7 @@ peek_stored(DtCounts *counts)
 		TupleTableSlot *row = counts->stored = dt_cursor_next(counts->cursor);
 
 		counts->needs_stored = row != NULL && counts->overlay != NULL &&
-							   dt_overlay_removes(counts->overlay, &row->tts_tid);
+							   dt_overlay_removes(counts->overlay, (DtRowId){.tid = row->tts_tid});
 	}
 	return counts->stored;
 }

@@ -379,7 +379,7 @@ dt_stage_table_update(DtStageTable *table, HeapTuple old, Datum *values, bool *n
 	emit(table, row, 1);
 	if (table->overlay != NULL)
 	{
-		dt_overlay_remove(table->overlay, &old->t_self);
+		dt_overlay_remove(table->overlay, (DtRowId){.tid = old->t_self});
 		dt_overlay_add(table->overlay, values, nulls);
 	}
 	else
@@ -395,7 +395,7 @@ dt_stage_table_delete(DtStageTable *table, HeapTuple old)
 	Assert(ItemPointerIsValid(&old->t_self));
 	emit(table, old, -1);
 	if (table->overlay != NULL)
-		dt_overlay_remove(table->overlay, &old->t_self);
+		dt_overlay_remove(table->overlay, (DtRowId){.tid = old->t_self});
 	else
 		CatalogTupleDelete(table->rel, &old->t_self);
 }
