@@ -78,15 +78,22 @@ group_body(Query *body)
 	}
 }
 
+static Bitmapset *
+entries_of(const DtPart *part)
+{
+	return bms_union(part->items, dt_parts_joins(part->from));
+}
+
 static Query *
 make_body(Query *query, const DtPart *part, List *columns, bool is_aggregated)
 {
+	Bitmapset *entries = entries_of(part);
 	Query *body = dt_level_create();
 
 	dt_copy_range_table(body, query, false);
-	foreach_node(RangeTblEntry, rte, body->rtable)
-		if (rte->rtekind != RTE_JOIN && !bms_is_member(foreach_current_index(rte) + 1, part->items))
-			dt_prepare_retire(body, foreach_current_index(rte) + 1);
+	for (int rtindex = 1; rtindex <= list_length(body->rtable); rtindex++)
+		if (!bms_is_member(rtindex, entries))
+			dt_prepare_retire(body, rtindex);
 	body->jointree->fromlist = list_make1(spell_out_joins(body, copyObject(part->from)));
 	if (part->conditions != NIL)
 		body->jointree->quals = (Node *) make_ands_explicit(copyObject(part->conditions));
@@ -293,6 +300,7 @@ dt_fragment_add(DtSplit *split, Query *query, const DtPart *part, List *columns,
 {
 	Query *body = make_body(query, part, columns, is_aggregated);
 	DtFragment *fragment = palloc0(sizeof(DtFragment));
+	Bitmapset *entries = entries_of(part);
 	List *remote = NIL;
 	List *local = NIL;
 	List *arms;
@@ -305,10 +313,9 @@ dt_fragment_add(DtSplit *split, Query *query, const DtPart *part, List *columns,
 			local = lappend(local, placements);
 	}
 	foreach_ptr(DtLeaf, leaf, part->leaves)
-	{
 		fragment->relids = list_append_unique_oid(fragment->relids, leaf->layout->relid);
-		dt_prepare_retire(query, leaf->rtindex);
-	}
+	for (int rtindex = -1; (rtindex = bms_next_member(entries, rtindex)) >= 0;)
+		dt_prepare_retire(query, rtindex);
 	if (contain_mutable_functions((Node *) body))
 		fragment->time_zone = pstrdup(pg_get_timezone_name(session_timezone));
 	fragment->is_aggregated = is_aggregated;

@@ -38,22 +38,6 @@ typedef struct Rewrite
 	bool failed; /* the part cannot be aggregated */
 } Rewrite;
 
-static Bitmapset *
-joins_within(Node *from)
-{
-	Bitmapset *joins = NULL;
-
-	check_stack_depth();
-	if (IsA(from, JoinExpr))
-		return bms_add_member(bms_join(joins_within(((JoinExpr *) from)->larg),
-									   joins_within(((JoinExpr *) from)->rarg)),
-							  ((JoinExpr *) from)->rtindex);
-	if (IsA(from, FromExpr))
-		foreach_ptr(Node, item, ((FromExpr *) from)->fromlist)
-			joins = bms_join(joins, joins_within(item));
-	return joins;
-}
-
 static Expr *
 add_column(Expr *value, void *arg)
 {
@@ -207,8 +191,8 @@ rewrite_level(Query *query, Rewrite *rewrite)
 	ListCell *cell;
 
 	*query = *copyObject(query);
-	rewrite->inner_joins = joins_within(rewrite->part->from);
-	rewrite->outer_joins = joins_within((Node *) query->jointree);
+	rewrite->inner_joins = dt_parts_joins(rewrite->part->from);
+	rewrite->outer_joins = dt_parts_joins((Node *) query->jointree);
 	rewrite->computes &= !rewrite->part->is_nullable;
 	group_exprs = dt_group_expressions(query);
 	if (dt_level_is_grouped(query) || is_plain_distinct(query))

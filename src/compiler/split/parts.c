@@ -490,3 +490,19 @@ dt_parts_placements(const DtPart *part)
 	}
 	return places;
 }
+
+Bitmapset *
+dt_parts_joins(Node *from)
+{
+	Bitmapset *joins = NULL;
+
+	check_stack_depth();
+	if (IsA(from, JoinExpr))
+		return bms_add_member(bms_join(dt_parts_joins(((JoinExpr *) from)->larg),
+									   dt_parts_joins(((JoinExpr *) from)->rarg)),
+							  ((JoinExpr *) from)->rtindex);
+	if (IsA(from, FromExpr))
+		foreach_ptr(Node, item, ((FromExpr *) from)->fromlist)
+			joins = bms_join(joins, dt_parts_joins(item));
+	return joins;
+}

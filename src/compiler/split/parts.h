@@ -36,4 +36,7 @@ extern List *dt_parts_extract(Query *query, bool may_fail);
 /* The DtPlacement of each leaf, as a list for each place where the part has rows. */
 extern List *dt_parts_placements(const DtPart *part);
 
+/* The range table indexes of the joins in a join tree. */
+extern Bitmapset *dt_parts_joins(Node *from);
+
 #endif
