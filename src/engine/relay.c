@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "catalog/pg_tablespace.h"
+#include "common/file_utils.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
