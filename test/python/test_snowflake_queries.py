@@ -217,6 +217,12 @@ ERRORS = {
     "WITH sales AS (SELECT 1 id UNION ALL SELECT id FROM ^sales) SELECT * FROM sales": "42P09",
     "SELECT id FROM sales ORDER BY ^2": "42P10",
     "WITH r AS (SELECT 1 n UNION ALL ^SELECT n + 0.5 FROM r WHERE n < 3) SELECT * FROM r": "42804",
+    "WITH r AS (SELECT 1 n UNION ALL SELECT n FROM ^r UNION SELECT 9) SELECT * FROM r": "0A000",
+    "SELECT ^round(1.5, 0, 5)": "42804",
+    "SELECT ^interval(5)": "42804",
+    'SELECT ^"::text"()': "42883",
+    'SELECT ^"Max"(id) FROM sales': "42883",
+    "SELECT ^() IN (SELECT 1)": "42601",
     "SELECT id^\u00a0FROM sales": "42601",
 }
 

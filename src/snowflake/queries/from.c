@@ -238,6 +238,11 @@ add_item(SfScope *scope, SfScope *before, SfFrom *item)
 		case SF_FROM_TABLE:
 			return add_table(scope, item);
 		case SF_FROM_CTE:
+			/* In "a UNION ALL b UNION c", the first term is the union of a and b. */
+			if (item->cte->relation == NULL)
+				dt_sf_refuse(dt_sf_site(scope, item),
+							 "recursion before the last term of a union",
+							 "Put the queries that do not read the CTE first.");
 			return add_relation(scope,
 								item,
 								item->cte->relation,

@@ -134,9 +134,10 @@ dt_sf_parse_sum(SfParser *parser)
 static SfExpr *
 parse_quantified(SfParser *parser, SfExpr *value, const char *name, bool for_all, int location)
 {
+	bool has_fields = value->kind == SF_EXPR_ROW && value->args != NIL;
 	SfExpr *test = dt_sf_make_expr(SF_EXPR_SUBQUERY,
 								   name,
-								   value->kind == SF_EXPR_ROW ? value->args : list_make1(value),
+								   has_fields ? value->args : list_make1(value),
 								   location);
 
 	test->for_all = for_all;

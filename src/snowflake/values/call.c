@@ -17,6 +17,10 @@ dt_sf_rules(const SfContext *context, const char *name)
 {
 	List *rules = NIL;
 
+	/* Only a name that was quoted in mixed case has capitals, and that is a user's function. */
+	if (strpbrk(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != NULL)
+		return NIL;
+
 	/* The bars of concatenation would be taken for separators. */
 	if (strcmp(name, "||") == 0)
 		name = "concat";
@@ -41,7 +45,7 @@ report_arguments(const SfCall *call)
 						 types->len > 0 ? ", " : "",
 						 value->name,
 						 dt_sf_type_name(value));
-	if (target != NULL)
+	if (target != NULL && call->args != NIL)
 		ereport(ERROR,
 				errcode(ERRCODE_CANNOT_COERCE),
 				errmsg("cannot convert %s to %s", dt_sf_type_name(dt_sf_arg(call, 1)), target + 2),

@@ -11,7 +11,7 @@
  *		[name:] [constant] [only] [sorted] kind [default literal] [...]
  *
  *	name:		it can be given as name => value
- *	constant	it must be a literal
+ *	constant	it must be a literal, also once it is converted
  *	only		it must be of that class already, or a bare NULL
  *	sorted		text is compared by code point; takes no variant, whose order is not jsonb's
  *	...			the last parameter takes one or more arguments

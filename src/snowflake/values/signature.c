@@ -250,6 +250,14 @@ converted(SfSite site, const Parameter *parameter, SfValue *value)
 		value = dt_sf_convert(site,
 							  value,
 							  parameter->kind == KIND_CLASS ? parameter->class : SF_NUMBER);
+
+	/* A literal of another class may have become an expression. */
+	if (parameter->is_constant && value->constant == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("an argument of this call must be a constant of type %s",
+					   dt_sf_type_name(value)),
+				dt_sf_errposition(site));
 	if (parameter->kind == KIND_CLASS && OidIsValid(parameter->type))
 		value = dt_sf_cast(value, parameter->type);
 	if (value->type == UNKNOWNOID && parameter->kind != KIND_UNTYPED)
