@@ -1,6 +1,7 @@
 """The clauses and names of Snowflake's dialect: their rows after a change, and their errors."""
 
 import pytest
+from psycopg.errors import QueryCanceled
 
 import client
 from refreshing import refresh
@@ -252,6 +253,20 @@ def test_input_past_a_limit_is_refused(db):
     }
     assert [error_of(db, query).sqlstate for query in too_much] == list(too_much.values())
     assert db.value(translate(db, f"SELECT 1 = 0{' OR 1 = 1' * 2000}"))
+
+
+def test_a_walk_over_shared_operands_can_be_cancelled(db):
+    """Each BETWEEN has its operand twice, so these have 2 ** 60 paths."""
+    chain = f"(at IS NULL{' BETWEEN false AND true' * 60})"
+    db.execute(TABLES)
+    for query in [
+        f"SELECT count(*) FROM sales HAVING {chain}",
+        f"SELECT * FROM sales PIVOT (count({chain}) FOR month IN (1))",
+        f"SELECT 1 FROM sales ASOF JOIN rates MATCH_CONDITION ({chain} >= since)",
+    ]:
+        with pytest.raises(QueryCanceled), db.transaction():
+            db.execute("SET LOCAL statement_timeout = 50")
+            translate(db, query)
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ join_by_names(SfScope *both, SfScope *left, SfScope *right, SfFrom *join)
 static bool
 reads_side(SfExpr *expr, SfScope *side)
 {
+	CHECK_FOR_INTERRUPTS();
 	if (expr->kind == SF_EXPR_COLUMN)
 		return dt_sf_find_column(dt_sf_site(side, expr),
 								 dt_sf_scope_columns(side, expr->qualifier),

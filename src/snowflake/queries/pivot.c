@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "parser/scansup.h"
 
 #include "compat.h"
@@ -16,6 +17,7 @@
 static List *
 without_columns_of(SfScope *scope, List *columns, SfExpr *expr)
 {
+	CHECK_FOR_INTERRUPTS();
 	if (expr->kind == SF_EXPR_COLUMN)
 		return list_delete_ptr(columns,
 							   dt_sf_require_column(dt_sf_site(scope, expr),

@@ -147,6 +147,7 @@ may_be_grouped(SfScope *scope, SfQuery *query, List *outputs, SfExpr *name)
 static void
 resolve_aggregate_aliases(SfScope *scope, SfQuery *query, List *outputs, SfExpr *expr)
 {
+	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
 	if (expr->kind == SF_EXPR_CALL && dt_sf_is_listed(expr->text, OPERATORS))
 		foreach_ptr(SfExpr, operand, expr->args)
