@@ -19,30 +19,18 @@
 #define INT4_DIGITS 9
 #define INT8_DIGITS 18
 
-static bool
-is_try(const SfCall *call)
-{
-	return strncmp(call->name, "try", strlen("try")) == 0;
-}
-
 /* The last argument of a runtime function. */
 static const char *
 or_null(const SfCall *call)
 {
-	return is_try(call) ? "true" : "false";
-}
-
-static void
-point_at_call(void *call)
-{
-	dt_sf_errposition(((SfCall *) call)->site);
+	return dt_sf_is_try(call) ? "true" : "false";
 }
 
 /* A bad format model fails the definition, and not the first row. */
 static void
 check_model(SfCall *call, const SfValue *model, bool is_for_output)
 {
-	ErrorContextCallback context = {error_context_stack, point_at_call, call};
+	ErrorContextCallback context = {error_context_stack, dt_sf_point_at_site, &call->site};
 
 	if (model->constant == NULL)
 		return;
@@ -75,7 +63,7 @@ to_number(SfCall *call, SfValue *model, int precision, int scale)
 		ldexp(1, dt_sf_magnitude_bits(value)) < pow(10, precision))
 		return value;
 
-	if (class == SF_TEXT || model != NULL || is_try(call))
+	if (class == SF_TEXT || model != NULL || dt_sf_is_try(call))
 	{
 		value = dt_sf_convert(call->site, value, SF_TEXT);
 		source = psprintf("dynamic_table_snowflake.parse_number($1, $2, %d, %d, %s)",
@@ -218,7 +206,9 @@ translate_to_binary(SfCall *call)
 	if (format == NULL)
 		return dt_sf_template(call->site, "convert_to($1, 'UTF8')", call->args, NULL);
 	return dt_sf_same_as(call->site,
-						 psprintf("%s%s_decode_binary($1)", is_try(call) ? "try_" : "", format),
+						 psprintf("%s%s_decode_binary($1)",
+								  dt_sf_is_try(call) ? "try_" : "",
+								  format),
 						 call->args);
 }
 

@@ -33,12 +33,6 @@
 
 /* From text */
 
-static bool
-is_try(const SfCall *call)
-{
-	return strncmp(call->name, "try", 3) == 0;
-}
-
 static SfValue *
 format_of(SfCall *call)
 {
@@ -56,7 +50,7 @@ parse_constant(SfCall *call, bool is_time_of_day, SfParsedTime *parsed)
 		return false;
 	if (dt_sf_parse_time(string, format, is_time_of_day, parsed))
 		return true;
-	if (!is_try(call))
+	if (!dt_sf_is_try(call))
 		ereport(ERROR, dt_sf_errmsg_unparsed(string, format), dt_sf_errposition(call->site));
 	return false;
 }
@@ -76,7 +70,7 @@ call_parser(SfCall *call, const char *function)
 	return dt_sf_template(call->site,
 						  psprintf("dynamic_table_snowflake.%s($1, $2, %s)",
 								   function,
-								   is_try(call) ? "true" : "false"),
+								   dt_sf_is_try(call) ? "true" : "false"),
 						  list_make2(dt_sf_arg(call, 1), format_of(call)),
 						  NULL);
 }

@@ -19,7 +19,6 @@
 #include "base/lexer.h"
 #include "compat.h"
 #include "snowflake/functions/table.h"
-#include "snowflake/syntax/names.h"
 
 #define MAX_RESULT_LIMIT 10000
 

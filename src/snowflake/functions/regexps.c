@@ -13,17 +13,11 @@
 	"As in Snowflake, `*?` is greedy. A count in braces is at most 255. If the parameter i meets a pattern that is not all ASCII, " \
 	"`\\w`, `\\b` and the classes have the letters of the database's locale"
 
-static void
-point_at_call(void *call)
-{
-	dt_sf_errposition(((SfCall *) call)->site);
-}
-
 /* A mistake in a constant is reported now, rather than by the first refresh that has a row. */
 static SfValue *
 checked(SfCall *call, int parameters_number, const char *sql)
 {
-	ErrorContextCallback context = {error_context_stack, point_at_call, call};
+	ErrorContextCallback context = {error_context_stack, dt_sf_point_at_site, &call->site};
 	const char *pattern = dt_sf_arg(call, 2)->constant;
 	const char *parameters = dt_sf_arg(call, parameters_number)->constant;
 	int flags;

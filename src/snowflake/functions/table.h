@@ -10,8 +10,8 @@
  *	case								each condition and its result, and then the last result
  *	[]									one step of a path, by a name or an index
  *	collate, interval, true, false
- *	::number, try::number				a cast, with the type's modifiers; syntax/types.c has the
- *names. Without modifiers, it is also the implicit conversion
+ *	::number, try::number				a cast, with the type's modifiers; syntax/types.c has
+ *										the names.  Without modifiers, also the implicit conversion
  *	lag ignore nulls					and likewise "nth_value from last"
  *	table flatten						a function in FROM, whose SQL is a bare call or a subquery
  */

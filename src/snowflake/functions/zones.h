@@ -3,7 +3,7 @@
  *		Local times and instants, for the rules of dates.
  *
  * PostgreSQL's timestamptz keeps no offset, so a TIMESTAMP_TZ is an instant whose zone is known
- *only as it is translated; see SfValue.  A zone of NULL is the session's.
+ * only as it is translated; see SfValue.  A zone of NULL is the session's.
  */
 #ifndef DT_SNOWFLAKE_ZONES_H
 #define DT_SNOWFLAKE_ZONES_H

@@ -54,11 +54,11 @@ extern SfRelation *dt_sf_enclosed(SfSite site, const char *query, List *columns)
 extern SfValue *dt_sf_find_column(SfSite site, List *columns, const char *name);
 extern SfValue *dt_sf_require_column(SfSite site, List *columns, const char *name);
 
-/* star.c */
-extern List *dt_sf_expand_star(SfResolver *scope, SfExpr *star);
-
 /* The columns that a qualifier leads to; NIL if no range of this scope has the name. */
 extern List *dt_sf_scope_columns(SfScope *scope, List *qualifier);
+
+/* star.c */
+extern List *dt_sf_expand_star(SfResolver *scope, SfExpr *star);
 
 /* subquery.c */
 extern SfValue *dt_sf_subquery(SfScope *scope, SfExpr *expr);

@@ -3,7 +3,7 @@
  *		Parse a date or a time, by a format model or by those that Snowflake detects.
  *
  * PostgreSQL's own input takes other formats, depends on DateStyle, and cannot fail softly
- *before 16.
+ * before 16.
  */
 #include "postgres.h"
 

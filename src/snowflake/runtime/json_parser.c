@@ -15,15 +15,13 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
+#include "snowflake/runtime/arithmetic.h"
 #include "snowflake/runtime/variants.h"
 
 PG_FUNCTION_INFO_V1(dt_sql_sf_parse_json);
 PG_FUNCTION_INFO_V1(dt_sql_sf_check_json);
 
 #define MAX_DEPTH 1000
-
-/* A number with more is read as a float. */
-#define MAX_DIGITS 38
 
 #define DIGITS "0123456789"
 #define SPACES " \t\n\r\f\v"
@@ -163,7 +161,9 @@ numeral_of(char *word)
 
 	if (ndigits == 0 || (*end != '\0' && *end != 'e' && *end != 'E'))
 		return NULL;
-	if (*end == '\0' && ndigits <= MAX_DIGITS)
+
+	/* A number with more digits is read as a float. */
+	if (*end == '\0' && ndigits <= SF_MAX_PRECISION)
 		return word;
 	number = strtod(word, &end);
 	return *end == '\0' && isfinite(number) ? double_to_shortest_decimal(number) : NULL;
@@ -178,10 +178,7 @@ parse_word(Parser *parser)
 
 	if (numeral != NULL)
 	{
-		Datum number = DirectFunctionCall3(numeric_in,
-										   CStringGetDatum(numeral),
-										   ObjectIdGetDatum(InvalidOid),
-										   Int32GetDatum(-1));
+		Datum number = dt_sf_numeric(numeral);
 
 		value->type = jbvNumeric;
 		value->val.numeric = DatumGetNumeric(DirectFunctionCall1(numeric_trim_scale, number));

@@ -31,6 +31,12 @@ dt_sf_rules(const SfContext *context, const char *name)
 	return rules;
 }
 
+bool
+dt_sf_is_try(const SfCall *call)
+{
+	return strncmp(call->name, "try", strlen("try")) == 0;
+}
+
 static void
 report_arguments(const SfCall *call)
 {

@@ -15,9 +15,9 @@
 #include "snowflake/syntax/names.h"
 #include "snowflake/syntax/parser.h"
 #include "snowflake/values/expression.h"
+#include "snowflake/values/over.h"
 #include "snowflake/values/parts.h"
 #include "snowflake/values/signature.h"
-#include "snowflake/values/sql.h"
 
 static SfSite
 site_of(const SfResolver *resolver, const SfExpr *expr)
@@ -29,10 +29,7 @@ site_of(const SfResolver *resolver, const SfExpr *expr)
 SfOrdered *
 dt_sf_ordered(const SfSortKey *key, SfValue *value)
 {
-	SfOrdered *ordered = palloc(sizeof(SfOrdered));
-
-	*ordered = (SfOrdered){dt_sf_in_sort_order(value), key->descending, key->nulls_first};
-	return ordered;
+	return dt_sf_sort_key(value, key->descending, key->nulls_first);
 }
 
 static List *

@@ -7,7 +7,6 @@
 #include "compat.h"
 #include "snowflake/syntax/names.h"
 #include "snowflake/values/over.h"
-#include "snowflake/values/sql.h"
 
 SfValue *
 dt_sf_with_clauses(SfCall *call, const char *sql)

@@ -119,6 +119,9 @@ extern SfValue *dt_sf_apply(SfCall *call);
 extern SfValue *dt_sf_call(SfSite site, const char *name, List *args);
 extern List *dt_sf_rules(const SfContext *context, const char *name);
 
+/* Is it TRY_CAST or a TRY_ function, which gives NULL in place of an error? */
+extern bool dt_sf_is_try(const SfCall *call);
+
 /* expression.c: as for "same_as". */
 extern SfValue *dt_sf_same_as(SfSite site, const char *snowflake, List *args);
 

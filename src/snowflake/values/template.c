@@ -171,17 +171,11 @@ fill(Filling *filling, const char *next, List *args, SfClauses *clauses)
 	add_text(filling, next);
 }
 
-static void
-point_at_site(void *site)
-{
-	dt_sf_errposition(*(SfSite *) site);
-}
-
 /* Gives the value its type and its own traits, and returns the expression. */
 static Node *
 analyze(Filling *filling, SfValue *value)
 {
-	ErrorContextCallback context = {error_context_stack, point_at_site, &filling->site};
+	ErrorContextCallback context = {error_context_stack, dt_sf_point_at_site, &filling->site};
 	ParseState *pstate = make_parsestate(NULL);
 	Oid *types = palloc(list_length(filling->parameters) * sizeof(Oid));
 	RawStmt *raw;

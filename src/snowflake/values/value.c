@@ -27,6 +27,12 @@ dt_sf_errposition(SfSite site)
 }
 
 void
+dt_sf_point_at_site(void *site)
+{
+	dt_sf_errposition(*(SfSite *) site);
+}
+
+void
 dt_sf_refuse(SfSite site, const char *construct, const char *hint)
 {
 	ereport(ERROR,

@@ -92,6 +92,9 @@ typedef struct SfSite
 /* For ereport(). */
 extern int dt_sf_errposition(SfSite site);
 
+/* Likewise as an error context callback, whose argument is an SfSite. */
+extern void dt_sf_point_at_site(void *site);
+
 /* "Snowflake's CONSTRUCT is not supported".  "hint" may be NULL. */
 extern void dt_sf_refuse(SfSite site, const char *construct, const char *hint);
 
