@@ -37,7 +37,10 @@ from query_shapes import (
 from server import private_installation
 
 REFRESH = "ALTER DYNAMIC TABLE result REFRESH"
-DISK = "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND oid > %s"
+# Stages and change logs are materialized views.
+DISK = """
+    SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+    WHERE relkind IN ('r', 'm') AND oid > %s"""
 RUNS = itertools.count(1)
 
 Verdict = tuple[bool, str]
