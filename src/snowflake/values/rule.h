@@ -21,7 +21,7 @@
  *
  *	number		an integer or a numeric, as it is
  *	numeric		one that is cast to numeric; likewise "int" and "bigint", which round
- *	int4		a number that is an int or a smallint already; "int8" takes a bigint too
+ *	int4		a number that is an int or a smallint already
  *	any			anything, as it is; a bare NULL is text
  *	untyped		the same, but a bare NULL stays that, for a rule that passes it on
  *	same		of one class with all other such arguments

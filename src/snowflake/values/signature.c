@@ -13,7 +13,7 @@
 typedef enum Kind
 {
 	KIND_CLASS,
-	KIND_INTEGER, /* no wider than its type */
+	KIND_INTEGER, /* no wider than an int */
 	KIND_ANY,
 	KIND_UNTYPED,
 	KIND_SAME,
@@ -45,8 +45,7 @@ static const Parameter kinds[] = {
 	{"numeric", .class = SF_NUMBER, .type = NUMERICOID},
 	{"int", .class = SF_NUMBER, .type = INT4OID},
 	{"bigint", .class = SF_NUMBER, .type = INT8OID},
-	{"int4", .kind = KIND_INTEGER, .type = INT4OID},
-	{"int8", .kind = KIND_INTEGER, .type = INT8OID},
+	{"int4", .kind = KIND_INTEGER},
 	{"any", .kind = KIND_ANY},
 	{"untyped", .kind = KIND_UNTYPED},
 	{"same", .kind = KIND_SAME},
@@ -209,10 +208,7 @@ cost_of(const Parameter *parameter, const SfValue *value)
 				   0 :
 				   -1;
 	if (parameter->kind == KIND_INTEGER)
-		return class == SF_NULL || value->type == INT2OID || value->type == INT4OID ||
-					   value->type == parameter->type ?
-				   0 :
-				   -1;
+		return class == SF_NULL || value->type == INT2OID || value->type == INT4OID ? 0 : -1;
 
 	/* A rule for the argument's own class is preferred. */
 	if (parameter->kind != KIND_CLASS)
