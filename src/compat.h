@@ -655,4 +655,27 @@ dt_heap_update_nowait(Relation rel, ItemPointer old, HeapTuple new)
 #define DT_ALLOC_ARGUMENTS context, size
 #endif
 
+/* 16 renamed RelFileNode and what goes with it. */
+#if PG_VERSION_NUM >= 160000
+#define dt_forget_new_file(rel) ((rel)->rd_newRelfilelocatorSubid = InvalidSubTransactionId)
+#else
+#define RelFileLocator RelFileNode
+#define RelFileLocatorSkippingWAL RelFileNodeSkippingWAL
+#define dt_forget_new_file(rel) ((rel)->rd_newRelfilenodeSubid = InvalidSubTransactionId)
+#endif
+
+/* 17 replaced backend ids by process numbers. */
+#if PG_VERSION_NUM >= 170000
+#define DT_NO_BACKEND INVALID_PROC_NUMBER
+#else
+#define DT_NO_BACKEND InvalidBackendId
+#endif
+
+/* 18 finds a tuple's values by a compact copy of each attribute. */
+#if PG_VERSION_NUM >= 180000
+#define dt_finish_attribute(desc, i) populate_compact_attribute(desc, i)
+#else
+#define dt_finish_attribute(desc, i) (TupleDescAttr(desc, i)->attcacheoff = -1)
+#endif
+
 #endif

@@ -31,9 +31,13 @@ static List *
 add_families(List *locks, List *relids)
 {
 	foreach_oid(relid, relids)
-		locks = dt_locking_add_relations(locks,
-										 find_all_inheritors(relid, NoLock, NULL),
-										 AccessShareLock);
+	{
+		List *family = find_all_inheritors(relid, NoLock, NULL);
+
+		if (list_length(family) > DT_MAX_FAMILY_TO_LOCK)
+			family = list_make1_oid(relid);
+		locks = dt_locking_add_relations(locks, family, AccessShareLock);
+	}
 	return locks;
 }
 

@@ -7,6 +7,9 @@
 
 #include "nodes/pg_list.h"
 
+/* Of a table with more partitions or children, each query locks only those that it reads. */
+#define DT_MAX_FAMILY_TO_LOCK 32
+
 /* Adds AccessShareLock on the sources of these tables to a set; see base/locking.h. */
 extern List *dt_source_locks_add(List *locks, List *tables);
 

@@ -32,8 +32,9 @@
 #define POINTER_SIZE sizeof(varatt_external)
 #define MAX_REFERENCE_SIZE (VARHDRSZ_EXTERNAL + sizeof(DtValueId) + sizeof(ItemPointerData))
 
-/* A bit in the header's count of columns. */
+/* Bits in the header's count of columns. */
 #define MAY_HAVE_REFERENCES 0x8000
+#define HAS_LEFT 0x4000
 
 /* The last byte of a column in the header. */
 #define FORM_BY_REFERENCE 0
@@ -69,7 +70,8 @@ dt_batch_make_header(const DtLayout *layout, int *size)
 {
 	uint16 count = layout->ncolumns;
 	char *header = palloc(*size = HEADER_SIZE(count));
-	char *to = copy_bytes(header, &count, sizeof(count));
+	uint16 flagged = count | (layout->has_left ? HAS_LEFT : 0);
+	char *to = copy_bytes(header, &flagged, sizeof(flagged));
 
 	for (int i = 0; i < count; i++)
 	{
@@ -288,7 +290,8 @@ read_header(DtBatchReader *reader, struct varlena *batch, const DtLayout *wanted
 	reader->end = reader->next + VARSIZE_ANY_EXHDR(batch);
 	memcpy(&count, take(reader, sizeof(count)), sizeof(count));
 	reader->may_have_references = (count & MAY_HAVE_REFERENCES) != 0;
-	count &= ~MAY_HAVE_REFERENCES;
+	reader->stored.has_left = (count & HAS_LEFT) != 0;
+	count &= ~(MAY_HAVE_REFERENCES | HAS_LEFT);
 	reader->stored.ncolumns = count;
 	reader->targets = palloc(count * (sizeof(int) + sizeof(DtBatchColumn)));
 	reader->stored.columns = (DtBatchColumn *) (reader->targets + count);
@@ -335,6 +338,15 @@ dt_batch_provides(Datum batch, const DtLayout *wanted, bool *may_have_references
 	if (start != stored)
 		pfree(start);
 	return provides;
+}
+
+bool
+dt_batch_has_left(Datum batch)
+{
+	uint16 count;
+
+	memcpy(&count, VARDATA_ANY(PG_DETOAST_DATUM_SLICE(batch, 0, sizeof(count))), sizeof(count));
+	return (count & HAS_LEFT) != 0;
 }
 
 void

@@ -27,6 +27,7 @@ typedef struct DtLayout
 	int ncolumns;
 	DtBatchColumn *columns;
 	const NullableDatum *defaults; /* for the columns that a batch lacks; NULL if it must not */
+	bool has_left;				   /* the rows are of a table that is no longer a member */
 } DtLayout;
 
 /* An insertion, a deletion or an update of one row. */
@@ -83,6 +84,9 @@ extern bool dt_batch_provides(Datum batch, const DtLayout *wanted, bool *may_hav
 extern void dt_batch_begin(DtBatchReader *reader, Datum batch, const DtLayout *wanted,
 						   DtLargeValueFunction resolve, void *arg);
 extern bool dt_batch_next(DtBatchReader *reader);
+
+/* Is it of tables that had left the source? */
+extern bool dt_batch_has_left(Datum batch);
 
 /* Visits the references in the wanted columns, or else the large values that left them. */
 extern void dt_batch_visit_large(Datum batch, const DtLayout *wanted, bool references,

@@ -32,10 +32,32 @@ typedef struct DtFeed DtFeed;
  */
 typedef void (*DtChangeFunction)(Datum *values, bool *nulls, int weight, void *arg);
 
+/*
+ * The rows that came or went with one partition or child, as it was attached, detached, truncated
+ * or dropped.  Conditions are on the source's columns, with varno 1, and are not simplified.
+ */
+typedef struct DtMovedRows
+{
+	const DtSource *source;
+	List *conditions; /* for each time that some did, a List of those which none violates */
+	bool came;		  /* at any of those times */
+	List *bound; /* met by its rows at the position, and by no others of the source; or NIL */
+} DtMovedRows;
+
+/* What a consumer needs of that table. */
+typedef enum DtNeed
+{
+	DT_NEED_ROWS,	/* those rows, and its other changes */
+	DT_NEED_LOGGED, /* only the other changes, since it has no use for such rows */
+	DT_NEED_PRESENT /* only its present rows, as new ones; it forgets all within the bound itself */
+} DtNeed;
+
+typedef DtNeed (*DtNeedFunction)(const DtMovedRows *moved, void *arg);
+
 extern void dt_capture_init(void);
 
 /*
- * Locks the sources with their partitions and children for reading, and makes
+ * Locks the sources for reading, as dt_members_find_lazily() does, and makes
  * capture match them: adds, widens, repairs, narrows and removes it.  Writes
  * nothing if all is in place.  Adding checks the current user's TRIGGER
  * privilege.  No two sources have the same relid and inherit.
@@ -86,6 +108,9 @@ extern void dt_capture_spare_writers(bool spare);
 extern void dt_capture_begin_postponing(void);
 extern bool dt_capture_end_postponing(void);
 
+/* Has dt_capture_open() ask what is needed of each table that came or went with rows. */
+extern void dt_capture_ask_needs(DtFeed *feed, DtNeedFunction need, void *arg);
+
 /*
  * Finds the changes that the active snapshot sees and the state's position did
  * not, those of this transaction included.  Returns NULL if they are complete;
@@ -105,7 +130,13 @@ extern const char *dt_capture_peek(const DtState *state, List *sources, bool in_
 /* The OIDs of the feed's logs. */
 extern List *dt_capture_logs(const DtFeed *feed);
 
-/* The row images of a source that dt_capture_open() found waiting. */
+/* The OIDs of the other relations that dt_capture_read() scans. */
+extern List *dt_capture_scanned(const DtFeed *feed);
+
+/* Did members come or go?  Then what is kept for this consumer goes only once its position moves. */
+extern bool dt_capture_has_events(const DtFeed *feed);
+
+/* The row images of a source that dt_capture_open() found waiting; roughly, if members came or went. */
 extern int64 dt_capture_count(const DtFeed *feed, const DtSource *source);
 
 /*
@@ -125,7 +156,7 @@ typedef void (*DtBatchFunction)(int64 transaction, int64 sequence, void *arg);
 extern void dt_capture_read_batches(DtFeed *feed, DtSource *source, DtBatchFunction announce,
 									DtChangeFunction deliver, void *arg);
 
-/* Raises a serialization failure if a source gained or lost a member since it was locked. */
+/* Raises a serialization failure if DDL on a member may have misled the refresh's queries. */
 extern void dt_capture_recheck(DtFeed *feed);
 
 /* Moves the position in a state, which the caller must store, to what dt_capture_open() saw. */
@@ -164,14 +195,17 @@ extern void dt_capture_note_rewritten(Oid relid, const char *column);
  */
 extern void dt_capture_truncate_by_rows(Oid relid, void (*truncate)(Oid relid));
 
-/*
- * Tells of a new partition or child.  A partition is captured from the start if it is empty.  Hold
- * AccessExclusiveLock on it.
- */
+/* Tells of a new partition or child, and captures it.  Hold AccessExclusiveLock on it. */
 extern void dt_capture_note_attached(Oid relid);
 
-/* Removes the capture that a table no longer needs now that it has left its parent. */
-extern void dt_capture_note_detached(Oid relid);
+/* Before DETACH PARTITION, for a user who owns the parent.  Takes the statement's locks. */
+extern void dt_capture_note_detaching(Oid parent, Oid relid, bool concurrently);
+
+/* After that, or NO INHERIT. */
+extern void dt_capture_note_detached(Oid parent, Oid relid);
+
+/* After a statement has dropped objects: logs the drop of any partitions and children. */
+extern void dt_capture_note_drops(void);
 
 /* Removes a dropped dynamic table's position, and the capture that only it needed. */
 extern void dt_capture_forget_consumer(Oid consumer);

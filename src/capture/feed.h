@@ -10,6 +10,9 @@
 #include "capture/members.h"
 #include "capture/position.h"
 #include "capture/resolver.h"
+#include "capture/turnover.h"
+
+#define DT_RETRY_HINT "The transaction might succeed if retried."
 
 /* Which changes a feed delivers. */
 typedef enum DtReading
@@ -28,11 +31,12 @@ typedef struct DtChannel
 
 	/* Set by dt_capture_open(). */
 	DtLayout layout;
-	List *newcomers;	  /* the tables that joined since the stored position, and were empty */
-	List *latecomers;	  /* those that joined after the snapshot, unless all is being read */
+	List *latecomers;	  /* the tables that joined after the snapshot */
+	DtTurnover *turnover;
 	int64 nchanges;		  /* row images waiting to be read */
 	List *entries;		  /* all of those, if they are few; or NIL */
-	DtResolver *resolver; /* NULL unless they may refer to large values */
+	bool has_references;  /* they may refer to large values */
+	DtResolver *resolver; /* NULL unless those are needed */
 } DtChannel;
 
 struct DtFeed
@@ -44,18 +48,21 @@ struct DtFeed
 	bool peeking;		/* this transaction's buffers are read where they are */
 	bool is_for_stream;
 	DtReading reading;
+	DtNeedFunction need; /* may be NULL */
+	void *need_arg;
 
 	/* Set by dt_capture_open(). */
 	DtPosition *from; /* NULL if the table must be rebuilt */
 	DtPosition *to;
 	bool has_unlogged;
+	bool has_events; /* of members */
 	bool is_time_to_prune; /* even if the refresh is incremental */
 
 	bool was_read;
 };
 
-/* A feed whose channels have their members, locked, but no log yet. */
-extern DtFeed *dt_feed_make(Oid consumer, List *sources);
+/* A feed whose channels have their members, but no log yet.  Unless "lazily", all are locked. */
+extern DtFeed *dt_feed_make(Oid consumer, List *sources, bool lazily);
 
 /* What dt_capture_open() does, given the position.  That may be NULL. */
 extern const char *dt_feed_open(DtFeed *feed, DtPosition *stored);

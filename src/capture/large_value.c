@@ -22,6 +22,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "capture/heap.h"
 #include "capture/large_value.h"
 
 /* The columns of a TOAST table. */
@@ -60,7 +61,7 @@ dt_value_identify(const struct varlena *value)
  * the size must be right too.  If "value" is NULL, only reads the last chunk, which tells that.
  */
 static bool
-read_chunks(Relation rel, const varatt_external *pointer, struct varlena *value)
+read_chunks(const DtHeap *heap, const varatt_external *pointer, struct varlena *value)
 {
 	Size wanted = VARATT_EXTERNAL_GET_EXTSIZE(*pointer);
 	Size found = 0;
@@ -74,10 +75,10 @@ read_chunks(Relation rel, const varatt_external *pointer, struct varlena *value)
 	HeapTuple chunk;
 
 	/* ALTER TABLE moves the values to another TOAST table when it rewrites the rows. */
-	if (pointer->va_toastrelid != rel->rd_rel->reltoastrelid)
+	if (pointer->va_toastrelid != heap->toast_id || !OidIsValid(heap->toast))
 		return false;
 
-	toast = table_open(pointer->va_toastrelid, AccessShareLock);
+	toast = table_open(heap->toast, AccessShareLock);
 	valid = toast_open_indexes(toast, AccessShareLock, &indexes, &nindexes);
 	ScanKeyInit(&key,
 				CHUNK_ID,
@@ -109,16 +110,16 @@ read_chunks(Relation rel, const varatt_external *pointer, struct varlena *value)
 }
 
 bool
-dt_value_has_toasted(Relation rel, const DtValueId *id)
+dt_value_has_toasted(const DtHeap *heap, const DtValueId *id)
 {
 	varatt_external pointer;
 
 	memcpy(&pointer, id->bytes, sizeof(pointer));
-	return read_chunks(rel, &pointer, NULL);
+	return read_chunks(heap, &pointer, NULL);
 }
 
 struct varlena *
-dt_value_fetch_toasted(Relation rel, const DtValueId *id)
+dt_value_fetch_toasted(const DtHeap *heap, const DtValueId *id)
 {
 	varatt_external pointer;
 	struct varlena *value;
@@ -131,21 +132,21 @@ dt_value_fetch_toasted(Relation rel, const DtValueId *id)
 		SET_VARSIZE_COMPRESSED(value, size);
 	else
 		SET_VARSIZE(value, size);
-	return read_chunks(rel, &pointer, value) ? value : NULL;
+	return read_chunks(heap, &pointer, value) ? value : NULL;
 }
 
 struct varlena *
-dt_value_inline_in(HeapTuple row, Relation rel, AttrNumber attnum)
+dt_value_inline_in(HeapTuple row, const DtHeap *heap, int column)
 {
 	bool isnull;
 	struct varlena *value = (struct varlena *) DatumGetPointer(
-		heap_getattr(row, attnum, RelationGetDescr(rel), &isnull));
+		dt_heap_value(heap, row, column, &isnull));
 
 	return !isnull && !VARATT_IS_EXTERNAL(value) && dt_value_is_large(value) ? value : NULL;
 }
 
 static bool
-row_has_value(Relation rel, ItemPointer place, AttrNumber attnum, const DtValueId *id)
+row_has_value(Relation rel, ItemPointer place, const DtHeap *heap, int column, const DtValueId *id)
 {
 	HeapTupleData row = {.t_self = *place};
 	struct varlena *value;
@@ -154,7 +155,7 @@ row_has_value(Relation rel, ItemPointer place, AttrNumber attnum, const DtValueI
 
 	if (!heap_fetch(rel, GetActiveSnapshot(), &row, &buffer, false))
 		return false;
-	value = dt_value_inline_in(&row, rel, attnum);
+	value = dt_value_inline_in(&row, heap, column);
 	if (value != NULL && VARSIZE(value) == id->inline_size)
 	{
 		DtValueId found = dt_value_identify(value);
@@ -165,8 +166,8 @@ row_has_value(Relation rel, ItemPointer place, AttrNumber attnum, const DtValueI
 	return matches;
 }
 
-bool
-dt_value_find_inline(Relation rel, AttrNumber attnum, const DtValueId *id, ItemPointer place)
+static bool
+find_on_page(Relation rel, const DtHeap *heap, int column, const DtValueId *id, ItemPointer place)
 {
 	BlockNumber block = ItemPointerGetBlockNumber(place);
 	OffsetNumber last;
@@ -175,7 +176,7 @@ dt_value_find_inline(Relation rel, AttrNumber attnum, const DtValueId *id, ItemP
 	/* VACUUM truncates no table that we have locked. */
 	if (block >= RelationGetNumberOfBlocks(rel))
 		return false;
-	if (row_has_value(rel, place, attnum, id))
+	if (row_has_value(rel, place, heap, column, id))
 		return true;
 
 	buffer = ReadBuffer(rel, block);
@@ -185,15 +186,26 @@ dt_value_find_inline(Relation rel, AttrNumber attnum, const DtValueId *id, ItemP
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
 	{
 		ItemPointerSetOffsetNumber(place, offset);
-		if (row_has_value(rel, place, attnum, id))
+		if (row_has_value(rel, place, heap, column, id))
 			return true;
 	}
 	return false;
 }
 
-struct varlena *
-dt_value_fetch_inline(Relation rel, AttrNumber attnum, ItemPointer place)
+bool
+dt_value_find_inline(const DtHeap *heap, int column, const DtValueId *id, ItemPointer place)
 {
+	Relation rel = table_open(heap->relid, NoLock);
+	bool found = find_on_page(rel, heap, column, id, place);
+
+	table_close(rel, NoLock);
+	return found;
+}
+
+struct varlena *
+dt_value_fetch_inline(const DtHeap *heap, int column, ItemPointer place)
+{
+	Relation rel = table_open(heap->relid, NoLock);
 	HeapTupleData row = {.t_self = *place};
 	Buffer buffer;
 	Datum copy;
@@ -201,7 +213,8 @@ dt_value_fetch_inline(Relation rel, AttrNumber attnum, ItemPointer place)
 	/* The snapshot that found the row keeps it there, even if we have deleted it since. */
 	if (!heap_fetch(rel, SnapshotAny, &row, &buffer, false))
 		elog(ERROR, "could not fetch a row of relation %u again", RelationGetRelid(rel));
-	copy = datumCopy(PointerGetDatum(dt_value_inline_in(&row, rel, attnum)), false, -1);
+	copy = datumCopy(PointerGetDatum(dt_value_inline_in(&row, heap, column)), false, -1);
 	ReleaseBuffer(buffer);
+	table_close(rel, NoLock);
 	return (struct varlena *) DatumGetPointer(copy);
 }

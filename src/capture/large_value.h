@@ -46,23 +46,24 @@ dt_value_is_large(const void *value)
 /* The value must be large, and as a row on disk has it. */
 extern DtValueId dt_value_identify(const struct varlena *value);
 
-/* The rest see what the active snapshot does.  Hold a lock on the table. */
+/* The rest see what the active snapshot does.  A column is one of the heap's wanted ones. */
+struct DtHeap;
 
-/* Returns an out-of-line value, possibly compressed, or NULL if the table has none such. */
-extern struct varlena *dt_value_fetch_toasted(Relation rel, const DtValueId *id);
-extern bool dt_value_has_toasted(Relation rel, const DtValueId *id);
+/* Returns an out-of-line value, possibly compressed, or NULL if the heap has none such. */
+extern struct varlena *dt_value_fetch_toasted(const struct DtHeap *heap, const DtValueId *id);
+extern bool dt_value_has_toasted(const struct DtHeap *heap, const DtValueId *id);
 
 /*
  * Looks for an inline value in the row at "place", and then in the rest of its page.
  * If it is found, sets "place" to its row.
  */
-extern bool dt_value_find_inline(Relation rel, AttrNumber attnum, const DtValueId *id,
+extern bool dt_value_find_inline(const struct DtHeap *heap, int column, const DtValueId *id,
 								 ItemPointer place);
 
 /* Copies the value from the row that was found. */
-extern struct varlena *dt_value_fetch_inline(Relation rel, AttrNumber attnum, ItemPointer place);
+extern struct varlena *dt_value_fetch_inline(const struct DtHeap *heap, int column, ItemPointer place);
 
 /* Returns a row's value if it is large and inline, or else NULL. */
-extern struct varlena *dt_value_inline_in(HeapTuple row, Relation rel, AttrNumber attnum);
+extern struct varlena *dt_value_inline_in(HeapTuple row, const struct DtHeap *heap, int column);
 
 #endif

@@ -213,19 +213,9 @@ dt_log_rewritten_column(const DtLogEntry *entry)
 }
 
 void
-dt_log_append_member(Oid log, Oid relid, TransactionId since)
+dt_log_append_member(Oid log, bytea *event)
 {
-	append_entry(log, DT_ENTRY_MEMBER, cstring_to_text(psprintf("%u %u", relid, since)), 0, 0);
-}
-
-Oid
-dt_log_member(const DtLogEntry *entry, TransactionId *since)
-{
-	char *rest;
-	Oid relid = strtoul(TextDatumGetCString(entry->batch), &rest, 10);
-
-	*since = strtoul(rest, NULL, 10);
-	return relid;
+	append_entry(log, DT_ENTRY_MEMBER, event, 0, 0);
 }
 
 int64
@@ -457,7 +447,7 @@ delete_row(Relation rel, ItemPointer row)
 }
 
 bool
-dt_log_prune(Oid log, List *positions)
+dt_log_prune(Oid log, List *positions, DtEntryFunction visit, void *arg)
 {
 	Relation rel = table_open(log, RowExclusiveLock);
 	int64 pruned = 0;
@@ -471,7 +461,11 @@ dt_log_prune(Oid log, List *positions)
 	{
 		int64 size = dt_log_entry_size(&entry);
 
-		if (seen_by_all(positions, newest_in(&entry)) && delete_row(rel, &entry.row))
+		if (!seen_by_all(positions, newest_in(&entry)))
+			continue;
+		if (entry.kind == DT_ENTRY_MEMBER)
+			visit(&entry, arg);
+		if (delete_row(rel, &entry.row))
 			pruned += size;
 	}
 	if (pruned > 0)

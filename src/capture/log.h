@@ -30,8 +30,8 @@ typedef enum DtEntryKind
 	DT_ENTRY_EMPTIED = 'e',
 	DT_ENTRY_REWRITTEN = 'r', /* concerns only those who read one column */
 	DT_ENTRY_LOGGED = 'l',
-	DT_ENTRY_UNCAPTURED = 'u', /* concerns only those who read insertions; see feed.c */
-	DT_ENTRY_MEMBER = 'm'	   /* a table came or went; see members.c */
+	DT_ENTRY_UNCAPTURED = 'u', /* concerns only those who read insertions; see continuity.c */
+	DT_ENTRY_MEMBER = 'M' /* see member_event.h */
 } DtEntryKind;
 
 typedef struct DtLogEntry
@@ -69,13 +69,10 @@ extern void dt_log_mend(Oid log);
 extern void dt_log_append_batch(Oid log, bytea *batch, int nrows, int header_size);
 extern void dt_log_append_marker(Oid log, DtEntryKind kind);
 extern void dt_log_append_rewrite(Oid log, AttrNumber column);
-extern void dt_log_append_member(Oid log, Oid relid, TransactionId since);
+extern void dt_log_append_member(Oid log, bytea *event);
 
 /* The column of an entry of kind DT_ENTRY_REWRITTEN. */
 extern AttrNumber dt_log_rewritten_column(const DtLogEntry *entry);
-
-/* The table of an entry of kind DT_ENTRY_MEMBER, and who began its capture. */
-extern Oid dt_log_member(const DtLogEntry *entry, TransactionId *since);
 
 /* Entries written so far by this transaction have at most this number; later ones a higher.  0 for
  * none. */
@@ -98,8 +95,9 @@ extern bool dt_log_find_oldest(Oid log, DtLogEntry *entry);
 
 /*
  * Deletes the entries that all the positions have seen, and returns whether
- * there were any.  The caller keeps other pruners out.
+ * there were any.  The caller keeps other pruners out.  Each of kind DT_ENTRY_MEMBER
+ * is first shown to "visit".
  */
-extern bool dt_log_prune(Oid log, List *positions);
+extern bool dt_log_prune(Oid log, List *positions, DtEntryFunction visit, void *arg);
 
 #endif

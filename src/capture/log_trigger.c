@@ -2,7 +2,8 @@
  * log_trigger.c
  *		The triggers that feed a log.
  *
- * Each member of a source has one for rows and one for TRUNCATE.  They are
+ * Each member of a source has one for rows and one for TRUNCATE, and a partition
+ * or child has a third that fires before TRUNCATE.  They are
  * internal, so pg_dump skips them and only a superuser can disable them, and
  * they depend on no column, so they never stand in the way of ALTER TABLE.
  *
@@ -36,6 +37,7 @@
 #include "compat.h"
 
 #define FUNCTION "capture"
+#define NAME_PREFIX "dynamic_table_capture_"
 
 DtColumnMap
 dt_log_trigger_make_map(int capacity)
@@ -62,6 +64,14 @@ dt_log_trigger_parse_map(const char *text)
 	return map;
 }
 
+uint64
+dt_log_trigger_parse_left_at(const char *since)
+{
+	const char *rest = strchr(since, ' ');
+
+	return rest != NULL ? strtou64(rest, NULL, 10) : 0;
+}
+
 static List *
 format_arguments(const DtLogTrigger *trigger)
 {
@@ -74,7 +84,7 @@ format_arguments(const DtLogTrigger *trigger)
 	for (int i = 0; i < trigger->map.ncolumns; i++)
 		appendStringInfo(&map, "%d:%d ", trigger->map.in_source[i], trigger->map.in_member[i]);
 	arguments = list_make4(makeString(psprintf("%u", trigger->log)),
-						   makeString(psprintf("%u", since)),
+						   makeString(trigger->left_at == 0 ? psprintf("%u", since) : psprintf("%u " UINT64_FORMAT, since, trigger->left_at)),
 						   makeString(psprintf("%u", self)),
 						   makeString(map.data));
 	if (!trigger->pending)
@@ -93,8 +103,10 @@ parse_row(HeapTuple tuple)
 	trigger->oid = form->oid;
 	trigger->relid = form->tgrelid;
 	trigger->for_rows = TRIGGER_FOR_ROW(form->tgtype) != 0;
+	trigger->is_early = TRIGGER_FOR_BEFORE(form->tgtype) != 0;
 	trigger->log = atooid(strVal(list_nth(arguments, DT_ARGUMENT_LOG)));
 	trigger->since = strtoul(strVal(list_nth(arguments, DT_ARGUMENT_SINCE)), NULL, 10);
+	trigger->left_at = dt_log_trigger_parse_left_at(strVal(list_nth(arguments, DT_ARGUMENT_SINCE)));
 	trigger->map = dt_log_trigger_parse_map(strVal(list_nth(arguments, DT_ARGUMENT_MAP)));
 	trigger->stored_by = HeapTupleHeaderGetXmin(tuple->t_data);
 
@@ -138,16 +150,27 @@ dt_log_trigger_tables(List *triggers)
 List *
 dt_log_trigger_list(Oid log)
 {
+	return dt_log_trigger_list_others(log, NIL);
+}
+
+List *
+dt_log_trigger_list_others(Oid log, List *known)
+{
 	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, log);
+	Oid *sorted = palloc(list_length(known) * sizeof(Oid));
 	List *triggers = NIL;
 	ListCell *cell;
 
+	foreach_oid(oid, known)
+		sorted[foreach_current_index(oid)] = oid;
+	qsort(sorted, list_length(known), sizeof(Oid), oid_cmp);
 	foreach(cell, dependencies)
 	{
 		Form_pg_depend dependency = lfirst(cell);
 		HeapTuple row;
 
-		if (dependency->classid != TriggerRelationId || dependency->deptype != DEPENDENCY_AUTO)
+		if (dependency->classid != TriggerRelationId || dependency->deptype != DEPENDENCY_AUTO ||
+			bsearch(&dependency->objid, sorted, list_length(known), sizeof(Oid), oid_cmp) != NULL)
 			continue;
 		row = dt_trigger_fetch(dependency->objid);
 		if (row != NULL && dt_trigger_form(row)->tgisinternal)
@@ -172,6 +195,30 @@ dt_log_trigger_list_on(Oid relid)
 			triggers = lappend(triggers, parse_row(lfirst(cell)));
 	}
 	return triggers;
+}
+
+List *
+dt_log_trigger_list_of(Oid relid, Oid log)
+{
+	List *triggers = NIL;
+
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
+	{
+		if (trigger->log == log)
+			triggers = lappend(triggers, trigger);
+	}
+	return triggers;
+}
+
+bool
+dt_log_trigger_may_be_on(Relation rel)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		if (strncmp(rel->trigdesc->triggers[i].tgname, NAME_PREFIX, strlen(NAME_PREFIX)) == 0)
+			return true;
+	}
+	return false;
 }
 
 List *
@@ -215,6 +262,7 @@ create_trigger(const DtLogTrigger *trigger)
 {
 	int16 row_type = TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE |
 					 TRIGGER_TYPE_DELETE;
+	int16 truncate_type = TRIGGER_TYPE_TRUNCATE | (trigger->is_early ? TRIGGER_TYPE_BEFORE : 0);
 	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
 	Oid oid = GetNewOidWithIndex(catalog, TriggerOidIndexId, Anum_pg_trigger_oid);
 	Oid function = dt_catalog_function(DT_INTERNAL_SCHEMA, FUNCTION);
@@ -222,13 +270,13 @@ create_trigger(const DtLogTrigger *trigger)
 	bool nulls[Natts_pg_trigger] = {0};
 	NameData name;
 
-	namestrcpy(&name, psprintf("dynamic_table_capture_%u", oid));
+	namestrcpy(&name, psprintf(NAME_PREFIX "%u", oid));
 	values[Anum_pg_trigger_oid - 1] = ObjectIdGetDatum(oid);
 	values[Anum_pg_trigger_tgrelid - 1] = ObjectIdGetDatum(trigger->relid);
 	values[Anum_pg_trigger_tgname - 1] = NameGetDatum(&name);
 	values[Anum_pg_trigger_tgfoid - 1] = ObjectIdGetDatum(function);
 	values[Anum_pg_trigger_tgtype - 1] = Int16GetDatum(trigger->for_rows ? row_type :
-																		   TRIGGER_TYPE_TRUNCATE);
+																		   truncate_type);
 	values[Anum_pg_trigger_tgenabled - 1] = CharGetDatum(TRIGGER_DISABLED);
 	values[Anum_pg_trigger_tgisinternal - 1] = BoolGetDatum(true);
 	values[Anum_pg_trigger_tgattr - 1] = PointerGetDatum(buildint2vector(NULL, 0));

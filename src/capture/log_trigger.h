@@ -8,6 +8,7 @@
 #include "access/attnum.h"
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "utils/relcache.h"
 
 /* Which columns of a member are captured, and as which of the source's. */
 typedef struct DtColumnMap
@@ -22,10 +23,12 @@ typedef struct DtLogTrigger
 	Oid oid; /* invalid until it is stored */
 	Oid relid;
 	bool for_rows; /* otherwise for TRUNCATE */
+	bool is_early; /* it fires before that */
 
 	Oid log;
 	TransactionId since; /* who began its unbroken service; invalid to begin one */
 	DtColumnMap map;
+	uint64 left_at; /* for rows: the order of the event by which its table left the source, or 0 */
 
 	bool retired; /* disabled by us, on its way to being dropped */
 
@@ -43,6 +46,10 @@ extern DtColumnMap dt_log_trigger_make_map(int capacity);
 
 /* The log's triggers as they are now, whatever the active snapshot. */
 extern List *dt_log_trigger_list(Oid log);
+
+/* Likewise but for those with the given OIDs; and only those on one table. */
+extern List *dt_log_trigger_list_others(Oid log, List *known);
+extern List *dt_log_trigger_list_of(Oid relid, Oid log);
 
 /* Likewise one trigger, or NULL. */
 extern DtLogTrigger *dt_log_trigger_fetch(Oid oid);
@@ -67,12 +74,16 @@ extern void dt_log_trigger_drop(const DtLogTrigger *trigger);
 enum
 {
 	DT_ARGUMENT_LOG,
-	DT_ARGUMENT_SINCE,
+	DT_ARGUMENT_SINCE, /* then a space and "left_at", unless that is 0 */
 	DT_ARGUMENT_STORED_BY,
 	DT_ARGUMENT_MAP,
 	DT_NARGUMENTS
 };
 
 extern DtColumnMap dt_log_trigger_parse_map(const char *text);
+extern uint64 dt_log_trigger_parse_left_at(const char *since);
+
+/* Tells from the relcache alone that a table has none. */
+extern bool dt_log_trigger_may_be_on(Relation rel);
 
 #endif

@@ -236,3 +236,12 @@ dt_position_set_crash_marker(Oid consumer)
 	dt_catalog_insert("crash_markers", &value, &isnull);
 	CommandCounterIncrement();
 }
+
+DtPosition *
+dt_position_past_all(void)
+{
+	DtPosition *position = palloc0(sizeof(DtPosition));
+
+	position->xmin = FullTransactionIdFromU64(PG_UINT64_MAX);
+	return position;
+}

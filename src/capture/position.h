@@ -18,7 +18,7 @@ typedef struct DtPosition
 	int32 vl_len_;
 	bool abandoned; /* kept only so that no older snapshot takes its place */
 	FullTransactionId stored_by;
-	uint64 continuity; /* see feed.c */
+	uint64 continuity; /* see continuity.c */
 
 	/* A snapshot says nothing reliable about its own transaction. */
 	FullTransactionId own_xid; /* invalid if it had none */
@@ -32,6 +32,9 @@ typedef struct DtPosition
 
 /* The position of the active snapshot.  Assigns no transaction id. */
 extern DtPosition *dt_position_take(int64 own_sequence);
+
+/* One that sees every entry.  It cannot be stored. */
+extern DtPosition *dt_position_past_all(void);
 
 extern bool dt_position_sees(const DtPosition *position, FullTransactionId xid, int64 sequence);
 

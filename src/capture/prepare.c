@@ -43,7 +43,7 @@ compare_channels(const ListCell *a, const ListCell *b)
 }
 
 DtFeed *
-dt_feed_make(Oid consumer, List *sources)
+dt_feed_make(Oid consumer, List *sources, bool lazily)
 {
 	DtFeed *feed = palloc0(sizeof(DtFeed));
 	ListCell *cell;
@@ -60,7 +60,7 @@ dt_feed_make(Oid consumer, List *sources)
 
 	list_sort(feed->channels, compare_channels);
 	foreach_ptr(DtChannel, channel, feed->channels)
-		channel->family = dt_members_find(channel->source);
+		channel->family = lazily ? dt_members_find_lazily(channel->source) : dt_members_find(channel->source);
 	return feed;
 }
 
@@ -77,12 +77,7 @@ inspect_channel(DtChannel *channel)
 		return false;
 
 	dt_members_load_triggers(channel->family, log->relid);
-	for (int i = 0; i < channel->family->nmembers; i++)
-	{
-		if (!dt_members_captured(&channel->family->members[i], source))
-			return false;
-	}
-	return true;
+	return dt_members_find_uncaptured(channel->family, source) == NULL;
 }
 
 static bool
@@ -164,27 +159,11 @@ provide_log(DtChannel *channel)
 		dt_registry_store_log(log);
 	}
 	if (!dt_log_is_intact(log->relid))
-		dt_log_mend(log->relid);
-	channel->log = log->relid;
-}
-
-/*
- * Adds to "missing" the trigger that should take the place of "current", unless that serves.
- * Its service goes on unbroken only if it has the columns that are "in_use" already.  A partition
- * that came while the log was being widened does not.
- */
-static List *
-plan_trigger(List *missing, const DtLogTrigger *current, DtLogTrigger wanted, DtColumnMap in_use)
-{
-	if (dt_members_trigger_serves(current, &wanted.map))
-		return missing;
-	if (current != NULL)
 	{
-		wanted.oid = current->oid;
-		if (dt_members_trigger_serves(current, &in_use))
-			wanted.since = current->since;
+		dt_log_mend(log->relid);
+		dt_retire_lost_events(log->relid);
 	}
-	return lappend(missing, memcpy(palloc(sizeof(wanted)), &wanted, sizeof(wanted)));
+	channel->log = log->relid;
 }
 
 /* The triggers to create or rewrite, so that every member records all the log's columns. */
@@ -199,15 +178,12 @@ plan_triggers(DtChannel *channel)
 	for (int i = 0; i < channel->family->nmembers; i++)
 	{
 		DtMember *member = &channel->family->members[i];
-		DtLogTrigger wanted = {.relid = member->relid, .log = log->relid};
+		DtColumnMap wanted = dt_members_map(log->source, member->relid, log->columns);
 
-		missing = plan_trigger(missing, member->truncate_trigger, wanted, wanted.map);
-		wanted.for_rows = true;
-		wanted.map = dt_members_map(log->source, member->relid, log->columns);
-		missing = plan_trigger(missing,
-							   member->row_trigger,
-							   wanted,
-							   dt_members_map(log->source, member->relid, in_use));
+		/* A partition that came while the log was being widened lacks columns that are in use. */
+		missing = list_concat(missing,
+							  dt_members_plan_triggers(member, log->relid, log->source, wanted,
+													   dt_members_map(log->source, member->relid, in_use)));
 	}
 	return missing;
 }
@@ -322,8 +298,9 @@ pending_triggers(const DtFeed *feed)
 		{
 			DtLogTrigger *trigger = channel->family->members[i].row_trigger;
 
+			/* A copy, since the family may be shared. */
 			if (trigger != NULL && trigger->pending)
-				triggers = lappend(triggers, trigger);
+				triggers = lappend(triggers, memcpy(palloc(sizeof(DtLogTrigger)), trigger, sizeof(DtLogTrigger)));
 		}
 	}
 	return triggers;
@@ -392,6 +369,8 @@ claim_unready(DtFeed *feed)
 		dt_locks_lock_log(source->relid, source->inherit, DT_LOCK_SETUP, ExclusiveLock, true);
 
 		/* Whoever held the lock may have done the work. */
+		if (!channel->family->is_locked)
+			channel->family = dt_members_find(source);
 		if (inspect_channel(channel))
 			dt_locks_unlock_log(source->relid, source->inherit, DT_LOCK_SETUP, ExclusiveLock);
 		else
@@ -444,7 +423,7 @@ retain_logs(const DtFeed *feed)
 List *
 dt_capture_reserve(List *sources)
 {
-	DtFeed *feed = dt_feed_make(InvalidOid, sources);
+	DtFeed *feed = dt_feed_make(InvalidOid, sources, true);
 	List *reserved = NIL;
 	List *unready;
 
@@ -482,7 +461,7 @@ dt_capture_peek(const DtState *state, List *sources, bool in_mid_statement, DtFe
 		if (!ConditionalLockRelationOid(subscription->log, AccessShareLock))
 			return "a change log is busy";
 
-	*feed = dt_feed_make(state->relid, sources);
+	*feed = dt_feed_make(state->relid, sources, false);
 	(*feed)->peeking = true;
 	foreach(cell, (*feed)->channels)
 	{
@@ -497,7 +476,7 @@ dt_capture_peek(const DtState *state, List *sources, bool in_mid_statement, DtFe
 DtFeed *
 dt_capture_prepare(Oid consumer, List *sources)
 {
-	DtFeed *feed = dt_feed_make(consumer, sources);
+	DtFeed *feed = dt_feed_make(consumer, sources, true);
 	List *subscriptions;
 	List *unsubscribed = NIL;
 	ListCell *cell;
@@ -549,7 +528,7 @@ dt_capture_is_settled(const DtFeed *feed, List **logs)
 DtFeed *
 dt_capture_resume(const DtState *state, List *sources, List *logs)
 {
-	DtFeed *feed = dt_feed_make(state->relid, sources);
+	DtFeed *feed = dt_feed_make(state->relid, sources, true);
 	ListCell *channel;
 	ListCell *log;
 

@@ -20,6 +20,7 @@
 #include "capture/capture.h"
 #include "capture/limit.h"
 #include "capture/log.h"
+#include "capture/member_ddl.h"
 #include "capture/record.h"
 #include "capture/recorder.h"
 #include "compat.h"
@@ -67,7 +68,7 @@ create_buffer(Oid log, const DtLayout *layout)
 	Size columns_size = layout->ncolumns * sizeof(DtBatchColumn);
 
 	buffer->log = log;
-	buffer->layout.ncolumns = layout->ncolumns;
+	buffer->layout = *layout;
 	buffer->layout.columns = memcpy(palloc(columns_size), layout->columns, columns_size);
 	buffer->header = dt_batch_make_header(layout, &buffer->header_size);
 	initStringInfo(&buffer->rows);
@@ -82,7 +83,7 @@ create_buffer(Oid log, const DtLayout *layout)
 static bool
 same_layout(const DtLayout *a, const DtLayout *b)
 {
-	if (a->ncolumns != b->ncolumns)
+	if (a->ncolumns != b->ncolumns || a->has_left != b->has_left)
 		return false;
 	for (int i = 0; i < a->ncolumns; i++)
 	{
@@ -353,6 +354,7 @@ void
 dt_capture_init(void)
 {
 	dt_limit_init();
+	dt_member_ddl_init();
 	dt_recorder_init();
 	RegisterXactCallback(at_transaction_event, NULL);
 	RegisterSubXactCallback(at_subtransaction_event, NULL);

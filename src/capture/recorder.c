@@ -28,6 +28,7 @@
 #include "base/catalog.h"
 #include "capture/capture.h"
 #include "capture/log_trigger.h"
+#include "capture/member_ddl.h"
 #include "capture/record.h"
 #include "capture/recorder.h"
 
@@ -74,6 +75,7 @@ make_recorder(Relation rel, const Trigger *trigger)
 	DtLayout *layout = &recorder->layout;
 
 	layout->columns = (DtBatchColumn *) (recorder + 1);
+	layout->has_left = dt_log_trigger_parse_left_at(trigger->tgargs[DT_ARGUMENT_SINCE]) != 0;
 	recorder->event.changed = (bits8 *) (layout->columns + map.ncolumns);
 	recorder->event.member = RelationGetRelid(rel);
 	recorder->event.attnums = map.in_member;
@@ -179,9 +181,13 @@ dt_sql_capture(PG_FUNCTION_ARGS)
 
 	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 	{
-		if (RelationGetRelid(data->tg_relation) != logged_as_deleted)
-			dt_log_append_marker(atooid(data->tg_trigger->tgargs[DT_ARGUMENT_LOG]),
-								 DT_ENTRY_TRUNCATED);
+		if (RelationGetRelid(data->tg_relation) == logged_as_deleted)
+			return PointerGetDatum(NULL);
+		if (TRIGGER_FIRED_BEFORE(data->tg_event))
+			dt_member_ddl_before_truncate(data->tg_relation);
+		else
+			dt_member_ddl_after_truncate(data->tg_relation,
+										 atooid(data->tg_trigger->tgargs[DT_ARGUMENT_LOG]));
 		return PointerGetDatum(NULL);
 	}
 

@@ -6,6 +6,7 @@
  * value out of its table logs it in full.  The second cannot commit before the first, so a
  * reader who has yet to see the reference either finds the value in the table, as of its
  * snapshot, or in a change that it has yet to see too.  Nothing depends on dead rows.
+ * If the table has been truncated or dropped, the file that was kept counts as a part of it.
  *
  * An inline value is looked for on the page where an update left it.  An update that takes
  * it to another page is logged even if it changes no captured column.  Only after VACUUM FULL
@@ -26,7 +27,9 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "capture/heap.h"
 #include "capture/resolver.h"
+#include "compat.h"
 
 typedef struct Key
 {
@@ -47,6 +50,7 @@ typedef struct Value
 {
 	Key key;
 	Whereabouts whereabouts;
+	const DtHeap *heap; /* if it is in the table */
 	ItemPointerData place; /* of the table's row if the value is inline, or of the log's */
 	int offset;			   /* in the batch of that row of the log */
 	int size;
@@ -56,7 +60,7 @@ typedef struct Value
 struct DtResolver
 {
 	Oid log;
-	const DtFamily *family;
+	DtTurnover *turnover;
 	const DtLayout *layout;
 
 	MemoryContext context;
@@ -65,13 +69,14 @@ struct DtResolver
 	int64 ntoasted;
 	int64 nunknown_inline;
 	const DtLogEntry *offered;
+	bool has_left; /* of the batch that is being added */
 
 	bool are_too_many;
 	bool are_ambiguous;
 };
 
 DtResolver *
-dt_resolver_create(Oid log, const DtFamily *family, const DtLayout *layout)
+dt_resolver_create(Oid log, DtTurnover *turnover, const DtLayout *layout)
 {
 	DtResolver *resolver = palloc(sizeof(DtResolver));
 	HASHCTL control = {.keysize = sizeof(Key), .entrysize = sizeof(Value)};
@@ -79,7 +84,7 @@ dt_resolver_create(Oid log, const DtFamily *family, const DtLayout *layout)
 	/* VACUUM FULL would move the rows of the log. */
 	LockRelationOid(log, AccessShareLock);
 
-	*resolver = (DtResolver){log, family, layout};
+	*resolver = (DtResolver){log, turnover, layout};
 	resolver->context = control.hcxt =
 		AllocSetContextCreate(CurrentMemoryContext, "large values", ALLOCSET_DEFAULT_SIZES);
 	resolver->scratch =
@@ -105,27 +110,19 @@ has_room(DtResolver *resolver)
 	return !resolver->are_too_many;
 }
 
-/* The member's own number for a wanted column. */
-static AttrNumber
-column_in_member(const DtResolver *resolver, const Key *key)
-{
-	const DtColumnMap *map = &dt_members_lookup(resolver->family, key->member)->row_trigger->map;
-
-	for (int i = 0; i < map->ncolumns; i++)
-	{
-		if (map->in_source[i] == resolver->layout->columns[key->column].attnum)
-			return map->in_member[i];
-	}
-	elog(ERROR, "relation %u lacks a captured column", key->member);
-	return InvalidAttrNumber;
-}
-
 static void
 note_found(DtResolver *resolver, Value *value, Whereabouts whereabouts)
 {
 	value->whereabouts = whereabouts;
 	if (value->key.id.inline_size != 0)
 		resolver->nunknown_inline--;
+}
+
+static void
+note_in_table(DtResolver *resolver, Value *value, const DtHeap *heap)
+{
+	value->heap = heap;
+	note_found(resolver, value, IN_TABLE);
 }
 
 static Datum
@@ -135,9 +132,9 @@ add_reference(const DtLargeValue *reference, void *arg)
 	bool is_inline = reference->id.inline_size != 0;
 	bool is_known;
 	Value *value;
-	Relation rel;
 
-	if (dt_members_lookup(resolver->family, reference->member) == NULL || !has_room(resolver))
+	if (!dt_turnover_wants_logged(resolver->turnover, reference->member, resolver->has_left) ||
+		!has_room(resolver))
 		return (Datum) 0;
 
 	value = look_up(resolver, reference, HASH_ENTER, &is_known);
@@ -149,14 +146,15 @@ add_reference(const DtLargeValue *reference, void *arg)
 	if (!is_inline || value->whereabouts != UNKNOWN)
 		return (Datum) 0;
 
-	rel = table_open(reference->member, NoLock);
-	value->place = reference->place;
-	if (dt_value_find_inline(rel,
-							 column_in_member(resolver, &value->key),
-							 &reference->id,
-							 &value->place))
-		note_found(resolver, value, IN_TABLE);
-	table_close(rel, NoLock);
+	foreach_ptr(DtHeap, heap, dt_turnover_heaps(resolver->turnover, reference->member))
+	{
+		value->place = reference->place;
+		if (dt_value_find_inline(heap, reference->column, &reference->id, &value->place))
+		{
+			note_in_table(resolver, value, heap);
+			break;
+		}
+	}
 	return (Datum) 0;
 }
 
@@ -171,9 +169,20 @@ visit_batch(DtResolver *resolver, Datum batch, bool for_references, DtLargeValue
 }
 
 void
-dt_resolver_add(DtResolver *resolver, Datum batch)
+dt_resolver_add(const DtLogEntry *entry, void *arg)
 {
-	visit_batch(resolver, batch, true, add_reference);
+	DtResolver *resolver = arg;
+	bool may_have_references;
+	MemoryContext caller;
+
+	if (entry->kind != DT_ENTRY_BATCH ||
+		!dt_batch_provides(entry->batch, resolver->layout, &may_have_references) ||
+		!may_have_references)
+		return;
+	caller = MemoryContextSwitchTo(resolver->scratch);
+	resolver->has_left = dt_batch_has_left(entry->batch);
+	MemoryContextSwitchTo(caller);
+	visit_batch(resolver, entry->batch, true, add_reference);
 }
 
 bool
@@ -184,15 +193,17 @@ dt_resolver_wants_values(const DtResolver *resolver)
 
 /* After the OID counter has wrapped around, a new value can get the pointer of one that left. */
 static bool
-is_pointer_reused(const Value *value, const struct varlena *departed)
+is_pointer_reused(DtResolver *resolver, const Value *value, const struct varlena *departed)
 {
-	Relation rel = table_open(value->key.member, NoLock);
-	struct varlena *present = dt_value_fetch_toasted(rel, &value->key.id);
+	foreach_ptr(DtHeap, heap, dt_turnover_heaps(resolver->turnover, value->key.member))
+	{
+		struct varlena *present = dt_value_fetch_toasted(heap, &value->key.id);
 
-	table_close(rel, NoLock);
-	return value->whereabouts != UNKNOWN ||
-		   (present != NULL &&
-			!datumIsEqual(PointerGetDatum(present), PointerGetDatum(departed), false, -1));
+		if (present != NULL &&
+			!datumIsEqual(PointerGetDatum(present), PointerGetDatum(departed), false, -1))
+			return true;
+	}
+	return value->whereabouts != UNKNOWN;
 }
 
 static Datum
@@ -210,7 +221,7 @@ offer_departed(const DtLargeValue *departed, void *arg)
 	value = look_up(resolver, &large, HASH_FIND, NULL);
 	if (value == NULL || (is_inline && value->whereabouts != UNKNOWN))
 		return (Datum) 0;
-	if (!is_inline && is_pointer_reused(value, large.contents))
+	if (!is_inline && is_pointer_reused(resolver, value, large.contents))
 		resolver->are_ambiguous = true;
 
 	value->place = resolver->offered->row;
@@ -239,9 +250,9 @@ dt_resolver_offer(const DtLogEntry *entry, void *arg)
 
 /* Finds the inline values of one column of one member. */
 static void
-scan_table(DtResolver *resolver, Relation rel, const Key *key)
+scan_table(DtResolver *resolver, const DtHeap *heap, const Key *key)
 {
-	AttrNumber attnum = column_in_member(resolver, key);
+	Relation rel = table_open(heap->relid, NoLock);
 	TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
 	DtLargeValue large = {key->member, key->column};
 	HeapTuple row;
@@ -249,7 +260,7 @@ scan_table(DtResolver *resolver, Relation rel, const Key *key)
 	while (resolver->nunknown_inline > 0 &&
 		   (row = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
-		struct varlena *contents = dt_value_inline_in(row, rel, attnum);
+		struct varlena *contents = dt_value_inline_in(row, heap, key->column);
 		Value *value;
 
 		CHECK_FOR_INTERRUPTS();
@@ -260,10 +271,11 @@ scan_table(DtResolver *resolver, Relation rel, const Key *key)
 		if (value != NULL && value->whereabouts == UNKNOWN)
 		{
 			value->place = row->t_self;
-			note_found(resolver, value, IN_TABLE);
+			note_in_table(resolver, value, heap);
 		}
 	}
 	table_endscan(scan);
+	table_close(rel, NoLock);
 }
 
 /* For a value that has not left its table.  Returns whether it is there. */
@@ -271,16 +283,20 @@ static bool
 search_table(DtResolver *resolver, Value *value)
 {
 	MemoryContext caller = MemoryContextSwitchTo(resolver->scratch);
-	Relation rel = table_open(value->key.member, NoLock);
 
-	if (value->key.id.inline_size != 0)
-		scan_table(resolver, rel, &value->key);
-	else if (dt_value_has_toasted(rel, &value->key.id))
-		note_found(resolver, value, IN_TABLE);
-	table_close(rel, NoLock);
+	foreach_ptr(DtHeap, heap, dt_turnover_heaps(resolver->turnover, value->key.member))
+	{
+		if (value->key.id.inline_size != 0)
+			scan_table(resolver, heap, &value->key);
+		else if (dt_value_has_toasted(heap, &value->key.id))
+		{
+			resolver->are_ambiguous |= value->whereabouts != UNKNOWN;
+			note_in_table(resolver, value, heap);
+		}
+	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(resolver->scratch);
-	return value->whereabouts != UNKNOWN;
+	return value->whereabouts != UNKNOWN && !resolver->are_ambiguous;
 }
 
 const char *
@@ -313,27 +329,20 @@ dt_resolver_fetch(const DtLargeValue *reference, void *arg)
 	DtResolver *resolver = arg;
 	Value *value = look_up(resolver, reference, HASH_FIND, NULL);
 	struct varlena *contents;
-	Relation rel;
 
 	/* The rows of other tables are read, but not delivered. */
 	if (value == NULL)
-	{
-		Assert(dt_members_lookup(resolver->family, reference->member) == NULL);
 		return (Datum) 0;
-	}
 	if (value->whereabouts == IN_MEMORY)
 		return PointerGetDatum(value->copy);
 	if (value->whereabouts == IN_LOG)
 		return PointerGetDatum(
 			dt_log_read_part(resolver->log, &value->place, value->offset, value->size));
 
-	rel = table_open(reference->member, NoLock);
 	if (reference->id.inline_size != 0)
-		contents =
-			dt_value_fetch_inline(rel, column_in_member(resolver, &value->key), &value->place);
+		contents = dt_value_fetch_inline(value->heap, reference->column, &value->place);
 	else
-		contents = dt_value_fetch_toasted(rel, &reference->id);
-	table_close(rel, NoLock);
+		contents = dt_value_fetch_toasted(value->heap, &reference->id);
 	if (contents == NULL)
 		elog(ERROR, "could not fetch a value of relation %u again", reference->member);
 	return PointerGetDatum(contents);

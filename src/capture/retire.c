@@ -9,8 +9,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -19,6 +19,7 @@
 #include "capture/limit.h"
 #include "capture/locks.h"
 #include "capture/log.h"
+#include "capture/member_event.h"
 #include "capture/pending.h"
 #include "capture/retire.h"
 #include "compat.h"
@@ -57,6 +58,96 @@ locks_on_tables(List *triggers, LOCKMODE mode)
 }
 
 /*
+ * Takes the next step in getting writers off the triggers without keeping them out, and returns
+ * whether they can be dropped.  A statement that has queued an event may look its trigger up again,
+ * so each is disabled first, and stays until the writers of that time have ended.
+ *
+ * Hold ShareUpdateExclusiveLock on their tables, since before they were listed.
+ */
+static bool
+retire_triggers(List *triggers)
+{
+	List *enabled = NIL;
+	List *pending = NIL;
+
+	foreach_ptr(DtLogTrigger, trigger, triggers)
+	{
+		if (!trigger->retired)
+		{
+			trigger->retired = trigger->pending = true;
+			trigger->noted_at = 0;
+			trigger->writers = NIL;
+			enabled = lappend(enabled, trigger);
+		}
+		else if (trigger->pending)
+			pending = lappend(pending, trigger);
+	}
+	dt_log_trigger_store(enabled);
+	return dt_pending_advance(pending, false) == NIL && enabled == NIL;
+}
+
+/* Of a table that left by this event, unless it has come back since. */
+static List *
+triggers_held_by(Oid log, const DtMemberEvent *event)
+{
+	List *triggers = dt_log_trigger_list_of(event->relid, log);
+
+	foreach_ptr(DtLogTrigger, trigger, triggers)
+	{
+		if (trigger->left_at == event->order)
+			return triggers;
+	}
+	return NIL;
+}
+
+/* A worker's transaction may go on to refresh other tables, so it keeps no writer out. */
+static bool
+release_triggers(Oid log, const DtMemberEvent *event)
+{
+	List *triggers;
+
+	if (triggers_held_by(log, event) == NIL)
+		return true;
+	if (!ConditionalLockRelationOid(event->relid, ShareUpdateExclusiveLock))
+		return false;
+	triggers = triggers_held_by(log, event);
+	if (!(MyBackendType != B_BG_WORKER && !dt_pending_is_being_written(event->relid) &&
+		  ConditionalLockRelationOid(event->relid, ShareRowExclusiveLock)) &&
+		!retire_triggers(triggers))
+		return false;
+	foreach_ptr(DtLogTrigger, trigger, triggers)
+		dt_log_trigger_drop(trigger);
+	return true;
+}
+
+/* Lets go of what was kept for an event that all have read, or leaves that to a later pruning. */
+static void
+release_event(Oid log, DtMemberEvent *event)
+{
+	if (dt_kept_file_release(log, &event->kept) && release_triggers(log, event))
+		return;
+	event->change = DT_MEMBER_UNRELEASED;
+	dt_member_event_append(log, event, &(DtMemberDetails){0});
+}
+
+static void
+collect_event(const DtLogEntry *entry, void *events)
+{
+	*(List **) events = lappend(*(List **) events, dt_member_event_read(entry));
+}
+
+void
+dt_retire_lost_events(Oid log)
+{
+	(void) dt_kept_file_release_all(log);
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list(log))
+	{
+		if (trigger->left_at != 0)
+			release_event(log, &(DtMemberEvent){.order = trigger->left_at, .relid = trigger->relid});
+	}
+}
+
+/*
  * A consumer without a position will start from a later snapshot, so it holds
  * nothing back.  If it is in this transaction, that is no older than "own".
  */
@@ -64,6 +155,7 @@ static bool
 prune_log(const DtLog *log, DtPosition *own)
 {
 	List *positions = own != NULL ? list_make1(own) : NIL;
+	List *events = NIL;
 
 	foreach_ptr(DtSubscription, subscription, dt_registry_subscribers(log->relid))
 	{
@@ -72,8 +164,10 @@ prune_log(const DtLog *log, DtPosition *own)
 		if (position != NULL)
 			positions = lappend(positions, position);
 	}
-	if (positions == NIL || !dt_log_exists(log->relid) || !dt_log_prune(log->relid, positions))
+	if (positions == NIL || !dt_log_exists(log->relid) || !dt_log_prune(log->relid, positions, collect_event, &events))
 		return false;
+	foreach_ptr(DtMemberEvent, event, events)
+		release_event(log->relid, event);
 
 	/* The new "stored_by" warns a consumer that comes with an older snapshot. */
 	dt_registry_store_log(log);
@@ -181,44 +275,6 @@ dt_retire_columns(Oid source, bool inherit)
 		unlock_retention(source, inherit);
 }
 
-/*
- * Takes the next step in getting writers off the triggers without keeping them out, and returns
- * whether they can be dropped.  A statement that has queued an event may look its trigger up again,
- * so each is disabled first, and stays until the writers of that time have ended.
- *
- * Hold ShareUpdateExclusiveLock on their tables, since before they were listed.
- */
-static bool
-retire_triggers(List *triggers)
-{
-	List *enabled = NIL;
-	List *pending = NIL;
-
-	foreach_ptr(DtLogTrigger, trigger, triggers)
-	{
-		if (!trigger->retired)
-		{
-			trigger->retired = trigger->pending = true;
-			trigger->noted_at = 0;
-			trigger->writers = NIL;
-			enabled = lappend(enabled, trigger);
-		}
-		else if (trigger->pending)
-			pending = lappend(pending, trigger);
-	}
-	dt_log_trigger_store(enabled);
-	return dt_pending_advance(pending, false) == NIL && enabled == NIL;
-}
-
-/* If the table came back empty, the rows that it has recorded would count again. */
-static void
-drop_stray(const DtLogTrigger *trigger)
-{
-	dt_log_trigger_drop(trigger);
-	if (trigger->for_rows)
-		dt_log_append_member(trigger->log, trigger->relid, InvalidTransactionId);
-}
-
 /* Until they are gone, readers skip the rows that they record. */
 bool
 dt_retire_strays(const DtChannel *channel)
@@ -231,57 +287,14 @@ dt_retire_strays(const DtChannel *channel)
 		return strays != NIL;
 
 	/* A table may have been attached, and given its triggers, since we looked. */
-	strays = dt_members_find_strays(dt_members_find(channel->source), channel->log);
+	strays = dt_members_find_strays(dt_members_find_lazily(channel->source), channel->log);
 	if (list_difference_oid(dt_log_trigger_tables(strays), locked) != NIL ||
 		!(dt_locking_try_all(locks_on_tables(strays, ShareRowExclusiveLock)) ||
 		  retire_triggers(strays)))
 		return true;
 	foreach_ptr(DtLogTrigger, trigger, strays)
-		drop_stray(trigger);
+		dt_log_trigger_drop(trigger);
 	return false;
-}
-
-/* Unless the tables are locked, the log will get insertions that are no longer the source's. */
-static void
-drop_triggers_of(List *tables, Oid log, bool are_locked)
-{
-	List *subscribers = dt_registry_subscribers(log);
-	List *triggers = subscribers != NIL ? dt_log_trigger_list(log) : NIL;
-
-	if (triggers == NIL)
-		return;
-	tables =
-		list_difference_oid(tables,
-							find_all_inheritors(((DtSubscription *) linitial(subscribers))->source,
-												NoLock,
-												NULL));
-	foreach_ptr(DtLogTrigger, trigger, triggers)
-	{
-		if (!list_member_oid(tables, trigger->relid))
-			continue;
-		if (are_locked)
-			drop_stray(trigger);
-		else if (trigger->for_rows)
-			dt_log_append_marker(log, DT_ENTRY_UNCAPTURED);
-	}
-}
-
-/* A table below the detached one may be busy.  Then a refresh finds the triggers to be strays. */
-void
-dt_capture_note_detached(Oid relid)
-{
-	List *tables = find_all_inheritors(relid, NoLock, NULL);
-	bool are_locked = !OidIsValid(dt_locking_try_relations(tables, ShareRowExclusiveLock));
-	List *logs = NIL;
-
-	foreach_oid(table, tables)
-		logs = list_concat_unique_oid(logs, dt_log_trigger_logs(table));
-
-	/* DETACH CONCURRENTLY ends without a snapshot. */
-	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach_oid(log, logs)
-		drop_triggers_of(tables, log, are_locked);
-	PopActiveSnapshot();
 }
 
 /* Dropping logs.  The caller holds their retention locks. */
@@ -333,6 +346,8 @@ drop_log(const DtLog *log)
 	triggers = dt_log_trigger_list(log->relid);
 	if (!dt_locking_try_all(add_exclusive_locks(NIL, log->relid)) &&
 		!(retire_triggers(triggers) && ConditionalLockRelationOid(log->relid, AccessExclusiveLock)))
+		return false;
+	if (!dt_kept_file_release_all(log->relid))
 		return false;
 
 	foreach_ptr(DtLogTrigger, trigger, triggers)

@@ -30,10 +30,12 @@
 #include "refresh/job.h"
 #include "refresh/partitions/statistics.h"
 #include "refresh/redact.h"
+#include "refresh/rows/execute.h"
 #include "refresh/rows/reads.h"
 #include "refresh/rows/rows.h"
 #include "refresh/stages/frozen_keys.h"
 #include "refresh/stages/storage.h"
+#include "refresh/stages/vacated.h"
 #include "refresh/waste.h"
 #include "refresh/watermark.h"
 
@@ -97,6 +99,19 @@ begin_counting(Work *work)
 	dt_reads_add(&work->reads, work->state->relid);
 	foreach_oid(table, tables)
 		dt_reads_add(&work->reads, table);
+	dt_execute_count_partitions(&work->reads);
+}
+
+static const char *
+open_feed(Work *work, List **vacated)
+{
+	DtJob *job = work->job;
+	const char *lost_changes = dt_vacated_open_feed(job->feed, job->plan, work->state, vacated);
+
+	foreach_oid(relid, dt_capture_scanned(job->feed))
+		if (!list_member_oid(work->reads.relids, relid))
+			dt_reads_add(&work->reads, relid);
+	return lost_changes;
 }
 
 static bool
@@ -453,7 +468,8 @@ record_success(Work *work)
 	job->entry.rows_read = count_rows_read(work);
 
 	/* An idle table costs no transaction id and no WAL. */
-	if (job->entry.action == DT_ACTION_NO_DATA && scheduled && !advanced)
+	if (job->entry.action == DT_ACTION_NO_DATA && scheduled && !advanced &&
+		!dt_capture_has_events(job->feed))
 	{
 		dt_capture_recheck(job->feed);
 
@@ -501,19 +517,20 @@ has_used_temporary_objects(void)
 	return (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
 }
 
-void
-dt_job_run(DtJob *job)
+static void
+run_job(DtJob *job)
 {
 	Work work = {job, dt_job_state(job)};
 	bool used_temporary_before = has_used_temporary_objects();
 	DtJobScope scope;
 	const char *lost_changes;
+	List *vacated;
 
 	dt_activity_begin(&job->entry);
 
 	dt_job_enter(job, &scope);
 	begin_counting(&work);
-	lost_changes = dt_capture_open(job->feed, work.state);
+	lost_changes = open_feed(&work, &vacated);
 	advance_watermark(&work, lost_changes == NULL);
 	work.run = dt_run_begin(job->plan,
 							job->definition,
@@ -521,6 +538,7 @@ dt_job_run(DtJob *job)
 							&job->entry,
 							dt_watermark_reached(work.watermark),
 							NULL);
+	work.run->vacated = vacated;
 	dt_watermark_check(work.watermark, job->plan, work.run);
 	job->follows_clock = follows_clock(&work);
 	choose_action(job, work.run, lost_changes);
@@ -550,4 +568,18 @@ dt_job_run(DtJob *job)
 	dt_statistics_follow(work.state->relid, work.counts.inserted + work.counts.deleted);
 	job->follows_clock |= dt_frozen_is_deferred(work.state);
 	dt_job_leave(&scope);
+}
+
+void
+dt_job_run(DtJob *job)
+{
+	PG_TRY();
+	{
+		run_job(job);
+	}
+	PG_FINALLY();
+	{
+		dt_execute_count_partitions(NULL);
+	}
+	PG_END_TRY();
 }

@@ -23,11 +23,11 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
-#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "capture/members.h"
 #include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/expr.h"
@@ -45,17 +45,20 @@ typedef struct OwnRows
 static bool
 may_have_written(const DtSource *source)
 {
-	List *members = source->inherit ? find_all_inheritors(source->relid, AccessShareLock, NULL) :
+	List *members = source->inherit ? find_all_inheritors(source->relid, NoLock, NULL) :
 									  list_make1_oid(source->relid);
 	bool written = false;
 
 	foreach_oid(member, members)
 	{
-		Relation rel = table_open(member, AccessShareLock);
+		Relation rel;
+
+		if (!dt_members_is_locked(member, RowExclusiveLock))
+			continue;
+		rel = table_open(member, NoLock);
 
 		/* Nobody else can have deleted from a new table, nor refreshed a dynamic one. */
-		written |= CheckRelationLockedByMe(rel, RowExclusiveLock, false) &&
-				   rel->rd_createSubid == InvalidSubTransactionId && !dt_definition_exists(rel);
+		written |= rel->rd_createSubid == InvalidSubTransactionId && !dt_definition_exists(rel);
 		table_close(rel, NoLock);
 	}
 	return written;

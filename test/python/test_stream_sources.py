@@ -77,7 +77,7 @@ def test_renames_and_maintenance(db):
         ("ALTER TABLE t DROP v, ADD v text", "was replaced"),
         ("ALTER TABLE t DISABLE TRIGGER ALL; ALTER TABLE t ENABLE TRIGGER ALL", "was disabled"),
         ("ALTER TABLE t SET UNLOGGED; ALTER TABLE t SET LOGGED", "was unlogged"),
-        ("CREATE TABLE child () INHERITS (t)", "partitions or children"),
+        ("CREATE UNLOGGED TABLE child () INHERITS (t)", "partitions or children"),
     ],
 )
 def test_lost_changes_make_it_stale_until_it_is_recreated(db, statement, reason):
@@ -161,7 +161,7 @@ def test_partitions(db):
     assert consume(db, "id, v, n", "ps") == [("+", 1, "a", 7), ("+", 2, "b", 7)]
     assert consume(db, stream="ps") == [("+", 11, "a"), ("-", 1, "a"), ("<", 2, "b"), (">", 2, "c")]
     db.execute("DROP TABLE low")
-    assert_stale(db, "partitions", "ps")
+    assert consume(db, stream="ps") == [("-", 2, "c")]
 
 
 EVENTS = """
@@ -191,7 +191,7 @@ def test_an_append_only_stream_outlasts_its_partitions(db, removal):
         if "DETACH" in removal:
             db.execute(f"INSERT INTO p{number} VALUES ({number}, 'no longer of p')")
     db.execute("CREATE STREAM net ON TABLE p AT (STREAM => 'a')")
-    assert_stale(db, "partitions", "net")
+    assert consume(db, "id, length(v)", "net") == [("+", 0, 16000)]
     assert consume(db, "id, length(v)", "a") == [("+", number, 16000) for number in range(4)]
     db.execute("CREATE TABLE again PARTITION OF p FOR VALUES IN (1); INSERT INTO p VALUES (1, 'b')")
     assert consume(db, stream="a") == [("+", 1, "b")]
@@ -208,15 +208,15 @@ def test_an_append_only_stream_outlasts_its_partitions(db, removal):
         ),
         ("a", "CREATE UNLOGGED TABLE x PARTITION OF p FOR VALUES IN (3)"),
         ("a", "CREATE TABLE x PARTITION OF p FOR VALUES IN (3); ALTER TABLE x DISABLE TRIGGER ALL"),
-        ("ta", "CREATE TABLE x () INHERITS (t)"),
-        ("ta", "CREATE TABLE x (id int NOT NULL, v text); ALTER TABLE x INHERIT t"),
+        ("ta", "CREATE UNLOGGED TABLE x () INHERITS (t)"),
+        ("ta", "CREATE UNLOGGED TABLE x (id int NOT NULL, v text); ALTER TABLE x INHERIT t"),
     ],
 )
 def test_but_not_one_whose_insertions_went_uncaptured(db, stream, statements):
     db.execute(f"{EVENTS}; CREATE STREAM ta ON TABLE t APPEND_ONLY = TRUE")
     db.execute(statements)
     db.execute("INSERT INTO x VALUES (3, 'missed'); DROP TABLE x")
-    assert_stale(db, "(partitions|disabled)", stream)
+    assert_stale(db, "(partition|disabled)", stream)
 
 
 def test_generated_columns(db):

@@ -13,7 +13,6 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_enum.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config_map.h"
 #include "catalog/pg_ts_dict.h"
@@ -32,6 +31,7 @@
 #include "base/catalog.h"
 #include "base/statement.h"
 #include "binding/anchor.h"
+#include "capture/members.h"
 #include "catalog/custom_settings.h"
 #include "compat.h"
 #include "compiler/passes/dependencies.h"
@@ -323,8 +323,9 @@ static void
 add_locked(DtDependencies *dependencies, Oid relid, bool inherit)
 {
 	dependencies->locked = list_concat(dependencies->locked,
-									   inherit ? find_all_inheritors(relid, NoLock, NULL) :
-												 list_make1_oid(relid));
+									   inherit ? dt_members_to_lock(relid) : list_make1_oid(relid));
+	if (inherit)
+		dependencies->relations = list_concat(dependencies->relations, dt_members_if_many(relid));
 }
 
 DtDependencies *
@@ -352,7 +353,7 @@ dt_dependencies_collect(Query *query, const DtReferences *followed)
 	foreach(cell, indirect)
 		add_locked(dependencies, lfirst_oid(cell), true);
 
-	dependencies->relations = list_copy(dependencies->locked);
+	dependencies->relations = list_concat(dependencies->relations, dependencies->locked);
 	foreach_oid(type, types)
 	{
 		if (OidIsValid(get_typ_typrelid(type)))

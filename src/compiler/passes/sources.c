@@ -8,15 +8,16 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/catalog.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "base/catalog.h"
 #include "capture/bypass.h"
+#include "capture/members.h"
 #include "catalog/streams.h"
 #include "compat.h"
 #include "compiler/passes/passes.h"
@@ -94,14 +95,12 @@ uncapturable_kind(Oid relid)
 DtObstacle *
 dt_sources_uncapturable(RangeTblEntry *rte)
 {
-	List *members = list_make1_oid(rte->relid);
-
-	if (rte->inh && has_subclass(rte->relid))
-		members = find_all_inheritors(rte->relid, AccessShareLock, NULL);
-	foreach_oid(relid, members)
+	foreach_oid(relid, rte->inh ? dt_members_to_lock(rte->relid) : list_make1_oid(rte->relid))
 	{
-		const char *kind = uncapturable_kind(relid);
+		const char *kind;
 
+		LockRelationOid(relid, AccessShareLock);
+		kind = get_rel_name(relid) != NULL ? uncapturable_kind(relid) : NULL;
 		if (kind != NULL && dt_streams_is_stream(relid))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -255,8 +255,11 @@ dt_events_before_alter_table(AlterTableStmt *stmt)
 		check_alteration(relid, lfirst(cell));
 	foreach_ptr(AlterTableCmd, command, stmt->cmds)
 	{
+		PartitionCmd *partition = (PartitionCmd *) command->def;
 		ListCell *member;
 
+		if (command->subtype == AT_DetachPartition)
+			dt_capture_note_detaching(relid, find_relation(partition->name), partition->concurrent);
 		if (command->subtype != AT_AlterColumnType)
 			continue;
 		retyped = dt_events_altered_relations(relid, stmt);
@@ -350,14 +353,17 @@ dt_events_after_alter_table(AlterTableStmt *stmt)
 				break;
 			case AT_DetachPartition:
 			case AT_DetachPartitionFinalize:
-				dt_capture_note_detached(
-					RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, false));
+				dt_capture_note_detached(relid,
+										 RangeVarGetRelid(castNode(PartitionCmd, command->def)
+															  ->name,
+														  NoLock,
+														  false));
 				break;
 			case AT_AddInherit:
 				dt_capture_note_attached(relid);
 				break;
 			case AT_DropInherit:
-				dt_capture_note_detached(relid);
+				dt_capture_note_detached(find_relation(castNode(RangeVar, command->def)), relid);
 				break;
 			case AT_SetAccessMethod:
 				dt_bypass_release(relid);

@@ -197,6 +197,7 @@ after_drop(void)
 	SPITupleTable *rows;
 	bool dropped_schema = false;
 
+	dt_capture_note_drops();
 	SPI_connect();
 	rows = fetch_event(
 		"SELECT classid, objid, objsubid, address_names[1], address_names[2], "

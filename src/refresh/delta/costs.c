@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
 
+#include "capture/members.h"
 #include "compat.h"
 #include "compiler/tree/stage.h"
 #include "refresh/delta/costs.h"
@@ -36,10 +37,12 @@
 static double
 count_rows(Oid relid, bool inherit)
 {
-	List *members = inherit ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid);
+	double of_many = inherit ? dt_members_rows_if_many(relid) : -1;
 	double total = 0;
 
-	foreach_oid(member, members)
+	if (of_many >= 0)
+		return Max(of_many, 1);
+	foreach_oid(member, inherit ? find_all_inheritors(relid, NoLock, NULL) : list_make1_oid(relid))
 	{
 		Relation rel = table_open(member, AccessShareLock);
 		BlockNumber pages;

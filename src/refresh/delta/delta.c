@@ -23,6 +23,7 @@
 #include "refresh/stages/index.h"
 #include "refresh/stages/methods.h"
 #include "refresh/stages/recompute.h"
+#include "refresh/stages/vacated.h"
 
 /* For the budget: to find a row of the table by its locator. */
 #define WORK_LOCATE 15.0
@@ -277,6 +278,7 @@ update_stage(Deltas *deltas, DtStage *stage)
 	/* No expression sees those changes, so it is enough that the result nets them. */
 	if (picked != NIL)
 		dt_stage_table_divert(table, picked, deltas->result);
+	dt_vacated_delete(state, table);
 	if (by_query)
 	{
 		dt_budget_pause(true);

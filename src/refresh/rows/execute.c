@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -20,6 +21,7 @@
 #include "refresh/rows/filler.h"
 #include "refresh/rows/meter.h"
 #include "refresh/rows/planning.h"
+#include "refresh/rows/pruning.h"
 #include "refresh/rows/reads.h"
 
 typedef PlannedStmt *(*PlanFunction)(Query *query, QueryEnvironment *env);
@@ -41,6 +43,34 @@ typedef struct Projection
 	bool *nulls;
 	DtSink sink;
 } Projection;
+
+/* Or NULL. */
+static DtReads *counted_reads = NULL;
+static MemoryContext counting_context;
+
+void
+dt_execute_count_partitions(DtReads *reads)
+{
+	counted_reads = reads;
+	counting_context = CurrentMemoryContext;
+}
+
+static void
+count_partitions(const PlannedStmt *plan)
+{
+	MemoryContext caller;
+
+	if (counted_reads == NULL)
+		return;
+	caller = MemoryContextSwitchTo(counting_context);
+	foreach_node(RangeTblEntry, rte, plan->rtable)
+	{
+		if (rte->relkind == RELKIND_RELATION &&
+			!list_member_oid(counted_reads->relids, rte->relid) && has_superclass(rte->relid))
+			dt_reads_add(counted_reads, rte->relid);
+	}
+	MemoryContextSwitchTo(caller);
+}
 
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *dest)
@@ -103,6 +133,9 @@ execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink, Dt
 	receiver.dest.receiveSlot = receive_row;
 	receiver.row_context = AllocSetContextCreate(context, "refresh row", ALLOCSET_DEFAULT_SIZES);
 
+	foreach_node(Query, query, env != NULL ? queries : NIL)
+		if (query->commandType == CMD_SELECT)
+			dt_pruning_add_conditions(query, env);
 	push_current_snapshot();
 	desc = CreateQueryDesc(cheapest_plan(queries, plan, env),
 						   DT_QUERY_TEXT,
@@ -114,6 +147,7 @@ execute(List *queries, PlanFunction plan, QueryEnvironment *env, DtSink sink, Dt
 						   0);
 	if (desc->plannedstmt->parallelModeNeeded)
 		desc->instrument_options = INSTRUMENT_ROWS;
+	count_partitions(desc->plannedstmt);
 	ExecutorStart(desc, 0);
 	meter = dt_meter_attach(desc);
 	dt_meter_start(meter);

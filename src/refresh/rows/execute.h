@@ -12,7 +12,14 @@
 #include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 
+#include "refresh/rows/reads.h"
 #include "refresh/rows/rows.h"
+
+/*
+ * Until it is called with NULL, adds to "reads" each partition or child that a query is about to
+ * read.  That spares opening all those of a table that has many.
+ */
+extern void dt_execute_count_partitions(DtReads *reads);
 
 /* Runs a query that reads whole tables, in parallel if that pays. */
 extern void dt_execute_whole(Query *query, DtSink sink);

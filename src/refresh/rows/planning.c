@@ -36,6 +36,7 @@
 #include "refresh/rows/catch.h"
 #include "refresh/rows/join_search.h"
 #include "refresh/rows/planning.h"
+#include "refresh/rows/pruning.h"
 #include "refresh/rows/rows.h"
 
 /*
@@ -451,6 +452,9 @@ dt_plan_cost(List *queries, QueryEnvironment *env)
 	ListCell *cell;
 
 	foreach(cell, queries)
+	{
+		dt_pruning_add_conditions(lfirst(cell), env);
 		cost += dt_plan_delta(lfirst(cell), env)->planTree->total_cost;
+	}
 	return cost;
 }

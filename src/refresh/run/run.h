@@ -38,6 +38,7 @@ typedef struct DtRun
 	/* The changes to the sources. */
 	DtFeed *feed;	/* NULL unless it has all of them */
 	List *upstream; /* complete DtOverlays, which add to those of the tables that have one */
+	List *vacated;	/* DtVacatedKeys, which stand for the rows of partitions that went */
 
 	/* Where the result goes. */
 	const DtState *state;

@@ -24,6 +24,7 @@
 #include "refresh/stages/methods.h"
 #include "refresh/stages/once_saved.h"
 #include "refresh/stages/storage.h"
+#include "refresh/stages/vacated.h"
 
 /*
  * Room for a group's next version on its page spares the indexes.  PostgreSQL prunes a page
@@ -173,6 +174,7 @@ create_indexes(DtStageState *state, DtStageLookups looked_up)
 {
 	dt_hidden_set_options(state->storage, fillfactor(FILLFACTOR_TO_UPDATE));
 	dt_stage_index_create(state);
+	dt_vacated_index(state);
 
 	/* Without statistics the planner would rather scan the stage than use its indexes. */
 	if (!bms_is_empty(looked_up.columns) || looked_up.bounded != NIL || looked_up.numbers != NIL)

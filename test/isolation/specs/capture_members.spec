@@ -30,8 +30,10 @@ step attach			{ ALTER TABLE p ATTACH PARTITION p3 FOR VALUES IN (3); }
 step detach
 {
 	-- Unseen, so that it keeps its triggers.
+	ALTER EVENT TRIGGER dynamic_table_ddl_start DISABLE;
 	ALTER EVENT TRIGGER dynamic_table_ddl_end DISABLE;
 	ALTER TABLE p DETACH PARTITION p2;
+	ALTER EVENT TRIGGER dynamic_table_ddl_start ENABLE ALWAYS;
 	ALTER EVENT TRIGGER dynamic_table_ddl_end ENABLE ALWAYS;
 }
 step write_p1		{ INSERT INTO p VALUES (1); }

@@ -1,0 +1,618 @@
+/*
+ * continuity.c
+ *		Tell whether a feed's logs hold all that has happened to its sources.
+ *
+ * Some changes fire no trigger.  So a position stores its "continuity": a digest of everything
+ * that its capture rested on.  That is a sum with a term for each member, and the event of one
+ * that joins or leaves has its term.  If the stored digest and the events since add up to the
+ * present one, the logs hold all that has happened.
+ *
+ * What leaves no trace there, such as ALTER COLUMN ... TYPE with a lower precision, or with
+ * USING and the same type, is reported by an event trigger and leaves a marker in the log.
+ *
+ * Whoever reads only insertions loses none when a member leaves, and so compares no digest.  For
+ * them a marker is left whenever a member goes uncaptured, since that may be gone when they look.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
+#include "common/hashfn.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "base/version.h"
+#include "base/widening.h"
+#include "capture/continuity.h"
+#include "capture/recorder.h"
+#include "capture/registry.h"
+#include "catalog/triggers.h"
+#include "compat.h"
+
+/* Markers */
+
+/* A crash may have emptied the table while it was unlogged, and the digest is as it was before. */
+void
+dt_capture_note_logged(Oid relid)
+{
+	List *logs = dt_log_trigger_logs(relid);
+
+	foreach_oid(log, logs)
+		dt_log_append_marker(log, DT_ENTRY_LOGGED);
+}
+
+void
+dt_capture_note_rewritten(Oid relid, const char *column)
+{
+	AttrNumber attnum = get_attnum(relid, column);
+	List *triggers = dt_log_trigger_list_on(relid);
+
+	foreach_ptr(DtLogTrigger, trigger, triggers)
+	{
+		for (int i = 0; i < trigger->map.ncolumns; i++)
+		{
+			if (trigger->map.in_member[i] == attnum)
+				dt_log_append_rewrite(trigger->log, trigger->map.in_source[i]);
+		}
+	}
+}
+
+void
+dt_capture_note_disabled(Oid relid)
+{
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
+	{
+		if (trigger->for_rows && !trigger->sound && !trigger->retired)
+			dt_log_append_marker(trigger->log, DT_ENTRY_DISABLED);
+	}
+}
+
+static const char *
+describe_marker(DtEntryKind kind, Oid source)
+{
+	const char *name = get_rel_name(source);
+
+	switch (kind)
+	{
+		case DT_ENTRY_TRUNCATED:
+			return psprintf("table \"%s\" was truncated", name);
+		case DT_ENTRY_OVERSIZED:
+			return psprintf("a row of table \"%s\" was too large to capture", name);
+		case DT_ENTRY_OVERFLOWED:
+			return psprintf(
+				"a transaction's changes to table \"%s\" exceeded dynamic_table.max_log_size",
+				name);
+		case DT_ENTRY_DISABLED:
+			return psprintf("a capture trigger of table \"%s\" was disabled or altered", name);
+		case DT_ENTRY_EMPTIED:
+			return psprintf("the change log of table \"%s\" was emptied", name);
+		case DT_ENTRY_REWRITTEN:
+			return psprintf("a column of table \"%s\" was rewritten", name);
+		case DT_ENTRY_LOGGED:
+			return psprintf("table \"%s\" was unlogged for a time", name);
+		case DT_ENTRY_UNCAPTURED:
+		case DT_ENTRY_MEMBER:
+			return psprintf("the partitions or children of table \"%s\" changed", name);
+		case DT_ENTRY_BATCH:
+		case DT_ENTRY_BUNDLE:
+			break;
+	}
+	elog(ERROR, "unrecognized change log marker: %d", (int) kind);
+	return NULL;
+}
+
+const char *
+dt_continuity_read_marker(const DtFeed *feed, const DtChannel *channel, const DtLogEntry *entry)
+{
+	bool only_insertions = feed->reading == DT_READING_INSERTIONS;
+	bool breaks = true;
+
+	if (entry->kind == DT_ENTRY_UNCAPTURED)
+		breaks = only_insertions;
+	else if (entry->kind == DT_ENTRY_TRUNCATED || entry->kind == DT_ENTRY_LOGGED)
+		breaks = !only_insertions;
+	else if (entry->kind == DT_ENTRY_REWRITTEN)
+		breaks = bms_is_member(dt_log_rewritten_column(entry), channel->source->columns);
+	return breaks ? describe_marker(entry->kind, channel->source->relid) : NULL;
+}
+
+const char *
+dt_continuity_find_outage(const DtFeed *feed)
+{
+	foreach_ptr(DtChannel, channel, feed->channels)
+	{
+		DtFamily *family = channel->family;
+		const DtMember *member;
+
+		if (OidIsValid(family->uncapturable))
+			return psprintf("changes to table \"%s\" cannot be captured",
+							get_rel_name(family->uncapturable));
+		member = dt_members_find_uncaptured(family, channel->source);
+		if (member != NULL)
+			return describe_marker(member->row_trigger == NULL ? DT_ENTRY_MEMBER : DT_ENTRY_DISABLED,
+								   channel->source->relid);
+	}
+	return NULL;
+}
+
+/* The digest */
+
+static void
+mix(uint64 *digest, uint64 value)
+{
+	uint64 pair[] = {*digest, value};
+
+	*digest = hash_bytes_extended((unsigned char *) pair, sizeof(pair), 0);
+}
+
+static void
+digest_column(uint64 *digest, Oid relid, AttrNumber attnum)
+{
+	HeapTuple tuple = SearchSysCacheAttNum(relid, attnum);
+	Form_pg_attribute column;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for attribute %d of relation %u", attnum, relid);
+	column = (Form_pg_attribute) GETSTRUCT(tuple);
+	mix(digest, attnum);
+	mix(digest, dt_widening_type(column->atttypid));
+	mix(digest, dt_widening_typmod(column->atttypid, column->atttypmod));
+	mix(digest, column->attcollation);
+	ReleaseSysCache(tuple);
+}
+
+/* A member's columns have the source's types.  A stream checks those itself. */
+static uint64
+digest_channel(const DtFeed *feed, const DtChannel *channel)
+{
+	const Bitmapset *columns = feed->is_for_stream ? NULL : channel->source->columns;
+	const DtFamily *family = channel->family;
+	uint64 digest = 0;
+
+	mix(&digest, channel->log);
+	for (int attnum = -1; (attnum = bms_next_member(columns, attnum)) >= 0;)
+		digest_column(&digest, channel->source->relid, (AttrNumber) attnum);
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		if (!list_member_oid(channel->latecomers, family->members[i].relid))
+			digest += dt_members_digest(&family->members[i]);
+	}
+	return digest;
+}
+
+uint64
+dt_continuity_digest(const DtFeed *feed)
+{
+	/* Another cluster's transaction ids and stored values mean nothing here. */
+	uint64 digest = dt_version_origin();
+
+	foreach_ptr(DtChannel, channel, feed->channels)
+		digest += digest_channel(feed, channel);
+	return digest;
+}
+
+/* Visits what has been committed since the feed's snapshot, or is ours and past its position. */
+static void
+scan_later_entries(const DtFeed *feed, const DtChannel *channel, DtEntryFunction visit, void *arg)
+{
+	PushActiveSnapshot(GetLatestSnapshot());
+	dt_log_scan(channel->log, feed->to, dt_position_past_all(), visit, arg);
+	PopActiveSnapshot();
+}
+
+/* Keeps the first of each table's events that make it join or leave. */
+static void
+note_later_event(const DtLogEntry *entry, void *arg)
+{
+	List **firsts = arg;
+	DtMemberEvent *event = entry->kind == DT_ENTRY_MEMBER ? dt_member_event_read(entry) : NULL;
+
+	if (event == NULL || !event->is_member || event->change == DT_MEMBER_TRUNCATED ||
+		event->change == DT_MEMBER_UNRELEASED)
+		return;
+	foreach_ptr(DtMemberEvent, first, *firsts)
+	{
+		if (first->relid != event->relid)
+			continue;
+		if (event->order < first->order)
+			*first = *event;
+		return;
+	}
+	*firsts = lappend(*firsts, event);
+}
+
+/* Takes the tables that left after the snapshot for members again, and returns their terms. */
+static uint64
+restore_former_members(const DtFeed *feed, DtChannel *channel)
+{
+	List *events = NIL;
+	uint64 digest = 0;
+
+	scan_later_entries(feed, channel, note_later_event, &events);
+	foreach_ptr(DtMemberEvent, event, events)
+	{
+		if (event->change == DT_MEMBER_JOINED)
+			continue;
+		dt_turnover_include(channel->turnover, event->relid);
+		digest += event->digest;
+	}
+	return digest;
+}
+
+/* The digest does not tell which source it was. */
+static const char *
+describe_discontinuity(const DtFeed *feed)
+{
+	StringInfoData names;
+
+	if (feed->channels == NIL)
+		return "its sources changed";
+	initStringInfo(&names);
+	foreach_ptr(DtChannel, channel, feed->channels)
+		appendStringInfo(&names,
+						 "%s\"%s\"",
+						 names.len > 0 ? " or " : "",
+						 get_rel_name(channel->source->relid));
+	return psprintf("the partitions, columns or capture triggers of table %s changed", names.data);
+}
+
+const char *
+dt_continuity_compare(DtFeed *feed, uint64 stored, uint64 *continuity)
+{
+	foreach_ptr(DtChannel, channel, feed->channels)
+		stored += dt_turnover_digest(channel->turnover);
+
+	/* A stream reads only the log, and its snapshot is older than its lock on the table. */
+	if (stored != *continuity && feed->reading == DT_READING_COMMITTED && !IsInParallelMode() &&
+		!GetActiveSnapshot()->takenDuringRecovery)
+		*continuity += restore_former_members(feed, linitial(feed->channels));
+	return stored != *continuity ? describe_discontinuity(feed) : NULL;
+}
+
+/* What the active snapshot can see of the members */
+
+/* Could others have written the table after the active snapshot, but before "xid" acted? */
+static bool
+acted_after_snapshot(const DtFeed *feed, TransactionId xid, Oid relid)
+{
+	Relation rel;
+	bool is_new;
+
+	if (!TransactionIdIsCurrentTransactionId(xid))
+		return dt_position_misses(xid);
+
+	/* For those the snapshot was taken after dt_capture_prepare(). */
+	if (!IsolationUsesXactSnapshot() || feed->is_for_stream)
+		return false;
+	rel = table_open(relid, AccessShareLock);
+	is_new = rel->rd_createSubid != InvalidSubTransactionId;
+	table_close(rel, NoLock);
+	return !is_new;
+}
+
+/*
+ * For a consumer that starts over: does the log hold every change that the
+ * active snapshot does not see?  Not if capture began later, nor if the log was
+ * pruned later, unless an earlier position "has_held_log" back.
+ */
+static bool
+log_covers_snapshot(const DtFeed *feed, const DtChannel *channel, bool has_held_log)
+{
+	DtSource *source = channel->source;
+
+	if (!has_held_log)
+	{
+		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
+
+		if (log == NULL || acted_after_snapshot(feed, log->stored_by, source->relid))
+			return false;
+	}
+	for (int i = 0; i < channel->family->nmembers; i++)
+	{
+		DtMember *member = &channel->family->members[i];
+
+		if (!list_member_oid(channel->latecomers, member->relid) &&
+			(member->row_trigger->pending ||
+			acted_after_snapshot(feed, member->row_trigger->stored_by, member->relid) ||
+			acted_after_snapshot(feed, member->truncate_trigger->stored_by, member->relid)))
+			return false;
+	}
+	return true;
+}
+
+bool
+dt_continuity_covers_snapshot(const DtFeed *feed, const DtPosition *stored)
+{
+	/* Pruners cannot see a position that is not committed. */
+	bool has_held_logs = stored != NULL &&
+						 !TransactionIdIsCurrentTransactionId(dt_position_writer(stored));
+	ListCell *cell;
+
+	foreach(cell, feed->channels)
+	{
+		if (!log_covers_snapshot(feed, lfirst(cell), has_held_logs))
+			return false;
+	}
+	return true;
+}
+
+static void
+report_concurrent_change(Oid relid, const char *detail)
+{
+	char *name = get_rel_name(relid);
+
+	ereport(ERROR,
+			errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to a concurrent change to table \"%s\"",
+				   name != NULL ? name : "(dropped)"),
+			errdetail_internal("%s", detail),
+			errhint(DT_RETRY_HINT));
+}
+
+/*
+ * Rows whose triggers have yet to fire are in the table but not in the log.
+ * Deferred foreign keys leave events pending too, but outlive their statement.
+ * A refresh takes a new snapshot, but whoever only peeks has that of the statement.
+ */
+static void
+check_no_pending_changes(const DtFeed *feed, Relation rel)
+{
+	Oid relid = RelationGetRelid(rel);
+	bool in_statement = rel->rd_refcnt > 1 || dt_trigger_depth() > 0;
+
+	if (!in_statement ||
+		!(dt_recorder_is_busy(relid) || (feed->peeking && dt_recorder_is_ahead(relid))))
+		return;
+	if (feed->is_for_stream)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot start stream \"%s\" from a statement that is writing table \"%s\"",
+					   get_rel_name(feed->consumer),
+					   RelationGetRelationName(rel)),
+				errhint("Create it, and read its initial rows, in statements of their own."));
+	ereport(
+		ERROR,
+		errcode(ERRCODE_OBJECT_IN_USE),
+		errmsg("cannot refresh dynamic table \"%s\" from a statement that is writing table \"%s\"",
+			   get_rel_name(feed->consumer),
+			   RelationGetRelationName(rel)),
+		errhint("Refresh it in a later statement."));
+}
+
+/* After TRUNCATE or a rewrite, an older snapshot finds the table empty. */
+static void
+check_file_visible(Relation rel)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key,
+				Anum_pg_class_oid,
+				BTEqualStrategyNumber,
+				F_OIDEQ,
+				ObjectIdGetDatum(RelationGetRelid(rel)));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, GetActiveSnapshot(), 1, &key);
+
+	/* If we have updated a row that is newer than the snapshot, two versions are visible. */
+	tuple = systable_getnext(scan);
+	if (!HeapTupleIsValid(tuple))
+		report_concurrent_change(RelationGetRelid(rel),
+								 "It was created after this transaction's snapshot.");
+	for (; HeapTupleIsValid(tuple); tuple = systable_getnext(scan))
+	{
+		if (((Form_pg_class) GETSTRUCT(tuple))->relfilenode != rel->rd_rel->relfilenode)
+			report_concurrent_change(
+				RelationGetRelid(rel),
+				"It was truncated or rewritten after this transaction's snapshot.");
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+static bool
+is_late(const DtFeed *feed, TransactionId xid)
+{
+	return dt_position_misses(xid) ||
+		   (feed->reading != DT_READING_ALL && TransactionIdIsCurrentTransactionId(xid));
+}
+
+/* The members that were attached after the snapshot, or are below a table that was. */
+static List *
+find_latecomers(const DtFeed *feed, const DtFamily *family)
+{
+	List *latecomers = NIL;
+
+	foreach_ptr(DtAttachment, attachment, family->attachments)
+	{
+		if (!is_late(feed, attachment->stored_by))
+			continue;
+		if (!attachment->is_being_detached)
+			latecomers = list_concat(latecomers, find_all_inheritors(attachment->child, NoLock, NULL));
+		else if (feed->reading == DT_READING_ALL)
+			report_concurrent_change(attachment->child,
+									 "It was attached or detached after the snapshot of the refresh.");
+	}
+	return latecomers;
+}
+
+/* A query would read its rows, though they are not yet the source's.  Most have none. */
+static void
+check_no_rows_visible(Oid relid)
+{
+	Relation rel = try_table_open(relid, AccessShareLock);
+	TupleTableSlot *slot;
+	TableScanDesc scan;
+
+	if (rel == NULL)
+		return;
+	slot = table_slot_create(rel, NULL);
+	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
+	if (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		report_concurrent_change(relid,
+								 "It was attached or detached after the snapshot of the refresh.");
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(rel, NoLock);
+}
+
+static void
+check_file(const DtMember *member)
+{
+	Relation rel;
+
+	if (!dt_position_misses(member->changed_by) &&
+		!TransactionIdIsCurrentTransactionId(member->changed_by))
+		return;
+	rel = table_open(member->relid, NoLock);
+	check_file_visible(rel);
+	table_close(rel, NoLock);
+}
+
+/* Returns the family as it is now.  Raises an error if it has lost a member since it was found. */
+static DtFamily *
+find_again(const DtFeed *feed, const DtChannel *channel, List **latecomers)
+{
+	const DtFamily *former = channel->family;
+	DtFamily *family;
+
+	/* A reader's lock lets partitions be attached and triggers disabled. */
+	AcceptInvalidationMessages();
+	family = former->is_locked ? dt_members_find(channel->source) :
+								 dt_members_find_lazily(channel->source);
+	*latecomers = find_latecomers(feed, family);
+	for (int i = 0; feed->reading == DT_READING_ALL && family != former && i < former->nmembers; i++)
+	{
+		if (dt_members_lookup(family, former->members[i].relid) == NULL)
+			report_concurrent_change(channel->source->relid,
+									 "It gained or lost a partition or child during the refresh.");
+	}
+	return family;
+}
+
+void
+dt_continuity_check_members(DtFeed *feed, DtChannel *channel)
+{
+	DtFamily *family = channel->family = find_again(feed, channel, &channel->latecomers);
+
+	dt_members_load_triggers(family, channel->log);
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		const DtMember *member = &family->members[i];
+
+		feed->has_unlogged |= member->persistence == RELPERSISTENCE_UNLOGGED;
+		if (feed->reading != DT_READING_ALL)
+			continue;
+		if (family->is_locked || dt_members_is_locked(member->relid, RowExclusiveLock))
+		{
+			Relation rel = table_open(member->relid, NoLock);
+
+			check_no_pending_changes(feed, rel);
+			table_close(rel, NoLock);
+		}
+		if (list_member_oid(channel->latecomers, member->relid))
+			check_no_rows_visible(member->relid);
+		else if (family->is_locked && (IsolationUsesXactSnapshot() || feed->is_for_stream))
+			check_file(member);
+	}
+}
+
+/* Of a family that was not locked, only the members that the refresh has read can have misled it. */
+static void
+recheck_channel(const DtFeed *feed, const DtChannel *channel)
+{
+	List *latecomers;
+	const DtFamily *family = find_again(feed, channel, &latecomers);
+
+	for (int i = 0; i < family->nmembers; i++)
+	{
+		const DtMember *member = &family->members[i];
+		bool was_counted = (family == channel->family ||
+							dt_members_lookup(channel->family, member->relid) != NULL) &&
+						   !list_member_oid(channel->latecomers, member->relid);
+
+		if (was_counted && list_member_oid(latecomers, member->relid))
+			report_concurrent_change(channel->source->relid,
+									 "It gained or lost a partition or child during the refresh.");
+		if (!was_counted && dt_members_is_locked(member->relid, AccessShareLock))
+			check_no_rows_visible(member->relid);
+		else if (!channel->family->is_locked && dt_members_is_locked(member->relid, AccessShareLock))
+			check_file(member);
+	}
+}
+
+void
+dt_capture_recheck(DtFeed *feed)
+{
+	foreach_ptr(DtChannel, channel, feed->channels)
+		recheck_channel(feed, channel);
+}
+
+const char *
+dt_continuity_check_scans(const DtFeed *feed, const DtChannel *channel)
+{
+	foreach_oid(relid, dt_turnover_scanned(channel->turnover))
+	{
+		Relation rel = table_open(relid, NoLock);
+
+		if (rel->rd_rel->relkind == RELKIND_RELATION)
+		{
+			check_file_visible(rel);
+			if (feed->reading == DT_READING_ALL)
+				check_no_pending_changes(feed, rel);
+		}
+		table_close(rel, NoLock);
+	}
+
+	/* Rows that others wrote to it since the snapshot were not captured. */
+	foreach_oid(relid, dt_turnover_newcomers(channel->turnover))
+	{
+		const DtMember *member = dt_members_lookup(channel->family, relid);
+
+		if (member != NULL && TransactionIdIsCurrentTransactionId(member->row_trigger->stored_by) &&
+			acted_after_snapshot(feed, member->row_trigger->stored_by, relid))
+			return describe_marker(DT_ENTRY_MEMBER, channel->source->relid);
+	}
+	return NULL;
+}
+
+static void
+note_others_entry(const DtLogEntry *entry, void *found)
+{
+	*(bool *) found |= !FullTransactionIdEquals(entry->xid, GetTopFullTransactionIdIfAny());
+}
+
+/* A later refresh would take the logged rows for new ones. */
+bool
+dt_continuity_misses_truncated(const DtFeed *feed)
+{
+	bool found = false;
+
+	if (!IsolationUsesXactSnapshot() || feed->peeking || feed->is_for_stream)
+		return false;
+	foreach_ptr(DtChannel, channel, feed->channels)
+	{
+		bool has_altered = false;
+
+		for (int i = 0; i < channel->family->nmembers && !has_altered; i++)
+		{
+			const DtMember *member = &channel->family->members[i];
+
+			has_altered = TransactionIdIsCurrentTransactionId(member->changed_by) &&
+						  dt_members_is_locked(member->relid, AccessExclusiveLock);
+		}
+		if (has_altered)
+			scan_later_entries(feed, channel, note_others_entry, &found);
+	}
+	return found;
+}
