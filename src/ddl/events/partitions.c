@@ -168,7 +168,7 @@ after_subcommand(Oid relid, const AlterTableCmd *command)
 				after_change_to_partition(parent, relid);
 			else if (is_table && command->subtype == AT_ChangeOwner)
 				dt_inherit_identity(relid, false);
-			else if (is_table)
+			else if (is_table && !dt_session_replays_dump())
 				dt_inherit_protection(relid);
 			break;
 		case AT_EnableTrig:
@@ -201,21 +201,19 @@ dt_partition_events_after_rename(Oid relid, bool moved)
 void
 dt_partition_events_at_end(Node *statement)
 {
-	Oid relid = InvalidOid;
+	Oid relid;
 
 	if (IsA(statement, AlterTableStmt))
 	{
 		relid = find_relation(((AlterTableStmt *) statement)->relation);
 		foreach_node(AlterTableCmd, command, ((AlterTableStmt *) statement)->cmds)
 			after_subcommand(relid, command);
-		return;
 	}
-
-	/* A restore forces row security with the first mask.  An index can be on a masked column. */
-	if (IsA(statement, CreatePolicyStmt))
-		relid = find_relation(((CreatePolicyStmt *) statement)->table);
-	else if (IsA(statement, IndexStmt))
+	else if (IsA(statement, IndexStmt) && !dt_session_replays_dump())
+	{
+		/* It can be on a masked column. */
 		relid = find_relation(((IndexStmt *) statement)->relation);
-	if (dt_is_partitioned(relid) && dt_events_is_dynamic(relid))
-		dt_inherit_protection(relid);
+		if (dt_is_partitioned(relid) && dt_events_is_dynamic(relid))
+			dt_inherit_protection(relid);
+	}
 }

@@ -213,6 +213,10 @@ after_alter_table(const AlterTableStmt *stmt)
 	{
 		if (forces && awaits_first_policy(relid))
 			alter_table(relid, AT_NoForceRowSecurity);
+
+		/* A partition gets no policy, but has its rows by now. */
+		if (enables && get_rel_relispartition(relid))
+			alter_table(relid, AT_ForceRowSecurity);
 		return;
 	}
 	dt_attachments_share_row_security(relid, forces);

@@ -280,9 +280,8 @@ late_index_update(Query *query, QueryEnvironment *env, DtSink returning)
 typedef struct Batch
 {
 	CmdType command;
-	DtRows *rows;  /* NULL until there is one */
-	uint64 digest; /* the sum of the hashes of the rows not yet seen written */
-	List *keys;	   /* Consts: the stored rows' partition keys, up to one too many */
+	DtRows *rows; /* NULL until there is one */
+	List *keys;	  /* Consts: the stored rows' partition keys, up to one too many */
 } Batch;
 
 struct DtWriter
@@ -296,7 +295,7 @@ struct DtWriter
 	Batch deletes;
 	Batch updates;
 	Batch inserts;
-	Batch *running;
+	uint64 digest;		/* the sum of the hashes of a statement's rows not yet seen written */
 	DtMissing *missing; /* partitions that the new rows need */
 	bool allows_exchanges;
 	bool updates_at_once;
@@ -355,7 +354,10 @@ dt_writer_create(DtTarget *target, DtOverlay *overlay)
 	writer->updates.command = CMD_UPDATE;
 	writer->inserts.command = CMD_INSERT;
 
-	if (triggers != NULL && (triggers->trig_insert_before_row || triggers->trig_update_before_row))
+	/* A partition can have triggers of its own. */
+	if (dt_target_is_partitioned(target) ||
+		(triggers != NULL &&
+		 (triggers->trig_insert_before_row || triggers->trig_update_before_row)))
 	{
 		writer->hasher = dt_hasher_create();
 		for (int i = 0; i < target->ncolumns; i++)
@@ -419,8 +421,6 @@ add_row(DtWriter *writer, Batch *batch, Datum *values, bool *nulls)
 						writer->target->rel,
 						dt_target_partition_key(writer->target, values, nulls));
 	add_to_batch(writer, batch, values, nulls);
-	if (writer->hasher != NULL)
-		batch->digest += dt_hasher_hash(writer->hasher, values, nulls);
 }
 
 static DtRowId
@@ -576,11 +576,19 @@ build_statement(DtWriter *writer, Batch *batch)
 }
 
 static void
+note_expected(Datum *values, bool *nulls, void *arg)
+{
+	DtWriter *writer = arg;
+
+	writer->digest += dt_hasher_hash(writer->hasher, values, nulls);
+}
+
+static void
 note_written(Datum *values, bool *nulls, void *arg)
 {
 	DtWriter *writer = arg;
 
-	writer->running->digest -= dt_hasher_hash(writer->hasher, values, nulls);
+	writer->digest -= dt_hasher_hash(writer->hasher, values, nulls);
 }
 
 static void
@@ -591,13 +599,14 @@ run_statement(DtWriter *writer, Batch *batch)
 	DtSink returning = {note_written, writer};
 	uint64 written;
 
-	writer->running = batch;
+	if (writer->hasher != NULL && batch->command != CMD_DELETE)
+		dt_rows_read(batch->rows, (DtSink){note_expected, writer});
 	dt_rows_name(env, ROWS_NAME, batch->rows);
 	if (batch->command == CMD_UPDATE && writer->allows_exchanges)
 		written = late_index_update(query, env, returning);
 	else
 		written = dt_execute_write(query, env, returning, NULL);
-	if (written != batch->rows->count || batch->digest != 0)
+	if (written != batch->rows->count || writer->digest != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 				errmsg("a trigger on dynamic table \"%s\" changed or skipped a row",
@@ -664,8 +673,7 @@ put_by_partition(Datum *values, bool *nulls, void *arg)
 		ereport(ERROR,
 				errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("no partition of dynamic table \"%s\" found for row",
-					   RelationGetRelationName(distribution->target->rel)),
-				errdetail("The key's type does not read its own output as the same value."));
+					   RelationGetRelationName(distribution->target->rel)));
 	if (distribution->partitions == NIL || llast_oid(distribution->partitions) != partition)
 		distribution->partitions = list_append_unique_oid(distribution->partitions, partition);
 

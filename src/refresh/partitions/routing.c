@@ -159,7 +159,7 @@ dt_routing_find(Relation rel, NullableDatum key)
 	PartitionDesc partitions = RelationGetPartitionDesc(rel, true);
 	int index = find_index(RelationGetPartitionKey(rel), partitions->boundinfo, key);
 
-	return index >= 0 ? partitions->oids[index] : get_default_oid_from_partdesc(partitions);
+	return index >= 0 ? partitions->oids[index] : InvalidOid;
 }
 
 /* Partitions that are missing */
