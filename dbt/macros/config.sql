@@ -20,6 +20,7 @@
       'on_error': dynamic_table.on_error(given),
       'max_staleness': dynamic_table.max_staleness(given),
       'cluster_by': dynamic_table.comma_separated(given.get('cluster_by')),
+      'partition_by': dynamic_table.partition_by(given),
       'watermark': dynamic_table.comma_separated(given.get('watermark')) or none,
       'immutable_where': given.get('immutable_where', given.get('frozen_where')),
       'expectations': dynamic_table.read_expectations(given.get('expectations', [])),
@@ -95,6 +96,16 @@
 {% macro on_error(given) %}
   {% set is_ours = 'on_data_error' not in given and given.get('on_error') not in ['skip_children', 'continue'] %}
   {{ return(dynamic_table.choice(given, 'on_error' if is_ours else 'on_data_error', ['fail', 'drop_row'])) }}
+{% endmacro %}
+
+
+{% macro partition_by(given) %}
+  {% set value = given.get('partition_by') %}
+  {% if value is not none and value is not string %}
+    {% do exceptions.raise_compiler_error(
+        "`partition_by` must be a string, such as \"range (day) every '1 day'\" or \"list (region)\".") %}
+  {% endif %}
+  {{ return(value) }}
 {% endmacro %}
 
 

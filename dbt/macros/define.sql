@@ -17,6 +17,9 @@
   cluster by ({{ wanted.cluster_by }}
   )
   {%- endif %}
+  {%- if wanted.partition_by is not none %}
+  partition by {{ wanted.partition_by }}
+  {%- endif %}
   {%- if wanted.watermark is not none %}
   watermark ({{ wanted.watermark }}
   )

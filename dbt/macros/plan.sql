@@ -10,7 +10,7 @@
            obj_description(c.oid, 'pg_class') as comment,
            t.definition, t.dialect, t.target_lag, t.warehouse, t.initialization_warehouse, t.cluster_by,
            t.configured_refresh_mode as refresh_mode, t.refresh_mode_reason, t.immutable_where, t.on_error,
-           t.watermark_clause as watermark,
+           t.watermark_clause as watermark, t.partition_by,
            t.last_refresh_state, t.last_refresh_state_code, t.scheduling_state, t.scheduling_reason,
            coalesce(case when 'DOWNSTREAM' in (upper(given.lag), t.target_lag) then upper(given.lag) = t.target_lag
                          else dynamic_table.to_interval(given.lag) is not distinct from t.target_lag::interval end,
@@ -58,6 +58,12 @@
 {% endmacro %}
 
 
+{# The server shows the clause in its own spelling. #}
+{% macro partitioning_words(clause) %}
+  {{ return(modules.re.findall('[\\w.]+', modules.re.sub('every\\W+interval', 'every', (clause or '') | lower))) }}
+{% endmacro %}
+
+
 {# The names of the settings that differ. `initialize` matters only when a table is created. #}
 {% macro changed_settings(relation, wanted, existing) %}
   {% set changes = ([] if existing.same_lag else ['target_lag'])
@@ -70,6 +76,9 @@
       if dynamic_table.tokens(wanted[key], wanted.dialect) != dynamic_table.tokens(existing[key], wanted.dialect) %}
     {% do changes.append(key) %}
   {% endfor %}
+  {% if dynamic_table.partitioning_words(wanted.partition_by) != dynamic_table.partitioning_words(existing.partition_by) %}
+    {% do changes.append('partition_by') %}
+  {% endif %}
   {% if dynamic_table.expectations_differ(wanted.expectations, fromjson(existing.expectations), wanted.dialect) %}
     {% do changes.append('expectations') %}
   {% endif %}

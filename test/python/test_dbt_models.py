@@ -122,6 +122,7 @@ def test_configs(project, db, role):
         "on_data_error": "Drop_Row",
         "on_error": "continue",
         "cluster_by": ["n", "id"],
+        "partition_by": "range(id) every '2'",
         "indexes": [{"columns": ["id"], "unique": True}, {"columns": ["n"], "type": "hash"}],
         "grants": {"select": [reader.name], "operate": operator.name},
         "persist_docs": {"relation": True},
@@ -147,6 +148,7 @@ def test_configs(project, db, role):
         "comma_timeout": ({"refresh_timeout": "1,5 hours"}, "cannot have a comma"),
         "pasted_lag": ({"target_lag": "1\u00a0hour"}, "U+00A0"),
         "pasted_mode": ({"refresh_mode": "\u201cfull\u201d"}, "<U+201C>full"),
+        "bad_partitions": ({"partition_by": {"field": "id"}}, "must be a string"),
         "bad_staleness": ({"max_staleness": 5}, "MAX_STALENESS"),
         "bad_mode": ({"refresh_mode": "fast"}, "Valid values are auto,"),
         "bad_timeout": ({"refresh_timeout": 0}, "more than zero"),
@@ -173,6 +175,7 @@ def test_configs(project, db, role):
     assert db.value("SELECT relkind FROM pg_class WHERE relname = 'matview'") == "m"
     assert status(db, "everything", "initialization_warehouse || refresh_mode") == "hugeINCREMENTAL"
     assert indexes(db, "everything") == ["btree (id)", "hash (n)"]
+    assert status(db, "everything", "partition_by") == "RANGE (id) EVERY 2"
     may_operate = f"SELECT dynamic_table.has_privilege('everything', 'OPERATE', '{operator.name}')"
     assert may_read(db, reader, "everything") and db.value(may_operate)
     hooks = [(what, "it's tagged") for what in ("before", "pre", "post 2", "after")]

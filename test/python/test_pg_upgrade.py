@@ -108,8 +108,16 @@ def test_frozen_rows_and_expectations_carry_on(new_server, upgrade):
         create_history(db)
         db.execute("""
             INSERT INTO sales VALUES (5, -1);
-            ALTER DYNAMIC TABLE t ADD EXPECTATION e CHECK (total > 0) ON VIOLATION DROP ROW""")
+            ALTER DYNAMIC TABLE t ADD EXPECTATION e CHECK (total > 0) ON VIOLATION DROP ROW;
+            CREATE TABLE numbers AS SELECT generate_series(0, 19) AS n;
+            CREATE DYNAMIC TABLE tens SCHEDULER = DISABLE PARTITION BY RANGE (n) EVERY 10
+                IMMUTABLE WHERE (n < 10) AS TABLE numbers""")
     with upgrade(old, "--link") as db:
+        db.execute("UPDATE numbers SET n = n + 15; ALTER DYNAMIC TABLE tens REFRESH")
+        with pytest.raises(errors.WrongObjectType):
+            db.execute("DELETE FROM tens_p10")
+        db.execute("DROP TABLE tens_p0")
+        assert db.rows_that_differ("tens", "TABLE numbers") == 0
         check_history(db)
         assert db.value("SELECT violating_rows FROM dynamic_table.violations") == 1
 

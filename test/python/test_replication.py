@@ -311,6 +311,19 @@ def test_only_changed_rows_are_published_and_fire_triggers(pair):
     assert db.value("SELECT relreplident FROM pg_class WHERE oid = 'totals'::regclass") == "d"
 
 
+def test_a_partitioned_result_is_published_by_its_root(pair):
+    source, copy = pair.source, pair.copy
+    source.execute(f"""
+        CREATE EXTENSION dynamic_table; {ORDERS}; {FILL};
+        CREATE DYNAMIC TABLE d SCHEDULER = DISABLE PARTITION BY LIST (customer)
+            AS SELECT id, customer FROM orders""")
+    copy.execute("CREATE TABLE d (id int, customer int)")
+    pair.subscribe("TABLE d WITH (publish_via_partition_root)")
+    for change in ("customer = 99 WHERE id < 9", "id = -id"):
+        source.execute(f"UPDATE orders SET {change}; ALTER DYNAMIC TABLE d REFRESH")
+        wait_for_copy(source, copy, "d")
+
+
 def test_subscriber_with_the_same_schema_computes_its_own_rows(pair, tmp_path):
     source, copy = pair.source, pair.copy
     source.execute(f"CREATE EXTENSION dynamic_table; {ORDERS}; {FILL}")
