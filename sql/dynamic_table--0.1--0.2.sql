@@ -1167,6 +1167,80 @@ CREATE FUNCTION dynamic_table.relay_page(name text) RETURNS text
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
 COMMENT ON FUNCTION dynamic_table.relay_page(text) IS 'returns a further page of such an answer';
 
+-- A coordinator's copy of each fragment; or, under fragment 0, why a query is not split.
+CREATE MATERIALIZED VIEW dynamic_table_internal.copies AS SELECT
+    NULL::oid AS relid,
+    NULL::integer AS fragment,
+    NULL::oid AS storage,                       -- nullable
+    NULL::text AS obstacle                      -- nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE UNIQUE INDEX copies_pkey ON dynamic_table_internal.copies (relid, fragment);
+CREATE INDEX copies_by_storage ON dynamic_table_internal.copies (storage);
+
+-- How far a coordinator has read each query on each shard; see src/refresh/shards/parts.h.
+CREATE MATERIALIZED VIEW dynamic_table_internal.parts AS SELECT
+    NULL::oid AS relid,
+    NULL::bigint AS key,
+    NULL::text AS engine,
+    NULL::oid AS node,
+    NULL::oid AS role,
+    NULL::text AS shard,
+    NULL::bigint AS id,
+    NULL::oid AS copy,
+    NULL::text AS position                      -- nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE INDEX parts_pkey ON dynamic_table_internal.parts (relid);
+
+-- What a shard keeps for coordinators; see src/fragment/registry.h.
+CREATE MATERIALIZED VIEW dynamic_table_internal.fragments AS SELECT
+    NULL::oid AS relid,
+    NULL::oid AS owner,
+    NULL::name AS name,
+    NULL::text AS query,
+    NULL::text AS time_zone,                    -- nullable
+    NULL::bigint AS acknowledged,
+    NULL::timestamptz AS last_used
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE INDEX fragments_pkey ON dynamic_table_internal.fragments (relid);
+CREATE INDEX fragments_by_owner ON dynamic_table_internal.fragments (owner);
+
+-- The changes that a shard has sent, until it hears that they are committed.
+CREATE MATERIALIZED VIEW dynamic_table_internal.outboxes AS SELECT
+    NULL::oid AS relid,
+    NULL::bigint AS number,
+    NULL::bigint AS token,
+    NULL::text AS lines                         -- nullable
+WHERE dynamic_table_internal.refuse_read() WITH NO DATA;
+CREATE INDEX outboxes_pkey ON dynamic_table_internal.outboxes (relid);
+UPDATE pg_class SET relispopulated = true
+WHERE relnamespace = 'dynamic_table_internal'::regnamespace
+  AND relname IN ('copies', 'parts', 'fragments', 'outboxes');
+
+/* What a coordinator calls on a shard; see src/fragment. */
+
+CREATE FUNCTION dynamic_table.prepare_fragments(
+    protocol integer, names text[], queries text[], time_zones text[], positions text[])
+    RETURNS SETOF text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.prepare_fragments(integer, text[], text[], text[], text[]) IS
+    'keep parts of a query for a coordinator';
+
+CREATE FUNCTION dynamic_table.fetch_fragments(names text[], positions text[], committed text[])
+    RETURNS SETOF text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.fetch_fragments(text[], text[], text[]) IS
+    'the changes to fragments, for a coordinator';
+
+CREATE FUNCTION dynamic_table.drop_fragments(names text[]) RETURNS integer
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
+COMMENT ON FUNCTION dynamic_table.drop_fragments(text[]) IS 'drop fragments of the current role';
+
+CREATE VIEW dynamic_table.fragments WITH (security_barrier) AS
+SELECT f.name::text, pg_get_userbyid(f.owner) AS owner, f.query, f.last_used,
+       f.relid::regclass AS consumer
+FROM dynamic_table_internal.fragments f
+WHERE pg_has_role(f.owner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+COMMENT ON VIEW dynamic_table.fragments IS 'the parts of queries that are kept for coordinators';
+GRANT SELECT ON dynamic_table.fragments TO PUBLIC;
+
 UPDATE pg_proc SET prosrc = 'dt_sql_sf_' || proname
 WHERE pronamespace = 'dynamic_table_snowflake'::regnamespace AND prosrc = 'dt_sql_anchor';
 UPDATE pg_proc SET prosrc = 'dt_sql_' || proname

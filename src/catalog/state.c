@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
+#include "base/hidden.h"
 #include "base/last_write.h"
 #include "base/locking.h"
 #include "base/version.h"
@@ -122,7 +123,13 @@ dt_state_load(Oid relid)
 List *
 dt_state_load_all(void)
 {
-	return load_states(InvalidOid);
+	List *states = load_states(InvalidOid);
+	ListCell *cell;
+
+	foreach(cell, states)
+		if (dt_hidden_exists(((DtState *) lfirst(cell))->relid))
+			states = foreach_delete_current(states, cell);
+	return states;
 }
 
 List *

@@ -47,7 +47,7 @@ extern bool dt_state_lock(Oid relid, bool wait);
 
 /* NULL if there is no such dynamic table. */
 extern DtState *dt_state_load(Oid relid);
-extern List *dt_state_load_all(void);
+extern List *dt_state_load_all(void); /* but for those of fragments; see fragment/registry.h */
 extern void dt_state_store(const DtState *state);
 
 /* The OIDs of the dynamic tables in this database. */

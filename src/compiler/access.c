@@ -17,6 +17,7 @@
 #include "utils/typcache.h"
 
 #include "base/catalog.h"
+#include "catalog/copies.h"
 #include "compat.h"
 #include "compiler/access.h"
 #include "compiler/indexes.h"
@@ -35,7 +36,9 @@ dt_access_reads_only(Node *value, DtOp *op)
 static void
 advise(const DtWantedIndexes *advice, List **list, const DtOp *scan, String *statement)
 {
-	if (!OidIsValid(advice->source) || advice->source == scan->rte->relid)
+	/* A user cannot index a copy of shards' rows, so a refresh asks for those and creates them. */
+	if (OidIsValid(advice->source) ? advice->source == scan->rte->relid :
+									 !dt_copies_is_copy(scan->rte->relid))
 		*list = list_append_unique(*list, statement);
 }
 

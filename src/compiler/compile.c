@@ -24,6 +24,7 @@
 #include "compiler/compile.h"
 #include "compiler/errors/guard.h"
 #include "compiler/errors/unguarded.h"
+#include "compiler/fetched.h"
 #include "compiler/lookups.h"
 #include "compiler/passes/dependencies.h"
 #include "compiler/passes/floats.h"
@@ -524,6 +525,7 @@ plan_auxiliary(const DtPlan *plan, Query *query, int number)
 	auxiliary->query = dt_floats_add_exactly(query);
 	auxiliary->reads_clock = dt_clock_is_read((Node *) query);
 	auxiliary->sources = list_copy(plan->sources);
+	auxiliary->copies = plan->copies;
 	if (plan->tree != NULL)
 		(void) plan_incremental(auxiliary, DT_MODE_ADAPTIVE);
 	if (list_length(auxiliary->sources) > list_length(plan->sources))
@@ -543,7 +545,8 @@ plan_dropping(DtPlan *plan)
 
 /* "definition" is NULL for a query that is no table's. */
 static DtPlan *
-compile(const DtDefinition *definition, Query *query, DtRefreshMode mode, uint32 declined)
+compile(const DtDefinition *definition, Query *query, DtRefreshMode mode, uint32 declined,
+		bool splits)
 {
 	bool drops_rows = definition != NULL && definition->drops_rows;
 	DtPlan *plan = palloc0(sizeof(DtPlan));
@@ -552,6 +555,8 @@ compile(const DtDefinition *definition, Query *query, DtRefreshMode mode, uint32
 	plan->declined = declined;
 	query = dt_isolate(rewrite_for_plan(plan, query, mode, drops_rows));
 	plan->inputs = dt_sources_check(query);
+	if (splits && mode != DT_MODE_FULL)
+		query = dt_fetched_substitute(plan, definition, query);
 	if (drops_rows)
 		plan->dropped = guard(definition, query, false);
 	plan->query = dt_floats_add_exactly(query);
@@ -563,6 +568,7 @@ compile(const DtDefinition *definition, Query *query, DtRefreshMode mode, uint32
 	{
 		plan->obstacle = psprintf("The query uses %s.", obstacle->construct);
 		plan->remedy = obstacle->remedy;
+		dt_fetched_explain_obstacle(plan, definition);
 	}
 	if (drops_rows)
 		plan_dropping(plan);
@@ -572,13 +578,13 @@ compile(const DtDefinition *definition, Query *query, DtRefreshMode mode, uint32
 DtPlan *
 dt_compile(Query *query, DtRefreshMode mode)
 {
-	return compile(NULL, query, mode, 0);
+	return compile(NULL, query, mode, 0, false);
 }
 
 DtPlan *
 dt_compile_table(const DtDefinition *definition, Query *query, DtRefreshMode mode)
 {
-	return dt_compile_event_times(compile(definition, query, mode, 0), definition, query);
+	return dt_compile_event_times(compile(definition, query, mode, 0, false), definition, query);
 }
 
 List *
@@ -611,7 +617,7 @@ find_declined(const DtDefinition *definition, Query *query, uint64 fingerprint, 
 
 	for (uint32 declined = 1; found == 0 && declined < 1U << noptions; declined++)
 	{
-		DtPlan *trial = compile(definition, query, definition->refresh_mode, declined);
+		DtPlan *trial = compile(definition, query, definition->refresh_mode, declined, true);
 
 		if (trial->fingerprint == fingerprint)
 			found = declined;
@@ -630,17 +636,16 @@ DtPlan *
 dt_compile_as_built(const DtDefinition *definition, Query *query)
 {
 	DtRefreshMode mode = definition->refresh_mode;
-	DtPlan *plan = dt_compile_table(definition, query, mode);
+	DtPlan *plan = compile(definition, query, mode, 0, true);
 	int noptions = count_index_options(plan);
 	DtState *state = noptions > 0 ? dt_state_load(definition->relid) : NULL;
-	uint32 declined;
+	uint32 declined = 0;
 
-	if (state == NULL || state->fingerprint == 0 || state->fingerprint == plan->fingerprint)
-		return plan;
-	declined = find_declined(definition, query, state->fingerprint, noptions);
-	if (declined == 0)
-		return plan;
-	return dt_compile_event_times(compile(definition, query, mode, declined), definition, query);
+	if (state != NULL && state->fingerprint != 0 && state->fingerprint != plan->fingerprint)
+		declined = find_declined(definition, query, state->fingerprint, noptions);
+	if (declined != 0)
+		plan = compile(definition, query, mode, declined, true);
+	return dt_compile_event_times(plan, definition, query);
 }
 
 List *
@@ -664,6 +669,7 @@ dt_compile_advice(const DtPlan *plan)
 	DtPlan other = {plan->query,
 					.reads_clock = plan->reads_clock,
 					.mapping_tables = plan->mapping_tables,
+					.copies = plan->copies,
 					.has_unstable_mask = plan->has_unstable_mask};
 	const char *once =
 		"With REFRESH_MODE = INCREMENTAL, an output column that is not immutable is "

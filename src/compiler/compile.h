@@ -18,7 +18,10 @@ extern DtPlan *dt_compile(Query *query, DtRefreshMode mode);
 /* Likewise for a table's own query, to which its ON_ERROR and its WATERMARK apply. */
 extern DtPlan *dt_compile_table(const DtDefinition *definition, Query *query, DtRefreshMode mode);
 
-/* Likewise in the table's mode.  Passes over new indexes if that spares the table a rebuild. */
+/*
+ * Likewise in the table's mode, and over the copies that it has of shards' rows.  Passes over new
+ * indexes if that spares the table a rebuild.
+ */
 extern DtPlan *dt_compile_as_built(const DtDefinition *definition, Query *query);
 
 /* The DtDroppedRows of a table that drops rows, to be shown to the current user. */

@@ -21,6 +21,7 @@
 #include "compiler/queries/outer_delta.h"
 #include "compiler/queries/scalar_delta.h"
 #include "compiler/queries/stage_query.h"
+#include "compiler/split/split.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
 
@@ -125,6 +126,8 @@ append_sources(StringInfo out, const DtPlan *plan)
 	{
 		const char *separator = "";
 
+		if (list_member_oid(plan->copies, source->relid))
+			continue;
 		appendStringInfo(out,
 						 "Captured: %s%s (",
 						 source->inherit ? "" : "ONLY ",
@@ -318,6 +321,13 @@ dt_compile_explain(const DtPlan *plan, List *sizes)
 	if (plan->obstacle != NULL)
 		appendStringInfo(out, "Reason: %s\n", plan->obstacle);
 	append_sources(out, plan);
+	if (plan->copies != NIL)
+		dt_split_explain(out, plan->split);
+	if (plan->split != NULL)
+		appendStringInfoString(
+			out,
+			"Data timestamp: each shard is read at one snapshot, taken at or after it, "
+			"but there is no snapshot across shards\n");
 	if (plan->tree == NULL)
 	{
 		appendStringInfo(out,

@@ -34,6 +34,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compat.h"
+#include "compiler/compile.h"
 #include "compiler/passes/dependencies.h"
 #include "fresh/conditions.h"
 #include "fresh/keys.h"
@@ -234,8 +235,13 @@ prepare_table(Read *read, DtOverlay *overlay)
 			dt_coerce_query(work->definition, dt_binding_resolve(work->definition), true);
 
 		cached = dt_plan_cache_compile(work->definition, query, clock);
+
+		/* Only a refresh fetches changes from shards, so a reader runs the query through them. */
+		if (cached->plan->copies != NIL)
+			work->plan = dt_compile_table(work->definition, query, DT_MODE_FULL);
 	}
-	work->plan = cached->plan;
+	if (work->plan == NULL)
+		work->plan = cached->plan;
 	work->upstream = cached->upstream;
 	read->reads_watermark |= work->plan->reads_clock && read->mode != DT_PREVIEW_CHOOSE &&
 							 dt_clock_reads_watermark((Node *) work->plan->query);

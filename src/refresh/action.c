@@ -33,6 +33,7 @@
 #include "refresh/rows/execute.h"
 #include "refresh/rows/reads.h"
 #include "refresh/rows/rows.h"
+#include "refresh/shards/shards.h"
 #include "refresh/stages/frozen_keys.h"
 #include "refresh/stages/storage.h"
 #include "refresh/stages/vacated.h"
@@ -508,7 +509,18 @@ follows_clock(Work *work)
 
 	return (plan->reads_clock && dt_clock_reads_now((Node *) plan->query)) ||
 		   (region != NULL && dt_clock_reads_now((Node *) region->growing)) ||
-		   work->watermark->untracked;
+		   work->watermark->untracked || plan->split != NULL;
+}
+
+/* The work here followed the change, but that on a shard did not. */
+static void
+finish_fetched(DtJob *job, DtFetched fetched)
+{
+	if (fetched.resent != NULL &&
+		(job->entry.action == DT_ACTION_INCREMENTAL || job->entry.action == DT_ACTION_NO_DATA))
+		choose(job, DT_ACTION_REINITIALIZE, fetched.resent);
+	foreach_ptr(DtRows, changes, fetched.changes)
+		dt_rows_end(changes);
 }
 
 static bool
@@ -524,6 +536,7 @@ run_job(DtJob *job)
 	bool used_temporary_before = has_used_temporary_objects();
 	DtJobScope scope;
 	const char *lost_changes;
+	DtFetched fetched;
 	List *vacated;
 
 	dt_activity_begin(&job->entry);
@@ -532,6 +545,9 @@ run_job(DtJob *job)
 	begin_counting(&work);
 	lost_changes = open_feed(&work, &vacated);
 	advance_watermark(&work, lost_changes == NULL);
+
+	/* The watermark reads the shards too, and must not be ahead of the rows. */
+	fetched = dt_shards_fetch(work.state, job->plan, job->force_full);
 	work.run = dt_run_begin(job->plan,
 							job->definition,
 							work.state,
@@ -539,6 +555,7 @@ run_job(DtJob *job)
 							dt_watermark_reached(work.watermark),
 							NULL);
 	work.run->vacated = vacated;
+	work.run->fetched = fetched.changes;
 	dt_watermark_check(work.watermark, job->plan, work.run);
 	job->follows_clock = follows_clock(&work);
 	choose_action(job, work.run, lost_changes);
@@ -552,6 +569,7 @@ run_job(DtJob *job)
 		dt_dropped_finish(work.dropped);
 	if (work.run->filter != NULL)
 		dt_filter_finish(work.run->filter, job->force_full, &work.counts);
+	finish_fetched(job, fetched);
 
 	/* The search path cannot leave them out, and no other session would find them. */
 	if (has_used_temporary_objects() && !used_temporary_before)

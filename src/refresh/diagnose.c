@@ -59,10 +59,18 @@ stored_instant(Oid relid)
 static const DtPlan *
 compile_to_check(const DtDefinition *definition)
 {
+	DtPlan *plan;
+
 	dt_custom_settings_check(definition);
-	if (definition->refresh_mode == DT_MODE_INCREMENTAL)
-		return dt_compile_as_built(definition, dt_binding_peek(definition));
-	return dt_compile_table(definition, dt_binding_peek(definition), DT_MODE_FULL);
+	if (definition->refresh_mode != DT_MODE_INCREMENTAL)
+		return dt_compile_table(definition, dt_binding_peek(definition), DT_MODE_FULL);
+	plan = dt_compile_as_built(definition, dt_binding_peek(definition));
+
+	/* The copies are only as new as the table. */
+	if (plan->copies != NIL)
+		plan->query =
+			dt_compile_table(definition, dt_binding_peek(definition), DT_MODE_FULL)->query;
+	return plan;
 }
 
 static List *

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
 #include "base/version.h"
@@ -13,9 +14,11 @@
 #include "catalog/replication.h"
 #include "catalog/search_path.h"
 #include "catalog/state.h"
+#include "compat.h"
 #include "refresh/job.h"
 #include "refresh/reshape.h"
 #include "refresh/restore.h"
+#include "refresh/shards/shards.h"
 #include "refresh/stages/storage.h"
 
 static void
@@ -50,6 +53,10 @@ check_mode(const DtDefinition *definition, const DtPlan *plan)
 
 	if (plan->obstacle == NULL || definition->refresh_mode == DT_MODE_AUTO)
 		return;
+
+	/* That obstacle ends with the transaction, but values computed once would be lost for good. */
+	if (plan->has_written_shards && !contain_mutable_functions((Node *) plan->query))
+		return;
 	hint = dt_compile_advice(plan).hint;
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -65,6 +72,8 @@ dt_job_compile(const DtDefinition *definition, Query *query)
 {
 	DtPlan *plan = dt_compile_as_built(definition, query);
 
+	if (dt_shards_define(definition, plan))
+		plan = dt_compile_as_built(definition, query);
 	check_mode(definition, plan);
 	return plan;
 }
@@ -102,6 +111,7 @@ dt_job_upgrade(const DtDefinition *definition)
 	dt_capture_abandon(relid, "the server or the extension was upgraded");
 
 	dt_stages_release_types(relid);
+	dt_shards_forget(relid);
 	dt_search_path_note_missing(relid);
 	dt_guard_provide_erasure(definition);
 	dt_guard_cover_partitions(relid);
@@ -131,12 +141,24 @@ dt_job_load(DtJob *job)
 	return job->definition != NULL;
 }
 
+static List *
+captured_sources(const DtPlan *plan)
+{
+	List *sources = NIL;
+
+	foreach_ptr(DtSource, source, plan->sources)
+		if (!list_member_oid(plan->copies, source->relid))
+			sources = lappend(sources, source);
+	return sources;
+}
+
 /* Whatever this writes invalidates the plan, so only a pass that finds all in order is kept. */
 static void
 prepare_in_full(DtJob *job)
 {
 	Oid relid = job->definition->relid;
 	DtJobScope scope;
+	Query *query;
 	List *logs;
 	bool widened;
 
@@ -145,14 +167,15 @@ prepare_in_full(DtJob *job)
 	dt_custom_settings_check(job->definition);
 	dt_replication_prepare(relid);
 	dt_guard_provide_erasure(job->definition);
-	job->cached = dt_plan_cache_compile(job->definition,
-										dt_reshape_bind(job->definition, true, &job->retyped),
-										job->clock);
+	query = dt_reshape_bind(job->definition, true, &job->retyped);
+	job->cached = dt_plan_cache_compile(job->definition, query, job->clock);
+	if (dt_shards_prepare(job->definition, job->cached->plan))
+		job->cached = dt_plan_cache_compile(job->definition, query, job->clock);
 	job->plan = job->cached->plan;
 	dt_job_check_plan(job->definition, job->plan);
 	if (dt_state_store_inputs(relid, job->plan->inputs))
 		dt_state_invalidate(relid, "the query reads other relations than before");
-	job->feed = dt_capture_prepare(relid, job->plan->sources);
+	job->feed = dt_capture_prepare(relid, captured_sources(job->plan));
 	job->state = dt_state_load(relid);
 
 	/* The plan would not hear that a change to its stages was rolled back. */

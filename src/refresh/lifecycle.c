@@ -22,6 +22,7 @@
 #include "refresh/clustering.h"
 #include "refresh/job.h"
 #include "refresh/refresh.h"
+#include "refresh/shards/shards.h"
 #include "refresh/stages/storage.h"
 #include "refresh/watermark.h"
 
@@ -129,6 +130,7 @@ void
 dt_refresh_forget(Oid relid)
 {
 	dt_stages_drop(relid);
+	dt_shards_forget(relid);
 	dt_violations_forget(relid, NULL);
 	dt_history_forget(relid);
 	dt_graph_history_forget(relid);

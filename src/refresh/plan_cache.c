@@ -167,7 +167,10 @@ dt_plan_cache_compile(const DtDefinition *definition, Query *query, uint64 clock
 
 	cached = pin(entry);
 	MemoryContextSetParent(context, CacheMemoryContext);
-	if (!dependencies->reads_settings && !dependencies->reads_rows && is_valid(entry))
+
+	/* Nothing tells us what has changed on a shard, so each refresh must prepare those anew. */
+	if (!dependencies->reads_settings && !dependencies->reads_rows &&
+		entry->cached.plan->split == NULL && is_valid(entry))
 		keep(entry);
 	return cached;
 }

@@ -43,6 +43,8 @@ dt_waste_note(const DtPlan *plan, const DtRun *run, const DtReads *reads, int64 
 	{
 		DtTableReads rows = dt_reads_count_table(reads, source->relid, source->inherit);
 
+		if (list_member_oid(plan->copies, source->relid))
+			continue;
 		if (rows.scanned >= threshold)
 			charge(plan, run->state->relid, source->relid, false, rows.scanned);
 

@@ -20,6 +20,7 @@
 #include "base/catalog.h"
 #include "capture/capture.h"
 #include "compat.h"
+#include "fragment/registry.h"
 #include "refresh/instant.h"
 #include "refresh/refresh.h"
 #include "scheduler/launcher.h"
@@ -317,6 +318,7 @@ dt_scheduler_main(Datum dbid)
 		return;
 	dt_background_connect(DatumGetObjectId(dbid));
 	dt_refresh_upgrade_all();
+	dt_fragments_sweep();
 
 	/* Only a crash leaves capture behind.  Later on, a session may be about to use it. */
 	dt_turns_recover_once(dt_capture_sweep);

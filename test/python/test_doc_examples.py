@@ -18,7 +18,7 @@ NOISE = re.compile(r"\s*|\(\d+ rows?\)")
 SEPARATOR = "-- end of example --"
 
 # These have tests of their own: below, and for dbt in test_dbt_upstream.py.
-SPECIAL = {"scheduling", "backup", "dbt", "streams"}
+SPECIAL = {"scheduling", "backup", "dbt", "scaling", "streams"}
 PAGES = [name for name in manual.PAGES if manual.examples(name) and name not in SPECIAL]
 
 
@@ -121,3 +121,24 @@ def test_replication(new_server):
     run(subscriber, "postgres", [(subscribe, shown), publish_results])
     with client.connect(subscriber) as db:
         wait_for_rows(db, "TABLE totals", [(7, 10)])
+
+
+def test_scaling(new_server, server, db):
+    """Two servers are the primary and its subscriber, and then the shards."""
+    first, second = new_server({"wal_level": "logical"}), new_server()
+    alone, publish, (subscribe, _), shard, (coordinate, _) = manual.examples("scaling")
+    subscribe = subscribe.replace("'host=primary dbname=shop'", f"$${first.conninfo()}$$")
+    run(first, "postgres", [alone, publish, ("INSERT INTO orders VALUES (1, 7, 10);", "")])
+    run(second, "postgres", [(subscribe, "")])
+    with client.connect(second) as subscriber:
+        wait_for_rows(subscriber, "TABLE totals", [(7, 10)])
+
+    for number, each in enumerate([first, second], 1):
+        client.create_database(each, "shop").close()
+        run(each, "shop", [shard])
+        coordinate = coordinate.replace(f"'shard-{number}'", f"'{each.folder}'")
+    run(server, db.info.dbname, [(coordinate, "")])
+    run(first, "shop", [("INSERT INTO orders VALUES (1, 7, 10);", "")])
+    run(second, "shop", [("INSERT INTO orders VALUES (3, 7, 5);", "")])
+    wait_for_rows(db, "TABLE totals", [(7, 15)])
+    db.execute("DROP TABLE totals")

@@ -18,6 +18,7 @@
 #include "base/catalog.h"
 #include "capture/bypass.h"
 #include "capture/members.h"
+#include "catalog/copies.h"
 #include "catalog/streams.h"
 #include "compat.h"
 #include "compiler/passes/passes.h"
@@ -55,7 +56,8 @@ dt_sources_add(DtPlan *plan, RangeTblEntry *rte, Bitmapset *columns)
 		source = palloc0(sizeof(DtSource));
 		source->relid = rte->relid;
 		source->inherit = rte->inh;
-		source->is_granted = list_member_oid(plan->mapping_tables, rte->relid);
+		source->is_granted = list_member_oid(plan->mapping_tables, rte->relid) ||
+							 list_member_oid(plan->copies, rte->relid);
 		plan->sources = lappend(plan->sources, source);
 	}
 	source->columns = bms_add_members(source->columns, columns);
@@ -82,6 +84,8 @@ uncapturable_kind(Oid relid)
 				return "temporary table";
 			return dt_bypass_kind(relid);
 		case RELKIND_MATVIEW:
+			if (dt_copies_is_copy(relid))
+				return NULL;
 			return as_if_converted && !is_internal(relid) ? NULL : "materialized view";
 		case RELKIND_FOREIGN_TABLE:
 			return "foreign table";
@@ -183,6 +187,10 @@ visit_relations(Node *node, Visitor *visitor)
 static void
 note_input(Query *query, RangeTblEntry *rte, void *inputs)
 {
+	if (dt_copies_is_copy(rte->relid))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("a dynamic table cannot read the working data of another"));
 	*(List **) inputs = list_append_unique_oid(*(List **) inputs, rte->relid);
 }
 
@@ -201,10 +209,14 @@ collect_source(Query *query, RangeTblEntry *rte, void *arg)
 {
 	Collector *collector = arg;
 
+	if (list_member_oid(collector->plan->copies, rte->relid))
+		collector->sources = lappend(collector->sources,
+									 dt_sources_add(collector->plan, rte, NULL));
+
 	/* A recompute needs capture only to be skipped, so it can do without. */
-	if (dt_sources_uncapturable(rte) != NULL ||
-		(pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK &&
-		 !list_member_oid(collector->plan->mapping_tables, rte->relid)))
+	else if (dt_sources_uncapturable(rte) != NULL ||
+			 (pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK &&
+			  !list_member_oid(collector->plan->mapping_tables, rte->relid)))
 		collector->untracked = true;
 	else
 		collector->sources =

@@ -45,6 +45,11 @@ typedef struct DtPlan
 	struct DtDependencies *dependencies; /* what tells that it is out of date */
 	uint64 fingerprint;					 /* rows computed under another one may be wrong */
 
+	/* If a table's query reads shards; see compiler/fetched.h. */
+	struct DtSplit *split;
+	List *copies;			 /* OIDs, one for each fragment; NIL unless the query reads these */
+	bool has_written_shards; /* this transaction has, so it does not */
+
 	/* Under ON_ERROR = DROP_ROW; see errors/guard.h. */
 	List *dropped;				   /* DtDroppedRows, each with an auxiliary plan */
 	struct DtUnguarded *unguarded; /* NULL if nothing can fail */

@@ -276,7 +276,10 @@ plan_crossings(const DtRegionContext *known, DtTarget *target)
 	List *columns = key != NIL ? key : all_columns(target);
 	Crossings crossings = {known->feed, origin, .are_stable = known->identity.can_cross};
 
-	if (origin == NULL)
+	/* A copy of shards' rows has no log. */
+	if (origin != NULL && list_member_oid(known->plan->copies, origin->source->relid))
+		crossings.origin = NULL;
+	if (crossings.origin == NULL)
 		return crossings;
 	foreach_node(Var, column, columns)
 		if (list_nth(origin->outputs, column->varattno - 1) != NULL)

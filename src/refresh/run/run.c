@@ -88,6 +88,7 @@ run_alongside(const DtRun *run, const DtPlan *plan, DtFilter *filter)
 
 	other->instant = run->instant;
 	other->feed = run->feed;
+	other->fetched = run->fetched;
 	other->filter = filter;
 	skip_frozen_keys(other, own);
 	if (plan->reads_clock)
@@ -146,11 +147,25 @@ upstream_overlay(const DtRun *run, const DtSource *source)
 	return NULL;
 }
 
+/* NULL unless the source is a copy. */
+static DtRows *
+fetched_changes(const DtRun *run, const DtSource *source)
+{
+	foreach_oid(copy, run->plan->copies)
+		if (copy == source->relid)
+			return list_nth(run->fetched, foreach_current_index(copy));
+	return NULL;
+}
+
 int64
 dt_run_source_changes(const DtRun *run, const DtSource *source)
 {
+	DtRows *fetched;
+
 	if (run->feed == NULL)
 		return 0;
+	if ((fetched = fetched_changes(run, source)) != NULL)
+		return fetched->count;
 	return dt_capture_count(run->feed, source) + dt_overlay_size(upstream_overlay(run, source));
 }
 
@@ -165,12 +180,53 @@ dt_run_count_changes(const DtRun *run)
 	return nchanges;
 }
 
+typedef struct Delivery
+{
+	const Bitmapset *columns;
+	int weight_column;
+	Datum *values;
+	bool *nulls;
+	DtChangeFunction deliver;
+	void *arg;
+} Delivery;
+
+static void
+deliver_fetched(Datum *values, bool *nulls, void *arg)
+{
+	Delivery *delivery = arg;
+	int count = 0;
+
+	for (int attnum = -1; (attnum = bms_next_member(delivery->columns, attnum)) >= 0; count++)
+	{
+		delivery->values[count] = values[attnum - 1];
+		delivery->nulls[count] = nulls[attnum - 1];
+	}
+	delivery->deliver(delivery->values,
+					  delivery->nulls,
+					  (int) DatumGetInt64(values[delivery->weight_column]),
+					  delivery->arg);
+}
+
+static void
+read_fetched(DtRows *changes, const Bitmapset *columns, DtChangeFunction deliver, void *arg)
+{
+	int natts = changes->desc->natts;
+	Delivery delivery =
+		{columns, natts - 1, palloc(natts * sizeof(Datum)), palloc(natts), deliver, arg};
+
+	dt_rows_read(changes, (DtSink){deliver_fetched, &delivery});
+}
+
 void
 dt_run_read_changes(const DtRun *run, DtSource *source, DtChangeFunction deliver, void *arg)
 {
 	DtOverlay *overlay = upstream_overlay(run, source);
+	DtRows *fetched = fetched_changes(run, source);
 
-	dt_capture_read(run->feed, source, deliver, arg);
+	if (fetched != NULL)
+		read_fetched(fetched, source->columns, deliver, arg);
+	else
+		dt_capture_read(run->feed, source, deliver, arg);
 	if (overlay != NULL)
 		dt_overlay_read(overlay, source->columns, deliver, arg);
 }

@@ -39,6 +39,7 @@ typedef struct DtRun
 	DtFeed *feed;	/* NULL unless it has all of them */
 	List *upstream; /* complete DtOverlays, which add to those of the tables that have one */
 	List *vacated;	/* DtVacatedKeys, which stand for the rows of partitions that went */
+	List *fetched;	/* a DtRows for each of the plan's copies, which have no log */
 
 	/* Where the result goes. */
 	const DtState *state;

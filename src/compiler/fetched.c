@@ -1,0 +1,75 @@
+/*
+ * fetched.c
+ *		Have a table's query read the copies of its fragments, in place of sharded relations.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+
+#include "catalog/copies.h"
+#include "compat.h"
+#include "compiler/fetched.h"
+
+List *
+dt_fetched_columns(const DtSplit *split)
+{
+	List *columns = NIL;
+
+	foreach_ptr(DtFragment, fragment, split->fragments)
+		columns = lappend(columns, fragment->columns);
+	return columns;
+}
+
+static bool
+may_have_written(Oid relid)
+{
+	List *members = find_all_inheritors(relid, NoLock, NULL);
+
+	foreach_oid(member, members)
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, member);
+		if (dt_lock_held_by_me(&tag, RowExclusiveLock))
+			return true;
+	}
+	return false;
+}
+
+/* Until it commits, only the engine's own connections see what this transaction wrote. */
+static bool
+has_written_shards(const DtSplit *split)
+{
+	foreach_ptr(DtFragment, fragment, split->fragments)
+		foreach_oid(relid, fragment->relids)
+			if (may_have_written(relid))
+				return true;
+	return false;
+}
+
+Query *
+dt_fetched_substitute(DtPlan *plan, const DtDefinition *definition, Query *query)
+{
+	plan->split = dt_split(query, definition->drops_rows);
+	if (plan->split == NULL)
+		return query;
+	plan->has_written_shards = has_written_shards(plan->split);
+	if (!plan->has_written_shards)
+		plan->copies = dt_copies_find(definition->relid, dt_fetched_columns(plan->split));
+	return plan->copies != NIL ? dt_split_bind(plan->split, plan->copies) : query;
+}
+
+void
+dt_fetched_explain_obstacle(DtPlan *plan, const DtDefinition *definition)
+{
+	const char *reason;
+
+	if (plan->split == NULL || plan->copies != NIL || plan->obstacle == NULL)
+		return;
+	reason = plan->has_written_shards ? "This transaction has written to its shards." :
+										dt_copies_obstacle(definition->relid);
+	if (reason != NULL)
+		plan->obstacle = psprintf("%s %s", plan->obstacle, reason);
+}
