@@ -49,11 +49,16 @@ def sales(first: int, count: int) -> pa.Table:
 def plain_copy(conninfo: str, files: list[Path]) -> int:
     with psycopg.connect(conninfo) as connection:
         connection.execute(f"CREATE TABLE plain ({COLUMNS})")
+        connection.pgconn.nonblocking = 0  # Or libpq would buffer, and be slower.
         with connection.cursor().copy("COPY plain FROM STDIN (FORMAT csv)") as copy:
             for file in files:
                 for batch in pq.ParquetFile(file).iter_batches():
+                    # Arrow is slow to print a time zone, and the server's is UTC.
+                    batch = batch.set_column(5, "at", batch["at"].cast(pa.timestamp("us")))
                     text = io.BytesIO()
-                    pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(False))
+                    pyarrow.csv.write_csv(
+                        batch, text, pyarrow.csv.WriteOptions(include_header=False)
+                    )
                     copy.write(text.getbuffer())
     return 0
 
@@ -74,7 +79,7 @@ def step(label: str, rows: int, function: Callable[..., int], *arguments: object
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=2_000_000)
     rows = parser.parse_args().rows
     with (
         private_installation() as installation,

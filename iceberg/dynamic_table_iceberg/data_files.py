@@ -23,8 +23,9 @@ from .errors import Error, Misfit
 from .snapshots import Rows
 
 BATCH_BYTES = 2 << 20
-# A file does not tell how long its rows are once decoded, so it is read in small pieces.
-PIECE_ROWS = 1024
+# A file does not tell how long its rows are once decoded, so it is read in small pieces,
+# each sized by the one before.
+FIRST_PIECE_ROWS, MAX_PIECE_ROWS = 8, 1024
 BUFFER_BYTES = 1 << 20
 FIELD_ID = b"PARQUET:field_id"
 
@@ -103,17 +104,26 @@ def _read_pieces(table: Table, rows: Rows) -> Iterator[pa.RecordBatch]:
             start, end = end, end + group.num_rows
             if not rows.positions.range_cardinality(start, end):
                 continue
-            fitting = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-            piece_rows = max(1, min(PIECE_ROWS, fitting))
-            for piece in file.iter_batches(piece_rows, [number], use_threads=False):
+            for piece in file.iter_batches(FIRST_PIECE_ROWS, [number], use_threads=False):
+                fitting = BATCH_BYTES * len(piece) // max(piece.get_total_buffer_size(), 1)
+                file.reader.set_batch_size(max(1, min(fitting, MAX_PIECE_ROWS)))
                 wanted = rows.positions.range_cardinality(start, start + len(piece))
                 if wanted == len(piece):
                     yield piece
                 elif wanted:
                     positions = rows.positions & BitMap(range(start, start + len(piece)))
-                    indexes = [None, pa.py_buffer(positions.shift(-start).to_array())]
-                    yield piece.take(pa.Array.from_buffers(pa.uint32(), wanted, indexes))
+                    yield _take(piece, positions.shift(-start))
                 start += len(piece)
+            if start != end:
+                raise Error(f"could not read all of row group {number} of {rows.path}")
+
+
+def _take(batch: pa.RecordBatch, indexes: BitMap) -> pa.RecordBatch:
+    buffers = [None, pa.py_buffer(indexes.to_array())]
+    try:
+        return batch.take(pa.Array.from_buffers(pa.uint32(), len(indexes), buffers))
+    except pa.ArrowNotImplementedError:  # A writer may have asked for string views.
+        return pa.concat_batches([batch.slice(index, 1) for index in indexes])
 
 
 def _by_field_id(

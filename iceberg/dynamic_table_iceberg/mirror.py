@@ -104,17 +104,18 @@ class Mirror:
         if replace:
             changes += sql.SQL(" UNION ALL SELECT -1, {} FROM ONLY {}").format(columns, self._table)
         # Equality does not tell a float's two zeros apart.
-        groups = [staged] + [
-            sql.SQL("{}::text").format(sql.Identifier(aliases[name]))
+        floats = [
+            aliases[name]
             for name, attribute in self.attributes().items()
             if attribute.type.startswith(("real", "double"))
         ]
+        groups = staged + sql.SQL(", ROW({})::text").format(_list(floats)) if floats else staged
         # A policy that hides or masks rows must fail the comparison, not falsify it.
         with self._settings(row_security="off"):
             self._execute(
                 """CREATE TABLE {} AS SELECT sum(copies)::bigint AS copies, {} FROM ({}) changes
                    GROUP BY {} HAVING sum(copies) <> 0""",
-                *(NET_CHANGES, staged, changes, sql.SQL(", ").join(groups)),
+                *(NET_CHANGES, staged, changes, groups),
             )
             deleted = self._delete(aliases)
         inserted = self._execute(

@@ -11,7 +11,7 @@ from pyiceberg.transforms import IdentityTransform
 
 import other_engine
 from client import wait_until
-from dynamic_table_iceberg import data_files, netting
+from dynamic_table_iceberg import data_files, netting, snapshots
 from mirrors import append, arrow, create, imported, mirror, mirrored, sync
 from other_engine import commit, local, position_deletes, write_file
 from refreshing import create_incremental, refresh
@@ -152,6 +152,17 @@ def test_partition_evolution_and_files_from_elsewhere(lake, db, tmp_path):
     assert sync(lake, db) == (1, 0)
 
 
+def test_files_that_ask_for_other_arrow_types(lake, db):
+    table = imported(lake, (0, "a"))
+    plain = arrow(table, (1, "b"), (2, "c"), (3, "b"))
+    for item_type in (pa.string_view(), pa.dictionary(pa.int32(), pa.string())):
+        schema = plain.schema.set(1, plain.schema[1].with_type(item_type))
+        file = write_file(table, plain.cast(schema))
+        commit(table, Operation.OVERWRITE, file, position_deletes(table, {file: [1]}), keep=False)
+        lake.sync()
+        assert mirrored(db) == [(1, "b"), (3, "b")]
+
+
 def test_a_small_deletion_reads_few_rows(lake, db):
     table = imported(lake, *[(n % 10_000, "a") for n in range(20_000)], *[(0, "same")] * 5_000)
     [file] = other_engine.data_files(table)
@@ -167,6 +178,15 @@ def test_a_small_deletion_reads_few_rows(lake, db):
     [(_, read)] = wait_until(lambda: db.rows(counts), "the sessions' statistics")
     assert read < 25_000 + 20  # Building the index has read each row once.
     assert mirrored(db, "renamed") == lake.rows("raw.sales")
+
+
+def test_long_rows_come_in_small_batches_however_well_they_compress(lake, db):
+    table = create(lake)
+    commit(table, Operation.APPEND, write_file(table, arrow(table, *[(1, "x" * 100_000)] * 200)))
+    [rows] = snapshots.difference(table, [(None, table.current_snapshot())]).added
+    batches = list(data_files.read_lines(table, rows, "UTF8"))
+    assert sum(map(len, batches)) == 200
+    assert max(batch.nbytes for batch in batches) < 3 * data_files.BATCH_BYTES
 
 
 def test_random_histories(lake, db, monkeypatch):
