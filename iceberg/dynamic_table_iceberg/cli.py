@@ -12,7 +12,7 @@ from contextlib import suppress
 import psycopg
 from pyiceberg.catalog import Catalog
 
-from . import imports, registry, status
+from . import export, imports, registry, status
 from .connections import Catalogs, Connection, connect
 from .errors import DatabaseUnavailable, explain
 
@@ -33,6 +33,7 @@ exit status:
 # For each direction: brings one table up to date, and says what changed, if anything did.
 SYNC_TABLE: dict[str, Callable[[Connection, Catalog, registry.Sync], str | None]] = {
     "IMPORT": imports.sync_table,
+    "EXPORT": export.sync_table,
 }
 
 
