@@ -343,13 +343,6 @@ dt_mark_view(RangeTblEntry *rte)
 #define dt_vxid_process(vxid) ((vxid).backendId)
 #endif
 
-/* 16 renamed it. */
-#if PG_VERSION_NUM >= 160000
-#define dt_local_backend_status(index) pgstat_get_local_beentry_by_index(index)
-#else
-#define dt_local_backend_status(index) pgstat_fetch_stat_local_beentry(index)
-#endif
-
 /* 17 added ALTER COLUMN ... SET EXPRESSION. */
 #if PG_VERSION_NUM >= 170000
 #define dt_sets_expression(command) ((command)->subtype == AT_SetExpression)

@@ -106,7 +106,7 @@ oldest_start(Oid relid)
 	pgstat_clear_backend_activity_snapshot();
 	for (int i = 1; i <= pgstat_fetch_stat_numbackends(); i++)
 	{
-		PgBackendStatus *status = &dt_local_backend_status(i)->backendStatus;
+		PgBackendStatus *status = &dt_backend_status(i)->backendStatus;
 
 		if (list_member_int(pids, status->st_procpid) && status->st_xact_start_timestamp != 0)
 			oldest = Min(oldest, status->st_xact_start_timestamp);

@@ -10,6 +10,9 @@
 /* Its qualified name.  Unless it is locked, either part may be NULL. */
 extern RangeVar *dt_statement_name(Oid relid);
 
+/* The same as SQL, with quotes where it needs them.  NULL if the relation has gone. */
+extern char *dt_statement_qualified_name(Oid relid);
+
 /* The first option with this name, or NULL. */
 extern DefElem *dt_statement_option(List *options, const char *name);
 

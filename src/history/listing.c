@@ -14,14 +14,20 @@
 #include "history/listing.h"
 #include "history/table.h"
 
+const char *
+dt_history_without_error(const char *reason)
+{
+	const char *error = strstr(reason, ": ");
+
+	return error != NULL ? pnstrdup(reason, error - reason) : reason;
+}
+
 /* The view conceals the same, but pg_read_all_data can call the function behind it. */
 static void
 conceal_error(DtHistoryEntry *entry)
 {
-	const char *error = entry->action_reason != NULL ? strstr(entry->action_reason, ": ") : NULL;
-
-	if (error != NULL)
-		entry->action_reason = pnstrdup(entry->action_reason, error - entry->action_reason);
+	if (entry->action_reason != NULL)
+		entry->action_reason = dt_history_without_error(entry->action_reason);
 	if (entry->state == DT_STATE_FAILED)
 		entry->message = "";
 }

@@ -30,6 +30,9 @@ typedef struct DtPastRefresh
 	int64 missed_by; /* microseconds; 0 unless a scheduled refresh succeeded late */
 } DtPastRefresh;
 
+/* An action's reason as all but the table's owner may see it. */
+extern const char *dt_history_without_error(const char *reason);
+
 /* Adds the history rows that the active snapshot does not find in the table. */
 extern void dt_history_list_recent(Tuplestorestate *store, TupleDesc columns);
 

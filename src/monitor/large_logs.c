@@ -11,9 +11,9 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/builtins.h"
 #include "utils/syscache.h"
 
+#include "base/statement.h"
 #include "capture/limit.h"
 #include "capture/position.h"
 #include "capture/registry.h"
@@ -21,12 +21,6 @@
 #include "compat.h"
 #include "monitor/checks.h"
 #include "monitor/holders.h"
-
-static char *
-format_size(int64 bytes)
-{
-	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
-}
 
 /* As for the view change_logs. */
 static bool
@@ -81,7 +75,8 @@ check_consumers(DtSurvey *survey, const char *source, List *subscriptions)
 	DtSurveyed *table;
 	char *name;
 
-	if (unread < dt_limit_large_bytes() || (name = dt_survey_name(laggard->consumer)) == NULL)
+	if (unread < dt_limit_large_bytes() ||
+		(name = dt_statement_qualified_name(laggard->consumer)) == NULL)
 		return;
 	table = dt_survey_find(survey, laggard->consumer);
 	root = table != NULL && table->held_by != NULL && table->held_by->is_visible ? table->held_by :
@@ -90,7 +85,7 @@ check_consumers(DtSurvey *survey, const char *source, List *subscriptions)
 	problem.cause = psprintf("The change log of %s keeps %s for %s, which %s. "
 							 "Past dynamic_table.max_log_size, that table will have to be rebuilt.",
 							 source,
-							 format_size(unread),
+							 dt_survey_size(unread),
 							 name,
 							 dt_graph_find(survey->graph, laggard->consumer)->suspended_by != NULL ?
 								 "is suspended" :
@@ -119,7 +114,7 @@ check_horizon(DtSurvey *survey, const DtLog *log, const char *source, const DtHo
 								  psprintf("The change log of %s has %s of dead entries, which "
 										   "VACUUM must keep for %s. %s",
 										   source,
-										   format_size(dead),
+										   dt_survey_size(dead),
 										   holder->name,
 										   holder->advice),
 								  holder->remedy,
@@ -140,7 +135,7 @@ dt_check_logs(DtSurvey *survey)
 
 		CHECK_FOR_INTERRUPTS();
 		if (dt_usage_total(log->relid) < dt_limit_large_bytes() ||
-			(source = dt_survey_name(log->source)) == NULL)
+			(source = dt_statement_qualified_name(log->source)) == NULL)
 			continue;
 		subscriptions = dt_registry_subscribers(log->relid);
 		if (!may_see(survey, log, subscriptions))

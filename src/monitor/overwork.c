@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "base/statement.h"
 #include "capture/pending.h"
 #include "capture/position.h"
 #include "capture/registry.h"
@@ -47,7 +48,7 @@ check_trigger(DtSurvey *survey, const DtTableFacts *facts, const DtLogTrigger *t
 	char *source;
 
 	holder = dt_holders_among(dt_survey_locks(survey), trigger->relid, trigger->writers);
-	if (holder == NULL || (source = dt_survey_name(trigger->relid)) == NULL)
+	if (holder == NULL || (source = dt_statement_qualified_name(trigger->relid)) == NULL)
 		return NULL;
 	problem.cause = psprintf("%s cannot be refreshed incrementally, because %s began writing %s "
 							 "before that was captured. %s",
@@ -98,7 +99,7 @@ index_remedy(const DtMissingIndex *index)
 static DtProblem *
 check_index(DtSurvey *survey, const DtTableFacts *facts, const DtMissingIndex *index)
 {
-	char *source = dt_survey_name(index->source);
+	char *source = dt_statement_qualified_name(index->source);
 	DtProblem problem = {DT_PROBLEM_MISSING_INDEX, facts->table->relid};
 	DtProblem *added;
 
@@ -123,15 +124,6 @@ check_index(DtSurvey *survey, const DtTableFacts *facts, const DtMissingIndex *i
 }
 
 /* Rebuilds */
-
-/* As the history shows it to all but the owner. */
-static char *
-without_error(const char *reason)
-{
-	const char *error = strstr(reason, ": ");
-
-	return error != NULL ? pnstrdup(reason, error - reason) : pstrdup(reason);
-}
 
 /* A FULL refresh is a choice, made because it was asked for or was the quicker way. */
 static bool
@@ -173,8 +165,8 @@ find_series(const DtTableFacts *facts, TimestampTz now)
 		if (!is_telling(refresh))
 			continue;
 		if (!is_forced_rebuild(refresh) ||
-			(last != NULL && strcmp(without_error(refresh->action_reason),
-									without_error(last->action_reason)) != 0))
+			(last != NULL && strcmp(dt_history_without_error(refresh->action_reason),
+									dt_history_without_error(last->action_reason)) != 0))
 		{
 			others[count]++;
 			continue;
@@ -223,7 +215,7 @@ check_rebuilds(DtSurvey *survey, const DtTableFacts *facts)
 							 facts->name,
 							 dt_privilege_held(relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP) ?
 								 last->action_reason :
-								 without_error(last->action_reason),
+								 dt_history_without_error(last->action_reason),
 							 keeps_mode ?
 								 "Put an end to that, and then refresh it." :
 								 "Put an end to that, or accept it with REFRESH_MODE = FULL."),

@@ -18,6 +18,7 @@
 #include "base/attempt.h"
 #include "base/catalog.h"
 #include "base/locking.h"
+#include "base/statement.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "binding/names.h"
@@ -181,7 +182,7 @@ missing_grants(const DtTableFacts *facts, const DtPastRefresh *failure)
 		return grants->data;
 	foreach_oid(source, dt_anchor_relations(facts->table->relid))
 	{
-		char *name = dt_survey_name(source);
+		char *name = dt_statement_qualified_name(source);
 
 		if (name != NULL && source != facts->table->relid && lacks_select(source, facts->owner))
 			appendStringInfo(grants, "GRANT SELECT ON %s TO %s; ", name, owner_name(facts));
@@ -312,7 +313,7 @@ check_cron_job(DtSurvey *survey, const DtTableFacts *facts)
 
 	/* This gives up the locks on pg_cron's tables. */
 	error = dt_attempt_without_effect(find_job, &search);
-	if (error != NULL && dt_survey_name(facts->table->relid) != NULL)
+	if (error != NULL && dt_statement_qualified_name(facts->table->relid) != NULL)
 		ReThrowError(error);
 	if (search.obstacle != NULL)
 		report(survey,

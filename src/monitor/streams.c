@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
+#include "base/statement.h"
 #include "base/version.h"
 #include "capture/limit.h"
 #include "capture/stream_feed.h"
@@ -129,15 +130,13 @@ report_stale(DtSurvey *survey, const Status *status, const char *name)
 static void
 report_backlog(DtSurvey *survey, const Status *status, const char *name)
 {
-	Datum size = DirectFunctionCall1(pg_size_pretty, Int64GetDatum(status->bytes));
-
 	dt_survey_add(
 		survey,
 		(DtProblem){DT_PROBLEM_GROWING_LOG,
 					status->relid,
 					psprintf("A change log keeps %s for stream %s, which is not being "
 							 "consumed. Past dynamic_table.max_log_size, it will be stale.",
-							 TextDatumGetCString(size),
+							 dt_survey_size(status->bytes),
 							 name),
 					.is_visible = true});
 }
@@ -148,7 +147,7 @@ dt_check_streams(DtSurvey *survey)
 	foreach_oid(relid, dt_streams_all_relations())
 	{
 		Status status = may_monitor(relid) ? find_status(relid) : (Status){0};
-		char *name = dt_survey_name(relid);
+		char *name = dt_statement_qualified_name(relid);
 
 		CHECK_FOR_INTERRUPTS();
 		if (!status.is_known || name == NULL)

@@ -13,12 +13,12 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/processes.h"
+#include "base/statement.h"
 #include "catalog/privileges.h"
 #include "compat.h"
 #include "history/listing.h"
@@ -111,7 +111,7 @@ dt_survey_read_facts(DtSurveyed *table, DtTableFacts *facts)
 	Oid relid = table->relid;
 
 	facts->table = table;
-	facts->name = dt_survey_name(relid);
+	facts->name = dt_statement_qualified_name(relid);
 	facts->owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
 	facts->definition = dt_definition_load(relid);
 	facts->state = dt_state_load(relid);
@@ -206,12 +206,9 @@ dt_survey_blame(DtSurvey *survey, DtProblem *problem, DtSurveyed *table)
 /* Spelling */
 
 char *
-dt_survey_name(Oid relid)
+dt_survey_size(int64 bytes)
 {
-	char *schema = get_namespace_name(get_rel_namespace(relid));
-	char *name = get_rel_name(relid);
-
-	return schema != NULL && name != NULL ? quote_qualified_identifier(schema, name) : NULL;
+	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
 }
 
 char *

@@ -120,8 +120,8 @@ extern const DtPastRefresh *dt_survey_last_refresh(const DtTableFacts *facts);
 /* The warehouse in which it will be refreshed next, as in DtWarehouse. */
 extern Oid dt_survey_next_warehouse(const DtTableFacts *facts);
 
-/* A relation's name, qualified and quoted; NULL if it has gone. */
-extern char *dt_survey_name(Oid relid);
+/* As pg_size_pretty() prints it. */
+extern char *dt_survey_size(int64 bytes);
 
 /* One of the extension's statements, in a form that any new session accepts. */
 extern char *dt_survey_statement(const char *statement);
