@@ -2,8 +2,8 @@
  * interpolate.h
  *		The continuous percentile that lies between two values.
  */
-#ifndef DT_INTERPOLATE_H
-#define DT_INTERPOLATE_H
+#ifndef DT_BASE_INTERPOLATE_H
+#define DT_BASE_INTERPOLATE_H
 
 /*
  * Of "count" sorted float8s, intervals or numerics, "first" has the rank

@@ -289,7 +289,7 @@ dt_locking_release_all(List *locks)
 
 /* Only a request that may wait goes ahead of those who are waiting for us. */
 static bool
-is_ours_for_the_asking(const Lock *lock)
+can_jump_queue(const Lock *lock)
 {
 	LOCKTAG tag;
 
@@ -303,7 +303,7 @@ take_all(List *locks, bool may_hold)
 {
 	foreach_ptr(Lock, lock, locks)
 	{
-		if (take(lock, false) || (is_ours_for_the_asking(lock) && take(lock, true)) ||
+		if (take(lock, false) || (can_jump_queue(lock) && take(lock, true)) ||
 			(may_hold && wait_succeeds((Wait){lock, .backs_off = true})))
 			continue;
 		release_first(locks, foreach_current_index(lock));

@@ -277,7 +277,7 @@ ask_to_yield(const PGPROC *proc, int blocker, const Wait *wait, TimestampTz now)
 }
 
 static void
-clear_the_way(List *waits, TimestampTz now)
+cancel_blockers(List *waits, TimestampTz now)
 {
 	/* The list grows as we go. */
 	foreach_ptr(Wait, wait, waits)
@@ -363,7 +363,7 @@ dt_yield_enforce(TimestampTz now)
 	if (now < oldest + POLL_INTERVAL || (now >= last_poll && now < last_poll + POLL_INTERVAL))
 		return Min(Max(oldest, last_poll), now) + POLL_INTERVAL;
 
-	clear_the_way(survey_waits(databases), now);
+	cancel_blockers(survey_waits(databases), now);
 	last_poll = now;
 	return now + POLL_INTERVAL;
 }

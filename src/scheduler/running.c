@@ -71,7 +71,7 @@ find_link(const DtAssignment *assignment)
 
 /* The scheduler that started an assignment gets reports.  Any other must be told to look. */
 static void
-wake_heir(const Entry *entry)
+wake_successor(const Entry *entry)
 {
 	DtSlot *slot = dt_slots_find(entry->dbid);
 
@@ -91,7 +91,7 @@ remove_entry(dsa_pointer *link)
 	dsa_pointer pointer = *link;
 	Entry *entry = entry_at(link);
 
-	wake_heir(entry);
+	wake_successor(entry);
 	if (is_long(entry, GetCurrentTimestamp()))
 		dt_processes_call_launcher(0);
 	*link = entry->next;
@@ -199,7 +199,7 @@ dt_running_advance(const DtAssignment *assignment, int ndone)
 	if ((link = find_link(assignment)) != NULL)
 	{
 		entry_at(link)->assignment.ndone = ndone;
-		wake_heir(entry_at(link));
+		wake_successor(entry_at(link));
 	}
 	dt_slots_unlock();
 }

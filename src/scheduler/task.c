@@ -5,7 +5,7 @@
  * Each table that has an effective lag has a task with a timer.  Its deadline is
  * its data timestamp plus that lag, and it becomes due just early enough to meet
  * that.  If its watch shows that nothing has changed by then, we move its data
- * timestamp on ourselves.  Otherwise it waits in a run queue (scheduler.c) until a
+ * timestamp on ourselves.  Otherwise it waits in a run queue (queues.c) until a
  * worker takes it.  While that has it, the timer only records overruns.
  */
 #include "postgres.h"
