@@ -90,4 +90,21 @@ column_name(const DtPlacement *placement, const char *name)
 	return name;
 }
 
-const DtLayoutKind dt_layout_citus = {find, divides_alike, shares, column_name};
+static bool
+has_moved(const DtLayout *layout)
+{
+	DtCitusTable *table = dt_citus_table(layout->relid);
+
+	if (table == NULL || list_length(table->shards) != list_length(layout->placements))
+		return true;
+	foreach_ptr(DtCitusShard, shard, table->shards)
+	{
+		DtPlacement *placement = list_nth(layout->placements, foreach_current_index(shard));
+
+		if (shard->group != placement->shard.node || strcmp(shard->table, placement->table) != 0)
+			return true;
+	}
+	return false;
+}
+
+const DtLayoutKind dt_layout_citus = {find, divides_alike, shares, column_name, has_moved};

@@ -313,7 +313,10 @@ dt_fragment_add(DtSplit *split, Query *query, const DtPart *part, List *columns,
 			local = lappend(local, placements);
 	}
 	foreach_ptr(DtLeaf, leaf, part->leaves)
+	{
 		fragment->relids = list_append_unique_oid(fragment->relids, leaf->layout->relid);
+		split->layouts = lappend(split->layouts, leaf->layout);
+	}
 	for (int rtindex = -1; (rtindex = bms_next_member(entries, rtindex)) >= 0;)
 		dt_prepare_retire(query, rtindex);
 	if (contain_mutable_functions((Node *) body))

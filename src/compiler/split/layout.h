@@ -50,6 +50,9 @@ typedef struct DtLayoutKind
 
 	/* The name on a shard of a column of the layout's relation. */
 	const char *(*column_name)(const DtPlacement *placement, const char *name);
+
+	/* Optional, for an engine that moves rows while the relation is locked against DDL. */
+	bool (*has_moved)(const DtLayout *layout);
 } DtLayoutKind;
 
 extern const DtLayoutKind dt_layout_foreign;

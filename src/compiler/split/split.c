@@ -221,6 +221,15 @@ dt_split_bind(const DtSplit *split, List *relids)
 	return query;
 }
 
+bool
+dt_split_has_moved(const DtSplit *split)
+{
+	foreach_ptr(DtLayout, layout, split->layouts)
+		if (layout->kind->has_moved != NULL && layout->kind->has_moved(layout))
+			return true;
+	return false;
+}
+
 static void
 explain_fragment(StringInfo out, const DtFragment *fragment)
 {

@@ -42,6 +42,7 @@ typedef struct DtSplit
 {
 	Query *query;	 /* the coordinator's; see dt_split_bind() */
 	List *fragments; /* DtFragment */
+	List *layouts; /* that those were made for */
 } DtSplit;
 
 /*
@@ -57,6 +58,12 @@ extern DtSplit *dt_split(Query *query, bool keeps_rows);
  * a table starts with the fragment's columns, and the query needs no privilege on it.
  */
 extern Query *dt_split_bind(const DtSplit *split, List *relids);
+
+/*
+ * Has the engine moved or split a shard since?  The former one may still be there, without the
+ * latest writes.  Ask between taking the data timestamp and fetching.
+ */
+extern bool dt_split_has_moved(const DtSplit *split);
 
 /* Describes the fragments to a user, in whole lines. */
 extern void dt_split_explain(StringInfo out, const DtSplit *split);
