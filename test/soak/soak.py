@@ -2,7 +2,8 @@
 
 It fails on a wrong row, a rebuild without cause, a change that a stream loses or repeats, a failed
 write outside an outage, a pipeline that does not recover, or a resource that keeps growing. The
-last quarter has no faults, so that the workers live long enough to show a leak.
+last quarter has no faults, so that the workers live long enough to show a leak. Then sharded.py
+takes a sixth as long again.
 """
 
 import argparse
@@ -15,7 +16,8 @@ import full_disk
 from client import connect, wait_until
 from faults import FAULTS
 from load import PIPELINE, SUSPENDED, Load, create_pipeline
-from server import Server, private_installation, private_memory
+from server import Installation, Server, private_installation, private_memory
+from sharded import soak_shards
 from streams import STREAMED, copy_is_right
 
 CALM_FROM = 0.75
@@ -129,31 +131,41 @@ def soak(server: Server, minutes: float, seed: int, pause: float) -> list[str]:
     return problems
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=1)
-    parser.add_argument("--seed", type=int, default=0, help="of the writers' choices")
-    parser.add_argument("--pause", type=float, default=0.02, help="seconds between transactions")
-    options = parser.parse_args()
-    if options.minutes < 0.5 or options.pause < 0:
-        parser.error("--minutes must be at least 0.5, and --pause cannot be negative")
-
+def soak_one_server(installation: Installation, options: argparse.Namespace) -> bool:
     settings = {
         "autovacuum_naptime": "2s",
         "checkpoint_timeout": "30s",
         "dynamic_table.history_retention": f"{options.minutes * 6:.0f}s",
         "dynamic_table.max_log_size": "1MB",
     }
+    server = Server(installation, settings)
+    full_disk.prepare(server)
+    with server:
+        problems = ["the soak did not finish"]
+        try:
+            problems = soak(server, options.minutes, options.seed, options.pause)
+        finally:
+            print(*problems, sep="\n", file=sys.stderr)
+            passed = server.conclude(not problems, "soak")
+    return passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--seed", type=int, default=0, help="of the writers' choices")
+    parser.add_argument("--pause", type=float, default=0.02, help="seconds between transactions")
+    parser.add_argument("--only-shards", action="store_true", help="and for all the time")
+    options = parser.parse_args()
+    if options.minutes < 0.5 or options.pause < 0:
+        parser.error("--minutes must be at least 0.5, and --pause cannot be negative")
+
     with private_installation() as installation:
-        server = Server(installation, settings)
-        full_disk.prepare(server)
-        with server:
-            problems = ["the soak did not finish"]
-            try:
-                problems = soak(server, options.minutes, options.seed, options.pause)
-            finally:
-                print(*problems, sep="\n", file=sys.stderr)
-                passed = server.conclude(not problems, "soak")
+        passed = options.only_shards or soak_one_server(installation, options)
+        seconds = options.minutes * (60 if options.only_shards else 10)
+        problems = soak_shards(installation, seconds, options.seed, options.pause)
+    print(*problems, sep="\n", file=sys.stderr)
+    passed = passed and not problems
     print("soak ok" if passed else "soak FAILED")
     return 0 if passed else 1
 
