@@ -4,9 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "catalog/copies.h"
 #include "compat.h"
@@ -23,18 +27,43 @@ dt_fetched_columns(const DtSplit *split)
 }
 
 static bool
+holds_lock(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	return dt_lock_held_by_me(&tag, mode);
+}
+
+/* Unlike CREATE or ATTACH, TRUNCATE leaves a foreign table's row in pg_class as it is. */
+static bool
+may_have_truncated(Oid relid)
+{
+	HeapTuple tuple = holds_lock(relid, AccessExclusiveLock) ?
+						  SearchSysCache1(RELOID, ObjectIdGetDatum(relid)) :
+						  NULL;
+	bool is_altered;
+
+	if (tuple == NULL)
+		return false;
+	is_altered = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data));
+	ReleaseSysCache(tuple);
+	return !is_altered;
+}
+
+/* Beside foreign partitions, the others are the coordinator's own. */
+static bool
 may_have_written(Oid relid)
 {
 	List *members = find_all_inheritors(relid, NoLock, NULL);
+	List *foreign = NIL;
 
 	foreach_oid(member, members)
-	{
-		LOCKTAG tag;
-
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, member);
-		if (dt_lock_held_by_me(&tag, RowExclusiveLock))
+		if (get_rel_relkind(member) == RELKIND_FOREIGN_TABLE)
+			foreign = lappend_oid(foreign, member);
+	foreach_oid(member, foreign != NIL ? foreign : members)
+		if (holds_lock(member, RowExclusiveLock) || may_have_truncated(member))
 			return true;
-	}
 	return false;
 }
 

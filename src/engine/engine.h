@@ -27,6 +27,7 @@ typedef struct DtShardCall
 {
 	DtShard shard;
 	const char *sql;
+	int timeout; /* in seconds, for an engine that can give up on a shard that hangs; 0 for none */
 
 	/* Takes each value that is not NULL.  Those of one call may come joined into one. */
 	void (*receive)(struct DtShardCall *call, const char *value);
@@ -48,10 +49,10 @@ typedef struct DtEngine
 	void (*hold)(const DtShard *shard);
 
 	/*
-	 * Optional.  While a transaction aborts, tries to start a command on a shard that "run" has
-	 * reached in it.  Must raise no error, read no catalog, and not wait for long.
+	 * Optional.  Once a transaction has committed or aborted, tries to start a command on a shard
+	 * that "run" has reached in it.  Must raise no error, read no catalog, and not wait for long.
 	 */
-	void (*send_at_abort)(const DtShard *shard, const char *sql);
+	void (*send_at_end)(const DtShard *shard, const char *sql);
 } DtEngine;
 
 extern const DtEngine dt_postgres_fdw_engine;

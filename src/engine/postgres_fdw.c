@@ -31,6 +31,7 @@ static const char *const defaults[][2] = {{"connect_timeout", "10"},
 										  {"keepalives_idle", "10"},
 										  {"keepalives_interval", "5"},
 										  {"keepalives_count", "4"},
+										  {"tcp_user_timeout", "30000"},
 										  {"fallback_application_name", "dynamic_table"}};
 
 typedef struct Connection
@@ -245,6 +246,12 @@ load_options(Connection *connection)
 
 /* Exchanges */
 
+static TimestampTz
+deadline_after(int seconds)
+{
+	return seconds > 0 ? GetCurrentTimestamp() + seconds * USECS_PER_SEC : DT_NOEND;
+}
+
 static void
 ignore_notice(void *arg, const char *message)
 {
@@ -285,9 +292,7 @@ start_connecting(Exchange *exchange)
 	PQsetNoticeProcessor(connection->conn, ignore_notice, NULL);
 	exchange->phase = PHASE_CONNECTING;
 	exchange->events = WL_SOCKET_WRITEABLE;
-	exchange->deadline = connection->timeout > 0 ?
-							 GetCurrentTimestamp() + connection->timeout * USECS_PER_SEC :
-							 DT_NOEND;
+	exchange->deadline = deadline_after(connection->timeout);
 	if (PQstatus(connection->conn) == CONNECTION_BAD)
 	{
 		fail(exchange,
@@ -321,7 +326,7 @@ start_command(Exchange *exchange)
 	PGconn *conn = exchange->connection->conn;
 
 	exchange->phase = PHASE_RUNNING;
-	exchange->deadline = DT_NOEND;
+	exchange->deadline = deadline_after(exchange->call->timeout);
 	if (PQsetnonblocking(conn, true) != 0 || !PQsendQuery(conn, exchange->call->sql) ||
 		!PQsetSingleRowMode(conn))
 		lose_connection(exchange);
@@ -406,7 +411,7 @@ start(Exchange *exchange)
 		start_connecting(exchange);
 }
 
-/* Fails the connections that have taken too long.  Returns how long to wait, or -1. */
+/* Fails the calls that have taken too long.  Returns how long to wait, or -1. */
 static long
 check_deadlines(List *exchanges)
 {
@@ -415,14 +420,14 @@ check_deadlines(List *exchanges)
 
 	foreach_ptr(Exchange, exchange, exchanges)
 	{
-		if (exchange->phase != PHASE_CONNECTING)
+		if (exchange->phase == PHASE_DONE)
 			continue;
 		if (exchange->deadline > now)
 			next = Min(next, exchange->deadline);
 		else
 		{
 			disconnect(exchange->connection);
-			fail(exchange, ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION, "timeout expired");
+			fail(exchange, ERRCODE_CONNECTION_FAILURE, "it did not answer in time");
 		}
 	}
 	return next != DT_NOEND ? TimestampDifferenceMilliseconds(now, next) : -1;
@@ -532,7 +537,7 @@ hold(const DtShard *shard)
 
 /* The shard runs a command that it has been sent, even if nobody is left to read the answer. */
 static void
-send_at_abort(const DtShard *shard, const char *sql)
+send_at_end(const DtShard *shard, const char *sql)
 {
 	Connection *connection = find_connection(shard);
 	PGconn *conn;
@@ -556,4 +561,4 @@ send_at_abort(const DtShard *shard, const char *sql)
 	PQfinish(conn);
 }
 
-const DtEngine dt_postgres_fdw_engine = {"postgres_fdw", run, hold, send_at_abort};
+const DtEngine dt_postgres_fdw_engine = {"postgres_fdw", run, hold, send_at_end};

@@ -351,7 +351,7 @@ dt_sql_drop_fragments(PG_FUNCTION_ARGS)
 	check_names(names, false);
 
 	/* A coordinator's commit waits for this. */
-	dt_settings_apply("lock_timeout", "5s");
+	dt_settings_apply("lock_timeout", "2s");
 	foreach_ptr(char, name, names)
 	{
 		DtKeptFragment *fragment = dt_fragments_lock(name);

@@ -29,6 +29,7 @@
 #include "refresh/rows/netter.h"
 #include "refresh/shards/lines.h"
 #include "refresh/stages/storage.h"
+#include "refresh/stages/vacated.h"
 
 #define CHUNK_SIZE (64 * 1024)
 
@@ -91,8 +92,7 @@ find_obstacle(const DtPlan *plan)
 	foreach_ptr(DtSource, source, plan->sources)
 		if (!source->is_granted &&
 			pg_class_aclcheck(source->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
-			return psprintf("Role \"%s\" lacks the TRIGGER privilege on table \"%s\".",
-							GetUserNameFromId(GetUserId(), false),
+			return psprintf("The role lacks the TRIGGER privilege on table \"%s\".",
 							get_rel_name(source->relid));
 	return NULL;
 }
@@ -249,7 +249,7 @@ choose(Update *update, DtState *state)
 	DtSituation situation = {&(DtDefinition){.refresh_mode = DT_MODE_INCREMENTAL}, update->run};
 	DtChoice choice;
 
-	situation.lost_changes = dt_capture_open(request->feed, state);
+	situation.lost_changes = dt_vacated_open_feed(request->feed, request->plan, state, &update->run->vacated);
 	situation.force_full = request->position != NULL &&
 						   strcmp(request->position, DT_POSITION_REBUILD) == 0;
 	dt_run_set_changes(update->run, situation.lost_changes == NULL ? request->feed : NULL, NIL);
@@ -340,7 +340,7 @@ dt_fragment_update(const DtFragmentRequest *request, void (*send)(const char *li
 	}
 
 	/* An idle shard writes nothing. */
-	if (choice.action == DT_ACTION_NO_DATA)
+	if (choice.action == DT_ACTION_NO_DATA && !dt_capture_has_events(request->feed))
 		dt_capture_recheck(request->feed);
 	else
 		store_state(request, state);

@@ -213,6 +213,10 @@ suspend(void *arg)
 		ERRCODE_TO_CATEGORY(entry->sqlerrcode) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
 		return false;
 
+	/* A shard that is down needs no mending here, and its return should need none either. */
+	if (ERRCODE_TO_CATEGORY(entry->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION)
+		return false;
+
 	definition->suspended = true;
 	definition->suspension_reason =
 		psprintf("suspended due to errors: %d refreshes in a row failed, the last with SQLSTATE %s",

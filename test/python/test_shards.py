@@ -52,7 +52,7 @@ def test_changes_are_fetched_and_merged(cluster, db):
     for _ in range(2):
         cluster.write()
         cluster.shards[0].execute("INSERT INTO orders VALUES (2, 3, 60, 'again')")
-        cluster.shards[1].execute("INSERT INTO orders SELECT 3, max(customer) + 10 FROM orders")
+        cluster.shards[1].execute("INSERT INTO orders SELECT 5000, max(customer) + 10 FROM orders")
         db.execute("UPDATE names SET name = name || '!' WHERE id = 3")
         for name, query in queries.items():
             assert db.value("SELECT dynamic_table.verify(%s)", name) > 0, name
@@ -132,10 +132,11 @@ def test_a_late_commit_is_delivered_once(cluster, db, servers):
 
 def test_a_refresh_sees_its_transactions_writes(cluster, db):
     create_incremental(db, "result", TOTALS)
-    with db.transaction():
-        db.execute("INSERT INTO orders VALUES (1000, 1, 1)")
+    for write in "INSERT INTO orders VALUES (1000, 1, 1)", "TRUNCATE orders_0":
+        with db.transaction():
+            db.execute(write)
+            cluster.check("REINITIALIZE")
         cluster.check("REINITIALIZE")
-    cluster.check("REINITIALIZE")
     cluster.write()
     cluster.check()
 
@@ -147,6 +148,99 @@ def test_a_fresh_read_asks_the_shards(cluster, db):
     assert db.rows_that_differ("result", TOTALS) == 0
     db.execute("RESET dynamic_table.max_staleness")
     cluster.check()
+
+
+def test_other_features(cluster, db):
+    """Each table's query, its options, and what it must equal if not that."""
+    for session in db, *cluster.shards:
+        session.execute("ALTER TABLE orders ADD at timestamptz")
+    db.execute("UPDATE orders SET at = timestamptz '2025-01-01' + id * interval '1 min'")
+    hours = "SELECT date_trunc('hour', at) AS hour, count(*) FROM orders o GROUP BY 1"
+    closed = "hour + interval '1 hour' <= dynamic_table.watermark()"
+    shares = "SELECT id, 100 / amount AS share FROM orders"
+    tables = {
+        "dropping": (shares, "ON_ERROR = DROP_ROW", f"{shares} WHERE amount <> 0"),
+        "watermarked": (
+            f"{hours} HAVING {closed}",
+            f"WATERMARK (o.at) IMMUTABLE WHERE ({closed})",
+            None,
+        ),
+        "frozen": (LARGE, "IMMUTABLE WHERE (id < 0)", LARGE),
+        "divided": (TOTALS, "PARTITION BY LIST (customer)", TOTALS),
+        "once": ("SELECT id, random() FROM orders", "", None),
+        "recent": ("SELECT id FROM orders WHERE at < now()", "", None),
+    }
+    for name, (query, options, _) in tables.items():
+        create_incremental(db, name, query, f"SCHEDULER = DISABLE {options}")
+    db.execute("CREATE STREAM changes ON DYNAMIC TABLE frozen")
+    values = db.rows("TABLE once")
+    for number, shard in enumerate(cluster.shards):
+        shard.execute(f"INSERT INTO orders VALUES (-1, 1, 0, '', '2025-01-01 1{number}:00')")
+        shard.execute("INSERT INTO orders VALUES (999, 30, 70, '', '2025-01-01 06:00')")
+    for name, (_, _, expected) in tables.items():
+        assert refresh(db, name) == "INCREMENTAL", name
+        assert db.value("SELECT dynamic_table.verify(%s)", name) == 0, name
+        assert expected is None or db.rows_that_differ(name, expected) == 0
+        assert "Fragment" in db.value("SELECT dynamic_table.explain(%s)", name)
+    assert db.value("SELECT count(*) FROM dynamic_table.dropped_rows('dropping')") == 5
+    assert db.value("SELECT extract(hour FROM max(hour)) FROM watermarked") == 10
+    assert db.column("TABLE changes", "id") == [999, 999]
+    assert set(values) < set(db.rows("TABLE once"))
+
+
+def test_partitions_on_a_shard_come_and_go(cluster, db):
+    shard = cluster.shards[0]
+    shard.execute(f"""
+        ALTER TABLE orders RENAME TO old;
+        CREATE TABLE orders ({COLUMNS}) PARTITION BY RANGE (customer);
+        CREATE TABLE low PARTITION OF orders FOR VALUES FROM (0) TO (3);
+        CREATE TABLE high PARTITION OF orders DEFAULT;
+        INSERT INTO orders TABLE old""")
+    create_incremental(db, "result", TOTALS)
+    for migration in [
+        "ALTER TABLE orders DETACH PARTITION low",
+        "ALTER TABLE orders ATTACH PARTITION low FOR VALUES FROM (0) TO (3)",
+        "DROP TABLE low",
+    ]:
+        shard.execute(migration)
+        cluster.check()
+
+
+def test_shards_in_the_coordinators_own_database(server, db):
+    db.execute(f"CREATE EXTENSION postgres_fdw; CREATE TABLE stored ({COLUMNS})")
+    for name in "a", "b":
+        db.execute(f"""
+            CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw
+                OPTIONS (host '{server.folder}', port '{db.info.port}', dbname '{db.info.dbname}');
+            CREATE USER MAPPING FOR PUBLIC SERVER {name};
+            CREATE FOREIGN TABLE {name} ({COLUMNS}) SERVER {name} OPTIONS (table_name 'stored')""")
+    query = "SELECT count(*) FROM (TABLE a UNION ALL TABLE b UNION ALL TABLE stored) u"
+    create_incremental(db, "result", query)
+    db.execute("INSERT INTO stored VALUES (1)")
+    assert refresh(db) == "INCREMENTAL"
+    assert db.rows("TABLE result") == [(3,)]
+    assert db.column("TABLE dynamic_table.tables", "name") == ["result"]
+    db.notices.clear()
+    db.execute("DROP DYNAMIC TABLE result")
+    assert db.notices == []
+    client.wait_until(lambda: not db.rows("TABLE dynamic_table.fragments"), "the fragments to go")
+
+
+def test_an_unused_fragment_expires(cluster, db):
+    create_incremental(db, "result", TOTALS)
+    create_incremental(db, "other", LARGE)
+
+    # No statement can write the catalog while it is a materialized view.
+    catalog = "dynamic_table_internal.fragments"
+    turn = f"UPDATE pg_class SET (relkind, relhasrules) = {{}} WHERE oid = '{catalog}'::regclass"
+    cluster.shards[0].execute(f"""
+        {turn.format(("r", False))};
+        UPDATE {catalog} SET last_used = now() - interval '8 days';
+        {turn.format(("m", True))}""")
+    cluster.check("NO_DATA")
+    assert cluster.fragments() == [1, 2]
+    cluster.write()
+    cluster.check("REINITIALIZE", LARGE, "other")
 
 
 def test_the_scheduler_keeps_asking(cluster, db):
@@ -186,6 +280,18 @@ def test_an_unreachable_shard_fails_the_refresh(cluster, db, servers):
     cluster.reconnect(1)
     cluster.write()
     cluster.check()
+
+
+def test_an_unreachable_shard_does_not_suspend_the_table(new_server, servers):
+    server = new_server({"dynamic_table.max_consecutive_failures": "1"})
+    with client.connect(server) as db, cluster_of(server, db, servers[:1]) as cluster:
+        create(db, "result", TOTALS, FAST)
+        db.execute(f"ALTER SERVER s0 OPTIONS (SET host '{server.folder}/nowhere')")
+        failed = "SELECT FROM dynamic_table.refresh_history WHERE state_code = '08001'"
+        client.wait_until(lambda: len(db.rows(failed)) > 1, "a second try")
+        cluster.write()
+        db.execute(f"ALTER SERVER s0 OPTIONS (SET host '{servers[0].folder}')")
+        client.wait_until(lambda: db.rows_that_differ("result", TOTALS) == 0, "the scheduler")
 
 
 def test_failover_to_a_standby_that_was_behind(cluster, db, installation, servers):

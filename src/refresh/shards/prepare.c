@@ -17,6 +17,9 @@
 #include "refresh/shards/release.h"
 #include "refresh/shards/shards.h"
 
+/* In seconds.  A warehouse's timeout does not cover this step, in which a shard reads no rows. */
+#define PREPARE_TIMEOUT 60
+
 /* Returns no row if all is well.  To call a missing function would fill the shard's log. */
 #define VERSION_QUERY                                                                              \
 	"SELECT COALESCE((SELECT extversion FROM pg_catalog.pg_extension "                             \
@@ -77,6 +80,7 @@ ask(List *shards, void (*receive)(DtShardCall *call, const char *value))
 
 	foreach_ptr(DtShardCall, call, shards)
 	{
+		call->timeout = PREPARE_TIMEOUT;
 		call->receive = receive;
 		call->arg = &answers;
 	}

@@ -17,6 +17,9 @@
 #include "compat.h"
 #include "refresh/shards/release.h"
 
+/* In seconds, for which a commit may wait. */
+#define RELEASE_TIMEOUT 15
+
 typedef struct Candidate
 {
 	DtPart part; /* must be first */
@@ -24,9 +27,10 @@ typedef struct Candidate
 	bool is_new;
 } Candidate;
 
-/* Both in TopTransactionContext.  An abort may not be able to allocate the second's commands. */
+/* All in TopTransactionContext.  The end of a transaction is too late to allocate a command. */
 static List *candidates = NIL;
 static List *calls_at_abort = NIL;
+static List *calls_after_commit = NIL;
 
 /* The parts that are left on shards are stored as if the catalog itself read them. */
 static Oid
@@ -53,6 +57,7 @@ make_calls(List *parts)
 		dt_parts_append_array(sql, shard->parts, dt_part_name);
 		appendStringInfoString(sql, ")::pg_catalog.text");
 		shard->call.sql = sql->data;
+		shard->call.timeout = RELEASE_TIMEOUT;
 		shard->call.receive = ignore_answer;
 	}
 	return shards;
@@ -86,7 +91,7 @@ find_unwanted(void)
 }
 
 static void
-note_failure(const DtShardParts *shard)
+note_failure(DtShardParts *shard)
 {
 	const DtShardCall *call = &shard->call;
 	Oid holder = dt_catalog_exists() ? holder_of_leftovers() : InvalidOid;
@@ -94,12 +99,17 @@ note_failure(const DtShardParts *shard)
 	/* The shard has lost the extension, and the fragments with it. */
 	if (call->sqlerrcode == ERRCODE_UNDEFINED_SCHEMA)
 		return;
-	ereport(WARNING,
-			errcode(call->sqlerrcode),
-			errmsg("could not drop the fragments of a dynamic table on shard \"%s\"",
-				   call->shard.name),
-			errdetail_internal("%s", call->message),
-			errhint("They are listed there in dynamic_table.fragments."));
+
+	/* A shard in this same database may be waiting for us. */
+	if (call->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && call->shard.engine->send_at_end != NULL)
+		calls_after_commit = lappend(calls_after_commit, shard);
+	else
+		ereport(WARNING,
+				errcode(call->sqlerrcode),
+				errmsg("could not drop the fragments of a dynamic table on shard \"%s\"",
+					   call->shard.name),
+				errdetail_internal("%s", call->message),
+				errhint("They are listed there in dynamic_table.fragments."));
 	if (call->sqlerrcode == ERRCODE_UNDEFINED_OBJECT || !OidIsValid(holder) ||
 		!dt_state_lock(holder, false))
 		return;
@@ -111,6 +121,7 @@ note_failure(const DtShardParts *shard)
 static void
 release_unwanted(void *unused)
 {
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	List *shards = make_calls(find_unwanted());
 
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -119,6 +130,7 @@ release_unwanted(void *unused)
 		if (shard->call.sqlerrcode != 0)
 			note_failure(shard);
 	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -137,10 +149,10 @@ at_transaction_event(XactEvent event, void *arg)
 					errdetail_internal("%s", error->message));
 		return;
 	}
-	foreach_ptr(DtShardCall, call, event == XACT_EVENT_ABORT ? calls_at_abort : NIL)
-		if (call->shard.engine->send_at_abort != NULL)
-			call->shard.engine->send_at_abort(&call->shard, call->sql);
-	candidates = calls_at_abort = NIL;
+	foreach_ptr(DtShardCall, call, event == XACT_EVENT_ABORT ? calls_at_abort : calls_after_commit)
+		if (call->shard.engine->send_at_end != NULL)
+			call->shard.engine->send_at_end(&call->shard, call->sql);
+	candidates = calls_at_abort = calls_after_commit = NIL;
 }
 
 static void
