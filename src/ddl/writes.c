@@ -12,7 +12,6 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -20,6 +19,7 @@
 
 #include "base/catalog.h"
 #include "base/dump_session.h"
+#include "base/locking.h"
 #include "binding/binding.h"
 #include "catalog/guard.h"
 #include "catalog/partitions.h"
@@ -153,12 +153,27 @@ admit_truncation(Relation rel)
 	dt_state_invalidate(relid, "the table was truncated");
 }
 
+/* The lock keeps the restore's other sessions from doing the same. */
+static void
+note_filled(Oid relid)
+{
+	DtState *state;
+
+	(void) dt_locking_take(DT_LOCK_REFRESH, relid, true);
+	state = dt_state_load(relid);
+	if (state == NULL || state->initialized)
+		return;
+	state->initialized = true;
+	dt_state_store(state);
+	dt_state_announce(relid);
+}
+
 /*
  * A parallel restore creates a guard once its table has its rows, which a partitioned table has
  * from the start.  Whatever is let in here, the first refresh compares with the query.
  */
 static bool
-is_loaded_by_restore(TriggerData *trigger, Oid relid)
+admits_restore(TriggerData *trigger, Oid relid)
 {
 	DtState *state;
 
@@ -166,11 +181,16 @@ is_loaded_by_restore(TriggerData *trigger, Oid relid)
 		!dt_owns_relation(relid, GetUserId()) || InSecurityRestrictedOperation())
 		return false;
 	state = dt_state_load(relid);
-	return state != NULL && state->data_timestamp == 0 && state->rebuild_reason != NULL &&
-		   (TRIGGER_FIRED_BY_INSERT(trigger->tg_event) ||
-			(TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) &&
-			 RelationGetRelid(trigger->tg_relation) != relid &&
-			 RelationGetNumberOfBlocks(trigger->tg_relation) == 0));
+	if (state == NULL || state->data_timestamp != 0 || state->rebuild_reason == NULL)
+		return false;
+	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		return RelationGetRelid(trigger->tg_relation) != relid &&
+			   RelationGetNumberOfBlocks(trigger->tg_relation) == 0;
+	if (!TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
+		return false;
+	if (!state->initialized)
+		note_filled(relid);
+	return true;
 }
 
 static TriggerData *
@@ -190,8 +210,7 @@ dt_sql_guard(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = trigger_data(fcinfo, "guard");
 
-	if (dt_guard_admits(trigger) ||
-		is_loaded_by_restore(trigger, RelationGetRelid(trigger->tg_relation)))
+	if (dt_guard_admits(trigger) || admits_restore(trigger, RelationGetRelid(trigger->tg_relation)))
 		return PointerGetDatum(NULL);
 
 	/* Code that a refresh runs must not empty a table under it. */
@@ -222,7 +241,7 @@ dt_sql_partition_guard(PG_FUNCTION_ARGS)
 	Oid relid = dt_partitions_parent(RelationGetRelid(trigger->tg_relation));
 
 	if (OidIsValid(relid) && !dt_guard_admits(trigger) &&
-		!is_truncated_with_table(trigger, relid) && !is_loaded_by_restore(trigger, relid))
+		!is_truncated_with_table(trigger, relid) && !admits_restore(trigger, relid))
 		dt_guard_refuse(trigger->tg_relation);
 	return PointerGetDatum(NULL);
 }

@@ -258,6 +258,23 @@ def test_retention(db, role, removal):
     assert (owner.value("TABLE c"), sorted(partitions(db))) == (21, ["d_p10", "d_p20"])
 
 
+def test_retention_by_time_scans_nothing(db):
+    db.execute("""
+        CREATE TABLE t AS SELECT date_trunc('day', now()) - interval '9 days' AS at
+        FROM generate_series(1, 500)""")
+    create(
+        db, "PARTITION BY RANGE (at) EVERY '1 day' IMMUTABLE WHERE (at < now() - interval '1 week')"
+    )
+    [name] = partitions(db)
+    read = f"SELECT pg_stat_get_xact_tuples_returned('{name}'::regclass)"
+    db.execute("BEGIN")
+    before = db.value(read)
+    db.execute(f"ALTER TABLE d DETACH PARTITION {name}")
+    assert db.value(read) - before <= 1
+    db.execute("COMMIT; ALTER DYNAMIC TABLE d REFRESH MODE FULL")
+    assert db.rows("TABLE d") == []
+
+
 def test_retention_waits_for_a_refresh(db, table, connect):
     assert_follows(db, "DELETE FROM t WHERE k < 10")
     refresher = connect()
@@ -455,6 +472,8 @@ def test_dump_and_restore(server, db, options):
 
     # The order that a parallel restore can take.
     with NamedTemporaryFile() as dump, restored_copy(server, db, [["--schema-only"]]) as copy:
+        with pytest.raises(errors.ObjectNotInPrerequisiteState):
+            copy.execute("TABLE d")
         run(server, "pg_dump", "--data-only", "-T", "t", *options, "-f", dump.name, db.info.dbname)
         run(server, "psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", dump.name, copy.info.dbname)
         assert copy.rows("TABLE d ORDER BY id") == db.rows("TABLE d ORDER BY id")

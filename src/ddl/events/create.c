@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "base/dump_session.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "catalog/guard.h"
@@ -72,6 +73,22 @@ note_time_of_restore(Oid relid)
 	dt_definition_store(definition);
 }
 
+/* The lock waits for a parallel restore that is loading a partition. */
+static bool
+has_pages(Oid relid)
+{
+	bool found = false;
+
+	foreach_oid(heap, dt_partitions_or_self(relid, ShareRowExclusiveLock))
+	{
+		Relation rel = table_open(heap, NoLock);
+
+		found |= RelationGetNumberOfBlocks(rel) > 0;
+		table_close(rel, NoLock);
+	}
+	return found;
+}
+
 /* A guard trigger made by CREATE TRIGGER comes from a dump, after the table's rows. */
 static void
 adopt_table(Oid relid, const CreateTrigStmt *stmt)
@@ -88,11 +105,7 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	{
 		state = palloc0(sizeof(DtState));
 		state->relid = relid;
-
-		/* A parallel restore may have yet to load the partitions, but an unfilled table has none.
-		 */
-		state->initialized = dt_is_partitioned(relid) ? dt_partitions_of(relid, NoLock) != NIL :
-														RelationGetNumberOfBlocks(rel) > 0;
+		state->initialized = has_pages(relid);
 	}
 	table_close(rel, NoLock);
 	state->rebuild_reason = "the table was restored";
@@ -103,7 +116,8 @@ adopt_table(Oid relid, const CreateTrigStmt *stmt)
 	dt_search_path_note_missing(relid);
 	dt_guard_provide_erasure(dt_definition_load(relid));
 	dt_guard_cover_partitions(relid);
-	dt_inherit_protection(relid);
+	if (!dt_session_replays_dump())
+		dt_inherit_protection(relid);
 
 	/* What the query needs may be restored later; then the first refresh binds it. */
 	dt_binding_forget(relid);

@@ -281,7 +281,7 @@ typedef struct Batch
 {
 	CmdType command;
 	DtRows *rows; /* NULL until there is one */
-	List *keys;	  /* Consts: the stored rows' partition keys, up to one too many */
+	List *keys;	  /* Consts: the stored rows' distinct partition keys, up to one too many */
 } Batch;
 
 struct DtWriter
@@ -423,26 +423,28 @@ add_row(DtWriter *writer, Batch *batch, Datum *values, bool *nulls)
 	add_to_batch(writer, batch, values, nulls);
 }
 
+static void
+note_key(DtWriter *writer, Batch *batch, NullableDatum key)
+{
+	DtTarget *target = writer->target;
+	Const *value = dt_rows_constant(TupleDescAttr(target->changes_desc, target->key_column),
+									key.value,
+									key.isnull);
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+	if (!list_member(batch->keys, value))
+		batch->keys = lappend(batch->keys, copyObject(value));
+	MemoryContextSwitchTo(caller);
+}
+
 static DtRowId
 identify(DtWriter *writer, Batch *batch, DtChange *row)
 {
 	DtTarget *target = writer->target;
-	MemoryContext caller;
-	NullableDatum key;
 
-	if (!dt_target_is_partitioned(target))
-		return (DtRowId){InvalidOid, row->tid};
-
-	key = dt_target_partition_key(target, row->values, row->nulls);
-	caller = MemoryContextSwitchTo(writer->context);
-	if (list_length(batch->keys) <= MAX_KEYS_TO_PRUNE)
-		batch->keys =
-			lappend(batch->keys,
-					dt_rows_constant(TupleDescAttr(target->changes_desc, target->key_column),
-									 key.value,
-									 key.isnull));
-	MemoryContextSwitchTo(caller);
-	return (DtRowId){dt_routing_find(target->rel, key), row->tid};
+	if (dt_target_is_partitioned(target) && list_length(batch->keys) <= MAX_KEYS_TO_PRUNE)
+		note_key(writer, batch, dt_target_partition_key(target, row->values, row->nulls));
+	return (DtRowId){dt_target_partition(target, row->values, row->nulls), row->tid};
 }
 
 void
@@ -512,9 +514,9 @@ has_any_key(DtTarget *target, List *keys)
 
 		is_null->arg = copyObject(column);
 		is_null->nulltesttype = IS_NULL;
-		arms = list_append_unique(arms,
-								  key->constisnull ? (Expr *) is_null :
-													 dt_expr_equal(is_null->arg, (Expr *) key));
+		arms = lappend(arms,
+					   key->constisnull ? (Expr *) is_null :
+										  dt_expr_equal(is_null->arg, (Expr *) key));
 	}
 	return list_length(arms) == 1 ? linitial(arms) : make_orclause(arms);
 }

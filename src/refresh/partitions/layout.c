@@ -24,6 +24,7 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/storage.h"
 #include "catalog/toasting.h"
+#include "commands/cluster.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "storage/predicate.h"
@@ -174,6 +175,8 @@ dt_layout_partition(Oid relid, const DtPartitioning *partitioning)
 	memcpy(&key, dt_routing_check(rel, partitioning), ATTRIBUTE_FIXED_PART_SIZE);
 	class = find_operator_class(&key, strategy);
 	check_triggers(rel);
+	mark_index_clustered(rel, InvalidOid, true);
+	CommandCounterIncrement();
 
 	foreach_oid(oid, RelationGetIndexList(rel))
 	{
