@@ -39,7 +39,7 @@ static const char show_select[] =
 	" t.owner, t.target_lag, t.scheduler, t.refresh_mode, t.refresh_mode_reason, t.warehouse,"
 	" pg_catalog.obj_description(c.oid, 'pg_class') AS comment, t.definition AS text,"
 	" t.scheduling_state, t.data_timestamp, t.immutable_where, e.expectations, t.max_staleness,"
-	" t.dialect, t.watermark, t.on_error, t.catalog IS NOT NULL AS is_iceberg"
+	" t.dialect, t.watermark, t.on_error, t.catalog IS NOT NULL AS is_iceberg, t.partition_by"
 	" FROM dynamic_table.tables t"
 	" JOIN pg_catalog.pg_class c ON c.oid OPERATOR(pg_catalog.=) t.relid"
 	" LEFT JOIN (SELECT relid, pg_catalog.string_agg(pg_catalog.format("
