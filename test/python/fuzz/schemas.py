@@ -82,6 +82,11 @@ def definitions(columns):
     return ", ".join(f"{column} {TYPES[column]}" for column in columns)
 
 
+MOVING_BOUND = (
+    "FOR VALUES IN (2, 6)"  # Of a partition that no query names, and that comes and goes.
+)
+
+
 def table(c, name):
     columns = "kab" + "".join(column for column in "nsfvj" if c.chance(0.7))
     keyed = c.chance(0.5)
@@ -94,6 +99,7 @@ def table(c, name):
         made.ddl = [
             f"{create} PARTITION BY LIST ({'k' if keyed else 'a'})",
             f"CREATE TABLE {name}_low PARTITION OF {name} FOR VALUES IN (0, 1, 4, 5)",
+            f"CREATE TABLE {name}_moving PARTITION OF {name} {MOVING_BOUND}",
             f"CREATE TABLE {name}_rest ({definitions(columns[::-1])}{' NOT NULL' * keyed})",
             f"ALTER TABLE {name} ATTACH PARTITION {name}_rest DEFAULT",
         ]

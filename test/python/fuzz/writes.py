@@ -1,6 +1,6 @@
 """Random statements that change a table and never fail."""
 
-from fuzz.schemas import KEYS, TYPES, value
+from fuzz.schemas import KEYS, MOVING_BOUND, TYPES, value
 
 
 def insert(c, table, count=None):
@@ -59,6 +59,35 @@ def truncate(_, table):
     return f"TRUNCATE {table.name}"
 
 
+def move_member(c, table):
+    """DDL that takes rows from a partition or child, or brings them.  It leaves the same tables."""
+    name = table.name
+    if table.kind == "partitioned":
+        member = f"{name}_moving"
+        leave = f"ALTER TABLE {name} DETACH PARTITION {member}"
+        join = f"ALTER TABLE {name} ATTACH PARTITION {member} {MOVING_BOUND}"
+        create = f"CREATE TABLE {member} PARTITION OF {name} {MOVING_BOUND}"
+    else:
+        member = f"{name}_child"
+        leave = f"ALTER TABLE {member} NO INHERIT {name}"
+        join = f"ALTER TABLE {member} INHERIT {name}"
+        create = f"CREATE TABLE {member} (extra int) INHERITS ({name})"
+    emptied = c.pick(member, f"{name}_rest") if table.kind == "partitioned" else member
+    copy = (
+        f"CREATE TABLE copy (LIKE {member} INCLUDING GENERATED INCLUDING CONSTRAINTS);"
+        f" INSERT INTO copy ({', '.join(table.columns)})"
+        f" SELECT {', '.join(table.columns)} FROM {member} WHERE NOT ({some_rows(c)})"
+    )
+    return c.pick(
+        f"DROP TABLE {member}; {create}",
+        # In a subtransaction, or a table that this transaction made would be emptied in place.
+        f"DO $$ BEGIN TRUNCATE {emptied}; EXCEPTION WHEN OTHERS THEN RAISE; END $$",
+        f"{leave}; DELETE FROM {member} WHERE {some_rows(c)}; {join}",
+        f"{leave}; UPDATE {member} SET b = 1; DROP TABLE {member}; {create}",
+        f"{copy}; DROP TABLE {member}; ALTER TABLE copy RENAME TO {member}; {join}",
+    )
+
+
 WRITES = {
     insert: 48,
     update: 48,
@@ -73,4 +102,6 @@ WRITES = {
 
 def write(c, tables):
     table = c.pick(*tables)
+    if table.kind in ("partitioned", "inherited") and (c / "moves").maybe(0.2):
+        return move_member(c / "move", table)
     return c.weighted(WRITES)(c / "write", table)
