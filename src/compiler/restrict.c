@@ -267,7 +267,7 @@ as_test(DtOp *select, Node *condition)
 		(select->fenced && contain_leaked_vars(condition)))
 		return NULL;
 	if (!contain_var_clause(condition))
-		return eval_const_expressions(NULL, condition);
+		return dt_expr_fold(condition);
 	return dt_value_lists_simplify(condition);
 }
 

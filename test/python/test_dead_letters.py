@@ -381,6 +381,28 @@ def test_an_error_that_no_row_causes_fails(db, query, error):
         define(db, query, DROP)
 
 
+ZERO_OR_KEY = "(SELECT id, 0 AS g FROM s WHERE id > 4 UNION ALL SELECT id, k FROM s WHERE id < 3) x"
+
+
+@pytest.mark.parametrize(
+    ("query", "rows", "dropped"),
+    [
+        ("SELECT 2 / g FROM (SELECT GROUPING(k) AS g FROM s GROUP BY ROLLUP (k)) x", [(2,)], 5),
+        (f"SELECT 2 / g FROM {ZERO_OR_KEY}", [(2,), (2,)], 2),
+        (f"SELECT id FROM {ZERO_OR_KEY} WHERE id >= 2 / g", [(2,)], 2),
+        ("SELECT w::int FROM (SELECT id, 'n/a' AS w FROM s) x", [], 6),
+        ("SELECT id FROM s WHERE id > 4 / (SELECT min(k) FROM s)", [], 1),
+    ],
+    ids=["GROUPING", "output", "condition", "subquery", "threshold"],
+)
+def test_a_column_that_is_a_constant_drops_rows_incrementally(db, query, rows, dropped):
+    create_source(db)
+    define(db, query, f"{DROP} REFRESH_MODE = INCREMENTAL")
+    assert refresh(db, "INSERT INTO s VALUES (6, 0)") == "INCREMENTAL"
+    assert db.rows(ROWS) == rows
+    assert counted(db) == len(listed(db)) == dropped
+
+
 @pytest.mark.parametrize("mode", ["INCREMENTAL", "FULL"])
 @pytest.mark.parametrize(
     ("value", "expected"),

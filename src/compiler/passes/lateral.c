@@ -88,7 +88,7 @@ as_comparison(Node *qual, DtOp *scan)
 static Node *
 simplified(void *value)
 {
-	return dt_expr_bare(eval_const_expressions(NULL, value));
+	return dt_expr_bare(dt_expr_fold(value));
 }
 
 /* How it compares the value, in that value's default order; or InvalidStrategy. */

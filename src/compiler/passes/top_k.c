@@ -102,8 +102,8 @@ parse_bound(Bound *bound)
 	if (!OidIsValid(bound->function) || strategy > BTEqualStrategyNumber ||
 		dt_expr_vars(lsecond(args)) != NIL)
 		return false;
-	limit = (Const *) eval_const_expressions(NULL, lsecond(args));
-	if (!IsA(limit, Const) || limit->constisnull)
+	limit = dt_expr_constant(lsecond(args));
+	if (limit == NULL)
 		return false;
 
 	bound->count = is_list ? greatest_element(DatumGetArrayTypeP(limit->constvalue)) :

@@ -120,10 +120,7 @@ undo_truncation(Inversion *inversion, int64 width)
 static Const *
 constant_of(Node *expr)
 {
-	if (contain_var_clause(expr))
-		return NULL;
-	expr = eval_const_expressions(NULL, expr);
-	return IsA(expr, Const) && !((Const *) expr)->constisnull ? (Const *) expr : NULL;
+	return contain_var_clause(expr) ? NULL : dt_expr_constant(expr);
 }
 
 /* The most microseconds that a unit of date_trunc() has, or 0. */

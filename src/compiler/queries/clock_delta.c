@@ -63,7 +63,7 @@ test_at(Node *node, void *instant)
 	if (!dt_clock_is_read(node))
 		return copyObject(node);
 	bound = dt_clock_replace(node, instant);
-	if (!IsA(node, List) && !dt_clock_has_variable(bound))
+	if (!IsA(node, List) && !dt_expr_has_variable(bound))
 		return evaluate(bound);
 	if (IsA(node, List) || IsA(node, OpExpr))
 		return expression_tree_mutator(node, test_at, instant);
@@ -155,7 +155,7 @@ same_nulls(Node *before, Node *after)
 static bool
 contradicts(Expr *condition, List *others)
 {
-	List *all = (List *) eval_const_expressions(NULL, (Node *) lcons(condition, list_copy(others)));
+	List *all = (List *) dt_expr_fold((Node *) lcons(condition, list_copy(others)));
 
 	return predicate_refuted_by(all, all, false);
 }

@@ -620,7 +620,7 @@ as_precheck(DtOp *scan, Node *qual)
 {
 	if (!IsA(qual, Const) && !bms_equal(dt_expr_ops(qual), bms_make_singleton(scan->id)))
 		return NULL;
-	qual = eval_const_expressions(NULL, dt_op_over_changes(scan, qual));
+	qual = dt_expr_fold(dt_op_over_changes(scan, qual));
 	return is_unsuitable(qual, NULL) ? NULL : qual;
 }
 

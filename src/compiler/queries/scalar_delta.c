@@ -76,7 +76,7 @@ dt_scalar_bind(DtOp *select, List *columns, List *values)
 static Node *
 compared_value(Node *qual)
 {
-	OpExpr *comparison = (OpExpr *) eval_const_expressions(NULL, qual);
+	OpExpr *comparison = (OpExpr *) dt_expr_fold(qual);
 
 	if (!dt_expr_is_comparison((Node *) comparison))
 		return NULL;
@@ -104,7 +104,7 @@ fails(Node *qual, Node *known)
 static List *
 folded(List *quals)
 {
-	return (List *) eval_const_expressions(NULL, (Node *) quals);
+	return (List *) dt_expr_fold((Node *) quals);
 }
 
 /* The digits after the point of a column, perhaps cast to numeric; or -1 if not fixed. */
@@ -147,7 +147,7 @@ cut_off(Const *bound, int scale)
 static Node *
 at_scale(Node *qual)
 {
-	OpExpr *comparison = (OpExpr *) eval_const_expressions(NULL, qual);
+	OpExpr *comparison = (OpExpr *) dt_expr_fold(qual);
 	Node *value = compared_value(qual);
 	int scale = value != NULL ? scale_of(value) : -1;
 	ListCell *bound;

@@ -55,9 +55,9 @@ dt_window_of(const DtWindowStage *stage, const WindowFunc *call)
 static bool
 constant_integer(Node *expr, int64 *value)
 {
-	Const *constant = (Const *) eval_const_expressions(NULL, expr);
+	Const *constant = dt_expr_constant(expr);
 
-	if (!IsA(constant, Const) || constant->constisnull)
+	if (constant == NULL)
 		return false;
 	*value = constant->consttype == INT8OID ? DatumGetInt64(constant->constvalue) :
 											  DatumGetInt32(constant->constvalue);

@@ -299,10 +299,9 @@ translate_function(Link *link, SubLink *original)
 static Query *
 without_idle_limit(Query *query)
 {
-	Const *count = (Const *) eval_const_expressions(NULL, query->limitCount);
+	Const *count = dt_expr_constant(query->limitCount);
 
-	if (count == NULL || !IsA(count, Const) || count->constisnull ||
-		DatumGetInt64(count->constvalue) < 1 || query->limitOffset != NULL)
+	if (count == NULL || DatumGetInt64(count->constvalue) < 1 || query->limitOffset != NULL)
 		return query;
 	query = memcpy(palloc(sizeof(Query)), query, sizeof(Query));
 	query->limitCount = NULL;

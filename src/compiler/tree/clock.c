@@ -281,21 +281,6 @@ dt_clock_is_arithmetic(const OpExpr *operation)
 }
 
 static bool
-find_variable(Node *node, void *unused)
-{
-	return node != NULL &&
-		   (IsA(node, Var) || IsA(node, Param) || IsA(node, CaseTestExpr) || IsA(node, SubLink) ||
-			IsA(node, SubPlan) || IsA(node, Aggref) || IsA(node, WindowFunc) ||
-			IsA(node, GroupingFunc) || expression_tree_walker(node, find_variable, NULL));
-}
-
-bool
-dt_clock_has_variable(Node *expr)
-{
-	return find_variable(expr, NULL);
-}
-
-static bool
 calls_builtin(Node *node, const char *name)
 {
 	Oid function = called_function(node);
@@ -308,9 +293,7 @@ calls_builtin(Node *node, const char *name)
 static Const *
 constant_argument(Node *call, int index)
 {
-	Node *value = eval_const_expressions(NULL, list_nth(castNode(FuncExpr, call)->args, index));
-
-	return IsA(value, Const) && !((Const *) value)->constisnull ? (Const *) value : NULL;
+	return dt_expr_constant(list_nth(castNode(FuncExpr, call)->args, index));
 }
 
 static char *
@@ -379,7 +362,7 @@ needs_more_than_clock(Node *node, void *unused)
 	if (is_reading(node))
 		return false;
 	if (!dt_clock_is_read(node))
-		return dt_clock_has_variable(node) || contain_mutable_functions(node) ||
+		return dt_expr_has_variable(node) || contain_mutable_functions(node) ||
 			   expression_returns_set(node);
 	if (IsA(node, OpExpr) ? !dt_clock_is_arithmetic((OpExpr *) node) :
 							!(converts(node) || rounds(node)))
@@ -387,8 +370,8 @@ needs_more_than_clock(Node *node, void *unused)
 	return expression_tree_walker(node, needs_more_than_clock, NULL);
 }
 
-bool
-dt_clock_is_step(Node *node)
+static bool
+is_step(Node *node)
 {
 	return (IsA(node, FuncExpr) || IsA(node, OpExpr) || IsA(node, SQLValueFunction)) &&
 		   dt_clock_is_read(node) && !needs_more_than_clock(node, NULL) &&
@@ -446,7 +429,7 @@ collect_values(Node *node, List **values)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, collect_values, values, 0);
-	if (is_reading(node) || dt_clock_is_step(node))
+	if (is_reading(node) || is_step(node))
 	{
 		*values = list_append_unique(*values, node);
 		return false;
@@ -471,7 +454,7 @@ Node *
 dt_clock_find_continuous(List *values)
 {
 	foreach_ptr(Node, value, values)
-		if (!dt_clock_is_step(value))
+		if (!is_step(value))
 			return value;
 	return NULL;
 }

@@ -61,15 +61,11 @@ extern Node *dt_clock_replace_tests(Node *expr, Node *(*replace)(Node *test, voi
  * more, as CURRENT_DATE and date_trunc('hour', now()) do.
  */
 extern List *dt_clock_values(Node *node);
-extern bool dt_clock_is_step(Node *node);
 
 /* The first of such values that is not a step, or NULL. */
 extern Node *dt_clock_find_continuous(List *values);
 
 /* Is it built-in arithmetic on dates and times?  That gives NULL only for NULL. */
 extern bool dt_clock_is_arithmetic(const OpExpr *operation);
-
-/* Does it need a row or a parameter to be computed? */
-extern bool dt_clock_has_variable(Node *expr);
 
 #endif

@@ -23,11 +23,13 @@
 #include "compat.h"
 #include "compiler/tree/effort.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/markers.h"
 
 typedef struct Replacement
 {
 	DtVarFunction replace;
 	void *arg;
+	bool in_marker;
 } Replacement;
 
 List *
@@ -42,6 +44,21 @@ dt_expr_ops(Node *expr)
 {
 	dt_effort_step();
 	return pull_varnos(NULL, expr);
+}
+
+static bool
+find_variable(Node *node, void *unused)
+{
+	return node != NULL &&
+		   (IsA(node, Var) || IsA(node, Param) || IsA(node, CaseTestExpr) || IsA(node, SubLink) ||
+			IsA(node, SubPlan) || IsA(node, Aggref) || IsA(node, WindowFunc) ||
+			IsA(node, GroupingFunc) || expression_tree_walker(node, find_variable, NULL));
+}
+
+bool
+dt_expr_has_variable(Node *expr)
+{
+	return find_variable(expr, NULL);
 }
 
 int
@@ -141,16 +158,54 @@ dt_expr_merges(Node *merged, Node *equality)
 		   same_columns(columns, append_coalesced(append_coalesced(NIL, right), left));
 }
 
+Node *
+dt_expr_fold(Node *expr)
+{
+	List *folded = NIL;
+
+	if (!dt_marker_exists(expr))
+		return eval_const_expressions(NULL, expr);
+	if (!IsA(expr, List))
+		return copyObject(expr);
+	foreach_ptr(Node, member, (List *) expr)
+		folded = lappend(folded, dt_expr_fold(member));
+	return (Node *) folded;
+}
+
+Const *
+dt_expr_constant(Node *expr)
+{
+	Const *constant = (Const *) dt_expr_fold(expr);
+
+	return constant != NULL && IsA(constant, Const) && !constant->constisnull ? constant : NULL;
+}
+
+static Node *
+as_input(Node *value)
+{
+	if (dt_expr_has_variable(value) || contain_mutable_functions(value) ||
+		dt_marker_kind(dt_expr_bare(value)) != DT_MARKER_NONE)
+		return value;
+	return (Node *) dt_marker_attempt((Expr *) value, 0);
+}
+
 static Node *
 replace_vars(Node *node, Replacement *replacement)
 {
+	Replacement within = {replacement->replace, replacement->arg, true};
+
 	if (node == NULL)
 		return NULL;
 
 	/* Substituting expressions for columns can grow a tree exponentially. */
 	dt_effort_step();
 	if (IsA(node, Var))
-		return replacement->replace((Var *) node, replacement->arg);
+	{
+		node = replacement->replace((Var *) node, replacement->arg);
+		return replacement->in_marker && node != NULL ? as_input(node) : node;
+	}
+	if (dt_marker_kind(node) != DT_MARKER_NONE)
+		replacement = &within;
 	return expression_tree_mutator(node, replace_vars, replacement);
 }
 

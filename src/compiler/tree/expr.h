@@ -14,6 +14,9 @@ typedef Node *(*DtVarFunction)(Var *var, void *arg);
 extern List *dt_expr_vars(Node *expr);
 extern Bitmapset *dt_expr_ops(Node *expr);
 
+/* Does it need a row or a parameter to be computed? */
+extern bool dt_expr_has_variable(Node *expr);
+
 /* How many queries up a column or an aggregate is computed; -1 for other nodes. */
 extern int dt_expr_levels_up(Node *node);
 
@@ -36,7 +39,19 @@ extern bool dt_expr_is_comparison(Node *qual);
  */
 extern bool dt_expr_merges(Node *merged, Node *equality);
 
-/* A copy with each Var replaced by what "replace" returns. */
+/*
+ * A copy of an expression or a list, with constants folded.  An expression that has a marker
+ * stays as it is, since folding could raise the error that the marker is to catch.
+ */
+extern Node *dt_expr_fold(Node *expr);
+
+/* What the expression folds to, if that is a constant and not NULL; otherwise NULL. */
+extern Const *dt_expr_constant(Node *expr);
+
+/*
+ * A copy with each Var replaced by what "replace" returns.  Within a marker, a constant that takes
+ * a column's place gets a marker of its own, so that an error on it is still the row's.
+ */
 extern Node *dt_expr_replace(Node *expr, DtVarFunction replace, void *arg);
 
 /* A copy with each Var, whatever its varno, replaced by the member of "values" that it numbers. */

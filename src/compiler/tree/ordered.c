@@ -51,7 +51,7 @@ as_index_column(DtOp *scan, Node *value)
 
 	value = copyObject(value);
 	ChangeVarNodes(value, scan->id, 1, 0);
-	value = dt_expr_bare(eval_const_expressions(NULL, value));
+	value = dt_expr_bare(dt_expr_fold(value));
 	fix_opfuncids(value);
 	if (exprCollation(value) == collation)
 		return value;

@@ -5,10 +5,10 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 
 #include "base/catalog.h"
+#include "compiler/tree/expr.h"
 #include "compiler/tree/percentile.h"
 
 bool
@@ -26,9 +26,8 @@ dt_percentile_describe(Aggref *aggregate, DtPercentile *percentile)
 	if (!percentile->is_continuous && function != F_PERCENTILE_DISC_FLOAT8_ANYELEMENT &&
 		function != F_PERCENTILE_DISC__FLOAT8_ANYELEMENT)
 		return false;
-	fractions = (Const *) eval_const_expressions(NULL,
-												 copyObject(linitial(aggregate->aggdirectargs)));
-	if (!IsA(fractions, Const) || fractions->constisnull)
+	fractions = dt_expr_constant(linitial(aggregate->aggdirectargs));
+	if (fractions == NULL)
 		return false;
 
 	if (fractions->consttype == FLOAT8OID)

@@ -269,8 +269,8 @@ shift_of(Expr *value)
 		(strcmp(get_opname(sum->opno), "+") != 0 && strcmp(get_opname(sum->opno), "-") != 0) ||
 		!share_scale(value, linitial(sum->args)))
 		return NULL;
-	constant = (Const *) eval_const_expressions(NULL, lsecond(sum->args));
-	if (!IsA(constant, Const) || constant->constisnull)
+	constant = dt_expr_constant(lsecond(sum->args));
+	if (constant == NULL)
 		return NULL;
 	if (constant->consttype == NUMERICOID)
 	{

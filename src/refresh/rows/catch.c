@@ -189,6 +189,8 @@ make_calls(Node *node, List *keys)
 	switch (dt_marker_kind(node))
 	{
 		case DT_MARKER_ATTEMPT:
+			if (IsA(dt_marker_argument(node), Const))
+				return copyObject(dt_marker_argument(node));
 			return make_call(node, RESULT_VALUE, exprType(node), keys);
 		case DT_MARKER_ERROR:
 			return make_call(node, RESULT_ERROR, TEXTOID, keys);
