@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "compiler/errors/levels.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -162,9 +163,8 @@ typedef struct Trace
 static bool
 merges_rows(Query *query)
 {
-	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
-		   query->havingQual != NULL || query->distinctClause != NIL || query->limitCount != NULL ||
-		   query->limitOffset != NULL;
+	return dt_level_is_grouped(query) || query->distinctClause != NIL ||
+		   query->limitCount != NULL || query->limitOffset != NULL;
 }
 
 static bool
@@ -182,30 +182,6 @@ bool
 dt_region_summarizes(Query *query)
 {
 	return summarizes((Node *) query, NULL);
-}
-
-/* Can an outer join put NULLs in place of the range table entry's columns? */
-static bool
-is_padded(Node *from, int rtindex, bool nullable)
-{
-	JoinExpr *join = (JoinExpr *) from;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (IsA(from, RangeTblRef))
-		return nullable && ((RangeTblRef *) from)->rtindex == rtindex;
-	if (IsA(from, JoinExpr))
-	{
-		bool left = join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL;
-		bool right = join->jointype == JOIN_LEFT || join->jointype == JOIN_FULL;
-
-		return is_padded(join->larg, rtindex, nullable || left) ||
-			   is_padded(join->rarg, rtindex, nullable || right);
-	}
-	foreach(cell, castNode(FromExpr, from)->fromlist)
-		if (is_padded(lfirst(cell), rtindex, nullable))
-			return true;
-	return false;
 }
 
 static Node *
@@ -255,8 +231,7 @@ trace_var(Var *var, Trace *trace)
 {
 	RangeTblEntry *rte;
 
-	if (var->varlevelsup > 0 || var->varattno <= 0 ||
-		is_padded((Node *) trace->query->jointree, var->varno, false))
+	if (var->varlevelsup > 0 || var->varattno <= 0 || dt_level_pads(trace->query, var->varno))
 		return fail(trace);
 	rte = rt_fetch(var->varno, trace->query->rtable);
 	if (rte->rtekind == RTE_JOIN)

@@ -353,7 +353,7 @@ push_conditions(Query *query, int rtindex)
 	List *conditions = dt_level_conjuncts(query->jointree->quals);
 
 	if (rte->security_barrier || !dt_fallible_within((Node *) rte->subquery) ||
-		bms_is_member(rtindex, dt_level_nullable((Node *) query->jointree)))
+		dt_level_pads(query, rtindex))
 		return;
 	foreach_ptr(Node, condition, conditions)
 		if (bms_equal(dt_level_reads(condition), bms_make_singleton(rtindex)) &&
@@ -441,7 +441,7 @@ static void
 raise_columns(Query *reader, int rtindex, Level *level, Bitmapset *columns)
 {
 	Raising raising = {level, rt_fetch(rtindex, reader->rtable)};
-	bool nullable = bms_is_member(rtindex, dt_level_nullable((Node *) reader->jointree));
+	bool nullable = dt_level_pads(reader, rtindex);
 	List *keys = dt_level_keys(level->query);
 	int count = list_length(raising.rte->eref->colnames);
 

@@ -29,12 +29,6 @@ dt_constants_is_null(Node *value)
 	return IsA(value, Const) && ((Const *) value)->constisnull;
 }
 
-static bool
-is_padded(Query *query, int rtindex)
-{
-	return bms_is_member(rtindex, dt_level_nullable((Node *) query->jointree));
-}
-
 /* Constants that every plan sees */
 
 static Node *
@@ -52,7 +46,7 @@ dt_constants_pull_up(Query *query, int rtindex)
 	Query *subquery = rte->subquery;
 	List *nulls = NIL;
 
-	if (rte->security_barrier || is_padded(query, rtindex) || query->setOperations != NULL ||
+	if (rte->security_barrier || dt_level_pads(query, rtindex) || query->setOperations != NULL ||
 		query->groupingSets != NIL || dt_level_is_grouped(subquery) || subquery->hasWindowFuncs ||
 		subquery->hasTargetSRFs || subquery->distinctClause != NIL || subquery->sortClause != NIL ||
 		subquery->limitCount != NULL || subquery->limitOffset != NULL)
@@ -88,7 +82,7 @@ can_be_constant(Query *query, Node *value)
 		return can_be_constant(query, (Node *) ((FuncExpr *) value)->args);
 	if (!dt_fallible_is_input(value, NIL))
 		return dt_fallible_inputs(value, NIL) == NIL || dt_constants_can_enter(query, value);
-	if (!IsA(value, Var) || var->varlevelsup > 0 || is_padded(query, var->varno))
+	if (!IsA(value, Var) || var->varlevelsup > 0 || dt_level_pads(query, var->varno))
 		return true;
 	if (is_table_column(query, value))
 		return false;

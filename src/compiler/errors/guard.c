@@ -422,7 +422,6 @@ if_passed(Expr *value, Expr *operand, int tag)
 static void
 guard_function(Level *level, RangeTblFunction *function, int rtindex)
 {
-	Bitmapset *nullable = dt_level_nullable((Node *) level->base.query->jointree);
 	Bitmapset *others = dt_level_items((Node *) level->base.query->jointree);
 	int tag = level->rows->tag;
 	Expr *operand;
@@ -448,7 +447,7 @@ guard_function(Level *level, RangeTblFunction *function, int rtindex)
 		return;
 	others = bms_del_members(bms_del_member(others, rtindex), dt_level_reads((Node *) operand));
 	add_filter(level, operand, bms_make_singleton(rtindex))->implied =
-		level->rows->implied && bms_is_empty(others) && !bms_is_member(rtindex, nullable);
+		level->rows->implied && bms_is_empty(others) && !dt_level_pads(level->base.query, rtindex);
 }
 
 /* The side that an outer join preserves, if the operand reads only that; or else NULL. */

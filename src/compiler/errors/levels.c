@@ -132,6 +132,12 @@ dt_level_nullable(Node *from)
 	return items;
 }
 
+bool
+dt_level_pads(Query *query, int rtindex)
+{
+	return bms_is_member(rtindex, dt_level_nullable((Node *) query->jointree));
+}
+
 static Node *
 add_nulling_joins(Node *expr, Node *from)
 {

@@ -20,6 +20,9 @@ extern List *dt_level_cte_references(Query *query, const char *name, Index level
 extern Bitmapset *dt_level_items(Node *from);
 extern Bitmapset *dt_level_nullable(Node *from);
 
+/* Can an outer join of the query put NULLs in place of this item's columns? */
+extern bool dt_level_pads(Query *query, int rtindex);
+
 /* The items that a join itself can pad. */
 extern Bitmapset *dt_level_padded(JoinExpr *join);
 
