@@ -235,12 +235,10 @@ static void
 note_stage(DtStage *stage, DtWantedIndexes *advice)
 {
 	DtWantedIndexes of_stages = {.stages = advice->stages};
-	List *keys = NIL;
+	List *keys = dt_stage_key_values(stage);
 	List *lookups;
 	bool is_probed;
 
-	foreach_ptr(DtStageColumn, key, stage->keys)
-		keys = lappend(keys, key->expr);
 	lookups = ordered_lookups(stage, keys);
 	is_probed = lookups != NIL;
 	foreach_ptr(DtOrderedLookup, lookup, lookups)

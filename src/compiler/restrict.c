@@ -65,12 +65,6 @@ demand_on(const DtRestriction *restriction, const DtOp *op)
 	pg_unreachable();
 }
 
-static bool
-reads_only(Node *expr, const DtOp *op)
-{
-	return bms_is_subset(dt_expr_ops(expr), bms_make_singleton(op->id));
-}
-
 /* Those of the conditions on an operator that read just one column. */
 static List *
 conditions_on(List *conditions, int column)
@@ -202,7 +196,7 @@ match_values(DtRestriction *restriction, DtOp *join, OpExpr *equality, int side)
 	Oid opno = side == 0 ? equality->opno : get_commutator(equality->opno);
 	Const *values;
 
-	if (input == NULL || reads_only(from, input) || !OidIsValid(opno) || !op_strict(opno) ||
+	if (input == NULL || dt_reads_no_other(from, input) || !OidIsValid(opno) || !op_strict(opno) ||
 		conditions_on(demand_on(restriction, input)->conditions, column->varattno) != NIL)
 		return NULL;
 	values = values_of(restriction, join, from, exprType(from));
@@ -250,7 +244,7 @@ restrict_inputs(DtRestriction *restriction, DtOp *join, List *conditions)
 		List *own = NIL;
 
 		foreach_ptr(Node, condition, conditions)
-			if (reads_only(condition, input))
+			if (dt_reads_no_other(condition, input))
 				own = lappend(own, condition);
 		restrict_op(restriction, input, own);
 	}
@@ -324,7 +318,7 @@ restrict_outer(DtRestriction *restriction, DtOp *outer, List *conditions)
 		{
 			bool is_preserved = !outer->full && side == linitial(outer->inputs);
 
-			if (!reads_only(condition, side) ||
+			if (!dt_reads_no_other(condition, side) ||
 				!(is_preserved || (outer->kind == DT_OP_OUTER &&
 								   bms_is_member(side->id, find_nonnullable_rels(condition)))))
 				continue;

@@ -20,7 +20,7 @@ move_to_side(Node *test, void *outer)
 {
 	foreach_ptr(DtOp, side, ((DtOp *) outer)->inputs)
 	{
-		if (bms_is_subset(dt_expr_ops(test), bms_make_singleton(side->id)))
+		if (dt_reads_no_other(test, side))
 			return (Node *) dt_op_expose(side, (Expr *) dt_expr_substitute(test, side->outputs));
 	}
 	return test;

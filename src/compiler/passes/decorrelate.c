@@ -131,7 +131,7 @@ only_link(DtOp *rows, DtOp *input, List *values)
 	foreach(cell, rows->inputs)
 		mentions = list_concat(mentions, dt_op_free_vars(lfirst(cell)));
 	foreach(cell, mentions)
-		if (!bms_is_member(input->id, dt_expr_ops(lfirst(cell))))
+		if (!dt_reads(lfirst(cell), input))
 			mentions = foreach_delete_current(mentions, cell);
 
 	if (list_length(mentions) == 1 && list_member_ptr(rows->quals, linitial(mentions)) &&

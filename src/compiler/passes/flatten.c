@@ -24,17 +24,6 @@
  * which gets only netted changes.
  */
 
-/* A lateral SELECT also reads columns that are not its inputs', and those stay as they are. */
-static Node *
-pass_upward(Var *var, void *arg)
-{
-	DtOp *lower = arg;
-
-	if (dt_op_find(lower->inputs, var->varno) == NULL)
-		return (Node *) copyObject(var);
-	return (Node *) dt_op_expose(lower, (Expr *) var);
-}
-
 /* Leaves the SELECT its outputs and the conditions "kept", and returns a new input with the rest.
  */
 static DtOp *
@@ -47,9 +36,9 @@ split(DtTree *tree, DtOp *select, List *kept)
 	lower->hints = select->hints;
 
 	select->inputs = list_make1(lower);
-	select->quals = (List *) dt_expr_replace((Node *) kept, pass_upward, lower);
+	select->quals = (List *) dt_op_expose_inputs(lower, kept);
 	select->hints = NIL;
-	select->outputs = (List *) dt_expr_replace((Node *) select->outputs, pass_upward, lower);
+	select->outputs = (List *) dt_op_expose_inputs(lower, select->outputs);
 	return lower;
 }
 
@@ -182,10 +171,10 @@ fence_is_idle(DtOp *select, DtOp *child)
 	ListCell *cell;
 
 	foreach_ptr(DtOp, input, select->inputs)
-		if (bms_is_member(child->id, dt_expr_ops(input->call)))
+		if (dt_reads(input->call, child))
 			return false;
 	foreach(cell, conditions)
-		if (bms_is_member(child->id, dt_expr_ops(lfirst(cell))) &&
+		if (dt_reads(lfirst(cell), child) &&
 			contain_leaked_vars(substitute(lfirst(cell), list_make1(child))))
 			return false;
 	return true;

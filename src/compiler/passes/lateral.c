@@ -198,7 +198,7 @@ add_conditions(DtOp *op, FirstRows *first)
 		Expr *value = comparison != NULL ? linitial(comparison->args) : NULL;
 		int strategy = comparison != NULL ? strategy_for(comparison, sorted) : InvalidStrategy;
 
-		if (bms_is_subset(dt_expr_ops(qual), bms_make_singleton(first->scan->id)))
+		if (dt_reads_no_other(qual, first->scan))
 			right->quals = lappend(right->quals, qual);
 		else if (!dt_reads(qual, first->scan))
 			gate = lappend(gate, qual);

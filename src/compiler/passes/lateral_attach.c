@@ -32,7 +32,7 @@ is_independent(DtOp *select, int id, DtOp *op)
 	DtOp *input = dt_op_find(select->inputs, id);
 
 	foreach_ptr(Node, qual, select->quals)
-		if (bms_is_member(id, dt_expr_ops(qual)) && bms_is_member(op->id, dt_expr_ops(qual)))
+		if (bms_is_member(id, dt_expr_ops(qual)) && dt_reads(qual, op))
 			return false;
 	return input != NULL && !is_detached(input) && bms_is_empty(siblings_read(select, input)) &&
 		   !contain_subplans(input->call);
@@ -66,14 +66,6 @@ choose_left_inputs(DtOp *select, DtOp *op)
 		}
 	} while (count < bms_num_members(chosen));
 	return chosen;
-}
-
-static Node *
-expose_left(Var *var, void *left)
-{
-	if (dt_op_find(((DtOp *) left)->inputs, var->varno) == NULL)
-		return (Node *) copyObject(var);
-	return (Node *) dt_op_expose(left, (Expr *) var);
 }
 
 /* The columns of these operators that the SELECT and its inputs read. */
@@ -152,14 +144,14 @@ dt_lateral_attach(DtTree *tree, DtOp *select, DtOp *op)
 	}
 
 	/* Only a SELECT follows the clock, which the gate may read. */
-	op->quals = (List *) dt_expr_replace((Node *) list_delete_last(op->quals), expose_left, left);
+	op->quals = (List *) dt_op_expose_inputs(left, list_delete_last(op->quals));
 	if (!equal(gate, make_ands_explicit(NIL)))
 		op->quals = lappend(op->quals, dt_op_expose(left, gate));
 
 	select->inputs = others;
 	columns = columns_read(select, left->inputs);
 	foreach_node(Var, column, columns)
-		values = lappend(values, dt_op_expose(op, (Expr *) expose_left(column, left)));
+		values = lappend(values, dt_op_expose(op, (Expr *) dt_op_expose_inputs(left, column)));
 	redirect(tree, select, columns, values);
 	select->inputs = lcons(op, select->inputs);
 }

@@ -37,10 +37,7 @@ static Node *lift(Var *var, void *inputs);
 static bool
 is_unstable(Node *expr)
 {
-	DtInspection inspection = {0};
-
-	dt_inspect(&inspection, expr);
-	return inspection.unstable != NULL && !expression_returns_set(expr);
+	return dt_inspect_obstacle(expr) != NULL && !expression_returns_set(expr);
 }
 
 static Node *

@@ -23,7 +23,7 @@ conditions_within(DtOp *op, List *conditions)
 
 	foreach_ptr(Node, condition, conditions)
 	{
-		if (!bms_is_member(op->id, dt_expr_ops(condition)))
+		if (!dt_reads(condition, op))
 			continue;
 		condition = dt_op_inline(op, condition);
 		if (!expression_returns_set(condition))
@@ -43,7 +43,7 @@ reduce_join(DtOp *outer, List *conditions)
 	bool pads_right = !bms_is_member(right->id, required);
 
 	/* A lateral side has rules of its own in a left join. */
-	if (!pads_right && bms_is_member(left->id, dt_expr_ops((Node *) dt_op_free_vars(right))))
+	if (!pads_right && dt_reads((Node *) dt_op_free_vars(right), left))
 		return;
 
 	outer->full = pads_left && pads_right;

@@ -50,18 +50,6 @@ call_with(Oid function, Expr *first, Expr *second)
 	return dt_expr_builtin(function, list_make2(first, second));
 }
 
-static Expr *
-extreme_of(MinMaxOp op, Expr *a, Expr *b)
-{
-	MinMaxExpr *extreme = makeNode(MinMaxExpr);
-
-	extreme->minmaxtype = exprType((Node *) a);
-	extreme->op = op;
-	extreme->args = list_make2(a, b);
-	extreme->location = -1;
-	return (Expr *) extreme;
-}
-
 /* An interval of microseconds alone means the same in every zone. */
 static Expr *
 shifted(Expr *time, int64 microseconds)
@@ -101,12 +89,12 @@ converted(Expr *time, Expr *zone, int64 later)
 static void
 undo_zone(DtBucketRange *range, Expr *zone)
 {
-	range->lower = extreme_of(IS_LEAST,
-							  converted(range->lower, zone, -ZONE_MARGIN),
-							  converted(range->lower, zone, ZONE_MARGIN));
-	range->upper = extreme_of(IS_GREATEST,
-							  converted(range->upper, zone, -ZONE_MARGIN),
-							  converted(range->upper, zone, ZONE_MARGIN));
+	range->lower = dt_expr_min_max(IS_LEAST,
+								   converted(range->lower, zone, -ZONE_MARGIN),
+								   converted(range->lower, zone, ZONE_MARGIN));
+	range->upper = dt_expr_min_max(IS_GREATEST,
+								   converted(range->upper, zone, -ZONE_MARGIN),
+								   converted(range->upper, zone, ZONE_MARGIN));
 }
 
 static void
@@ -209,9 +197,9 @@ dividend_bound(Expr *quotient, int64 divisor, bool is_upper)
 								  copyObject(quotient),
 								  dt_expr_bigint(0)),
 						call_with(F_INT8PL,
-								  extreme_of(is_upper ? IS_LEAST : IS_GREATEST,
-											 copyObject(multiple),
-											 limit),
+								  dt_expr_min_max(is_upper ? IS_LEAST : IS_GREATEST,
+												  copyObject(multiple),
+												  limit),
 								  dt_expr_bigint(remainder)),
 						multiple);
 }

@@ -618,7 +618,7 @@ dt_precheck_suits(Node *condition)
 static Node *
 as_precheck(DtOp *scan, Node *qual)
 {
-	if (!IsA(qual, Const) && !bms_equal(dt_expr_ops(qual), bms_make_singleton(scan->id)))
+	if (!IsA(qual, Const) && !dt_reads_only(qual, scan))
 		return NULL;
 	qual = dt_expr_fold(dt_op_over_changes(scan, qual));
 	return is_unsuitable(qual, NULL) ? NULL : qual;
@@ -649,8 +649,7 @@ dt_precheck_narrows(DtOp *select, DtOp *scan)
 		if (dt_op_is_one_row(input))
 			return false;
 	foreach_ptr(Node, qual, select->quals)
-		if (bms_is_subset(dt_expr_ops(qual), bms_make_singleton(scan->id)) &&
-			as_precheck(scan, qual) == NULL)
+		if (dt_reads_no_other(qual, scan) && as_precheck(scan, qual) == NULL)
 			return false;
 	return true;
 }

@@ -491,7 +491,7 @@ dt_lateral_range_columns(DtOp *op, bool bounded)
 static bool
 reads_right(DtOp *op, Node *qual)
 {
-	return bms_is_member(dt_lateral_right(op)->id, dt_expr_ops(qual));
+	return dt_reads(qual, dt_lateral_right(op));
 }
 
 List *

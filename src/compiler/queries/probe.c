@@ -13,12 +13,9 @@
 static bool
 has_source_index(DtStage *stage, List *order, bool *backward)
 {
-	List *keys = NIL;
-	DtOrderedLookup *lookup;
+	List *keys = dt_stage_key_values(stage);
+	DtOrderedLookup *lookup = dt_ordered_lookup(stage->input, keys, order);
 
-	foreach_ptr(DtStageColumn, key, stage->keys)
-		keys = lappend(keys, key->expr);
-	lookup = dt_ordered_lookup(stage->input, keys, order);
 	return lookup != NULL && dt_ordered_match(lookup, backward) > 0;
 }
 

@@ -38,7 +38,7 @@ dt_scalar_is_threshold(DtOp *select, DtOp *input)
 		return false;
 	foreach_ptr(DtOp, op, select->inputs)
 		readers = lappend(readers, op->call);
-	return !bms_is_member(input->id, dt_expr_ops((Node *) readers));
+	return !dt_reads((Node *) readers, input);
 }
 
 static Node *

@@ -28,11 +28,9 @@ is_small(DtOp *op)
 void
 dt_sorted_provide(DtTree *tree, DtStage *stage, List *order)
 {
-	List *keys = NIL;
+	List *keys = dt_stage_key_values(stage);
 	bool descending;
 
-	foreach_ptr(DtStageColumn, key, stage->keys)
-		keys = lappend(keys, key->expr);
 	foreach_node(SortGroupClause, clause, order)
 	{
 		Var *value = dt_op_column(stage->input, clause->tleSortGroupRef);

@@ -412,6 +412,18 @@ dt_expr_coalesce(Expr *first, Expr *second)
 	return (Expr *) coalesce;
 }
 
+Expr *
+dt_expr_min_max(MinMaxOp op, Expr *a, Expr *b)
+{
+	MinMaxExpr *extreme = makeNode(MinMaxExpr);
+
+	extreme->minmaxtype = exprType((Node *) a);
+	extreme->op = op;
+	extreme->args = list_make2(a, b);
+	extreme->location = -1;
+	return (Expr *) extreme;
+}
+
 static Expr *
 call(Oid function, Oid type, List *args)
 {

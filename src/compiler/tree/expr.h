@@ -86,6 +86,9 @@ extern Expr *dt_expr_equal(Expr *left, Expr *right);
 extern Expr *dt_expr_when(Expr *condition, Expr *value, Expr *otherwise);
 extern Expr *dt_expr_coalesce(Expr *first, Expr *second);
 
+/* LEAST or GREATEST of two values of one type, which has no collation. */
+extern Expr *dt_expr_min_max(MinMaxOp op, Expr *a, Expr *b);
+
 /* Calls to a built-in function, and to one of the extension's internal ones. */
 extern Expr *dt_expr_builtin(Oid function, List *args);
 extern Expr *dt_expr_call(const char *name, Oid type, List *args);

@@ -241,6 +241,23 @@ dt_op_expose(DtOp *op, Expr *value)
 	return dt_op_column(op, dt_expr_intern(&op->outputs, value));
 }
 
+/* A lateral operator also reads columns that are not its inputs', and those stay as they are. */
+static Node *
+expose_input(Var *var, void *arg)
+{
+	DtOp *op = arg;
+
+	if (dt_op_find(op->inputs, var->varno) == NULL)
+		return (Node *) copyObject(var);
+	return (Node *) dt_op_expose(op, (Expr *) var);
+}
+
+Node *
+dt_op_expose_inputs(DtOp *op, void *expr)
+{
+	return dt_expr_replace(expr, expose_input, op);
+}
+
 void
 dt_op_inherit_order(DtOp *select)
 {
@@ -383,6 +400,16 @@ dt_reads(Node *expr, const DtOp *op)
 	bool result = bms_is_member(op->id, ids);
 
 	bms_free(ids);
+	return result;
+}
+
+bool
+dt_reads_no_other(Node *expr, const DtOp *op)
+{
+	Bitmapset *others = bms_del_member(dt_expr_ops(expr), op->id);
+	bool result = bms_is_empty(others);
+
+	bms_free(others);
 	return result;
 }
 

@@ -157,6 +157,9 @@ extern void *dt_op_inline(DtOp *op, void *expr);
 /* The column of a SELECT or an OUTER that has this value, which is added if need be. */
 extern Var *dt_op_expose(DtOp *op, Expr *value);
 
+/* A copy of an expression that reads such columns in place of those of the operator's inputs. */
+extern Node *dt_op_expose_inputs(DtOp *op, void *expr);
+
 /* Has a SELECT take over what is known of the order of its inputs. */
 extern void dt_op_inherit_order(DtOp *select);
 
@@ -184,8 +187,9 @@ extern List *dt_op_tables(DtOp *op);
  */
 extern List *dt_op_free_vars(DtOp *op);
 
-/* Does the expression read columns of the operator?  And of no other? */
+/* Does the expression read columns of the operator?  Does it read those of no other?  Both? */
 extern bool dt_reads(Node *expr, const DtOp *op);
+extern bool dt_reads_no_other(Node *expr, const DtOp *op);
 extern bool dt_reads_only(Node *expr, const DtOp *op);
 
 extern Bitmapset *dt_op_ids(List *ops);

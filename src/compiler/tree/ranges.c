@@ -286,18 +286,6 @@ shift_of(Expr *value)
 			   NULL;
 }
 
-static Expr *
-least_or_greatest(MinMaxOp op, Expr *a, Expr *b)
-{
-	MinMaxExpr *choice = makeNode(MinMaxExpr);
-
-	choice->minmaxtype = type_of(a);
-	choice->op = op;
-	choice->args = list_make2(a, b);
-	choice->location = -1;
-	return (Expr *) choice;
-}
-
 /* The nearest bigint to which the integer can be added, or from which it can be taken. */
 static Expr *
 leave_room(Expr *value, bool adds, Expr *step)
@@ -305,9 +293,9 @@ leave_room(Expr *value, bool adds, Expr *step)
 	Const *wide = (Const *) eval_const_expressions(NULL, (Node *) dt_expr_cast(step, INT8OID));
 	int side = (DatumGetInt64(wide->constvalue) >= 0) == adds ? HIGH : LOW;
 
-	return least_or_greatest(side == HIGH ? IS_LEAST : IS_GREATEST,
-							 value,
-							 apply(adds ? "-" : "+", extreme(value, side), step));
+	return dt_expr_min_max(side == HIGH ? IS_LEAST : IS_GREATEST,
+						   value,
+						   apply(adds ? "-" : "+", extreme(value, side), step));
 }
 
 /* Moves a constant from one side to the other, as a band join needs for its way back. */
@@ -354,7 +342,7 @@ as_local_bound(Expr *instant, int side)
 	Expr *earlier = apply("+", dt_expr_cast(apply("-", instant, margin), TIMESTAMPOID), margin);
 	Expr *later = apply("-", dt_expr_cast(apply("+", instant, margin), TIMESTAMPOID), margin);
 
-	return least_or_greatest(side == LOW ? IS_LEAST : IS_GREATEST, earlier, later);
+	return dt_expr_min_max(side == LOW ? IS_LEAST : IS_GREATEST, earlier, later);
 }
 
 /* Snowflake's dialect converts a local time before it compares that with an instant. */
@@ -439,8 +427,8 @@ leads_into(DtOp *input, Expr *value, Expr *other)
 {
 	Bitmapset *others = dt_expr_ops((Node *) other);
 
-	return bms_equal(dt_expr_ops((Node *) value), bms_make_singleton(input->id)) &&
-		   !bms_is_empty(others) && !bms_is_member(input->id, others);
+	return dt_reads_only((Node *) value, input) && !bms_is_empty(others) &&
+		   !bms_is_member(input->id, others);
 }
 
 /* The side, with the extreme of the other side's type where it is open. */
@@ -531,17 +519,16 @@ look_up_interval(Inequality **bounds)
 		scale = scale_of(first);
 
 	start = bounds[LOW]->open[LOW] ? start_before(start, end) :
-									 least_or_greatest(IS_LEAST, start, end);
+									 dt_expr_min_max(IS_LEAST, start, end);
 	lookup->range = closed_range(scale, start, end);
 	if (equal(first, last))
 		lookup->hints = list_make1(apply("@>", lookup->range, dt_expr_cast(first, scale->subtype)));
 	else
-		lookup->hints = list_make1(
-			apply("&&",
-				  lookup->range,
-				  closed_range(scale,
-							   least_or_greatest(IS_LEAST, first, last),
-							   least_or_greatest(IS_GREATEST, first, last))));
+		lookup->hints = list_make1(apply("&&",
+										 lookup->range,
+										 closed_range(scale,
+													  dt_expr_min_max(IS_LEAST, first, last),
+													  dt_expr_min_max(IS_GREATEST, first, last))));
 	return lookup;
 }
 

@@ -62,6 +62,16 @@ dt_stage_argument(DtStage *stage, Expr *value, bool per_key)
 	return dt_op_column(input, dt_op_width(input));
 }
 
+List *
+dt_stage_key_values(const DtStage *stage)
+{
+	List *values = NIL;
+
+	foreach_ptr(DtStageColumn, key, stage->keys)
+		values = lappend(values, key->expr);
+	return values;
+}
+
 DtStageColumn *
 dt_stage_find(const DtStage *stage, Expr *expr)
 {

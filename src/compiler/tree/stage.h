@@ -172,6 +172,9 @@ extern DtStage *dt_stage_create(const DtStageKind *kind, DtOp *input);
 extern DtOp *dt_stage_read(DtTree *tree, DtStage *stage);
 extern DtStageColumn *dt_stage_column(DtStage *stage, int number);
 
+/* The Vars of its input that are its keys. */
+extern List *dt_stage_key_values(const DtStage *stage);
+
 /* The column that is computed by this expression, or NULL. */
 extern DtStageColumn *dt_stage_find(const DtStage *stage, Expr *expr);
 
