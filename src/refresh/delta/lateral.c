@@ -12,7 +12,6 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 
 #include "compat.h"
@@ -383,29 +382,11 @@ create_chooser(DtOp *op, DtRows *candidates, DtSink sink)
 	return chooser;
 }
 
-/* Queries use read pointers of their own. */
-static void
-rewind_rows(DtRows *rows)
-{
-	tuplestore_select_read_pointer(rows->store, 0);
-	tuplestore_rescan(rows->store);
-}
-
-/* A row that has spilled is read into the current memory context. */
-static bool
-read_row(DtRows *rows, TupleTableSlot *slot)
-{
-	if (!tuplestore_gettupleslot(rows->store, true, false, slot))
-		return false;
-	slot_getallattrs(slot);
-	return true;
-}
-
 static void
 rewind_candidates(Chooser *chooser)
 {
-	rewind_rows(chooser->candidates);
-	(void) read_row(chooser->candidates, chooser->next);
+	dt_rows_rewind(chooser->candidates);
+	(void) dt_rows_next(chooser->candidates, chooser->next);
 	chooser->number = -1;
 }
 
@@ -419,12 +400,11 @@ move_to_range(Chooser *chooser, int64 number)
 	chooser->before = free_rows(chooser->before);
 	chooser->after = free_rows(chooser->after);
 	for (; !TupIsNull(next) && DatumGetInt64(next->tts_values[chooser->nright]) <= number;
-		 read_row(chooser->candidates, next))
+		 dt_rows_next(chooser->candidates, next))
 	{
 		bool is_former = DatumGetInt64(next->tts_values[chooser->nright + 1]) < 0;
 		List **rows = is_former ? &chooser->before : &chooser->after;
 
-		CHECK_FOR_INTERRUPTS();
 		if (DatumGetInt64(next->tts_values[chooser->nright]) == number)
 			*rows =
 				lappend(*rows,
@@ -514,8 +494,7 @@ next_range(Merger *merger)
 	TupleTableSlot *range = merger->range;
 	int nleft = merger->chooser->nleft;
 
-	CHECK_FOR_INTERRUPTS();
-	if (!read_row(merger->ranges, range))
+	if (!dt_rows_next(merger->ranges, range))
 		return;
 	memcpy(merger->values + nleft, range->tts_values, range->tts_nvalid * sizeof(Datum));
 	memcpy(merger->nulls + nleft, range->tts_isnull, range->tts_nvalid);
@@ -558,7 +537,7 @@ choose_for_changes(Chooser *chooser, DtRows *ranges, bool bounded, const DtNamed
 	merger.values = palloc0((list_length(columns) + 1) * sizeof(Datum));
 	merger.nulls = palloc0(list_length(columns) + 1);
 
-	rewind_rows(ranges);
+	dt_rows_rewind(ranges);
 	next_range(&merger);
 	rewind_candidates(chooser);
 	dt_execute_delta(dt_lateral_sorted_changes(op, changes), env, (DtSink){merge_change, &merger});

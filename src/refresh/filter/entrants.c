@@ -195,7 +195,7 @@ read_log(void *arg)
  * among the feed's changes.  Returns NULL if the log cannot tell.
  */
 static DtRows *
-crossings_find(const Crossings *crossings)
+find_crossings(const Crossings *crossings)
 {
 	LogReader reader = {crossings, dt_rows_create(dt_builder_changes_desc(crossings->columns))};
 	ErrorData *error;
@@ -365,22 +365,21 @@ weigh_evidence(DtEntrants *entrants)
 	const DtRegionContext *known = entrants->known;
 	Crossings *crossings = &entrants->crossings;
 	bool any_arrived = entrants->arrivals == NULL || entrants->arrivals->count > 0;
-	DtRows *logged = any_arrived && crossings->origin != NULL ? crossings_find(crossings) : NULL;
+	DtRows *logged = any_arrived && crossings->origin != NULL ? find_crossings(crossings) : NULL;
 	bool takes_new_keys = known->identity.can_cross && !known->region->is_bounded &&
 						  !(logged != NULL && crossings->has_updates);
 	Wanted wanted = {logged != NULL ? crossings->columns : entrants->columns, logged};
-	int64 unused = 0;
 
 	if (logged == NULL)
 		wanted.rows = dt_rows_create(dt_builder_changes_desc(wanted.columns));
 	if (any_arrived && (logged == NULL || known->identity.can_cross))
 		dt_netter_drain(entrants->vacated, keep_if_positive, wanted.rows);
 	else
-		dt_netter_drain(entrants->vacated, dt_change_count, &unused);
+		dt_netter_discard(entrants->vacated);
 	if (takes_new_keys)
 		dt_netter_drain(entrants->arrived, keep_if_positive, wanted.rows);
 	else
-		dt_netter_drain(entrants->arrived, dt_change_count, &unused);
+		dt_netter_discard(entrants->arrived);
 
 	/* The query cannot say which keys are new, but all those that the table lacks may be. */
 	if (takes_new_keys && entrants->arrivals == NULL && known->same_query &&

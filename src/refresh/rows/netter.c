@@ -605,3 +605,13 @@ dt_netter_store(DtNetter *netter)
 	dt_netter_drain(netter, store_change, rows);
 	return rows;
 }
+
+void
+dt_netter_discard(DtNetter *netter)
+{
+	promise(netter, -netter->promised);
+	if (netter->sort != NULL)
+		dt_sorter_end(netter->sort);
+	else
+		MemoryContextDelete(netter->context);
+}

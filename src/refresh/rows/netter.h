@@ -61,8 +61,6 @@ dt_change_count(DtChange *change, void *count)
 /* Makes a copy, with its values, the only thing in a context.  "desc" ends with the weight. */
 extern DtChange *dt_change_hold(const DtChange *change, TupleDesc desc, MemoryContext context);
 
-/* The entry points */
-
 typedef struct DtNetter DtNetter;
 
 /* The change lasts only for the call, as does the current memory context. */
@@ -107,5 +105,6 @@ extern bool dt_netter_has_spilled(const DtNetter *netter);
 /* Each of these ends the netter. */
 extern void dt_netter_drain(DtNetter *netter, DtNetFunction receive, void *arg);
 extern DtRows *dt_netter_store(DtNetter *netter);
+extern void dt_netter_discard(DtNetter *netter);
 
 #endif

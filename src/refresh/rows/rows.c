@@ -100,20 +100,32 @@ dt_rows_constant(Form_pg_attribute column, Datum value, bool isnull)
 					 column->attbyval);
 }
 
+/* Queries use read pointers of their own. */
+void
+dt_rows_rewind(DtRows *rows)
+{
+	tuplestore_select_read_pointer(rows->store, 0);
+	tuplestore_rescan(rows->store);
+}
+
+bool
+dt_rows_next(DtRows *rows, TupleTableSlot *slot)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!tuplestore_gettupleslot(rows->store, true, false, slot))
+		return false;
+	slot_getallattrs(slot);
+	return true;
+}
+
 void
 dt_rows_read(DtRows *rows, DtSink sink)
 {
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(rows->desc, &TTSOpsMinimalTuple);
 
-	/* Queries use read pointers of their own. */
-	tuplestore_select_read_pointer(rows->store, 0);
-	tuplestore_rescan(rows->store);
-	while (tuplestore_gettupleslot(rows->store, true, false, slot))
-	{
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
+	dt_rows_rewind(rows);
+	while (dt_rows_next(rows, slot))
 		sink.put(slot->tts_values, slot->tts_isnull, sink.arg);
-	}
 	ExecDropSingleTupleTableSlot(slot);
 }
 

@@ -53,6 +53,13 @@ extern void dt_rows_clear(DtRows *rows);
 /* Gives each row to a sink, in the present memory context. */
 extern void dt_rows_read(DtRows *rows, DtSink sink);
 
+/*
+ * Or one at a time, deformed in a slot for minimal tuples; false after the last.  A row that has
+ * spilled is read into the current memory context.
+ */
+extern void dt_rows_rewind(DtRows *rows);
+extern bool dt_rows_next(DtRows *rows, TupleTableSlot *slot);
+
 /* At least as many as the distinct values of a column, from 1. */
 #define dt_rows_count_distinct(rows, attnum)                                                       \
 	((rows)->count - (rows)->summaries[(attnum) -1].nrepeats)

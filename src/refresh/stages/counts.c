@@ -291,11 +291,6 @@ close_key(DtOpenKey *key, void *arg)
 	update->spare = changes;
 }
 
-static void
-ignore_change(DtChange *change, void *unused)
-{
-}
-
 static TupleDesc
 change_desc(Form_pg_attribute value)
 {
@@ -331,7 +326,7 @@ update_counts(DtStageState *state, DtStageTable *table, DtNetter *input)
 	update.peers_context = AllocSetContextCreate(context, "peers", ALLOCSET_DEFAULT_SIZES);
 
 	if (dt_cursor_norder(update.cursor) == 0)
-		dt_netter_drain(input, ignore_change, NULL);
+		dt_netter_discard(input);
 	else
 		dt_stage_table_visit_keys(table,
 								  input,

@@ -373,12 +373,6 @@ write_head(DtChange *change, void *arg)
 	}
 }
 
-/* A netter that has spilled keeps its file until it is drained. */
-static void
-ignore_change(DtChange *change, void *unused)
-{
-}
-
 static bool
 is_short(TopRows *top)
 {
@@ -407,7 +401,7 @@ finish_key(void *key, DtNetter *difference)
 	if (top->overflowed || is_short(top))
 	{
 		if (top->head != NULL)
-			dt_netter_drain(top->head, ignore_change, NULL);
+			dt_netter_discard(top->head);
 		return false;
 	}
 
