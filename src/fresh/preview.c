@@ -389,17 +389,11 @@ partial_tables(Read *read)
 static DtRun *
 begin_restricted_run(Work *work)
 {
-	DtRun *whole = work->run;
-	DtRun *run =
-		begin_run(work, dt_keys_plan(work->plan, work->wanted, partial_tables(work->read), whole));
-
-	/* Rows are told apart by the table's key.  The restricted plan can have a shorter one. */
-	run->filter = whole->filter;
-	dt_run_set_changes(run, whole->feed, whole->upstream);
-	foreach_ptr(DtStage, stage, run->plan->tree->stages)
-		dt_run_stage(run, stage)->storage = dt_run_stage(whole, stage)->storage;
-	run->budget = whole->budget;
-	return run;
+	return dt_run_instead(work->run,
+						  dt_keys_plan(work->plan,
+									   work->wanted,
+									   partial_tables(work->read),
+									   work->run));
 }
 
 static void

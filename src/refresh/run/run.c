@@ -64,35 +64,48 @@ set_clock(DtRun *run, DtPlan *own, DtInstant now)
 			dt_clock_set_copy(dt_run_stage(run, stage)->skipped.input, now);
 }
 
+/* NULL if the run can use the plan as it is. */
+static DtPlan *
+copy_to_change(const DtPlan *plan, bool has_region)
+{
+	return plan->reads_clock || has_region ? dt_plan_copy(plan) : NULL;
+}
+
+/* Once the run has its filter and its instant.  "own" is from copy_to_change(). */
+static void
+adapt_plan(DtRun *run, DtPlan *own)
+{
+	skip_frozen_keys(run, own);
+	if (run->plan->reads_clock)
+		set_clock(run, own, run->instant);
+}
+
 DtRun *
 dt_run_begin(const DtPlan *plan, const DtDefinition *definition, DtState *state,
 			 DtHistoryEntry *entry, TimestampTz watermark, DtOverlay *overlay)
 {
-	DtPlan *own = plan->reads_clock || definition->frozen.text != NULL ? dt_plan_copy(plan) : NULL;
+	DtPlan *own = copy_to_change(plan, definition->frozen.text != NULL);
 	DtRun *run = dt_run_init(own != NULL ? own : plan, state);
 
+	run->instant = (DtInstant){entry->data_timestamp, watermark};
 	run->overlay = overlay;
 	run->filter = dt_filter_create(definition, state, run->plan, entry, watermark);
-	skip_frozen_keys(run, own);
-	run->instant = (DtInstant){entry->data_timestamp, watermark};
-	if (plan->reads_clock)
-		set_clock(run, own, run->instant);
+	adapt_plan(run, own);
 	return run;
 }
 
+/* A run for the same changes, between the same instants. */
 static DtRun *
 run_alongside(const DtRun *run, const DtPlan *plan, DtFilter *filter)
 {
-	DtPlan *own = plan->reads_clock || dt_filter_region(filter) != NULL ? dt_plan_copy(plan) : NULL;
+	DtPlan *own = copy_to_change(plan, dt_filter_region(filter) != NULL);
 	DtRun *other = dt_run_init(own != NULL ? own : plan, run->state);
 
 	other->instant = run->instant;
 	other->feed = run->feed;
-	other->fetched = run->fetched;
+	other->upstream = run->upstream;
 	other->filter = filter;
-	skip_frozen_keys(other, own);
-	if (plan->reads_clock)
-		set_clock(other, own, run->instant);
+	adapt_plan(other, own);
 	return other;
 }
 
@@ -101,7 +114,7 @@ dt_run_instead(const DtRun *run, const DtPlan *plan)
 {
 	DtRun *other = run_alongside(run, plan, run->filter);
 
-	Assert(run->overlay == NULL);
+	other->overlay = run->overlay;
 	foreach_ptr(DtStage, stage, plan->tree != NULL ? plan->tree->stages : NIL)
 		dt_run_stage(other, stage)->storage = dt_run_stage(run, stage)->storage;
 	if (run->budget != NULL)
