@@ -392,7 +392,7 @@ build_tree(const DtPlan *plan, DtRefreshMode mode)
 
 /*
  * Without the right to capture a source, most queries are refused, so that a missing grant is
- * noticed.  AUTO has always run those with these constructs for an owner who can only read.
+ * noticed.  Under AUTO, one with these constructs is run in full for an owner who can only read.
  */
 static bool
 may_forgo_capture(Node *node, void *unused)

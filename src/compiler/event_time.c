@@ -14,7 +14,7 @@
 #include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/event_time.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/inspect.h"
 
 static DtSource *
 share_source(DtPlan *plan, const DtSource *source)

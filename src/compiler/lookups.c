@@ -16,7 +16,6 @@
 #include "compiler/lookups.h"
 #include "compiler/queries/extremes.h"
 #include "compiler/queries/scalar_delta.h"
-#include "compiler/stages/kinds.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/lateral.h"

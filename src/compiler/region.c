@@ -25,7 +25,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/inspect.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"

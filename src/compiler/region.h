@@ -57,7 +57,10 @@ extern DtSkippedKeys *dt_region_skip(DtPlan *plan, List *outside);
 /* Returns what can change the value of an expression for one row, or NULL. */
 extern const char *dt_region_inspect(Expr *predicate, uint64 *digest);
 
-/* Its expressions are over the columns of the source's changes, and call no user's function. */
+/*
+ * The source whose row alone decides whether a row of the result is frozen.  The expressions are
+ * over the columns of its changes, and call no user's function.
+ */
 typedef struct DtOrigin
 {
 	DtSource *source;

@@ -250,7 +250,9 @@ restrict_inputs(DtRestriction *restriction, DtOp *join, List *conditions)
 	}
 }
 
-/* A condition on a SELECT's inputs as that is to test it.  NULL if it may not, or has no rule to.
+/*
+ * A condition on a SELECT's inputs as that is to test it.  NULL if it may not, or has no
+ * rule to.
  */
 static Node *
 as_test(DtOp *select, Node *condition)

@@ -24,7 +24,9 @@
  * which gets only netted changes.
  */
 
-/* Leaves the SELECT its outputs and the conditions "kept", and returns a new input with the rest.
+/*
+ * Leaves the SELECT its outputs and the conditions "kept", and returns a new input with
+ * the rest.
  */
 static DtOp *
 split(DtTree *tree, DtOp *select, List *kept)

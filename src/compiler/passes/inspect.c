@@ -28,8 +28,8 @@
 
 #include "compat.h"
 #include "compiler/passes/dependencies.h"
+#include "compiler/passes/inspect.h"
 #include "compiler/passes/normalize.h"
-#include "compiler/passes/passes.h"
 #include "compiler/tree/clock.h"
 
 /*

@@ -16,7 +16,7 @@
 
 #include "catalog/custom_settings.h"
 #include "compat.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/inspect.h"
 
 /* These are NULL in a worker. */
 static bool

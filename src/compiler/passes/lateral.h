@@ -39,7 +39,9 @@ extern Expr *dt_lateral_or_null(DtLateralForm *form, Expr *value);
 /* If a correlated stage is such a subquery, an input with just the rows it needs; or its own. */
 extern DtOp *dt_lateral_narrow_input(DtTree *tree, DtStage *stage);
 
-/* The condition on outer values alone, which a caller may replace while the operator is detached.
+/*
+ * The condition on outer values alone, which a caller may replace while the operator is
+ * detached.
  */
 #define dt_lateral_gate(op) llast((op)->quals)
 

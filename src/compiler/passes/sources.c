@@ -21,7 +21,7 @@
 #include "catalog/copies.h"
 #include "catalog/streams.h"
 #include "compat.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/inspect.h"
 
 typedef struct Collector
 {

@@ -160,7 +160,9 @@ contradicts(Expr *condition, List *others)
 	return predicate_refuted_by(all, all, false);
 }
 
-/* That one test is true and the other false, with the bounds that an index needs to find such rows.
+/*
+ * That one test is true and the other false, with the bounds that an index needs to find
+ * such rows.
  */
 static Expr *
 only_first(Expr *holds, Expr *fails)

@@ -64,9 +64,9 @@ typedef struct Edge
 static Vertex *
 find_vertex(List *vertices, int id)
 {
-	foreach_ptr(Vertex, vertice, vertices)
-		if (vertice->op->id == id)
-			return vertice;
+	foreach_ptr(Vertex, vertex, vertices)
+		if (vertex->op->id == id)
+			return vertex;
 	elog(ERROR, "operator %d is not an input of the join", id);
 	pg_unreachable();
 }
@@ -213,8 +213,8 @@ leads_to_filter(Vertex *vertex, List *edges)
 static List *
 append_filters(List *order, List *vertices, List *edges)
 {
-	foreach_ptr(Vertex, vertice, vertices)
-		vertice->visiting = false;
+	foreach_ptr(Vertex, vertex, vertices)
+		vertex->visiting = false;
 	foreach_ptr(Edge, edge, edges)
 	{
 		if (edge->from->joined && edge->to_one && leads_to_filter(edge->to, edges))

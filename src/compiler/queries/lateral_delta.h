@@ -20,9 +20,7 @@ extern Query *dt_lateral_changed_rows(DtOp *op, const DtNamedRows *changes);
  */
 extern List *dt_lateral_place_columns(DtOp *op);
 
-/*
- * The places of the right side's changes, with what the next query needs to know of them.
- */
+/* The places of the right side's changes, with what the next query needs to know of them. */
 extern List *dt_lateral_places_columns(DtOp *op);
 extern Query *dt_lateral_places(DtOp *op, const DtNamedRows *changes);
 

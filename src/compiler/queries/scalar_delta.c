@@ -124,7 +124,9 @@ scale_of(Node *value)
 	return (column->vartypmod - VARHDRSZ) & 0x400 ? 0 : (column->vartypmod - VARHDRSZ) & 0x3ff;
 }
 
-/* A bound's digits up to a scale, plus its sign to tell -0.1 from 0.1; or NULL unless it has more.
+/*
+ * A bound's digits up to a scale, plus its sign to tell -0.1 from 0.1; or NULL unless it
+ * has more.
  */
 static Const *
 cut_off(Const *bound, int scale)

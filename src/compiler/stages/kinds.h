@@ -13,7 +13,9 @@
 /* group.c: one row for each key. */
 extern const DtStageKind dt_group_stage;
 
-/* After the keys, its table has the group's row count, and whether all rows spell the keys alike.
+/*
+ * After the keys, its table has the group's row count, and whether all rows spell the keys
+ * alike.
  */
 #define dt_group_rows_attnum(stage) (dt_stage_last_key(stage) + 1)
 #define dt_group_uniform_attnum(stage) (dt_stage_last_key(stage) + 2)

@@ -164,7 +164,9 @@ translate_test(DtScope *scope, Node *test)
 	return (Node *) makeBoolExpr(((BoolExpr *) test)->boolop, args, -1);
 }
 
-/* No index serves a join on IS NOT DISTINCT FROM, but one serves each arm of the OR that it means.
+/*
+ * No index serves a join on IS NOT DISTINCT FROM, but one serves each arm of the OR that
+ * it means.
  */
 static Node *
 spell_out_not_distinct(Node *condition)

@@ -11,7 +11,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/inspect.h"
 #include "compiler/queries/builder.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/clock.h"

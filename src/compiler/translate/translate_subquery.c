@@ -257,9 +257,9 @@ dt_translate_subquery(DtScope *scope, DtClosure *closure, Query *query)
 static CommonTableExpr *
 find_cte(Query *owner, const char *name)
 {
-	foreach_node(CommonTableExpr, common_table_expr, owner->cteList)
-		if (strcmp(common_table_expr->ctename, name) == 0)
-			return common_table_expr;
+	foreach_node(CommonTableExpr, cte, owner->cteList)
+		if (strcmp(cte->ctename, name) == 0)
+			return cte;
 	elog(ERROR, "could not find WITH query \"%s\"", name);
 	pg_unreachable();
 }
@@ -273,9 +273,9 @@ needed_ctes(Query *owner, CommonTableExpr *cte)
 	ListCell *cell;
 
 	/* The list grows as we go. */
-	foreach_node(CommonTableExpr, common_table_expr, needed)
+	foreach_node(CommonTableExpr, reader, needed)
 	{
-		List *references = reach_of((Query *) common_table_expr->ctequery).ctes;
+		List *references = reach_of((Query *) reader->ctequery).ctes;
 
 		foreach_ptr(RangeTblEntry, rte, references)
 		{

@@ -123,7 +123,7 @@ extern DtOp *dt_translate_recursion(DtScope *owner, CommonTableExpr *cte);
 extern DtOp *dt_grouping(DtTree *tree, DtOp *input, List *keys, List *clauses, List *targets,
 						 List *having);
 
-/* Likewise for grouping sets.   "targets" pairs with the query's target list. */
+/* Likewise for grouping sets.  "targets" pairs with the query's target list. */
 extern DtOp *dt_grouping_sets(DtTree *tree, DtOp *input, Query *query, List *targets, List *having);
 
 /*

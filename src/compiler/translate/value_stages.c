@@ -507,7 +507,9 @@ dt_value_stages_add(DtGrouping *grouping)
 	foreach_ptr(Branch, branch, feeding.branches)
 		selects = lappend(selects, select_from(grouping, branch));
 
-	/* Any branch of distinct values has all the groups.  The columns refer to the input by its id.
+	/*
+	 * Any branch of distinct values has all the groups.  The columns refer to the input by
+	 * its id.
 	 */
 	if (selects != NIL && !needs_rows)
 	{

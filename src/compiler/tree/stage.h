@@ -126,7 +126,9 @@ struct DtStageKind
 	 */
 	Query *(*query)(struct DtBuilder *builder, DtStage *stage);
 
-	/* What it holds and how that is kept, for explain().  Not called if the stage is "recomputed".
+	/*
+	 * What it holds and how that is kept, for explain().  Not called if the stage is
+	 * "recomputed".
 	 */
 	const char *(*explain)(const DtStage *stage);
 

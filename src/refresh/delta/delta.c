@@ -14,7 +14,6 @@
 #include "compiler/queries/clock_delta.h"
 #include "compiler/queries/join_delta.h"
 #include "history/activity.h"
-#include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
 #include "refresh/delta/joins.h"
 #include "refresh/delta/lateral.h"

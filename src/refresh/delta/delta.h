@@ -14,7 +14,9 @@
  */
 extern char *dt_delta_apply(DtRun *run, DtRowCounts *counts);
 
-/* Likewise, but only sends the result's changes to a sink.  The clock must not have it recomputed.
+/*
+ * Likewise, but only sends the result's changes to a sink.  The clock must not have it
+ * recomputed.
  */
 extern void dt_delta_compute(DtRun *run, DtSink sink);
 

@@ -14,7 +14,6 @@
 #include "postgres.h"
 
 #include "compiler/region.h"
-#include "compiler/tree/stage.h"
 #include "planner/planner.h"
 #include "refresh/apply/locator.h"
 #include "refresh/filter/entrants.h"

@@ -147,8 +147,9 @@ get_parts(DtImageType type, Datum value)
 	return type.kind == DT_IMAGE_ROW ? get_fields(value) : get_elements(value);
 }
 
-uint64
-dt_image_hash(DtImageType type, Datum value)
+/* Indexes on dynamic tables hold these hashes, so they must never change. */
+static uint64
+hash_image(DtImageType type, Datum value)
 {
 	uint64 hash = 0;
 	Parts parts;
@@ -165,7 +166,7 @@ dt_image_hash(DtImageType type, Datum value)
 	parts = get_parts(type, value);
 	for (int i = 0; i < parts.count; i++)
 		if (!parts.nulls[i])
-			hash = hash_combine64(hash, i + dt_image_hash(parts.types[i], parts.values[i]));
+			hash = hash_combine64(hash, i + hash_image(parts.types[i], parts.values[i]));
 	return hash;
 }
 
@@ -207,7 +208,7 @@ dt_image_hash_row(const DtImageType *types, int ncolumns, const Datum *values, c
 		else if (types[i].kind == DT_IMAGE_BYTES)
 			hash = mix_bytes(hash, types[i], values[i]);
 		else
-			hash = mix(hash, dt_image_hash(types[i], values[i]));
+			hash = mix(hash, hash_image(types[i], values[i]));
 	}
 	return hash;
 }
@@ -398,7 +399,7 @@ dt_hasher_hash(DtHasher *hasher, const Datum *values, const bool *nulls)
 		uint64 part = 0;
 
 		if (!nulls[hashed->column] && hashed->function == NULL)
-			part = dt_image_hash(hashed->image, value);
+			part = hash_image(hashed->image, value);
 		else if (!nulls[hashed->column])
 			part = DatumGetUInt64(
 				FunctionCall2Coll(hashed->function, hashed->collation, value, UInt64GetDatum(0)));

@@ -40,10 +40,7 @@ dt_image_integer(Datum value, int length)
 	return length == sizeof(int32) ? DatumGetInt32(value) : DatumGetInt16(value);
 }
 
-/* Indexes on dynamic tables hold these hashes, so they must never change. */
-extern uint64 dt_image_hash(DtImageType type, Datum value);
-
-/* Quicker, but good only within this process. */
+/* Quicker than a DtHasher, but good only within this process. */
 extern uint64 dt_image_hash_row(const DtImageType *types, int ncolumns, const Datum *values,
 								const bool *nulls);
 

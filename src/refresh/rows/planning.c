@@ -149,7 +149,7 @@ add_index_paths(PlannerInfo *root, IndexOptInfo *index, QueryEnvironment *env)
 
 /* Offers the planner such scans of a table, for the changes in "env". */
 static void
-ranges_add_paths(PlannerInfo *root, RelOptInfo *rel, QueryEnvironment *env)
+add_range_paths(PlannerInfo *root, RelOptInfo *rel, QueryEnvironment *env)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 
@@ -270,7 +270,7 @@ amend_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rt
 		if (dt_rows_find(changes, rte) != NULL)
 			assume_all_pass(rel);
 		else if (rte->rtekind == RTE_RELATION)
-			ranges_add_paths(root, rel, changes);
+			add_range_paths(root, rel, changes);
 		dt_bands_amend(rel);
 	}
 	if (next_paths_hook != NULL)

@@ -28,7 +28,9 @@ typedef struct DtStageState
 
 typedef struct DtRun
 {
-	/* The plan that was given, or the run's own copy with the clock and the frozen region put in.
+	/*
+	 * The plan that was given, or the run's own copy with the clock and the frozen region
+	 * put in.
 	 */
 	const DtPlan *plan;
 	DtStageState *stages; /* by number less 1 */

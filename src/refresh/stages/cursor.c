@@ -124,7 +124,9 @@ test_for_null(ScanKey key, int column, bool isnull)
 						   (Datum) 0);
 }
 
-/* "column" is one of the index's, where the hash is 0.  With a NULL, all strategies mean IS NULL.
+/*
+ * "column" is one of the index's, where the hash is 0.  With a NULL, all strategies mean
+ * IS NULL.
  */
 static void
 compare_with_start(DtCursor *cursor, ScanKey key, int column, StrategyNumber strategy)

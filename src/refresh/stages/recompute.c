@@ -12,7 +12,6 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "compiler/queries/builder.h"
 #include "compiler/queries/stage_query.h"
 #include "refresh/rows/execute.h"
 #include "refresh/stages/methods.h"

@@ -12,7 +12,7 @@
 
 typedef struct DtStageTable DtStageTable;
 
-/* Nets the changes of a stage's input, and gives them in the order of their keys' hashes. */
+/* Nets the changes of a stage's input.  Those whose keys have the same hash come out together. */
 extern DtNetter *dt_stage_input_netter(DtStage *stage);
 
 /* Where a column of the stage's input is in those changes, from 0. */
