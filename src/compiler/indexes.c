@@ -10,10 +10,10 @@
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "base/statement.h"
 #include "catalog/settings.h"
 #include "compat.h"
 #include "compiler/indexes.h"
@@ -113,8 +113,7 @@ dt_index_statement(Oid relid, const char *method, List *values, List *order, Lis
 	dt_settings_enter_canonical(&saved);
 	appendStringInfo(statement,
 					 "CREATE INDEX ON %s %s(",
-					 quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-												get_rel_name(relid)),
+					 dt_statement_qualified_name(relid),
 					 method != NULL ? psprintf("USING %s ", method) : "");
 	foreach_ptr(Node, value, values)
 	{

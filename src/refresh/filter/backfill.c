@@ -205,8 +205,7 @@ match_columns(Converter *converter, Relation rel)
 Query *
 dt_backfill_query(Oid relid)
 {
-	RangeVar *name = dt_statement_name(relid);
-	char *sql = psprintf("TABLE %s", quote_qualified_identifier(name->schemaname, name->relname));
+	char *sql = psprintf("TABLE %s", dt_statement_qualified_name(relid));
 	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
 	Query *query = linitial(QueryRewrite(parse_analyze_fixedparams(raw, sql, NULL, 0, NULL)));
 
