@@ -529,7 +529,7 @@ has_used_temporary_objects(void)
 	return (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
 }
 
-static void
+static pg_noinline void
 run_job(DtJob *job)
 {
 	Work work = {job, dt_job_state(job)};
