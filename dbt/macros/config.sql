@@ -6,7 +6,9 @@
   {% set on_change = dynamic_table.choice(given, 'on_configuration_change', ['apply', 'continue', 'skip', 'fail']) %}
   {% set lag = dynamic_table.target_lag(given) %}
   {% set dialect = dynamic_table.dialect(given) %}
-  {% do dynamic_table.note_ignored(given) %}
+  {# dbt looks `catalog` and `catalog_name` up among the adapter's own integrations. #}
+  {% set catalog = given.get('iceberg_catalog') %}
+  {% do dynamic_table.note_ignored(given, catalog) %}
 
   {{ return({
       'query': '(\n' ~ dynamic_table.without_semicolon(sql, dialect) | trim ~ '\n)',
@@ -19,6 +21,8 @@
       'initialize': dynamic_table.choice(given, 'initialize', ['on_create', 'on_schedule']),
       'on_error': dynamic_table.on_error(given),
       'max_staleness': dynamic_table.max_staleness(given),
+      'catalog': catalog,
+      'base_location': dynamic_table.base_location(given) if catalog is not none else none,
       'cluster_by': dynamic_table.comma_separated(given.get('cluster_by')),
       'partition_by': dynamic_table.partition_by(given),
       'watermark': dynamic_table.comma_separated(given.get('watermark')) or none,
@@ -134,12 +138,26 @@
 {% endmacro %}
 
 
-{% macro note_ignored(given) %}
+{# dbt-snowflake puts the schema and the name between a root and a subpath. #}
+{% macro base_location(given) %}
+  {% if 'base_location' in given or ('base_location_root' not in given and 'base_location_subpath' not in given) %}
+    {{ return(given.get('base_location')) }}
+  {% endif %}
+  {{ return([given.get('base_location_root', '_dbt'), model.schema, model.alias, given.get('base_location_subpath')]
+            | select | join('/')) }}
+{% endmacro %}
+
+
+{% macro note_ignored(given, catalog) %}
+  {% set of_iceberg = ['table_format', 'base_location', 'base_location_root', 'base_location_subpath']
+      | select('in', given) | list %}
+  {% if of_iceberg and catalog is none %}
+    {% do log('%s: ignoring %s, since it has no `iceberg_catalog`.' % (model.name, of_iceberg | join(', ')), info=true) %}
+  {% endif %}
   {% set ignored = [
       'transient', 'copy_grants', 'copy_tags', 'table_tag', 'automatic_clustering', 'secure',
       'tmp_relation_type', 'data_retention_time_in_days', 'max_data_extension_time_in_days',
-      'change_tracking', 'table_format', 'external_volume', 'base_location_root',
-      'base_location_subpath', 'storage_serialization_policy'] | select('in', given) | list %}
+      'change_tracking', 'external_volume', 'storage_serialization_policy'] | select('in', given) | list %}
   {% if ignored %}
     {% do log('%s: ignoring %s, which only Snowflake uses.' % (model.name, ignored | join(', ')), info=true) %}
   {% endif %}

@@ -7,7 +7,7 @@
   scheduler = disable
   {%- endif %}
   {%- for key in ['target_lag', 'warehouse', 'initialization_warehouse', 'refresh_mode', 'initialize',
-                 'on_error', 'max_staleness'] if wanted[key] is not none %}
+                 'on_error', 'max_staleness', 'catalog', 'base_location'] if wanted[key] is not none %}
   {{ key }} = {{ dynamic_table.literal_in(wanted.dialect, wanted[key]) }}
   {%- endfor %}
   {%- if comment is not none %}

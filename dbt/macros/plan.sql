@@ -10,7 +10,7 @@
            obj_description(c.oid, 'pg_class') as comment,
            t.definition, t.dialect, t.target_lag, t.warehouse, t.initialization_warehouse, t.cluster_by,
            t.configured_refresh_mode as refresh_mode, t.refresh_mode_reason, t.immutable_where, t.on_error,
-           t.watermark_clause as watermark, t.partition_by,
+           t.watermark_clause as watermark, t.catalog, t.base_location, t.partition_by,
            t.last_refresh_state, t.last_refresh_state_code, t.scheduling_state, t.scheduling_reason,
            coalesce(case when 'DOWNSTREAM' in (upper(given.lag), t.target_lag) then upper(given.lag) = t.target_lag
                          else dynamic_table.to_interval(given.lag) is not distinct from t.target_lag::interval end,
@@ -70,6 +70,9 @@
       + ([] if existing.same_staleness else ['max_staleness']) %}
   {% for key in ['dialect', 'warehouse', 'initialization_warehouse', 'refresh_mode', 'on_error']
       if (wanted[key] or '') | lower != (existing[key] or '') | lower %}
+    {% do changes.append(key) %}
+  {% endfor %}
+  {% for key in ['catalog', 'base_location'] if wanted[key] != existing[key] %}
     {% do changes.append(key) %}
   {% endfor %}
   {% for key in ['cluster_by', 'watermark', 'immutable_where']

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/timestamp.h"
 
 #include "base/statement.h"
@@ -65,13 +66,16 @@ may_monitor(const DtSync *sync)
 	return false;
 }
 
-/* A message can quote a value. */
+/* A message can quote a value, which the role that synced the table may have seen unmasked. */
 static const char *
 shown_error(const DtSync *sync)
 {
-	if (sync->error == NULL || dt_sync_is_permitted(sync->relid, GetUserId()))
+	if (sync->error == NULL ||
+		dt_privilege_held(sync->relid, GetUserId(), DT_PRIVILEGE_OWNERSHIP) ||
+		(dt_sync_is_permitted(sync->relid, GetUserId()) &&
+		 check_enable_rls(sync->relid, InvalidOid, true) != RLS_ENABLED))
 		return sync->error;
-	return "the error message is shown only to roles that may sync the table";
+	return "the error message is shown only to roles that may sync the table and read all of it";
 }
 
 static void

@@ -121,6 +121,8 @@ def test_configs(project, db, role):
         "max_staleness": "1 day",
         "on_data_error": "Drop_Row",
         "on_error": "continue",
+        "iceberg_catalog": "lake",
+        "base_location_root": "root",
         "cluster_by": ["n", "id"],
         "partition_by": "range(id) every '2'",
         "indexes": [{"columns": ["id"], "unique": True}, {"columns": ["n"], "type": "hash"}],
@@ -204,6 +206,8 @@ def test_configs(project, db, role):
     assert dict(db.rows(staleness)) == {"everything": "1 day", "in_meta": "0"}
     dropping = "SELECT name FROM dynamic_table.tables WHERE on_error = 'DROP_ROW'"
     assert db.rows(dropping) == [("everything",)]
+    exports = "SELECT name, catalog, base_location FROM dynamic_table.syncs"
+    assert db.rows(exports) == [("everything", "lake", "root/public/everything")]
 
     changed = {"indexes": [{"columns": ["id", "n"]}], "grants": {"select": [operator.name]}}
     project.model("everything", ITEMS, **changed)
@@ -215,6 +219,7 @@ def test_configs(project, db, role):
     assert project.actions("everything", "manual", "in_meta") == ["ALTER"] * 3
     assert db.rows(staleness) == [("in_meta", "5 s")]
     assert db.rows(dropping) == [("manual",)]
+    assert db.rows(exports) == []
     assert ("public", "everything", None, None, None) in db.rows(settings)
     assert ("public", "manual", "1 hour", None, "n") in db.rows(settings)
     assert status(db, "manual", "refresh_mode") == "FULL"

@@ -74,8 +74,11 @@ def test_pipeline_carries_on(new_server, upgrade):
             CREATE TABLE source AS SELECT 1 AS id;
             CREATE DYNAMIC TABLE scheduled TARGET_LAG = '100 ms' AS SELECT sum(id) FROM source;
             CREATE TABLE seldom AS SELECT 1 AS id;
-            CREATE DYNAMIC TABLE manual SCHEDULER = DISABLE AS TABLE seldom;
+            CREATE DYNAMIC ICEBERG TABLE manual CATALOG = 'lake' SCHEDULER = DISABLE
+                AS TABLE seldom;
             CREATE STREAM s ON TABLE source""")
+        db.execute("SELECT dynamic_table.prepare_export('manual')")
+        db.execute("SELECT dynamic_table.store_sync_position('manual', 'kept')")
         options = db.rows(OPTIONS)
 
     with upgrade(old, "--link") as db:
@@ -95,6 +98,10 @@ def test_pipeline_carries_on(new_server, upgrade):
         assert db.rows("TABLE manual ORDER BY id") == [(1,), (2,)]
         reasons = "SELECT action_reason FROM dynamic_table.refresh_history WHERE name = 'manual'"
         assert ("the server or the extension was upgraded",) in db.rows(reasons)
+        exporting = (
+            "SELECT dynamic_table.prepare_export('manual'), dynamic_table.lock_sync('manual')"
+        )
+        assert db.rows(exporting) == [(True, "kept")]
         check_pipeline(db)
 
         db.execute("DROP DYNAMIC TABLE totals, recent, scheduled, manual")

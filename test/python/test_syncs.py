@@ -128,6 +128,8 @@ def test_privileges(role):
     assert other.value(told).count("secret") == 2
     assert other.value("SELECT dynamic_table.prepare_export('d')")
     assert changes(other) == ([], [])
+    owner.execute("ALTER TABLE d ENABLE ROW LEVEL SECURITY")
+    assert "secret" not in other.value(told)
     with pytest.raises(errors.InsufficientPrivilege):
         other.execute("ALTER DYNAMIC TABLE d SET CATALOG = 'mine'")
 

@@ -214,6 +214,17 @@ def test_schema_evolution(db, lake):
     ]
 
 
+def test_a_partitioned_table(db, lake):
+    create(db)
+    db.execute("""
+        CREATE DYNAMIC ICEBERG TABLE p CATALOG = 'lake' PARTITION BY RANGE (id) EVERY '50'
+            AS TABLE t""")
+    lake.sync()
+    db.execute("UPDATE t SET id = -id WHERE id > 98; ALTER DYNAMIC TABLE p REFRESH")
+    assert lake.sync() == "public.p: 2 rows inserted, 2 deleted\n"
+    assert_exported(lake, db, "p")
+
+
 def test_a_renamed_label(db, lake):
     db.execute(f"""
         CREATE TYPE mood AS ENUM ('sad');
