@@ -529,7 +529,7 @@ has_used_temporary_objects(void)
 	return (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0;
 }
 
-static pg_noinline void
+static void
 run_job(DtJob *job)
 {
 	Work work = {job, dt_job_state(job)};
@@ -595,9 +595,11 @@ dt_job_run(DtJob *job)
 	{
 		run_job(job);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
 		dt_execute_count_partitions(NULL);
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	dt_execute_count_partitions(NULL);
 }
