@@ -27,6 +27,7 @@
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "storage/smgr.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -35,6 +36,8 @@
 #include "capture/kept_file.h"
 #include "capture/limit.h"
 #include "compat.h"
+
+#define LABEL "kept"
 
 /* Each takes a millisecond or two, and a few entries of the shared lock table. */
 #define MAX_PER_TRANSACTION 128
@@ -60,7 +63,8 @@ dt_kept_file_find(Relation rel)
 
 	if (OidIsValid(rel->rd_rel->reltoastrelid))
 	{
-		/* The statement takes this lock next.  Until then VACUUM or REINDEX could replace a file. */
+		/* The statement takes this lock next.  Until then VACUUM or REINDEX could replace a file.
+		 */
 		LockRelationOid(rel->rd_rel->reltoastrelid, AccessExclusiveLock);
 		files.toast = class_form(rel->rd_rel->reltoastrelid);
 		files.toast_index = class_form(toast_get_valid_index(files.toast.oid, AccessShareLock));
@@ -130,7 +134,7 @@ create_relation(const FormData_pg_class *file, TupleDesc columns)
 {
 	DefElem *no_vacuum = makeDefElem("autovacuum_enabled", (Node *) makeString("off"), -1);
 
-	return dt_hidden_create("kept", file->relfilenode, columns, list_make1(no_vacuum));
+	return dt_hidden_create(LABEL, file->relfilenode, columns, list_make1(no_vacuum));
 }
 
 static Oid
@@ -270,7 +274,9 @@ release_relation(Oid log, Oid relid)
 									   RelationRelationId,
 									   relid);
 	CommandCounterIncrement();
-	if (dt_hidden_exists(relid) && !is_needed(relid))
+
+	/* An earlier attempt may have dropped it, and its OID may have been used again. */
+	if (dt_hidden_exists(relid) && strstr(get_rel_name(relid), LABEL) != NULL && !is_needed(relid))
 		dt_hidden_drop(relid);
 	return true;
 }

@@ -155,17 +155,18 @@ append_draft(const Draft *draft)
 
 /* Joining */
 
-/* Returns false if the table is left to the next refresh. */
+/* Returns false if the log will not tell which of the table's insertions are the source's. */
 static bool
 admit(Relation rel, const DtLog *log)
 {
 	DtMember member = dt_members_load(rel, log->relid);
 	DtColumnMap map = dt_members_map(log->source, member.relid, log->columns);
 	bool has_left = member.row_trigger != NULL && member.row_trigger->left_at != 0;
+	DtMember joined;
 	List *triggers;
 
-	/* With two parents it may be a member already. */
-	if (member.row_trigger != NULL && !has_left)
+	/* A child with two parents may be a member already.  A partition has then left unseen. */
+	if (member.row_trigger != NULL && !has_left && !rel->rd_rel->relispartition)
 		return false;
 	if (rel->rd_rel->relkind != RELKIND_RELATION || rel->rd_tableam != GetHeapamTableAmRoutine() ||
 		!RelationIsPermanent(rel) ||
@@ -180,9 +181,9 @@ admit(Relation rel, const DtLog *log)
 		triggers = lappend(triggers, member.row_trigger);
 	(void) dt_log_trigger_store(triggers);
 
-	member = dt_members_load(rel, log->relid);
-	append_draft(draft_event(rel, &member, log->source, DT_MEMBER_JOINED));
-	return true;
+	joined = dt_members_load(rel, log->relid);
+	append_draft(draft_event(rel, &joined, log->source, DT_MEMBER_JOINED));
+	return member.row_trigger == NULL || has_left;
 }
 
 void
@@ -191,8 +192,9 @@ dt_capture_note_attached(Oid relid)
 	foreach_ptr(DtLog, log, logs_of(find_ancestors(relid)))
 	{
 		/* The statement has locked them all, if only for reading. */
-		List *tables = lock_log(log->relid, log->source) ? find_all_inheritors(relid, NoLock, NULL) :
-														   NIL;
+		List *tables = lock_log(log->relid, log->source) ?
+						   find_all_inheritors(relid, NoLock, NULL) :
+						   NIL;
 
 		foreach_oid(table, tables)
 		{
@@ -235,8 +237,9 @@ leave_parent(Oid parent, Oid relid, bool has_left)
 {
 	foreach_ptr(DtLog, log, logs_of(lcons_oid(parent, find_ancestors(parent))))
 	{
-		List *tables = lock_log(log->relid, log->source) ? find_all_inheritors(relid, NoLock, NULL) :
-														   NIL;
+		List *tables = lock_log(log->relid, log->source) ?
+						   find_all_inheritors(relid, NoLock, NULL) :
+						   NIL;
 
 		foreach_oid(table, tables)
 		{
@@ -505,7 +508,8 @@ before_drop(Oid catalog, Oid object)
 		get_rel_relkind(relid) != RELKIND_RELATION || !dt_catalog_exists())
 		return;
 	rel = drop.rel = table_open(relid, NoLock);
-	error = rel->rd_refcnt == 1 && dt_log_trigger_may_be_on(rel) ? dt_attempt(begin_drop, &drop) : NULL;
+	error = rel->rd_refcnt == 1 && dt_log_trigger_may_be_on(rel) ? dt_attempt(begin_drop, &drop) :
+																   NULL;
 	table_close(rel, NoLock);
 
 	/* If the extension itself is being dropped, any of its catalogs may be missing by now. */

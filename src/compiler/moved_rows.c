@@ -144,15 +144,35 @@ dt_moved_rows_are_excluded(const DtPlan *plan, const DtMovedRows *moved, DtInsta
 
 /* Keys */
 
-/* How a stored key is computed from the inputs of the stage's SELECT, or NULL. */
+/* A SELECT that gives a stage rows: its input, or one branch of a union that this only passes on.
+ */
+typedef struct Branch
+{
+	const DtStage *stage;
+	DtOp *select;
+} Branch;
+
+static List *
+selects_below(const DtStage *stage)
+{
+	DtOp *only = list_length(stage->input->inputs) == 1 ? linitial(stage->input->inputs) : NULL;
+
+	return only != NULL && only->kind == DT_OP_UNION ? only->inputs : list_make1(stage->input);
+}
+
+/* How a stored key is computed from the inputs of the branch, or NULL. */
 static Expr *
-key_value(const DtStage *stage, const DtStageColumn *key)
+key_value(Branch branch, const DtStageColumn *key)
 {
 	Node *value;
 
 	if (key->attnum == 0 || key->argument == 0 || !IsA(key->expr, Var))
 		return NULL;
-	value = list_nth(stage->input->outputs, key->argument - 1);
+	value = list_nth(branch.stage->input->outputs, key->argument - 1);
+	if (branch.select != branch.stage->input && !IsA(value, Var))
+		return NULL;
+	if (branch.select != branch.stage->input)
+		value = list_nth(branch.select->outputs, ((Var *) value)->varattno - 1);
 
 	/* Values that are spelled differently could lie in different partitions. */
 	if (dt_clock_values(value) != NIL ||
@@ -163,7 +183,7 @@ key_value(const DtStage *stage, const DtStageColumn *key)
 
 typedef struct Rewriting
 {
-	const DtStage *stage;
+	Branch branch;
 	bool has_failed;
 } Rewriting;
 
@@ -172,9 +192,9 @@ replace_keys(Node *node, Rewriting *rewriting)
 {
 	if (node == NULL)
 		return NULL;
-	foreach_ptr(DtStageColumn, key, rewriting->stage->keys)
+	foreach_ptr(DtStageColumn, key, rewriting->branch.stage->keys)
 	{
-		if (!IsA(node, Const) && equal(node, key_value(rewriting->stage, key)))
+		if (!IsA(node, Const) && equal(node, key_value(rewriting->branch, key)))
 			return (Node *) dt_expr_var_like(1, key->attnum, (Expr *) node);
 	}
 	rewriting->has_failed |= IsA(node, Var);
@@ -286,18 +306,18 @@ bound_on_bucket(Node *condition, Expr *bucket, AttrNumber attnum)
 						   (Expr *) bound);
 }
 
-/* A condition on a scan's rows as one on the stage's table, or NULL. */
+/* A condition on the branch's inputs as one on the stage's table, or NULL. */
 static Expr *
-on_keys(const DtStage *stage, Node *condition)
+on_keys(Branch branch, Node *condition)
 {
-	Rewriting rewriting = {stage};
+	Rewriting rewriting = {branch};
 	Expr *result = (Expr *) replace_keys(condition, &rewriting);
 
 	if (!rewriting.has_failed)
 		return result;
-	foreach_ptr(DtStageColumn, key, stage->keys)
+	foreach_ptr(DtStageColumn, key, branch.stage->keys)
 	{
-		Expr *value = key_value(stage, key);
+		Expr *value = key_value(branch, key);
 
 		if (value != NULL && (result = bound_on_bucket(condition, value, key->attnum)) != NULL)
 			return result;
@@ -305,23 +325,87 @@ on_keys(const DtStage *stage, Node *condition)
 	return NULL;
 }
 
-static DtVacatedKeys *
-find_vacated(const DtStage *stage, List *bound)
+static Expr *
+all_on_keys(Branch branch, List *conditions)
 {
-	DtVacatedKeys *keys = palloc(sizeof(DtVacatedKeys));
-	List *conditions = NIL;
+	List *result = NIL;
+
+	foreach_ptr(Node, condition, conditions)
+	{
+		result = lappend(result, on_keys(branch, condition));
+		if (llast(result) == NULL)
+			return NULL;
+	}
+	return make_ands_explicit(result);
+}
+
+static List *
+scans_in(const DtOp *select, const DtSource *source)
+{
+	List *scans = NIL;
+
+	foreach_ptr(DtOp, input, select->inputs)
+		if (input->kind == DT_OP_SCAN && input->source == source)
+			scans = lappend(scans, input);
+	return scans;
+}
+
+static Node *
+as_readers_column(Var *stored, void *arg)
+{
+	DtOp *reader = arg;
+
+	foreach_ptr(DtStageColumn, key, reader->stage->keys)
+		if (key->attnum == stored->varattno)
+			return (Node *) dt_op_column(reader, key->number);
+	return (Node *) stored;
+}
+
+/*
+ * The keys for which a branch has rows from the partition, and none from elsewhere; or NULL.  It
+ * may have them through a stage that nothing else reads, as for count(DISTINCT).
+ */
+static Expr *
+vacated_in_branch(Branch branch, const DtMovedRows *moved, List *vacated)
+{
+	List *scans = scans_in(branch.select, moved->source);
+	DtOp *only = list_length(branch.select->inputs) == 1 ? linitial(branch.select->inputs) : NULL;
+
+	if (list_length(scans) == 1)
+		return all_on_keys(branch, over_scan(moved->bound, linitial(scans)));
+	if (only == NULL || only->kind != DT_OP_STAGE || only->stage->nreaders != 1)
+		return NULL;
+	foreach_ptr(DtVacatedKeys, below, vacated)
+	{
+		if (below->stage != only->stage->number)
+			continue;
+		below->is_silent = true;
+		return all_on_keys(branch,
+						   make_ands_implicit((Expr *) dt_expr_replace((Node *) below->condition,
+																	   as_readers_column,
+																	   only)));
+	}
+	return NULL;
+}
+
+static DtVacatedKeys *
+find_vacated(const DtStage *stage, const DtMovedRows *moved, List *vacated)
+{
+	DtVacatedKeys *keys = palloc0(sizeof(DtVacatedKeys));
 
 	/* Without an index, the stage could take longer to read than the partition. */
 	if (stage->recomputed != NULL ||
 		(!stage->kind->aggregates && dt_moved_rows_stage_key(stage) == 0))
 		return NULL;
-	foreach_ptr(Node, condition, bound)
+	keys->stage = stage->number;
+	foreach_ptr(DtOp, select, selects_below(stage))
 	{
-		conditions = lappend(conditions, on_keys(stage, condition));
-		if (llast(conditions) == NULL)
+		Expr *condition = vacated_in_branch((Branch){stage, select}, moved, vacated);
+
+		if (condition == NULL || (keys->condition != NULL && !equal(condition, keys->condition)))
 			return NULL;
+		keys->condition = condition;
 	}
-	*keys = (DtVacatedKeys){stage->number, make_ands_explicit(conditions)};
 	return keys;
 }
 
@@ -329,27 +413,26 @@ List *
 dt_moved_rows_vacated_keys(const DtPlan *plan, const DtMovedRows *moved)
 {
 	Uses uses = find_uses(plan, moved->source);
+	List *unaccounted = uses.selects;
 	List *vacated = NIL;
 
 	/* Rows that were dropped for an error are in no stage, and must be counted off. */
 	if (uses.has_other || moved->bound == NIL || plan->dropped != NIL)
 		return NIL;
-	foreach_ptr(DtOp, select, uses.selects)
+	foreach_ptr(DtStage, stage, plan->tree->stages)
 	{
-		DtOp *scan = list_nth(uses.scans, foreach_current_index(select));
+		List *selects = selects_below(stage);
+		DtVacatedKeys *keys;
 
-		if (list_member_ptr(uses.inputs, select))
+		if (list_length(list_difference_ptr(selects, uses.selects)) == list_length(selects))
+			continue;
+		if (list_member_ptr(uses.inputs, stage->input) ||
+			(keys = find_vacated(stage, moved, vacated)) == NULL)
 			return NIL;
-		foreach_ptr(DtStage, stage, plan->tree->stages)
-		{
-			if (stage->input != select)
-				continue;
-			vacated = lappend(vacated, find_vacated(stage, over_scan(moved->bound, scan)));
-			if (llast(vacated) == NULL)
-				return NIL;
-		}
+		vacated = lappend(vacated, keys);
+		unaccounted = list_difference_ptr(unaccounted, selects);
 	}
-	return vacated;
+	return unaccounted == NIL ? vacated : NIL;
 }
 
 /* The column that a table is partitioned by first, in ranges or lists; or 0. */
@@ -369,16 +452,16 @@ partition_column(Oid relid)
 	return attnum;
 }
 
-AttrNumber
-dt_moved_rows_stage_key(const DtStage *stage)
+static AttrNumber
+key_of_branch(Branch branch)
 {
-	foreach_ptr(DtOp, input, stage->input->inputs)
+	foreach_ptr(DtOp, input, branch.select->inputs)
 	{
 		AttrNumber attnum = input->kind == DT_OP_SCAN ? partition_column(input->rte->relid) : 0;
 
-		foreach_ptr(DtStageColumn, key, attnum != 0 ? stage->keys : NIL)
+		foreach_ptr(DtStageColumn, key, attnum != 0 ? branch.stage->keys : NIL)
 		{
-			Expr *value = key_value(stage, key);
+			Expr *value = key_value(branch, key);
 			Var *column = dt_op_column(input, attnum);
 
 			if (equal(value, column) || is_bucket_of(value, column))
@@ -386,4 +469,15 @@ dt_moved_rows_stage_key(const DtStage *stage)
 		}
 	}
 	return 0;
+}
+
+AttrNumber
+dt_moved_rows_stage_key(const DtStage *stage)
+{
+	AttrNumber attnum = 0;
+
+	foreach_ptr(DtOp, select, selects_below(stage))
+		if (attnum == 0)
+			attnum = key_of_branch((Branch){stage, select});
+	return attnum;
 }

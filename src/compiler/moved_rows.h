@@ -17,6 +17,7 @@ typedef struct DtVacatedKeys
 {
 	int stage;		 /* its number */
 	Expr *condition; /* on the columns of its table, with varno 1 */
+	bool is_silent;	 /* its only reader deletes those keys too, and must not be told */
 } DtVacatedKeys;
 
 /* Do the plan's conditions reject all those rows?  "before" is the instant of its stored rows. */

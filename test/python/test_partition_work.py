@@ -82,16 +82,24 @@ def test_the_ddl_reads_no_row(db, days, removal):
         "SELECT kind, count(*) FROM e WHERE at > now() - interval '1 day' GROUP BY 1",
         "SELECT at::date, kind, count(*), max(v) FROM e GROUP BY 1, 2",
         "SELECT date_trunc('day', at), name, sum(v) FROM e JOIN kinds USING (kind) GROUP BY 1, 2",
+        "SELECT at::date, count(DISTINCT kind) AS kinds, count(*) FROM e GROUP BY 1",
     ],
-    ids=["excluded", "excluded by the clock", "days", "days of a join"],
+    ids=["excluded", "excluded by the clock", "days", "days of a join", "distinct"],
 )
 def test_a_removal_that_needs_no_rows(db, days, query, removal):
     write = "INSERT INTO e VALUES ('2025-10-26 12:00', 1, 1), ('2025-10-29', 1, 1)"
     assert work(db, query, write, removal) < FEW
 
 
-def test_a_day_is_loaded_again(db, days):
-    query = "SELECT at::date, kind, count(*), min(v) FROM e GROUP BY 1, 2"
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT at::date, kind, count(*), min(v) FROM e GROUP BY 1, 2",
+        "SELECT at::date, count(DISTINCT kind), sum(v) FROM e GROUP BY 1",
+    ],
+    ids=["totals", "distinct"],
+)
+def test_a_day_is_loaded_again(db, days, query):
     again = "INSERT INTO e VALUES ('2025-10-26', 1, 7), ('2025-10-26', 9, 7)"
     assert work(db, query, "DELETE FROM e0 WHERE v = 1", "TRUNCATE e0", again) < FEW
 
@@ -227,5 +235,8 @@ def test_pg_partman_under_load(db, connect, keeps_tables):
     assert actions <= {"INCREMENTAL", "NO_DATA"}
     assert db.rows_that_differ("hundreds", queries["hundreds"]) == 0
     wait_until(lambda: db.rows_that_differ("kinds", queries["kinds"]) == 0)
-    assert db.value("""SELECT count(*) FROM dynamic_table.refresh_history
-                       WHERE name = 'kinds' AND refresh_action IN ('REINITIALIZE', 'FULL')""") == 1
+    assert (
+        db.value("""SELECT count(*) FROM dynamic_table.refresh_history
+                       WHERE name = 'kinds' AND refresh_action IN ('REINITIALIZE', 'FULL')""")
+        == 1
+    )

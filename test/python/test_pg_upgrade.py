@@ -76,7 +76,12 @@ def test_pipeline_carries_on(new_server, upgrade):
             CREATE TABLE seldom AS SELECT 1 AS id;
             CREATE DYNAMIC ICEBERG TABLE manual CATALOG = 'lake' SCHEDULER = DISABLE
                 AS TABLE seldom;
-            CREATE STREAM s ON TABLE source""")
+            CREATE STREAM s ON TABLE source;
+            CREATE TABLE parted (v text) PARTITION BY LIST (length(v));
+            CREATE TABLE dropped PARTITION OF parted DEFAULT;
+            INSERT INTO parted SELECT string_agg(md5(i::text), '') FROM generate_series(1, 500) i;
+            CREATE DYNAMIC TABLE behind SCHEDULER = DISABLE AS TABLE parted;
+            DROP TABLE dropped""")
         db.execute("SELECT dynamic_table.prepare_export('manual')")
         db.execute("SELECT dynamic_table.store_sync_position('manual', 'kept')")
         options = db.rows(OPTIONS)
@@ -85,6 +90,13 @@ def test_pipeline_carries_on(new_server, upgrade):
         assert db.rows(OPTIONS) == options
         db.execute("INSERT INTO source VALUES (2); INSERT INTO seldom VALUES (2)")
         client.wait_until(lambda: db.rows("TABLE scheduled") == [(3,)], "scheduling to resume")
+
+        # The files of the dropped partition come along, and go with the next refresh.
+        kept = "SELECT count(*) FROM pg_matviews WHERE matviewname LIKE '%%kept'"
+        assert db.value(kept) == 2
+        db.execute("ALTER DYNAMIC TABLE behind REFRESH")
+        assert db.rows("TABLE behind") == [] and db.value(kept) == 0
+        db.execute("DROP TABLE behind")
 
         assert_stale(db, "upgraded")
         db.execute("CREATE OR REPLACE STREAM s ON TABLE source; INSERT INTO source VALUES (3)")

@@ -132,7 +132,7 @@ def test_writers_of_a_child_do_not_wait_for_the_rebuild(db, attached):
     capturing = "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'part'::regclass"
     if not attached:
         db.execute("ALTER TABLE part INHERIT source")
-        wait_for_rows(db, capturing, [(2,)])
+        wait_for_rows(db, capturing, [(3,)])
 
     db.execute(f"BEGIN; ALTER TABLE part {'' if attached else 'NO'} INHERIT source")
     db.execute("INSERT INTO gate DEFAULT VALUES; INSERT INTO source VALUES (0); COMMIT")
@@ -140,7 +140,7 @@ def test_writers_of_a_child_do_not_wait_for_the_rebuild(db, attached):
     db.execute("SET lock_timeout = '2s'; INSERT INTO part VALUES (9); DELETE FROM gate")
 
     wait_for_match(db, "copy", "TABLE source")
-    wait_for_rows(db, capturing, [(2 if attached else 0,)])
+    wait_for_rows(db, capturing, [(3 if attached else 0,)])
 
 
 def test_locked_table_is_skipped(db, connect):

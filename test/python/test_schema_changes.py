@@ -7,6 +7,7 @@ import pytest
 from psycopg import errors
 
 import client
+from client import wait_until
 from dumps import restore_in_place
 from refreshing import create, refresh, refreshed_rows
 from scheduling import wait_for_match
@@ -123,7 +124,8 @@ def test_partitions_come_and_go_under_load(db, connect):
                 db.execute(change)
                 if "DETACH" in change:
                     triggers = "SELECT count(*) FROM pg_trigger WHERE tgrelid = %s::regclass"
-                    assert db.value(triggers, change.split()[5]) == 0
+                    detached = change.split()[5]
+                    wait_until(lambda t=triggers, d=detached: db.value(t, d) == 0)
                 rest = "(SELECT * FROM result WHERE k > 900)"
                 wait_for_match(db, rest, query.replace("GROUP", "WHERE k > 900 GROUP"))
         finally:

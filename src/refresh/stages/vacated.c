@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "catalog/indexing.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
@@ -80,6 +81,15 @@ delete_row(Datum *values, bool *nulls, void *table)
 	dt_stage_table_delete(table, row);
 }
 
+static void
+delete_row_silently(Datum *values, bool *nulls, void *table)
+{
+	Relation rel = dt_stage_table_relation(table);
+
+	CatalogTupleDelete(rel,
+					   (ItemPointer) DatumGetPointer(values[RelationGetNumberOfAttributes(rel)]));
+}
+
 void
 dt_vacated_delete(DtStageState *state, DtStageTable *table)
 {
@@ -103,7 +113,9 @@ dt_vacated_delete(DtStageState *state, DtStageTable *table)
 										   -1,
 										   InvalidOid,
 										   0));
-		dt_execute_delta(builder->query, NULL, (DtSink){delete_row, table});
+		dt_execute_delta(builder->query,
+						 NULL,
+						 (DtSink){keys->is_silent ? delete_row_silently : delete_row, table});
 		dt_stage_table_show_writes(table);
 	}
 }
