@@ -295,6 +295,36 @@ dt_capture_note_detached(Oid parent, Oid relid)
 	PopActiveSnapshot();
 }
 
+/* A source that changes its kind */
+
+void
+dt_member_ddl_before_partitioning(Relation rel)
+{
+	Oid relid = RelationGetRelid(rel);
+
+	foreach_ptr(DtLog, log, logs_of(list_make1_oid(relid)))
+	{
+		DtMember member = dt_members_load(rel, log->relid);
+		Draft *draft;
+
+		if (member.row_trigger == NULL || !lock_log(log->relid, relid))
+			continue;
+		draft = draft_event(rel, &member, relid, DT_MEMBER_DROPPED);
+		draft->event->rows = 0;
+		append_draft(draft);
+	}
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
+		dt_log_trigger_drop(trigger);
+}
+
+void
+dt_member_ddl_after_unpartitioning(Relation rel)
+{
+	foreach_ptr(DtLog, log, logs_of(list_make1_oid(RelationGetRelid(rel))))
+		if (lock_log(log->relid, log->source) && !admit(rel, log))
+			dt_log_append_marker(log->relid, DT_ENTRY_UNCAPTURED);
+}
+
 /* Removing all rows */
 
 static Removal *

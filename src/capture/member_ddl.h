@@ -18,4 +18,11 @@ extern void dt_member_ddl_after_truncate(Relation rel, Oid log);
 /* Call this before reading a log.  A removal that is under way then leads to a rebuild. */
 extern void dt_member_ddl_interrupt(void);
 
+/*
+ * For an empty table that is about to become a partitioned one, and one that has just stopped
+ * being that.  Only a plain table is a member of itself.  Hold AccessExclusiveLock on it.
+ */
+extern void dt_member_ddl_before_partitioning(Relation rel);
+extern void dt_member_ddl_after_unpartitioning(Relation rel);
+
 #endif

@@ -352,6 +352,12 @@ def test_consumers_and_streams(db, table):
         assert_follows(db, "SELECT dynamic_table.refresh('d')", "c", totals.format("t"))
         assert pending(db, "id, k") == moved, clause
 
+    redefine(db, BY_TEN, "SELECT *, 1 AS one FROM t")
+    assert len(pending(db, "id, one")) == 60
+    db.execute("CREATE TABLE sink AS TABLE s")
+    db.execute("ALTER DYNAMIC TABLE d SET IMMUTABLE WHERE (k < 10); DROP TABLE d_p0")
+    assert pending(db, "id") == [("-", id) for id in range(10)]
+
 
 def test_fresh_reads(db, table, connect):
     create_incremental(db, "c", "SELECT k / 10 AS ten, count(*) FROM d GROUP BY 1")

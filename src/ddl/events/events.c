@@ -264,6 +264,8 @@ at_start(Node *statement)
 	passing_locks = dt_prelock_may_concern(statement) && have_consumers() ?
 						dt_prelock_statement(statement) :
 						NIL;
+	if (dt_catalog_exists())
+		dt_partition_events_at_start(statement);
 	if (IsA(statement, AlterTableStmt) && have_consumers())
 		dt_events_before_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, AlterDomainStmt) && have_consumers())
@@ -277,8 +279,6 @@ at_start(Node *statement)
 	}
 	else if (IsA(statement, RefreshMatViewStmt))
 		dt_matview_refresh_on_load((RefreshMatViewStmt *) statement);
-	if (dt_catalog_exists())
-		dt_partition_events_at_start(statement);
 	dt_locking_release_all(passing_locks);
 }
 

@@ -36,6 +36,7 @@
 #include "utils/syscache.h"
 
 #include "base/statement.h"
+#include "capture/member_ddl.h"
 #include "compat.h"
 #include "refresh/partitions/layout.h"
 #include "refresh/partitions/routing.h"
@@ -175,6 +176,7 @@ dt_layout_partition(Oid relid, const DtPartitioning *partitioning)
 	memcpy(&key, dt_routing_check(rel, partitioning), ATTRIBUTE_FIXED_PART_SIZE);
 	class = find_operator_class(&key, strategy);
 	check_triggers(rel);
+	dt_member_ddl_before_partitioning(rel);
 	mark_index_clustered(rel, InvalidOid, true);
 	CommandCounterIncrement();
 
@@ -279,6 +281,10 @@ dt_layout_unpartition(Oid relid)
 	if (indexes != NIL)
 		dt_statement_run_subcommand((Node *) reindex);
 	NewRelationCreateToastTable(relid, (Datum) 0);
+
+	rel = relation_open(relid, NoLock);
+	dt_member_ddl_after_unpartitioning(rel);
+	relation_close(rel, NoLock);
 }
 
 /* Either */
