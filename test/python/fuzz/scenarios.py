@@ -13,6 +13,7 @@ QUERIES = 10
 ROUNDS = 4
 MAX_SCANS = 10  # Of tables by one query. Joins of many more can return millions of rows.
 DROPPING = float(os.environ.get("FUZZ_DROPPING", "0.04"))  # Of queries with errors, and without.
+PARTITIONED = float(os.environ.get("FUZZ_PARTITIONED", "0.04"))  # Of dynamic tables.
 FIRST_BOUND = 1  # Of a frozen region.
 SETTINGS = "SET jit = off; SET statement_timeout = '30s'"
 STALENESS = "dynamic_table.max_staleness"
@@ -30,6 +31,7 @@ class DynamicTable:
     drops_rows: bool = False
     fails: bool = False  # Its query raises errors, so it has a twin to be compared with.
     watermark: str = ""  # Its clause.
+    partitioning: str = ""  # Likewise.
 
     def defining_query(self):
         if self.columns or self.checks.region:  # A region may read an aggregate only of a subquery.
@@ -40,7 +42,8 @@ class DynamicTable:
         return (
             f"DYNAMIC TABLE {self.name} SCHEDULER = DISABLE REFRESH_MODE = {self.mode}"
             f"{' ON_ERROR = DROP_ROW' * self.drops_rows}"
-            f"{self.watermark}{self.checks.clauses(bound)}{clause} AS\n    {self.defining_query()}"
+            f"{self.partitioning}{self.watermark}{self.checks.clauses(bound)}{clause}"
+            f" AS\n    {self.defining_query()}"
         )
 
     def backfilled(self):
@@ -109,6 +112,13 @@ class Step:
     fresh: bool = False  # It is a fresh read, which may run the query if `actions` has FULL.
 
 
+def partition_by(c):
+    """The clause of some dynamic tables. Every query has column a."""
+    if not c.maybe(PARTITIONED):
+        return ""
+    return " PARTITION BY " + c.pick("RANGE (a) EVERY 2", "LIST (a)", "HASH (a) PARTITIONS 2")
+
+
 def bounded_query(c, sources, materialized, fails=False):
     """The SQL of a query, the Query that made it, and its columns."""
     materialized = materialized if c.chance(0.35) else ()
@@ -152,7 +162,16 @@ class Scenario:
             self.steps.append(Step(sql))
 
     def create(
-        self, name, sql, query, mode=None, once="", checks=None, drops_rows=False, watermark=""
+        self,
+        name,
+        sql,
+        query,
+        mode=None,
+        once="",
+        checks=None,
+        drops_rows=False,
+        watermark="",
+        partitioning="",
     ):
         checks = checks or Filter()
         mode = mode or ("AUTO" if query.recomputed else self.mode)
@@ -163,8 +182,18 @@ class Scenario:
         constructs |= {"migrations"} if self.migrates else set()
         constructs |= {"ON_ERROR = DROP_ROW"} if drops_rows else set()
         constructs |= {"watermark"} if watermarks.CALL in sql else set()
+        constructs |= {"partitioned result"} if partitioning else set()
         table = DynamicTable(
-            name, sql, mode, frozenset(constructs), once, checks, drops_rows, query.fails, watermark
+            name,
+            sql,
+            mode,
+            frozenset(constructs),
+            once,
+            checks,
+            drops_rows,
+            query.fails,
+            watermark,
+            partitioning,
         )
         self.bounds[name] = FIRST_BOUND
         self.dynamic_tables.append(table)
@@ -299,7 +328,14 @@ class Scenario:
             self.has_views = True
         else:
             checks = Filter.generate(c / "filter", columns)
-            self.create(name, sql, query, "FULL" if kind == "FULL table" else None, checks=checks)
+            self.create(
+                name,
+                sql,
+                query,
+                "FULL" if kind == "FULL table" else None,
+                checks=checks,
+                partitioning=partition_by(c / "partitioning"),
+            )
         return Source(name, columns, kind, query.scans, "view" in kind and query.recurses)
 
     def add_query(self, c, name, sources, materialized):
@@ -315,7 +351,17 @@ class Scenario:
         if watermarks.CALL in sql and not self.has_watermarks:
             self.run(watermarks.SETUP)
             self.has_watermarks = True
-        self.create(name, sql, query, None, once, checks, drops_rows, clause)
+        self.create(
+            name,
+            sql,
+            query,
+            None,
+            once,
+            checks,
+            drops_rows,
+            clause,
+            partition_by(c / "partitioning"),
+        )
 
     def generate(self, c):
         tables = [schemas.table(c / f"table{i}", f"r{i}") for i in range(c.pick(2, 2, 3, 4))]
