@@ -14,6 +14,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compat.h"
+#include "compiler/passes/floats.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
@@ -26,6 +27,7 @@
 #include "refresh/job.h"
 #include "refresh/refresh.h"
 #include "refresh/rows/execute.h"
+#include "refresh/shards/parts.h"
 #include "refresh/sizes.h"
 #include "refresh/stages/storage.h"
 #include "refresh/watermark.h"
@@ -62,14 +64,14 @@ compile_to_check(const DtDefinition *definition)
 	DtPlan *plan;
 
 	dt_custom_settings_check(definition);
-	if (definition->refresh_mode != DT_MODE_INCREMENTAL)
+	if (definition->refresh_mode != DT_MODE_INCREMENTAL && dt_parts_load(definition->relid) == NIL)
 		return dt_compile_table(definition, dt_binding_peek(definition), DT_MODE_FULL);
 	plan = dt_compile_as_built(definition, dt_binding_peek(definition));
 
-	/* The copies are only as new as the table. */
+	/* The copies are only as new as the table.  Their floats were added exactly. */
 	if (plan->copies != NIL)
-		plan->query =
-			dt_compile_table(definition, dt_binding_peek(definition), DT_MODE_FULL)->query;
+		plan->query = dt_floats_add_exactly_anywhere(
+			dt_compile_table(definition, dt_binding_peek(definition), DT_MODE_FULL)->query);
 	return plan;
 }
 

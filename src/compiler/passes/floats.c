@@ -156,3 +156,9 @@ dt_floats_add_exactly(Query *query)
 			return query;
 	return (Query *) add_exactly((Node *) query, NULL);
 }
+
+Query *
+dt_floats_add_exactly_anywhere(Query *query)
+{
+	return (Query *) add_exactly((Node *) query, NULL);
+}
