@@ -191,10 +191,9 @@ take_answer(Exchange *exchange, bool succeeded, char *text)
 	/* The relay reports all other errors itself, with their codes.  Citus gives only a message. */
 	if (!succeeded)
 	{
-		fail(exchange,
-			 strstr(text, "dynamic_table") != NULL ? ERRCODE_UNDEFINED_FUNCTION :
-													 ERRCODE_CONNECTION_FAILURE,
-			 text);
+		bool lacks_relay = strstr(text, "dynamic_table") != NULL && strstr(text, exchange->host) == NULL;
+
+		fail(exchange, lacks_relay ? ERRCODE_UNDEFINED_SCHEMA : ERRCODE_CONNECTION_FAILURE, text);
 		return;
 	}
 	answer = dt_relay_parse(text);

@@ -38,18 +38,18 @@ describe_key(Oid relid, AttrNumber attnum)
  * Citus runs a command as the current user.  A shard would apply the table's row security by
  * itself, without the settings that a policy may read.
  */
-static DtLayout *
+static DtShardLayout *
 find(RangeTblEntry *rte, Oid user)
 {
 	DtCitusTable *table = dt_citus_table(rte->relid);
-	DtLayout *layout;
+	DtShardLayout *layout;
 
 	if (table == NULL || user != GetUserId() ||
 		(!rte->inh && rte->relkind == RELKIND_PARTITIONED_TABLE) ||
 		check_enable_rls(rte->relid, InvalidOid, true) == RLS_ENABLED)
 		return NULL;
-	layout = palloc(sizeof(DtLayout));
-	*layout = (DtLayout){&dt_layout_citus, rte->relid, .is_whole = table->is_whole};
+	layout = palloc(sizeof(DtShardLayout));
+	*layout = (DtShardLayout){&dt_shard_layout_citus, rte->relid, .is_whole = table->is_whole};
 	layout->group = table->colocation;
 	if (table->hashed_column != InvalidAttrNumber)
 		layout->keys = describe_key(rte->relid, table->hashed_column);
@@ -66,7 +66,7 @@ find(RangeTblEntry *rte, Oid user)
 }
 
 static bool
-divides_alike(const DtLayout *a, const DtLayout *b)
+divides_alike(const DtShardLayout *a, const DtShardLayout *b)
 {
 	return a->group == b->group && a->group != 0;
 }
@@ -76,7 +76,7 @@ divides_alike(const DtLayout *a, const DtLayout *b)
  * a table's columns.  A user's function may be missing there, or read other tables.
  */
 static bool
-shares(const DtLayout *layout, Oid catalog, Oid object)
+shares(const DtShardLayout *layout, Oid catalog, Oid object)
 {
 	if (catalog == CollationRelationId)
 		return object < FirstNormalObjectId;
@@ -91,7 +91,7 @@ column_name(const DtPlacement *placement, const char *name)
 }
 
 static bool
-has_moved(const DtLayout *layout)
+has_moved(const DtShardLayout *layout)
 {
 	DtCitusTable *table = dt_citus_table(layout->relid);
 
@@ -107,4 +107,8 @@ has_moved(const DtLayout *layout)
 	return false;
 }
 
-const DtLayoutKind dt_layout_citus = {find, divides_alike, shares, column_name, has_moved};
+const DtShardLayoutKind dt_shard_layout_citus = {find,
+												 divides_alike,
+												 shares,
+												 column_name,
+												 has_moved};

@@ -28,14 +28,14 @@ typedef struct Printer
 {
 	StringInfo out;
 	Query *body;
-	const DtPart *part;
+	const DtSubjoin *part;
 	List *context;	  /* for deparse_expression() */
 	List *placements; /* of the leaves */
 } Printer;
 
 /* Leaves are numbered as they come, so that equal fragments have equal text. */
 static char *
-leaf_name(const DtPart *part, int rtindex)
+leaf_name(const DtSubjoin *part, int rtindex)
 {
 	foreach_ptr(DtLeaf, leaf, part->leaves)
 		if (leaf->rtindex == rtindex)
@@ -68,7 +68,7 @@ print_expression(Printer *printer, const char *prefix, Node *expr)
 static void
 print_leaf(Printer *printer, const DtLeaf *leaf, const DtPlacement *placement)
 {
-	const DtLayout *layout = leaf->layout;
+	const DtShardLayout *layout = leaf->layout;
 	Bitmapset *used = dt_prepare_used_columns(printer->body, leaf->rtindex);
 	const char *separator = " ";
 
@@ -154,7 +154,7 @@ print_query(Printer *printer)
 }
 
 static List *
-make_context(Query *body, const DtPart *part)
+make_context(Query *body, const DtSubjoin *part)
 {
 	PlannedStmt *holder = makeNode(PlannedStmt);
 	List *names = NIL;
@@ -169,7 +169,7 @@ make_context(Query *body, const DtPart *part)
 }
 
 List *
-dt_deparse_fragment(Query *body, const DtPart *part, List *places)
+dt_deparse_fragment(Query *body, const DtSubjoin *part, List *places)
 {
 	Printer printer = {NULL, body, part, make_context(body, part)};
 	List *queries = NIL;

@@ -44,7 +44,7 @@ is_postgres_fdw(ForeignServer *server)
 		   getExtensionOfObject(ProcedureRelationId, handler) == extension;
 }
 
-/* NULL for a table of another wrapper. */
+/* NULL for a table of another wrapper, or a temporary one, which may be another session's. */
 static DtPlacement *
 place(Oid member, Oid user)
 {
@@ -52,6 +52,8 @@ place(Oid member, Oid user)
 	ForeignTable *table;
 	ForeignServer *server;
 
+	if (get_rel_persistence(member) == RELPERSISTENCE_TEMP)
+		return NULL;
 	placement->member = member;
 	if (get_rel_relkind(member) != RELKIND_FOREIGN_TABLE)
 		return placement;
@@ -71,7 +73,7 @@ place(Oid member, Oid user)
 
 /* Gives the layout keys if they are columns that lead straight to the members, and sorts those. */
 static List *
-describe_partitioning(DtLayout *layout, List *members)
+describe_partitioning(DtShardLayout *layout, List *members)
 {
 	Relation rel = table_open(layout->relid, NoLock);
 	PartitionKey key = RelationGetPartitionKey(rel);
@@ -102,13 +104,13 @@ describe_partitioning(DtLayout *layout, List *members)
 	return members;
 }
 
-static DtLayout *
+static DtShardLayout *
 find(RangeTblEntry *rte, Oid user)
 {
 	List *relids = list_make1_oid(rte->relid);
 	List *members = NIL;
 	bool has_foreign = false;
-	DtLayout *layout;
+	DtShardLayout *layout;
 
 	if (!OidIsValid(get_extension_oid("postgres_fdw", true)))
 		return NULL;
@@ -125,8 +127,10 @@ find(RangeTblEntry *rte, Oid user)
 	if (!has_foreign)
 		return NULL;
 
-	layout = palloc(sizeof(DtLayout));
-	*layout = (DtLayout){&dt_layout_foreign, rte->relid, .is_whole = list_length(members) == 1};
+	layout = palloc(sizeof(DtShardLayout));
+	*layout = (DtShardLayout){&dt_shard_layout_foreign,
+							  rte->relid,
+							  .is_whole = list_length(members) == 1};
 	if (rte->relkind == RELKIND_PARTITIONED_TABLE)
 		members = describe_partitioning(layout, members);
 	foreach_oid(member, members)
@@ -154,7 +158,7 @@ have_same_scheme(PartitionKey a, PartitionKey b)
 }
 
 static bool
-divides_alike(const DtLayout *a, const DtLayout *b)
+divides_alike(const DtShardLayout *a, const DtShardLayout *b)
 {
 	Relation first = table_open(a->relid, NoLock);
 	Relation second = table_open(b->relid, NoLock);
@@ -187,7 +191,7 @@ lists_extension(Oid server, const char *extension)
 
 /* As in postgres_fdw, except that a shard's database may well have another collation. */
 static bool
-shares(const DtLayout *layout, Oid catalog, Oid object)
+shares(const DtShardLayout *layout, Oid catalog, Oid object)
 {
 	Oid extension;
 
@@ -214,4 +218,4 @@ column_name(const DtPlacement *placement, const char *name)
 					 name);
 }
 
-const DtLayoutKind dt_layout_foreign = {find, divides_alike, shares, column_name};
+const DtShardLayoutKind dt_shard_layout_foreign = {find, divides_alike, shares, column_name};

@@ -79,13 +79,13 @@ group_body(Query *body)
 }
 
 static Bitmapset *
-entries_of(const DtPart *part)
+entries_of(const DtSubjoin *part)
 {
-	return bms_union(part->items, dt_parts_joins(part->from));
+	return bms_union(part->items, dt_subjoin_joins(part->from));
 }
 
 static Query *
-make_body(Query *query, const DtPart *part, List *columns, bool is_aggregated)
+make_body(Query *query, const DtSubjoin *part, List *columns, bool is_aggregated)
 {
 	Bitmapset *entries = entries_of(part);
 	Query *body = dt_level_create();
@@ -160,7 +160,7 @@ set_subquery(Query *query, int rtindex, Query *subquery)
 static Query *
 read_member(Oid member, Oid parent, Bitmapset *used)
 {
-	Query *query = dt_fragment_scan(member);
+	Query *query = dt_split_scan(member);
 
 	for (int i = -1; (i = bms_next_member(used, i)) >= 0;)
 	{
@@ -169,7 +169,7 @@ read_member(Oid member, Oid parent, Bitmapset *used)
 		while (list_length(query->targetList) < attnum - 1)
 			dt_level_output(query, dt_expr_integer(0));
 		dt_level_output(query,
-						dt_fragment_scan_column(query,
+						dt_split_scan_column(query,
 												get_attnum(member,
 														   get_attname(parent, attnum, false))));
 	}
@@ -177,7 +177,7 @@ read_member(Oid member, Oid parent, Bitmapset *used)
 }
 
 static Query *
-compute_locally(Query *body, const DtPart *part, List *places)
+compute_locally(Query *body, const DtSubjoin *part, List *places)
 {
 	foreach_ptr(DtLeaf, leaf, part->leaves)
 	{
@@ -196,7 +196,7 @@ compute_locally(Query *body, const DtPart *part, List *places)
 }
 
 Query *
-dt_fragment_scan(Oid relid)
+dt_split_scan(Oid relid)
 {
 	Relation rel = table_open(relid, AccessShareLock);
 	ParseState *pstate = make_parsestate(NULL);
@@ -214,7 +214,7 @@ dt_fragment_scan(Oid relid)
 }
 
 Expr *
-dt_fragment_scan_column(Query *scan, AttrNumber attnum)
+dt_split_scan_column(Query *scan, AttrNumber attnum)
 {
 	RangeTblEntry *rte = linitial(scan->rtable);
 	DtPermission *permission = dt_permission_of(scan, rte);
@@ -296,7 +296,7 @@ read_fragment(const DtFragment *fragment, List *columns)
 }
 
 void
-dt_fragment_add(DtSplit *split, Query *query, const DtPart *part, List *columns, bool is_aggregated)
+dt_split_add_fragment(DtSplit *split, Query *query, const DtSubjoin *part, List *columns, bool is_aggregated)
 {
 	Query *body = make_body(query, part, columns, is_aggregated);
 	DtFragment *fragment = palloc0(sizeof(DtFragment));
@@ -305,7 +305,7 @@ dt_fragment_add(DtSplit *split, Query *query, const DtPart *part, List *columns,
 	List *local = NIL;
 	List *arms;
 
-	foreach_ptr(List, placements, dt_parts_placements(part))
+	foreach_ptr(List, placements, dt_subjoin_placements(part))
 	{
 		if (((DtPlacement *) linitial(placements))->shard.engine != NULL)
 			remote = lappend(remote, placements);

@@ -20,12 +20,12 @@
 #include "compiler/split/layout.h"
 #include "compiler/tree/expr.h"
 
-static const DtLayoutKind *const kinds[] = {&dt_layout_foreign, &dt_layout_citus};
+static const DtShardLayoutKind *const kinds[] = {&dt_shard_layout_foreign, &dt_shard_layout_citus};
 
-DtLayout *
-dt_layout_find(Query *query, RangeTblEntry *rte)
+DtShardLayout *
+dt_shard_layout_find(Query *query, RangeTblEntry *rte)
 {
-	DtLayout *layout = NULL;
+	DtShardLayout *layout = NULL;
 	Oid user;
 
 	if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_VIEW || rte->tablesample != NULL)
@@ -43,7 +43,7 @@ is_same_place(const DtShard *a, const DtShard *b)
 }
 
 bool
-dt_layout_is_colocated(const DtLayout *a, const DtLayout *b)
+dt_shard_layout_is_colocated(const DtShardLayout *a, const DtShardLayout *b)
 {
 	ListCell *ours;
 	ListCell *theirs;
@@ -59,7 +59,7 @@ dt_layout_is_colocated(const DtLayout *a, const DtLayout *b)
 }
 
 DtPlacement *
-dt_layout_on_shard(const DtLayout *layout, const DtShard *shard)
+dt_shard_layout_on_shard(const DtShardLayout *layout, const DtShard *shard)
 {
 	foreach_ptr(DtPlacement, placement, layout->placements)
 		if (is_same_place(&placement->shard, shard))
@@ -69,7 +69,7 @@ dt_layout_on_shard(const DtLayout *layout, const DtShard *shard)
 
 /* The constraint of a partition, over the columns of the layout's relation. */
 static List *
-partition_constraint(const DtLayout *layout, Oid member, int varno)
+partition_constraint(const DtShardLayout *layout, Oid member, int varno)
 {
 	Relation parent = table_open(layout->relid, NoLock);
 	Relation partition = table_open(member, NoLock);
@@ -127,8 +127,8 @@ hashes_elsewhere(List *constraint, List *conditions)
 }
 
 bool
-dt_layout_excludes(const DtLayout *layout, const DtPlacement *placement, int varno,
-				   List *conditions)
+dt_shard_layout_excludes(const DtShardLayout *layout, const DtPlacement *placement, int varno,
+						 List *conditions)
 {
 	List *constraint;
 

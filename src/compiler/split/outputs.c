@@ -27,7 +27,7 @@
 
 typedef struct Rewrite
 {
-	const DtPart *part;
+	const DtSubjoin *part;
 	Bitmapset *inner_joins; /* the outer joins within the part */
 	Bitmapset *outer_joins; /* and those around it */
 	List *keys;				/* the level's GROUP BY expressions */
@@ -74,7 +74,7 @@ fetch(Node *value, Rewrite *rewrite, bool exactly)
 static bool
 can_ship(Node *expr, const Rewrite *rewrite, bool may_fail)
 {
-	const DtPart *part = rewrite->part;
+	const DtSubjoin *part = rewrite->part;
 
 	return dt_shippable(expr, part->layout, part->items) &&
 		   ((may_fail && part->is_complete) || !dt_shippable_can_fail(expr));
@@ -191,8 +191,8 @@ rewrite_level(Query *query, Rewrite *rewrite)
 	ListCell *cell;
 
 	*query = *copyObject(query);
-	rewrite->inner_joins = dt_parts_joins(rewrite->part->from);
-	rewrite->outer_joins = dt_parts_joins((Node *) query->jointree);
+	rewrite->inner_joins = dt_subjoin_joins(rewrite->part->from);
+	rewrite->outer_joins = dt_subjoin_joins((Node *) query->jointree);
 	rewrite->computes &= !rewrite->part->is_nullable;
 	group_exprs = dt_group_expressions(query);
 	if (dt_level_is_grouped(query) || is_plain_distinct(query))
@@ -216,7 +216,7 @@ rewrite_level(Query *query, Rewrite *rewrite)
 }
 
 List *
-dt_outputs_project(Query *query, const DtPart *part, bool computes)
+dt_outputs_project(Query *query, const DtSubjoin *part, bool computes)
 {
 	Rewrite rewrite = {part, .computes = computes};
 
@@ -225,7 +225,7 @@ dt_outputs_project(Query *query, const DtPart *part, bool computes)
 }
 
 List *
-dt_outputs_aggregate(Query *query, const DtPart *part)
+dt_outputs_aggregate(Query *query, const DtSubjoin *part)
 {
 	Rewrite rewrite = {part, .computes = true, .aggregates = true};
 	Query attempt = *query;

@@ -33,7 +33,7 @@ reads_shards(Node *node, void *unused)
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, reads_shards, NULL);
 	foreach_node(RangeTblEntry, rte, ((Query *) node)->rtable)
-		if (dt_layout_find((Query *) node, rte) != NULL)
+		if (dt_shard_layout_find((Query *) node, rte) != NULL)
 			return true;
 	return query_tree_walker((Query *) node, reads_shards, NULL, 0);
 }
@@ -191,7 +191,7 @@ enclose_if_needed(Query *query, int rtindex)
 	rte->securityQuals = conditions;
 	if ((conditions != NIL || bms_is_member(COLUMN(InvalidAttrNumber), used)) &&
 		(bms_is_empty(used) || bms_next_member(used, -1) >= COLUMN(InvalidAttrNumber)) &&
-		dt_layout_find(query, rte) != NULL)
+		dt_shard_layout_find(query, rte) != NULL)
 		enclose(query, rtindex, used);
 }
 

@@ -42,7 +42,7 @@ static const char *const read_time_zone[] = {
 
 typedef struct Walk
 {
-	const DtLayout *layout;
+	const DtShardLayout *layout;
 	Bitmapset *items;
 	bool has_test_value; /* a CaseTestExpr here belongs to a node within the expression */
 } Walk;
@@ -60,7 +60,7 @@ is_listed(Oid function, const char *const *names)
 
 /* Our own functions include markers, which mean something only to this server's compiler. */
 static bool
-is_shared(const DtLayout *layout, Oid catalog, Oid object)
+is_shared(const DtShardLayout *layout, Oid catalog, Oid object)
 {
 	return layout->kind->shares(layout, catalog, object) &&
 		   (object < FirstNormalObjectId ||
@@ -68,7 +68,7 @@ is_shared(const DtLayout *layout, Oid catalog, Oid object)
 }
 
 bool
-dt_shippable_type(Oid type, const DtLayout *layout)
+dt_shippable_type(Oid type, const DtShardLayout *layout)
 {
 	Oid element = get_element_type(type);
 
@@ -96,13 +96,13 @@ dt_shippable_type(Oid type, const DtLayout *layout)
 }
 
 static bool
-is_shared_collation(Oid collation, const DtLayout *layout)
+is_shared_collation(Oid collation, const DtShardLayout *layout)
 {
 	return !OidIsValid(collation) || is_shared(layout, CollationRelationId, collation);
 }
 
 static bool
-is_shippable_call(Oid function, Oid opno, Oid collation, const DtLayout *layout)
+is_shippable_call(Oid function, Oid opno, Oid collation, const DtShardLayout *layout)
 {
 	char volatility = func_volatile(function);
 
@@ -131,7 +131,7 @@ has_fixed_text(Oid type)
 static bool
 is_shippable_node(Node *node, Walk *walk)
 {
-	const DtLayout *layout = walk->layout;
+	const DtShardLayout *layout = walk->layout;
 	Oid opno;
 
 	switch (nodeTag(node))
@@ -203,7 +203,7 @@ is_unshippable(Node *node, Walk *walk)
 }
 
 bool
-dt_shippable(Node *expr, const DtLayout *layout, Bitmapset *items)
+dt_shippable(Node *expr, const DtShardLayout *layout, Bitmapset *items)
 {
 	return !is_unshippable(expr, &(Walk){layout, items});
 }
@@ -237,7 +237,7 @@ has_one_image(Oid type, int32 typmod, Oid collation)
 }
 
 bool
-dt_shippable_key(Node *value, const DtLayout *layout, bool exactly)
+dt_shippable_key(Node *value, const DtShardLayout *layout, bool exactly)
 {
 	int32 typmod = exprTypmod(value);
 	Oid type = getBaseTypeAndTypmod(exprType(value), &typmod);

@@ -77,12 +77,12 @@ restricts_items(Node *from, Query *query)
 }
 
 /* Only one part can be aggregated, and a distributed one is likely to have the most rows. */
-static DtPart *
+static DtSubjoin *
 aggregate_a_part(Splitter *splitter, Query *query, List *parts)
 {
 	for (int whole = 0; whole < 2; whole++)
 	{
-		foreach_ptr(DtPart, part, parts)
+		foreach_ptr(DtSubjoin, part, parts)
 		{
 			List *columns = part->layout->is_whole == (bool) whole ?
 								dt_outputs_aggregate(query, part) :
@@ -90,7 +90,7 @@ aggregate_a_part(Splitter *splitter, Query *query, List *parts)
 
 			if (columns == NIL)
 				continue;
-			dt_fragment_add(splitter->split, query, part, columns, true);
+			dt_split_add_fragment(splitter->split, query, part, columns, true);
 			return part;
 		}
 	}
@@ -100,12 +100,12 @@ aggregate_a_part(Splitter *splitter, Query *query, List *parts)
 static void
 split_relations(Splitter *splitter, Query *query, bool may_fail)
 {
-	List *parts = dt_parts_extract(query, may_fail);
+	List *parts = dt_subjoin_extract(query, may_fail);
 
 	if (!splitter->keeps_rows)
 		parts = list_delete_ptr(parts, aggregate_a_part(splitter, query, parts));
-	foreach_ptr(DtPart, part, parts)
-		dt_fragment_add(splitter->split,
+	foreach_ptr(DtSubjoin, part, parts)
+		dt_split_add_fragment(splitter->split,
 						query,
 						part,
 						dt_outputs_project(query, part, !splitter->keeps_rows),
@@ -127,7 +127,7 @@ split_nested(Node *node, Splitter *splitter)
 	return false;
 }
 
-/* Changes the query in place.  "may_fail" is as for dt_parts_extract(). */
+/* Changes the query in place.  "may_fail" is as for dt_subjoin_extract(). */
 static void
 split_level(Splitter *splitter, Query *query, bool may_fail)
 {
@@ -176,12 +176,12 @@ dt_split(Query *query, bool keeps_rows)
 static void
 bind_fragment(Query *query, Oid relid)
 {
-	Query *scan = dt_fragment_scan(relid);
+	Query *scan = dt_split_scan(relid);
 
 	foreach_node(TargetEntry, output, query->targetList)
 	{
 		Node *wanted = (Node *) output->expr;
-		Expr *column = dt_fragment_scan_column(scan, output->resno);
+		Expr *column = dt_split_scan_column(scan, output->resno);
 
 		if (exprType((Node *) column) != exprType(wanted))
 			column = (Expr *) makeRelabelType(column,
@@ -224,7 +224,7 @@ dt_split_bind(const DtSplit *split, List *relids)
 bool
 dt_split_has_moved(const DtSplit *split)
 {
-	foreach_ptr(DtLayout, layout, split->layouts)
+	foreach_ptr(DtShardLayout, layout, split->layouts)
 		if (layout->kind->has_moved != NULL && layout->kind->has_moved(layout))
 			return true;
 	return false;

@@ -1,5 +1,5 @@
 /*
- * parts.c
+ * subjoin.c
  *		Find the parts of a join that shards can compute alone.
  *
  * With R the union of its placements R1, R2 and so on, R join S is the union of the Ri join Si if
@@ -17,9 +17,9 @@
 
 #include "compat.h"
 #include "compiler/errors/levels.h"
-#include "compiler/split/parts.h"
 #include "compiler/split/prepare.h"
 #include "compiler/split/shippable.h"
+#include "compiler/split/subjoin.h"
 #include "compiler/tree/expr.h"
 
 typedef struct Level
@@ -57,17 +57,18 @@ reads_only_stored_columns(Query *query, int rtindex)
 	return true;
 }
 
-static DtPart *
+static DtSubjoin *
 make_part(Level *level, Node *from)
 {
-	DtPart *part = palloc0(sizeof(DtPart));
+	DtSubjoin *part = palloc0(sizeof(DtSubjoin));
 	DtLeaf *leaf = palloc(sizeof(DtLeaf));
 
 	part->from = from;
 	if (!IsA(from, RangeTblRef))
 		return part;
 	leaf->rtindex = ((RangeTblRef *) from)->rtindex;
-	leaf->layout = dt_layout_find(level->query, rt_fetch(leaf->rtindex, level->query->rtable));
+	leaf->layout = dt_shard_layout_find(level->query,
+										rt_fetch(leaf->rtindex, level->query->rtable));
 	if (leaf->layout != NULL && reads_only_stored_columns(level->query, leaf->rtindex))
 	{
 		part->leaves = list_make1(leaf);
@@ -109,7 +110,8 @@ equates_key(List *conditions, const DtLeaf *a, const DtLeaf *b, int column)
 static bool
 equates_keys(List *conditions, const DtLeaf *a, const DtLeaf *b)
 {
-	if (a->layout->is_whole || b->layout->is_whole || !dt_layout_is_colocated(a->layout, b->layout))
+	if (a->layout->is_whole || b->layout->is_whole ||
+		!dt_shard_layout_is_colocated(a->layout, b->layout))
 		return false;
 	for (int column = 0; column < list_length(a->layout->keys); column++)
 		if (!equates_key(conditions, a, b, column))
@@ -119,18 +121,18 @@ equates_keys(List *conditions, const DtLeaf *a, const DtLeaf *b)
 
 /* Does the shard have all the rows of each of the part's whole relations? */
 static bool
-has_whole_leaves(const DtPart *part, const DtShard *shard)
+has_whole_leaves(const DtSubjoin *part, const DtShard *shard)
 {
 	foreach_ptr(DtLeaf, leaf, part->leaves)
-		if (leaf->layout->is_whole && dt_layout_on_shard(leaf->layout, shard) == NULL)
+		if (leaf->layout->is_whole && dt_shard_layout_on_shard(leaf->layout, shard) == NULL)
 			return false;
 	return true;
 }
 
 static bool
-matches_on_one_shard(const DtPart *a, const DtPart *b, List *conditions)
+matches_on_one_shard(const DtSubjoin *a, const DtSubjoin *b, List *conditions)
 {
-	const DtPart *other = a->layout->is_whole ? b : a;
+	const DtSubjoin *other = a->layout->is_whole ? b : a;
 	int nsuitable = 0;
 
 	if (!a->layout->is_whole && !b->layout->is_whole)
@@ -150,7 +152,7 @@ matches_on_one_shard(const DtPart *a, const DtPart *b, List *conditions)
 
 /* Without an equality, a join can have far more rows than its sides. */
 static bool
-has_equality(List *conditions, const DtPart *a, const DtPart *b)
+has_equality(List *conditions, const DtSubjoin *a, const DtSubjoin *b)
 {
 	Node *left;
 	Node *right;
@@ -165,7 +167,7 @@ has_equality(List *conditions, const DtPart *a, const DtPart *b)
 
 /* Those that a shard can test on any row of the items. */
 static List *
-safe_conditions(List *conditions, const DtLayout *layout, Bitmapset *items)
+safe_conditions(List *conditions, const DtShardLayout *layout, Bitmapset *items)
 {
 	List *safe = NIL;
 
@@ -176,7 +178,7 @@ safe_conditions(List *conditions, const DtLayout *layout, Bitmapset *items)
 }
 
 static bool
-can_join(const DtPart *a, const DtPart *b, List *conditions)
+can_join(const DtSubjoin *a, const DtSubjoin *b, List *conditions)
 {
 	CHECK_FOR_INTERRUPTS();
 	if (a->leaves == NIL || b->leaves == NIL)
@@ -187,7 +189,7 @@ can_join(const DtPart *a, const DtPart *b, List *conditions)
 
 /* Leaves "from" and the conditions to the caller. */
 static void
-absorb(DtPart *part, const DtPart *other)
+absorb(DtSubjoin *part, const DtSubjoin *other)
 {
 	part->leaves = list_concat(part->leaves, other->leaves);
 	part->items = bms_add_members(part->items, other->items);
@@ -204,7 +206,7 @@ unshipped(Level *level, List *conditions)
 }
 
 static void
-ship(Level *level, DtPart *part, List *conditions)
+ship(Level *level, DtSubjoin *part, List *conditions)
 {
 	part->conditions = list_concat(part->conditions, conditions);
 	level->shipped = list_concat(level->shipped, conditions);
@@ -214,11 +216,11 @@ ship(Level *level, DtPart *part, List *conditions)
 static bool
 join_a_pair(Region *region, List *conditions)
 {
-	foreach_ptr(DtPart, part, region->parts)
+	foreach_ptr(DtSubjoin, part, region->parts)
 	{
 		for (int i = foreach_current_index(part) + 1; i < list_length(region->parts); i++)
 		{
-			DtPart *other = list_nth(region->parts, i);
+			DtSubjoin *other = list_nth(region->parts, i);
 
 			if (!can_join(part, other, conditions))
 				continue;
@@ -239,7 +241,7 @@ combine(Level *level, Region *region)
 
 	while (join_a_pair(region, conditions))
 		continue;
-	foreach_ptr(DtPart, part, region->parts)
+	foreach_ptr(DtSubjoin, part, region->parts)
 		if (part->leaves != NIL)
 			ship(level,
 				 part,
@@ -272,7 +274,7 @@ finish(Level *level, Region *region)
 {
 	List *items = NIL;
 
-	foreach_ptr(DtPart, part, region->parts)
+	foreach_ptr(DtSubjoin, part, region->parts)
 	{
 		RangeTblRef *item = part->leaves != NIL ? add_item(level->query) : NULL;
 
@@ -306,10 +308,10 @@ finish_side(Level *level, Region *region)
 /* Outer joins */
 
 /* NULL unless shards compute all of the region, as one part. */
-static DtPart *
+static DtSubjoin *
 only_part(Level *level, Region *region)
 {
-	DtPart *part = linitial(region->parts);
+	DtSubjoin *part = linitial(region->parts);
 
 	return list_length(region->parts) == 1 && part->leaves != NIL &&
 				   unshipped(level, region->conditions) == NIL ?
@@ -318,7 +320,7 @@ only_part(Level *level, Region *region)
 }
 
 static bool
-can_outer_join(const DtPart *kept, const DtPart *padded, List *conditions, bool is_full)
+can_outer_join(const DtSubjoin *kept, const DtSubjoin *padded, List *conditions, bool is_full)
 {
 	if (!can_join(kept, padded, conditions) ||
 		list_length(
@@ -336,14 +338,14 @@ static bool
 ship_outer_join(Level *level, JoinExpr *join, Region *kept, Region *padded)
 {
 	bool is_full = join->jointype == JOIN_FULL;
-	DtPart *other = only_part(level, padded);
+	DtSubjoin *other = only_part(level, padded);
 	List *conditions = unshipped(level, padded->inherited);
 
 	if (is_full)
 		conditions = dt_level_conjuncts(join->quals);
 	if (other == NULL || (is_full && only_part(level, kept) == NULL))
 		return false;
-	foreach_ptr(DtPart, part, kept->parts)
+	foreach_ptr(DtSubjoin, part, kept->parts)
 	{
 		if (!can_outer_join(part, other, conditions, is_full))
 			continue;
@@ -410,7 +412,7 @@ gather(Level *level, Region *region, Node *from)
 static void
 ship_rest(Level *level, Region *region)
 {
-	DtPart *part = linitial(region->parts);
+	DtSubjoin *part = linitial(region->parts);
 	List *rest = unshipped(level, region->conditions);
 
 	if (list_length(region->parts) > 1 || part->leaves == NIL ||
@@ -426,13 +428,13 @@ static bool
 has_sharded_relation(Query *query)
 {
 	foreach_node(RangeTblEntry, rte, query->rtable)
-		if (dt_layout_find(query, rte) != NULL)
+		if (dt_shard_layout_find(query, rte) != NULL)
 			return true;
 	return false;
 }
 
 List *
-dt_parts_extract(Query *query, bool may_fail)
+dt_subjoin_extract(Query *query, bool may_fail)
 {
 	Level level = {query};
 	Region region = {.conditions = dt_level_conjuncts(query->jointree->quals)};
@@ -451,22 +453,22 @@ dt_parts_extract(Query *query, bool may_fail)
 
 /* The conditions come after the part's outer joins, so they say nothing of a padded relation. */
 static bool
-is_excluded(const DtPart *part, List *placements)
+is_excluded(const DtSubjoin *part, List *placements)
 {
 	Bitmapset *nullable = dt_level_nullable(part->from);
 
 	foreach_ptr(DtLeaf, leaf, part->leaves)
 		if (!bms_is_member(leaf->rtindex, nullable) &&
-			dt_layout_excludes(leaf->layout,
-							   list_nth(placements, foreach_current_index(leaf)),
-							   leaf->rtindex,
-							   part->conditions))
+			dt_shard_layout_excludes(leaf->layout,
+									 list_nth(placements, foreach_current_index(leaf)),
+									 leaf->rtindex,
+									 part->conditions))
 			return true;
 	return false;
 }
 
 List *
-dt_parts_placements(const DtPart *part)
+dt_subjoin_placements(const DtSubjoin *part)
 {
 	List *places = NIL;
 
@@ -481,7 +483,7 @@ dt_parts_placements(const DtPart *part)
 		foreach_ptr(DtLeaf, leaf, part->leaves)
 			placements = lappend(placements,
 								 leaf->layout->is_whole ?
-									 dt_layout_on_shard(leaf->layout, &placement->shard) :
+									 dt_shard_layout_on_shard(leaf->layout, &placement->shard) :
 									 list_nth(leaf->layout->placements, index));
 		if (!is_excluded(part, placements))
 			places = lappend(places, placements);
@@ -492,17 +494,17 @@ dt_parts_placements(const DtPart *part)
 }
 
 Bitmapset *
-dt_parts_joins(Node *from)
+dt_subjoin_joins(Node *from)
 {
 	Bitmapset *joins = NULL;
 
 	check_stack_depth();
 	if (IsA(from, JoinExpr))
-		return bms_add_member(bms_join(dt_parts_joins(((JoinExpr *) from)->larg),
-									   dt_parts_joins(((JoinExpr *) from)->rarg)),
+		return bms_add_member(bms_join(dt_subjoin_joins(((JoinExpr *) from)->larg),
+									   dt_subjoin_joins(((JoinExpr *) from)->rarg)),
 							  ((JoinExpr *) from)->rtindex);
 	if (IsA(from, FromExpr))
 		foreach_ptr(Node, item, ((FromExpr *) from)->fromlist)
-			joins = bms_join(joins, dt_parts_joins(item));
+			joins = bms_join(joins, dt_subjoin_joins(item));
 	return joins;
 }
