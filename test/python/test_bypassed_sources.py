@@ -10,6 +10,7 @@ import pytest
 from psycopg import errors
 
 import client
+from citus_cluster import skip_unless_installed
 from refreshing import create, create_incremental, refresh
 from scheduling import FAST, status, wait_for_match, wait_for_refreshes
 from server import PORT
@@ -69,8 +70,7 @@ def test_another_name_for_the_heap_is_captured(db):
 @pytest.fixture
 def citus(installation, new_server):
     """A cluster of one node, which reaches itself through its own socket."""
-    if not (installation.path("sharedir") / "extension/citus.control").exists():
-        pytest.skip("Citus is not installed")
+    skip_unless_installed(installation)
     server = new_server()
     libraries = {"shared_preload_libraries": "citus,dynamic_table"}
     server.configure(libraries | {"citus.local_hostname": str(server.folder)})
@@ -98,8 +98,8 @@ def test_citus_takes_a_source_over_and_gives_it_back(citus, take_over):
     wait_for_refreshes(db, "earlier")
     db.execute(f"SELECT {take_over}")
     create(db, "later", QUERY, FAST)
-    with pytest.raises(errors.FeatureNotSupported, match="Citus table"):
-        create_incremental(db, "strict", QUERY)
+    is_sharded = not take_over.startswith("citus_add_local")
+    assert (status(db, "later", "refresh_mode") != "FULL") == is_sharded
 
     def check_follows(row):
         for table in ("earlier", "later"):
@@ -115,6 +115,7 @@ def test_citus_takes_a_source_over_and_gives_it_back(citus, take_over):
 
 
 def test_a_columnar_source_is_recomputed(citus):
+    citus.execute("CREATE EXTENSION IF NOT EXISTS citus_columnar")
     create(citus, "earlier", QUERY)
     citus.execute("ALTER TABLE source SET ACCESS METHOD columnar")
     create(citus, "later", QUERY)

@@ -17,8 +17,8 @@ from scheduling import create_cron_server, has_cron, wait_for_rows
 NOISE = re.compile(r"\s*|\(\d+ rows?\)")
 SEPARATOR = "-- end of example --"
 
-# These have tests of their own: below, and for dbt in test_dbt_upstream.py.
-SPECIAL = {"scheduling", "backup", "dbt", "scaling", "streams"}
+# These have tests of their own: below, in test_citus.py, and for dbt in test_dbt_upstream.py.
+SPECIAL = {"scheduling", "backup", "citus", "dbt", "scaling", "streams"}
 PAGES = [name for name in manual.PAGES if manual.examples(name) and name not in SPECIAL]
 
 
