@@ -17,7 +17,8 @@ FAST = "TARGET_LAG = '50 ms' REFRESH_MODE = INCREMENTAL"
 
 @pytest.fixture(scope="module")
 def servers(installation):
-    with shard_server(installation) as first, shard_server(installation) as second:
+    unloaded = {"shared_preload_libraries": ""}
+    with shard_server(installation) as first, shard_server(installation, unloaded) as second:
         yield first, second
 
 
@@ -118,6 +119,39 @@ def test_a_shard_keeps_changes_until_they_are_committed(cluster, db):
     before = cluster.shards[0].value(written)
     cluster.check("NO_DATA")
     assert cluster.shards[0].value(written) == before
+
+
+def test_a_value_that_the_coordinator_refuses(cluster, db):
+    db.execute("ALTER TABLE orders ALTER note TYPE varchar(4)")
+    create_incremental(db, "result", LARGE)
+    cluster.shards[1].execute("INSERT INTO orders VALUES (-1, 1, 99, 'too long')")
+    with pytest.raises(errors.StringDataRightTruncation):
+        refresh(db)
+    cluster.shards[1].execute("UPDATE orders SET note = 'fits' WHERE id = -1")
+    cluster.check("REINITIALIZE", LARGE)
+    cluster.write()
+    cluster.check(query=LARGE)
+
+
+def test_a_shard_does_not_keep_changes_without_bound(cluster, db):
+    shard = cluster.shards[0]
+    db.execute("ALTER SERVER s0 OPTIONS (options '-c dynamic_table.max_log_size=1MB')")
+    shard.execute("SET dynamic_table.max_log_size = '1MB'")
+    create_incremental(db, "result", LARGE)
+    write = "INSERT INTO orders SELECT 2, 1, 99, md5(random()::text) FROM generate_series(1, {})"
+    for _ in range(3):
+        shard.execute(write.format(10000))
+        shard.rows("TABLE dynamic_table.problems")
+        with db.transaction(force_rollback=True):
+            refresh(db)
+    cluster.check("REINITIALIZE", LARGE)
+    assert "it had sent before exceeded" in last_reason(db)
+
+    shard.execute(write.format(40000))
+    emptied = "SELECT FROM dynamic_table.change_logs WHERE pending_rows = 0"
+    client.wait_until(lambda: shard.rows(emptied), "the log to be trimmed")
+    cluster.check("REINITIALIZE", LARGE)
+    assert "exceeded dynamic_table.max_log_size" in last_reason(db)
 
 
 def test_a_late_commit_is_delivered_once(cluster, db, servers):

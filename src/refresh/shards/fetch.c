@@ -26,7 +26,9 @@ typedef struct Fetch
 {
 	Oid relid;
 	const DtPlan *plan;
-	bool rebuilds;
+	bool force_full;
+	List *rebuilding;		/* DtShards that are to compute their parts anew */
+	const DtShard *merging; /* whose changes are being merged, if those are not all its rows */
 	DtFetched result;
 	bool has_continued; /* some part had rows here already */
 	bool has_started;	/* and some had none */
@@ -105,8 +107,9 @@ begin_part(Answer *answer, bool is_whole, const char **cursor)
 	char *position = dt_line_field(cursor);
 	char *reason = is_whole ? dt_line_field(cursor) : NULL;
 	bool has_rows = part->copy == copy;
+	bool has_position = part->position != NULL && strcmp(part->position, DT_POSITION_REBUILD) != 0;
 
-	if (position == NULL || (is_whole ? reason == NULL : part->position == NULL))
+	if (position == NULL || (is_whole ? reason == NULL : !has_position))
 		dt_line_reject();
 	if (is_whole && has_rows && fetch->result.resent == NULL)
 		fetch->result.resent =
@@ -118,6 +121,7 @@ begin_part(Answer *answer, bool is_whole, const char **cursor)
 
 	if (answer->merge != NULL)
 		dt_merge_end(answer->merge);
+	fetch->merging = is_whole ? NULL : &part->shard;
 	answer->merge = dt_merge_begin(copy,
 								   part->key,
 								   !is_whole ? DT_MERGE_CHANGES :
@@ -170,6 +174,7 @@ merge_answer(Answer *answer)
 	if (answer->nparts < list_length(answer->shard->parts))
 		dt_line_reject();
 	dt_merge_end(answer->merge);
+	answer->fetch->merging = NULL;
 	error_context_stack = context.previous;
 	ExecDropSingleTupleTableSlot(slot);
 	tuplestore_end(answer->values);
@@ -190,6 +195,15 @@ remove_parts(Fetch *fetch, List *former)
 	dt_release_at_commit(fetch->relid, former);
 }
 
+static bool
+is_rebuilding(const Fetch *fetch, const DtShard *wanted)
+{
+	foreach_ptr(DtShard, shard, fetch->rebuilding)
+		if (dt_shard_equal(shard, wanted))
+			return true;
+	return fetch->force_full;
+}
+
 static void
 fetch_and_merge(void *arg)
 {
@@ -206,7 +220,7 @@ fetch_and_merge(void *arg)
 					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("the shards of dynamic table \"%s\" changed during its refresh",
 						   get_rel_name(fetch->relid)));
-		if (fetch->rebuilds)
+		if (is_rebuilding(fetch, &part->shard))
 			part->position = DT_POSITION_REBUILD;
 		else if (part->copy != copy_of(fetch, part))
 			part->position = NULL;
@@ -226,6 +240,33 @@ fetch_and_merge(void *arg)
 	dt_parts_store(fetch->relid, parts);
 }
 
+/*
+ * Changes can hold a value that no column here accepts, though the shard no longer has it.  So
+ * only the shard's present rows can tell whether to fail.
+ */
+static void
+start_over(Fetch *fetch, ErrorData *error)
+{
+	const DtShard *shard = fetch->merging;
+	bool is_inconsistent = error->sqlerrcode == DT_ERRCODE_CHECK_FAILED;
+
+	if (shard == NULL || (dt_attempt_is_transient(error) && !is_inconsistent))
+		ReThrowError(error);
+	if (is_inconsistent)
+		ereport(WARNING,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("dynamic table \"%s\" failed a consistency check and is being rebuilt",
+					   get_rel_name(fetch->relid)),
+				errdetail_internal("%s", error->message));
+	foreach_ptr(DtRows, changes, fetch->result.changes)
+		dt_rows_clear(changes);
+	fetch->rebuilding = lappend(fetch->rebuilding, unconstify(DtShard *, shard));
+	fetch->merging = NULL;
+	fetch->result.resent =
+		psprintf("shard \"%s\" sent all its rows, because its changes could not be applied",
+				 shard->name);
+}
+
 DtFetched
 dt_shards_fetch(const DtState *state, const DtPlan *plan, bool force_full)
 {
@@ -237,22 +278,8 @@ dt_shards_fetch(const DtState *state, const DtPlan *plan, bool force_full)
 	foreach_oid(copy, plan->copies)
 		fetch.result.changes = lappend(fetch.result.changes, dt_merge_create_changes(copy));
 
-	error = dt_attempt(fetch_and_merge, &fetch);
-	if (error != NULL && error->sqlerrcode != DT_ERRCODE_CHECK_FAILED)
-		ReThrowError(error);
-	if (error != NULL)
-	{
-		ereport(WARNING,
-				errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("dynamic table \"%s\" failed a consistency check and is being rebuilt",
-					   get_rel_name(state->relid)),
-				errdetail_internal("%s", error->message));
-		foreach_ptr(DtRows, changes, fetch.result.changes)
-			dt_rows_clear(changes);
-		fetch.rebuilds = true;
-		fetch.result.resent = psprintf("a consistency check failed: %s", error->message);
-		fetch_and_merge(&fetch);
-	}
+	while ((error = dt_attempt(fetch_and_merge, &fetch)) != NULL)
+		start_over(&fetch, error);
 
 	if (fetch.has_started && !fetch.has_continued)
 		fetch.result.resent = "the queries on its shards have changed";

@@ -22,8 +22,8 @@ names = (f"sharded_{number}" for number in itertools.count(1))
 
 
 @contextmanager
-def shard_server(installation):
-    with Server(installation) as server:
+def shard_server(installation, settings=None):
+    with Server(installation, settings) as server:
         client.create_database(server, TEMPLATE).close()
         with client.connect(server) as admin:
             admin.execute(f"ALTER DATABASE {TEMPLATE} ALLOW_CONNECTIONS false")
