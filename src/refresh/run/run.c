@@ -104,6 +104,7 @@ run_alongside(const DtRun *run, const DtPlan *plan, DtFilter *filter)
 	other->instant = run->instant;
 	other->feed = run->feed;
 	other->upstream = run->upstream;
+	other->fetched = run->fetched;
 	other->filter = filter;
 	adapt_plan(other, own);
 	return other;
