@@ -122,15 +122,19 @@ def test_a_shard_keeps_changes_until_they_are_committed(cluster, db):
 
 
 def test_a_value_that_the_coordinator_refuses(cluster, db):
-    db.execute("ALTER TABLE orders ALTER note TYPE varchar(4)")
-    create_incremental(db, "result", LARGE)
-    cluster.shards[1].execute("INSERT INTO orders VALUES (-1, 1, 99, 'too long')")
-    with pytest.raises(errors.StringDataRightTruncation):
+    shard = cluster.shards[1]
+    shard.execute("CREATE TYPE mood AS ENUM ('good', 'new'); CREATE TABLE moods (mood mood)")
+    db.execute(
+        "CREATE TYPE mood AS ENUM ('good'); CREATE FOREIGN TABLE moods (mood mood) SERVER s1"
+    )
+    create_incremental(db, "result", "TABLE moods")
+    shard.execute("INSERT INTO moods VALUES ('new')")
+    with pytest.raises(errors.InvalidTextRepresentation):
         refresh(db)
-    cluster.shards[1].execute("UPDATE orders SET note = 'fits' WHERE id = -1")
-    cluster.check("REINITIALIZE", LARGE)
-    cluster.write()
-    cluster.check(query=LARGE)
+    shard.execute("UPDATE moods SET mood = 'good'")
+    cluster.check("REINITIALIZE", "TABLE moods")
+    shard.execute("INSERT INTO moods VALUES ('good')")
+    cluster.check(query="TABLE moods")
 
 
 def test_a_shard_does_not_keep_changes_without_bound(cluster, db):
