@@ -1,6 +1,7 @@
 """What goes to the shards, and what must not."""
 
 import pytest
+from psycopg import errors
 
 from sharded_copies import copy_rows, create_over_copies, fragments, shard, shard_database
 
@@ -295,3 +296,10 @@ def test_floats_are_added_as_on_one_server(db, remote):
     create_over_copies(db, "result", "SELECT sum(weight) FROM orders")
     assert db.rows("TABLE result") == [(1,)]
     assert db.rows("SELECT * FROM dynamic_table.verify('result')") == []
+
+
+def test_a_value_too_long_for_its_declared_column_is_not_cut(db, remote):
+    remote.execute("CREATE TABLE notes AS SELECT 'too long' AS note")
+    db.execute("CREATE FOREIGN TABLE notes (note varchar(4)) SERVER shard_0")
+    with pytest.raises(errors.StringDataRightTruncation):
+        create(db, "result", "TABLE notes")

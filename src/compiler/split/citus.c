@@ -11,8 +11,10 @@
 #include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/typcache.h"
@@ -107,8 +109,20 @@ has_moved(const DtShardLayout *layout)
 	return false;
 }
 
-const DtShardLayoutKind dt_shard_layout_citus = {find,
-												 divides_alike,
-												 shares,
-												 column_name,
-												 has_moved};
+static bool
+is_locked_by_us(const DtShardLayout *layout)
+{
+	foreach_oid(member, find_all_inheritors(layout->relid, NoLock, NULL))
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, member);
+		for (LOCKMODE mode = ShareLock; mode <= AccessExclusiveLock; mode++)
+			if (dt_lock_held_by_me(&tag, mode))
+				return true;
+	}
+	return false;
+}
+
+const DtShardLayoutKind dt_shard_layout_citus =
+	{find, divides_alike, shares, column_name, has_moved, is_locked_by_us};

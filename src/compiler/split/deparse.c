@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -65,6 +66,19 @@ print_expression(Printer *printer, const char *prefix, Node *expr)
 					 deparse_expression(forget_spelling(expr, NULL), printer->context, true, true));
 }
 
+/* A cast to such a type's length would cut a value that postgres_fdw rejects. */
+static bool
+has_length(Oid type)
+{
+	char category;
+	bool is_preferred;
+
+	get_type_category_preferred(type_is_array(type) ? get_element_type(type) : type,
+								&category,
+								&is_preferred);
+	return category == TYPCATEGORY_STRING || category == TYPCATEGORY_BITSTRING;
+}
+
 static void
 print_leaf(Printer *printer, const DtLeaf *leaf, const DtPlacement *placement)
 {
@@ -88,7 +102,9 @@ print_leaf(Printer *printer, const DtLeaf *leaf, const DtPlacement *placement)
 						 separator,
 						 quote_identifier(layout->kind->column_name(placement, name)));
 		if (dt_shippable_type(type, layout))
-			appendStringInfo(printer->out, "::%s", format_type_with_typemod(type, typmod));
+			appendStringInfo(printer->out,
+							 "::%s",
+							 format_type_with_typemod(type, has_length(type) ? -1 : typmod));
 		appendStringInfo(printer->out, " AS %s", quote_identifier(name));
 	}
 	appendStringInfo(printer->out,

@@ -53,6 +53,9 @@ typedef struct DtShardLayoutKind
 
 	/* Optional, for an engine that moves rows while the relation is locked against DDL. */
 	bool (*has_moved)(const DtShardLayout *layout);
+
+	/* Optional, for an engine that takes a transaction's DDL to the shards. */
+	bool (*is_locked_by_us)(const DtShardLayout *layout);
 } DtShardLayoutKind;
 
 extern const DtShardLayoutKind dt_shard_layout_foreign;

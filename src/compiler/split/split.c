@@ -106,10 +106,10 @@ split_relations(Splitter *splitter, Query *query, bool may_fail)
 		parts = list_delete_ptr(parts, aggregate_a_part(splitter, query, parts));
 	foreach_ptr(DtSubjoin, part, parts)
 		dt_split_add_fragment(splitter->split,
-						query,
-						part,
-						dt_outputs_project(query, part, !splitter->keeps_rows),
-						false);
+							  query,
+							  part,
+							  dt_outputs_project(query, part, !splitter->keeps_rows),
+							  false);
 }
 
 /* Those in expressions and WITH, which may be run for some rows only, or not at all. */
@@ -226,6 +226,15 @@ dt_split_has_moved(const DtSplit *split)
 {
 	foreach_ptr(DtShardLayout, layout, split->layouts)
 		if (layout->kind->has_moved != NULL && layout->kind->has_moved(layout))
+			return true;
+	return false;
+}
+
+bool
+dt_split_is_locked_by_us(const DtSplit *split)
+{
+	foreach_ptr(DtShardLayout, layout, split->layouts)
+		if (layout->kind->is_locked_by_us != NULL && layout->kind->is_locked_by_us(layout))
 			return true;
 	return false;
 }

@@ -42,7 +42,7 @@ typedef struct DtSplit
 {
 	Query *query;	 /* the coordinator's; see dt_split_bind() */
 	List *fragments; /* DtFragment */
-	List *layouts; /* that those were made for */
+	List *layouts;	 /* that those were made for */
 } DtSplit;
 
 /*
@@ -64,6 +64,9 @@ extern Query *dt_split_bind(const DtSplit *split, List *relids);
  * latest writes.  Ask between taking the data timestamp and fetching.
  */
 extern bool dt_split_has_moved(const DtSplit *split);
+
+/* Might this transaction have locked a shard's table through DDL?  A fetch would wait for ever. */
+extern bool dt_split_is_locked_by_us(const DtSplit *split);
 
 /* Describes the fragments to a user, in whole lines. */
 extern void dt_split_explain(StringInfo out, const DtSplit *split);
