@@ -1,4 +1,4 @@
-"""Dynamic tables over the distributed and reference tables of a real Citus, where one is installed."""
+"""Dynamic tables over the distributed and reference tables of Citus, where it is installed."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -23,8 +23,8 @@ TABLES = """
         PRIMARY KEY (customer, id));
     CREATE TABLE customers (id int PRIMARY KEY, name text, region text);
     CREATE TABLE products (id int PRIMARY KEY, category text);
-    SELECT create_distributed_table('orders', 'customer'), create_distributed_table('customers', 'id'),
-           create_reference_table('products');
+    SELECT create_distributed_table('orders', 'customer'),
+           create_distributed_table('customers', 'id'), create_reference_table('products');
     INSERT INTO customers SELECT i, 'c' || i, 'r' || i % 3 FROM generate_series(1, 20) i;
     INSERT INTO products SELECT i, 'k' || i % 2 FROM generate_series(1, 5) i;
     INSERT INTO orders SELECT i, i % 22, i % 6, (enum_range(NULL::state))[1 + i % 2], i * 1.5, 'n'
@@ -83,7 +83,8 @@ def first_shard(db):
     """Its id, its node's id, and that of the other worker."""
     return db.rows("""
         SELECT shardid, n.nodeid, other.nodeid
-        FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) JOIN pg_dist_node n USING (groupid)
+        FROM pg_dist_shard JOIN pg_dist_placement USING (shardid)
+        JOIN pg_dist_node n USING (groupid)
         JOIN pg_dist_node other ON other.groupid NOT IN (0, n.groupid)
         WHERE logicalrelid = 'orders'::regclass ORDER BY shardminvalue::int LIMIT 1""")[0]
 
@@ -124,7 +125,7 @@ def test_workers_join_and_aggregate(db):
     "query",
     [
         "SELECT category, count(*) FROM products GROUP BY 1",
-        "SELECT p.id, count(o.id) FROM products p LEFT JOIN orders o ON o.product = p.id GROUP BY 1",
+        "SELECT p.id, count(o.id) FROM products p LEFT JOIN orders o ON product = p.id GROUP BY 1",
         "SELECT c.id, name, sum(amount) FROM customers c JOIN orders ON customer = c.id GROUP BY 1",
     ],
     ids=["reference_once", "preserved_reference", "grouped_key"],
@@ -148,7 +149,8 @@ def test_the_queries_of_the_shop(db):
     db.execute("""
         SELECT create_distributed_table('sharded.sales', 'id'),
                create_distributed_table('sharded.customers', 'id'),
-               create_reference_table('sharded.items'), create_reference_table('sharded.returns')""")
+               create_reference_table('sharded.items'),
+               create_reference_table('sharded.returns')""")
     queries = {
         f"q{number}": query
         for number, (recomputed, since, query) in enumerate(case.values for case in QUERIES)
@@ -299,7 +301,8 @@ def test_partitioned_and_single_shard_tables(db):
         CREATE TABLE events (customer int, day int, amount int) PARTITION BY RANGE (day);
         CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10);
         CREATE TABLE settings (factor int);
-        SELECT create_distributed_table('events', 'customer'), create_distributed_table('settings', NULL);
+        SELECT create_distributed_table('events', 'customer'),
+               create_distributed_table('settings', NULL);
         INSERT INTO settings VALUES (2);
         INSERT INTO events SELECT i, i % 10, i FROM generate_series(1, 50) i""")
     query = "SELECT day, sum(amount) * (SELECT max(factor) FROM settings) FROM events GROUP BY 1"

@@ -19,7 +19,8 @@ TABLES = """
     INSERT INTO orders
     SELECT i, nullif(i % 9, 0), i % 4, (enum_range(NULL::state))[i % 3], 'k' || i % 2,
            CASE i % 2 WHEN 0 THEN i::text ELSE 'N' || i END, nullif(i % 5, 4),
-           round(i * 13 % 41 / 3.0, i % 3) + 20 * i, i / 10.0, make_interval(months => i % 2, secs => i),
+           round(i * 13 % 41 / 3.0, i % 3) + 20 * i, i / 10.0,
+           make_interval(months => i % 2, secs => i),
            '2024-03-09 00:00Z'::timestamptz + i * interval '47 minutes'
     FROM generate_series(1, 90) i;
     INSERT INTO customers SELECT i, 'c' || i % 3, i FROM generate_series(1, 6) i;
@@ -40,9 +41,10 @@ ORDERS = "sharded.orders"
 BOTH = "sharded.orders joined to sharded.customers"
 AGGREGATED = [f"partial aggregates of {ORDERS}"]
 ROWS = [f"rows of {ORDERS}"]
+SPREADS = ("var_pop", "var_samp", "stddev_pop", "stddev")
 STATISTICS = ", ".join(
     f"{function}({column}) AS {function}_{column}"
-    for function in "count sum avg min max var_pop var_samp stddev_pop stddev".split()
+    for function in ("count", "sum", "avg", "min", "max", *SPREADS)
     for column in ("quantity", "price")
 )
 
@@ -233,7 +235,8 @@ def test_ranges_options_and_other_column_orders(db, remote):
         ALTER TABLE events ATTACH PARTITION early FOR VALUES FROM (0) TO (10);
         CREATE TABLE middle (amount numeric, key int);
         ALTER TABLE events ATTACH PARTITION middle FOR VALUES FROM (10) TO (20);
-        CREATE FOREIGN TABLE missing PARTITION OF events FOR VALUES FROM (20) TO (30) SERVER shard_1;
+        CREATE FOREIGN TABLE missing PARTITION OF events FOR VALUES FROM (20) TO (30)
+            SERVER shard_1;
         INSERT INTO middle VALUES (7, 11)""")
     query = "SELECT key % 2 AS odd, avg(amount) FROM events WHERE key < 20 GROUP BY 1"
     create(db, "result", query)
@@ -257,7 +260,7 @@ def test_row_security_comes_before_the_query(db, remote, role):
     reader = role("reader")
     shard(db, remote, "orders", "customer", local=[0])
     copy_rows(db, ["orders"])
-    db.execute(f"""
+    db.execute("""
         ALTER TABLE sharded.orders ENABLE ROW LEVEL SECURITY;
         CREATE POLICY numbers ON sharded.orders USING (is_number(note));
         CREATE POLICY regional ON sharded.orders AS RESTRICTIVE

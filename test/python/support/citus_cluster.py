@@ -53,5 +53,6 @@ def allow_output_plugin(session):
     for (allowed,) in session.rows(
         "SELECT setting FROM pg_settings WHERE name = 'output_plugin_libraries'"
     ):
-        session.execute(f"ALTER SYSTEM SET output_plugin_libraries = {allowed or 'pgoutput'}, citus")
+        plugins = f"{allowed or 'pgoutput'}, citus"
+        session.execute(f"ALTER SYSTEM SET output_plugin_libraries = {plugins}")
         session.execute("SELECT pg_reload_conf()")
