@@ -70,10 +70,28 @@ RANGES = [
     ("date", "'1 day'", "infinity", "10000-01-01", "MAXVALUE"),
     ("date", "'1 day'", "0044-03-15 BC", "-infinity", "0001-01-01"),
     ("timestamp", "'6 hours'", "1969-12-31 23:59", "1969-12-31 18:00:00", "1970-01-01 00:00:00"),
-    ("timestamptz", "'1 day'", "2024-03-31 12:00", "2024-03-31 00:00:00+01", "2024-04-01 00:00:00+02"),
-    ("timestamptz", "'1 hour'", "2024-10-27 02:30+02", "2024-10-27 02:00:00+02", "2024-10-27 02:00:00+01"),
-    ("timestamptz", "'1 month'", "2024-06-30 22:00+00", "2024-07-01 00:00:00+02", "2024-08-01 00:00:00+02"),
-]  # fmt: skip
+    (
+        "timestamptz",
+        "'1 day'",
+        "2024-03-31 12:00",
+        "2024-03-31 00:00:00+01",
+        "2024-04-01 00:00:00+02",
+    ),
+    (
+        "timestamptz",
+        "'1 hour'",
+        "2024-10-27 02:30+02",
+        "2024-10-27 02:00:00+02",
+        "2024-10-27 02:00:00+01",
+    ),
+    (
+        "timestamptz",
+        "'1 month'",
+        "2024-06-30 22:00+00",
+        "2024-07-01 00:00:00+02",
+        "2024-08-01 00:00:00+02",
+    ),
+]
 
 
 def test_ranges(db, connect):
@@ -92,7 +110,8 @@ def test_ranges(db, connect):
 
 def test_ranges_fit_between_those_of_another_time_zone(db):
     db.execute("""
-        SET TimeZone = 'UTC'; CREATE TABLE t (k timestamptz); INSERT INTO t VALUES ('2024-01-02')""")
+        SET TimeZone = 'UTC'; CREATE TABLE t (k timestamptz);
+        INSERT INTO t VALUES ('2024-01-02')""")
     redefine(db, "PARTITION BY RANGE (k) EVERY '1 day'", verb="REPLACE")
     db.execute("INSERT INTO t VALUES ('2024-01-01 23:00'), ('2024-01-03 01:00')")
     db.execute("SET TimeZone = 'Asia/Tokyo'")
