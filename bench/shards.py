@@ -62,8 +62,8 @@ class Cluster:
     def write(self, rows: int) -> None:
         """Updates rows that are scattered over all shards."""
         self.writes += 1
-        total = self.size * len(self.shards)
-        ids = f"ARRAY(SELECT i * {total // rows} + {self.writes} FROM generate_series(0, {rows - 1}) i)"
+        step = self.size * len(self.shards) // rows
+        ids = f"ARRAY(SELECT i * {step} + {self.writes} FROM generate_series(0, {rows - 1}) i)"
         for shard in self.shards:
             shard.execute(f"UPDATE orders SET amount = amount + 1 WHERE id = ANY ({ids})")
 
@@ -149,8 +149,9 @@ def run(cluster: Cluster, runs: int) -> bool:
     for rows in 0, CHANGED, CHANGED * count, 10000:
         duration, coordinator, shards = cluster.measure(rows, runs)
         print(
-            f"  {rows:6,} changed rows: {duration:6.1f} ms; processor time {coordinator:5.1f} ms on "
-            f"the coordinator ({coordinator / (coordinator + shards):.0%}), {shards:5.1f} on shards"
+            f"  {rows:6,} changed rows: {duration:6.1f} ms; processor time {coordinator:5.1f} ms "
+            f"on the coordinator ({coordinator / (coordinator + shards):.0%}), "
+            f"{shards:5.1f} on shards"
         )
         if rows == CHANGED and count == 2:
             query = statistics.median(timed(cluster.db, QUERY) for _ in range(3))

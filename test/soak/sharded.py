@@ -57,7 +57,8 @@ def create_shard(db: Session, number: int, shard: Server) -> None:
                 FOR VALUES FROM ({first}) TO ({first + ACCOUNTS})
                 SERVER s{number} OPTIONS (table_name '{name}')""")
         session.execute(f"""
-            INSERT INTO accounts SELECT {first} + i, 0, 0 FROM generate_series(0, {ACCOUNTS - 1}) i""")
+            INSERT INTO accounts SELECT {first} + i, 0, 0
+            FROM generate_series(0, {ACCOUNTS - 1}) i""")
 
 
 def create_tables(coordinator: Server, shards: list[Server]) -> None:

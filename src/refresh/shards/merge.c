@@ -58,8 +58,8 @@ dt_merge_create_changes(Oid copy)
 	int ncolumns = RelationGetNumberOfAttributes(rel) - DT_COPY_NEXTRA;
 	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + 1);
 
-	for (AttrNumber attnum = 1; attnum <= ncolumns; attnum++)
-		TupleDescCopyEntry(desc, attnum, RelationGetDescr(rel), attnum);
+	for (int attnum = 1; attnum <= ncolumns; attnum++)
+		TupleDescCopyEntry(desc, (AttrNumber) attnum, RelationGetDescr(rel), (AttrNumber) attnum);
 	TupleDescInitEntry(desc, (AttrNumber) (ncolumns + 1), "weight", INT8OID, -1, 0);
 	table_close(rel, NoLock);
 	return dt_rows_create(desc);
