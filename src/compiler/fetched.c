@@ -84,7 +84,8 @@ dt_fetched_substitute(DtPlan *plan, const DtDefinition *definition, Query *query
 	plan->split = dt_split(query, definition->drops_rows);
 	if (plan->split == NULL)
 		return query;
-	plan->has_written_shards = has_written_shards(plan->split);
+	plan->has_written_shards = has_written_shards(plan->split) ||
+							   dt_split_is_locked_by_us(plan->split);
 	if (!plan->has_written_shards)
 		plan->copies = dt_copies_find(definition->relid, dt_fetched_columns(plan->split));
 	return plan->copies != NIL ? dt_split_bind(plan->split, plan->copies) : query;

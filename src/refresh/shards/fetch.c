@@ -211,20 +211,22 @@ fetch_and_merge(void *arg)
 	List *former;
 	List *parts = dt_parts_match(fetch->relid, fetch->plan->split, &former);
 	List *shards = dt_parts_by_shard(parts);
+	bool has_changed = dt_split_has_moved(fetch->plan->split);
 	DtSavedUser settings;
 
 	foreach_ptr(DtPart, part, parts)
 	{
-		if (part->id == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("the shards of dynamic table \"%s\" changed during its refresh",
-						   get_rel_name(fetch->relid)));
+		has_changed |= part->id == 0;
 		if (is_rebuilding(fetch, &part->shard))
 			part->position = DT_POSITION_REBUILD;
 		else if (part->copy != copy_of(fetch, part))
 			part->position = NULL;
 	}
+	if (has_changed)
+		ereport(ERROR,
+				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the shards of dynamic table \"%s\" changed during its refresh",
+					   get_rel_name(fetch->relid)));
 	foreach_ptr(DtShardParts, shard, shards)
 		make_call(fetch, shard, list_length(shards));
 	dt_engine_run(shards);
