@@ -6,6 +6,7 @@ manifest for each of the two kinds.
 
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -37,6 +38,12 @@ from .storage import DATA, METADATA, Storage
 # A file's hashes are sorted in memory.
 FILE_ROWS, FILE_BYTES = 4_000_000, 128 << 20
 ROW_GROUP_ROWS, ROW_GROUP_BYTES = 1 << 17, 16 << 20
+DATA_OPTIONS = {
+    "compression": "zstd",
+    "store_decimal_as_integer": True,
+    # By default, a row group of distinct values would end before its dictionary is given up.
+    "dictionary_pagesize_limit": 128 << 10,
+}
 
 PATH_FIELD_ID, POSITION_FIELD_ID = 2147483546, 2147483545
 DELETES_SCHEMA = pa.schema(
@@ -161,15 +168,22 @@ class Draft:
         hashes: list[pa.Array] = []
         rows = 0
         with self.storage.create(path) as file:
-            with pq.ParquetWriter(
-                file, self._arrow_schema, compression="zstd", store_decimal_as_integer=True
-            ) as writer:
+            with (
+                pq.ParquetWriter(file, self._arrow_schema, **DATA_OPTIONS) as writer,
+                ThreadPoolExecutor(1) as encoder,
+            ):
+                # A row group is encoded while the next is read.
+                encoded = encoder.submit(file.tell)
                 for group in groups:
-                    writer.write_table(pa.Table.from_batches([batch for batch, _ in group]))
+                    encoded.result()
+                    size = file.tell()
+                    table = pa.Table.from_batches([batch for batch, _ in group])
+                    encoded = encoder.submit(writer.write_table, table)
                     hashes += [part for _, part in group]
-                    rows += sum(len(part) for _, part in group)
-                    if rows >= FILE_ROWS or file.tell() >= FILE_BYTES:
+                    rows += len(table)
+                    if rows >= FILE_ROWS or size >= FILE_BYTES:
                         break
+                encoded.result()
             size = file.tell()
         self._written.append(self.storage.index_path(path))
         with self.storage.create(self._written[-1]) as file:
