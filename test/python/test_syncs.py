@@ -56,6 +56,7 @@ def test_statements(db):
         ("ALTER DYNAMIC TABLE a SET BASE_LOCATION = 'x'", errors.InvalidObjectDefinition),
         ("ALTER DYNAMIC TABLE a SET CATALOG = ''", errors.InvalidParameterValue),
         ("ALTER DYNAMIC TABLE a SET ICEBERG_VERSION = 3", errors.InvalidParameterValue),
+        ("CREATE DYNAMIC ICEBERG TABLE p PARTITION BY (id) AS TABLE t", errors.FeatureNotSupported),
     ]:
         with pytest.raises(error):
             db.execute(statement)

@@ -44,6 +44,11 @@ parse_partitioning(DtParser *parser)
 {
 	DtPartitioning partitioning = {0};
 
+	if (parser->command->is_iceberg && dt_syntax_at(parser, "("))
+		dt_command_refuse(parser->command,
+						  dt_syntax_location(parser),
+						  "Iceberg's PARTITION BY",
+						  "Leave it out. The Iceberg table has no partitions.");
 	if (dt_syntax_take(parser, "range"))
 	{
 		partitioning = (DtPartitioning){"RANGE", parse_key(parser)};
