@@ -97,7 +97,8 @@ def ddl(db: Session, options: argparse.Namespace) -> None:
     rebuilds = []
     for name, query in QUERIES.items():
         require_equal(db, name, query)
-        rebuilds.append(f"{name} {timed(db, f'ALTER DYNAMIC TABLE {name} REFRESH MODE FULL'):.0f} ms")
+        milliseconds = timed(db, f"ALTER DYNAMIC TABLE {name} REFRESH MODE FULL")
+        rebuilds.append(f"{name} {milliseconds:.0f} ms")
     print(f"rebuild: {', '.join(rebuilds)}")
 
 

@@ -376,7 +376,7 @@ draft_removal(Relation rel, Oid log, List *ancestors_logs, DtMemberChange change
 	return draft;
 }
 
-/* Returns false if no log is concerned. */
+/* Notes what will be gone afterwards.  Returns false if no log is concerned. */
 static bool
 begin_removal(Relation rel, DtMemberChange change, SubTransactionId subtransaction)
 {

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import psycopg
 import pytest
@@ -31,8 +32,9 @@ def create_events(db, starts, span="1 day"):
     db.execute("""
         SET TimeZone = 'Europe/Oslo';
         CREATE TABLE e (at timestamptz, kind int, v int) PARTITION BY RANGE (at);
-        CREATE TABLE kinds AS SELECT i AS kind, 'kind ' || i AS name FROM generate_series(0, 4) i""")
-    for i, (start, end) in enumerate(zip(starts, starts[1:], strict=False)):
+        CREATE TABLE kinds AS SELECT i AS kind, 'kind ' || i AS name
+            FROM generate_series(0, 4) i""")
+    for i, (start, end) in enumerate(pairwise(starts)):
         db.execute(f"CREATE TABLE e{i} PARTITION OF e FOR VALUES FROM ('{start}') TO ('{end}')")
         db.execute(load("e", start, span))
 
@@ -174,10 +176,12 @@ def test_a_partition_that_was_not_locked_is_truncated_during_a_refresh(db, conne
     db.execute("INSERT INTO o VALUES (-1, 15)")
     truncator, refresher = connect(), connect()
     truncator.execute("BEGIN; TRUNCATE m1")
-    with pytest.raises(psycopg.errors.SerializationFailure):
-        with Beside(refresher, "SELECT dynamic_table.refresh('d')") as refreshing:
-            refreshing.wait_until_blocked(db)
-            truncator.execute("COMMIT")
+    with (
+        pytest.raises(psycopg.errors.SerializationFailure),
+        Beside(refresher, "SELECT dynamic_table.refresh('d')") as refreshing,
+    ):
+        refreshing.wait_until_blocked(db)
+        truncator.execute("COMMIT")
     assert refresh(db, "d") == "INCREMENTAL"
     assert db.rows_that_differ("d", query) == 0
 
