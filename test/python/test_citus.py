@@ -305,7 +305,10 @@ def test_partitioned_and_single_shard_tables(db):
                create_distributed_table('settings', NULL);
         INSERT INTO settings VALUES (2);
         INSERT INTO events SELECT i, i % 10, i FROM generate_series(1, 50) i""")
-    query = "SELECT day, sum(amount) * (SELECT max(factor) FROM settings) FROM events GROUP BY 1"
+    query = """
+        SELECT day, total * factor
+        FROM (SELECT day, sum(amount) AS total FROM events GROUP BY 1) e,
+             (TABLE settings LIMIT 9) s"""
     create(db, "result", query)
     for step in (
         "CREATE TABLE late PARTITION OF events FOR VALUES FROM (10) TO (20)",

@@ -298,7 +298,7 @@ def test_floats_are_added_as_on_one_server(db, remote):
     db.execute("INSERT INTO sharded.orders (weight) VALUES (1e100), (1), (-1e100)")
     create_over_copies(db, "result", "SELECT sum(weight) FROM orders")
     assert db.rows("TABLE result") == [(1,)]
-    assert db.rows("SELECT * FROM dynamic_table.verify('result')") == []
+    assert db.value("SELECT dynamic_table.verify('result')") == 0
 
 
 def test_a_value_too_long_for_its_declared_column_is_not_cut(db, remote):
