@@ -41,7 +41,7 @@ typedef struct DtMovedRows
 	const DtSource *source;
 	List *conditions; /* for each time that some did, a List of those which none violates */
 	bool came;		  /* at any of those times */
-	List *bound; /* met by its rows at the position, and by no others of the source; or NIL */
+	List *bound;	  /* met by its rows at the position, and by no others of the source; or NIL */
 } DtMovedRows;
 
 /* What a consumer needs of that table. */
@@ -133,10 +133,12 @@ extern List *dt_capture_logs(const DtFeed *feed);
 /* The OIDs of the other relations that dt_capture_read() scans. */
 extern List *dt_capture_scanned(const DtFeed *feed);
 
-/* Did members come or go?  Then what is kept for this consumer goes only once its position moves. */
+/* Did members come or go?  Then what is kept for this consumer goes only once its position moves.
+ */
 extern bool dt_capture_has_events(const DtFeed *feed);
 
-/* The row images of a source that dt_capture_open() found waiting; roughly, if members came or went. */
+/* The row images of a source that dt_capture_open() found waiting; roughly, if members came or
+ * went. */
 extern int64 dt_capture_count(const DtFeed *feed, const DtSource *source);
 
 /*

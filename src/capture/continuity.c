@@ -138,7 +138,8 @@ dt_continuity_find_outage(const DtFeed *feed)
 							get_rel_name(family->uncapturable));
 		member = dt_members_find_uncaptured(family, channel->source);
 		if (member != NULL)
-			return describe_marker(member->row_trigger == NULL ? DT_ENTRY_MEMBER : DT_ENTRY_DISABLED,
+			return describe_marker(member->row_trigger == NULL ? DT_ENTRY_MEMBER :
+																 DT_ENTRY_DISABLED,
 								   channel->source->relid);
 	}
 	return NULL;
@@ -322,8 +323,8 @@ log_covers_snapshot(const DtFeed *feed, const DtChannel *channel, bool has_held_
 
 		if (!list_member_oid(channel->latecomers, member->relid) &&
 			(member->row_trigger->pending ||
-			acted_after_snapshot(feed, member->row_trigger->stored_by, member->relid) ||
-			acted_after_snapshot(feed, member->truncate_trigger->stored_by, member->relid)))
+			 acted_after_snapshot(feed, member->row_trigger->stored_by, member->relid) ||
+			 acted_after_snapshot(feed, member->truncate_trigger->stored_by, member->relid)))
 			return false;
 	}
 	return true;
@@ -438,10 +439,12 @@ find_latecomers(const DtFeed *feed, const DtFamily *family)
 		if (!is_late(feed, attachment->stored_by))
 			continue;
 		if (!attachment->is_being_detached)
-			latecomers = list_concat(latecomers, find_all_inheritors(attachment->child, NoLock, NULL));
+			latecomers = list_concat(latecomers,
+									 find_all_inheritors(attachment->child, NoLock, NULL));
 		else if (feed->reading == DT_READING_ALL)
-			report_concurrent_change(attachment->child,
-									 "It was attached or detached after the snapshot of the refresh.");
+			report_concurrent_change(
+				attachment->child,
+				"It was attached or detached after the snapshot of the refresh.");
 	}
 	return latecomers;
 }
@@ -491,7 +494,8 @@ find_again(const DtFeed *feed, const DtChannel *channel, List **latecomers)
 	family = former->is_locked ? dt_members_find(channel->source) :
 								 dt_members_find_lazily(channel->source);
 	*latecomers = find_latecomers(feed, family);
-	for (int i = 0; feed->reading == DT_READING_ALL && family != former && i < former->nmembers; i++)
+	for (int i = 0; feed->reading == DT_READING_ALL && family != former && i < former->nmembers;
+		 i++)
 	{
 		if (dt_members_lookup(family, former->members[i].relid) == NULL)
 			report_concurrent_change(channel->source->relid,
@@ -527,7 +531,8 @@ dt_continuity_check_members(DtFeed *feed, DtChannel *channel)
 	}
 }
 
-/* Of a family that was not locked, only the members that the refresh has read can have misled it. */
+/* Of a family that was not locked, only the members that the refresh has read can have misled it.
+ */
 static void
 recheck_channel(const DtFeed *feed, const DtChannel *channel)
 {
@@ -546,7 +551,8 @@ recheck_channel(const DtFeed *feed, const DtChannel *channel)
 									 "It gained or lost a partition or child during the refresh.");
 		if (!was_counted && dt_members_is_locked(member->relid, AccessShareLock))
 			check_no_rows_visible(member->relid);
-		else if (!channel->family->is_locked && dt_members_is_locked(member->relid, AccessShareLock))
+		else if (!channel->family->is_locked &&
+				 dt_members_is_locked(member->relid, AccessShareLock))
 			check_file(member);
 	}
 }

@@ -376,7 +376,8 @@ deliver_entry(const DtLogEntry *entry, void *arg)
 	MemoryContextReset(delivery->batch_context);
 }
 
-/* Each kind passes for a transaction of its own, so that no two of these rows look like an update. */
+/* Each kind passes for a transaction of its own, so that no two of these rows look like an update.
+ */
 static void
 deliver_turnover(Delivery *delivery, int weight)
 {
@@ -429,8 +430,8 @@ dt_capture_has_events(const DtFeed *feed)
 bool
 dt_capture_is_between_commits(const DtFeed *feed, TransactionId creator)
 {
-	return !feed->peeking && !feed->has_events && feed->from->own_sequence == 0 && feed->to->own_sequence == 0 &&
-		   dt_position_sees_xid(feed->from, creator);
+	return !feed->peeking && !feed->has_events && feed->from->own_sequence == 0 &&
+		   feed->to->own_sequence == 0 && dt_position_sees_xid(feed->from, creator);
 }
 
 int64

@@ -31,7 +31,7 @@ typedef struct DtChannel
 
 	/* Set by dt_capture_open(). */
 	DtLayout layout;
-	List *latecomers;	  /* the tables that joined after the snapshot */
+	List *latecomers; /* the tables that joined after the snapshot */
 	DtTurnover *turnover;
 	int64 nchanges;		  /* row images waiting to be read */
 	List *entries;		  /* all of those, if they are few; or NIL */
@@ -55,7 +55,7 @@ struct DtFeed
 	DtPosition *from; /* NULL if the table must be rebuilt */
 	DtPosition *to;
 	bool has_unlogged;
-	bool has_events; /* of members */
+	bool has_events;	   /* of members */
 	bool is_time_to_prune; /* even if the refresh is incremental */
 
 	bool was_read;

@@ -61,7 +61,8 @@ extern bool dt_value_find_inline(const struct DtHeap *heap, int column, const Dt
 								 ItemPointer place);
 
 /* Copies the value from the row that was found. */
-extern struct varlena *dt_value_fetch_inline(const struct DtHeap *heap, int column, ItemPointer place);
+extern struct varlena *dt_value_fetch_inline(const struct DtHeap *heap, int column,
+											 ItemPointer place);
 
 /* Returns a row's value if it is large and inline, or else NULL. */
 extern struct varlena *dt_value_inline_in(HeapTuple row, const struct DtHeap *heap, int column);

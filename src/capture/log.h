@@ -31,7 +31,7 @@ typedef enum DtEntryKind
 	DT_ENTRY_REWRITTEN = 'r', /* concerns only those who read one column */
 	DT_ENTRY_LOGGED = 'l',
 	DT_ENTRY_UNCAPTURED = 'u', /* concerns only those who read insertions; see continuity.c */
-	DT_ENTRY_MEMBER = 'M' /* see member_event.h */
+	DT_ENTRY_MEMBER = 'M'	   /* see member_event.h */
 } DtEntryKind;
 
 typedef struct DtLogEntry

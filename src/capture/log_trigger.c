@@ -84,7 +84,9 @@ format_arguments(const DtLogTrigger *trigger)
 	for (int i = 0; i < trigger->map.ncolumns; i++)
 		appendStringInfo(&map, "%d:%d ", trigger->map.in_source[i], trigger->map.in_member[i]);
 	arguments = list_make4(makeString(psprintf("%u", trigger->log)),
-						   makeString(trigger->left_at == 0 ? psprintf("%u", since) : psprintf("%u " UINT64_FORMAT, since, trigger->left_at)),
+						   makeString(trigger->left_at == 0 ?
+										  psprintf("%u", since) :
+										  psprintf("%u " UINT64_FORMAT, since, trigger->left_at)),
 						   makeString(psprintf("%u", self)),
 						   makeString(map.data));
 	if (!trigger->pending)

@@ -47,8 +47,8 @@ typedef struct DtFamily
 
 	/* While a family is shared, these spare us from going through its members again. */
 	bool is_shared;
-	Oid log;			 /* whose triggers are loaded */
-	bool is_captured;	 /* for these columns */
+	Oid log;		  /* whose triggers are loaded */
+	bool is_captured; /* for these columns */
 	Bitmapset *captured;
 } DtFamily;
 

@@ -60,7 +60,8 @@ dt_feed_make(Oid consumer, List *sources, bool lazily)
 
 	list_sort(feed->channels, compare_channels);
 	foreach_ptr(DtChannel, channel, feed->channels)
-		channel->family = lazily ? dt_members_find_lazily(channel->source) : dt_members_find(channel->source);
+		channel->family = lazily ? dt_members_find_lazily(channel->source) :
+								   dt_members_find(channel->source);
 	return feed;
 }
 
@@ -182,8 +183,13 @@ plan_triggers(DtChannel *channel)
 
 		/* A partition that came while the log was being widened lacks columns that are in use. */
 		missing = list_concat(missing,
-							  dt_members_plan_triggers(member, log->relid, log->source, wanted,
-													   dt_members_map(log->source, member->relid, in_use)));
+							  dt_members_plan_triggers(member,
+													   log->relid,
+													   log->source,
+													   wanted,
+													   dt_members_map(log->source,
+																	  member->relid,
+																	  in_use)));
 	}
 	return missing;
 }
@@ -300,7 +306,9 @@ pending_triggers(const DtFeed *feed)
 
 			/* A copy, since the family may be shared. */
 			if (trigger != NULL && trigger->pending)
-				triggers = lappend(triggers, memcpy(palloc(sizeof(DtLogTrigger)), trigger, sizeof(DtLogTrigger)));
+				triggers =
+					lappend(triggers,
+							memcpy(palloc(sizeof(DtLogTrigger)), trigger, sizeof(DtLogTrigger)));
 		}
 	}
 	return triggers;

@@ -50,7 +50,7 @@ typedef struct Value
 {
 	Key key;
 	Whereabouts whereabouts;
-	const DtHeap *heap; /* if it is in the table */
+	const DtHeap *heap;	   /* if it is in the table */
 	ItemPointerData place; /* of the table's row if the value is inline, or of the log's */
 	int offset;			   /* in the batch of that row of the log */
 	int size;

@@ -143,7 +143,8 @@ dt_retire_lost_events(Oid log)
 	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list(log))
 	{
 		if (trigger->left_at != 0)
-			release_event(log, &(DtMemberEvent){.order = trigger->left_at, .relid = trigger->relid});
+			release_event(log,
+						  &(DtMemberEvent){.order = trigger->left_at, .relid = trigger->relid});
 	}
 }
 
@@ -164,7 +165,8 @@ prune_log(const DtLog *log, DtPosition *own)
 		if (position != NULL)
 			positions = lappend(positions, position);
 	}
-	if (positions == NIL || !dt_log_exists(log->relid) || !dt_log_prune(log->relid, positions, collect_event, &events))
+	if (positions == NIL || !dt_log_exists(log->relid) ||
+		!dt_log_prune(log->relid, positions, collect_event, &events))
 		return false;
 	foreach_ptr(DtMemberEvent, event, events)
 		release_event(log->relid, event);

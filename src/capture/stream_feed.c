@@ -50,7 +50,9 @@ static DtFeed *
 make_feed(const DtStreamState *state, DtReading reading)
 {
 	DtLog *log = dt_registry_find_log(state->source, true);
-	DtFeed *feed = dt_feed_make(state->relid, list_make1(dt_stream_feed_source(state)), reading != DT_READING_ALL);
+	DtFeed *feed = dt_feed_make(state->relid,
+								list_make1(dt_stream_feed_source(state)),
+								reading != DT_READING_ALL);
 
 	if (log == NULL || !dt_log_is_intact(log->relid))
 		return NULL;

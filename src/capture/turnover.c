@@ -84,7 +84,9 @@ usually_wanted(const DtTurnover *turnover, Oid relid)
 static Table *
 enter_table(DtTurnover *turnover, Oid relid)
 {
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Table), .hcxt = turnover->context};
+	HASHCTL control = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(Table),
+					   .hcxt = turnover->context};
 	Table *table;
 	bool is_known;
 
@@ -161,7 +163,8 @@ present_heap(const DtTurnover *turnover, Oid relid, const DtMemberEvent *event, 
 	if (rows != NULL)
 		*rows += dt_heap_estimate_rows(rel);
 	table_close(rel, NoLock);
-	if (member.row_trigger == NULL || (event != NULL && dt_members_digest(&member) != event->digest))
+	if (member.row_trigger == NULL ||
+		(event != NULL && dt_members_digest(&member) != event->digest))
 		return NULL;
 	return dt_heap_of_table(relid,
 							&member.row_trigger->map,
@@ -305,8 +308,9 @@ dt_turnover_plan(DtTurnover *turnover, DtNeedFunction need, void *arg)
 bool
 dt_turnover_wants_logged(const DtTurnover *turnover, Oid relid, bool had_left)
 {
-	Table *table = turnover->tables != NULL ? hash_search(turnover->tables, &relid, HASH_FIND, NULL) :
-											  NULL;
+	Table *table = turnover->tables != NULL ?
+					   hash_search(turnover->tables, &relid, HASH_FIND, NULL) :
+					   NULL;
 	Logged wanted = table != NULL ? table->wanted : usually_wanted(turnover, relid);
 
 	return wanted == LOGGED_ALL || (wanted == LOGGED_AS_MEMBER && !had_left);

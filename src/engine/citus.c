@@ -191,7 +191,8 @@ take_answer(Exchange *exchange, bool succeeded, char *text)
 	/* The relay reports all other errors itself, with their codes.  Citus gives only a message. */
 	if (!succeeded)
 	{
-		bool lacks_relay = strstr(text, "dynamic_table") != NULL && strstr(text, exchange->host) == NULL;
+		bool lacks_relay = strstr(text, "dynamic_table") != NULL &&
+						   strstr(text, exchange->host) == NULL;
 
 		fail(exchange, lacks_relay ? ERRCODE_UNDEFINED_SCHEMA : ERRCODE_CONNECTION_FAILURE, text);
 		return;

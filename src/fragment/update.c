@@ -249,7 +249,8 @@ choose(Update *update, DtState *state)
 	DtSituation situation = {&(DtDefinition){.refresh_mode = DT_MODE_INCREMENTAL}, update->run};
 	DtChoice choice;
 
-	situation.lost_changes = dt_vacated_open_feed(request->feed, request->plan, state, &update->run->vacated);
+	situation.lost_changes =
+		dt_vacated_open_feed(request->feed, request->plan, state, &update->run->vacated);
 	situation.force_full = request->position != NULL &&
 						   strcmp(request->position, DT_POSITION_REBUILD) == 0;
 	dt_run_set_changes(update->run, situation.lost_changes == NULL ? request->feed : NULL, NIL);

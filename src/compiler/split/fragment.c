@@ -170,8 +170,8 @@ read_member(Oid member, Oid parent, Bitmapset *used)
 			dt_level_output(query, dt_expr_integer(0));
 		dt_level_output(query,
 						dt_split_scan_column(query,
-												get_attnum(member,
-														   get_attname(parent, attnum, false))));
+											 get_attnum(member,
+														get_attname(parent, attnum, false))));
 	}
 	return query;
 }
@@ -296,7 +296,8 @@ read_fragment(const DtFragment *fragment, List *columns)
 }
 
 void
-dt_split_add_fragment(DtSplit *split, Query *query, const DtSubjoin *part, List *columns, bool is_aggregated)
+dt_split_add_fragment(DtSplit *split, Query *query, const DtSubjoin *part, List *columns,
+					  bool is_aggregated)
 {
 	Query *body = make_body(query, part, columns, is_aggregated);
 	DtFragment *fragment = palloc0(sizeof(DtFragment));

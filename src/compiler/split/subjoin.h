@@ -16,12 +16,12 @@ typedef struct DtLeaf
 
 typedef struct DtSubjoin
 {
-	Node *from;		  /* its items and their joins, in which a FromExpr has no condition */
-	List *conditions; /* on the rows of that */
-	List *leaves;	  /* DtLeaf; NIL if it stays on the coordinator */
-	Bitmapset *items; /* their range table indexes */
+	Node *from;			   /* its items and their joins, in which a FromExpr has no condition */
+	List *conditions;	   /* on the rows of that */
+	List *leaves;		   /* DtLeaf; NIL if it stays on the coordinator */
+	Bitmapset *items;	   /* their range table indexes */
 	DtShardLayout *layout; /* that of a leaf, and a whole one only if all are */
-	bool is_nullable; /* an outer join on the coordinator can pad it */
+	bool is_nullable;	   /* an outer join on the coordinator can pad it */
 	bool is_complete; /* it has all of FROM and WHERE, and may raise what errors those rows cause */
 	int rtindex;	  /* of the entry that stands for it, which is yet to be filled in */
 } DtSubjoin;
