@@ -10,6 +10,7 @@
 #include "access/tableam.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
@@ -699,6 +700,13 @@ prepare_partitions(List *partitions)
 	{
 		Relation rel = table_open(partition, RowExclusiveLock);
 
+		/* An older snapshot still routes rows to it, and they would leave with it. */
+		if (PartitionHasPendingDetach(partition))
+			ereport(
+				ERROR,
+				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to concurrent detach of partition \"%s\"",
+					   RelationGetRelationName(rel)));
 		direct &= direct_is_possible(rel);
 		table_close(rel, NoLock);
 		dt_replication_prepare(partition);
