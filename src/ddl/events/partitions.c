@@ -6,9 +6,11 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "base/dump_session.h"
 #include "base/locking.h"
@@ -16,11 +18,11 @@
 #include "catalog/partitions.h"
 #include "catalog/privileges.h"
 #include "catalog/state.h"
+#include "catalog/triggers.h"
 #include "compat.h"
 #include "ddl/events/events.h"
 #include "refresh/filter/retention.h"
 #include "refresh/partitions/inherit.h"
-#include "utils/syscache.h"
 
 static Oid
 find_relation(const RangeVar *name)
@@ -103,11 +105,32 @@ before_alter_table(const AlterTableStmt *stmt)
 	}
 }
 
+/* Without these, a write to the partition would go unnoticed by every refresh. */
+static void
+before_drop_trigger(List *name)
+{
+	Oid partition = find_relation(makeRangeVarFromNameList(list_delete_last(list_copy(name))));
+	Oid relid = dt_partitions_parent(partition);
+	Oid trigger = OidIsValid(relid) ? get_trigger_oid(partition, strVal(llast(name)), true) :
+									  InvalidOid;
+
+	if (OidIsValid(trigger) && (OidIsValid(dt_trigger_table(trigger, DT_PARTITION_GUARD)) ||
+								OidIsValid(dt_trigger_table(trigger, DT_PARTITION_ERASURE))))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot drop trigger \"%s\" from a partition of dynamic table \"%s\"",
+					   strVal(llast(name)),
+					   get_rel_name(relid)),
+				errdetail("It guards the partition's rows."));
+}
+
 void
 dt_partition_events_at_start(Node *statement)
 {
 	if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TABLE)
 		before_drop((DropStmt *) statement);
+	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
+		before_drop_trigger(linitial(((DropStmt *) statement)->objects));
 	else if (IsA(statement, AlterTableStmt))
 		before_alter_table((AlterTableStmt *) statement);
 }
