@@ -27,12 +27,13 @@
 #include "partitioning/partdesc.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/definition.h"
 #include "compat.h"
 #include "planner/replan.h"
-#include "utils/snapmgr.h"
 
 /* In a plan's invalItems, one after the other.  No cache has these numbers. */
 #define ITEM_TABLE (-7001)
@@ -41,7 +42,8 @@
 /* The name of the entry in its range table that holds its query. */
 #define QUERY_ENTRY "*dynamic_table query*"
 
-/* A table had the partitions of "digest" when its row of pg_class was stored by "version". */
+/* A plan with "digest" will do for a snapshot that sees the table's row of pg_class by "version".
+ */
 typedef struct Known
 {
 	Oid relid;
@@ -231,6 +233,17 @@ learn_of(Oid relid, List *partitions)
 		InvalidateSystemCaches();
 }
 
+/* Of the partitions that a new plan would have. */
+static uint32
+present_digest(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	uint32 digest = digest_of(RelationGetPartitionDesc(rel, true));
+
+	table_close(rel, NoLock);
+	return digest;
+}
+
 static bool
 is_outdated(Oid relid, uint32 planned, Snapshot snapshot)
 {
@@ -241,10 +254,35 @@ is_outdated(Oid relid, uint32 planned, Snapshot snapshot)
 	if (slot->relid == relid && slot->version == now.version && slot->digest == planned)
 		return false;
 	partitions = visible_partitions(relid, snapshot, &now.digest);
-	*slot = now;
-	if (now.digest != planned)
+	if (now.digest == planned)
+		list_free(partitions);
+	else
+	{
+		/* If it is the snapshot that is behind, planning again would change nothing. */
 		learn_of(relid, partitions);
+		now.digest = present_digest(relid);
+	}
+	*slot = now;
 	return now.digest != planned;
+}
+
+/* The new plan lasts as long as this execution, of which a function may have any number. */
+static void
+start_with_new_plan(QueryDesc *desc, int flags, const RangeTblEntry *entry)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "new plan", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	int options = linitial_int(entry->coltypmods);
+
+	/* A cursor that did not ask for it can scroll if its first plan could. */
+	if ((flags & EXEC_FLAG_BACKWARD) != 0)
+		options |= CURSOR_OPT_SCROLL;
+	desc->plannedstmt =
+		planner(copyObject(entry->subquery), desc->sourceText, options, desc->params);
+	MemoryContextSwitchTo(caller);
+	next_executor_start(desc, flags);
+	MemoryContextSetParent(context, desc->estate->es_query_cxt);
 }
 
 static void
@@ -268,11 +306,9 @@ start_executor(QueryDesc *desc, int flags)
 		}
 	}
 	if (outdated)
-		desc->plannedstmt = planner(copyObject(entry->subquery),
-									desc->sourceText,
-									linitial_int(entry->coltypmods),
-									desc->params);
-	next_executor_start(desc, flags);
+		start_with_new_plan(desc, flags, entry);
+	else
+		next_executor_start(desc, flags);
 }
 
 void
