@@ -9,6 +9,7 @@
 #include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "replication/walsender.h"
@@ -173,6 +174,7 @@ process_utility(PlannedStmt *planned, const char *source, bool read_only_tree,
  */
 
 static planner_hook_type previous_planner;
+static get_relation_info_hook_type next_relation_info;
 
 /* The table whose own refresh is reading its frozen rows, or InvalidOid. */
 static Oid being_filled;
@@ -215,6 +217,19 @@ plan_and_check(Query *query, const char *text, int cursor_options, ParamListInfo
 	foreach(cell, plan->rtable)
 		check_relation(lfirst(cell), false);
 	return plan;
+}
+
+/* If its marker has only just loaded the library, the planner was entered without our hook. */
+static void
+check_marked_table(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *info)
+{
+	RangeTblEntry *rte = planner_rt_fetch(info->relid, root);
+
+	if (rte->relkind == RELKIND_PARTITIONED_TABLE && info->relid != root->parse->resultRelation &&
+		dt_populated_has_marker(relid))
+		check_relation(rte, false);
+	if (next_relation_info != NULL)
+		next_relation_info(root, relid, inherited, info);
 }
 
 void
@@ -289,6 +304,8 @@ dt_planner_init(void)
 	dt_replan_init();
 	previous_planner = planner_hook;
 	planner_hook = plan_and_check;
+	next_relation_info = get_relation_info_hook;
+	get_relation_info_hook = check_marked_table;
 	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
 	next_check_permissions = ExecutorCheckPerms_hook;

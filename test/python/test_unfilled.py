@@ -42,7 +42,8 @@ def test_copy_is_refused_except_to_pg_dump(server, db):
         ("DROP EXTENSION dynamic_table CASCADE", []),
     ],
 )
-def test_a_session_without_the_library_cannot_read_it(new_server, ending, rows):
+@pytest.mark.parametrize("partitioning", ["", "PARTITION BY LIST (id)"])
+def test_a_session_without_the_library_cannot_read_it(new_server, ending, rows, partitioning):
     server = new_server(preload=False)
 
     def in_new_session(sql):
@@ -51,7 +52,7 @@ def test_a_session_without_the_library_cannot_read_it(new_server, ending, rows):
             return cursor.description and cursor.fetchall()
 
     in_new_session(SOURCE)
-    define = f"CREATE OR REPLACE DYNAMIC TABLE result {LATER} AS TABLE source"
+    define = f"CREATE OR REPLACE DYNAMIC TABLE result {LATER} {partitioning} AS TABLE source"
     for _ in range(2):
         in_new_session(f"SELECT dynamic_table.execute('{define}')")
         in_new_session("BEGIN; SELECT dynamic_table.refresh('result'); ROLLBACK")
@@ -59,6 +60,7 @@ def test_a_session_without_the_library_cannot_read_it(new_server, ending, rows):
             in_new_session("SELECT count(*) FROM result")
         in_new_session(ending)
         assert in_new_session("TABLE result") == rows
+        assert in_new_session("TABLE pg_statistic_ext") == []
         if not rows:
             break
 

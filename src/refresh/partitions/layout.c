@@ -37,6 +37,7 @@
 
 #include "base/statement.h"
 #include "capture/member_ddl.h"
+#include "catalog/populated.h"
 #include "compat.h"
 #include "refresh/partitions/layout.h"
 #include "refresh/partitions/routing.h"
@@ -193,6 +194,7 @@ dt_layout_partition(Oid relid, const DtPartitioning *partitioning)
 	forget_key(rel);
 	relation_close(rel, NoLock);
 	CommandCounterIncrement();
+	dt_populated_set(relid, dt_populated_by_state(relid));
 }
 
 /* To plain */
@@ -261,6 +263,7 @@ dt_layout_unpartition(Oid relid)
 	Assert(dt_partitions_of(relid, NoLock) == NIL);
 
 	rel = open_unused(relid);
+	dt_populated_set(relid, true);
 	indexes = RelationGetIndexList(rel);
 	RemovePartitionKeyByRelId(relid);
 	delete_key_dependencies(relid);
@@ -285,6 +288,7 @@ dt_layout_unpartition(Oid relid)
 	rel = relation_open(relid, NoLock);
 	dt_member_ddl_after_unpartitioning(rel);
 	relation_close(rel, NoLock);
+	dt_populated_set(relid, dt_populated_by_state(relid));
 }
 
 /* Either */
