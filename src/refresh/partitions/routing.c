@@ -27,7 +27,8 @@
 #define LIMIT_SETTING "dynamic_table.max_partitions"
 #define MAX_LABEL_LENGTH 24
 
-static int max_partitions = 1000;
+/* Four years of days.  To drop that many takes most of a lock table of the default size. */
+static int max_partitions = 1500;
 
 struct DtMissing
 {
