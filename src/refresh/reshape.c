@@ -40,7 +40,10 @@
 #include "refresh/indexes.h"
 #include "refresh/partitions/inherit.h"
 #include "refresh/partitions/layout.h"
+#include "refresh/partitions/ranges.h"
 #include "refresh/reshape.h"
+
+#define MAX_PARTITIONS_IN_MIGRATION 50
 
 static void
 truncate_table(Oid relid)
@@ -53,22 +56,34 @@ truncate_table(Oid relid)
 	dt_statement_run((Node *) stmt);
 }
 
+/* A stream then shows only the rows that differ once the table is filled again. */
+static void
+truncate_for_streams(Oid relid, Oid part)
+{
+	if (dt_streams_on(relid) != NIL)
+		dt_capture_truncate_by_rows(part, truncate_table);
+	else
+		truncate_table(part);
+}
+
+static void
+remove_rows(Oid relid)
+{
+	LockRelationOid(relid, AccessExclusiveLock);
+	foreach_oid(partition, dt_partitions_of(relid, AccessExclusiveLock))
+		truncate_for_streams(relid, partition);
+	dt_layout_drop_partitions(relid);
+
+	/* With publish_via_partition_root, subscribers hear of this one alone. */
+	truncate_for_streams(relid, relid);
+}
+
 void
 dt_reshape_empty(Oid relid)
 {
 	DtState *state;
 
-	/* A stream then shows only the rows that differ once the table is filled again. */
-	LockRelationOid(relid, AccessExclusiveLock);
-	foreach_oid(heap, dt_partitions_or_self(relid, AccessExclusiveLock))
-	{
-		if (dt_streams_on(relid) != NIL)
-			dt_capture_truncate_by_rows(heap, truncate_table);
-		else
-			truncate_table(heap);
-	}
-	dt_layout_drop_partitions(relid);
-
+	remove_rows(relid);
 	state = dt_state_load(relid);
 	if (state != NULL)
 	{
@@ -276,37 +291,6 @@ restore_locator(Oid relid, List *attnums, Bitmapset *key)
 	dt_state_store(state);
 }
 
-/* Returns whether it had to empty the table. */
-static bool
-retype_columns(Oid relid, List *columns)
-{
-	Retyping retyping = {relid, columns};
-	DtState *before = dt_state_load(relid);
-	List *located_by = dt_locator_columns(relid, before->locator);
-	List *policies = dt_attachments_release(relid);
-
-	foreach_node(ColumnDef, column, columns)
-		release_own_column(relid, column);
-
-	/* The old rows stay readable until the rebuild, if they can be converted. */
-	if (dt_attempt_unless_transient(alter_types, &retyping) != NULL)
-	{
-		retyping.emptied = true;
-		dt_reshape_empty(relid);
-		dt_layout_unpartition(relid);
-		alter_types(&retyping);
-		dt_layout_partition(relid, &dt_definition_load(relid)->partitioning);
-	}
-	if (policies != NIL)
-	{
-		dt_attachments_store(relid, policies);
-		dt_bypasses_hide_statistics(relid);
-		dt_inherit_protection(relid);
-	}
-	restore_locator(relid, located_by, before->key);
-	return retyping.emptied;
-}
-
 /* The table's columns, with the types that they are about to get. */
 static List *
 future_columns(Oid relid, List *retyped)
@@ -328,6 +312,71 @@ future_columns(Oid relid, List *retyped)
 	}
 	dt_target_close(target);
 	return columns;
+}
+
+/* The one of these ColumnDefs that the table is partitioned by, or NULL. */
+static ColumnDef *
+find_partition_key(const DtPartitioning *partitioning, List *columns)
+{
+	foreach_node(ColumnDef, column, columns)
+		if (partitioning->column != NULL && strcmp(column->colname, partitioning->column) == 0)
+			return column;
+	return NULL;
+}
+
+static void
+alter_types_of_empty_table(Oid relid, List *columns)
+{
+	dt_layout_unpartition(relid);
+	alter_types(&(Retyping){relid, columns, .emptied = true});
+	dt_layout_partition(relid, &dt_definition_load(relid)->partitioning);
+}
+
+/* PostgreSQL cannot alter a partition key, and the rows may belong in other partitions after it. */
+static void
+alter_types_and_repartition(void *arg)
+{
+	Retyping *retyping = arg;
+	Oid relid = retyping->relid;
+	DtRows *rows;
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+	rows = dt_backfill_save(relid, NULL, future_columns(relid, retyping->columns));
+	remove_rows(relid);
+	alter_types_of_empty_table(relid, retyping->columns);
+	dt_backfill_insert(relid, NULL, rows);
+	PopActiveSnapshot();
+}
+
+/* Returns whether it had to empty the table. */
+static bool
+retype_columns(Oid relid, List *columns)
+{
+	Retyping retyping = {relid, columns};
+	DtState *before = dt_state_load(relid);
+	List *located_by = dt_locator_columns(relid, before->locator);
+	List *policies = dt_attachments_release(relid);
+	bool has_key = find_partition_key(&dt_definition_load(relid)->partitioning, columns) != NULL;
+
+	foreach_node(ColumnDef, column, columns)
+		release_own_column(relid, column);
+
+	/* The old rows stay readable until the rebuild, if they can be converted. */
+	if (dt_attempt_unless_transient(has_key ? alter_types_and_repartition : alter_types,
+									&retyping) != NULL)
+	{
+		retyping.emptied = true;
+		dt_reshape_empty(relid);
+		alter_types_of_empty_table(relid, columns);
+	}
+	if (policies != NIL)
+	{
+		dt_attachments_store(relid, policies);
+		dt_bypasses_hide_statistics(relid);
+		dt_inherit_protection(relid);
+	}
+	restore_locator(relid, located_by, before->key);
+	return retyping.emptied;
 }
 
 static void
@@ -405,18 +454,43 @@ exclude_readers(Oid relid, bool wait)
 	return true;
 }
 
+/*
+ * A new type of key means making all partitions anew.  A source's migration must not wait long for
+ * that.  Raises an error if the type does not suit the clause.
+ */
+static bool
+leaves_key_to_refresh(const DtDefinition *definition, List *changed, bool wait)
+{
+	ColumnDef *key = find_partition_key(&definition->partitioning, changed);
+	FormData_pg_attribute column = {0};
+
+	if (key == NULL)
+		return false;
+	namestrcpy(&column.attname, key->colname);
+	column.atttypid = key->typeName->typeOid;
+	column.atttypmod = key->typeName->typemod;
+	if (dt_partitioning_strategy(&definition->partitioning) == PARTITION_STRATEGY_RANGE)
+		(void) dt_ranges_make(&column, definition->partitioning.size);
+
+	return !wait && (list_length(dt_partitions_of(definition->relid, NoLock)) >
+						 MAX_PARTITIONS_IN_MIGRATION ||
+					 !dt_indexes_are_cheap(definition->relid));
+}
+
 Query *
 dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped)
 {
 	Query *query = dt_binding_bind(definition, wait);
 	List *changed = query != NULL ? dt_coerce_changed_columns(definition, query) : NIL;
+	bool leaves_key = leaves_key_to_refresh(definition, changed, wait);
 
-	if (changed != NIL && !exclude_readers(definition->relid, wait))
+	if (leaves_key || (changed != NIL && !exclude_readers(definition->relid, wait)))
 	{
 		ereport(NOTICE,
 				errmsg("the columns of dynamic table \"%s\" will change at its next refresh",
 					   get_rel_name(definition->relid)),
-				errdetail("Other transactions are reading it."));
+				leaves_key ? errdetail("Its partitions must be made anew.") :
+							 errdetail("Other transactions are reading it."));
 		*retyped = false;
 		return NULL;
 	}

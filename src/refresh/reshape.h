@@ -14,7 +14,8 @@
 /*
  * Like dt_binding_load(), but first gives the table's columns the types that the
  * query now has, and says whether it had to.  That locks out readers, and unbinds
- * the consumers.  Without "wait", returns NULL if a source or the table is busy.
+ * the consumers.  Without "wait", returns NULL if a source or the table is busy, or
+ * if the key of a large partitioned table would change.
  */
 extern Query *dt_reshape_bind(const DtDefinition *definition, bool wait, bool *retyped);
 

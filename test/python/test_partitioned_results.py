@@ -11,6 +11,7 @@ import client
 from dumps import restored_copy, run
 from policies import MASKED, REAL, add_row_access, masked_table, rows
 from refreshing import create_incremental, refresh
+from server import Server
 from streaming import pending
 from waiting import Beside
 
@@ -155,7 +156,7 @@ def test_mistakes(db):
         "RANGE (day) EVERY '1 hour'": "whole days",
         "RANGE (day) EVERY '1 month 1 day'": "both months",
         "HASH (k) PARTITIONS 0": "number of partitions",
-        "HASH (k) PARTITIONS 99999999999": "more than 1000 partitions",
+        "HASH (k) PARTITIONS 99999999999": "more than 1500 partitions",
         "LIST (j)": "no default operator class",
         "LIST (k) PARTITION BY LIST (v)": "more than once",
     }.items():
@@ -167,9 +168,9 @@ def test_mistakes(db):
 
 
 def test_limit(db, table):
-    db.execute("INSERT INTO t SELECT i, i * 10 FROM generate_series(30, 1027) i")
+    db.execute("INSERT INTO t SELECT i, i * 10 FROM generate_series(30, 1527) i")
     before = db.value("SELECT lo_create(0)")
-    with pytest.raises(errors.ConfigurationLimitExceeded, match="more than 1000 partitions"):
+    with pytest.raises(errors.ConfigurationLimitExceeded, match="more than 1500 partitions"):
         refresh(db, "d")
     assert db.value("SELECT lo_create(0)") - before < 10, "partitions were made first"
     assert len(db.rows("TABLE d")) == 30
@@ -217,6 +218,39 @@ def test_readers_neither_wait_nor_miss_a_new_partition(db, table, connect):
     assert reader.rows("SELECT id FROM d WHERE k IS NULL") == [(0,)]
 
 
+def test_an_old_snapshot_does_not_plan_each_execution(db, table, connect):
+    reader = connect()
+    reader.execute("""
+        CREATE FUNCTION planned() RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS $$ BEGIN RAISE NOTICE 'planned'; RETURN 0; END $$""")
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE t")
+    assert_follows(db)
+    reader.execute("PREPARE total AS SELECT count(*) + planned() FROM d")
+    assert [reader.value("EXECUTE total") for _ in range(3)] == [30] * 3
+    assert reader.notices == ["planned"]
+
+
+def test_readers_on_a_standby(installation, new_server):
+    primary = new_server()
+    with closing(client.connect(primary)) as db:
+        db.execute(f"{SOURCE}; UPDATE t SET k = NULL WHERE id = 0")
+        create(db)
+        standby = Server(installation, {"primary_conninfo": primary.conninfo()}, backup_of=primary)
+        (standby.data / "standby.signal").touch()
+        with standby, closing(client.connect(standby)) as replica:
+            replica.execute("BEGIN")
+            replica.pgconn.prepare(b"total", b"SELECT count(*) || ' ' || max(k) FROM d")
+
+            def total():
+                result = replica.pgconn.exec_prepared(b"total", []).get_value(0, 0)
+                assert result.startswith(b"30 ")
+                return result
+
+            assert total() == b"30 29"
+            assert_follows(db, "UPDATE t SET k = 100 WHERE id = 1")
+            client.wait_until(lambda: total() == b"30 100")
+
+
 def test_guard(db, table):
     db.execute("CREATE TABLE other (LIKE d); CREATE SCHEMA elsewhere")
     for statement in [
@@ -233,6 +267,7 @@ def test_guard(db, table):
         "TRUNCATE d_p0, t",
         "SET session_replication_role = replica; DELETE FROM d_p0",
         "DROP TABLE d_p0",
+        "DROP TRIGGER dynamic_table_guard ON d_p0",
         "ALTER TABLE d DETACH PARTITION d_p0",
         "ALTER TABLE d DETACH PARTITION d_p0 CONCURRENTLY",
         "ALTER TABLE d ATTACH PARTITION other FOR VALUES FROM (50) TO (60)",
@@ -304,6 +339,18 @@ def test_retention_waits_for_a_refresh(db, table, connect):
     ):
         detach.wait_until_blocked(db)
         refresher.execute("COMMIT")
+
+
+def test_no_row_leaves_with_a_partition_that_is_being_detached(db, table, connect):
+    assert_follows(db, "DELETE FROM t WHERE k < 10")
+    old = connect()
+    old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE d")
+    with Beside(connect(), "ALTER TABLE d DETACH PARTITION d_p0 CONCURRENTLY") as detach:
+        detach.wait_until_blocked(db)
+        with pytest.raises(errors.SerializationFailure):
+            old.execute("INSERT INTO t VALUES (1, 1); ALTER DYNAMIC TABLE d REFRESH")
+        old.execute("ROLLBACK")
+    assert_follows(db, "INSERT INTO t VALUES (1, 1)")
 
 
 def test_frozen_rows_and_expectations(db):
@@ -579,6 +626,58 @@ def test_redefining(db, table):
     assert partitions(db) == {}
     assert_follows(db, query="SELECT id, v, k FROM t")
     assert db.value("SELECT pg_get_partkeydef('d'::regclass)") == "LIST (k)"
+
+
+def test_a_new_type_of_key_leaves_the_table_readable(server, db, table):
+    totals = "SELECT k, count(*) FROM {} GROUP BY 1"
+    create_incremental(db, "c", totals.format("d"), "SCHEDULER = DISABLE PARTITION BY LIST (k)")
+    db.execute("CREATE VIEW w AS SELECT id FROM d; ALTER TABLE t ALTER k TYPE bigint")
+    assert db.rows_that_differ("d", "TABLE t") == 0
+    key_type = "SELECT pg_typeof(k)::text FROM d LIMIT 1"
+    assert db.value(key_type) == "bigint"
+
+    # Many partitions are left to the next refresh, also by a restore.
+    assert_follows(db, "INSERT INTO t SELECT i, i * 10 FROM generate_series(30, 80) i")
+    db.execute("ALTER TABLE t ALTER k TYPE numeric")
+    assert db.value(key_type) == "bigint"
+    with restored_copy(server, db) as copy:
+        assert copy.value(key_type) == "bigint"
+        assert copy.rows_that_differ("d", "TABLE t") == 0
+        assert_follows(copy)
+    assert_follows(db, "UPDATE t SET k = 1e10 WHERE id = 1", "c", totals.format("t"))
+    assert db.value(key_type) == "numeric"
+
+    db.execute("ALTER TABLE t ALTER k TYPE text")
+    assert 'dynamic table "d" no longer fits table "t"' in db.notices
+    assert db.rows_that_differ("d", "TABLE t") == 0
+
+
+@pytest.mark.parametrize("with_stream", [False, True])
+def test_widening_the_key(db, with_stream):
+    db.execute(f"{SOURCE}; ALTER TABLE t ALTER v TYPE varchar(3)")
+    create(db, "PARTITION BY LIST (v)")
+    totals = "SELECT k / 10 AS ten, max(v) FROM {} GROUP BY 1"
+    create_incremental(db, "c", totals.format("d"))
+    if with_stream:
+        db.execute("CREATE STREAM s ON DYNAMIC TABLE d")
+    db.execute("ALTER TABLE t ALTER v TYPE text")
+    assert db.rows_that_differ("d", "TABLE t") == 0
+    assert_follows(db, "UPDATE t SET v = 'wider' WHERE id = 1", "c", totals.format("t"))
+    assert db.rows_that_differ("d", "TABLE t") == 0
+    if with_stream:
+        assert pending(db, "id, v") == [("<", 1, "v1"), (">", 1, "wider")]
+
+
+def test_replacing_the_enum_of_the_key(db):
+    db.execute("""
+        CREATE TYPE mood AS ENUM ('sad', 'ok', 'unused');
+        CREATE TABLE t (id int PRIMARY KEY, m mood); INSERT INTO t VALUES (1, 'sad'), (2, 'ok')""")
+    create(db, "PARTITION BY LIST (m)")
+    db.execute("""
+        ALTER TYPE mood RENAME TO old; CREATE TYPE mood AS ENUM ('ok', 'sad', 'glad');
+        ALTER TABLE t ALTER m TYPE mood USING m::text::mood; DROP TYPE old""")
+    assert db.rows("SELECT id FROM d WHERE m = 'sad'") == [(1,)]
+    assert_follows(db, "UPDATE t SET m = 'glad' WHERE id = 1")
 
 
 def test_the_scheduler_makes_partitions(db):

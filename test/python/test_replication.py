@@ -322,6 +322,9 @@ def test_a_partitioned_result_is_published_by_its_root(pair):
     for change in ("customer = 99 WHERE id < 9", "id = -id"):
         source.execute(f"UPDATE orders SET {change}; ALTER DYNAMIC TABLE d REFRESH")
         wait_for_copy(source, copy, "d")
+    source.execute("REFRESH MATERIALIZED VIEW d WITH NO DATA; UPDATE orders SET customer = 7")
+    source.execute("ALTER DYNAMIC TABLE d REFRESH")
+    wait_for_copy(source, copy, "d")
 
 
 def test_subscriber_with_the_same_schema_computes_its_own_rows(pair, tmp_path):

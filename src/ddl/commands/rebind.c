@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
+#include "base/dump_session.h"
 #include "binding/binding.h"
 #include "binding/dependents.h"
 #include "binding/event_time.h"
@@ -36,10 +37,14 @@ bind_as_owner(void *arg)
 	DtSavedUser saved;
 	Query *query;
 
+	/* A restore may have yet to load the partitions that a new type of key would replace. */
+	bool keeps_types = dt_session_replays_dump() && dt_is_partitioned(rebinding->relid);
+
 	if (definition == NULL)
 		return;
 	dt_settings_enter(definition, &saved);
-	query = dt_reshape_bind(definition, rebinding->wait, &rebinding->retyped);
+	query = keeps_types ? dt_binding_bind(definition, rebinding->wait) :
+						  dt_reshape_bind(definition, rebinding->wait, &rebinding->retyped);
 	foreach_ptr(DtEventTime, time, query != NULL ? definition->event_times : NIL)
 		(void) dt_event_time_bind(definition, time, query);
 	dt_settings_leave(&saved);

@@ -247,11 +247,11 @@ dt_backfill_read(RangeVar *name, List *columns)
 /* From the table itself */
 
 static void
-save_if_frozen(DtChange *row, void *arg)
+save_row(DtChange *row, void *arg)
 {
 	Converter *converter = arg;
 
-	if (dt_frozen_contains(converter->region, row->values, row->nulls))
+	if (converter->region == NULL || dt_frozen_contains(converter->region, row->values, row->nulls))
 		convert_row(row->values, row->nulls, converter);
 }
 
@@ -266,7 +266,7 @@ dt_backfill_save(Oid relid, DtRegion *region, List *columns)
 
 	relation_close(rel, NoLock);
 	converter.region = region;
-	dt_target_scan(relid, save_if_frozen, &converter);
+	dt_target_scan(relid, save_row, &converter);
 	return converter.rows;
 }
 
@@ -284,13 +284,17 @@ dt_backfill_insert(Oid relid, DtRegion *region, DtRows *rows)
 	QueryEnvironment *env = create_queryEnv();
 	DtState *state = dt_state_load(relid);
 
-	if (rows->count > 0)
+	if (region == NULL)
+		dt_rows_read(rows, (DtSink){insert_row, writer});
+	else if (rows->count > 0)
 		dt_execute_delta(dt_select_from_rows(rows, env, list_make1(region->predicate))->query,
 						 env,
 						 (DtSink){insert_row, writer});
 	dt_rows_end(rows);
 	(void) dt_writer_finish(writer);
 	dt_target_close(target);
+	if (region == NULL)
+		return;
 
 	dt_frozen_set_instant(state, region->instant);
 	dt_state_store(state);

@@ -18,10 +18,10 @@ extern DtRows *dt_backfill_read(RangeVar *name, List *columns);
 
 /* The rest run inside dt_settings_enter(), on the active snapshot, under the refresh lock. */
 
-/* The table's rows in a region. */
+/* The table's rows in a region, or all if that is NULL. */
 extern DtRows *dt_backfill_save(Oid relid, DtRegion *region, List *columns);
 
-/* Inserts those of the rows that are in the region, and puts it in force.  Ends the rows. */
+/* Inserts the rows, or those in a region, which it then puts in force.  Ends the rows. */
 extern void dt_backfill_insert(Oid relid, DtRegion *region, DtRows *rows);
 
 /* Raises an error unless at least this many rows are in the region. */
