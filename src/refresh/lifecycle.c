@@ -9,6 +9,7 @@
 
 #include "base/attempt.h"
 #include "base/background.h"
+#include "base/hidden.h"
 #include "base/version.h"
 #include "binding/binding.h"
 #include "catalog/private.h"
@@ -150,8 +151,8 @@ upgrade_or_forget(void *arg)
 	DtDefinition *definition;
 	DtSavedUser user;
 
-	/* Whoever has the lock is refreshing the table or dropping it. */
-	if (!dt_state_lock(relid, false))
+	/* A fragment has a state too.  Whoever has the lock is refreshing the table or dropping it. */
+	if (dt_hidden_exists(relid) || !dt_state_lock(relid, false))
 		return;
 	definition = dt_definition_load(relid);
 	if (definition == NULL)

@@ -73,6 +73,7 @@ def test_pipeline_carries_on(new_server, upgrade):
         db.execute("""
             CREATE TABLE source AS SELECT 1 AS id;
             CREATE DYNAMIC TABLE scheduled TARGET_LAG = '100 ms' AS SELECT sum(id) FROM source;
+            CREATE TABLE stored AS SELECT 1 AS id;
             CREATE TABLE seldom AS SELECT 1 AS id;
             CREATE DYNAMIC ICEBERG TABLE manual CATALOG = 'lake' SCHEDULER = DISABLE
                 AS TABLE seldom;
@@ -84,12 +85,35 @@ def test_pipeline_carries_on(new_server, upgrade):
             DROP TABLE dropped""")
         db.execute("SELECT dynamic_table.prepare_export('manual')")
         db.execute("SELECT dynamic_table.store_sync_position('manual', 'kept')")
+        db.execute(f"""
+            CREATE EXTENSION postgres_fdw;
+            CREATE SERVER shard FOREIGN DATA WRAPPER postgres_fdw
+                OPTIONS (host '{old.folder}', port '{db.info.port}', dbname 'postgres');
+            CREATE USER MAPPING FOR PUBLIC SERVER shard OPTIONS (user 'postgres');
+            CREATE FOREIGN TABLE far (id int) SERVER shard OPTIONS (table_name 'stored');
+            CREATE DYNAMIC TABLE sharded SCHEDULER = DISABLE AS TABLE far""")
+        [fragment] = db.rows("SELECT name, query FROM dynamic_table.fragments")
         options = db.rows(OPTIONS)
 
     with upgrade(old, "--link") as db:
         assert db.rows(OPTIONS) == options
         db.execute("INSERT INTO source VALUES (2); INSERT INTO seldom VALUES (2)")
         client.wait_until(lambda: db.rows("TABLE scheduled") == [(3,)], "scheduling to resume")
+
+        # It is both a shard, which a coordinator calls as before, and a coordinator.
+        prepare = (
+            "SELECT dynamic_table.prepare_fragments(1, ARRAY[%s], ARRAY[%s], '{NULL}', '{1/1}')"
+        )
+        assert db.rows(prepare, *fragment) == []
+        assert db.value("SELECT dynamic_table.drop_fragments(ARRAY[%s])", fragment[0]) == 1
+        db.execute(f"ALTER SERVER shard OPTIONS (SET host '{db.info.host}')")
+        for action in "REINITIALIZE", "INCREMENTAL":
+            db.execute("INSERT INTO stored VALUES (2)")
+            assert db.value("SELECT dynamic_table.refresh('sharded')") == action
+            assert db.rows_that_differ("sharded", "TABLE stored") == 0
+        db.execute("SET deadlock_timeout = '20ms'; DROP TABLE sharded")
+        db.execute("RESET deadlock_timeout")
+        client.wait_until(lambda: not db.rows("TABLE dynamic_table.fragments"), "fragments to go")
 
         # The files of the dropped partition come along, and go with the next refresh.
         kept = "SELECT count(*) FROM pg_matviews WHERE matviewname LIKE '%%kept'"
