@@ -10,11 +10,34 @@
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "catalog/copies.h"
 #include "compat.h"
 #include "compiler/fetched.h"
+
+/* Dynamic tables, in TopTransactionContext. */
+static List *locked = NIL;
+
+static void
+forget_locked(void *unused)
+{
+	locked = NIL;
+}
+
+void
+dt_fetched_note_locked(Oid relid)
+{
+	static MemoryContextCallback callback = {forget_locked};
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	bool is_first = locked == NIL;
+
+	locked = lappend_oid(locked, relid);
+	if (is_first)
+		MemoryContextRegisterResetCallback(TopTransactionContext, &callback);
+	MemoryContextSwitchTo(caller);
+}
 
 List *
 dt_fetched_columns(const DtSplit *split)
@@ -84,7 +107,8 @@ dt_fetched_substitute(DtPlan *plan, const DtDefinition *definition, Query *query
 	plan->split = dt_split(query, definition->drops_rows);
 	if (plan->split == NULL)
 		return query;
-	plan->has_written_shards = has_written_shards(plan->split) ||
+	plan->has_written_shards = list_member_oid(locked, definition->relid) ||
+							   has_written_shards(plan->split) ||
 							   dt_split_is_locked_by_us(plan->split);
 	if (!plan->has_written_shards)
 		plan->copies = dt_copies_find(definition->relid, dt_fetched_columns(plan->split));

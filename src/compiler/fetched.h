@@ -21,4 +21,7 @@ extern void dt_fetched_explain_obstacle(DtPlan *plan, const DtDefinition *defini
 /* The TupleDesc of each fragment. */
 extern List *dt_fetched_columns(const DtSplit *split);
 
+/* For the rest of the transaction, which may hold a lock that its shards need, it reads no copy. */
+extern void dt_fetched_note_locked(Oid relid);
+
 #endif

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/attempt.h"
 #include "compat.h"
 #include "engine/citus.h"
 #include "engine/engine.h"
@@ -38,6 +39,28 @@ dt_engine_run(List *calls)
 		if (own != NIL)
 			engines[i]->run(own);
 	}
+}
+
+long
+dt_engine_close_idle(void)
+{
+	long next = -1;
+
+	for (int i = 0; i < lengthof(engines); i++)
+	{
+		long own = engines[i]->close_idle != NULL ? engines[i]->close_idle() : -1;
+
+		if (own >= 0 && (next < 0 || own < next))
+			next = own;
+	}
+	return next;
+}
+
+bool
+dt_engine_failure_may_pass(const DtShardCall *call)
+{
+	return ERRCODE_TO_CATEGORY(call->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION ||
+		   dt_attempt_is_transient(&(ErrorData){.sqlerrcode = call->sqlerrcode});
 }
 
 void

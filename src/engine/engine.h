@@ -29,6 +29,10 @@ typedef struct DtShardCall
 	const char *sql;
 	int timeout; /* in seconds, for an engine that can give up on a shard that hangs; 0 for none */
 
+	/* It may give up on a lock that our own transaction could hold.  Alike for calls run together.
+	 */
+	bool gives_way;
+
 	/* Takes each value that is not NULL.  Those of one call may come joined into one. */
 	void (*receive)(struct DtShardCall *call, const char *value);
 	void *arg;
@@ -36,6 +40,7 @@ typedef struct DtShardCall
 	/* If it failed.  Class 08 says that the shard could not be reached. */
 	int sqlerrcode;
 	char *message;
+	bool gave_way;
 } DtShardCall;
 
 typedef struct DtEngine
@@ -53,6 +58,9 @@ typedef struct DtEngine
 	 * that "run" has reached in it.  Must raise no error, read no catalog, and not wait for long.
 	 */
 	void (*send_at_end)(const DtShard *shard, const char *sql);
+
+	/* Optional.  See dt_engine_close_idle(). */
+	long (*close_idle)(void);
 } DtEngine;
 
 extern const DtEngine dt_postgres_fdw_engine;
@@ -64,6 +72,15 @@ extern bool dt_shard_equal(const DtShard *a, const DtShard *b);
 
 /* Gives each engine its calls. */
 extern void dt_engine_run(List *calls);
+
+/*
+ * For a process that nobody can tell to: closes the connections that have not been used of late.
+ * Returns in how many milliseconds to call again, or -1.
+ */
+extern long dt_engine_close_idle(void);
+
+/* Did a call fail for a reason that says nothing about its command? */
+extern bool dt_engine_failure_may_pass(const DtShardCall *call);
 
 /* Raises the error of a call that failed, with the name of its shard. */
 extern void dt_engine_raise(const DtShardCall *call);

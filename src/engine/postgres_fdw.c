@@ -8,7 +8,11 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_foreign_table.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "libpq-fe.h"
@@ -16,6 +20,8 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -34,6 +40,9 @@ static const char *const defaults[][2] = {{"connect_timeout", "10"},
 										  {"tcp_user_timeout", "30000"},
 										  {"fallback_application_name", "dynamic_table"}};
 
+/* In milliseconds.  DROP DATABASE on the shard waits five seconds for others to leave. */
+#define MAX_IDLE_TIME 3000
+
 typedef struct Connection
 {
 	Oid server;
@@ -42,12 +51,14 @@ typedef struct Connection
 	bool is_current;   /* the rest reflects the catalogs */
 	bool is_held;	   /* its options outlast its user mapping, until this transaction ends */
 	bool has_answered; /* under these options */
+	TimestampTz last_used;
 
 	MemoryContext context; /* of the two arrays, which have room for one more option */
 	const char **keywords;
 	const char **values;
 	int noptions;
-	int timeout; /* in seconds; none unless it is positive */
+	int nhosts;
+	int timeout; /* in seconds, for each host; none unless it is positive */
 	bool has_password;
 	bool needs_password;
 	bool is_kept;
@@ -69,6 +80,8 @@ typedef struct Exchange
 	int events; /* that it waits for */
 	TimestampTz deadline;
 	bool may_reconnect; /* an old connection, which has yet to show that it works */
+	int first_host;		/* in the list, of those that it is trying */
+	bool is_impatient;	/* our transaction may hold a lock that the command needs */
 	PGresult *result;	/* while the caller has its value */
 } Exchange;
 
@@ -98,9 +111,10 @@ at_transaction_event(XactEvent event, void *arg)
 		return;
 	foreach_ptr(Connection, connection, connections)
 	{
-		connection->is_held = false;
-		if (!connection->is_current || !connection->is_kept)
+		/* One that is held has dropped fragments, and may never be needed again. */
+		if (!connection->is_current || !connection->is_kept || connection->is_held)
 			disconnect(connection);
+		connection->is_held = false;
 	}
 }
 
@@ -159,6 +173,43 @@ is_libpq_option(const char *keyword)
 	return false;
 }
 
+static bool
+is_list_of_hosts(const char *keyword)
+{
+	return strcmp(keyword, "host") == 0 || strcmp(keyword, "hostaddr") == 0 ||
+		   strcmp(keyword, "port") == 0;
+}
+
+static int
+count_items(const char *list)
+{
+	int count = 1;
+
+	for (; *list != '\0'; list++)
+		count += *list == ',';
+	return count;
+}
+
+/* The values of the options, with the first hosts moved to the end of their lists. */
+static const char **
+rotate_hosts(const Connection *connection, int first)
+{
+	const char **values = palloc0((connection->noptions + 1) * sizeof(char *));
+
+	for (int i = 0; i < connection->noptions; i++)
+	{
+		const char *list = values[i] = connection->values[i];
+		const char *rest = list;
+
+		if (first == 0 || !is_list_of_hosts(connection->keywords[i]) || count_items(list) <= first)
+			continue;
+		for (int j = 0; j < first; j++)
+			rest = strchr(rest, ',') + 1;
+		values[i] = psprintf("%s,%s", rest, pnstrdup(list, rest - list - 1));
+	}
+	return values;
+}
+
 static void
 add_option(Connection *connection, const char *keyword, const char *value)
 {
@@ -166,6 +217,8 @@ add_option(Connection *connection, const char *keyword, const char *value)
 	connection->values[connection->noptions++] = MemoryContextStrdup(connection->context, value);
 	if (strcmp(keyword, "connect_timeout") == 0)
 		connection->timeout = (int) strtol(value, NULL, 10);
+	if (is_list_of_hosts(keyword))
+		connection->nhosts = Max(connection->nhosts, count_items(value));
 	if (strcmp(keyword, "password") == 0)
 		connection->has_password = value[0] != '\0';
 }
@@ -186,6 +239,7 @@ set_options(Connection *connection, const ForeignServer *server, const UserMappi
 
 	MemoryContextReset(connection->context);
 	connection->noptions = 0;
+	connection->nhosts = 1;
 	connection->has_answered = connection->has_password = false;
 	connection->keywords = MemoryContextAllocZero(connection->context, size);
 	connection->values = MemoryContextAllocZero(connection->context, size);
@@ -270,6 +324,7 @@ static void
 start_connecting(Exchange *exchange)
 {
 	Connection *connection = exchange->connection;
+	const char **values = rotate_hosts(connection, exchange->first_host);
 
 	exchange->may_reconnect = false;
 	if (connection->needs_password && !connection->has_password)
@@ -282,7 +337,7 @@ start_connecting(Exchange *exchange)
 		fail(exchange, ERRCODE_INSUFFICIENT_RESOURCES, "there are too many open files");
 		return;
 	}
-	connection->conn = PQconnectStartParams(connection->keywords, connection->values, false);
+	connection->conn = PQconnectStartParams(connection->keywords, values, false);
 	if (connection->conn == NULL)
 	{
 		ReleaseExternalFD();
@@ -320,15 +375,51 @@ lose_connection(Exchange *exchange)
 			 message);
 }
 
+/* postgres_fdw's own connections then keep the locks that they took for that. */
+static bool
+may_have_written_foreign_tables(void)
+{
+	Relation rel = table_open(ForeignTableRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
+	bool found = false;
+	HeapTuple tuple;
+
+	while (!found && (tuple = systable_getnext(scan)) != NULL)
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_RELATION(tag,
+							 MyDatabaseId,
+							 ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid);
+		found = dt_lock_held_by_me(&tag, RowExclusiveLock) ||
+				dt_lock_held_by_me(&tag, AccessExclusiveLock);
+	}
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return found;
+}
+
+static bool
+leads_to_this_database(PGconn *conn)
+{
+	PGPROC *process = BackendPidGetProc(PQbackendPID(conn));
+
+	return process != NULL && process->databaseId == MyDatabaseId;
+}
+
 static void
 start_command(Exchange *exchange)
 {
 	PGconn *conn = exchange->connection->conn;
+	const char *sql = exchange->call->sql;
 
+	/* No server could detect that deadlock, since we would be waiting on a socket. */
+	exchange->is_impatient |= exchange->call->gives_way && leads_to_this_database(conn);
+	if (exchange->is_impatient)
+		sql = psprintf("SET LOCAL lock_timeout = %d; %s", DeadlockTimeout, sql);
 	exchange->phase = PHASE_RUNNING;
 	exchange->deadline = deadline_after(exchange->call->timeout);
-	if (PQsetnonblocking(conn, true) != 0 || !PQsendQuery(conn, exchange->call->sql) ||
-		!PQsetSingleRowMode(conn))
+	if (PQsetnonblocking(conn, true) != 0 || !PQsendQuery(conn, sql) || !PQsetSingleRowMode(conn))
 		lose_connection(exchange);
 	else
 		exchange->events = WL_SOCKET_READABLE | (PQflush(conn) != 0 ? WL_SOCKET_WRITEABLE : 0);
@@ -368,6 +459,7 @@ take_result(Exchange *exchange)
 			return false;
 		call->sqlerrcode = MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
 		call->message = pstrdup(message);
+		call->gave_way = exchange->is_impatient && call->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 	}
 	exchange->may_reconnect = false;
 	exchange->connection->has_answered = true;
@@ -389,6 +481,7 @@ continue_running(Exchange *exchange)
 		if ((exchange->result = PQgetResult(conn)) == NULL)
 		{
 			exchange->phase = PHASE_DONE;
+			exchange->connection->last_used = GetCurrentTimestamp();
 			return;
 		}
 		is_alive = take_result(exchange);
@@ -411,7 +504,19 @@ start(Exchange *exchange)
 		start_connecting(exchange);
 }
 
-/* Fails the calls that have taken too long.  Returns how long to wait, or -1. */
+/* libpq goes on to the next host after a timeout only if it does the waiting. */
+static void
+time_out(Exchange *exchange)
+{
+	disconnect(exchange->connection);
+	if (exchange->phase == PHASE_CONNECTING &&
+		++exchange->first_host < exchange->connection->nhosts)
+		start_connecting(exchange);
+	else
+		fail(exchange, ERRCODE_CONNECTION_FAILURE, "it did not answer in time");
+}
+
+/* Sees to the calls that have taken too long.  Returns how long to wait, or -1. */
 static long
 check_deadlines(List *exchanges)
 {
@@ -420,15 +525,10 @@ check_deadlines(List *exchanges)
 
 	foreach_ptr(Exchange, exchange, exchanges)
 	{
-		if (exchange->phase == PHASE_DONE)
-			continue;
-		if (exchange->deadline > now)
+		if (exchange->phase != PHASE_DONE && exchange->deadline <= now)
+			time_out(exchange);
+		if (exchange->phase != PHASE_DONE)
 			next = Min(next, exchange->deadline);
-		else
-		{
-			disconnect(exchange->connection);
-			fail(exchange, ERRCODE_CONNECTION_FAILURE, "it did not answer in time");
-		}
 	}
 	return next != DT_NOEND ? TimestampDifferenceMilliseconds(now, next) : -1;
 }
@@ -499,12 +599,15 @@ static void
 run(List *calls)
 {
 	List *volatile exchanges = NIL;
+	bool has_written = ((DtShardCall *) linitial(calls))->gives_way &&
+					   may_have_written_foreign_tables();
 
 	foreach_ptr(DtShardCall, call, calls)
 	{
 		Exchange *exchange = palloc0(sizeof(Exchange));
 
 		exchange->call = call;
+		exchange->is_impatient = has_written;
 		exchange->connection = provide_connection(&call->shard);
 		exchanges = lappend(exchanges, exchange);
 	}
@@ -561,4 +664,22 @@ send_at_end(const DtShard *shard, const char *sql)
 	PQfinish(conn);
 }
 
-const DtEngine dt_postgres_fdw_engine = {"postgres_fdw", run, hold, send_at_end};
+static long
+close_idle(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next = DT_NOEND;
+
+	foreach_ptr(Connection, connection, connections)
+	{
+		TimestampTz expiry = TimestampTzPlusMilliseconds(connection->last_used, MAX_IDLE_TIME);
+
+		if (expiry <= now)
+			disconnect(connection);
+		if (connection->conn != NULL)
+			next = Min(next, expiry);
+	}
+	return next != DT_NOEND ? TimestampDifferenceMilliseconds(now, next) : -1;
+}
+
+const DtEngine dt_postgres_fdw_engine = {"postgres_fdw", run, hold, send_at_end, close_idle};

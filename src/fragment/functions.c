@@ -11,6 +11,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/array.h"
@@ -351,7 +352,8 @@ dt_sql_drop_fragments(PG_FUNCTION_ARGS)
 	check_names(names, false);
 
 	/* A coordinator's commit waits for this. */
-	dt_settings_apply("lock_timeout", "2s");
+	if (LockTimeout == 0 || LockTimeout > 2000)
+		dt_settings_apply("lock_timeout", "2s");
 	foreach_ptr(char, name, names)
 	{
 		DtKeptFragment *fragment = dt_fragments_lock(name);

@@ -84,8 +84,19 @@ advance_watermark(Work *work, bool has_changes)
 	if (job->cached->upstream != NIL)
 		dt_catalog_advance_command();
 	dt_run_set_changes(run, has_changes && !job->force_full ? job->feed : NULL, NIL);
+	run->read_ahead = job->read_ahead;
 	work->watermark = dt_watermark_advance(run, job->cached->upstream, NIL);
 	job->inherits_from = work->watermark->inherited;
+}
+
+void
+dt_job_read_ahead(DtJob *job)
+{
+	DtJobScope scope;
+
+	dt_job_enter(job, &scope);
+	job->read_ahead = dt_watermark_read_ahead(dt_run_init(job->plan, dt_job_state(job)));
+	dt_job_leave(&scope);
 }
 
 static void
@@ -536,7 +547,7 @@ run_job(DtJob *job)
 	bool used_temporary_before = has_used_temporary_objects();
 	DtJobScope scope;
 	const char *lost_changes;
-	DtFetched fetched;
+	DtFetched fetched = {0};
 	List *vacated;
 
 	dt_activity_begin(&job->entry);
@@ -547,7 +558,8 @@ run_job(DtJob *job)
 	advance_watermark(&work, lost_changes == NULL);
 
 	/* The watermark reads the shards too, and must not be ahead of the rows. */
-	fetched = dt_shards_fetch(work.state, job->plan, job->force_full);
+	if (job->reader != NULL)
+		fetched = dt_shards_fetch(job->reader, work.state);
 	work.run = dt_run_begin(job->plan,
 							job->definition,
 							work.state,

@@ -10,6 +10,7 @@
 #include "catalog/state.h"
 #include "history/history.h"
 #include "refresh/plan_cache.h"
+#include "refresh/shards/shards.h"
 
 typedef struct DtJob
 {
@@ -25,6 +26,8 @@ typedef struct DtJob
 	DtCachedPlan *cached;
 	const DtPlan *plan;
 	DtFeed *feed;
+	DtShardReader *reader;	 /* NULL unless the plan has copies */
+	TimestampTz *read_ahead; /* from dt_job_read_ahead(), or NULL */
 } DtJob;
 
 /* The table's owner and settings, and a line of context for errors. */
@@ -60,6 +63,9 @@ extern void dt_job_prepare(DtJob *job);
 
 /* The present state of a prepared table. */
 extern DtState *dt_job_state(DtJob *job);
+
+/* Reads the shards for its watermark, before an earlier table fetches its rows from them. */
+extern void dt_job_read_ahead(DtJob *job);
 
 /* Refreshes the table on the active snapshot, completes the entry and records it. */
 extern void dt_job_run(DtJob *job);

@@ -117,7 +117,7 @@ apply_setting(const char *name, int value)
 
 /* Runs a refresh under its warehouse's settings and timeout, and charges it the time. */
 static void
-run_in_warehouse(DtJob *job, const DtWarehouse *warehouse)
+run_in_warehouse(void (*run)(DtJob *job), DtJob *job, const DtWarehouse *warehouse)
 {
 	TimestampTz start = GetCurrentTimestamp();
 	TimestampTz ours = TimestampTzPlusMilliseconds(start, (int64) warehouse->statement_timeout);
@@ -144,7 +144,7 @@ run_in_warehouse(DtJob *job, const DtWarehouse *warehouse)
 
 	PG_TRY();
 	{
-		dt_job_run(job);
+		run(job);
 
 		/* A timeout that has fired must not strike whatever runs next. */
 		if (timed)
@@ -169,7 +169,7 @@ run_member(void *arg)
 	Member *member = arg;
 	DtJob *job = &member->job;
 
-	run_in_warehouse(job, &member->warehouse);
+	run_in_warehouse(dt_job_run, job, &member->warehouse);
 
 	/* Rows can cross a test of the clock, or freeze, at any time, so such a table gets no watch. */
 	if (job->entry.trigger == DT_TRIGGER_SCHEDULED && job->entry.action == DT_ACTION_NO_DATA &&
@@ -499,9 +499,41 @@ refresh_member(Pipeline *pipeline, Member *member, TimestampTz data_timestamp)
 }
 
 static void
+read_ahead(void *arg)
+{
+	Member *member = arg;
+
+	run_in_warehouse(dt_job_read_ahead, &member->job, &member->warehouse);
+}
+
+/* Returns the first reader, or NULL.  It may fetch for all the others. */
+static DtShardReader *
+begin_reading_shards(Pipeline *pipeline)
+{
+	DtShardReader *first = NULL;
+	DtShardReader *last = NULL;
+
+	foreach_ptr(Member, member, pipeline->in_order)
+	{
+		DtJob *job = &member->job;
+
+		if (job->entry.state != DT_STATE_EXECUTING || job->plan->copies == NIL)
+			continue;
+		if (first != NULL && job->plan->event_times != NIL)
+			run_step(pipeline, member, read_ahead);
+		job->reader = last =
+			dt_shards_begin_reading(last, job->entry.relid, job->plan, job->force_full);
+		if (first == NULL)
+			first = last;
+	}
+	return first;
+}
+
+static void
 refresh_members(Pipeline *pipeline)
 {
 	TimestampTz data_timestamp = 0;
+	DtShardReader *reader;
 	ListCell *cell;
 
 	if (pipeline->inherit)
@@ -519,8 +551,10 @@ refresh_members(Pipeline *pipeline)
 	if (pipeline->started != NULL)
 		pipeline->started(pipeline->started_arg);
 
+	reader = begin_reading_shards(pipeline);
 	foreach(cell, pipeline->in_order)
 		refresh_member(pipeline, lfirst(cell), data_timestamp);
+	dt_shards_end_reading(reader);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
 }

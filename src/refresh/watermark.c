@@ -203,13 +203,29 @@ advance_columns(DtRun *run, DtWatermarkStep *step)
 	foreach_ptr(DtEventTimePlan, column, columns)
 	{
 		TimestampTz *own = &reached->sources[foreach_current_index(column)];
-		TimestampTz read = read_column(run, column, only_new, instant);
+		TimestampTz read = run->read_ahead != NULL && column->untracked ?
+							   run->read_ahead[foreach_current_index(column)] :
+							   read_column(run, column, only_new, instant);
 
 		*own = Max(*own, read);
 		least = Min(least, *own);
 		step->untracked |= column->untracked;
 	}
 	return least;
+}
+
+TimestampTz *
+dt_watermark_read_ahead(DtRun *run)
+{
+	List *columns = run->plan->event_times;
+	TimestampTz *read = palloc0(list_length(columns) * sizeof(TimestampTz));
+	DtInstant instant = {GetCurrentStatementStartTimestamp(),
+						 dt_watermark_copy(dt_watermark_load(run->state))->value};
+
+	foreach_ptr(DtEventTimePlan, column, columns)
+		if (column->untracked)
+			read[foreach_current_index(column)] = read_column(run, column, false, instant);
+	return read;
 }
 
 /* The watermarks that a table inherits */

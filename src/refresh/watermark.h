@@ -29,6 +29,9 @@ typedef struct DtWatermarkStep
  */
 extern DtWatermarkStep *dt_watermark_advance(DtRun *run, List *upstream, List *previewed);
 
+/* What each declared column that has no capture has reached by now, for a later run to go by. */
+extern TimestampTz *dt_watermark_read_ahead(DtRun *run);
+
 /* Raises an error if the query, or the region of a run that has begun, reads one in vain. */
 extern void dt_watermark_check(const DtWatermarkStep *step, const DtPlan *plan, const DtRun *run);
 

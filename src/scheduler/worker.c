@@ -28,6 +28,7 @@
 #include "catalog/definition.h"
 #include "catalog/state.h"
 #include "compat.h"
+#include "engine/engine.h"
 #include "history/activity.h"
 #include "history/alert.h"
 #include "scheduler/on_ddl.h"
@@ -549,6 +550,7 @@ await_assignment(shm_mq_handle *assignments, bool has_worked)
 		Size size;
 		void *assignment;
 		shm_mq_result result;
+		long until_closing = dt_engine_close_idle();
 
 		dt_background_wait(0);
 		result = shm_mq_receive(assignments, &size, &assignment, true);
@@ -557,7 +559,7 @@ await_assignment(shm_mq_handle *assignments, bool has_worked)
 		if (has_worked && dt_processes_are_short())
 			return NULL;
 		pgstat_report_stat(timeout < 0);
-		dt_background_wait(timeout);
+		dt_background_wait(timeout < 0 ? until_closing : timeout);
 	}
 }
 

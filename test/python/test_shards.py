@@ -1,5 +1,7 @@
 """Dynamic tables over postgres_fdw, with a coordinator and two shards that are real servers."""
 
+import os
+import signal
 import threading
 from contextlib import closing
 
@@ -137,6 +139,62 @@ def test_a_value_that_the_coordinator_refuses(cluster, db):
     cluster.check(query="TABLE moods")
 
 
+def test_a_foreign_columns_domain_applies(cluster, db):
+    shard = cluster.shards[0]
+    shard.execute("CREATE TABLE counts AS SELECT 1 AS n")
+    db.execute("""
+        CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0);
+        CREATE FOREIGN TABLE counts (n positive) SERVER s0""")
+    padded = "SELECT b.n FROM counts a LEFT JOIN counts b ON b.n > a.n"
+    create_incremental(db, "result", "TABLE counts")
+    create_incremental(db, "padded", padded)
+    for value, error in ("-1", errors.CheckViolation), ("NULL", errors.NotNullViolation):
+        shard.execute(f"UPDATE counts SET n = {value}")
+        with pytest.raises(error):
+            refresh(db)
+    shard.execute("UPDATE counts SET n = 2")
+    cluster.check("REINITIALIZE", "TABLE counts")
+    assert db.rows("TABLE padded") == [(None,)]
+
+
+def test_a_pipeline_reads_a_shard_at_one_snapshot(cluster, db):
+    """Each refresh of `first` commits a later row on the shard, before `second` has its turn."""
+    shard = cluster.shards[0]
+    shard.execute("CREATE TABLE events AS SELECT timestamptz '2025-01-01' AS at, '' AS note")
+    db.execute(f"""
+        CREATE FOREIGN TABLE events (at timestamptz, note text) SERVER s0;
+        CREATE EXTENSION dblink;
+        CREATE FUNCTION write_event() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM dblink_exec($c${cluster.servers[0].conninfo(cluster.database(0))}$c$,
+                'INSERT INTO events SELECT max(at) + ''1 day'', max(note) FROM events');
+            RETURN NULL; END $$;
+        SET work_mem = '64kB'""")
+    write = "INSERT INTO events SELECT max(at) + '1 day', repeat('long', 50000) FROM events"
+    create_incremental(db, "first", "SELECT count(*) FROM events")
+    create_incremental(db, "second", "TABLE events", "SCHEDULER = DISABLE WATERMARK (events.at)")
+    diamond = "SELECT (TABLE first) AS a, (SELECT count(*) FROM second) AS b, count(*) FROM events"
+    create_incremental(db, "result", diamond)
+    db.execute("CREATE TRIGGER t AFTER INSERT OR UPDATE ON first EXECUTE FUNCTION write_event()")
+    for _ in range(2):
+        count = shard.value(f"{write}; SELECT count(*) FROM events")
+        db.execute("ALTER DYNAMIC TABLE first, result REFRESH")
+        assert shard.value("SELECT count(*) FROM events") > count
+        assert db.rows("TABLE result") == [(count, count, count)]
+        watermark = "SELECT watermark FROM dynamic_table.tables WHERE name = 'second'"
+        assert db.value(watermark) == db.value("SELECT max(at) FROM second")
+    assert [notice for notice in db.notices if "temporary file" in notice] == []
+
+
+def test_an_error_on_a_shard_fails_only_its_own_table(cluster, db):
+    create_incremental(db, "result", TOTALS)
+    create_incremental(db, "shares", "SELECT sum(100 / (amount + 1)) FROM orders")
+    cluster.shards[0].execute("INSERT INTO orders VALUES (2, 1, -1)")
+    with pytest.raises(errors.DivisionByZero, match="could not read shard") as error:
+        db.execute("ALTER DYNAMIC TABLE result, shares REFRESH")
+    assert 'table "shares"' in error.value.diag.context
+    cluster.check()
+
+
 def test_a_shard_does_not_keep_changes_without_bound(cluster, db):
     shard = cluster.shards[0]
     db.execute("ALTER SERVER s0 OPTIONS (options '-c dynamic_table.max_log_size=1MB')")
@@ -259,9 +317,59 @@ def test_shards_in_the_coordinators_own_database(server, db):
     assert db.rows("TABLE result") == [(3,)]
     assert db.column("TABLE dynamic_table.tables", "name") == ["result"]
     db.notices.clear()
-    db.execute("DROP DYNAMIC TABLE result")
+    db.execute("SET deadlock_timeout = '20ms'; DROP DYNAMIC TABLE result")
     assert db.notices == []
     client.wait_until(lambda: not db.rows("TABLE dynamic_table.fragments"), "the fragments to go")
+
+
+def test_a_shard_does_not_wait_for_the_coordinators_own_transaction(cluster, db):
+    cluster.shards[0].execute("CREATE TABLE base (n int); CREATE VIEW alias AS TABLE base")
+    db.execute(f"""
+        CREATE FOREIGN TABLE base (n int) SERVER s0; CREATE FOREIGN TABLE alias (n int) SERVER s0;
+        CREATE TABLE stored (n int);
+        CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+            host '{db.info.host}', port '{db.info.port}', dbname '{db.info.dbname}');
+        CREATE USER MAPPING FOR PUBLIC SERVER here;
+        CREATE FOREIGN TABLE loop (n int) SERVER here OPTIONS (table_name 'stored');
+        SET deadlock_timeout = '20ms'; SET statement_timeout = '8s'""")
+    for number, (before, source) in enumerate(
+        [
+            ("INSERT INTO base VALUES (1)", "alias"),
+            ("TRUNCATE base", "alias"),
+            ("CREATE DYNAMIC TABLE local SCHEDULER = DISABLE AS TABLE stored", "loop"),
+        ]
+    ):
+        name, query = f"result_{number}", f"TABLE {source}"
+        with db.transaction():
+            db.execute(before)
+            create_incremental(db, name, query)
+        cluster.check("REINITIALIZE", query, name)
+        db.execute(f"INSERT INTO {source} VALUES (2)")
+        cluster.check("INCREMENTAL", query, name)
+
+
+def test_no_connection_outlasts_its_table(cluster, db):
+    ours = """
+        SELECT FROM pg_stat_activity
+        WHERE application_name = 'dynamic_table' AND datname = current_database()"""
+    create(db, "keeps_the_worker", "SELECT now()", "TARGET_LAG = '200 ms'")
+    create(db, "result", TOTALS, FAST)
+    client.wait_until(lambda: len(cluster.shards[0].rows(ours)) > 1, "a worker's connection")
+    db.execute("DROP DYNAMIC TABLE result")
+    client.wait_until(lambda: not cluster.shards[0].rows(ours), "the connections to close")
+
+
+def test_a_host_that_hangs_gives_way_to_the_next(cluster, db, servers):
+    create_incremental(db, "result", "TABLE orders_0")
+    cluster.shards[0].execute("INSERT INTO orders VALUES (2)")
+    postmaster = int((servers[1].data / "postmaster.pid").read_text().split()[0])
+    hosts = f"{servers[1].folder},{servers[0].folder}"
+    db.execute(f"ALTER SERVER s0 OPTIONS (SET host '{hosts}', ADD connect_timeout '1')")
+    os.kill(postmaster, signal.SIGSTOP)
+    try:
+        assert refresh(db) == "INCREMENTAL"
+    finally:
+        os.kill(postmaster, signal.SIGCONT)
 
 
 def test_an_unused_fragment_expires(cluster, db):
@@ -335,7 +443,15 @@ def test_an_unreachable_shard_does_not_suspend_the_table(new_server, servers):
 def test_failover_to_a_standby_that_was_behind(cluster, db, installation, servers):
     """The copy goes on to give the same numbers to other transactions and positions."""
     create_incremental(db, "result", TOTALS)
-    with Server(installation, backup_of=servers[0]) as standby:
+    standby = Server(installation, backup_of=servers[0])
+    (standby.data / "standby.signal").touch()
+    with standby:
+        # Until it is promoted, a table over it is recomputed.
+        with db.transaction(force_rollback=True):
+            db.execute(f"ALTER SERVER s0 OPTIONS (SET host '{standby.folder}')")
+            create(db, "other", TOTALS)
+            assert "during recovery" in mode(db, "other")[1]
+        standby.run_as_owner("pg_ctl", "promote", "-D", "data")
         cluster.write()
         cluster.check()
         cluster.servers[0] = standby

@@ -248,13 +248,28 @@ describe_columns(List *columns)
 	return desc;
 }
 
+/* Nothing has checked a shard's values against the coordinator's domains. */
+static List *
+domains_of(List *columns)
+{
+	List *domains = NIL;
+
+	foreach_ptr(Node, column, columns)
+		domains = lappend_oid(domains,
+							  IsA(column, Var) && get_typtype(exprType(column)) == TYPTYPE_DOMAIN ?
+								  exprType(column) :
+								  InvalidOid);
+	return domains;
+}
+
 static bool
 is_same_fragment(const DtFragment *a, const DtFragment *b)
 {
 	ListCell *ours;
 	ListCell *theirs;
 
-	if (!equal(a->relids, b->relids) || !equalTupleDescs(a->columns, b->columns) ||
+	if (!equal(a->relids, b->relids) || !equal(a->domains, b->domains) ||
+		!equalTupleDescs(a->columns, b->columns) ||
 		list_length(a->shards) != list_length(b->shards))
 		return false;
 	forboth(ours, a->shards, theirs, b->shards)
@@ -324,6 +339,8 @@ dt_split_add_fragment(DtSplit *split, Query *query, const DtSubjoin *part, List 
 		fragment->time_zone = pstrdup(pg_get_timezone_name(session_timezone));
 	fragment->is_aggregated = is_aggregated;
 	fragment->columns = describe_columns(columns);
+	fragment->domains = domains_of(columns);
+	fragment->is_joined = list_length(part->leaves) > 1;
 	fragment->shards = dt_deparse_fragment(body, part, remote);
 
 	arms = list_make1(read_fragment(intern(split, fragment), columns));

@@ -35,7 +35,9 @@ typedef struct DtFragment
 
 	/* A shard may have another type for an enum or a row, so values must cross as text. */
 	TupleDesc columns;
-	List *shards; /* DtShardQuery, without those that the conditions exclude; may be NIL */
+	List *domains;	/* for each, the OID of the one that its values must be in; or InvalidOid */
+	bool is_joined; /* so a NULL may come from an outer join, which no domain forbids */
+	List *shards;	/* DtShardQuery, without those that the conditions exclude; may be NIL */
 } DtFragment;
 
 typedef struct DtSplit

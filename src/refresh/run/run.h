@@ -42,6 +42,7 @@ typedef struct DtRun
 	List *upstream; /* complete DtOverlays, which add to those of the tables that have one */
 	List *vacated;	/* DtVacatedKeys, which stand for the rows of partitions that went */
 	List *fetched;	/* a DtRows for each of the plan's copies, which have no log */
+	const TimestampTz *read_ahead; /* from dt_watermark_read_ahead(), or NULL */
 
 	/* Where the result goes. */
 	const DtState *state;

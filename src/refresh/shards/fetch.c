@@ -8,15 +8,14 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "executor/tuptable.h"
+#include "catalog/namespace.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
 #include "catalog/settings.h"
 #include "compat.h"
+#include "refresh/shards/answers.h"
 #include "refresh/shards/lines.h"
 #include "refresh/shards/merge.h"
 #include "refresh/shards/release.h"
@@ -24,9 +23,7 @@
 
 typedef struct Fetch
 {
-	Oid relid;
-	const DtPlan *plan;
-	bool force_full;
+	DtShardReader *reader;
 	List *rebuilding;		/* DtShards that are to compute their parts anew */
 	const DtShard *merging; /* whose changes are being merged, if those are not all its rows */
 	DtFetched result;
@@ -34,76 +31,22 @@ typedef struct Fetch
 	bool has_started;	/* and some had none */
 } Fetch;
 
-/* The answer of one shard.  It is stored first, since the shard holds locks while it sends. */
-typedef struct Answer
+/* The merging of one shard's answer. */
+typedef struct Progress
 {
 	Fetch *fetch;
 	DtShardParts *shard;
-	Tuplestorestate *values;
-	TupleDesc desc;
-	int nparts; /* that have begun */
+	int nparts;					/* that have begun */
+	const DtFragment *fragment; /* of the last of those */
 	DtMerge *merge;
-} Answer;
-
-static Oid
-copy_of(const Fetch *fetch, const DtPart *part)
-{
-	return list_nth_oid(fetch->plan->copies, part->fragment->number - 1);
-}
-
-static const char *
-position_of(const DtPart *part)
-{
-	return part->position;
-}
-
-static const char *
-committed_position_of(const DtPart *part)
-{
-	return part->is_committed ? part->position : NULL;
-}
+} Progress;
 
 static void
-store_value(DtShardCall *call, const char *lines)
+begin_part(Progress *progress, bool is_whole, const char **cursor)
 {
-	Answer *answer = call->arg;
-	Datum value = CStringGetTextDatum(lines);
-	bool isnull = false;
-
-	tuplestore_putvalues(answer->values, answer->desc, &value, &isnull);
-	pfree(DatumGetPointer(value));
-}
-
-static void
-make_call(Fetch *fetch, DtShardParts *shard, int nshards)
-{
-	Answer *answer = palloc0(sizeof(Answer));
-	StringInfo sql = makeStringInfo();
-
-	answer->fetch = fetch;
-	answer->shard = shard;
-	answer->values = tuplestore_begin_heap(false, false, Max(work_mem / nshards, 64));
-	answer->desc = CreateTemplateTupleDesc(1);
-	TupleDescInitEntry(answer->desc, 1, "lines", TEXTOID, -1, 0);
-
-	appendStringInfoString(sql, "SELECT * FROM dynamic_table.fetch_fragments(");
-	dt_parts_append_array(sql, shard->parts, dt_part_name);
-	appendStringInfoString(sql, ", ");
-	dt_parts_append_array(sql, shard->parts, position_of);
-	appendStringInfoString(sql, ", ");
-	dt_parts_append_array(sql, shard->parts, committed_position_of);
-	appendStringInfoChar(sql, ')');
-	shard->call.sql = sql->data;
-	shard->call.receive = store_value;
-	shard->call.arg = answer;
-}
-
-static void
-begin_part(Answer *answer, bool is_whole, const char **cursor)
-{
-	Fetch *fetch = answer->fetch;
-	DtPart *part = list_nth(answer->shard->parts, answer->nparts++);
-	Oid copy = copy_of(fetch, part);
+	Fetch *fetch = progress->fetch;
+	DtPart *part = list_nth(progress->shard->parts, progress->nparts++);
+	Oid copy = list_nth_oid(fetch->reader->plan->copies, part->fragment->number - 1);
 	char *position = dt_line_field(cursor);
 	char *reason = is_whole ? dt_line_field(cursor) : NULL;
 	bool has_rows = part->copy == copy;
@@ -119,30 +62,32 @@ begin_part(Answer *answer, bool is_whole, const char **cursor)
 	part->position = position;
 	part->copy = copy;
 
-	if (answer->merge != NULL)
-		dt_merge_end(answer->merge);
+	if (progress->merge != NULL)
+		dt_merge_end(progress->merge);
+	progress->fragment = part->fragment;
 	fetch->merging = is_whole ? NULL : &part->shard;
-	answer->merge = dt_merge_begin(copy,
-								   part->key,
-								   !is_whole ? DT_MERGE_CHANGES :
-								   has_rows	 ? DT_MERGE_WHOLE :
-											   DT_MERGE_FIRST,
-								   list_nth(fetch->result.changes, part->fragment->number - 1));
+	progress->merge = dt_merge_begin(copy,
+									 part->key,
+									 !is_whole ? DT_MERGE_CHANGES :
+									 has_rows  ? DT_MERGE_WHOLE :
+												 DT_MERGE_FIRST,
+									 list_nth(fetch->result.changes, part->fragment->number - 1));
 }
 
 static void
-merge_lines(Answer *answer, const char *lines)
+merge_lines(const char *lines, void *arg)
 {
+	Progress *progress = arg;
 	char tag;
 
 	while ((tag = dt_line_next(&lines)) != 0)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (tag == DT_LINE_ROW && answer->merge != NULL)
-			dt_merge_add(answer->merge, &lines);
+		if (tag == DT_LINE_ROW && progress->merge != NULL)
+			dt_merge_add(progress->merge, progress->fragment, &lines);
 		else if ((tag == DT_LINE_CHANGES || tag == DT_LINE_WHOLE) &&
-				 answer->nparts < list_length(answer->shard->parts))
-			begin_part(answer, tag == DT_LINE_WHOLE, &lines);
+				 progress->nparts < list_length(progress->shard->parts))
+			begin_part(progress, tag == DT_LINE_WHOLE, &lines);
 		else
 			dt_line_reject();
 	}
@@ -155,29 +100,20 @@ describe_merge(void *name)
 }
 
 static void
-merge_answer(Answer *answer)
+merge_answer(Fetch *fetch, DtShardParts *shard, DtAnswer *answer)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(answer->desc, &TTSOpsMinimalTuple);
+	Progress progress = {fetch, shard};
 	ErrorContextCallback context = {error_context_stack,
 									describe_merge,
-									unconstify(char *, answer->shard->call.shard.name)};
+									unconstify(char *, shard->call.shard.name)};
 
 	error_context_stack = &context;
-	while (tuplestore_gettupleslot(answer->values, true, false, slot))
-	{
-		bool isnull;
-		char *lines = TextDatumGetCString(slot_getattr(slot, 1, &isnull));
-
-		merge_lines(answer, lines);
-		pfree(lines);
-	}
-	if (answer->nparts < list_length(answer->shard->parts))
+	dt_answer_read(answer, merge_lines, &progress);
+	if (progress.nparts < list_length(shard->parts))
 		dt_line_reject();
-	dt_merge_end(answer->merge);
-	answer->fetch->merging = NULL;
+	dt_merge_end(progress.merge);
+	fetch->merging = NULL;
 	error_context_stack = context.previous;
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(answer->values);
 }
 
 /* As when a partition is detached, or a shard has moved. */
@@ -185,23 +121,14 @@ static void
 remove_parts(Fetch *fetch, List *former)
 {
 	foreach_ptr(DtPart, part, former)
-		foreach_oid(copy, fetch->plan->copies)
+		foreach_oid(copy, fetch->reader->plan->copies)
 			if (copy == part->copy)
 				dt_merge_end(
 					dt_merge_begin(copy,
 								   part->key,
 								   DT_MERGE_WHOLE,
 								   list_nth(fetch->result.changes, foreach_current_index(copy))));
-	dt_release_at_commit(fetch->relid, former);
-}
-
-static bool
-is_rebuilding(const Fetch *fetch, const DtShard *wanted)
-{
-	foreach_ptr(DtShard, shard, fetch->rebuilding)
-		if (dt_shard_equal(shard, wanted))
-			return true;
-	return fetch->force_full;
+	dt_release_at_commit(fetch->reader->relid, former);
 }
 
 static void
@@ -209,37 +136,30 @@ fetch_and_merge(void *arg)
 {
 	Fetch *fetch = arg;
 	List *former;
-	List *parts = dt_parts_match(fetch->relid, fetch->plan->split, &former);
+	List *parts = dt_answers_parts(fetch->reader, fetch->rebuilding, &former);
 	List *shards = dt_parts_by_shard(parts);
-	bool has_changed = dt_split_has_moved(fetch->plan->split);
+	bool has_changed = dt_split_has_moved(fetch->reader->plan->split);
+	char *path = pstrdup(namespace_search_path);
+	List *answers;
 	DtSavedUser settings;
 
 	foreach_ptr(DtPart, part, parts)
-	{
 		has_changed |= part->id == 0;
-		if (is_rebuilding(fetch, &part->shard))
-			part->position = DT_POSITION_REBUILD;
-		else if (part->copy != copy_of(fetch, part))
-			part->position = NULL;
-	}
 	if (has_changed)
 		ereport(ERROR,
 				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("the shards of dynamic table \"%s\" changed during its refresh",
-					   get_rel_name(fetch->relid)));
-	foreach_ptr(DtShardParts, shard, shards)
-		make_call(fetch, shard, list_length(shards));
-	dt_engine_run(shards);
-	foreach_ptr(DtShardCall, call, shards)
-		if (call->sqlerrcode != 0)
-			dt_engine_raise(call);
+					   get_rel_name(fetch->reader->relid)));
+	answers = dt_answers_get(fetch->reader, shards);
 
+	/* A domain's constraints may need the table's path.  The shard has qualified its names. */
 	dt_settings_enter_canonical(&settings);
-	foreach_ptr(DtShardCall, call, shards)
-		merge_answer(call->arg);
+	dt_settings_apply("search_path", path);
+	foreach_ptr(DtShardParts, shard, shards)
+		merge_answer(fetch, shard, list_nth(answers, foreach_current_index(shard)));
 	dt_settings_leave(&settings);
 	remove_parts(fetch, former);
-	dt_parts_store(fetch->relid, parts);
+	dt_parts_store(fetch->reader->relid, parts);
 }
 
 /*
@@ -258,10 +178,11 @@ start_over(Fetch *fetch, ErrorData *error)
 		ereport(WARNING,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("dynamic table \"%s\" failed a consistency check and is being rebuilt",
-					   get_rel_name(fetch->relid)),
+					   get_rel_name(fetch->reader->relid)),
 				errdetail_internal("%s", error->message));
 	foreach_ptr(DtRows, changes, fetch->result.changes)
 		dt_rows_clear(changes);
+	dt_answers_discard(fetch->reader);
 	fetch->rebuilding = lappend(fetch->rebuilding, unconstify(DtShard *, shard));
 	fetch->merging = NULL;
 	fetch->result.resent =
@@ -270,13 +191,12 @@ start_over(Fetch *fetch, ErrorData *error)
 }
 
 DtFetched
-dt_shards_fetch(const DtState *state, const DtPlan *plan, bool force_full)
+dt_shards_fetch(DtShardReader *reader, const DtState *state)
 {
-	Fetch fetch = {state->relid, plan, force_full};
+	const DtPlan *plan = reader->plan;
+	Fetch fetch = {reader};
 	ErrorData *error;
 
-	if (plan->copies == NIL)
-		return fetch.result;
 	foreach_oid(copy, plan->copies)
 		fetch.result.changes = lappend(fetch.result.changes, dt_merge_create_changes(copy));
 

@@ -45,6 +45,7 @@ struct DtMerge
 	DtHasher *hasher;
 	FmgrInfo *inputs;
 	Oid *input_parameters;
+	void **domain_caches;
 
 	/* For a row of the copy. */
 	Datum *values;
@@ -88,6 +89,7 @@ dt_merge_begin(Oid copy, int64 part, DtMergeKind kind, DtRows *changes)
 	merge->hasher = dt_hasher_create();
 	merge->inputs = palloc(ncolumns * sizeof(FmgrInfo));
 	merge->input_parameters = palloc(ncolumns * sizeof(Oid));
+	merge->domain_caches = palloc0(ncolumns * sizeof(void *));
 	merge->values = palloc((ncolumns + DT_COPY_NEXTRA) * sizeof(Datum));
 	merge->nulls = palloc0(ncolumns + DT_COPY_NEXTRA);
 	for (int i = 0; i < ncolumns; i++)
@@ -205,7 +207,7 @@ write_change(DtChange *change, void *arg)
 }
 
 void
-dt_merge_add(DtMerge *merge, const char **cursor)
+dt_merge_add(DtMerge *merge, const DtFragment *fragment, const char **cursor)
 {
 	MemoryContext caller = MemoryContextSwitchTo(merge->row_context);
 	char *weight = dt_line_field(cursor);
@@ -218,12 +220,19 @@ dt_merge_add(DtMerge *merge, const char **cursor)
 	for (int i = 0; i < merge->ncolumns; i++)
 	{
 		char *field = dt_line_field(cursor);
+		Oid domain = list_nth_oid(fragment->domains, i);
 
 		change.nulls[i] = field == NULL;
 		change.values[i] = InputFunctionCall(&merge->inputs[i],
 											 field,
 											 merge->input_parameters[i],
 											 TupleDescAttr(merge->changes->desc, i)->atttypmod);
+		if (OidIsValid(domain) && change.weight > 0 && (field != NULL || !fragment->is_joined))
+			domain_check(change.values[i],
+						 change.nulls[i],
+						 domain,
+						 &merge->domain_caches[i],
+						 merge->context);
 	}
 	if (merge->netter != NULL)
 		dt_netter_add(merge->netter, change.values, change.nulls, change.weight);

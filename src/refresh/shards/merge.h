@@ -5,6 +5,7 @@
 #ifndef DT_SHARDS_MERGE_H
 #define DT_SHARDS_MERGE_H
 
+#include "compiler/split/split.h"
 #include "compiler/tree/op.h"
 #include "refresh/rows/rows.h"
 
@@ -24,7 +25,7 @@ extern DtRows *dt_merge_create_changes(Oid copy);
 extern DtMerge *dt_merge_begin(Oid copy, int64 part, DtMergeKind kind, DtRows *changes);
 
 /* Takes the rest of a DT_LINE_ROW. */
-extern void dt_merge_add(DtMerge *merge, const char **cursor);
+extern void dt_merge_add(DtMerge *merge, const DtFragment *fragment, const char **cursor);
 
 /* Fails a dt_check() if a row that went is not there. */
 extern void dt_merge_end(DtMerge *merge);

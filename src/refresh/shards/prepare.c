@@ -9,7 +9,6 @@
 
 #include "utils/lsyscache.h"
 
-#include "base/attempt.h"
 #include "catalog/copies.h"
 #include "compat.h"
 #include "compiler/fetched.h"
@@ -26,6 +25,10 @@
 	"WHERE extname = 'dynamic_table'), '') WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_proc p "    \
 	"JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace "                                    \
 	"WHERE nspname = 'dynamic_table' AND proname = 'prepare_fragments')"
+
+/* An obstacle that ends with this transaction, and so is not stored.  It is known by its address.
+ */
+static const char locked_by_us[] = "";
 
 typedef struct Answers
 {
@@ -81,14 +84,16 @@ ask(List *shards, void (*receive)(DtShardCall *call, const char *value))
 	foreach_ptr(DtShardCall, call, shards)
 	{
 		call->timeout = PREPARE_TIMEOUT;
+		call->gives_way = true;
 		call->receive = receive;
 		call->arg = &answers;
 	}
 	dt_engine_run(shards);
 	foreach_ptr(DtShardCall, call, shards)
 	{
-		if (ERRCODE_TO_CATEGORY(call->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION ||
-			dt_attempt_is_transient(&(ErrorData){.sqlerrcode = call->sqlerrcode}))
+		if (call->gave_way)
+			return (Answers){locked_by_us};
+		if (dt_engine_failure_may_pass(call))
 			dt_engine_raise(call);
 		if (call->sqlerrcode != 0)
 			note_obstacle(call,
@@ -194,6 +199,8 @@ prepare_parts(Oid relid, const DtSplit *split)
 		rename_parts(relid, answers.superseded, all);
 		answers = ask_to_prepare(answers.superseded, dt_part_name);
 	}
+	if (answers.obstacle == locked_by_us)
+		return locked_by_us;
 	if (answers.obstacle != NULL)
 		return (obstacle = find_obstacle(parts)) != NULL ? obstacle : answers.obstacle;
 	dt_release_leftovers(dt_parts_by_shard(parts));
@@ -220,6 +227,11 @@ settle(Oid relid, const DtPlan *plan, const char *obstacle)
 {
 	char *former = dt_copies_obstacle(relid);
 
+	if (obstacle == locked_by_us)
+	{
+		dt_fetched_note_locked(relid);
+		return true;
+	}
 	if (obstacle != NULL ? former != NULL && strcmp(former, obstacle) == 0 : plan->copies != NIL)
 		return false;
 	if (obstacle != NULL)
@@ -259,7 +271,7 @@ dt_shards_prepare(const DtDefinition *definition, const DtPlan *plan)
 	obstacle = prepare_parts(relid, plan->split);
 	if (!settle(relid, plan, obstacle))
 		return false;
-	if (obstacle != NULL && definition->refresh_mode == DT_MODE_AUTO)
+	if (obstacle != NULL && obstacle != locked_by_us && definition->refresh_mode == DT_MODE_AUTO)
 		ereport(NOTICE,
 				errmsg("dynamic table \"%s\" will be refreshed in full", get_rel_name(relid)),
 				errdetail_internal("%s", obstacle));

@@ -58,6 +58,7 @@ make_calls(List *parts)
 		appendStringInfoString(sql, ")::pg_catalog.text");
 		shard->call.sql = sql->data;
 		shard->call.timeout = RELEASE_TIMEOUT;
+		shard->call.gives_way = true;
 		shard->call.receive = ignore_answer;
 	}
 	return shards;
