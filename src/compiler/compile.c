@@ -210,6 +210,18 @@ follow_functions(DtPlan *plan, DtInspection *inspection)
 	return NULL;
 }
 
+/* The tables of which a refresh may read only a few partitions, and whose feed checks those. */
+static List *
+incremental_families(const DtPlan *plan)
+{
+	List *relids = NIL;
+
+	foreach_ptr(DtSource, source, plan->tree != NULL ? plan->sources : NIL)
+		if (source->inherit)
+			relids = lappend_oid(relids, source->relid);
+	return relids;
+}
+
 static void
 finish_inspection(DtPlan *plan, DtInspection *inspection)
 {
@@ -221,7 +233,8 @@ finish_inspection(DtPlan *plan, DtInspection *inspection)
 	foreach_int(typmod, typmods)
 		dt_inspect_number(inspection, typmod);
 	plan->fingerprint = inspection->digest;
-	plan->dependencies = dt_dependencies_collect(plan->query, &followed);
+	plan->dependencies =
+		dt_dependencies_collect(plan->query, &followed, incremental_families(plan));
 	dt_isolate_libraries(inspection);
 }
 

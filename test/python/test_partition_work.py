@@ -186,6 +186,24 @@ def test_a_partition_that_was_not_locked_is_truncated_during_a_refresh(db, conne
     assert db.rows_that_differ("d", query) == 0
 
 
+@pytest.mark.parametrize("query", ["SELECT count(*) FROM m", "SELECT count_all()"])
+@pytest.mark.parametrize("may_capture", [False, True], ids=["not captured", "captured"])
+def test_a_full_refresh_waits_for_a_partition_to_be_reloaded(
+    db, connect, role, many, query, may_capture
+):
+    owner = role("owner")
+    db.execute(f"""GRANT {"ALL" if may_capture else "SELECT"} ON m TO {owner.name};
+        CREATE FUNCTION count_all() RETURNS int8 STABLE RETURN (SELECT count(*) FROM m)""")
+    owner.execute(f"CREATE DYNAMIC TABLE d SCHEDULER = DISABLE REFRESH_MODE = FULL AS {query}")
+    db.execute("DELETE FROM m WHERE k = 0")
+    loader = connect()
+    loader.execute("BEGIN; TRUNCATE m1; INSERT INTO m SELECT generate_series(10, 19)")
+    with Beside(owner, "SELECT dynamic_table.refresh('d')") as refreshing:
+        refreshing.wait_until_blocked(db)
+        loader.execute("COMMIT")
+    assert db.rows("TABLE d") == [(599,)]
+
+
 @pytest.mark.parametrize("keeps_tables", [False, True], ids=["drops", "detaches"])
 def test_pg_partman_under_load(db, connect, keeps_tables):
     if not db.value("SELECT count(*) FROM pg_available_extensions WHERE name = 'pg_partman'"):

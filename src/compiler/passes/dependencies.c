@@ -13,6 +13,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_enum.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config_map.h"
 #include "catalog/pg_ts_dict.h"
@@ -319,22 +320,30 @@ dt_digest_references(uint64 digest, const DtReferences *references)
 
 /* The record */
 
+/* A partition that is locked after the snapshot may have been truncated, and look empty. */
 static void
-add_locked(DtDependencies *dependencies, Oid relid, bool inherit)
+add_locked(DtDependencies *dependencies, Oid relid, bool inherit, bool is_rechecked)
 {
-	dependencies->locked = list_concat(dependencies->locked,
-									   inherit ? dt_members_to_lock(relid) : list_make1_oid(relid));
-	if (inherit)
+	if (!inherit)
+		dependencies->locked = lappend_oid(dependencies->locked, relid);
+	else if (!is_rechecked)
+		dependencies->locked = list_concat(dependencies->locked,
+										   find_all_inheritors(relid, AccessShareLock, NULL));
+	else
+	{
+		dependencies->locked = list_concat(dependencies->locked, dt_members_to_lock(relid));
 		dependencies->relations = list_concat(dependencies->relations, dt_members_if_many(relid));
+	}
 }
 
 DtDependencies *
-dt_dependencies_collect(Query *query, const DtReferences *followed)
+dt_dependencies_collect(Query *query, const DtReferences *followed, List *rechecked)
 {
 	DtDependencies *dependencies = palloc0(sizeof(DtDependencies));
 	List *indirect = dt_anchor_through_views(followed->relations);
 	DtReferences all = {0};
 	List *types;
+	List *missed;
 	ListCell *cell;
 
 	/* The fingerprint passes over what was folded into a constant, or is not used. */
@@ -344,14 +353,19 @@ dt_dependencies_collect(Query *query, const DtReferences *followed)
 	dependencies->reads_settings = all.settings != NIL || followed->settings != NIL;
 	dependencies->reads_rows = all.relations != NIL || OidIsValid(all.opaque) ||
 							   OidIsValid(all.clock_reader);
-	dependencies->misses_rows = list_difference_oid(all.relations, followed->relations) != NIL;
+	missed = list_difference_oid(all.relations, followed->relations);
+	dependencies->misses_rows = missed != NIL;
 
 	/* Views keep an entry too. */
 	foreach_node(RangeTblEntry, rte, dt_statement_range_tables((Node *) query))
 		if (OidIsValid(rte->relid))
-			add_locked(dependencies, rte->relid, rte->inh);
+			add_locked(dependencies, rte->relid, rte->inh, list_member_oid(rechecked, rte->relid));
 	foreach(cell, indirect)
-		add_locked(dependencies, lfirst_oid(cell), true);
+		add_locked(dependencies, lfirst_oid(cell), true, false);
+
+	/* A plan that has these is compiled for each refresh. */
+	foreach_oid(relid, dt_anchor_through_views(missed))
+		(void) find_all_inheritors(relid, AccessShareLock, NULL);
 
 	dependencies->relations = list_concat(dependencies->relations, dependencies->locked);
 	foreach_oid(type, types)

@@ -30,8 +30,10 @@ typedef struct DtDependencies
 /*
  * Of a rewritten query, whose relations are locked.  "followed" is what the fingerprint
  * covers, which can include the views and policies of tables that functions read.
+ * This locks their partitions too, except those of the tables that are "rechecked" by a feed.
  */
-extern DtDependencies *dt_dependencies_collect(Query *query, const DtReferences *followed);
+extern DtDependencies *dt_dependencies_collect(Query *query, const DtReferences *followed,
+											   List *rechecked);
 
 /* Has this process follow invalidations from now on.  More stamps mean fewer false alarms. */
 extern void dt_dependencies_listen(int nstamps);
