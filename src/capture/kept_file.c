@@ -21,8 +21,10 @@
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
 #include "catalog/storage.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -63,8 +65,7 @@ dt_kept_file_find(Relation rel)
 
 	if (OidIsValid(rel->rd_rel->reltoastrelid))
 	{
-		/* The statement takes this lock next.  Until then VACUUM or REINDEX could replace a file.
-		 */
+		/* The statement takes this lock next.  Until then REINDEX could replace a file. */
 		LockRelationOid(rel->rd_rel->reltoastrelid, AccessExclusiveLock);
 		files.toast = class_form(rel->rd_rel->reltoastrelid);
 		files.toast_index = class_form(toast_get_valid_index(files.toast.oid, AccessShareLock));
@@ -156,8 +157,8 @@ keep_toast(const DtTableFiles *files)
 	return relid;
 }
 
-static List *
-kept_for(Oid log)
+List *
+dt_kept_file_list(Oid log)
 {
 	List *relids = NIL;
 
@@ -176,7 +177,7 @@ has_room(Oid log)
 	int64 earlier_bytes = 0;
 	int nown = 0;
 
-	foreach_oid(relid, kept_for(log))
+	foreach_oid(relid, dt_kept_file_list(log))
 	{
 		HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 
@@ -251,14 +252,16 @@ dt_kept_file_lock(const DtKeptFile *kept)
 }
 
 static bool
-is_needed(Oid relid)
+is_unused_kept_file(Oid relid)
 {
+	if (!dt_hidden_exists(relid) || strstr(get_rel_name(relid), LABEL) == NULL)
+		return false;
 	foreach_ptr(FormData_pg_depend, row, dt_catalog_dependencies_on(RelationRelationId, relid))
 	{
 		if (row->classid == RelationRelationId && row->deptype == DEPENDENCY_NORMAL)
-			return true;
+			return false;
 	}
-	return false;
+	return true;
 }
 
 static bool
@@ -276,7 +279,7 @@ release_relation(Oid log, Oid relid)
 	CommandCounterIncrement();
 
 	/* An earlier attempt may have dropped it, and its OID may have been used again. */
-	if (dt_hidden_exists(relid) && strstr(get_rel_name(relid), LABEL) != NULL && !is_needed(relid))
+	if (is_unused_kept_file(relid))
 		dt_hidden_drop(relid);
 	return true;
 }
@@ -287,12 +290,26 @@ dt_kept_file_release(Oid log, const DtKeptFile *kept)
 	return release_relation(log, kept->relid) && release_relation(log, kept->toast);
 }
 
+/* pg_upgrade loses the dependencies, and then only its events tell what a log has kept. */
+static void
+release_unused(Oid log)
+{
+	Oid extension = get_extension_oid("dynamic_table", false);
+
+	foreach_oid(relid, dt_catalog_dependents(ExtensionRelationId, extension, RelationRelationId))
+	{
+		if (is_unused_kept_file(relid))
+			(void) release_relation(log, relid);
+	}
+}
+
 bool
 dt_kept_file_release_all(Oid log)
 {
 	bool is_done = true;
 
-	foreach_oid(relid, kept_for(log))
+	foreach_oid(relid, dt_kept_file_list(log))
 		is_done &= release_relation(log, relid);
+	release_unused(log);
 	return is_done;
 }

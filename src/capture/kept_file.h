@@ -36,6 +36,9 @@ extern bool dt_kept_file_is_empty(const DtTableFiles *files);
 /* Keeps them for these logs, which are locked; unless one of them has too much kept already. */
 extern DtKeptFile dt_kept_file_create(const DtTableFiles *files, List *logs);
 
+/* The OIDs of the relations that are kept for a log. */
+extern List *dt_kept_file_list(Oid log);
+
 /* Locks it for reading.  Returns false if it is gone, or was rewritten. */
 extern bool dt_kept_file_lock(const DtKeptFile *kept);
 

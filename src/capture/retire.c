@@ -314,7 +314,9 @@ static List *
 add_exclusive_locks(List *locks, Oid log)
 {
 	locks = list_concat(locks, locks_on_tables(dt_log_trigger_list(log), ShareRowExclusiveLock));
-	return dt_locking_add_relations(locks, list_make1_oid(log), AccessExclusiveLock);
+	return dt_locking_add_relations(locks,
+									lcons_oid(log, dt_kept_file_list(log)),
+									AccessExclusiveLock);
 }
 
 /*
@@ -488,9 +490,11 @@ forget_log(Oid source, bool inherit)
 
 	/* Only tables that it once had as members can have writers by now. */
 	do
+	{
+		CHECK_FOR_INTERRUPTS();
 		dt_locking_acquire_more(
 			add_exclusive_locks(add_maintenance_locks(NIL, log->relid), log->relid));
-	while (!drop_log(log));
+	} while (!drop_log(log));
 }
 
 void
