@@ -191,6 +191,9 @@ extern void dt_capture_note_disabled(Oid relid);
 /* Likewise that ALTER TABLE has given one of its columns new values. */
 extern void dt_capture_note_rewritten(Oid relid, const char *column);
 
+/* Likewise that it has lost a column. */
+extern void dt_capture_note_column_dropped(Oid relid, AttrNumber attnum);
+
 /*
  * Calls a function that truncates a table, and logs that as the deletion of each row.  Hold
  * AccessExclusiveLock on the table.

@@ -33,6 +33,7 @@
 #include "base/version.h"
 #include "base/widening.h"
 #include "capture/continuity.h"
+#include "capture/pending.h"
 #include "capture/recorder.h"
 #include "capture/registry.h"
 #include "catalog/triggers.h"
@@ -40,27 +41,57 @@
 
 /* Markers */
 
+/*
+ * Stops capturing a table that has left its source, and returns whether it did.  Only the
+ * consumers that need its rows notice that, whereas a marker would stop them all.
+ */
+static bool
+release_if_left(const DtLogTrigger *row_trigger)
+{
+	Oid relid = row_trigger->relid;
+
+	if (row_trigger->left_at == 0 || dt_pending_is_being_written(relid))
+		return false;
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_of(relid, row_trigger->log))
+		dt_log_trigger_drop(trigger);
+	return true;
+}
+
 /* A crash may have emptied the table while it was unlogged, and the digest is as it was before. */
 void
 dt_capture_note_logged(Oid relid)
 {
-	List *logs = dt_log_trigger_logs(relid);
-
-	foreach_oid(log, logs)
-		dt_log_append_marker(log, DT_ENTRY_LOGGED);
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
+	{
+		if (trigger->for_rows && !release_if_left(trigger))
+			dt_log_append_marker(trigger->log, DT_ENTRY_LOGGED);
+	}
 }
 
 void
 dt_capture_note_rewritten(Oid relid, const char *column)
 {
 	AttrNumber attnum = get_attnum(relid, column);
-	List *triggers = dt_log_trigger_list_on(relid);
 
-	foreach_ptr(DtLogTrigger, trigger, triggers)
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
 	{
 		for (int i = 0; i < trigger->map.ncolumns; i++)
 		{
-			if (trigger->map.in_member[i] == attnum)
+			if (trigger->map.in_member[i] == attnum && !release_if_left(trigger))
+				dt_log_append_rewrite(trigger->log, trigger->map.in_source[i]);
+		}
+	}
+}
+
+/* Only a table that has left can lose a column that its source keeps. */
+void
+dt_capture_note_column_dropped(Oid relid, AttrNumber attnum)
+{
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
+	{
+		for (int i = 0; trigger->left_at != 0 && i < trigger->map.ncolumns; i++)
+		{
+			if (trigger->map.in_member[i] == attnum && !release_if_left(trigger))
 				dt_log_append_rewrite(trigger->log, trigger->map.in_source[i]);
 		}
 	}
@@ -71,7 +102,7 @@ dt_capture_note_disabled(Oid relid)
 {
 	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
 	{
-		if (trigger->for_rows && !trigger->sound && !trigger->retired)
+		if (trigger->for_rows && !trigger->sound && !trigger->retired && !release_if_left(trigger))
 			dt_log_append_marker(trigger->log, DT_ENTRY_DISABLED);
 	}
 }
@@ -598,9 +629,21 @@ note_others_entry(const DtLogEntry *entry, void *found)
 	*(bool *) found |= !FullTransactionIdEquals(entry->xid, GetTopFullTransactionIdIfAny());
 }
 
-/* A later refresh would take the logged rows for new ones. */
+/*
+ * A later refresh would take the logged rows of a member that we truncated for new ones.  And it
+ * would pass over those that were written to one before we attached it again.
+ */
+static bool
+was_moved_by_us(const DtMember *member)
+{
+	return (TransactionIdIsCurrentTransactionId(member->changed_by) &&
+			dt_members_is_locked(member->relid, AccessExclusiveLock)) ||
+		   (TransactionIdIsCurrentTransactionId(member->row_trigger->stored_by) &&
+			dt_members_is_locked(member->relid, ShareRowExclusiveLock));
+}
+
 bool
-dt_continuity_misses_truncated(const DtFeed *feed)
+dt_continuity_misses_moved_rows(const DtFeed *feed)
 {
 	bool found = false;
 
@@ -611,12 +654,7 @@ dt_continuity_misses_truncated(const DtFeed *feed)
 		bool has_altered = false;
 
 		for (int i = 0; i < channel->family->nmembers && !has_altered; i++)
-		{
-			const DtMember *member = &channel->family->members[i];
-
-			has_altered = TransactionIdIsCurrentTransactionId(member->changed_by) &&
-						  dt_members_is_locked(member->relid, AccessExclusiveLock);
-		}
+			has_altered = was_moved_by_us(&channel->family->members[i]);
 		if (has_altered)
 			scan_later_entries(feed, channel, note_others_entry, &found);
 	}

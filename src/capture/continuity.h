@@ -35,8 +35,8 @@ extern const char *dt_continuity_compare(DtFeed *feed, uint64 stored, uint64 *co
 /* Once they are planned: why the active snapshot would not scan the right rows, or NULL. */
 extern const char *dt_continuity_check_scans(const DtFeed *feed, const DtChannel *channel);
 
-/* Has this transaction emptied a member of rows that the active snapshot does not see? */
-extern bool dt_continuity_misses_truncated(const DtFeed *feed);
+/* May this transaction have removed or attached rows that the active snapshot does not see? */
+extern bool dt_continuity_misses_moved_rows(const DtFeed *feed);
 
 /* For a consumer that starts over: do the logs hold every change that the snapshot does not see? */
 extern bool dt_continuity_covers_snapshot(const DtFeed *feed, const DtPosition *stored);

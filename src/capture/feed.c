@@ -136,9 +136,12 @@ survey_entry(const DtLogEntry *entry, void *arg)
 		return;
 	else if (entry->kind != DT_ENTRY_BATCH)
 		survey->reason = dt_continuity_read_marker(survey->feed, channel, entry);
-	else if (!dt_batch_provides(entry->batch, &channel->layout, &may_have_references))
+	else if (dt_batch_provides(entry->batch, &channel->layout, &may_have_references))
+		channel->has_references |= may_have_references;
+	else if (dt_batch_has_left(entry->batch))
+		channel->has_unreadable = true;
+	else
 		survey->reason = psprintf("a column of table \"%s\" changed", get_rel_name(source->relid));
-	channel->has_references |= may_have_references;
 }
 
 /* Returns why the large values that the changes refer to cannot be had, or NULL. */
@@ -150,6 +153,16 @@ find_large_values(DtFeed *feed, DtChannel *channel, const DtPosition *stored)
 	if (dt_resolver_wants_values(channel->resolver))
 		scan_changes(feed, channel, stored, dt_resolver_offer, channel->resolver);
 	return dt_resolver_finish(channel->resolver, channel->source->relid);
+}
+
+static bool
+is_readable_batch(const DtChannel *channel, const DtLogEntry *entry)
+{
+	bool may_have_references;
+
+	return entry->kind == DT_ENTRY_BATCH &&
+		   (!channel->has_unreadable ||
+			dt_batch_provides(entry->batch, &channel->layout, &may_have_references));
 }
 
 /* Only a row that went can refer to a large value. */
@@ -170,7 +183,7 @@ find_deletion_from_newcomer(const DtLogEntry *entry, void *arg)
 	List *newcomers;
 	bool found = false;
 
-	if (entry->kind != DT_ENTRY_BATCH || survey->reason != NULL)
+	if (survey->reason != NULL || !is_readable_batch(channel, entry))
 		return;
 	scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "dynamic_table batch", ALLOCSET_DEFAULT_SIZES);
@@ -194,6 +207,10 @@ complete_changes(DtFeed *feed, DtChannel *channel, const DtPosition *stored)
 	Survey survey = {feed, channel};
 
 	survey.reason = dt_turnover_plan(channel->turnover, feed->need, feed->need_arg);
+	if (survey.reason == NULL && channel->has_unreadable &&
+		dt_turnover_wants_rows_of_leavers(channel->turnover))
+		return psprintf("a column of a former partition or child of table \"%s\" changed",
+						get_rel_name(channel->source->relid));
 	if (survey.reason == NULL)
 		survey.reason = dt_continuity_check_scans(feed, channel);
 	if (survey.reason != NULL)
@@ -276,6 +293,7 @@ begin_channel(DtFeed *feed, DtChannel *channel)
 	channel->entries = NIL;
 	channel->nchanges = 0;
 	channel->has_references = false;
+	channel->has_unreadable = false;
 	channel->resolver = NULL;
 }
 
@@ -299,7 +317,7 @@ dt_feed_open(DtFeed *feed, DtPosition *stored)
 		reason = survey_changes(feed, stored, &continuity);
 		if ((reason == NULL || (stored != NULL && stored->continuity == continuity) ||
 			 dt_continuity_covers_snapshot(feed, stored)) &&
-			!dt_continuity_misses_truncated(feed))
+			!dt_continuity_misses_moved_rows(feed))
 			feed->to->continuity = continuity;
 	}
 	feed->from = reason == NULL ? stored : NULL;
@@ -339,7 +357,7 @@ deliver_entry(const DtLogEntry *entry, void *arg)
 	DtBatchReader reader;
 	bool is_in_update = false;
 
-	if (entry->kind != DT_ENTRY_BATCH)
+	if (!is_readable_batch(delivery->channel, entry))
 		return;
 
 	/* What is still in this transaction's buffer has no id, and is the latest. */

@@ -36,6 +36,7 @@ typedef struct DtChannel
 	int64 nchanges;		  /* row images waiting to be read */
 	List *entries;		  /* all of those, if they are few; or NIL */
 	bool has_references;  /* they may refer to large values */
+	bool has_unreadable;  /* a table that has left logged some with other columns */
 	DtResolver *resolver; /* NULL unless those are needed */
 } DtChannel;
 

@@ -242,9 +242,11 @@ void
 dt_resolver_offer(const DtLogEntry *entry, void *arg)
 {
 	DtResolver *resolver = arg;
+	bool may_have_references;
 
 	resolver->offered = entry;
-	if (entry->kind == DT_ENTRY_BATCH)
+	if (entry->kind == DT_ENTRY_BATCH &&
+		dt_batch_provides(entry->batch, resolver->layout, &may_have_references))
 		visit_batch(resolver, entry->batch, false, offer_departed);
 }
 

@@ -316,6 +316,22 @@ dt_turnover_wants_logged(const DtTurnover *turnover, Oid relid, bool had_left)
 	return wanted == LOGGED_ALL || (wanted == LOGGED_AS_MEMBER && !had_left);
 }
 
+bool
+dt_turnover_wants_rows_of_leavers(const DtTurnover *turnover)
+{
+	foreach_ptr(Table, table, turnover->changed)
+	{
+		if (table->wanted != LOGGED_ALL)
+			continue;
+		foreach_ptr(DtMemberEvent, event, table->events)
+		{
+			if (event->change == DT_MEMBER_LEFT)
+				return true;
+		}
+	}
+	return false;
+}
+
 List *
 dt_turnover_heaps(DtTurnover *turnover, Oid relid)
 {

@@ -38,6 +38,9 @@ extern const char *dt_turnover_plan(DtTurnover *turnover, DtNeedFunction need, v
 /* Is a logged row of this table among the consumer's changes? */
 extern bool dt_turnover_wants_logged(const DtTurnover *turnover, Oid relid, bool had_left);
 
+/* Is any that was logged after its table had left? */
+extern bool dt_turnover_wants_rows_of_leavers(const DtTurnover *turnover);
+
 /* The DtHeaps in which a large value that such a row refers to may be. */
 extern List *dt_turnover_heaps(DtTurnover *turnover, Oid relid);
 

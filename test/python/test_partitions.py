@@ -263,6 +263,55 @@ def test_ddl_takes_rows_that_the_transactions_snapshot_does_not_see(db, connect,
     assert db.rows_that_differ("d", "TABLE p") == 0
 
 
+@pytest.mark.parametrize("kind", ["child", "lower level"])
+def test_a_table_comes_back_with_rows_that_the_snapshot_does_not_see(db, connect, kind):
+    if kind == "child":
+        db.execute("CREATE TABLE h (k int, v text); CREATE TABLE new () INHERITS (h)")
+        query, leave, join = "TABLE h", "ALTER TABLE new NO INHERIT h", "ALTER TABLE new INHERIT h"
+    else:
+        db.execute(f"{CREATE} PARTITION BY LIST (v); CREATE TABLE leaf PARTITION OF new DEFAULT")
+        query, leave, join = "TABLE p", DETACH, ATTACH
+    db.execute(FILL)
+    create_incremental(db, "e", query)
+    db.execute(leave)
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE e")
+    connect().execute(FILL)
+    db.execute(f"{join}; SELECT dynamic_table.refresh('e'); COMMIT")
+    refresh(db, "e")
+    assert db.rows_that_differ("e", query) == 0
+
+
+def test_a_type_in_the_constraint_of_a_dropped_partition_is_dropped(db):
+    db.execute("CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE h (k int, s e)")
+    db.execute("""CREATE TABLE child (CHECK (s IN ('a', 'b'))) INHERITS (h);
+        INSERT INTO child VALUES (1, 'a')""")
+    create_incremental(db, "positive", "SELECT k FROM h WHERE k > 0")
+    db.execute("DROP TABLE child")
+    db.execute("DROP TYPE e CASCADE")
+    assert refresh(db, "positive") == "INCREMENTAL"
+    assert db.rows("TABLE positive") == []
+
+
+def test_dropping_the_source_waits_for_a_kept_file_that_is_busy(db, connect):
+    db.execute("DROP TABLE old")
+    kept = db.value("SELECT oid::regclass::text FROM pg_class WHERE relname LIKE 'dt%%kept'")
+    dropper = connect()
+    db.execute(f"BEGIN; ANALYZE {kept}")
+    with Beside(dropper, "DROP TABLE p CASCADE") as dropping:
+        dropping.wait_until_blocked(db)
+        db.execute("COMMIT")
+    assert db.value(KEPT) == 0
+
+
+def test_a_kept_file_goes_with_a_log_that_has_lost_its_dependency(db):
+    """That is how pg_upgrade leaves them."""
+    db.execute("DROP TABLE old")
+    db.execute("""DELETE FROM pg_depend USING pg_class c WHERE c.oid = refobjid
+        AND relname LIKE 'dt%%kept' AND classid = 'pg_class'::regclass AND deptype = 'n'""")
+    db.execute("DROP TABLE d, other")
+    assert db.value(KEPT) == 0
+
+
 def test_without_the_library_and_through_a_crash(new_server):
     server = new_server({"wal_level": "minimal", "max_wal_senders": "0"}, preload=False)
     with connect_to(server) as db:
@@ -302,6 +351,45 @@ def test_a_stream_delivers_the_rows(db, connect, removal):
     db.execute("DELETE FROM new")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="stale"):
         changes(db, "a")
+
+
+AFTER_LEAVING = {
+    "written": "UPDATE old SET k = 5",
+    "widened": "ALTER TABLE old ALTER k TYPE int8; INSERT INTO old VALUES (1, 'away')",
+    "retyped": "ALTER TABLE old ALTER v TYPE int USING 1",
+    "narrowed": "ALTER TABLE old DROP v",
+    "disabled": "ALTER TABLE old DISABLE TRIGGER ALL",
+    "unlogged": "ALTER TABLE old SET UNLOGGED; ALTER TABLE old SET LOGGED",
+}
+
+
+@pytest.mark.parametrize("change", AFTER_LEAVING.values(), ids=AFTER_LEAVING)
+def test_a_table_that_left_disturbs_only_those_who_need_its_rows(db, change):
+    db.execute("CREATE STREAM early ON TABLE p")
+    db.execute("ALTER TABLE p DETACH PARTITION old")
+    db.execute("CREATE STREAM s ON TABLE p")
+    check(db, "INCREMENTAL")
+    db.execute(f"{change}; {CREATE}; {INSERT}")
+    check(db, "INCREMENTAL")
+    assert changes(db) == [(2, "new", "INSERT")]
+    refresh(db, "other")
+    assert db.rows("TABLE other") == [(2, "new")]
+    if change == AFTER_LEAVING["written"]:
+        assert changes(db, "early") == [(1, "old", "DELETE"), (2, "new", "INSERT")]
+    else:
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="stale"):
+            changes(db, "early")
+
+
+def test_a_table_that_left_lacks_columns_that_were_captured_later(db):
+    db.execute("DROP TABLE d, other")
+    create_incremental(db, "narrow", "SELECT v FROM p")
+    db.execute("ALTER TABLE p DETACH PARTITION old")
+    db.execute("CREATE STREAM s ON TABLE p")
+    db.execute(f"INSERT INTO old VALUES (1, 'away'); {CREATE}; {INSERT}")
+    assert changes(db) == [(2, "new", "INSERT")]
+    assert refresh(db, "narrow") == "INCREMENTAL"
+    assert db.rows("TABLE narrow") == [("new",)]
 
 
 def test_a_fresh_read_sees_partitions_come_and_go(db):

@@ -214,6 +214,9 @@ after_drop(void)
 		}
 		else if (catalog == RelationRelationId && get_rel_name(object) != NULL)
 		{
+			dt_capture_note_column_dropped(object,
+										   (AttrNumber) DatumGetInt32(event_value(rows, i, 3)));
+
 			/* A list of column aliases in the text goes by position. */
 			dt_renames_follow(catalog, object);
 		}

@@ -45,15 +45,22 @@ answer(void *arg)
 	}
 }
 
-/* An expression can fail for a bound, which need be no row's value. */
+/*
+ * An expression can fail for a bound, which need be no row's value.  And a condition can name a
+ * type or a collation that has been dropped since, which gives an internal error.
+ */
 static DtNeed
 find_need(const DtMovedRows *moved, void *arg)
 {
 	Question *question = arg;
+	ErrorData *error;
 
 	question->moved = moved;
 	question->need = DT_NEED_ROWS;
-	(void) dt_attempt_unless_transient(answer, question);
+	error = dt_attempt(answer, question);
+	if (error != NULL && error->sqlerrcode != ERRCODE_INTERNAL_ERROR &&
+		dt_attempt_is_transient(error))
+		ReThrowError(error);
 	return question->need;
 }
 
