@@ -14,6 +14,7 @@
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -21,6 +22,7 @@
 #include "compat.h"
 #include "compiler/errors/fallible.h"
 #include "compiler/split/shippable.h"
+#include "compiler/tree/expr.h"
 
 /* clang-format off */
 
@@ -127,6 +129,33 @@ has_fixed_text(Oid type)
 		   type == VARCHAROID;
 }
 
+/* What an abbreviation such as IST stands for depends on the server's settings. */
+static bool
+may_read_abbreviation(FuncExpr *call)
+{
+	Const *zone;
+	char *name;
+
+	if (call->funcid == F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT)
+		zone = (Const *) dt_expr_bare(llast(call->args));
+	else if (call->funcid == F_TIMEZONE_TEXT_TIMESTAMP ||
+			 call->funcid == F_TIMEZONE_TEXT_TIMESTAMPTZ || call->funcid == F_TIMEZONE_TEXT_TIMETZ)
+		zone = (Const *) dt_expr_bare(linitial(call->args));
+	else
+		return false;
+	if (!IsA(zone, Const) || zone->constisnull)
+		return true;
+	name = TextDatumGetCString(zone->constvalue);
+	return strchr(name, '/') == NULL && pg_strcasecmp(name, "UTC") != 0;
+}
+
+/* SQL has no place for the schema of these operators, and a shard searches only pg_catalog. */
+static bool
+implies_operator(OpExpr *expr)
+{
+	return !IsA(expr, OpExpr) || IsA(strip_implicit_coercions(linitial(expr->args)), CaseTestExpr);
+}
+
 /* Leaves its arguments and its type to the caller. */
 static bool
 is_shippable_node(Node *node, Walk *walk)
@@ -163,9 +192,12 @@ is_shippable_node(Node *node, Walk *walk)
 		case T_NullIfExpr:
 		case T_OpExpr:
 			opno = ((OpExpr *) node)->opno;
+			if (opno >= FirstGenbkiObjectId && implies_operator((OpExpr *) node))
+				return false;
 			return is_shippable_call(get_opcode(opno), opno, exprInputCollation(node), layout);
 		case T_FuncExpr:
-			return is_shippable_call(((FuncExpr *) node)->funcid,
+			return !may_read_abbreviation((FuncExpr *) node) &&
+				   is_shippable_call(((FuncExpr *) node)->funcid,
 									 InvalidOid,
 									 exprInputCollation(node),
 									 layout);
