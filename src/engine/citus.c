@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "executor/spi.h"
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -60,6 +61,17 @@ typedef struct Exchange
 	char *port;
 	char *command; /* the next to send; NULL once the call is done */
 } Exchange;
+
+/* Citus runs nothing once a transaction has ended, so such a command waits for the next call. */
+typedef struct Deferred
+{
+	slist_node link;
+	Oid node;
+	Oid user;
+	char sql[FLEXIBLE_ARRAY_MEMBER];
+} Deferred;
+
+static slist_head deferred = SLIST_STATIC_INIT(deferred); /* in TopMemoryContext */
 
 static bool
 is_installed(void)
@@ -286,6 +298,52 @@ run_as_current_user(List *calls)
 	MemoryContextDelete(pages);
 }
 
+static void
+send_at_end(const DtShard *shard, const char *sql)
+{
+	Size size = strlen(sql) + 1;
+	Deferred *command = MemoryContextAllocExtended(TopMemoryContext,
+												   offsetof(Deferred, sql) + size,
+												   MCXT_ALLOC_NO_OOM);
+
+	if (command == NULL)
+		return;
+	command->node = shard->node;
+	command->user = shard->user;
+	memcpy(command->sql, sql, size);
+	slist_push_head(&deferred, &command->link);
+}
+
+static void
+ignore_answer(DtShardCall *call, const char *value)
+{
+}
+
+/* Those of the current user.  Each is tried once. */
+static void
+run_deferred(void)
+{
+	slist_mutable_iter iter;
+	List *calls = NIL;
+
+	slist_foreach_modify(iter, &deferred)
+	{
+		Deferred *command = slist_container(Deferred, link, iter.cur);
+		DtShardCall *call;
+
+		if (command->user != GetUserId())
+			continue;
+		call = palloc(sizeof(DtShardCall));
+		*call =
+			(DtShardCall){{.node = command->node}, pstrdup(command->sql), .receive = ignore_answer};
+		calls = lappend(calls, call);
+		slist_delete_current(&iter);
+		pfree(command);
+	}
+	if (calls != NIL)
+		run_as_current_user(calls);
+}
+
 /* An error leaves it to the abort to restore the user. */
 static void
 run(List *calls)
@@ -304,9 +362,10 @@ run(List *calls)
 				own = lappend(own, call);
 		calls = list_difference_ptr(calls, own);
 		SetUserIdAndSecContext(user, security_context | SECURITY_RESTRICTED_OPERATION);
+		run_deferred();
 		run_as_current_user(own);
 		SetUserIdAndSecContext(caller, security_context);
 	}
 }
 
-const DtEngine dt_citus_engine = {"citus", run};
+const DtEngine dt_citus_engine = {"citus", run, .send_at_end = send_at_end};

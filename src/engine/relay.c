@@ -5,7 +5,7 @@
  * Citus gives the message of an error without its code, and holds an answer whole in memory.  So
  * on the shard, dynamic_table.relay() runs the command and returns its first page or its error.
  * Further pages wait in temporary files, which only that user can ask for, and only by a random
- * name.  Each goes when it is read, or else after an hour or at a restart.
+ * name.  Each goes when it is read, or if the command fails, or else after an hour or at a restart.
  *
  * An answer is LAST and a page; or MORE, the next page's name, a space and a page; or FAILED, an
  * SQLSTATE and a message.
@@ -21,6 +21,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/wait_event.h"
 
 #include "base/attempt.h"
@@ -41,6 +42,8 @@ typedef struct Relay
 	const char *argument;
 	MemoryContext context;
 	text *answer;
+	List *paths; /* of the pages written so far */
+	int64 size;	 /* of those */
 } Relay;
 
 /* The coordinator's side */
@@ -125,12 +128,19 @@ remove_abandoned_pages(void)
 }
 
 static void
-write_page(const char *name, text *answer)
+write_page(Relay *relay, const char *name, text *answer)
 {
 	char *path = page_path(name);
 	int length = (int) VARSIZE(answer);
 	File file;
 
+	/* PostgreSQL would apply the limit to each page by itself. */
+	relay->size += length;
+	if (temp_file_limit >= 0 && relay->size > temp_file_limit * INT64CONST(1024))
+		ereport(ERROR,
+				errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("temporary file size exceeds temp_file_limit (%dkB)", temp_file_limit));
+	relay->paths = lappend(relay->paths, path);
 	(void) MakePGDirectory(folder());
 	file = PathNameCreateTemporaryFile(path, true);
 	if (FileWrite(file, (char *) answer, length, 0, WAIT_EVENT_BUFFILE_WRITE) != length)
@@ -150,16 +160,16 @@ finish_page(Relay *relay, const char *name, StringInfo page, bool is_last)
 	MemoryContext caller = MemoryContextSwitchTo(relay->context);
 	text *answer = cstring_to_text(whole);
 
-	MemoryContextSwitchTo(caller);
 	pfree(whole);
 	resetStringInfo(page);
 	if (name == NULL)
 		relay->answer = answer;
 	else
 	{
-		write_page(name, answer);
+		write_page(relay, name, answer);
 		pfree(answer);
 	}
+	MemoryContextSwitchTo(caller);
 	return next;
 }
 
@@ -233,6 +243,12 @@ answer_with(void (*function)(void *relay), FunctionCallInfo fcinfo)
 
 	if (error == NULL)
 		PG_RETURN_TEXT_P(relay.answer);
+	foreach_ptr(char, path, relay.paths)
+		(void) unlink(path);
+
+	/* A cancel is meant for the whole statement, which could call us again and again. */
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
 	return CStringGetTextDatum(
 		psprintf("%c%s%s", FAILED, unpack_sql_state(error->sqlerrcode), error->message));
 }

@@ -139,6 +139,18 @@ def test_queries(db, query):
     assert check(db, "result", query) == "INCREMENTAL"
 
 
+def test_an_extensions_equality_stays_its_own(db):
+    db.execute("CREATE EXTENSION citext")
+    db.execute("ALTER TABLE customers ALTER name TYPE citext")
+    query = """
+        SELECT count(*) FILTER (WHERE name IS DISTINCT FROM 'C1') AS others,
+               count(nullif(name, 'C2')) AS kept, sum(CASE name WHEN 'C3' THEN id END) AS third,
+               count(*) FILTER (WHERE name IN ('C4', 'C5')) AS listed
+        FROM customers"""
+    create(db, "result", query)
+    assert db.rows("TABLE result") == [(19, 19, 3, 2)]
+
+
 def test_the_queries_of_the_shop(db):
     db.execute("DROP TABLE orders, customers, products")
     db.execute(SCHEMA)
@@ -185,6 +197,29 @@ def test_a_shard_moves_away_and_back(db):
         db.execute("CALL citus_cleanup_orphaned_resources()")
     check(db)
     db.execute(WRITE)
+    assert check(db) == "INCREMENTAL"
+
+
+def test_a_move_overtakes_a_refresh(servers, db):
+    create(db)
+    db.execute(WRITE)
+    shard = db.value("""
+        SELECT shard_name(logicalrelid, shardid) FROM pg_dist_shard
+        WHERE logicalrelid = 'products'::regclass""")
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    with (
+        ThreadPoolExecutor() as pool,
+        closing(client.connect(servers[0])) as mover,
+        closing(client.connect(servers[1])) as worker,
+    ):
+        worker.execute(f"SET citus.enable_manual_changes_to_shards = on; BEGIN; LOCK {shard}")
+        refresh = pool.submit(db.execute, "ALTER DYNAMIC TABLE totals REFRESH")
+        client.wait_until(lambda: worker.value(waiting), "the refresh to reach the worker")
+        move(mover, "block_writes")
+        mover.execute(WRITE)
+        worker.execute("COMMIT")
+        with pytest.raises(errors.SerializationFailure):
+            refresh.result()
     assert check(db) == "INCREMENTAL"
 
 
@@ -247,6 +282,15 @@ def test_dropping_the_table_clears_the_workers(servers, db):
     assert on_workers(servers, triggers) == [0, 0]
 
 
+def test_the_next_call_drops_the_fragments_of_a_failed_creation(servers, db):
+    count = "SELECT count(*) FROM dynamic_table.fragments WHERE query ~ '4321'"
+    with pytest.raises(errors.DivisionByZero):
+        create(db, "result", "SELECT sum(4321 / (id - 1)) FROM orders")
+    assert all(on_workers(servers, count))
+    create(db)
+    assert on_workers(servers, count) == [0, 0]
+
+
 def test_an_unreachable_worker_is_named(servers, db):
     create(db)
     db.execute(WRITE)
@@ -278,6 +322,19 @@ def test_a_large_answer_comes_in_pages(servers, db):
     assert db.rows_that_differ("result", query) == 0
     for worker in servers[1:]:
         assert list((worker.data / "base/pgsql_tmp").iterdir()) == []
+
+
+def test_a_failed_command_leaves_no_pages(servers, db):
+    relay = "SELECT dynamic_table.relay(%s)"
+    pages = "SELECT repeat('x', 1100000) || 1 / ({} - i) FROM generate_series(1, 5) i".format
+    assert db.value(relay, pages(5)) == "F22012division by zero"
+    db.execute("SET temp_file_limit = '2MB'")
+    assert db.value(relay, pages(9)).startswith("F53400")
+    assert db.value("SELECT count(*) FROM pg_ls_tmpdir()") == 0
+
+    db.execute("SET statement_timeout = '100ms'")
+    with pytest.raises(errors.QueryCanceled):
+        db.execute(relay, ["SELECT pg_sleep(30)"])
 
 
 def test_workers_apply_the_owners_privileges(servers, db):
