@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/passes/dependencies.h"
+#include "fragment/leaves.h"
 #include "fragment/outbox.h"
 #include "fragment/update.h"
 #include "refresh/choice.h"
@@ -76,6 +77,7 @@ analyze(const char *sql)
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the query of a fragment must be one SELECT"));
 	dt_binding_check(query);
+	dt_leaves_adapt(query);
 	return query;
 }
 

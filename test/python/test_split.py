@@ -4,6 +4,7 @@ import pytest
 from psycopg import errors
 
 from sharded_copies import copy_rows, create_over_copies, fragments, shard, shard_database
+from test_queries import CASELESS
 
 TYPES = """
     CREATE TYPE state AS ENUM ('open', 'paid');
@@ -84,6 +85,13 @@ CASES = {
         "SELECT date_trunc('day', at), at::date, count(*) FROM orders GROUP BY 1, 2",
         AGGREGATED,
         "+date_trunc",
+    ),
+    "abbreviated_zone": (
+        """SELECT at AT TIME ZONE 'IST' AS short, at AT TIME ZONE 'Asia/Tokyo' AS long, count(*)
+           FROM orders GROUP BY 1, 2""",
+        AGGREGATED,
+        "-IST",
+        "+Tokyo",
     ),
     "collation": (
         "SELECT upper(kind), min(note) FROM orders WHERE note > 'M' AND kind = 'k1' GROUP BY 1",
@@ -306,3 +314,54 @@ def test_a_value_too_long_for_its_declared_column_is_not_cut(db, remote):
     db.execute("CREATE FOREIGN TABLE notes (note varchar(4)) SERVER shard_0")
     with pytest.raises(errors.StringDataRightTruncation):
         create(db, "result", "TABLE notes")
+
+
+def test_a_column_of_another_type_is_read_from_its_text(db, remote):
+    remote.execute("""
+        CREATE TABLE mixed (a bool, b char(3), c real, d float8, e int, f numeric, g date, h state,
+                            i int[], j timestamp, k inet);
+        INSERT INTO mixed VALUES (true, 'x', 0.1, 0.1::float8 + 0.2, 1, 1.25, '2024-01-01', 'paid',
+                                  '{1}', '2024-01-01 01:00', '10.0.0.1')""")
+    db.execute("""
+        CREATE FOREIGN TABLE mixed (a text, b text, c float8, d numeric(20, 17), e bigint,
+                                    f numeric(3, 1), g timestamp, h text, i text[], j date, k text)
+        SERVER shard_0""")
+    create(db, "result", "TABLE mixed")
+    assert db.rows("SELECT a, b, c, k FROM result") == [("t", "x  ", 0.1, "10.0.0.1")]
+    remote.execute("INSERT INTO mixed TABLE mixed")
+    check_follows(db, {"result": "TABLE mixed"}, [], [])
+
+
+@pytest.mark.parametrize(
+    ("there", "here", "query", "reason"),
+    [
+        ("SELECT at::timestamp", "at timestamptz", "TABLE seen", "is declared as"),
+        ("SELECT at", "at timestamp", "TABLE seen", "is declared as"),
+        (
+            "SELECT at, at::date AS day",
+            "at timestamptz, day date",
+            "SELECT day, date_trunc('month', at) FROM seen",
+            "depend on the time zone",
+        ),
+        (
+            "SELECT name COLLATE caseless",
+            "name text",
+            "SELECT seen.name, count(*) FROM seen, regions r WHERE r.id = 2 GROUP BY 1",
+            "nondeterministic",
+        ),
+    ],
+    ids=["zone_here", "zone_there", "zone_in_a_view", "collation"],
+)
+def test_a_shard_refuses_what_it_would_compute_otherwise(db, remote, there, here, query, reason):
+    if "caseless" in there:
+        if not db.has_icu():
+            pytest.skip("needs a server built with ICU")
+        remote.execute(CASELESS)
+    remote.execute(f"""
+        CREATE TABLE base (at timestamptz, name text);
+        INSERT INTO base VALUES ('2024-01-01 01:00Z', 'a'), (NULL, 'A');
+        CREATE VIEW seen AS {there} FROM base""")
+    db.execute(f"CREATE FOREIGN TABLE seen ({here}) SERVER shard_0")
+    create_over_copies(db, "result", query)
+    assert db.rows_that_differ("result", query) == 0
+    assert reason in explain(db, "result")

@@ -26,8 +26,9 @@ def shard_database(server, db):
 
 def columns(db, table):
     return db.value(
-        """SELECT string_agg(format('%%I %%s', attname, format_type(atttypid, atttypmod)), ', '
-                             ORDER BY attnum)
+        """SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
+                                       'COLLATE ' || nullif(attcollation, 0)::regcollation),
+                             ', ' ORDER BY attnum)
            FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped""",
         table,
     )
