@@ -841,6 +841,11 @@ CREATE FUNCTION dynamic_table.lock_sync(synced regclass) RETURNS text
 COMMENT ON FUNCTION dynamic_table.lock_sync IS
     'keep other syncs of a table out, and return its position';
 
+CREATE FUNCTION dynamic_table.sync_as_owner(synced regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_sync_as_owner';
+COMMENT ON FUNCTION dynamic_table.sync_as_owner IS
+    'have only the privileges of a table''s owner, until the transaction ends';
+
 CREATE FUNCTION dynamic_table.store_sync_position(synced regclass, "position" text) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_store_sync_position';
 COMMENT ON FUNCTION dynamic_table.store_sync_position IS

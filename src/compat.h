@@ -72,6 +72,13 @@
 #define dt_may_maintain(relid, role) dt_owns_relation(relid, role)
 #endif
 
+/* 16 lets a role be granted without the right to become it. */
+#if PG_VERSION_NUM >= 160000
+#define dt_check_can_set_role(member, role) check_can_set_role(member, role)
+#else
+#define dt_check_can_set_role(member, role) check_is_member_of_role(member, role)
+#endif
+
 /* 16 gave settings a memory context of their own.  NULL if out of memory. */
 #if PG_VERSION_NUM >= 160000
 #define dt_guc_malloc(size) guc_malloc(LOG, size)

@@ -28,6 +28,17 @@ SETTINGS = {
     "transaction_timeout": "0",
 }
 
+# Triggers and policies may rely on the search path. But a superuser must not search a schema in
+# which another role can define a closer match for a function or an operator that we call.
+SAFE_SEARCH_PATH = """
+    SELECT coalesce(string_agg(quote_ident(nspname), ', ' ORDER BY place), '')
+    FROM unnest(%s::name[]) WITH ORDINALITY path(nspname, place) JOIN pg_namespace n USING (nspname)
+    WHERE current_setting('is_superuser') = 'off' OR NOT EXISTS (
+        SELECT FROM pg_roles r
+        WHERE NOT rolsuper AND rolname <> 'pg_database_owner'
+          AND (has_schema_privilege(r.oid, n.oid, 'CREATE')
+               OR pg_has_role(r.oid, nspowner, 'MEMBER')))"""
+
 
 def connect(dsn: str) -> Connection:
     """Opens a session in autocommit mode. libpq's variables supply what `dsn` leaves out."""
@@ -42,12 +53,7 @@ def connect(dsn: str) -> Connection:
     except psycopg.Error as error:
         raise DatabaseUnavailable(explain(error)) from error
     try:
-        connection.execute(
-            """SELECT set_config(name, wanted, false)
-               FROM unnest(%s::text[], %s::text[]) s(name, wanted)
-               WHERE current_setting(name, true) IS NOT NULL""",
-            [list(SETTINGS), list(SETTINGS.values())],
-        )
+        _configure(connection)
         _check_extension(connection)
     except BaseException:
         connection.close()
@@ -59,6 +65,35 @@ def value(connection: Connection, query: Any, *parameters: object) -> Any:
     """The first column of a query's first row, or None if it has no rows."""
     row = connection.execute(query, parameters or None).fetchone()
     return row[0] if row else None
+
+
+def resolve(connection: Connection, query: str, *parameters: object) -> Any:
+    """A `value` that depends on the role's whole search path, as the names that it types do."""
+    with connection.transaction(force_rollback=True):
+        connection.execute("SET LOCAL search_path TO DEFAULT")
+        return value(connection, query, *parameters)
+
+
+def reset(connection: Connection) -> None:
+    """Removes the settings and the temporary objects that another role's code may have left."""
+    try:
+        connection.execute("CLOSE ALL; RESET ALL; DISCARD TEMP")
+        _configure(connection)
+    except BaseException:
+        connection.close()
+        raise
+
+
+def _configure(connection: Connection) -> None:
+    schemas = value(connection, "SELECT pg_catalog.current_schemas(false)")
+    connection.execute("SET search_path = ''")
+    settings = SETTINGS | {"search_path": value(connection, SAFE_SEARCH_PATH, schemas)}
+    connection.execute(
+        """SELECT set_config(name, wanted, false)
+           FROM unnest(%s::text[], %s::text[]) s(name, wanted)
+           WHERE current_setting(name, true) IS NOT NULL""",
+        [list(settings), list(settings.values())],
+    )
 
 
 def _check_extension(connection: Connection) -> None:

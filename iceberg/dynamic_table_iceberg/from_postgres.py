@@ -9,7 +9,7 @@ import re
 import select
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time
 from functools import partial
 
@@ -46,6 +46,16 @@ class Column:
     parse: Parser
     cast: str = ""
     expression: sql.Composable | None = None
+    has_any_scale: bool = False  # It is a numeric that declares none.
+
+
+class ColumnMisfit(Error):
+    def __init__(self, column: Column, misfit: Misfit) -> None:
+        super().__init__(
+            f'cannot export column "{column.name}": {misfit}',
+            "Replace, round or cast such values in the query.",
+        )
+        self.column = column
 
 
 def describe(connection: Connection, relation: int) -> list[Column]:
@@ -75,11 +85,19 @@ def column(connection: Connection, name: str, type_oid: int, typmod: int = -1) -
     if relation and (parts := [_as_part(part) for part in describe(connection, relation)]):
         return Column(name, types.StructType(*_fields(parts)), partial(_parse_records, parts))
     if builtin == "numeric":
-        return _decimal_column(name, *_precision_and_scale(typmod))
+        return replace(
+            _decimal_column(name, *_precision_and_scale(typmod)), has_any_scale=typmod < 0
+        )
     if builtin == "money":
         # Its text and its scale depend on lc_monetary. No currency has over three decimals.
         return _decimal_column(name, 22, 3, cast="::numeric")
     return Column(name, *SIMPLE_TYPES.get(builtin, SIMPLE_TYPES["text"]))
+
+
+def with_scale(column: Column, scale: int | None) -> Column:
+    if scale is None or not column.has_any_scale:
+        return column
+    return replace(_decimal_column(column.name, MAX_PRECISION, scale), has_any_scale=True)
 
 
 def schema(columns: Sequence[Column]) -> Schema:
@@ -172,10 +190,7 @@ def _parse_column(column: Column, texts: pa.Array) -> pa.Array:
     try:
         return column.parse(texts)
     except Misfit as misfit:
-        raise Error(
-            f'cannot export column "{column.name}": {misfit}',
-            "Replace, round or cast such values in the query.",
-        ) from None
+        raise ColumnMisfit(column, misfit) from None
 
 
 def _fields(columns: Sequence[Column]) -> list[types.NestedField]:

@@ -15,13 +15,13 @@ from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.table import Table, TableProperties
 
-from . import data_files, mirror_columns, netting, snapshots
-from .connections import Connection, value
+from . import data_files, mirror_columns, netting, registry, snapshots
+from .connections import Connection, resolve, value
 from .errors import Error
 from .mirror import Diverged, Mirror
 from .position import Position
 from .progress import Progress
-from .registry import Sync
+from .registry import Entry, Sync
 from .snapshots import Rows, Step
 
 
@@ -31,7 +31,12 @@ def create(connection: Connection, catalog: Catalog, identifier: str, name: str)
         started = value(connection, "SELECT clock_timestamp()")
         table = _load(catalog, identifier)
         wanted = mirror_columns.wanted_columns(connection, table)
-        target = sql.Identifier(*value(connection, "SELECT parse_ident(%s)", name))
+        parts = value(connection, "SELECT parse_ident(%s)", name)
+        if len(parts) == 1 and (
+            schema := resolve(connection, "SELECT pg_catalog.current_schema()")
+        ):
+            parts.insert(0, schema)
+        target = sql.Identifier(*parts)
         columns = [c.definition() + sql.SQL(" NOT NULL" * c.field.required) for c in wanted]
         try:
             connection.execute(
@@ -49,28 +54,36 @@ def create(connection: Connection, catalog: Catalog, identifier: str, name: str)
         outcome = run.apply([(None, table.current_snapshot())])
         run.mirror.create_index()
         run.mirror.analyze()
-        run.finish(None, started)
+        run.finish(Entry(connection, relid), None, started)
     return outcome or "0 rows inserted"
 
 
 def unregister(connection: Connection, name: str) -> None:
-    connection.execute("SELECT dynamic_table.unregister_mirror(%s::regclass)", [name])
+    relid = resolve(connection, "SELECT %s::pg_catalog.regclass::pg_catalog.oid", name)
+    connection.execute("SELECT dynamic_table.unregister_mirror(%s::oid)", [relid])
 
 
 def sync_table(connection: Connection, catalog: Catalog, sync: Sync) -> str | None:
-    with connection.transaction():
-        position = _lock(connection, sync.relid)
+    with registry.transaction(connection, sync.relid) as entry:
+        position = _lock(entry)
+        entry.become_owner()
         started = value(connection, "SELECT clock_timestamp()")
         table = _load(catalog, sync.identifier)
+        # Anyone can register a mirror of any name. Knowing the UUID shows access to the table.
+        if not sync.trusts_owner and position.table_uuid != str(table.metadata.table_uuid):
+            raise Error(
+                f'Iceberg table "{sync.identifier}" is not the one that was imported',
+                "If it was created anew, run one sync as the mirror's owner.",
+            )
         wanted = mirror_columns.wanted_columns(connection, table)
         run = _Run(Mirror(connection, sync.relid), table, wanted, sync.qualified_name)
         outcome = run.catch_up(position)
-        run.finish(position, started)
+        run.finish(entry, position, started)
     return outcome
 
 
-def _lock(connection: Connection, relid: int) -> Position:
-    stored = value(connection, "SELECT dynamic_table.lock_sync(%s::oid)", relid)
+def _lock(entry: Entry) -> Position:
+    stored = entry.lock()
     if stored is None:
         raise Error('the mirror was not made by "import"', "Drop it, and import the table.")
     return Position.loads(stored)
@@ -93,6 +106,7 @@ class _Run:
         self._table = table
         self._wanted = wanted
         self._label = label
+        self._trigger_version = mirror.trigger_version()
         self._encoding = mirror.connection.info.parameter_status("server_encoding") or "UTF8"
         self._name_mapping = table.properties.get(TableProperties.DEFAULT_NAME_MAPPING)
 
@@ -105,6 +119,8 @@ class _Run:
             return self._compare("the mirror was written to")
         if rewritten:
             return self._compare("the mirror was rewritten")
+        if self._trigger_version is None or self._trigger_version != position.trigger_version:
+            return self._compare("the mirror's trigger was disabled")
         if not intact or position.name_mapping != self._name_mapping:
             return self._compare("columns changed")
         history = snapshots.history(self._table, position.snapshot_id)
@@ -143,7 +159,7 @@ class _Run:
                 self.mirror.append(names, added)
         return f"{inserted:,} rows inserted, {deleted:,} deleted" if inserted or deleted else None
 
-    def finish(self, old: Position | None, started: datetime) -> None:
+    def finish(self, entry: Entry, old: Position | None, started: datetime) -> None:
         mirror_columns.require_values(self.mirror, self._wanted)
         snapshot = self._table.current_snapshot()
         new = Position(
@@ -153,11 +169,11 @@ class _Run:
             name_mapping=self._name_mapping,
             columns=mirror_columns.record(self.mirror, self._wanted),
             filenode=self.mirror.filenode(),
+            trigger_version=self._trigger_version,
         )
-        execute, relid = self.mirror.connection.execute, self.mirror.relid
         if new != old:
-            execute("SELECT dynamic_table.store_sync_position(%s::oid, %s)", [relid, new.dumps()])
-        execute("SELECT dynamic_table.report_sync(%s::oid, %s)", [relid, started])
+            entry.store(new.dumps())
+        registry.report_success(self.mirror.connection, self.mirror.relid, started)
 
     def _compare(self, reason: str) -> str:
         outcome = self.apply([(None, self._table.current_snapshot())], replace=True)

@@ -65,6 +65,14 @@ class Mirror:
     def filenode(self) -> int:
         return int(value(self.connection, "SELECT pg_relation_filenode(%s::oid)", self.relid))
 
+    def trigger_version(self) -> str | None:
+        """Changes when the trigger that notes writes is disabled, and is None while it is."""
+        query = """SELECT xmin::text FROM pg_trigger
+                   WHERE tgrelid = %s AND tgenabled IN ('A', 'O')
+                     AND tgfoid = 'dynamic_table.note_mirror_write'::regproc"""
+        version: str | None = value(self.connection, query, self.relid)
+        return version
+
     def alter(self, action: str, *parts: sql.Composable) -> None:
         self._execute("ALTER TABLE {} " + action, self._table, *parts)
 

@@ -23,6 +23,7 @@ class Position:
     columns: list[Column]
     filenode: int
     """Changes when something rewrites the mirror, as ALTER TABLE or a restore may."""
+    trigger_version: str | None
     written: bool = False
     """Someone else has written to the mirror. The server says so by a "*" before the JSON."""
 

@@ -108,6 +108,7 @@ def test_privileges(role):
     calls = [
         "prepare_export('d')",
         "lock_sync('d')",
+        "sync_as_owner('d')",
         "store_sync_position('d', 'x')",
         "consume_export('d')",
         "export_changes(NULL::d, true)",

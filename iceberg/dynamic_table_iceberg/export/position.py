@@ -37,6 +37,7 @@ class Position(Frozen):
     snapshot: Snapshot
     table_schema: Schema
     attnums: list[int]
+    scales: dict[str, int]  # Of plain numerics whose values did not fit the default.
     reading: Reading
     checksum: Checksum
     erases_history: bool = False  # The snapshots before it show what a policy now hides.

@@ -34,11 +34,12 @@ class Source:
     Whatever is read is added to `checksum`, or taken from it if it was deleted.
     """
 
-    def __init__(self, connection: Connection, sync: Sync) -> None:
+    def __init__(self, connection: Connection, sync: Sync, scales: dict[str, int]) -> None:
         self._connection = connection
         self._sync = sync
         self._table = sql.Identifier(sync.schema_name, sync.name)
-        self.columns = from_postgres.describe(connection, sync.relid)
+        self._columns = from_postgres.describe(connection, sync.relid)
+        self.scales = {c.name: scales[c.name] for c in self._columns if c.name in scales}
         attributes = connection.execute(
             """SELECT attnum, typnamespace = 'pg_catalog'::regnamespace
                FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
@@ -58,6 +59,25 @@ class Source:
         )
         self.checksum = Checksum()
         self.data_timestamp, self.reading = self._consume()
+
+    @property
+    def columns(self) -> list[from_postgres.Column]:
+        return [from_postgres.with_scale(c, self.scales.get(c.name)) for c in self._columns]
+
+    def fit_scales(self) -> None:
+        """Gives each plain numeric a scale that holds all its values, if there is one."""
+        digits = sql.SQL("""SELECT length(trunc(max(abs({0})))::text), max(min_scale({0}))
+                            FROM {1} WHERE abs({0}) < 'Infinity'""")
+        for column in self.columns:
+            if not column.has_any_scale:
+                continue
+            query = digits.format(sql.Identifier(column.name) + sql.SQL("::numeric"), self._table)
+            [(whole, least)] = self._connection.execute(query)
+            least, most = least or 0, from_postgres.MAX_PRECISION - (whole or 0)
+            scale = self.scales.get(column.name, from_postgres.DEFAULT_SCALE)
+            if least <= most and not least <= scale <= most:
+                # Another change would write all rows again, so leave room on both sides.
+                self.scales[column.name] = (least + most) // 2
 
     def check_policies(self) -> None:
         """A policy's body can be replaced while its table is being read."""

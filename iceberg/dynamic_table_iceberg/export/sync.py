@@ -7,6 +7,7 @@ parent, as after a failover or another engine's write, all rows are written anew
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from psycopg import errors, sql
 from pyiceberg.catalog import Catalog
@@ -14,8 +15,10 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Operation
 
+from .. import registry
 from ..connections import Connection, value
-from ..registry import Sync
+from ..from_postgres import ColumnMisfit
+from ..registry import Entry, Sync
 from . import target, upkeep
 from .changes import DATA_TIMESTAMP, Writer
 from .deletion import Diverged
@@ -70,33 +73,36 @@ class _Export:
         if not is_ready:
             self.outcomes.append("waiting for a refresh")
             return
-        position = self._transact(self._write, "REPEATABLE READ")
+        try:
+            position = self._transact(self._write, "REPEATABLE READ")
+        except ColumnMisfit as misfit:
+            if not misfit.column.has_any_scale:
+                raise
+            position = self._transact(partial(self._write, fits_scales=True), "REPEATABLE READ")
         for step in (self._compact, self._clean_up):
             if position and position.needs_upkeep:
                 position = self._transact(step, "READ COMMITTED")
         if position is None:
             raise Overtaken(CONTENDED)
-        self._connection.execute("SELECT dynamic_table.report_sync(%s::oid, %s)", [relid, began])
+        registry.report_success(self._connection, relid, began)
 
     def _transact(self, step: Step, isolation: str) -> Position | None:
         """First commits to the catalog what the last transaction stored."""
         connection, sync = self._connection, self._sync
-        with connection.transaction():
+        with registry.transaction(connection, sync.relid) as entry:
             connection.execute(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
             connection.execute("SET LOCAL dynamic_table.max_staleness = off")
-            stored = self._lock()
+            stored = self._lock(entry)
             table = target.open_table(connection, self._catalog, sync, stored)
             if stored:
                 target.publish(table, stored)
+            entry.become_owner()
             position = step(table, stored)
             if position != stored:
-                connection.execute(
-                    "SELECT dynamic_table.store_sync_position(%s::oid, %s)",
-                    [sync.relid, position.model_dump_json(by_alias=True) if position else ""],
-                )
+                entry.store(position.model_dump_json(by_alias=True) if position else "")
         return position
 
-    def _lock(self) -> Position | None:
+    def _lock(self, entry: Entry) -> Position | None:
         connection, sync = self._connection, self._sync
         name = sql.Identifier(sync.schema_name, sync.name)
         # A snapshot from before a rebuild of the table would find it empty.
@@ -106,11 +112,13 @@ class _Export:
             raise _Renamed from None
         if value(connection, "SELECT %s::regclass::oid", name.as_string()) != sync.relid:
             raise _Renamed
-        stored = value(connection, "SELECT dynamic_table.lock_sync(%s::oid)", sync.relid)
+        stored = entry.lock()
         return Position.model_validate_json(stored) if stored else None
 
-    def _write(self, table: Table, stored: Position | None) -> Position:
-        source = Source(self._connection, self._sync)
+    def _write(self, table: Table, stored: Position | None, fits_scales: bool = False) -> Position:
+        source = Source(self._connection, self._sync, stored.scales if stored else {})
+        if fits_scales:
+            source.fit_scales()
         current = stored if stored and target.is_at(table, stored) else None
         writer = Writer(table, source, current)
         erases_history = False
@@ -135,6 +143,7 @@ class _Export:
             snapshot=snapshot,
             table_schema=writer.schema,
             attnums=source.attnums,
+            scales=source.scales,
             reading=source.reading,
             checksum=source.checksum,
             erases_history=erases_history or bool(stored and stored.erases_history),

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from urllib.parse import urlparse
 
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError
@@ -13,6 +12,7 @@ from .. import from_postgres
 from ..connections import Connection, value
 from ..errors import Error
 from ..registry import Sync
+from .location import choose_location
 from .position import Position
 
 OWNER = "dynamic-table.database"
@@ -46,7 +46,7 @@ def open_table(
             table = catalog.create_table(
                 identifier,
                 from_postgres.schema(from_postgres.describe(connection, sync.relid)),
-                location=_location(catalog, sync.base_location),
+                location=choose_location(catalog, sync),
                 properties=PROPERTIES | {OWNER: database_name(connection)},
             )
 
@@ -133,15 +133,3 @@ def _is_left_behind(
         return _has_written(position, catalog.load_table(position.identifier))
     except NoSuchTableError:
         return False
-
-
-def _location(catalog: Catalog, base_location: str | None) -> str | None:
-    if base_location is None or urlparse(base_location).scheme or base_location.startswith("/"):
-        return base_location
-    warehouse = str(catalog.properties.get("warehouse", ""))
-    if "/" not in warehouse:
-        raise Error(
-            f'catalog "{catalog.name}" has no warehouse path for "{base_location}" to be under',
-            "Set BASE_LOCATION to a full URI, or unset it.",
-        )
-    return f"{warehouse.rstrip('/')}/{base_location}"

@@ -251,6 +251,48 @@ def test_a_misfit_is_reported_and_loses_nothing(db, lake):
     assert db.rows("TABLE dynamic_table.problems") == []
 
 
+def test_a_plain_numeric_gets_a_scale_that_holds_its_values(db, lake):
+    def types():
+        return [str(field.field_type) for field in assert_numerics_exported().schema().fields]
+
+    def assert_numerics_exported():
+        assert lake.rows("public.d") == db.rows("TABLE d")
+        return lake.catalog.load_table("public.d")
+
+    db.execute(f"""
+        CREATE TABLE t AS SELECT 1::bigint AS n UNION ALL VALUES (0), (0);
+        {EXPORT} SELECT sum(n), avg(sign(n)::int) FROM t""")
+    lake.sync()
+    assert types() == ["decimal(38, 20)"] * 2
+    change(db, "INSERT INTO t SELECT 0 FROM generate_series(4, 30000)")
+    lake.sync()
+    assert types() == ["decimal(38, 20)", "decimal(38, 30)"]
+    change(db, "UPDATE t SET n = 9e18 WHERE n = 1")
+    lake.sync()
+    assert types() == ["decimal(38, 9)", "decimal(38, 30)"]
+    change(db, "INSERT INTO t VALUES (1)")
+    assert lake.sync() == "public.d: 1 rows inserted, 1 deleted\n"
+    assert_numerics_exported()
+
+    db.execute(f"{EXPORT.replace('CREATE', 'CREATE OR ALTER')} SELECT 1e20 + 1e-20 AS sum")
+    assert 'cannot export column "sum"' in lake.sync(status=1)
+
+
+def test_out_and_in_again(db, lake):
+    create(db, 50, "SELECT id % 7 AS n, sum(id * 1.5), avg(id), max(v) FROM t GROUP BY 1")
+    lake.sync()
+    lake.run("import", "--catalog", "lake", "public.d", "back")
+    wider = "SELECT id % 7 AS n, sum(id * 1.5), avg(id), max(v), count(*) FROM t GROUP BY 1"
+    for statement in [
+        "DELETE FROM t WHERE id % 7 = 0 OR id = 1",
+        f"{EXPORT.replace('CREATE', 'CREATE OR ALTER')} {wider}",
+        "INSERT INTO t VALUES (70, 'a')",
+    ]:
+        change(db, statement)
+        assert "full comparison" not in lake.sync() + lake.sync()
+        assert db.rows("TABLE back ORDER BY n") == db.rows("TABLE d ORDER BY n")
+
+
 def test_names_and_locations(db, lake):
     db.execute(f"""
         CREATE SCHEMA "a's %s";

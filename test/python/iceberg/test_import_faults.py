@@ -121,9 +121,21 @@ def test_what_others_do_to_the_rows_is_undone(lake, db):
     lake.sync()
     assert mirrored(db) == [(1, "a"), (2, "b")]
 
-    db.execute("ALTER TABLE sales DISABLE TRIGGER ALL; DELETE FROM sales")
+    unnoticed = "INSERT INTO sales VALUES (9, 'z')"
+    for statement in [
+        f"ALTER TABLE sales DISABLE TRIGGER ALL; {unnoticed}",
+        unnoticed,
+        f"{unnoticed}; ALTER TABLE sales ENABLE TRIGGER ALL",
+        f"ALTER TABLE sales DISABLE TRIGGER ALL; {unnoticed}; ALTER TABLE sales ENABLE TRIGGER ALL",
+    ]:
+        db.execute(statement)
+        assert sync(lake, db) == (0, 1), statement
+    assert lake.sync() == ""
+
+    db.execute("SET session_replication_role = replica; DELETE FROM sales")
     table.delete("id = 1")
     assert sync(lake, db) == (1, 0)
+    assert "the mirror lacked rows" in lake.output
 
 
 def test_what_others_do_to_the_columns_is_refused(lake, db):
