@@ -355,6 +355,23 @@ LEFT JOIN (SELECT r.relid, max(y.sync_lag) AS sync_lag,
                                WHERE e.input = y.relid AND y.direction = 'IMPORT') r (relid)
            GROUP BY r.relid) s ON s.relid = t.relid::oid;
 
+CREATE OR REPLACE VIEW dynamic_table.change_logs WITH (security_barrier) AS
+SELECT l.source::regclass, r.schema_name, r.name, r.qualified_name,
+       l.inherit AS includes_children,
+       ARRAY(SELECT s.relid::regclass FROM dynamic_table_internal.subscriptions s
+             WHERE s.log = l.log ORDER BY s.relid) AS consumers,
+       b.pending_rows, b.slowest_consumer, pg_total_relation_size(l.log) AS bytes,
+       (SELECT coalesce(sum(c.relpages), 0) * current_setting('block_size')::bigint
+        FROM pg_depend d JOIN pg_class c ON c.oid = d.refobjid
+        WHERE d.classid = 'pg_class'::regclass AND d.objid = l.log
+          AND d.refclassid = 'pg_class'::regclass AND d.deptype = 'n') AS kept_bytes
+FROM dynamic_table_internal.logs l
+JOIN dynamic_table_internal.relations r ON r.oid = l.source
+LEFT JOIN dynamic_table_internal.backlog(l.source, l.inherit) b ON true
+WHERE EXISTS (SELECT FROM dynamic_table_internal.subscriptions s
+              WHERE s.log = l.log AND dynamic_table.has_privilege(s.relid, 'MONITOR'))
+   OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = l.source), 'USAGE');
+
 CREATE OR REPLACE VIEW dynamic_table.graph_history AS
 SELECT h.relid::regclass, r.schema_name, r.name, r.qualified_name,
        (SELECT coalesce(jsonb_agg(jsonb_build_object('name', i.qualified_name, 'kind', i.kind)

@@ -1082,7 +1082,11 @@ SELECT l.source::regclass, r.schema_name, r.name, r.qualified_name,
        l.inherit AS includes_children,
        ARRAY(SELECT s.relid::regclass FROM dynamic_table_internal.subscriptions s
              WHERE s.log = l.log ORDER BY s.relid) AS consumers,
-       b.pending_rows, b.slowest_consumer, pg_total_relation_size(l.log) AS bytes
+       b.pending_rows, b.slowest_consumer, pg_total_relation_size(l.log) AS bytes,
+       (SELECT coalesce(sum(c.relpages), 0) * current_setting('block_size')::bigint
+        FROM pg_depend d JOIN pg_class c ON c.oid = d.refobjid
+        WHERE d.classid = 'pg_class'::regclass AND d.objid = l.log
+          AND d.refclassid = 'pg_class'::regclass AND d.deptype = 'n') AS kept_bytes
 FROM dynamic_table_internal.logs l
 JOIN dynamic_table_internal.relations r ON r.oid = l.source
 LEFT JOIN dynamic_table_internal.backlog(l.source, l.inherit) b ON true

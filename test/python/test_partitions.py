@@ -158,6 +158,7 @@ def test_what_is_kept_goes_when_the_last_consumer_has_read_it(db):
     db.execute(f"DROP TABLE old; {DETACH}")
     check(db, "INCREMENTAL")
     assert db.value(size) > 0 and db.value(TRIGGERS, "new") > 0
+    assert db.value("SELECT kept_bytes FROM dynamic_table.change_logs") == db.value(size)
     assert refresh(db, "other") == "INCREMENTAL"
     assert db.value(size) == db.value(KEPT) == db.value(TRIGGERS, "new") == 0
 
