@@ -1,5 +1,7 @@
 """DDL and our own commands do not deadlock with a transaction that takes their locks in turn."""
 
+from concurrent.futures import FIRST_COMPLETED, wait
+
 import psycopg
 import pytest
 
@@ -87,7 +89,11 @@ def interleave(db, application, other, first, statement, second):
         command.wait_until_blocked(db)
         if command.future.done():
             other.execute("ROLLBACK")
-        application.execute(f"{second}; ROLLBACK")
+        with Beside(application, f"{second}; ROLLBACK") as step:
+            # A statement that was seen waiting may have given up on that lock, and ended.
+            wait([step.future, command.future], return_when=FIRST_COMPLETED)
+            if not step.future.done():
+                other.execute("ROLLBACK")
 
 
 @pytest.mark.parametrize(

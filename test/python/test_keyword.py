@@ -156,6 +156,8 @@ def test_show(db):
         "expectations": None,
         "max_staleness": None,
         "dialect": "POSTGRESQL",
+        "is_iceberg": False,
+        "partition_by": None,
     }
 
 

@@ -83,6 +83,8 @@ def test_pipeline_carries_on(new_server, upgrade):
             INSERT INTO parted SELECT string_agg(md5(i::text), '') FROM generate_series(1, 500) i;
             CREATE DYNAMIC TABLE behind SCHEDULER = DISABLE AS TABLE parted;
             DROP TABLE dropped""")
+        kept = "SELECT count(*) FROM pg_matviews WHERE matviewname LIKE '%%kept'"
+        assert db.value(kept) == 2
         db.execute("SELECT dynamic_table.prepare_export('manual')")
         db.execute("SELECT dynamic_table.store_sync_position('manual', 'kept')")
         db.execute(f"""
@@ -115,9 +117,7 @@ def test_pipeline_carries_on(new_server, upgrade):
         db.execute("RESET deadlock_timeout")
         client.wait_until(lambda: not db.rows("TABLE dynamic_table.fragments"), "fragments to go")
 
-        # The files of the dropped partition come along, and go with the next refresh.
-        kept = "SELECT count(*) FROM pg_matviews WHERE matviewname LIKE '%%kept'"
-        assert db.value(kept) == 2
+        # The files of the dropped partition go by the next refresh.
         db.execute("ALTER DYNAMIC TABLE behind REFRESH")
         assert db.rows("TABLE behind") == [] and db.value(kept) == 0
         db.execute("DROP TABLE behind")

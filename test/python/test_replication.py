@@ -70,7 +70,8 @@ def test_standby_serves_reads_and_takes_over_with_changes_pending(installation, 
     wait_for_pipeline(replica)
     assert replica.value("SELECT dynamic_table.verify('totals')") == 0
     assert len(replica.rows("SHOW DYNAMIC TABLES")) == 3
-    empty = ("policies", "policy_references", "problems", "progress", "streams", "violations")
+    empty = ("fragments", "policies", "policy_references", "problems", "progress", "streams")
+    empty += ("syncs", "violations")
     for (view,) in replica.rows("SELECT viewname FROM pg_views WHERE schemaname = 'dynamic_table'"):
         assert replica.rows(f"TABLE dynamic_table.{view}") or view in empty
     for statement in [

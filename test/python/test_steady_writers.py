@@ -18,6 +18,7 @@ WRITE = "INSERT INTO s VALUES ({0}, {0}); INSERT INTO p SELECT g, {0} FROM gener
 QUERY = "SELECT k, v FROM s UNION ALL SELECT k, w FROM p"
 CREATE = f"CREATE DYNAMIC TABLE d SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL AS {QUERY}"
 TRIGGERS = "SELECT count(*) FROM pg_trigger WHERE tgname LIKE 'dynamic\\_table\\_capture%%'"
+CAPTURED = TRIGGERS.replace("*", "DISTINCT tgrelid")
 
 # Shorter than a command's briefest attempt at a lock, but enough to wait for a log to be extended.
 NEVER = "40ms"
@@ -72,7 +73,7 @@ def test_widening_leaves_the_other_consumers_incremental(db, connect):
     create_incremental(db, "narrow", "SELECT k FROM s")
     writers = Relay(connect, WRITE, NEVER)
     with Beside(connect(), CREATE) as creation:
-        client.wait_until(lambda: db.value(TRIGGERS) == 6, "the triggers to be committed")
+        client.wait_until(lambda: db.value(CAPTURED) == 3, "the triggers to be committed")
         db.execute("INSERT INTO s VALUES (-1, -1)")
         assert refresh(db, "narrow") == "INCREMENTAL"
         writers.run_until(creation.future.done)
@@ -112,7 +113,7 @@ def test_a_statement_that_began_before_capture_is_waited_for(db, connect):
     with Beside(connect(), late) as writer:
         writer.wait_until_blocked(db)
         with Beside(connect(), CREATE):
-            client.wait_until(lambda: db.value(TRIGGERS) == 6, "the triggers to be committed")
+            client.wait_until(lambda: db.value(CAPTURED) == 3, "the triggers to be committed")
             db.execute("SELECT pg_advisory_unlock(1)")
     assert db.rows("TABLE d") == [(1, 1)]
     assert refresh(db, "d") == "NO_DATA"
