@@ -233,7 +233,7 @@ COMMENT ON FUNCTION dynamic_table.lock_sync IS
     'keep other syncs of a table out, and return its position';
 
 CREATE FUNCTION dynamic_table.sync_as_owner(synced regclass) RETURNS boolean
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_sync_as_owner';
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'dt_sql_anchor';
 COMMENT ON FUNCTION dynamic_table.sync_as_owner IS
     'have only the privileges of a table''s owner, until the transaction ends';
 
