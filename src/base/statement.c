@@ -180,3 +180,14 @@ dt_statement_range_tables(Node *tree)
 	collect_entries(tree, &entries);
 	return entries;
 }
+
+void
+dt_statement_move_table(Oid relid, Oid namespace)
+{
+	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
+
+	stmt->objectType = OBJECT_TABLE;
+	stmt->relation = dt_statement_name(relid);
+	stmt->newschema = get_namespace_name(namespace);
+	dt_statement_run((Node *) stmt);
+}

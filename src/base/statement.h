@@ -43,4 +43,7 @@ extern void dt_statement_commit_and_go_on(List *relids);
 /* The RangeTblEntries of a query or an expression, at any depth.  They are not copies. */
 extern List *dt_statement_range_tables(Node *tree);
 
+/* Runs ALTER TABLE ... SET SCHEMA. */
+extern void dt_statement_move_table(Oid relid, Oid namespace);
+
 #endif

@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "base/statement.h"
 #include "catalog/state.h"
 #include "catalog/streams.h"
 #include "compat.h"
@@ -99,15 +100,6 @@ dt_stream_store_options(Oid relid, DtStreamOptions options)
 	CommandCounterIncrement();
 }
 
-char *
-dt_stream_qualified_name(Oid relid)
-{
-	char *schema = get_namespace_name(get_rel_namespace(relid));
-	char *name = get_rel_name(relid);
-
-	return schema != NULL && name != NULL ? quote_qualified_identifier(schema, name) : NULL;
-}
-
 /* The stream's owner can put any text in the option, and another role may run the statement. */
 static char *
 quoted_table(const char *option)
@@ -131,7 +123,7 @@ dt_stream_statement(Oid relid)
 	if (table == NULL)
 		return NULL;
 	return psprintf("CREATE OR REPLACE STREAM %s ON %s %s%s%s%s%s",
-					dt_stream_qualified_name(relid),
+					dt_statement_qualified_name(relid),
 					state != NULL && dt_state_load(state->source) != NULL ? "DYNAMIC TABLE" :
 																			"TABLE",
 					table,

@@ -28,9 +28,6 @@ extern List *dt_stream_list_options(DtStreamOptions options);
 /* Keeps no reader out. */
 extern void dt_stream_store_options(Oid relid, DtStreamOptions options);
 
-/* A relation's name, qualified and quoted; NULL if it has gone. */
-extern char *dt_stream_qualified_name(Oid relid);
-
 /* The statement that would create it anew, without a semicolon.  NULL if it names no table. */
 extern char *dt_stream_statement(Oid relid);
 

@@ -157,7 +157,7 @@ dt_sync_lock(Oid relid)
 static void
 add_mirror_trigger(Oid relid)
 {
-	char *table = dt_stream_qualified_name(relid);
+	char *table = dt_statement_qualified_name(relid);
 
 	dt_statement_run_text(psprintf("CREATE OR REPLACE TRIGGER " MIRROR_TRIGGER
 								   " BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s"
@@ -208,7 +208,7 @@ dt_sql_unregister_mirror(PG_FUNCTION_ARGS)
 	dt_syncs_forget(relid);
 	if (OidIsValid(get_trigger_oid(relid, MIRROR_TRIGGER, true)))
 		dt_statement_run_text(
-			psprintf("DROP TRIGGER " MIRROR_TRIGGER " ON %s", dt_stream_qualified_name(relid)));
+			psprintf("DROP TRIGGER " MIRROR_TRIGGER " ON %s", dt_statement_qualified_name(relid)));
 	PG_RETURN_VOID();
 }
 

@@ -137,17 +137,6 @@ rename_relation(Oid relid, char *name)
 	dt_statement_run((Node *) stmt);
 }
 
-static void
-move_table(Oid relid, Oid namespace)
-{
-	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
-
-	stmt->objectType = OBJECT_TABLE;
-	stmt->relation = dt_statement_name(relid);
-	stmt->newschema = get_namespace_name(namespace);
-	dt_statement_run((Node *) stmt);
-}
-
 void
 dt_run_rename(DtCommand *command)
 {
@@ -169,16 +158,16 @@ dt_run_rename(DtCommand *command)
 	if (namespace == get_rel_namespace(relid))
 		rename_relation(relid, new_name);
 	else if (strcmp(old_name, new_name) == 0)
-		move_table(relid, namespace);
+		dt_statement_move_table(relid, namespace);
 	else if (OidIsValid(get_relname_relid(old_name, namespace)))
 	{
 		/* The name in between the two steps must be free too. */
 		rename_relation(relid, new_name);
-		move_table(relid, namespace);
+		dt_statement_move_table(relid, namespace);
 	}
 	else
 	{
-		move_table(relid, namespace);
+		dt_statement_move_table(relid, namespace);
 		rename_relation(relid, new_name);
 	}
 }
@@ -259,7 +248,7 @@ dt_run_swap(DtCommand *command)
 	for (int i = 0; i < 2; i++)
 	{
 		if (namespaces[0] != namespaces[1])
-			move_table(relids[i], namespaces[1 - i]);
+			dt_statement_move_table(relids[i], namespaces[1 - i]);
 		rename_relation(relids[i], names[1 - i]);
 		rename_own_indexes(relids[i]);
 	}

@@ -157,17 +157,6 @@ rename_partition(Oid partition, const char *table)
 	}
 }
 
-static void
-move_partition(Oid partition, Oid namespace)
-{
-	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
-
-	stmt->objectType = OBJECT_TABLE;
-	stmt->relation = dt_statement_name(partition);
-	stmt->newschema = get_namespace_name(namespace);
-	dt_statement_run((Node *) stmt);
-}
-
 void
 dt_inherit_identity(Oid relid, bool renamed)
 {
@@ -180,7 +169,7 @@ dt_inherit_identity(Oid relid, bool renamed)
 			ATExecChangeOwner(partition, table->relowner, true, AccessExclusiveLock);
 		CommandCounterIncrement();
 		if (get_rel_namespace(partition) != table->relnamespace)
-			move_partition(partition, table->relnamespace);
+			dt_statement_move_table(partition, table->relnamespace);
 		if (renamed)
 			rename_partition(partition, NameStr(table->relname));
 	}
