@@ -30,6 +30,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "base/locking.h"
 #include "base/version.h"
 #include "base/widening.h"
 #include "capture/continuity.h"
@@ -548,7 +549,7 @@ dt_continuity_check_members(DtFeed *feed, DtChannel *channel)
 		feed->has_unlogged |= member->persistence == RELPERSISTENCE_UNLOGGED;
 		if (feed->reading != DT_READING_ALL)
 			continue;
-		if (family->is_locked || dt_members_is_locked(member->relid, RowExclusiveLock))
+		if (family->is_locked || dt_locking_holds_relation(member->relid, RowExclusiveLock))
 		{
 			Relation rel = table_open(member->relid, NoLock);
 
@@ -580,10 +581,10 @@ recheck_channel(const DtFeed *feed, const DtChannel *channel)
 		if (was_counted && list_member_oid(latecomers, member->relid))
 			report_concurrent_change(channel->source->relid,
 									 "It gained or lost a partition or child during the refresh.");
-		if (!was_counted && dt_members_is_locked(member->relid, AccessShareLock))
+		if (!was_counted && dt_locking_holds_relation(member->relid, AccessShareLock))
 			check_no_rows_visible(member->relid);
 		else if (!channel->family->is_locked &&
-				 dt_members_is_locked(member->relid, AccessShareLock))
+				 dt_locking_holds_relation(member->relid, AccessShareLock))
 			check_file(member);
 	}
 }
@@ -637,9 +638,9 @@ static bool
 was_moved_by_us(const DtMember *member)
 {
 	return (TransactionIdIsCurrentTransactionId(member->changed_by) &&
-			dt_members_is_locked(member->relid, AccessExclusiveLock)) ||
+			dt_locking_holds_relation(member->relid, AccessExclusiveLock)) ||
 		   (TransactionIdIsCurrentTransactionId(member->row_trigger->stored_by) &&
-			dt_members_is_locked(member->relid, ShareRowExclusiveLock));
+			dt_locking_holds_relation(member->relid, ShareRowExclusiveLock));
 }
 
 bool

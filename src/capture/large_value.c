@@ -13,7 +13,6 @@
 #include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/toast_internals.h"
-#include "common/cryptohash.h"
 #include "common/sha2.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -22,6 +21,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "base/digest.h"
 #include "capture/heap.h"
 #include "capture/large_value.h"
 
@@ -35,7 +35,6 @@ dt_value_identify(const struct varlena *value)
 {
 	DtValueId id = {0};
 	uint8 digest[PG_SHA256_DIGEST_LENGTH];
-	pg_cryptohash_ctx *hash;
 
 	if (VARATT_IS_EXTERNAL(value))
 	{
@@ -45,12 +44,7 @@ dt_value_identify(const struct varlena *value)
 	}
 
 	id.inline_size = VARSIZE(value);
-	hash = pg_cryptohash_create(PG_SHA256);
-	if (pg_cryptohash_init(hash) < 0 ||
-		pg_cryptohash_update(hash, (const uint8 *) value, id.inline_size) < 0 ||
-		pg_cryptohash_final(hash, digest, sizeof(digest)) < 0)
-		elog(ERROR, "could not compute a digest: %s", pg_cryptohash_error(hash));
-	pg_cryptohash_free(hash);
+	dt_digest(PG_SHA256, value, id.inline_size, digest, sizeof(digest));
 	memcpy(id.bytes, digest, sizeof(id.bytes));
 	return id;
 }

@@ -31,6 +31,7 @@
 
 #include "base/attempt.h"
 #include "base/catalog.h"
+#include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/heap.h"
 #include "capture/member_ddl.h"
@@ -346,7 +347,7 @@ is_being_truncated(Oid source)
 	Relation rel;
 	bool is_open;
 
-	if (!dt_members_is_locked(source, AccessExclusiveLock))
+	if (!dt_locking_holds_relation(source, AccessExclusiveLock))
 		return false;
 	rel = table_open(source, NoLock);
 	is_open = rel->rd_refcnt > 1;
@@ -534,7 +535,7 @@ before_drop(Oid catalog, Oid object)
 	if (removal != NULL)
 		removal->is_dropped = dt_kept_file_is_current(&removal->files);
 	if (!OidIsValid(relid) || find_removal(relid) != NULL ||
-		!dt_members_is_locked(relid, AccessExclusiveLock) ||
+		!dt_locking_holds_relation(relid, AccessExclusiveLock) ||
 		get_rel_relkind(relid) != RELKIND_RELATION || !dt_catalog_exists())
 		return;
 	rel = drop.rel = table_open(relid, NoLock);

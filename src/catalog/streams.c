@@ -199,10 +199,8 @@ dt_streams_locked_tables(void)
 	while (dt_catalog_next(scan))
 	{
 		Oid source = DatumGetObjectId(scan->values[STREAM_SOURCE]);
-		LOCKTAG tag;
 
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, source);
-		if (dt_lock_held_by_me(&tag, AccessExclusiveLock))
+		if (dt_locking_holds_relation(source, AccessExclusiveLock))
 			tables = list_append_unique_oid(tables, source);
 	}
 	dt_catalog_end(scan);

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "base/locking.h"
 #include "catalog/copies.h"
 #include "compat.h"
 #include "compiler/fetched.h"
@@ -49,20 +50,11 @@ dt_fetched_columns(const DtSplit *split)
 	return columns;
 }
 
-static bool
-holds_lock(Oid relid, LOCKMODE mode)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return dt_lock_held_by_me(&tag, mode);
-}
-
 /* Unlike CREATE or ATTACH, TRUNCATE leaves a foreign table's row in pg_class as it is. */
 static bool
 may_have_truncated(Oid relid)
 {
-	HeapTuple tuple = holds_lock(relid, AccessExclusiveLock) ?
+	HeapTuple tuple = dt_locking_holds_relation(relid, AccessExclusiveLock) ?
 						  SearchSysCache1(RELOID, ObjectIdGetDatum(relid)) :
 						  NULL;
 	bool is_altered;
@@ -85,7 +77,7 @@ may_have_written(Oid relid)
 		if (get_rel_relkind(member) == RELKIND_FOREIGN_TABLE)
 			foreign = lappend_oid(foreign, member);
 	foreach_oid(member, foreign != NIL ? foreign : members)
-		if (holds_lock(member, RowExclusiveLock) || may_have_truncated(member))
+		if (dt_locking_holds_relation(member, RowExclusiveLock) || may_have_truncated(member))
 			return true;
 	return false;
 }

@@ -28,6 +28,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "base/locking.h"
 #include "base/statement.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -386,13 +387,10 @@ may_have_written_foreign_tables(void)
 
 	while (!found && (tuple = systable_getnext(scan)) != NULL)
 	{
-		LOCKTAG tag;
+		Oid relid = ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid;
 
-		SET_LOCKTAG_RELATION(tag,
-							 MyDatabaseId,
-							 ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid);
-		found = dt_lock_held_by_me(&tag, RowExclusiveLock) ||
-				dt_lock_held_by_me(&tag, AccessExclusiveLock);
+		found = dt_locking_holds_relation(relid, RowExclusiveLock) ||
+				dt_locking_holds_relation(relid, AccessExclusiveLock);
 	}
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);

@@ -10,7 +10,6 @@
 #include "access/parallel.h"
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
-#include "common/cryptohash.h"
 #include "common/sha2.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
@@ -24,6 +23,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/digest.h"
 #include "base/widening.h"
 #include "capture/registry.h"
 #include "capture/usage.h"
@@ -183,7 +183,6 @@ find_origin(StreamScan *scan, const DtStreamState *state, Form_pg_attribute colu
 static Datum
 row_id(const StreamScan *scan, TupleTableSlot *row)
 {
-	pg_cryptohash_ctx *hash = pg_cryptohash_create(PG_SHA256);
 	uint8 digest[PG_SHA256_DIGEST_LENGTH];
 	char hex[2 * ROW_ID_BYTES];
 	StringInfoData image;
@@ -194,11 +193,7 @@ row_id(const StreamScan *scan, TupleTableSlot *row)
 						scan->key_types[foreach_current_index(column)],
 						row->tts_values[column - 1],
 						row->tts_isnull[column - 1]);
-	if (pg_cryptohash_init(hash) < 0 ||
-		pg_cryptohash_update(hash, (uint8 *) image.data, image.len) < 0 ||
-		pg_cryptohash_final(hash, digest, sizeof(digest)) < 0)
-		elog(ERROR, "could not compute a digest: %s", pg_cryptohash_error(hash));
-	pg_cryptohash_free(hash);
+	dt_digest(PG_SHA256, image.data, image.len, digest, sizeof(digest));
 	(void) hex_encode((char *) digest, ROW_ID_BYTES, hex);
 	return PointerGetDatum(cstring_to_text_with_len(hex, sizeof(hex)));
 }

@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
+#include "base/locking.h"
 #include "base/statement.h"
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
@@ -304,10 +305,7 @@ dt_sync_follow_drops(void)
 {
 	foreach_ptr(DtSync, sync, dt_syncs_load_all())
 	{
-		LOCKTAG tag;
-
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, sync->relid);
-		if (dt_lock_held_by_me(&tag, AccessExclusiveLock))
+		if (dt_locking_holds_relation(sync->relid, AccessExclusiveLock))
 			dt_sync_follow_definition(sync->relid);
 	}
 }

@@ -11,7 +11,6 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
-#include "common/cryptohash.h"
 #include "common/sha1.h"
 #include "common/sha2.h"
 #include "common/shortest_dec.h"
@@ -24,19 +23,8 @@
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
+#include "base/digest.h"
 #include "compat.h"
-
-static void
-digest(pg_cryptohash_type type, const void *data, size_t length, void *result, size_t size)
-{
-	pg_cryptohash_ctx *context = pg_cryptohash_create(type);
-
-	if (context == NULL || pg_cryptohash_init(context) < 0 ||
-		pg_cryptohash_update(context, data, length) < 0 ||
-		pg_cryptohash_final(context, result, size) < 0)
-		elog(ERROR, "could not compute a digest: %s", pg_cryptohash_error(context));
-	pg_cryptohash_free(context);
-}
 
 PG_FUNCTION_INFO_V1(dt_sql_sf_sha1);
 Datum
@@ -45,11 +33,11 @@ dt_sql_sf_sha1(PG_FUNCTION_ARGS)
 	bytea *bytes = PG_GETARG_BYTEA_PP(0);
 	bytea *result = palloc(VARHDRSZ + SHA1_DIGEST_LENGTH);
 
-	digest(PG_SHA1,
-		   VARDATA_ANY(bytes),
-		   VARSIZE_ANY_EXHDR(bytes),
-		   VARDATA(result),
-		   SHA1_DIGEST_LENGTH);
+	dt_digest(PG_SHA1,
+			  VARDATA_ANY(bytes),
+			  VARSIZE_ANY_EXHDR(bytes),
+			  VARDATA(result),
+			  SHA1_DIGEST_LENGTH);
 	SET_VARSIZE(result, VARHDRSZ + SHA1_DIGEST_LENGTH);
 	PG_RETURN_BYTEA_P(result);
 }
@@ -64,7 +52,7 @@ dt_sql_sf_uuid_v5(PG_FUNCTION_ARGS)
 
 	appendBinaryStringInfo(input, (char *) PG_GETARG_UUID_P(0)->data, UUID_LEN);
 	appendBinaryStringInfo(input, VARDATA_ANY(name), (int) VARSIZE_ANY_EXHDR(name));
-	digest(PG_SHA1, input->data, input->len, uuid, SHA1_DIGEST_LENGTH);
+	dt_digest(PG_SHA1, input->data, input->len, uuid, SHA1_DIGEST_LENGTH);
 
 	/* The version and the variant, as RFC 4122 has them. */
 	uuid->data[6] = (uuid->data[6] & 0x0f) | 0x50;
@@ -194,6 +182,6 @@ dt_sql_sf_hash(PG_FUNCTION_ARGS)
 					  getBaseType(get_fn_expr_argtype(fcinfo->flinfo, i)),
 					  PG_GETARG_DATUM(i));
 	}
-	digest(PG_SHA256, input->data, input->len, words, sizeof(words));
+	dt_digest(PG_SHA256, input->data, input->len, words, sizeof(words));
 	PG_RETURN_INT64((int64) pg_ntoh64(words[0]));
 }
