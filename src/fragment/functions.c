@@ -77,6 +77,7 @@ check_names(List *names, bool allows_null)
 	{
 		bool is_valid = name != NULL ? strlen(name) < NAMEDATALEN : allows_null;
 
+		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; name != NULL && i < foreach_current_index(name); i++)
 			is_valid &= list_nth(names, i) == NULL || strcmp(list_nth(names, i), name) != 0;
 		if (!is_valid)

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -19,6 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "compiler/tree/expr.h"
 #include "fragment/leaves.h"
 
 static bool
@@ -103,15 +105,21 @@ check_deterministic(Oid collation)
 					   get_collation_name(collation)));
 }
 
+/*
+ * Columns can have collations that conflict only on the shard.  The coordinator has shipped such
+ * a call because any deterministic collation will do for it.
+ */
 static bool
-check_collations(Node *node, void *unused)
+adapt_collations(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, TargetEntry) && ((TargetEntry *) node)->ressortgroupref != 0)
 		check_deterministic(exprCollation((Node *) ((TargetEntry *) node)->expr));
+	if (dt_expr_lacks_collation(node))
+		exprSetInputCollation(node, DEFAULT_COLLATION_OID);
 	check_deterministic(exprInputCollation(node));
-	return expression_tree_walker(node, check_collations, NULL);
+	return expression_tree_walker(node, adapt_collations, NULL);
 }
 
 /* The time zone */
@@ -171,5 +179,5 @@ dt_leaves_adapt(Query *query)
 			convert_through_text(output);
 		check_time_zone(rte->subquery);
 	}
-	(void) query_tree_walker(query, check_collations, NULL, QTW_IGNORE_RANGE_TABLE);
+	(void) query_tree_walker(query, adapt_collations, NULL, QTW_IGNORE_RANGE_TABLE);
 }

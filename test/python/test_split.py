@@ -101,6 +101,7 @@ CASES = {
         "-'M'",
         "+'k1'",
     ),
+    "pattern": ("SELECT substring(note FROM '[[:alpha:]]') FROM orders", ROWS, "-alpha"),
     "floats": ("SELECT region, sum(weight)::numeric(9, 3) FROM orders GROUP BY 1", ROWS),
     "scales_stay_apart": (
         "SELECT scale(price + divisor), count(*) FROM orders, regions GROUP BY 1",
@@ -307,6 +308,52 @@ def test_floats_are_added_as_on_one_server(db, remote):
     create_over_copies(db, "result", "SELECT sum(weight) FROM orders")
     assert db.rows("TABLE result") == [(1,)]
     assert db.value("SELECT dynamic_table.verify('result')") == 0
+
+
+def test_spreads_are_exact_to_the_last_digit(db, remote):
+    """The first group's stddev_pop is just short of halfway between two integers."""
+    remote.execute("""
+        CREATE TABLE samples (g int, x numeric);
+        INSERT INTO samples VALUES (1, 0), (1, 2e150 + 1), (2, 0), (2, 2 + 1e-300), (3, 1)""")
+    db.execute("CREATE FOREIGN TABLE samples (g int, x numeric) SERVER shard_0")
+    spreads = ", ".join(f"{function}(x)::text AS {function}" for function in SPREADS)
+    query = f"SELECT g, {spreads} FROM samples GROUP BY 1"
+    create(db, "result", query)
+    assert fragments(db, "result") == ["partial aggregates of public.samples, from shard_0"]
+    assert db.rows_that_differ("result", query) == 0
+
+    remote.execute("INSERT INTO samples VALUES (4, 0), (4, 1e-8192)")
+    with pytest.raises(errors.NumericValueOutOfRange, match="squared exactly"):
+        db.execute("ALTER DYNAMIC TABLE result REFRESH")
+    remote.execute("UPDATE samples SET x = 1e-8191 WHERE g = 4 AND x > 0")
+    db.execute("ALTER DYNAMIC TABLE result REFRESH")
+    assert db.rows_that_differ("result", query) == 0
+
+
+def test_collations_that_conflict_only_on_the_shard(db, remote):
+    remote.execute("""
+        CREATE TABLE pairs (a text COLLATE "C", b text COLLATE "POSIX");
+        INSERT INTO pairs VALUES ('x', 'x'), ('x', 'y'), (NULL, 'x')""")
+    db.execute("""
+        CREATE FOREIGN TABLE pairs (a text COLLATE "C", b text) SERVER shard_0;
+        CREATE TABLE copied (LIKE pairs)""")
+    queries = {
+        "equal": "SELECT a, a || b AS ab, replace(a, b, '') FROM {0} WHERE a = b OR a || b = 'xy'",
+        "joined": "SELECT p.a, count(*) FROM {0} p JOIN {0} q ON p.a = q.b GROUP BY 1",
+        "padded": "SELECT coalesce(p.a, q.b) FROM {0} p FULL JOIN {0} q ON p.a = q.b",
+        "matched": "SELECT count(*) FILTER (WHERE a LIKE b), count(nullif(a, b)) AS n FROM {0}",
+    }
+    for name, query in queries.items():
+        create(db, name, query.format("pairs"))
+    remote.execute("INSERT INTO pairs VALUES ('y', 'y'), ('z', 'x')")
+    db.execute("INSERT INTO copied TABLE pairs")
+    check_follows(db, {name: query.format("copied") for name, query in queries.items()}, [], [])
+
+    db.execute(
+        """ALTER FOREIGN TABLE pairs ADD c text OPTIONS (column_name 'b') COLLATE "POSIX" """
+    )
+    with pytest.raises(errors.IndeterminateCollation):
+        create(db, "conflicting", "SELECT a FROM pairs WHERE a < c")
 
 
 def test_a_value_too_long_for_its_declared_column_is_not_cut(db, remote):

@@ -33,7 +33,10 @@ static const char *const total_functions[] = {
 	"jsonb_exists", "jsonb_extract_path", "jsonb_extract_path_text", "jsonb_object_field",
 	"jsonb_object_field_text", "jsonb_typeof",
 	"arraycontained", "arraycontains", "arrayoverlap", "cardinality", "elem_contained_by_range",
-	"range_contains", "range_contains_elem", "range_overlaps", "unnest"};
+	"range_contains", "range_contains_elem", "range_overlaps", "unnest", NULL};
+
+/* Those that do for a constant first argument. */
+static const char *const buckets[] = {"date_bin", "date_trunc", NULL};
 
 /*
  * Those that do for a constant amount, short of the ends of the calendar.
@@ -41,7 +44,7 @@ static const char *const total_functions[] = {
  */
 static const char *const shifts[] = {
 	"date_mi_interval", "date_mii", "date_pl_interval", "date_pli", "timestamp_mi_interval",
-	"timestamp_pl_interval", "timestamptz_mi_interval", "timestamptz_pl_interval"};
+	"timestamp_pl_interval", "timestamptz_mi_interval", "timestamptz_pl_interval", NULL};
 
 /* clang-format on */
 
@@ -104,15 +107,6 @@ reads_row(Node *node, void *unused)
 }
 
 static bool
-is_listed(const char *name, const char *const *names, int count)
-{
-	for (int i = 0; i < count; i++)
-		if (strcmp(name, names[i]) == 0)
-			return true;
-	return false;
-}
-
-static bool
 is_positive_integer(Node *value)
 {
 	Const *constant = (Const *) value;
@@ -134,13 +128,8 @@ combines_with_clock(List *args)
 static bool
 is_total(Oid function, List *args)
 {
-	const char *name;
-
 	if (get_func_leakproof(function))
 		return true;
-	if (function >= FirstNormalObjectId)
-		return false;
-	name = get_func_name(function);
 	switch (function)
 	{
 		case F_DATE_TIMESTAMP:
@@ -157,11 +146,11 @@ is_total(Oid function, List *args)
 		case F_TIMESTAMPTZ_MI:
 			return combines_with_clock(args);
 		default:
-			if (strcmp(name, "date_bin") == 0 || strcmp(name, "date_trunc") == 0)
+			if (dt_expr_is_builtin_among(function, buckets))
 				return !reads_row(linitial(args), NULL);
-			if (is_listed(name, shifts, lengthof(shifts)))
+			if (dt_expr_is_builtin_among(function, shifts))
 				return !reads_row(lsecond(args), NULL) || combines_with_clock(args);
-			return is_listed(name, total_functions, lengthof(total_functions));
+			return dt_expr_is_builtin_among(function, total_functions);
 	}
 }
 

@@ -19,9 +19,6 @@
 #include "compiler/split/partial.h"
 #include "compiler/tree/expr.h"
 
-/* With so many more digits, rounding a square root twice is as good as rounding it once. */
-#define GUARD_DIGITS 100
-
 #define EXACT(name)                                                                                \
 	case F_##name##_INT2:                                                                          \
 	case F_##name##_INT4:                                                                          \
@@ -90,46 +87,31 @@ count(Splitting *splitting)
 static Expr *
 call(Oid function, Expr *first, Expr *second)
 {
-	return dt_expr_builtin(function,
-						   copyObject(second != NULL ? list_make2(first, second) :
-													   list_make1(first)));
+	return dt_expr_builtin(function, copyObject(list_make2(first, second)));
 }
 
+/* The state that one server would keep for the sum of the values. */
 static Expr *
-number(int value)
+exact_sum(Splitting *splitting, Expr *value)
 {
-	return dt_expr_cast(dt_expr_integer(value), NUMERICOID);
+	Expr *nvalues = dt_expr_cast(count(splitting), INT8OID);
+
+	return dt_expr_call("tally_of", BYTEAOID, list_make2(nvalues, total(splitting, value)));
 }
 
-/* The steps of PostgreSQL's own final function, which decide the scale. */
 static Expr *
-variance(Splitting *splitting, bool of_sample)
+variance(Splitting *splitting, bool of_sample, bool takes_root)
 {
 	Expr *value = dt_expr_cast(splitting->value, NUMERICOID);
-	Expr *n = count(splitting);
-	Expr *sum = total(splitting, splitting->value);
-	Expr *squares = total(splitting, call(F_NUMERIC_MUL, value, value));
-	Expr *numerator =
-		call(F_NUMERIC_SUB, call(F_NUMERIC_MUL, n, squares), call(F_NUMERIC_MUL, sum, sum));
-	Expr *freedom = of_sample ? call(F_NUMERIC_SUB, n, number(1)) : n;
-	Expr *quotient = call(F_NUMERIC_DIV, numerator, call(F_NUMERIC_MUL, n, freedom));
+	Expr *values = exact_sum(splitting, splitting->value);
+	Expr *squares = exact_sum(splitting, call(F_NUMERIC_MUL, value, value));
 
-	return dt_expr_when(call(F_NUMERIC_GT, freedom, number(0)),
-						dt_expr_when(call(F_NUMERIC_LE, numerator, number(0)), number(0), quotient),
-						NULL);
-}
-
-/* It has the scale of the variance, whereas sqrt() would choose one.  NaN has none. */
-static Expr *
-deviation(Splitting *splitting, bool of_sample)
-{
-	Expr *square = variance(splitting, of_sample);
-	Expr *scale = dt_expr_coalesce(call(F_SCALE, square, NULL), dt_expr_integer(0));
-	Expr *digits = call(F_INT4PL, call(F_INT4PL, scale, scale), dt_expr_integer(GUARD_DIGITS));
-
-	return call(F_ROUND_NUMERIC_INT4,
-				call(F_SQRT_NUMERIC, call(F_ROUND_NUMERIC_INT4, square, digits), NULL),
-				scale);
+	return dt_expr_call("tally_variance",
+						NUMERICOID,
+						list_make4(values,
+								   squares,
+								   makeBoolConst(of_sample, false),
+								   makeBoolConst(takes_root, false)));
 }
 
 /* f(f(a), f(b)) = f(a, b), and f(a, a) = f(a). */
@@ -182,13 +164,13 @@ dt_partial_split(Aggref *aggregate, Expr *filter, DtPartialFunction column, void
 			sum = total(&splitting, value);
 			return call(F_INTERVAL_DIV, sum, dt_expr_cast(count(&splitting), FLOAT8OID));
 		EXACT(VAR_POP):
-			return variance(&splitting, false);
+			return variance(&splitting, false, false);
 		EXACT(VAR_SAMP): EXACT(VARIANCE):
-			return variance(&splitting, true);
+			return variance(&splitting, true, false);
 		EXACT(STDDEV_POP):
-			return deviation(&splitting, false);
+			return variance(&splitting, false, true);
 		EXACT(STDDEV_SAMP): EXACT(STDDEV):
-			return deviation(&splitting, true);
+			return variance(&splitting, true, true);
 		default:
 			return is_idempotent(aggregate) ? apply_twice(&splitting) : NULL;
 	}

@@ -49,17 +49,6 @@ typedef struct Walk
 	bool has_test_value; /* a CaseTestExpr here belongs to a node within the expression */
 } Walk;
 
-static bool
-is_listed(Oid function, const char *const *names)
-{
-	const char *name = function < FirstGenbkiObjectId ? get_func_name(function) : "";
-
-	for (; *names != NULL; names++)
-		if (strcmp(name, *names) == 0)
-			return true;
-	return false;
-}
-
 /* Our own functions include markers, which mean something only to this server's compiler. */
 static bool
 is_shared(const DtShardLayout *layout, Oid catalog, Oid object)
@@ -103,6 +92,15 @@ is_shared_collation(Oid collation, const DtShardLayout *layout)
 	return !OidIsValid(collation) || is_shared(layout, CollationRelationId, collation);
 }
 
+/* Two forms of substring() match a regular expression, whose classes follow the collation. */
+static bool
+ignores_collation(Oid function, Oid collation)
+{
+	return get_collation_isdeterministic(collation) && function != F_SUBSTRING_TEXT_TEXT &&
+		   function != F_SUBSTRING_TEXT_TEXT_TEXT &&
+		   dt_expr_is_builtin_among(function, ignore_collation);
+}
+
 static bool
 is_shippable_call(Oid function, Oid opno, Oid collation, const DtShardLayout *layout)
 {
@@ -111,13 +109,13 @@ is_shippable_call(Oid function, Oid opno, Oid collation, const DtShardLayout *la
 	if (!is_shared(layout, ProcedureRelationId, function) || get_func_retset(function) ||
 		(OidIsValid(opno) && !is_shared(layout, OperatorRelationId, opno)))
 		return false;
-	if (!is_shared_collation(collation, layout) &&
-		!(get_collation_isdeterministic(collation) && is_listed(function, ignore_collation)))
+	if (!is_shared_collation(collation, layout) && !ignores_collation(function, collation))
 		return false;
 	if (volatility != PROVOLATILE_STABLE)
 		return volatility == PROVOLATILE_IMMUTABLE;
-	return is_listed(function, read_time_zone) || (OidIsValid(opno) && opno < FirstGenbkiObjectId &&
-												   dt_op_index_interpretation(opno) != NIL);
+	return dt_expr_is_builtin_among(function, read_time_zone) ||
+		   (OidIsValid(opno) && opno < FirstGenbkiObjectId &&
+			dt_op_index_interpretation(opno) != NIL);
 }
 
 /* Whose text depends on no setting.  That of a float or a bytea does, whatever pg_proc says. */
@@ -225,7 +223,7 @@ is_unshippable(Node *node, Walk *walk)
 		return expression_tree_walker(node, is_unshippable, walk);
 
 	/* A column of a domain is read as its base type. */
-	if (!is_shippable_node(node, walk) ||
+	if (!is_shippable_node(node, walk) || dt_expr_lacks_collation(node) ||
 		!dt_shippable_type(IsA(node, Var) ? getBaseType(exprType(node)) : exprType(node),
 						   walk->layout))
 		return true;

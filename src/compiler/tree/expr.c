@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -113,6 +114,35 @@ dt_expr_is_comparison(Node *qual)
 {
 	return IsA(qual, OpExpr) && op_strict(((OpExpr *) qual)->opno) &&
 		   dt_op_index_interpretation(((OpExpr *) qual)->opno) != NIL;
+}
+
+bool
+dt_expr_is_builtin_among(Oid function, const char *const *names)
+{
+	const char *name = function < FirstNormalObjectId ? get_func_name(function) : "";
+
+	for (; *names != NULL; names++)
+		if (strcmp(name, *names) == 0)
+			return true;
+	return false;
+}
+
+static bool
+is_collatable(Node *arg, void *unused)
+{
+	if (arg == NULL || IsA(arg, List) || IsA(arg, TargetEntry))
+		return expression_tree_walker(arg, is_collatable, NULL);
+	return !IsA(arg, SortGroupClause) && type_is_collatable(exprType(arg));
+}
+
+bool
+dt_expr_lacks_collation(Node *node)
+{
+	return (IsA(node, Aggref) || IsA(node, DistinctExpr) || IsA(node, FuncExpr) ||
+			IsA(node, MinMaxExpr) || IsA(node, NullIfExpr) || IsA(node, OpExpr) ||
+			IsA(node, ScalarArrayOpExpr)) &&
+		   !OidIsValid(exprInputCollation(node)) &&
+		   expression_tree_walker(node, is_collatable, NULL);
 }
 
 /* Appends the arguments of nested COALESCEs, with NULL for any that is not a column. */

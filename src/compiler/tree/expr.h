@@ -33,6 +33,12 @@ extern bool dt_expr_is_equality(Node *qual, Node **left, Node **right);
 /* Whether it is one of = <> < <= > >=, and so NULL exactly when one of its sides is. */
 extern bool dt_expr_is_comparison(Node *qual);
 
+/* Is it a built-in function with one of these names?  A NULL ends them. */
+extern bool dt_expr_is_builtin_among(Oid function, const char *const *names);
+
+/* Is it a call whose arguments have collations that conflict? */
+extern bool dt_expr_lacks_collation(Node *node);
+
 /*
  * Whether "merged" is the column that a full join on this equality makes with USING: the
  * COALESCE of its operands, each a column of one side or a COALESCE of such.

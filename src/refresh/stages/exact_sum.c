@@ -299,16 +299,19 @@ dt_sql_tally_variance(PG_FUNCTION_ARGS)
 	PG_RETURN_NUMERIC(PG_GETARG_BOOL(3) ? square_root(variance) : variance);
 }
 
-/* The state for so many integers with this sum. */
+/* The state for so many values with this sum, from which none but integers can be taken out. */
 PG_FUNCTION_INFO_V1(dt_sql_tally_of);
 
 Datum
 dt_sql_tally_of(PG_FUNCTION_ARGS)
 {
 	DtExactSum *state = dt_exact_sum_create(NULL);
+	Numeric sum = PG_GETARG_NUMERIC(1);
+	int64 class = class_of(sum);
 
-	count_class(state, 0, PG_GETARG_INT64(0));
-	add_to_sum(state, PG_GETARG_NUMERIC(1));
+	count_class(state, class, PG_GETARG_INT64(0));
+	if (class >= 0)
+		add_to_sum(state, sum);
 	PG_RETURN_BYTEA_P(dt_exact_sum_store(state));
 }
 
