@@ -10,12 +10,9 @@
 
 #include "catalog/state.h"
 #include "compiler/tree/op.h"
-#include "refresh/apply/target.h"
 
 /* In the name of an index that was made to be a locator. */
 #define DT_LOCATOR_LABEL "locator"
-
-typedef struct DtLocator DtLocator;
 
 /* Is this still an index of the table that can be used? */
 extern bool dt_locator_is_valid(Oid relid, Oid index);
@@ -37,19 +34,5 @@ extern void dt_locator_drop(DtState *state);
 /* The attribute numbers from which an index of ours can be made again; NIL for any other. */
 extern List *dt_locator_columns(Oid relid, Oid locator);
 extern Oid dt_locator_create(Oid relid, List *attnums);
-
-/* Searches will see the rows that the active snapshot sees now, whatever is written later. */
-extern DtLocator *dt_locator_open(DtTarget *target, Oid index);
-extern void dt_locator_close(DtLocator *locator);
-
-/* Starts a search for the rows with these output columns, which must last until it ends. */
-extern void dt_locator_search(DtLocator *locator, Datum *values, bool *nulls);
-extern bool dt_locator_next(DtLocator *locator, ItemPointer tid);
-
-/*
- * Tries only the row after the last that was found, since rows that change together were
- * mostly written together.  Ends any search.
- */
-extern bool dt_locator_guess(DtLocator *locator, Datum *values, bool *nulls, ItemPointer tid);
 
 #endif

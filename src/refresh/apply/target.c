@@ -176,3 +176,13 @@ dt_target_output_columns(DtTarget *target, const Bitmapset *attnums)
 			columns = bms_add_member(columns, i);
 	return columns;
 }
+
+DtHasher *
+dt_target_hasher(DtTarget *target, const Bitmapset *columns)
+{
+	DtHasher *hasher = dt_hasher_create();
+
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+		dt_hasher_add_image(hasher, column, TupleDescAttr(target->changes_desc, column)->atttypid);
+	return hasher;
+}

@@ -56,4 +56,7 @@ extern Bitmapset *dt_target_index_columns(DtTarget *target, Relation index);
 /* The output columns, from 0, that have these attribute numbers. */
 extern Bitmapset *dt_target_output_columns(DtTarget *target, const Bitmapset *attnums);
 
+/* Hashes the images of these output columns, from 0. */
+extern DtHasher *dt_target_hasher(DtTarget *target, const Bitmapset *columns);
+
 #endif

@@ -29,8 +29,7 @@ extern void dt_writer_allow_exchanges(DtWriter *writer);
  */
 extern void dt_writer_update_at_once(DtWriter *writer);
 
-/* Otherwise these only take note.  Rows are given by their output columns, stored ones with a tid.
- */
+/* Otherwise these only take note.  A row has its output columns, and a stored one its tid. */
 extern void dt_writer_delete(DtWriter *writer, DtChange *row);
 extern void dt_writer_update(DtWriter *writer, DtChange *row, Datum *values, bool *nulls);
 extern void dt_writer_insert(DtWriter *writer, Datum *values, bool *nulls);

@@ -15,7 +15,7 @@
 #include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
-#include "refresh/apply/locator.h"
+#include "refresh/apply/locator_scan.h"
 #include "refresh/filter/entrants.h"
 #include "refresh/rows/execute.h"
 #include "refresh/rows/image.h"

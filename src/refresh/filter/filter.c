@@ -15,7 +15,7 @@
 
 #include "compiler/region.h"
 #include "planner/planner.h"
-#include "refresh/apply/locator.h"
+#include "refresh/apply/locator_scan.h"
 #include "refresh/filter/entrants.h"
 #include "refresh/filter/filter.h"
 #include "refresh/rows/execute.h"

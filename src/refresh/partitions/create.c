@@ -34,14 +34,6 @@
 #include "refresh/partitions/inherit.h"
 
 static char *
-quoted_name(Oid relid)
-{
-	RangeVar *name = dt_statement_name(relid);
-
-	return quote_qualified_identifier(name->schemaname, name->relname);
-}
-
-static char *
 key_name(Oid relid)
 {
 	Relation rel = table_open(relid, NoLock);
@@ -127,12 +119,13 @@ revoke_default_privileges(Oid partition)
 
 	if (isnull)
 		return;
-	dt_statement_run_text(psprintf("REVOKE ALL ON %s FROM PUBLIC", quoted_name(partition)));
+	dt_statement_run_text(
+		psprintf("REVOKE ALL ON %s FROM PUBLIC", dt_statement_qualified_name(partition)));
 	nroles = aclmembers(DatumGetAclP(acl), &roles);
 	for (int i = 0; i < nroles; i++)
 		if (roles[i] != GetUserId())
 			dt_statement_run_text(psprintf("REVOKE ALL ON %s FROM %s",
-										   quoted_name(partition),
+										   dt_statement_qualified_name(partition),
 										   quote_identifier(GetUserNameFromId(roles[i], false))));
 }
 
@@ -147,7 +140,7 @@ create_table(Oid relid, const DtNewPartition *new)
 		"CREATE TABLE %s (LIKE %s INCLUDING CONSTRAINTS INCLUDING STORAGE INCLUDING COMPRESSION%s)"
 		" USING heap%s",
 		quote_qualified_identifier(get_namespace_name(namespace), name),
-		quoted_name(relid),
+		dt_statement_qualified_name(relid),
 		new->bound != NULL ? "" :
 							 psprintf(", CHECK (%s IS NULL)", quote_identifier(key_name(relid))),
 		tablespace != NULL ? psprintf(" TABLESPACE %s", quote_identifier(tablespace)) : ""));
@@ -161,8 +154,8 @@ create_partition(Oid relid, const DtNewPartition *new)
 
 	revoke_default_privileges(partition);
 	dt_statement_run_text(psprintf("ALTER TABLE %s ATTACH PARTITION %s %s",
-								   quoted_name(relid),
-								   quoted_name(partition),
+								   dt_statement_qualified_name(relid),
+								   dt_statement_qualified_name(partition),
 								   new->bound != NULL ? new->bound : "DEFAULT"));
 	dt_guard_cover_partition(relid, partition);
 	dt_inherit_for_new_partition(relid, partition);
