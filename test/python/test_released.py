@@ -15,8 +15,9 @@ import pytest
 from psycopg import errors
 
 import client
+import new_in_0_2
 from build import CHECKOUT, MissingCommit, PastBuild
-from dumps import run
+from dumps import restored_copy, run
 from refreshing import refresh
 from scheduling import create_cron_server, has_cron, status, wait_for_match, wait_for_rows
 from server import SUPERUSER, Installation
@@ -24,6 +25,7 @@ from server import SUPERUSER, Installation
 RELEASE_0_1 = "64c1e24e5eb812ea47761afb5dbb5181722b74da"
 FILLING = CHECKOUT / "test/python/support/stored_by_0_1.sql"
 ROLES = "CREATE ROLE maker LOGIN; CREATE ROLE reader LOGIN"
+VERIFY = "SELECT dynamic_table.verify(%s)"
 
 PENDING = """
     INSERT INTO sales VALUES (7, '2999-01-04 20:00Z', 'eve', 70), (8, '2020-07-01Z', 'joe', 8);
@@ -84,8 +86,8 @@ def cluster(installation):
         assert server.take_log_problems() == []
 
 
-def connect(server, user=SUPERUSER):
-    session = client.connect(server, user=user)
+def connect(server, user=SUPERUSER, dbname="postgres"):
+    session = client.connect(server, dbname, user)
     session.execute("SET search_path = shop")
     return closing(session)
 
@@ -108,8 +110,8 @@ def old_server(empty_old_server):
     return empty_old_server
 
 
-def look(server, queries):
-    with connect(server) as db:
+def look(server, queries, dbname="postgres"):
+    with connect(server, dbname=dbname) as db:
         return {query: sorted(db.rows(query), key=repr) for query in queries}
 
 
@@ -271,6 +273,60 @@ def test_restore_a_dump_of_0_1(installation, old_server, tmp_path):
         with connect(server) as db:
             sell(db)
         check_works(server)
+
+
+def check_another_restore(server, dbname):
+    with connect(server, dbname=dbname) as db:
+        by_hand = db.column(
+            """SELECT name FROM dynamic_table.tables
+            WHERE scheduler = 'DISABLE' AND name <> 'unfilled'""",
+            "name",
+        )
+        refresh_all = f"ALTER DYNAMIC TABLE {', '.join(by_hand)} REFRESH"
+        queries = [
+            "SELECT name, dynamic_table.get_ddl(relid), watermark FROM dynamic_table.tables",
+            "SELECT name, table_name FROM dynamic_table.streams",
+            "SELECT name, catalog FROM dynamic_table.syncs",
+            *(f"TABLE {name}" for name in by_hand),
+        ]
+        db.execute(refresh_all)
+        stored = look(server, queries, dbname)
+
+        with restored_copy(server, db) as copy:
+            copy.execute(f"SET search_path = shop; {refresh_all}")
+            assert look(server, queries, copy.info.dbname) == stored
+            copy.execute("UPDATE sales SET amount = amount + 2; UPDATE links SET cost = source")
+            copy.execute(refresh_all)
+            assert [name for name in by_hand if copy.value(VERIFY, name) != 0] == []
+            amounts = copy.value("SELECT array_agg(amount ORDER BY id) FROM frozen")
+            assert amounts == [10, 0, 41, 50, -60, 72, 94]
+            with connect(server, "reader", copy.info.dbname) as reader:
+                assert reader.rows("TABLE checked") == [(4, "ada", 40)]
+
+
+def test_new_features_on_what_0_1_stored(installation, old_server, tmp_path):
+    """One database is updated, another is restored from its dump, and a third is their shard."""
+    server = old_server
+    with client.create_database(server, "shard") as shard, connect(server) as db:
+        shard.execute(new_in_0_2.SHARD)
+        db.execute(new_in_0_2.PREPARATION.format(host=server.folder, port=db.info.port))
+        db.execute("CREATE DATABASE restored")
+    run(server, "pg_dump", "-Fc", "-f", tmp_path / "dump")
+
+    installation.build.run("install", f"DESTDIR={server.installation.root}")
+    server.restart()
+    run(server, "pg_restore", "-d", "restored", tmp_path / "dump")
+    with connect(server) as db, client.connect(server, "shard") as shard:
+        db.execute("ALTER EXTENSION dynamic_table UPDATE")
+        refresh(db, "stocked")
+        assert status(db, "stocked", "refresh_mode") == "FULL"
+        shard.execute("ALTER EXTENSION dynamic_table UPDATE")
+
+    for dbname in ("postgres", "restored"):
+        with connect(server, "maker", dbname) as maker:
+            for use in new_in_0_2.FEATURES:
+                use(maker)
+        check_another_restore(server, dbname)
 
 
 def test_update_after_0_1_let_its_relations_be_emptied(installation, empty_old_server):
