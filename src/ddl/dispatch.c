@@ -20,8 +20,6 @@
 
 #include "base/catalog.h"
 #include "ddl/commands/commands.h"
-#include "ddl/commands/policies.h"
-#include "ddl/commands/streams.h"
 #include "ddl/dispatch.h"
 #include "ddl/events/events.h"
 #include "ddl/grammar/classify.h"
@@ -68,8 +66,8 @@ static const Route stream_routes[DT_NUM_COMMAND_KINDS] = {
 	[DT_COMMAND_SET] = {"ALTER STREAM", CMDTAG_ALTER_FOREIGN_TABLE, dt_run_alter_stream},
 	[DT_COMMAND_RENAME] = {"ALTER STREAM", CMDTAG_ALTER_FOREIGN_TABLE, dt_run_alter_stream},
 	[DT_COMMAND_DROP] = {"DROP STREAM", CMDTAG_DROP_FOREIGN_TABLE, dt_run_drop_stream},
-	[DT_COMMAND_GRANT] = {"GRANT", CMDTAG_GRANT, dt_run_grant_stream},
-	[DT_COMMAND_REVOKE] = {"REVOKE", CMDTAG_REVOKE, dt_run_grant_stream},
+	[DT_COMMAND_GRANT] = {"GRANT", CMDTAG_GRANT, dt_run_grant},
+	[DT_COMMAND_REVOKE] = {"REVOKE", CMDTAG_REVOKE, dt_run_grant},
 };
 
 static const Route policy_routes[DT_NUM_COMMAND_KINDS] = {

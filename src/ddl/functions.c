@@ -21,9 +21,9 @@
 #include "catalog/state.h"
 #include "compat.h"
 #include "compiler/compile.h"
+#include "ddl/commands/commands.h"
 #include "ddl/commands/options.h"
 #include "ddl/commands/same_query.h"
-#include "ddl/commands/streams.h"
 #include "ddl/commands/watermark.h"
 #include "ddl/dispatch.h"
 #include "ddl/grammar/classify.h"
@@ -179,7 +179,7 @@ dt_sql_start_scheduler(PG_FUNCTION_ARGS)
 /*
  * Adding the capture for a CREATE statement that a later transaction will run
  *
- * A transaction block cannot commit its capture early, as commands/create.c does,
+ * A transaction block cannot commit its capture early, as commands/creation.c does,
  * so its client calls this beforehand.  The statement refreshes the tables
  * upstream too.  Their sources are locked in the same go, which keeps two such
  * clients from deadlocking over sources that they would meet in another order.

@@ -20,13 +20,13 @@
 #include "base/catalog.h"
 #include "base/dump_session.h"
 #include "base/locking.h"
-#include "binding/binding.h"
 #include "catalog/guard.h"
 #include "catalog/partitions.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compat.h"
+#include "ddl/matview/upstream.h"
 #include "refresh/filter/frozen.h"
 #include "refresh/stages/once_saved.h"
 
@@ -76,20 +76,12 @@ tables_being_truncated(void)
 static List *
 tables_upstream(Oid relid)
 {
-	List *relids = list_make1_oid(relid);
 	List *tables = NIL;
 
-	for (int i = 0; i < list_length(relids); i++)
+	foreach_oid(input, dt_matview_upstream(relid))
 	{
-		Oid input = list_nth_oid(relids, i);
-
-		CHECK_FOR_INTERRUPTS();
 		if (is_ordinary_table(input))
 			tables = list_concat(tables, find_all_inheritors(input, NoLock, NULL));
-		else if (dt_state_load(input) != NULL)
-			relids = list_concat_unique_oid(relids,
-											list_concat(dt_binding_sources(input),
-														dt_state_inputs(input)));
 	}
 	return tables;
 }

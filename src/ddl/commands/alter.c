@@ -15,6 +15,7 @@
 #include "binding/source_locks.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
+#include "ddl/commands/alteration.h"
 #include "ddl/commands/attach.h"
 #include "ddl/commands/commands.h"
 #include "ddl/commands/expect.h"
@@ -60,32 +61,38 @@ lock_definition(const DtCommand *command, DtPrivilege privilege)
 }
 
 void
+dt_alter_follow(const DtCommand *command, const DtDefinition *former)
+{
+	Oid relid = former->relid;
+
+	dt_sync_follow_definition(relid);
+	if (dt_definition_load(relid)->drops_rows != former->drops_rows)
+		dt_state_invalidate(relid, "ON_ERROR was changed");
+	dt_watermark_alter(relid, former->event_times);
+	dt_freeze_catch_up(command, relid);
+	dt_freeze_alter(command, relid);
+	dt_expect_alter(command, relid);
+	dt_attach_alter(command, relid);
+	dt_options_store_comments(command, relid);
+}
+
+void
 dt_run_set(DtCommand *command)
 {
-	DtDefinition *definition = lock_definition(command, dt_options_privilege(command));
-	bool dropped_rows;
-	List *event_times;
+	DtDefinition *former = lock_definition(command, dt_options_privilege(command));
+	DtDefinition definition;
 
-	if (definition == NULL)
+	if (former == NULL)
 		return;
-	dropped_rows = definition->drops_rows;
-	event_times = definition->event_times;
-	dt_command_keep_dialect(command, definition->dialect);
-	dt_options_apply(command, definition);
-	dt_watermark_declare(command, definition);
-	dt_definition_store(definition);
-	dt_sync_follow_definition(definition->relid);
-	if (definition->drops_rows != dropped_rows)
-		dt_state_invalidate(definition->relid, "ON_ERROR was changed");
+	definition = *former;
+	dt_command_keep_dialect(command, definition.dialect);
+	dt_options_apply(command, &definition);
+	dt_watermark_declare(command, &definition);
+	dt_definition_store(&definition);
 	if (dt_command_option(command, "cluster_by") != NULL)
-		dt_options_recluster(definition);
-	dt_watermark_alter(definition->relid, event_times);
-	dt_freeze_catch_up(command, definition->relid);
-	dt_freeze_alter(command, definition->relid);
-	dt_expect_alter(command, definition->relid);
-	dt_attach_alter(command, definition->relid);
-	dt_options_store_comments(command, definition->relid);
-	dt_scheduler_note_change(definition->relid);
+		dt_options_recluster(&definition);
+	dt_alter_follow(command, former);
+	dt_scheduler_note_change(definition.relid);
 }
 
 void
@@ -137,6 +144,39 @@ rename_relation(Oid relid, char *name)
 	dt_statement_run((Node *) stmt);
 }
 
+static char *
+unused_name(Oid relid, const char *label)
+{
+	return ChooseRelationName("dynamic_table",
+							  psprintf("%u", relid),
+							  label,
+							  get_rel_namespace(relid),
+							  false);
+}
+
+/* Our indexes are named after their table, and could collide in another schema. */
+static void
+rename_own_indexes(Oid relid, const char *table_name)
+{
+	static const char *const labels[] = {DT_LOCATOR_LABEL, DT_CLUSTERING_LABEL, DT_POLICY_GUARD};
+	Oid indexes[] = {dt_state_load(relid)->locator,
+					 dt_clustering_index(relid),
+					 dt_attachments_guard_index(relid)};
+
+	for (int i = 0; i < lengthof(indexes); i++)
+	{
+		char *name = get_rel_name(indexes[i]);
+
+		if (name != NULL && strstr(name, psprintf("_%s", labels[i])) != NULL)
+			rename_relation(indexes[i],
+							ChooseRelationName(table_name,
+											   NULL,
+											   labels[i],
+											   get_rel_namespace(relid),
+											   false));
+	}
+}
+
 void
 dt_run_rename(DtCommand *command)
 {
@@ -156,8 +196,13 @@ dt_run_rename(DtCommand *command)
 					get_rel_namespace(relid);
 
 	if (namespace == get_rel_namespace(relid))
+	{
 		rename_relation(relid, new_name);
-	else if (strcmp(old_name, new_name) == 0)
+		return;
+	}
+
+	rename_own_indexes(relid, unused_name(relid, "moved"));
+	if (strcmp(old_name, new_name) == 0)
 		dt_statement_move_table(relid, namespace);
 	else if (OidIsValid(get_relname_relid(old_name, namespace)))
 	{
@@ -170,39 +215,7 @@ dt_run_rename(DtCommand *command)
 		dt_statement_move_table(relid, namespace);
 		rename_relation(relid, new_name);
 	}
-}
-
-static char *
-unused_name(Oid relid, const char *label)
-{
-	return ChooseRelationName("dynamic_table",
-							  psprintf("%u", relid),
-							  label,
-							  get_rel_namespace(relid),
-							  false);
-}
-
-/* Our indexes are named after their table, and could collide in another schema. */
-static void
-rename_own_indexes(Oid relid)
-{
-	static const char *const labels[] = {DT_LOCATOR_LABEL, DT_CLUSTERING_LABEL, DT_POLICY_GUARD};
-	Oid indexes[] = {dt_state_load(relid)->locator,
-					 dt_clustering_index(relid),
-					 dt_attachments_guard_index(relid)};
-
-	for (int i = 0; i < lengthof(indexes); i++)
-	{
-		char *name = get_rel_name(indexes[i]);
-
-		if (name != NULL && strstr(name, psprintf("_%s", labels[i])) != NULL)
-			rename_relation(indexes[i],
-							ChooseRelationName(get_rel_name(relid),
-											   NULL,
-											   labels[i],
-											   get_rel_namespace(relid),
-											   false));
-	}
+	rename_own_indexes(relid, new_name);
 }
 
 void
@@ -243,14 +256,14 @@ dt_run_swap(DtCommand *command)
 	for (int i = 0; i < 2; i++)
 	{
 		rename_relation(relids[i], unused_name(relids[i], "swapped"));
-		rename_own_indexes(relids[i]);
+		rename_own_indexes(relids[i], get_rel_name(relids[i]));
 	}
 	for (int i = 0; i < 2; i++)
 	{
 		if (namespaces[0] != namespaces[1])
 			dt_statement_move_table(relids[i], namespaces[1 - i]);
 		rename_relation(relids[i], names[1 - i]);
-		rename_own_indexes(relids[i]);
+		rename_own_indexes(relids[i], get_rel_name(relids[i]));
 	}
 	AtEOXact_GUC(true, guc_level);
 }

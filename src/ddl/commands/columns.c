@@ -10,26 +10,16 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
-#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
-#include "catalog/pg_policy.h"
-#include "catalog/pg_rewrite.h"
 #include "commands/comment.h"
-#include "commands/view.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/analyze.h"
 #include "parser/parse_type.h"
-#include "parser/parser.h"
-#include "rewrite/rewriteSupport.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -39,13 +29,11 @@
 #include "base/catalog.h"
 #include "base/statement.h"
 #include "binding/coerce.h"
-#include "binding/dependents.h"
 #include "binding/hints.h"
-#include "catalog/privileges.h"
-#include "catalog/settings.h"
 #include "compat.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/rebind.h"
+#include "ddl/commands/release.h"
 #include "refresh/reshape.h"
 
 /* What a dropped column hands on to a new one of its name. */
@@ -353,228 +341,12 @@ restore_object(Oid relid, const FormerObject *former)
 				errdetail("Creating it again failed: %s.", error->message));
 }
 
-/*
- * Keeping the table's views
- *
- * Only a view's rule is written anew, so it keeps its grants, options and
- * dependents, and a materialized view its rows.  Other roles' views are left to
- * stand in the way: new column types could make them run other code.
- */
-
-/* A view or a policy that is to be bound to the new columns. */
-typedef struct Released
-{
-	Oid relid;	  /* the view, or the policy's table */
-	char *policy; /* its name; NULL for a view */
-	char *sql;	  /* the view's query, or the ALTER POLICY that gives the expressions */
-} Released;
-
-static List *
-find_own_views(Oid relid)
-{
-	List *views = dt_dependents_views(relid);
-	ListCell *cell;
-
-	foreach(cell, views)
-	{
-		if (!dt_privilege_held(lfirst_oid(cell), GetUserId(), DT_PRIVILEGE_OWNERSHIP) ||
-			isOtherTempNamespace(get_rel_namespace(lfirst_oid(cell))))
-			views = foreach_delete_current(views, cell);
-	}
-	return views;
-}
-
-/* Views may come and go while we wait for one. */
-static List *
-lock_views(Oid relid)
-{
-	List *locked = NIL;
-
-	for (;;)
-	{
-		List *views = find_own_views(relid);
-		List *unlocked = list_difference_oid(views, locked);
-
-		if (unlocked == NIL)
-			return views;
-
-		/* A reader locks a view before those that it reads, which as a rule are older. */
-		list_sort(unlocked, list_oid_cmp);
-		LockRelationOid(llast_oid(unlocked), AccessExclusiveLock);
-		locked = lappend_oid(locked, llast_oid(unlocked));
-	}
-}
-
-List *
-dt_columns_release_views(Oid relid)
-{
-	List *relids = lock_views(relid);
-	List *views = NIL;
-	DtSavedUser saved;
-	ListCell *cell;
-
-	dt_settings_enter_canonical(&saved);
-	foreach(cell, relids)
-	{
-		Released *view = palloc0(sizeof(Released));
-
-		view->relid = lfirst_oid(cell);
-		view->sql = TextDatumGetCString(
-			DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(view->relid)));
-		views = lappend(views, view);
-		deleteDependencyRecordsForSpecific(RewriteRelationId,
-										   get_rewrite_oid(view->relid, ViewSelectRuleName, false),
-										   DEPENDENCY_NORMAL,
-										   RelationRelationId,
-										   relid);
-	}
-	dt_settings_leave(&saved);
-	CommandCounterIncrement();
-	return views;
-}
-
-/*
- * Keeping its row security policies
- *
- * Unlike an index, one that no longer binds is never dropped: that could show rows.
- */
-
-static List *
-policies_on_columns(Oid relid)
-{
-	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
-	List *policies = NIL;
-	ListCell *cell;
-
-	foreach(cell, dependencies)
-	{
-		Form_pg_depend dependency = lfirst(cell);
-
-		if (dependency->classid == PolicyRelationId && dependency->refobjsubid > 0)
-			policies = list_append_unique_oid(policies, dependency->objid);
-	}
-	return policies;
-}
-
-static char *
-print_clause(const char *clause, Relation catalog, HeapTuple tuple, int attnum)
-{
-	Datum relid = ObjectIdGetDatum(((Form_pg_policy) GETSTRUCT(tuple))->polrelid);
-	bool isnull;
-	Datum tree = heap_getattr(tuple, attnum, RelationGetDescr(catalog), &isnull);
-
-	if (isnull)
-		return "";
-	return psprintf(" %s (%s)",
-					clause,
-					TextDatumGetCString(DirectFunctionCall2(pg_get_expr, tree, relid)));
-}
-
-static Released *
-remember_policy(Relation catalog, HeapTuple tuple)
-{
-	Form_pg_policy form = (Form_pg_policy) GETSTRUCT(tuple);
-	RangeVar *table = dt_statement_name(form->polrelid);
-	Released *policy = palloc(sizeof(Released));
-
-	policy->relid = form->polrelid;
-	policy->policy = pstrdup(NameStr(form->polname));
-	policy->sql = psprintf("ALTER POLICY %s ON %s%s%s",
-						   quote_identifier(policy->policy),
-						   quote_qualified_identifier(table->schemaname, table->relname),
-						   print_clause("USING", catalog, tuple, Anum_pg_policy_polqual),
-						   print_clause("WITH CHECK", catalog, tuple, Anum_pg_policy_polwithcheck));
-	return policy;
-}
-
-/* Frees the table's columns of its own policies.  Hold AccessExclusiveLock on it. */
-static List *
-release_policies(Oid relid)
-{
-	List *oids = policies_on_columns(relid);
-	Relation catalog = table_open(PolicyRelationId, AccessShareLock);
-	List *policies = NIL;
-	DtSavedUser saved;
-
-	dt_settings_enter_canonical(&saved);
-	foreach_oid(oid, oids)
-	{
-		HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_policy_oid, oid);
-
-		if (!HeapTupleIsValid(tuple) || ((Form_pg_policy) GETSTRUCT(tuple))->polrelid != relid)
-			continue;
-		policies = lappend(policies, remember_policy(catalog, tuple));
-		deleteDependencyRecordsForSpecific(PolicyRelationId,
-										   oid,
-										   DEPENDENCY_NORMAL,
-										   RelationRelationId,
-										   relid);
-	}
-	dt_settings_leave(&saved);
-	table_close(catalog, AccessShareLock);
-	CommandCounterIncrement();
-	return policies;
-}
-
-/* For a view, this fails unless its own columns keep their types. */
-static void
-bind_released(void *arg)
-{
-	Released *object = arg;
-	DtSavedUser user;
-	DtSavedUser settings;
-
-	dt_settings_enter_as_owner(object->relid, &user);
-	dt_settings_enter_canonical(&settings);
-	if (object->policy != NULL)
-		dt_statement_run_text(object->sql);
-	else
-	{
-		RawStmt *raw = linitial_node(RawStmt, raw_parser(object->sql, RAW_PARSE_DEFAULT));
-
-		StoreViewQuery(object->relid,
-					   parse_analyze_fixedparams(raw, object->sql, NULL, 0, NULL),
-					   true);
-	}
-	dt_settings_leave(&settings);
-	dt_settings_leave(&user);
-}
-
-/* Binds each to the columns that now have the names, or raises an error. */
-static void
-restore_released(Oid relid, List *objects)
-{
-	foreach_ptr(Released, object, objects)
-	{
-		ErrorData *error = dt_attempt_unless_transient(bind_released, object);
-
-		if (error != NULL && object->policy != NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-					errmsg("policy \"%s\" does not fit the new columns of dynamic table \"%s\"",
-						   object->policy,
-						   get_rel_name(relid)),
-					errdetail("Binding it again failed: %s.", error->message),
-					errhint("Change or drop the policy first."));
-		if (error != NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-					errmsg("%s does not fit the new columns of dynamic table \"%s\"",
-						   getObjectDescriptionOids(RelationRelationId, object->relid),
-						   get_rel_name(relid)),
-					errdetail("Binding its query again failed: %s.", error->message),
-					errhint("Change or drop the view first."),
-					errtable(table_open(object->relid, NoLock)));
-	}
-	CommandCounterIncrement();
-}
-
 /* Replacing the columns */
 
 void
 dt_columns_replace(Oid relid, List *columns, List *views)
 {
-	List *policies = release_policies(relid);
+	List *policies = dt_release_policies(relid);
 	char *reason = psprintf("columns of dynamic table \"%s\" were replaced", get_rel_name(relid));
 	List *surplus;
 	int common = compare_columns(relid, columns, &surplus);
@@ -600,7 +372,7 @@ dt_columns_replace(Oid relid, List *columns, List *views)
 	foreach(cell, former_objects)
 		restore_object(relid, lfirst(cell));
 	dt_rebind_dependents(relid);
-	restore_released(relid, list_concat(policies, views));
+	dt_release_restore(relid, list_concat(policies, views));
 }
 
 void

@@ -17,17 +17,11 @@ extern List *dt_columns_describe(const DtDefinition *definition);
 extern bool dt_columns_match(Oid relid, List *columns);
 
 /*
- * Locks the current user's views and materialized views of a table, and frees its
- * columns of them.  Call it before locking the table's readers out, who lock a
- * view first.  The views must not be read until dt_columns_replace() has had them.
- */
-extern List *dt_columns_release_views(Oid relid);
-
-/*
  * Keeps the leading columns that stay the same, and drops and adds the rest.  A
  * column that comes back keeps its privileges and comment, and those of its
  * indexes and constraints that are still valid.  Raises an error if one of the views
- * or policies is not.  The table must be empty, and locked exclusively.
+ * or policies is not.  The table must be empty, and locked exclusively.  "views"
+ * are from dt_release_views().
  */
 extern void dt_columns_replace(Oid relid, List *columns, List *views);
 

@@ -5,25 +5,23 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/dependency.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_class.h"
+#include "ddl/commands/alteration.h"
+#include "ddl/commands/release.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "binding/condition.h"
 #include "binding/event_time.h"
 #include "binding/source_locks.h"
 #include "ddl/commands/attach.h"
+#include "ddl/commands/creation.h"
 #include "ddl/commands/watermark.h"
 #include "history/graph_history.h"
 #include "policy/attachments.h"
 #include "refresh/indexes.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "base/attempt.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/binding.h"
@@ -60,6 +58,7 @@ typedef struct Creation
 	DtDefinition *original;	  /* of which this is a clone, or NULL */
 	List *columns;			  /* ColumnDefs */
 	Oid namespace;
+	DtPlan *plan; /* only if capture is added first */
 } Creation;
 
 static DtDefinition *
@@ -128,21 +127,13 @@ record_private_settings(const Creation *creation)
 		definition->private_settings = dt_custom_settings_record(patterns, owner);
 }
 
-static RangeVar *
-qualified_name(const Creation *creation)
-{
-	return makeRangeVar(get_namespace_name(creation->namespace),
-						linitial_node(RangeVar, creation->command->names)->relname,
-						-1);
-}
-
 static Oid
 create_table(const Creation *creation)
 {
 	CreateStmt *stmt = makeNode(CreateStmt);
 	Oid relid;
 
-	stmt->relation = qualified_name(creation);
+	stmt->relation = dt_creation_name(creation->command, creation->namespace);
 	stmt->tableElts = creation->columns;
 	stmt->options = creation->command->storage_options;
 	stmt->tablespacename = creation->command->tablespace;
@@ -191,7 +182,7 @@ static Oid
 lock_target(const Creation *creation, bool waits_for_refresh)
 {
 	DtTableLock kind = waits_for_refresh ? DT_LOCK_REFRESH : DT_LOCK_DEFINITION;
-	List *names = list_make1(qualified_name(creation));
+	List *names = list_make1(dt_creation_name(creation->command, creation->namespace));
 	Oid relid = linitial_oid(
 		dt_lookup_and_lock(names, DT_PRIVILEGE_OWNERSHIP, kind, dt_binding_sources, false));
 
@@ -290,20 +281,15 @@ alter_options(const Creation *creation)
 	altered.expectations = former->expectations;
 	if (dt_definition_store(&altered))
 		dt_scheduler_note_change(relid);
-	dt_sync_follow_definition(relid);
-	dt_options_store_comments(command, relid);
+
 	dt_columns_store_not_null(relid, command->columns, false);
 	dt_columns_store_not_null(relid, command->columns, true);
 	if (former->refresh_mode != altered.refresh_mode)
 		dt_indexes_provide(relid, dt_refresh_define(relid));
 	if (!same_clustering(former, &altered))
 		dt_options_recluster(&altered);
-	dt_watermark_alter(relid, former->event_times);
 	dt_freeze_mention(command, former);
-	dt_freeze_catch_up(command, relid);
-	dt_freeze_alter(command, relid);
-	dt_expect_alter(command, relid);
-	dt_attach_alter(command, relid);
+	dt_alter_follow(command, former);
 	return true;
 }
 
@@ -333,7 +319,7 @@ replace_table(const Creation *creation, bool fill)
 					   dt_partitioning_equal(&dt_definition_load(relid)->partitioning,
 											 partitioning);
 	bool keep_rows = same_layout && fill;
-	List *views = same_columns ? NIL : dt_columns_release_views(relid);
+	List *views = same_columns ? NIL : dt_release_views(relid);
 
 	(void) dt_guard_repair(relid);
 	if (!keep_rows)
@@ -354,49 +340,6 @@ replace_table(const Creation *creation, bool fill)
 	replace_storage(creation->command, relid);
 	dt_state_invalidate(relid, "the definition was replaced");
 	return keep_rows;
-}
-
-static void
-check_replaceable(const DtCommand *command, Oid relid)
-{
-	bool is_dynamic = dt_definition_load(relid) != NULL;
-	char *name = linitial_node(RangeVar, command->names)->relname;
-
-	if (!command->or_replace && !command->or_alter)
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists", name),
-				is_dynamic ? errhint(DT_REDEFINE_HINT) : 0);
-	if (!is_dynamic)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a dynamic table", name),
-				errhint("Drop or rename that relation first, or choose another name."));
-	dt_privilege_check(relid, DT_PRIVILEGE_OWNERSHIP);
-}
-
-/* Finds the schema, and the table to replace if any.  Returns false if there is nothing to do. */
-static bool
-find_target(const DtCommand *command, Oid *namespace, Oid *relid)
-{
-	RangeVar *name = copyObject(linitial_node(RangeVar, command->names));
-
-	*namespace = RangeVarGetAndCheckCreationNamespace(name, NoLock, relid);
-	if (name->relpersistence != RELPERSISTENCE_PERMANENT)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot create dynamic table \"%s\" in a temporary schema", name->relname));
-	if (!OidIsValid(*relid))
-		return true;
-
-	if (!command->if_not_exists)
-		check_replaceable(command, *relid);
-	checkMembershipInCurrentExtension(&(ObjectAddress){RelationRelationId, *relid, 0});
-	if (command->if_not_exists)
-		ereport(NOTICE,
-				errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists, skipping", name->relname));
-	return !command->if_not_exists;
 }
 
 static void
@@ -474,6 +417,8 @@ define_and_fill(const Creation *creation)
 	}
 	if (creation->original != NULL || !fill)
 		dt_indexes_provide(relid, plan);
+	if (creation->original != NULL && command->expectations != NIL)
+		dt_expect_audit(dt_definition_load(relid));
 	dt_freeze_alter(command, relid);
 	if (has_old_rows)
 		dt_columns_store_not_null(relid, command->columns, true);
@@ -485,15 +430,7 @@ define_and_fill(const Creation *creation)
 	dt_scheduler_note_change(relid);
 }
 
-/*
- * Committing a new table's capture before filling the table
- *
- * Adding capture keeps a source's writers out until commit.  So a statement that
- * is a transaction by itself uses two, as CREATE INDEX CONCURRENTLY does.  The
- * first adds only capture; the second does all the rest, and relies on nothing
- * that the first did.  If capture was added beside writers, one more in between
- * waits for those.
- */
+/* The steps of creation.h */
 
 static DtPlan *
 compile_as_owner(const DtDefinition *definition, Query *query)
@@ -505,20 +442,6 @@ compile_as_owner(const DtDefinition *definition, Query *query)
 	plan = dt_compile_table(definition, query, definition->refresh_mode);
 	dt_settings_leave(&user);
 	return plan;
-}
-
-/* A query that its mode refuses needs no capture; the last transaction says why. */
-static List *
-reserve_capture(const DtDefinition *definition, const DtPlan *plan)
-{
-	DtSavedUser user;
-	List *reserved = NIL;
-
-	dt_settings_enter(definition, &user);
-	if (plan->obstacle == NULL || definition->refresh_mode == DT_MODE_AUTO)
-		reserved = dt_capture_reserve(plan->sources);
-	dt_settings_leave(&user);
-	return reserved;
 }
 
 /* The statement refreshes these too, and they may never have been. */
@@ -539,62 +462,54 @@ prepare_upstream(List *inputs)
 	}
 }
 
-/* Nothing kept the name from being taken or given up while capture was committed. */
+/* A query that its mode refuses needs no capture; the last transaction says why. */
+static List *
+reserve_capture(void *arg)
+{
+	Creation *creation = arg;
+	DtSavedUser user;
+	List *reserved = NIL;
+
+	dt_settings_enter(creation->definition, &user);
+	if (creation->plan->obstacle == NULL || creation->definition->refresh_mode == DT_MODE_AUTO)
+		reserved = dt_capture_reserve(creation->plan->sources);
+	dt_settings_leave(&user);
+	prepare_upstream(creation->plan->inputs);
+	return reserved;
+}
+
+static List *
+list_sources(void *creation)
+{
+	return dt_source_locks_with_upstream(
+		dt_binding_relations(((Creation *) creation)->command->query));
+}
+
 static void
 resume_creation(void *arg)
 {
 	Creation *creation = arg;
+	Oid replaced = creation->definition->relid;
 
-	if (find_target(creation->command, &creation->namespace, &creation->definition->relid))
-		define_and_fill(creation);
-}
-
-/*
- * Adds the capture that the query needs, commits if there was any, and creates the
- * table.  If that fails, removes the capture again.  The statement must be a
- * transaction by itself, and its memory must outlive that.
- */
-static void
-create_after_capture(Creation *creation)
-{
-	const DtDefinition *definition = creation->definition;
-	Query *query = creation->command->query;
-	Oid replaced = definition->relid;
-	List *reserved = NIL;
-	ErrorData *error;
-	DtPlan *plan = compile_as_owner(definition, query);
-	bool commits = false;
-
-	for (int round = 0; round < 2; round++)
-	{
-		reserved = list_concat_unique_ptr(reserved, reserve_capture(definition, plan));
-		prepare_upstream(plan->inputs);
-		if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
-			break;
-		dt_capture_keep_past_commit(reserved);
-		dt_statement_commit_and_go_on(dt_source_locks_with_upstream(dt_binding_relations(query)));
-		PushActiveSnapshot(GetTransactionSnapshot());
-		dt_capture_claim(reserved);
-		commits = true;
-	}
-
+	if (!dt_creation_find_target(creation->command,
+								 &creation->namespace,
+								 &creation->definition->relid))
+		return;
 	dt_capture_spare_writers(true);
-	error = dt_attempt(resume_creation, creation);
-	dt_capture_spare_writers(false);
-	if (error != NULL && reserved != NIL)
+	PG_TRY();
 	{
-		dt_capture_release(reserved);
-		dt_statement_commit_and_go_on(NIL);
+		define_and_fill(creation);
 	}
-	if (error != NULL)
-		ReThrowError(error);
+	PG_FINALLY();
+	{
+		dt_capture_spare_writers(false);
+	}
+	PG_END_TRY();
 
 	/* What only the former query needed can go now that the commit is near. */
 	if (OidIsValid(replaced))
 		dt_refresh_prepare_capture(replaced);
 	dt_sync_follow_definition(creation->definition->relid);
-	if (commits)
-		PopActiveSnapshot();
 }
 
 /* The command */
@@ -605,7 +520,7 @@ dt_run_create(DtCommand *command)
 	Creation creation = {command};
 	Oid relid;
 
-	if (!find_target(command, &creation.namespace, &relid))
+	if (!dt_creation_find_target(command, &creation.namespace, &relid))
 		return;
 	if (command->original != NULL)
 		creation.original = dt_clone_describe(command, relid);
@@ -619,7 +534,13 @@ dt_run_create(DtCommand *command)
 	record_private_settings(&creation);
 	if (creation.original == NULL && !creation.definition->initialize_on_schedule &&
 		!IsInTransactionBlock(command->top_level))
-		create_after_capture(&creation);
+	{
+		creation.plan = compile_as_owner(creation.definition, command->query);
+		dt_creation_after_capture(&(DtCreationSteps){reserve_capture,
+													 list_sources,
+													 resume_creation},
+								  &creation);
+	}
 	else
 	{
 		define_and_fill(&creation);

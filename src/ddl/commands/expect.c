@@ -129,8 +129,8 @@ add_stated(const DtCommand *command, DtDefinition *definition)
 	}
 }
 
-static void
-audit_rows(const DtDefinition *definition)
+void
+dt_expect_audit(const DtDefinition *definition)
 {
 	DtState *state = dt_state_load(definition->relid);
 	DtHistoryEntry entry = {.data_timestamp = GetCurrentTimestamp()};
@@ -164,7 +164,7 @@ dt_expect_alter(const DtCommand *command, Oid relid)
 		return;
 	dt_binding_store_conditions(relid);
 	if (command->expectations != NIL)
-		audit_rows(definition);
+		dt_expect_audit(definition);
 }
 
 /* Dropping one that keeps rows out would let them in unasked, so that is an error. */

@@ -10,6 +10,9 @@
 /* Does what the command says, and holds the table's rows to the result. */
 extern void dt_expect_alter(const DtCommand *command, Oid relid);
 
+/* Only the latter, for rows that no refresh has checked. */
+extern void dt_expect_audit(const DtDefinition *definition);
+
 /* Does the command state an expectation that the table does not have? */
 extern bool dt_expect_differs(const DtCommand *command, const DtDefinition *definition);
 

@@ -1,6 +1,6 @@
 /*
  * grant.c
- *		GRANT and REVOKE on dynamic tables.
+ *		GRANT and REVOKE on dynamic tables and streams.
  */
 #include "postgres.h"
 
@@ -11,27 +11,29 @@
 #include "base/statement.h"
 #include "catalog/privileges.h"
 #include "catalog/state.h"
+#include "catalog/streams.h"
 #include "compat.h"
 #include "ddl/commands/commands.h"
+#include "stream/definition.h"
 
 static List *
-add_schema(List *relids, const char *schema)
+add_schema(List *relids, const char *schema, List *candidates)
 {
 	Oid namespace = LookupExplicitNamespace(schema, false);
-	List *tables = dt_state_all_tables();
 
-	foreach_oid(table, tables)
+	foreach_oid(relid, candidates)
 	{
-		if (get_rel_namespace(table) == namespace)
-			relids = lappend_oid(relids, table);
+		if (get_rel_namespace(relid) == namespace)
+			relids = lappend_oid(relids, relid);
 	}
 	return relids;
 }
 
 /* Sorted, so that two statements lock them in one order. */
 static List *
-named_tables(const DtCommand *command)
+named_relations(const DtCommand *command)
 {
+	bool is_stream = command->object == DT_OBJECT_STREAM;
 	List *relids = NIL;
 	ListCell *cell;
 
@@ -39,11 +41,16 @@ named_tables(const DtCommand *command)
 	{
 		Oid relid = RangeVarGetRelid((RangeVar *) lfirst(cell), NoLock, false);
 
-		dt_definition_check(relid);
+		if (is_stream)
+			dt_stream_check(relid);
+		else
+			dt_definition_check(relid);
 		relids = lappend_oid(relids, relid);
 	}
 	foreach(cell, command->schemas)
-		relids = add_schema(relids, strVal(lfirst(cell)));
+		relids = add_schema(relids,
+							strVal(lfirst(cell)),
+							is_stream ? dt_streams_all_relations() : dt_state_all_tables());
 	list_sort(relids, list_oid_cmp);
 	list_deduplicate_oid(relids);
 	return relids;
@@ -86,7 +93,7 @@ void
 dt_run_grant(DtCommand *command)
 {
 	GrantStmt *stmt = command->grant;
-	List *relids = named_tables(command);
+	List *relids = named_relations(command);
 	List *roles = named_roles(stmt);
 
 	foreach_oid(relid, relids)

@@ -1,13 +1,16 @@
 /*
  * lookup.c
- *		Find and lock the dynamic tables that a command names.
+ *		Find and lock the dynamic tables and streams that a command names.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "ddl/commands/lookup.h"
+#include "stream/definition.h"
 
 /* Runs before the lock is asked for, so that a stranger cannot queue for it. */
 static void
@@ -68,4 +71,30 @@ dt_lookup_and_lock(List *names, DtPrivilege privilege, DtTableLock kind,
 		dt_locking_release(kind, locked, sources);
 	}
 	return relids;
+}
+
+static void
+check_stream_owner(const RangeVar *name, Oid relid, Oid old_relid, void *unused)
+{
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		return;
+	dt_stream_check(relid);
+	if (!dt_owns_relation(relid, GetUserId()))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of stream %s", name->relname));
+}
+
+Oid
+dt_lookup_stream(const RangeVar *name, LOCKMODE mode, bool missing_ok)
+{
+	Oid relid = RangeVarGetRelidExtended(name, mode, RVR_MISSING_OK, check_stream_owner, NULL);
+
+	if (!OidIsValid(relid) && !missing_ok)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("stream \"%s\" does not exist", name->relname));
+	if (!OidIsValid(relid))
+		ereport(NOTICE, errmsg("stream \"%s\" does not exist, skipping", name->relname));
+	return relid;
 }

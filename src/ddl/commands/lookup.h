@@ -1,6 +1,6 @@
 /*
  * lookup.h
- *		Find and lock the dynamic tables that a command names.
+ *		Find and lock the dynamic tables and streams that a command names.
  */
 #ifndef DT_COMMANDS_LOOKUP_H
 #define DT_COMMANDS_LOOKUP_H
@@ -17,10 +17,13 @@
 extern Oid dt_lookup_table(RangeVar *name, DtPrivilege privilege, LOCKMODE lockmode,
 						   bool missing_ok);
 
+/* Likewise for a stream that the user owns. */
+extern Oid dt_lookup_stream(const RangeVar *name, LOCKMODE mode, bool missing_ok);
+
 typedef List *(*DtSourcesFunction)(Oid relid);
 
 /*
- * Likewise for RangeVars and one of our own locks.  Returns the OIDs, or NIL.
+ * Like dt_lookup_table(), for RangeVars and one of our own locks.  Returns the OIDs, or NIL.
  *
  * A command that will run the first table's query, or replace it, gives "sources_of".
  * It could not wait for them later: DDL on a source waits for the table.

@@ -21,7 +21,7 @@ extern void dt_options_recluster(const DtDefinition *definition);
 /* What it takes to set a command's options. */
 extern DtPrivilege dt_options_privilege(const DtCommand *command);
 
-/* The next three serve the options of warehouses too. */
+/* The next three serve the options of other kinds of object too. */
 
 /* Unless "flaw" is NULL, raises an error for the option's value with that as its detail. */
 extern void dt_options_refuse_flaw(ParseState *pstate, const DefElem *option, const char *flaw);

@@ -24,8 +24,8 @@
 #include "base/catalog.h"
 #include "base/statement.h"
 #include "compat.h"
+#include "ddl/commands/commands.h"
 #include "ddl/commands/options.h"
-#include "ddl/commands/policies.h"
 #include "ddl/grammar/policy.h"
 
 #define kind_of(policy) dt_policy_kind_name((policy)->kind)
@@ -215,6 +215,8 @@ apply_options(const DtCommand *command, const DtPolicy *policy)
 
 	foreach_node(DefElem, option, command->options)
 	{
+		if (dt_command_option(command, option->defname) != option)
+			dt_options_report_repeated(command, option);
 		if (strcmp(option->defname, "exempt_other_policies") == 0)
 			dt_options_report_ignored(option);
 		else if (strcmp(option->defname, "comment") != 0)
@@ -315,6 +317,20 @@ create_policy(const DtCommand *command)
 /* The other statements */
 
 static void
+move_policy(DtPolicy *policy, Oid namespace)
+{
+	AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
+
+	if (namespace == policy->namespace)
+		return;
+	stmt->objectType = OBJECT_FUNCTION;
+	stmt->object = function_of(policy);
+	stmt->newschema = get_namespace_name(namespace);
+	dt_statement_run((Node *) stmt);
+	policy->namespace = namespace;
+}
+
+static void
 rename_policy(DtPolicy *policy, const RangeVar *name)
 {
 	Oid namespace = name->schemaname != NULL ? creation_namespace(name) : policy->namespace;
@@ -322,6 +338,10 @@ rename_policy(DtPolicy *policy, const RangeVar *name)
 
 	if (other != NULL)
 		refuse_duplicate(other);
+
+	/* The name in between the two steps must be free too. */
+	if (find_in_schema(namespace, policy->name, policy->kind) == NULL)
+		move_policy(policy, namespace);
 	if (strcmp(name->relname, policy->name) != 0)
 	{
 		RenameStmt *stmt = makeNode(RenameStmt);
@@ -331,15 +351,7 @@ rename_policy(DtPolicy *policy, const RangeVar *name)
 		stmt->newname = policy->name = name->relname;
 		dt_statement_run((Node *) stmt);
 	}
-	if (namespace != policy->namespace)
-	{
-		AlterObjectSchemaStmt *stmt = makeNode(AlterObjectSchemaStmt);
-
-		stmt->objectType = OBJECT_FUNCTION;
-		stmt->object = function_of(policy);
-		stmt->newschema = get_namespace_name(namespace);
-		dt_statement_run((Node *) stmt);
-	}
+	move_policy(policy, namespace);
 }
 
 static void
@@ -396,19 +408,4 @@ dt_run_policy(DtCommand *command)
 		alter_policy(command, policy);
 	else
 		grant_apply(command, policy);
-}
-
-char *
-dt_policies_select(const DtCommand *command)
-{
-	DtPolicyKind kind = dt_command_policy_kind(command);
-
-	if (command->kind == DT_COMMAND_DESCRIBE)
-		return psprintf("SELECT name, signature, return_type, body FROM dynamic_table.policies t"
-						" WHERE policy::pg_catalog.oid OPERATOR(pg_catalog.=) '%u'",
-						dt_policy_find(linitial(command->names), kind, NoLock, false)->oid);
-	return psprintf("SELECT name, pg_catalog.current_database() AS database_name, schema_name,"
-					" kind, owner, comment FROM dynamic_table.policies t"
-					" WHERE kind OPERATOR(pg_catalog.=) '%s'",
-					kind == DT_POLICY_MASKING ? "MASKING_POLICY" : "ROW_ACCESS_POLICY");
 }

@@ -18,9 +18,9 @@
 
 #include "compat.h"
 #include "ddl/commands/commands.h"
-#include "ddl/commands/policies.h"
 #include "ddl/grammar/classify.h"
 #include "ddl/grammar/parser.h"
+#include "ddl/grammar/policy.h"
 #include "ddl/grammar/script.h"
 #include "policy/attachments.h"
 #include "snowflake/snowflake.h"
@@ -155,6 +155,21 @@ streams_query(const DtCommand *command)
 }
 
 static char *
+policies_select(const DtCommand *command)
+{
+	DtPolicyKind kind = dt_command_policy_kind(command);
+
+	if (command->kind == DT_COMMAND_DESCRIBE)
+		return psprintf("SELECT name, signature, return_type, body FROM dynamic_table.policies t"
+						" WHERE policy::pg_catalog.oid OPERATOR(pg_catalog.=) '%u'",
+						dt_policy_find(linitial(command->names), kind, NoLock, false)->oid);
+	return psprintf("SELECT name, pg_catalog.current_database() AS database_name, schema_name,"
+					" kind, owner, comment FROM dynamic_table.policies t"
+					" WHERE kind OPERATOR(pg_catalog.=) '%s'",
+					kind == DT_POLICY_MASKING ? "MASKING_POLICY" : "ROW_ACCESS_POLICY");
+}
+
+static char *
 translated_query(const DtStatement *statement)
 {
 	DtSnowflakeQuery *query = dt_snowflake_parse(statement->source,
@@ -189,7 +204,7 @@ dt_show_query(const DtStatement *statement)
 	if (command->object == DT_OBJECT_STREAM)
 		return streams_query(command);
 	if (command->policy != NULL)
-		return show_query(dt_policies_select(command), &command->filter);
+		return show_query(policies_select(command), &command->filter);
 	if (command->object == DT_OBJECT_WAREHOUSE)
 		return psprintf("SELECT * FROM dynamic_table.warehouses"
 						" WHERE name OPERATOR(pg_catalog.~~*) %s ORDER BY name",

@@ -1,22 +1,19 @@
 /*
  * streams.c
- *		CREATE, ALTER, DROP and GRANT for streams.
+ *		CREATE, ALTER and DROP for streams.
  *
  * Each comes down to a statement on a foreign table; see stream/definition.c.
  */
 #include "postgres.h"
 
-#include "catalog/dependency.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "base/locking.h"
 #include "base/statement.h"
@@ -24,7 +21,10 @@
 #include "catalog/privileges.h"
 #include "compat.h"
 #include "compiler/passes/passes.h"
-#include "ddl/commands/streams.h"
+#include "ddl/commands/commands.h"
+#include "ddl/commands/creation.h"
+#include "ddl/commands/lookup.h"
+#include "ddl/commands/options.h"
 #include "stream/changes.h"
 #include "stream/columns.h"
 #include "stream/definition.h"
@@ -40,34 +40,6 @@ typedef struct Creation
 	Oid original; /* the stream whose position it takes, or InvalidOid */
 	bool has_initial_rows;
 } Creation;
-
-/* Finding streams */
-
-static void
-check_owner(const RangeVar *name, Oid relid, Oid old_relid, void *unused)
-{
-	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
-		return;
-	dt_stream_check(relid);
-	if (!dt_owns_relation(relid, GetUserId()))
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be owner of stream %s", name->relname));
-}
-
-static Oid
-find_own_stream(const RangeVar *name, LOCKMODE mode, bool missing_ok)
-{
-	Oid relid = RangeVarGetRelidExtended(name, mode, RVR_MISSING_OK, check_owner, NULL);
-
-	if (!OidIsValid(relid) && !missing_ok)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("stream \"%s\" does not exist", name->relname));
-	if (!OidIsValid(relid))
-		ereport(NOTICE, errmsg("stream \"%s\" does not exist, skipping", name->relname));
-	return relid;
-}
 
 /* CREATE */
 
@@ -95,10 +67,7 @@ apply_options(const DtCommand *command, DtStreamOptions *options)
 		const char *name = option->defname;
 
 		if (dt_command_option(command, name) != option)
-			ereport(ERROR,
-					errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("option %s specified more than once", asc_toupper(name, strlen(name))),
-					dt_lexer_errposition(command->source, option->location));
+			dt_options_report_repeated(command, option);
 		if (strcmp(name, "append_only") == 0)
 			options->append_only = boolean_option(command, option);
 		else if (strcmp(name, "show_initial_rows") == 0)
@@ -185,36 +154,6 @@ dt_stream_command_source(const DtCommand *command)
 	return source_to_capture(describe_creation(command).source);
 }
 
-/* Finds the schema, and the stream to replace if any.  Returns false if there is nothing to do. */
-static bool
-find_target(const DtCommand *command, RangeVar **name, Oid *relid)
-{
-	Oid namespace;
-
-	*name = copyObject(linitial_node(RangeVar, command->names));
-	namespace = RangeVarGetAndCheckCreationNamespace(*name, NoLock, relid);
-	if ((*name)->relpersistence != RELPERSISTENCE_PERMANENT)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot create stream \"%s\" in a temporary schema", (*name)->relname));
-	(*name)->schemaname = get_namespace_name(namespace);
-	if (!OidIsValid(*relid))
-		return true;
-
-	checkMembershipInCurrentExtension(&(ObjectAddress){RelationRelationId, *relid, 0});
-	if (command->if_not_exists)
-		ereport(NOTICE,
-				errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists, skipping", (*name)->relname));
-	else if (!command->or_replace && !command->or_alter)
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists", (*name)->relname));
-	else
-		check_owner(*name, *relid, InvalidOid, NULL);
-	return !command->if_not_exists;
-}
-
 static Oid
 create_foreign_table(const Creation *creation, RangeVar *name)
 {
@@ -238,7 +177,7 @@ store_comment(const DtCommand *command, Oid relid)
 static void
 alter_in_place(const Creation *creation, const RangeVar *name)
 {
-	Oid relid = find_own_stream(name, ShareUpdateExclusiveLock, false);
+	Oid relid = dt_lookup_stream(name, ShareUpdateExclusiveLock, false);
 	DtStreamState *state = dt_streams_load(relid);
 
 	dt_changes_check_state(relid, state);
@@ -259,12 +198,12 @@ define_stream(const Creation *creation, RangeVar *name, bool replaces)
 
 	if (replaces)
 	{
-		Oid relid = find_own_stream(name, NoLock, false);
+		Oid relid = dt_lookup_stream(name, NoLock, false);
 
 		/* We hold the table, which DDL may be waiting for with the stream in hand. */
 		dt_locking_acquire_more(
 			dt_locking_add_relations(NIL, list_make1_oid(relid), AccessExclusiveLock));
-		state->relid = find_own_stream(name, AccessExclusiveLock, false);
+		state->relid = dt_lookup_stream(name, AccessExclusiveLock, false);
 		dt_stream_replace_columns(state->relid, creation->source);
 		dt_stream_store_options(state->relid, creation->options);
 	}
@@ -275,60 +214,52 @@ define_stream(const Creation *creation, RangeVar *name, bool replaces)
 	dt_stream_start(state, creation->original);
 }
 
-/* So that no writer waits for us, as in create.c.  Returns whether it committed. */
-static bool
-commit_capture(Oid source)
+static List *
+reserve_capture(void *creation)
 {
-	List *sources = list_make1(source_to_capture(source));
-	List *reserved = NIL;
-	bool has_committed = false;
+	return dt_capture_reserve(list_make1(source_to_capture(((Creation *) creation)->source)));
+}
 
-	for (int round = 0; round < 2; round++)
+static List *
+list_sources(void *creation)
+{
+	return list_make1_oid(((Creation *) creation)->source);
+}
+
+static void
+create_stream(void *arg)
+{
+	Creation *creation = arg;
+	Oid namespace;
+	Oid relid;
+
+	if (!dt_creation_find_target(creation->command, &namespace, &relid))
+		return;
+	if (creation->command->or_alter && OidIsValid(relid))
+		alter_in_place(creation, dt_creation_name(creation->command, namespace));
+	else
 	{
-		reserved = list_concat_unique_ptr(reserved, dt_capture_reserve(sources));
-		if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
-			break;
-		dt_capture_keep_past_commit(reserved);
-		dt_statement_commit_and_go_on(list_make1_oid(source));
-		PushActiveSnapshot(GetTransactionSnapshot());
-		dt_capture_claim(reserved);
-		has_committed = true;
+		(void) source_to_capture(creation->source);
+		define_stream(creation, dt_creation_name(creation->command, namespace), OidIsValid(relid));
 	}
-	return has_committed;
 }
 
 void
 dt_run_create_stream(DtCommand *command)
 {
-	bool has_committed = false;
 	Creation creation;
-	RangeVar *name;
+	Oid namespace;
 	Oid relid;
 
-	if (!find_target(command, &name, &relid))
+	if (!dt_creation_find_target(command, &namespace, &relid))
 		return;
 	creation = describe_creation(command);
-	if (command->or_alter && OidIsValid(relid))
-	{
-		alter_in_place(&creation, name);
-		return;
-	}
-
-	if (command->original == NULL && !IsInTransactionBlock(command->top_level))
-		has_committed = commit_capture(creation.source);
+	if ((command->or_alter && OidIsValid(relid)) || command->original != NULL ||
+		IsInTransactionBlock(command->top_level))
+		create_stream(&creation);
 	else
-		(void) source_to_capture(creation.source);
-
-	/* Nothing kept the name from being taken or given up meanwhile. */
-	if (find_target(command, &name, &relid))
-	{
-		if (command->or_alter && OidIsValid(relid))
-			alter_in_place(&creation, name);
-		else
-			define_stream(&creation, name, OidIsValid(relid));
-	}
-	if (has_committed)
-		PopActiveSnapshot();
+		dt_creation_after_capture(&(DtCreationSteps){reserve_capture, list_sources, create_stream},
+								  &creation);
 }
 
 /* The other commands */
@@ -337,9 +268,9 @@ void
 dt_run_alter_stream(DtCommand *command)
 {
 	bool renames = command->kind == DT_COMMAND_RENAME;
-	Oid relid = find_own_stream(linitial(command->names),
-								renames ? AccessExclusiveLock : ShareUpdateExclusiveLock,
-								command->missing_ok);
+	Oid relid = dt_lookup_stream(linitial(command->names),
+								 renames ? AccessExclusiveLock : ShareUpdateExclusiveLock,
+								 command->missing_ok);
 	RenameStmt *stmt = makeNode(RenameStmt);
 
 	if (!OidIsValid(relid))
@@ -368,7 +299,7 @@ dt_run_drop_stream(DtCommand *command)
 
 	foreach_node(RangeVar, name, command->names)
 	{
-		Oid relid = find_own_stream(name, AccessExclusiveLock, command->missing_ok);
+		Oid relid = dt_lookup_stream(name, AccessExclusiveLock, command->missing_ok);
 
 		if (OidIsValid(relid))
 			stmt->objects =
@@ -380,27 +311,4 @@ dt_run_drop_stream(DtCommand *command)
 	stmt->behavior = command->behavior;
 	if (stmt->objects != NIL)
 		dt_statement_run((Node *) stmt);
-}
-
-void
-dt_run_grant_stream(DtCommand *command)
-{
-	foreach_node(RangeVar, name, command->names)
-		dt_stream_check(RangeVarGetRelid(name, NoLock, false));
-	command->grant->objects = list_copy(command->names);
-	foreach_node(String, schema, command->schemas)
-	{
-		Oid namespace = LookupExplicitNamespace(strVal(schema), false);
-
-		foreach_oid(relid, dt_streams_all_relations())
-		{
-			RangeVar *name = dt_statement_name(relid);
-
-			/* We hold no lock, so it may just have been dropped. */
-			if (get_rel_namespace(relid) == namespace && name->relname != NULL)
-				command->grant->objects = lappend(command->grant->objects, name);
-		}
-	}
-	if (command->grant->objects != NIL)
-		dt_statement_run((Node *) command->grant);
 }

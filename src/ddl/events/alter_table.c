@@ -100,6 +100,22 @@ check_alteration(Oid relid, AlterTableCmd *command)
 
 /* Changes that are followed */
 
+RangeVar *
+dt_events_indexed_table(const Node *statement)
+{
+	if (IsA(statement, IndexStmt))
+		return ((const IndexStmt *) statement)->relation;
+	if (!IsA(statement, AlterTableStmt))
+		return NULL;
+	foreach_node(AlterTableCmd, command, ((const AlterTableStmt *) statement)->cmds)
+	{
+		if (command->subtype == AT_AddConstraint &&
+			castNode(Constraint, command->def)->contype == CONSTR_EXCLUSION)
+			return ((const AlterTableStmt *) statement)->relation;
+	}
+	return NULL;
+}
+
 List *
 dt_events_altered_relations(Oid relid, const AlterTableStmt *stmt)
 {

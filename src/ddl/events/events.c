@@ -35,7 +35,6 @@
 #include "ddl/events/events.h"
 #include "ddl/events/prelock.h"
 #include "ddl/events/renames.h"
-#include "ddl/events/row_security.h"
 #include "ddl/events/swaps.h"
 #include "ddl/matview/matview.h"
 #include "refresh/refresh.h"
@@ -106,6 +105,9 @@ after_subcommand(const CollectedCommand *command)
 		case T_CreateForeignTableStmt:
 			dt_events_refuse_parents(((CreateStmt *) command->parsetree)->inhRelations);
 			dt_capture_note_attached(object->objectId);
+
+			/* It may be a part of CREATE SCHEMA. */
+			dt_row_security_after_create_table(object->objectId);
 			break;
 		case T_RenameStmt:
 		case T_AlterObjectSchemaStmt:

@@ -98,7 +98,8 @@ before_alter_table(const AlterTableStmt *stmt)
 
 		if (command->subtype == AT_AttachPartition && stmt->objtype == OBJECT_TABLE)
 			refuse_attachment(find_relation(stmt->relation));
-		else if (command->subtype == AT_DetachPartition)
+		else if (command->subtype == AT_DetachPartition &&
+				 OidIsValid(find_relation(stmt->relation)))
 			before_removal(partition->name,
 						   partition->concurrent ? ShareRowExclusiveLock : AccessExclusiveLock,
 						   NIL);
@@ -224,6 +225,7 @@ dt_partition_events_after_rename(Oid relid, bool moved)
 void
 dt_partition_events_at_end(Node *statement)
 {
+	RangeVar *indexed = dt_events_indexed_table(statement);
 	Oid relid;
 
 	if (IsA(statement, AlterTableStmt))
@@ -232,10 +234,10 @@ dt_partition_events_at_end(Node *statement)
 		foreach_node(AlterTableCmd, command, ((AlterTableStmt *) statement)->cmds)
 			after_subcommand(relid, command);
 	}
-	else if (IsA(statement, IndexStmt) && !dt_session_replays_dump())
+	if (indexed != NULL && !dt_session_replays_dump())
 	{
-		/* It can be on a masked column. */
-		relid = find_relation(((IndexStmt *) statement)->relation);
+		/* The index can be on a masked column. */
+		relid = find_relation(indexed);
 		if (dt_is_partitioned(relid) && dt_events_is_dynamic(relid))
 			dt_inherit_protection(relid);
 	}

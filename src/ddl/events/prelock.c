@@ -92,15 +92,6 @@ readers_of_column(List *relids, const char *column)
 	return tables;
 }
 
-static bool
-can_be_queried(Oid relid)
-{
-	char kind = get_rel_relkind(relid);
-
-	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
-		   kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE;
-}
-
 /* The relations that have the type within a column. */
 static List *
 holders_of(Oid type)
@@ -155,7 +146,7 @@ note_dropped(Needs *needs, const ObjectAddress *object)
 		needs->anchors = lappend_oid(needs->anchors, oid);
 		needs->exclusive = lappend_oid(needs->exclusive, table);
 	}
-	else if (object->classId == RelationRelationId && can_be_queried(oid))
+	else if (object->classId == RelationRelationId && dt_events_can_be_source(oid))
 		needs->exclusive = lappend_oid(needs->exclusive, oid);
 }
 
@@ -341,7 +332,7 @@ need_for_renaming(Needs *needs, const RangeVar *name, const char *column)
 	Oid relid = find_owned(name);
 	List *streams;
 
-	if (!can_be_queried(relid))
+	if (!dt_events_can_be_source(relid))
 		return false;
 	if (column == NULL)
 	{

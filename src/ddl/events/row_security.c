@@ -21,7 +21,6 @@
 #include "catalog/partitions.h"
 #include "compat.h"
 #include "ddl/events/events.h"
-#include "ddl/events/row_security.h"
 #include "policy/attachments.h"
 #include "policy/bypasses.h"
 
@@ -143,11 +142,9 @@ before_drop(const DropStmt *stmt)
  * because the owner could not load the rows under it.
  */
 
-static void
-after_create_table(const CreateStmt *stmt)
+void
+dt_row_security_after_create_table(Oid relid)
 {
-	Oid relid = get_relname_relid(stmt->relation->relname,
-								  RangeVarGetCreationNamespace(stmt->relation));
 	Relation rel;
 	bool is_new;
 
@@ -261,17 +258,23 @@ dt_row_security_at_start(Node *statement)
 void
 dt_row_security_at_end(Node *statement)
 {
+	RangeVar *indexed = dt_events_indexed_table(statement);
 	Oid relid;
 
 	/* At the start, no lock kept a table from being given a policy. */
 	dt_bypasses_check_statement(statement);
 	if (IsA(statement, CreateStmt))
-		after_create_table((CreateStmt *) statement);
+	{
+		RangeVar *name = ((CreateStmt *) statement)->relation;
+
+		dt_row_security_after_create_table(
+			get_relname_relid(name->relname, RangeVarGetCreationNamespace(name)));
+	}
 	else if (IsA(statement, AlterTableStmt))
 		after_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, CreatePolicyStmt))
 		after_create_policy((CreatePolicyStmt *) statement);
-	else if (IsA(statement, IndexStmt) &&
-			 OidIsValid(relid = find_table(((IndexStmt *) statement)->relation)))
+
+	if (indexed != NULL && OidIsValid(relid = find_table(indexed)))
 		dt_bypasses_hide_statistics(relid);
 }

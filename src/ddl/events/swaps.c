@@ -32,6 +32,7 @@
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compat.h"
+#include "ddl/events/events.h"
 #include "ddl/events/swaps.h"
 
 /* Where the names that a text can mention are looked up.  Each cache's first key is the name. */
@@ -404,15 +405,6 @@ take_back_names(Oid relid)
 
 /* Swapping a source, whose name is edited back in its place in the text */
 
-static bool
-can_be_read(Oid relid)
-{
-	char kind = get_rel_relkind(relid);
-
-	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
-		   kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE;
-}
-
 /* Not if the rename was rolled back, the name was taken back, or the query was replaced. */
 static bool
 is_former_name(const Rename *rename, const DtDefinition *definition)
@@ -437,8 +429,8 @@ swap_source(const Rename *rename, Oid successor)
 	Oid source;
 	bool trusted;
 
-	if (definition == NULL || !is_former_name(rename, definition) || !can_be_read(successor) ||
-		dt_state_reaches(list_make1_oid(successor), relid))
+	if (definition == NULL || !is_former_name(rename, definition) ||
+		!dt_events_can_be_source(successor) || dt_state_reaches(list_make1_oid(successor), relid))
 		return false;
 	source = dt_names_lookup(list_nth(dt_names_sources(definition), rename->position - 1));
 

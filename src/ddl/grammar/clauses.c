@@ -10,7 +10,18 @@
 
 #include "ddl/grammar/grammar.h"
 
-/* [IF NOT EXISTS], after OR REPLACE or OR ALTER was noted in the command */
+/* [OR REPLACE | OR ALTER] */
+void
+dt_parse_begin_create(DtParser *parser)
+{
+	DtCommand *command = parser->command;
+
+	command->kind = DT_COMMAND_CREATE;
+	command->or_replace = dt_syntax_take(parser, "or replace");
+	command->or_alter = !command->or_replace && dt_syntax_take(parser, "or alter");
+}
+
+/* [IF NOT EXISTS], which comes after those */
 void
 dt_parse_if_not_exists(DtParser *parser)
 {

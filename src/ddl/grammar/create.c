@@ -238,9 +238,7 @@ dt_parse_create(DtParser *parser)
 	DtCommand *command = parser->command;
 	int start;
 
-	command->kind = DT_COMMAND_CREATE;
-	command->or_replace = dt_syntax_take(parser, "or replace");
-	command->or_alter = !command->or_replace && dt_syntax_take(parser, "or alter");
+	dt_parse_begin_create(parser);
 
 	start = dt_syntax_location(parser);
 	if (dt_syntax_take(parser, "transient"))

@@ -25,6 +25,7 @@ extern void dt_parse_show_filters(DtParser *parser);
 extern void dt_parse_expectation(DtParser *parser);
 
 /* clauses.c.  Those that return a bool say whether their clause came next. */
+extern void dt_parse_begin_create(DtParser *parser);
 extern void dt_parse_if_not_exists(DtParser *parser);
 extern bool dt_parse_tags(DtParser *parser);
 extern bool dt_parse_cluster_by(DtParser *parser);
@@ -41,7 +42,8 @@ extern bool dt_parse_partition_by(DtParser *parser);
 /* watermark.c */
 extern bool dt_parse_watermark(DtParser *parser);
 
-/* grant.c: the parts that a grant on a warehouse has too. */
+/* grant.c: the parts that grants on other kinds of object have too. */
+extern void dt_parse_granted_relations(DtParser *parser);
 extern int dt_parse_grantees(DtParser *parser);
 extern GrantStmt *dt_parse_begin_grant(DtParser *parser, bool is_grant, ObjectType type);
 

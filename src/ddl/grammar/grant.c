@@ -49,41 +49,41 @@ parse_privilege(DtParser *parser)
 			 dt_syntax_at(parser, "trigger"))
 	{
 		privilege = add_table_privilege(command->grant, dt_syntax_token_value(parser));
-		if (!dt_syntax_take(parser, "("))
-			return;
-		do
-			privilege->cols = lappend(privilege->cols, makeString(dt_syntax_name(parser)));
-		while (dt_syntax_take(parser, ","));
-		dt_syntax_expect(parser, ")");
+		if (dt_syntax_at(parser, "("))
+			privilege->cols = dt_syntax_column_names(parser);
 	}
 	else
 		dt_syntax_error(parser, "SELECT, MONITOR, OPERATE, TRIGGER, REFERENCES or ALL");
 }
 
-/* DYNAMIC TABLE name, ... | ALL DYNAMIC TABLES IN SCHEMA name, ... */
-static void
-parse_objects(DtParser *parser)
+/* ON {DYNAMIC TABLE | STREAM} name, ... | ON ALL {DYNAMIC TABLES | STREAMS} IN SCHEMA name, ... */
+void
+dt_parse_granted_relations(DtParser *parser)
 {
 	DtCommand *command = parser->command;
+	bool is_stream = command->object == DT_OBJECT_STREAM;
 
+	dt_syntax_expect(parser, "on");
 	if (dt_syntax_at(parser, "future"))
 		dt_command_refuse(command,
 						  dt_syntax_location(parser),
 						  "FUTURE",
 						  "For SELECT, use ALTER DEFAULT PRIVILEGES ... ON TABLES.");
-	if (!dt_syntax_take(parser, "all dynamic tables"))
+	if (dt_syntax_take(parser, is_stream ? "all streams" : "all dynamic tables"))
 	{
-		dt_syntax_expect_dynamic_table(parser);
+		dt_syntax_expect(parser, "in");
+		dt_syntax_expect(parser, "schema");
 		do
-			command->names = lappend(command->names, dt_syntax_table_name(parser));
+			command->schemas = lappend(command->schemas, makeString(dt_syntax_schema_name(parser)));
 		while (dt_syntax_take(parser, ","));
 		return;
 	}
-
-	dt_syntax_expect(parser, "in");
-	dt_syntax_expect(parser, "schema");
+	if (is_stream)
+		dt_syntax_expect(parser, "stream");
+	else
+		dt_syntax_expect_dynamic_table(parser);
 	do
-		command->schemas = lappend(command->schemas, makeString(dt_syntax_schema_name(parser)));
+		command->names = lappend(command->names, dt_syntax_table_name(parser));
 	while (dt_syntax_take(parser, ","));
 }
 
@@ -157,8 +157,7 @@ dt_parse_grant(DtParser *parser, bool is_grant)
 	do
 		parse_privilege(parser);
 	while (dt_syntax_take(parser, ","));
-	dt_syntax_expect(parser, "on");
-	parse_objects(parser);
+	dt_parse_granted_relations(parser);
 	end_location = dt_parse_grantees(parser);
 
 	if (stmt->grant_option && command->privileges != NIL)

@@ -72,32 +72,17 @@ dt_parser_parse(const DtStatement *statement)
 	return command;
 }
 
-static void
-describe_expectations(void *text)
-{
-	/* The position is in the value of an option. */
-	errposition(0);
-	errcontext("expectation %s", (char *) text);
-}
-
 void
 dt_parser_add_expectations(DtCommand *command, const char *text)
 {
-	ErrorContextCallback context = {error_context_stack, describe_expectations, pstrdup(text)};
-	DtCommand parsed = {.source = text};
-	DtStatement statement;
-	DtParser parser = {.statement = &statement, .command = &parsed};
+	DtParser *parser =
+		dt_syntax_begin_value(text, command->dialect, psprintf("expectation %s", text));
 
-	error_context_stack = &context;
-	(void) dt_lexer_next(dt_lexer_open(text, 0, command->dialect), &statement);
-	dt_lexer_refuse_lookalikes(parser.statement);
 	do
-		dt_parse_expectation(&parser);
-	while (dt_syntax_take(&parser, ","));
-	if (text[dt_syntax_location(&parser)] != '\0')
-		dt_syntax_error(&parser, "the end of the value");
-	error_context_stack = context.previous;
-	command->expectations = list_concat(command->expectations, parsed.expectations);
+		dt_parse_expectation(parser);
+	while (dt_syntax_take(parser, ","));
+	dt_syntax_end_value(parser);
+	command->expectations = list_concat(command->expectations, parser->command->expectations);
 }
 
 void

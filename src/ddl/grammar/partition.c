@@ -89,29 +89,12 @@ dt_parse_partition_by(DtParser *parser)
 	return true;
 }
 
-static void
-describe_partitioning(void *text)
-{
-	/* The position is in the value of an option. */
-	errposition(0);
-	errcontext("PARTITION BY %s", (char *) text);
-}
-
 DtPartitioning
 dt_parser_partitioning(const char *text, DtDialect dialect)
 {
-	ErrorContextCallback context = {error_context_stack, describe_partitioning, pstrdup(text)};
-	DtCommand parsed = {.source = text};
-	DtStatement statement;
-	DtParser parser = {.statement = &statement, .command = &parsed};
-	DtPartitioning partitioning;
+	DtParser *parser = dt_syntax_begin_value(text, dialect, psprintf("PARTITION BY %s", text));
+	DtPartitioning partitioning = parse_partitioning(parser);
 
-	error_context_stack = &context;
-	(void) dt_lexer_next(dt_lexer_open(text, 0, dialect), &statement);
-	dt_lexer_refuse_lookalikes(&statement);
-	partitioning = parse_partitioning(&parser);
-	if (text[dt_syntax_location(&parser)] != '\0')
-		dt_syntax_error(&parser, "the end of the value");
-	error_context_stack = context.previous;
+	dt_syntax_end_value(parser);
 	return partitioning;
 }

@@ -129,9 +129,7 @@ parse_create(DtParser *parser, const char *noun)
 {
 	DtCommand *command = parser->command;
 
-	command->kind = DT_COMMAND_CREATE;
-	command->or_replace = dt_syntax_take(parser, "or replace");
-	command->or_alter = dt_syntax_take(parser, "or alter");
+	dt_parse_begin_create(parser);
 	parse_name(parser, noun);
 	dt_syntax_expect(parser, "as");
 	dt_syntax_expect(parser, "(");

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "ddl/grammar/parser.h"
 #include "ddl/grammar/policy.h"
 
 static DtPolicyChange *
@@ -28,20 +27,6 @@ add_removal(DtCommand *command, DtPolicyKind kind, RangeVar *policy, char *colum
 	change->columns = column != NULL ? list_make1(makeString(column)) : NIL;
 }
 
-/* (column, ...) */
-static List *
-parse_arguments(DtParser *parser)
-{
-	List *columns = NIL;
-
-	dt_syntax_expect(parser, "(");
-	do
-		columns = lappend(columns, makeString(dt_syntax_name(parser)));
-	while (dt_syntax_take(parser, ","));
-	dt_syntax_expect(parser, ")");
-	return columns;
-}
-
 /* policy [USING (column, ...)] */
 static DtPolicyChange *
 parse_mask(DtParser *parser, char *column)
@@ -51,7 +36,7 @@ parse_mask(DtParser *parser, char *column)
 
 	change->policy = dt_syntax_new_table_name(parser);
 	start = dt_syntax_location(parser);
-	change->columns = dt_syntax_take(parser, "using") ? parse_arguments(parser) :
+	change->columns = dt_syntax_take(parser, "using") ? dt_syntax_column_names(parser) :
 														list_make1(makeString(column));
 	if (strcmp(strVal(linitial(change->columns)), column) != 0)
 		ereport(ERROR,
@@ -69,7 +54,7 @@ parse_row_access(DtParser *parser)
 
 	change->policy = dt_syntax_new_table_name(parser);
 	dt_syntax_expect(parser, "on");
-	change->columns = parse_arguments(parser);
+	change->columns = dt_syntax_column_names(parser);
 	return change;
 }
 
@@ -190,13 +175,8 @@ parse_option_value(DtParser *parser, const char *name)
 bool
 dt_parse_policy_option(DtCommand *command, const char *name, const char *value)
 {
-	ErrorContextCallback context = {error_context_stack,
-									dt_parser_argument_callback,
-									unconstify(char *, value)};
-	DtCommand parsed = {.kind = command->kind, .source = value};
-	DtStatement statement;
-	DtParser parser = {.statement = &statement, .command = &parsed};
 	bool is_masking = strcmp(name, "masking_policy") == 0;
+	DtParser *parser;
 
 	if (!is_masking && strcmp(name, "row_access_policy") != 0 &&
 		(value == NULL || strcmp(name, "unset_masking_policy") != 0))
@@ -207,13 +187,9 @@ dt_parse_policy_option(DtCommand *command, const char *name, const char *value)
 		return true;
 	}
 
-	error_context_stack = &context;
-	(void) dt_lexer_next(dt_lexer_open(value, 0, command->dialect), &statement);
-	dt_lexer_refuse_lookalikes(&statement);
-	parse_option_value(&parser, name);
-	if (value[dt_syntax_location(&parser)] != '\0')
-		dt_syntax_error(&parser, "the end of the value");
-	error_context_stack = context.previous;
-	command->policy_changes = list_concat(command->policy_changes, parsed.policy_changes);
+	parser = dt_syntax_begin_value(value, command->dialect, psprintf("%s %s", name, value));
+	parse_option_value(parser, name);
+	dt_syntax_end_value(parser);
+	command->policy_changes = list_concat(command->policy_changes, parser->command->policy_changes);
 	return true;
 }

@@ -51,9 +51,7 @@ parse_create(DtParser *parser)
 {
 	DtCommand *command = parser->command;
 
-	command->kind = DT_COMMAND_CREATE;
-	command->or_replace = dt_syntax_take(parser, "or replace");
-	command->or_alter = dt_syntax_take(parser, "or alter");
+	dt_parse_begin_create(parser);
 	dt_syntax_expect(parser, "stream");
 	dt_parse_if_not_exists(parser);
 	command->names = list_make1(dt_syntax_new_table_name(parser));
@@ -91,7 +89,6 @@ parse_alter(DtParser *parser)
 static void
 parse_grant(DtParser *parser, bool is_grant)
 {
-	DtCommand *command = parser->command;
 	GrantStmt *stmt = dt_parse_begin_grant(parser, is_grant, OBJECT_TABLE);
 	AccessPriv *select = makeNode(AccessPriv);
 
@@ -102,25 +99,7 @@ parse_grant(DtParser *parser, bool is_grant)
 								  "To give a stream away, use ALTER FOREIGN TABLE ... OWNER TO.");
 	select->priv_name = "select";
 	stmt->privileges = list_make1(select);
-	dt_syntax_expect(parser, "on");
-	if (dt_syntax_at(parser, "future"))
-		dt_command_refuse(command,
-						  dt_syntax_location(parser),
-						  "FUTURE",
-						  "Use ALTER DEFAULT PRIVILEGES ... ON TABLES.");
-	if (dt_syntax_take(parser, "all streams"))
-	{
-		dt_syntax_expect(parser, "in");
-		dt_syntax_expect(parser, "schema");
-		command->schemas = list_make1(makeString(dt_syntax_schema_name(parser)));
-	}
-	else
-	{
-		dt_syntax_expect(parser, "stream");
-		do
-			command->names = lappend(command->names, dt_syntax_table_name(parser));
-		while (dt_syntax_take(parser, ","));
-	}
+	dt_parse_granted_relations(parser);
 	dt_parse_grantees(parser);
 }
 

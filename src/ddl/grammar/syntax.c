@@ -222,6 +222,40 @@ dt_syntax_token_value(DtParser *parser)
 	return strVal(&castNode(A_Const, value)->val);
 }
 
+/* SQL in the value of an option */
+
+static void
+describe_value(void *description)
+{
+	/* The position is not one in the statement. */
+	errposition(0);
+	errcontext("%s", (char *) description);
+}
+
+DtParser *
+dt_syntax_begin_value(const char *text, DtDialect dialect, char *description)
+{
+	ErrorContextCallback *context = palloc(sizeof(ErrorContextCallback));
+	DtStatement *statement = palloc(sizeof(DtStatement));
+	DtParser *parser = palloc(sizeof(DtParser));
+
+	*context = (ErrorContextCallback){error_context_stack, describe_value, description};
+	error_context_stack = context;
+	(void) dt_lexer_next(dt_lexer_open(text, 0, dialect), statement);
+	dt_lexer_refuse_lookalikes(statement);
+	*parser = (DtParser){.statement = statement, .command = dt_command_make(text)};
+	return parser;
+}
+
+void
+dt_syntax_end_value(const DtParser *parser)
+{
+	if (parser->command->source[dt_syntax_location(parser)] != '\0')
+		dt_syntax_error(parser, "the end of the value");
+	Assert(error_context_stack->callback == describe_value);
+	error_context_stack = error_context_stack->previous;
+}
+
 /* Names and values */
 
 bool
@@ -238,6 +272,19 @@ dt_syntax_name(DtParser *parser)
 	if (!dt_syntax_at_name(parser))
 		dt_syntax_error(parser, "a name");
 	return dt_syntax_token_value(parser);
+}
+
+List *
+dt_syntax_column_names(DtParser *parser)
+{
+	List *names = NIL;
+
+	dt_syntax_expect(parser, "(");
+	do
+		names = lappend(names, makeString(dt_syntax_name(parser)));
+	while (dt_syntax_take(parser, ","));
+	dt_syntax_expect(parser, ")");
+	return names;
 }
 
 char *

@@ -59,11 +59,21 @@ extern RangeVar *dt_syntax_table_argument(DtParser *parser);
 /* [IF EXISTS] name, ..., into the command. */
 extern void dt_syntax_table_names(DtParser *parser);
 
+/* (name, ...), as a list of Strings */
+extern List *dt_syntax_column_names(DtParser *parser);
+
 /* name [. name ...], as a list of Strings */
 extern List *dt_syntax_qualified_name(DtParser *parser, int max_parts);
 
 /* PostgreSQL's parse tree for a range of bytes.  Its locations point into the whole source. */
 extern Node *dt_syntax_fragment(const DtParser *parser, int start, int end, RawParseMode mode);
+
+/*
+ * A parser, with a command of its own, for SQL in the value of an option.  Errors have
+ * "description" as their context until the end, which checks that nothing is left.
+ */
+extern DtParser *dt_syntax_begin_value(const char *text, DtDialect dialect, char *description);
+extern void dt_syntax_end_value(const DtParser *parser);
 
 /* Reports that the next token is not what the grammar allows. */
 extern void dt_syntax_error(const DtParser *parser, const char *expected);

@@ -27,11 +27,7 @@ add_warehouse_name(DtParser *parser)
 static void
 parse_create_warehouse(DtParser *parser)
 {
-	DtCommand *command = parser->command;
-
-	command->kind = DT_COMMAND_CREATE;
-	command->or_replace = dt_syntax_take(parser, "or replace");
-	command->or_alter = dt_syntax_take(parser, "or alter");
+	dt_parse_begin_create(parser);
 	dt_syntax_expect(parser, "warehouse");
 	dt_parse_if_not_exists(parser);
 	add_warehouse_name(parser);

@@ -84,29 +84,12 @@ dt_parse_watermark(DtParser *parser)
 	return true;
 }
 
-static void
-describe_watermark(void *text)
-{
-	/* The position is in the value of an option. */
-	errposition(0);
-	errcontext("WATERMARK (%s)", (char *) text);
-}
-
 List *
 dt_parser_watermark(const char *text, DtDialect dialect)
 {
-	ErrorContextCallback context = {error_context_stack, describe_watermark, pstrdup(text)};
-	DtCommand parsed = {.source = text};
-	DtStatement statement;
-	DtParser parser = {.statement = &statement, .command = &parsed};
-	List *items;
+	DtParser *parser = dt_syntax_begin_value(text, dialect, psprintf("WATERMARK (%s)", text));
+	List *items = parse_items(parser);
 
-	error_context_stack = &context;
-	(void) dt_lexer_next(dt_lexer_open(text, 0, dialect), &statement);
-	dt_lexer_refuse_lookalikes(&statement);
-	items = parse_items(&parser);
-	if (text[dt_syntax_location(&parser)] != '\0')
-		dt_syntax_error(&parser, "the end of the value");
-	error_context_stack = context.previous;
+	dt_syntax_end_value(parser);
 	return items;
 }

@@ -236,6 +236,11 @@ convert_to_stream(DtCommand *command)
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("this statement cannot create a stream"),
 				errhint("Use CREATE TABLE name WITH (dynamic_table.stream, ...) AS TABLE source."));
+	if (command->policy_changes != NIL || command->expectations != NIL)
+		dt_command_refuse(command,
+						  -1,
+						  command->expectations != NIL ? "an expectation" : "a policy",
+						  "Put it on a dynamic table, and create the stream on that.");
 	command->on_table = dt_statement_name(rte->relid);
 	command->options = list_delete_ptr(command->options, unconstify(DefElem *, option));
 }
