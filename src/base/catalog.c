@@ -9,7 +9,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
@@ -361,91 +360,6 @@ dt_catalog_delete_all(const char *table, Oid key)
 	dt_catalog_end(scan);
 }
 
-/* Both indexes of pg_depend begin with a catalog and an object. */
-static List *
-find_dependencies(Oid index, AttrNumber catalog_column, Oid catalog, AttrNumber object_column,
-				  Oid object)
-{
-	Relation depend = table_open(DependRelationId, AccessShareLock);
-	List *dependencies = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&keys[0],
-				catalog_column,
-				BTEqualStrategyNumber,
-				F_OIDEQ,
-				ObjectIdGetDatum(catalog));
-	ScanKeyInit(&keys[1], object_column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
-	scan = systable_beginscan(depend, index, true, NULL, lengthof(keys), keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		dependencies = lappend(dependencies, GETSTRUCT(heap_copytuple(tuple)));
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
-	return dependencies;
-}
-
-List *
-dt_catalog_dependencies_on(Oid catalog, Oid object)
-{
-	return find_dependencies(DependReferenceIndexId,
-							 Anum_pg_depend_refclassid,
-							 catalog,
-							 Anum_pg_depend_refobjid,
-							 object);
-}
-
-List *
-dt_catalog_dependencies_of(Oid catalog, Oid object)
-{
-	return find_dependencies(DependDependerIndexId,
-							 Anum_pg_depend_classid,
-							 catalog,
-							 Anum_pg_depend_objid,
-							 object);
-}
-
-List *
-dt_catalog_dependents(Oid catalog, Oid object, Oid dependent_catalog)
-{
-	List *dependencies = dt_catalog_dependencies_on(catalog, object);
-	List *oids = NIL;
-	ListCell *cell;
-
-	foreach(cell, dependencies)
-	{
-		Form_pg_depend row = lfirst(cell);
-
-		if (row->classid == dependent_catalog)
-			oids = lappend_oid(oids, row->objid);
-	}
-	return oids;
-}
-
-List *
-dt_catalog_containing_types(Oid type)
-{
-	List *types = list_make1_oid(type);
-
-	for (int i = 0; i < list_length(types); i++)
-	{
-		List *dependencies = dt_catalog_dependencies_on(TypeRelationId, list_nth_oid(types, i));
-		ListCell *cell;
-
-		foreach(cell, dependencies)
-		{
-			Form_pg_depend row = lfirst(cell);
-
-			if (row->classid == TypeRelationId)
-				types = list_append_unique_oid(types, row->objid);
-			else if (row->classid == RelationRelationId && OidIsValid(get_rel_type_id(row->objid)))
-				types = list_append_unique_oid(types, get_rel_type_id(row->objid));
-		}
-	}
-	return types;
-}
-
 void
 dt_catalog_advance_command(void)
 {
@@ -479,24 +393,4 @@ dt_catalog_columns(Datum value)
 	for (int i = 0; i < count; i++)
 		columns = bms_add_member(columns, attnums[i]);
 	return columns;
-}
-
-static DtRelationCallback listeners[8];
-static int nlisteners;
-
-static void
-tell_listeners(Datum unused, Oid relid)
-{
-	for (int i = 0; i < nlisteners; i++)
-		listeners[i](relid);
-}
-
-void
-dt_catalog_listen(DtRelationCallback callback)
-{
-	if (nlisteners == lengthof(listeners))
-		elog(ERROR, "too many callbacks for invalidations");
-	if (nlisteners == 0)
-		CacheRegisterRelcacheCallback(tell_listeners, 0);
-	listeners[nlisteners++] = callback;
 }

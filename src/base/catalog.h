@@ -76,33 +76,22 @@ extern void dt_catalog_delete(DtCatalogScan *scan);
 extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
 extern void dt_catalog_delete_all(const char *table, Oid key);
 
-/*
- * Like CacheRegisterRelcacheCallback().  PostgreSQL has room for only ten of those, and ends the
- * session at the next, so ours share one.
- */
-typedef void (*DtRelationCallback)(Oid relid);
-extern void dt_catalog_listen(DtRelationCallback callback);
-
 /* Between attribute numbers and a value of type smallint[]. */
 extern Datum dt_catalog_columns_datum(const Bitmapset *columns);
 extern Bitmapset *dt_catalog_columns(Datum value);
-
-/* Copies of the rows of pg_depend, as Form_pg_depend, that refer to an object or a part of it. */
-extern List *dt_catalog_dependencies_on(Oid catalog, Oid object);
-
-/* Likewise for what the object and its parts depend on. */
-extern List *dt_catalog_dependencies_of(Oid catalog, Oid object);
-
-/* The OIDs of the objects of one catalog that depend on an object, once for each dependency. */
-extern List *dt_catalog_dependents(Oid catalog, Oid object, Oid dependent_catalog);
-
-/* A type, and the arrays, domains, ranges and rows that have it within, however deep. */
-extern List *dt_catalog_containing_types(Oid type);
 
 /*
  * Makes this transaction's writes visible to the active snapshot, which the caller pushed.
  * One that is read-only keeps the snapshot of its statement.
  */
 extern void dt_catalog_advance_command(void);
+
+#include "base/depend.h"
+#include "base/relation.h"
+#define dt_catalog_listen dt_relation_listen
+#define dt_catalog_dependencies_on dt_depend_rows_on
+#define dt_catalog_dependencies_of dt_depend_rows_of
+#define dt_catalog_dependents dt_depend_dependents
+#define dt_catalog_containing_types dt_depend_containing_types
 
 #endif

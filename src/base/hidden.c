@@ -53,6 +53,7 @@
 #include "utils/typcache.h"
 
 #include "base/catalog.h"
+#include "base/depend.h"
 #include "base/hidden.h"
 #include "compat.h"
 
@@ -125,7 +126,7 @@ store_failing_query(Oid relid, TupleDesc columns)
 static void
 depend_automatically(Oid catalog, Oid object, Oid referenced_catalog)
 {
-	List *dependencies = dt_catalog_dependencies_of(catalog, object);
+	List *dependencies = dt_depend_rows_of(catalog, object);
 	ListCell *cell;
 
 	deleteDependencyRecordsForClass(catalog, object, referenced_catalog, DEPENDENCY_NORMAL);
@@ -164,7 +165,7 @@ owner_of_type(Oid type)
 static void
 release_columns(Oid relid, Oid rule, Oid catalog)
 {
-	List *dependencies = dt_catalog_dependencies_of(RelationRelationId, relid);
+	List *dependencies = dt_depend_rows_of(RelationRelationId, relid);
 	ListCell *cell;
 
 	deleteDependencyRecordsForClass(RewriteRelationId, rule, catalog, DEPENDENCY_NORMAL);
@@ -209,7 +210,7 @@ dt_hidden_release_types(Oid relid)
 Oid
 dt_hidden_table_of_rule(Oid rule)
 {
-	List *dependencies = dt_catalog_dependencies_of(RewriteRelationId, rule);
+	List *dependencies = dt_depend_rows_of(RewriteRelationId, rule);
 	ListCell *cell;
 
 	foreach(cell, dependencies)
@@ -226,14 +227,14 @@ dt_hidden_table_of_rule(Oid rule)
 List *
 dt_hidden_holders(Oid type)
 {
-	List *types = dt_catalog_containing_types(type);
+	List *types = dt_depend_containing_types(type);
 	List *holders = NIL;
 	ListCell *type_cell;
 
 	foreach(type_cell, types)
 	{
 		ObjectAddress held = owner_of_type(lfirst_oid(type_cell));
-		List *rules = dt_catalog_dependents(held.classId, held.objectId, RewriteRelationId);
+		List *rules = dt_depend_dependents(held.classId, held.objectId, RewriteRelationId);
 
 		foreach_oid(rule, rules)
 			holders = list_append_unique_oid(holders, dt_hidden_table_of_rule(rule));

@@ -11,7 +11,6 @@
 #include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -25,15 +24,6 @@ RangeVar *
 dt_statement_name(Oid relid)
 {
 	return makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
-}
-
-char *
-dt_statement_qualified_name(Oid relid)
-{
-	char *schema = get_namespace_name(get_rel_namespace(relid));
-	char *name = get_rel_name(relid);
-
-	return schema != NULL && name != NULL ? quote_qualified_identifier(schema, name) : NULL;
 }
 
 DefElem *

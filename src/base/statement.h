@@ -10,9 +10,6 @@
 /* Its qualified name.  Unless it is locked, either part may be NULL. */
 extern RangeVar *dt_statement_name(Oid relid);
 
-/* The same as SQL, with quotes where it needs them.  NULL if the relation has gone. */
-extern char *dt_statement_qualified_name(Oid relid);
-
 /* The first option with this name, or NULL. */
 extern DefElem *dt_statement_option(List *options, const char *name);
 
@@ -45,5 +42,8 @@ extern List *dt_statement_range_tables(Node *tree);
 
 /* Runs ALTER TABLE ... SET SCHEMA. */
 extern void dt_statement_move_table(Oid relid, Oid namespace);
+
+#include "base/relation.h"
+#define dt_statement_qualified_name dt_relation_qualified_name
 
 #endif

@@ -26,7 +26,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "binding/anchor.h"
 #include "catalog/triggers.h"
 
@@ -67,7 +67,7 @@ scan_dependencies(Relation catalog, Oid object_catalog, Oid object)
 static List *
 relations_used_by(Oid object_catalog, Oid object)
 {
-	List *dependencies = dt_catalog_dependencies_of(object_catalog, object);
+	List *dependencies = dt_depend_rows_of(object_catalog, object);
 	List *relids = NIL;
 	ListCell *cell;
 
@@ -111,7 +111,7 @@ dt_anchor_through_views(List *relids)
 List *
 dt_anchor_dependents(Oid catalog, Oid object, int column)
 {
-	List *dependencies = dt_catalog_dependencies_on(catalog, object);
+	List *dependencies = dt_depend_rows_on(catalog, object);
 	List *relids = NIL;
 	ListCell *cell;
 

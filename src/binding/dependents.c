@@ -21,7 +21,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "binding/dependents.h"
@@ -33,7 +33,7 @@ dt_dependents_inheritors(Oid relid)
 {
 	List *family = find_all_inheritors(relid, NoLock, NULL);
 	List *dependencies = get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE ?
-							 dt_catalog_dependencies_on(TypeRelationId, get_rel_type_id(relid)) :
+							 dt_depend_rows_on(TypeRelationId, get_rel_type_id(relid)) :
 							 NIL;
 	ListCell *cell;
 
@@ -64,7 +64,7 @@ view_of_rule(Oid rule)
 List *
 dt_dependents_views(Oid relid)
 {
-	List *rules = dt_catalog_dependents(RelationRelationId, relid, RewriteRelationId);
+	List *rules = dt_depend_dependents(RelationRelationId, relid, RewriteRelationId);
 	List *views = NIL;
 
 	foreach_oid(rule, rules)
@@ -128,7 +128,7 @@ dt_dependents_find(DtDependence how, Oid catalog, Oid object, int column)
 			break;
 		case DT_DEPENDS_ON_CONTAINER:
 			Assert(catalog == TypeRelationId);
-			relids = add_anchored(relids, catalog, dt_catalog_containing_types(object));
+			relids = add_anchored(relids, catalog, dt_depend_containing_types(object));
 			break;
 		case DT_DEPENDS_ON_NAME:
 			/* A text can name these although the anchor does not depend on them directly. */

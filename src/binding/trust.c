@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/relation.h"
 #include "binding/trust.h"
 #include "compat.h"
 
@@ -129,12 +130,6 @@ object_owner(const ObjectAddress *object)
 						   ObjectIdGetDatum(object->objectId));
 }
 
-static Oid
-relation_owner(Oid relid)
-{
-	return object_owner(&(ObjectAddress){RelationRelationId, relid, 0});
-}
-
 static Node *
 role_name(Oid role)
 {
@@ -152,7 +147,8 @@ dt_trust_owners(Oid relid, Query *query)
 	{
 		Oid owner = object_owner(lfirst(cell));
 
-		if (OidIsValid(owner) && owner != BOOTSTRAP_SUPERUSERID && owner != relation_owner(relid))
+		if (OidIsValid(owner) && owner != BOOTSTRAP_SUPERUSERID &&
+			owner != dt_relation_owner(relid))
 			owners = list_append_unique(owners, role_name(owner));
 	}
 	return owners;
@@ -161,17 +157,17 @@ dt_trust_owners(Oid relid, Query *query)
 static bool
 is_trusted(const DtDefinition *definition, Oid role)
 {
-	return role == relation_owner(definition->relid) || superuser_arg(role) ||
+	return role == dt_relation_owner(definition->relid) || superuser_arg(role) ||
 		   list_member(definition->source_owners, role_name(role));
 }
 
 bool
 dt_trust_successor(DtDefinition *definition, Oid source, Oid successor)
 {
-	Oid owner = relation_owner(successor);
+	Oid owner = dt_relation_owner(successor);
 
 	/* Renaming a role fires no event trigger, so the list may be out of date. */
-	if (owner == relation_owner(source))
+	if (owner == dt_relation_owner(source))
 		definition->source_owners = list_append_unique(definition->source_owners, role_name(owner));
 	return is_trusted(definition, owner);
 }

@@ -33,7 +33,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/hidden.h"
 #include "capture/kept_file.h"
 #include "capture/limit.h"
@@ -162,7 +162,7 @@ dt_kept_file_list(Oid log)
 {
 	List *relids = NIL;
 
-	foreach_ptr(FormData_pg_depend, row, dt_catalog_dependencies_of(RelationRelationId, log))
+	foreach_ptr(FormData_pg_depend, row, dt_depend_rows_of(RelationRelationId, log))
 	{
 		if (row->refclassid == RelationRelationId && row->deptype == DEPENDENCY_NORMAL)
 			relids = lappend_oid(relids, row->refobjid);
@@ -256,7 +256,7 @@ is_unused_kept_file(Oid relid)
 {
 	if (!dt_hidden_exists(relid) || strstr(get_rel_name(relid), LABEL) == NULL)
 		return false;
-	foreach_ptr(FormData_pg_depend, row, dt_catalog_dependencies_on(RelationRelationId, relid))
+	foreach_ptr(FormData_pg_depend, row, dt_depend_rows_on(RelationRelationId, relid))
 	{
 		if (row->classid == RelationRelationId && row->deptype == DEPENDENCY_NORMAL)
 			return false;
@@ -296,7 +296,7 @@ release_unused(Oid log)
 {
 	Oid extension = get_extension_oid("dynamic_table", false);
 
-	foreach_oid(relid, dt_catalog_dependents(ExtensionRelationId, extension, RelationRelationId))
+	foreach_oid(relid, dt_depend_dependents(ExtensionRelationId, extension, RelationRelationId))
 	{
 		if (is_unused_kept_file(relid))
 			(void) release_relation(log, relid);

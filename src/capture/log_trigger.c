@@ -32,6 +32,7 @@
 
 #include "base/attempt.h"
 #include "base/catalog.h"
+#include "base/depend.h"
 #include "capture/log_trigger.h"
 #include "catalog/triggers.h"
 #include "compat.h"
@@ -158,7 +159,7 @@ dt_log_trigger_list(Oid log)
 List *
 dt_log_trigger_list_others(Oid log, List *known)
 {
-	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, log);
+	List *dependencies = dt_depend_rows_on(RelationRelationId, log);
 	Oid *sorted = palloc(list_length(known) * sizeof(Oid));
 	List *triggers = NIL;
 	ListCell *cell;

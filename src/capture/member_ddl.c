@@ -31,6 +31,7 @@
 
 #include "base/attempt.h"
 #include "base/catalog.h"
+#include "base/depend.h"
 #include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/heap.h"
@@ -480,7 +481,7 @@ table_of_toast(Oid relid)
 
 	if (get_rel_relkind(toast) != RELKIND_TOASTVALUE)
 		return InvalidOid;
-	foreach_ptr(FormData_pg_depend, row, dt_catalog_dependencies_of(RelationRelationId, toast))
+	foreach_ptr(FormData_pg_depend, row, dt_depend_rows_of(RelationRelationId, toast))
 	{
 		if (row->refclassid == RelationRelationId && row->deptype == DEPENDENCY_INTERNAL)
 			return row->refobjid;

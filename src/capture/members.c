@@ -25,7 +25,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "base/catalog.h"
+#include "base/relation.h"
 #include "binding/source_locks.h"
 #include "capture/members.h"
 #include "compat.h"
@@ -255,7 +255,7 @@ find_large(Oid relid)
 	if (!has_children)
 		return NULL;
 	if (!is_listening)
-		dt_catalog_listen(on_relation_change);
+		dt_relation_listen(on_relation_change);
 	is_listening = true;
 	if ((family = find_shared(relid)) != NULL)
 		return family;

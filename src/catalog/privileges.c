@@ -30,8 +30,8 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
+#include "base/relation.h"
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
 #include "catalog/triggers.h"
@@ -182,7 +182,7 @@ dt_privilege_forget(Oid relid)
 bool
 dt_privilege_held(Oid relid, Oid role, DtPrivilege privilege)
 {
-	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+	Oid owner = dt_relation_owner(relid);
 
 	if (!OidIsValid(owner))
 		return false;

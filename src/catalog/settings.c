@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "base/relation.h"
 #include "base/statement.h"
 #include "catalog/custom_settings.h"
 #include "catalog/search_path.h"
@@ -267,23 +268,15 @@ save(DtSavedUser *saved)
 	saved->guc_level = NewGUCNestLevel();
 }
 
-Oid
-dt_settings_owner(Oid relid)
+void
+dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved)
 {
-	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+	Oid owner = OidIsValid(relid) ? dt_relation_owner(relid) : GetUserId();
 
 	if (!OidIsValid(owner))
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
-	return owner;
-}
-
-void
-dt_settings_enter_as_owner(Oid relid, DtSavedUser *saved)
-{
-	Oid owner = OidIsValid(relid) ? dt_settings_owner(relid) : GetUserId();
-
 	save(saved);
 
 	/* The action of a foreign key is exempt from forced row security, and may fire a trigger. */

@@ -25,9 +25,6 @@ extern bool dt_settings_is_always_recorded(const char *name);
  * ends. */
 extern void dt_settings_apply(const char *name, const char *value);
 
-/* Raises an error if the table is gone. */
-extern Oid dt_settings_owner(Oid relid);
-
 /*
  * Becomes the table's owner, as session user too, restricted, under the recorded
  * settings and at a new GUC level.  An abort undoes it.  For a table that is yet to
@@ -50,5 +47,8 @@ extern void dt_settings_enter_canonical(DtSavedUser *saved);
 
 /* Keeps notices and warnings from the client until dt_settings_leave(). */
 extern void dt_settings_silence(void);
+
+#include "base/relation.h"
+#define dt_settings_owner dt_relation_owner
 
 #endif

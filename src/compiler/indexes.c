@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "catalog/settings.h"
 #include "compat.h"
 #include "compiler/indexes.h"
@@ -113,7 +113,7 @@ dt_index_statement(Oid relid, const char *method, List *values, List *order, Lis
 	dt_settings_enter_canonical(&saved);
 	appendStringInfo(statement,
 					 "CREATE INDEX ON %s %s(",
-					 dt_statement_qualified_name(relid),
+					 dt_relation_qualified_name(relid),
 					 method != NULL ? psprintf("USING %s ", method) : "");
 	foreach_ptr(Node, value, values)
 	{

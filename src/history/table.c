@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
+#include "base/relation.h"
 #include "catalog/graph.h"
 #include "history/table.h"
 
@@ -92,7 +93,7 @@ effective_lag(Oid relid)
 
 	if (lag_generation == 0)
 	{
-		dt_catalog_listen(on_relation_change);
+		dt_relation_listen(on_relation_change);
 		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);
 		lag_generation = 1;
 	}

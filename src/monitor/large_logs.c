@@ -11,9 +11,8 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/syscache.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "capture/limit.h"
 #include "capture/position.h"
 #include "capture/registry.h"
@@ -26,7 +25,7 @@
 static bool
 may_see(const DtSurvey *survey, const DtLog *log, List *subscriptions)
 {
-	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(log->source));
+	Oid owner = dt_relation_owner(log->source);
 
 	foreach_ptr(DtSubscription, subscription, subscriptions)
 	{
@@ -76,7 +75,7 @@ check_consumers(DtSurvey *survey, const char *source, List *subscriptions)
 	char *name;
 
 	if (unread < dt_limit_large_bytes() ||
-		(name = dt_statement_qualified_name(laggard->consumer)) == NULL)
+		(name = dt_relation_qualified_name(laggard->consumer)) == NULL)
 		return;
 	table = dt_survey_find(survey, laggard->consumer);
 	root = table != NULL && table->held_by != NULL && table->held_by->is_visible ? table->held_by :
@@ -135,7 +134,7 @@ dt_check_logs(DtSurvey *survey)
 
 		CHECK_FOR_INTERRUPTS();
 		if (dt_usage_total(log->relid) < dt_limit_large_bytes() ||
-			(source = dt_statement_qualified_name(log->source)) == NULL)
+			(source = dt_relation_qualified_name(log->source)) == NULL)
 			continue;
 		subscriptions = dt_registry_subscribers(log->relid);
 		if (!may_see(survey, log, subscriptions))

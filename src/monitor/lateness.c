@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "binding/binding.h"
 #include "catalog/warehouse.h"
 #include "compat.h"
@@ -143,7 +143,7 @@ relax_lag(const DtSurvey *survey, const DtSurveyed *table, int64 lag)
 	for (int i = 0; i < list_length(nodes); i++)
 	{
 		DtGraphNode *node = list_nth(nodes, i);
-		char *name = dt_statement_qualified_name(node->relid);
+		char *name = dt_relation_qualified_name(node->relid);
 
 		CHECK_FOR_INTERRUPTS();
 		if (node->effective_lag == 0 || node->effective_lag >= lag || name == NULL)
@@ -257,7 +257,7 @@ static const char *
 describe_lock(const LOCKTAG *tag)
 {
 	char *name = tag->locktag_type == LOCKTAG_RELATION ?
-					 dt_statement_qualified_name(tag->locktag_field2) :
+					 dt_relation_qualified_name(tag->locktag_field2) :
 					 NULL;
 
 	if (name != NULL)

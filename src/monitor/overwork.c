@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "capture/pending.h"
 #include "capture/position.h"
 #include "capture/registry.h"
@@ -48,7 +48,7 @@ check_trigger(DtSurvey *survey, const DtTableFacts *facts, const DtLogTrigger *t
 	char *source;
 
 	holder = dt_holders_among(dt_survey_locks(survey), trigger->relid, trigger->writers);
-	if (holder == NULL || (source = dt_statement_qualified_name(trigger->relid)) == NULL)
+	if (holder == NULL || (source = dt_relation_qualified_name(trigger->relid)) == NULL)
 		return NULL;
 	problem.cause = psprintf("%s cannot be refreshed incrementally, because %s began writing %s "
 							 "before that was captured. %s",
@@ -99,7 +99,7 @@ index_remedy(const DtMissingIndex *index)
 static DtProblem *
 check_index(DtSurvey *survey, const DtTableFacts *facts, const DtMissingIndex *index)
 {
-	char *source = dt_statement_qualified_name(index->source);
+	char *source = dt_relation_qualified_name(index->source);
 	DtProblem problem = {DT_PROBLEM_MISSING_INDEX, facts->table->relid};
 	DtProblem *added;
 

@@ -16,9 +16,9 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/locking.h"
-#include "base/statement.h"
+#include "base/relation.h"
 #include "binding/anchor.h"
 #include "binding/binding.h"
 #include "binding/names.h"
@@ -98,7 +98,7 @@ static bool
 is_dispensable(DtSurvey *survey, const DtTableFacts *facts)
 {
 	return !has_consumers(survey, facts->table) && facts->definition->frozen.text == NULL &&
-		   dt_catalog_dependents(RelationRelationId, facts->table->relid, RewriteRelationId) == NIL;
+		   dt_depend_dependents(RelationRelationId, facts->table->relid, RewriteRelationId) == NIL;
 }
 
 static bool
@@ -182,7 +182,7 @@ missing_grants(const DtTableFacts *facts, const DtPastRefresh *failure)
 		return grants->data;
 	foreach_oid(source, dt_anchor_relations(facts->table->relid))
 	{
-		char *name = dt_statement_qualified_name(source);
+		char *name = dt_relation_qualified_name(source);
 
 		if (name != NULL && source != facts->table->relid && lacks_select(source, facts->owner))
 			appendStringInfo(grants, "GRANT SELECT ON %s TO %s; ", name, owner_name(facts));
@@ -313,7 +313,7 @@ check_cron_job(DtSurvey *survey, const DtTableFacts *facts)
 
 	/* This gives up the locks on pg_cron's tables. */
 	error = dt_attempt_without_effect(find_job, &search);
-	if (error != NULL && dt_statement_qualified_name(facts->table->relid) != NULL)
+	if (error != NULL && dt_relation_qualified_name(facts->table->relid) != NULL)
 		ReThrowError(error);
 	if (search.obstacle != NULL)
 		report(survey,

@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
-#include "base/statement.h"
+#include "base/relation.h"
 #include "base/version.h"
 #include "capture/limit.h"
 #include "capture/stream_feed.h"
@@ -147,7 +147,7 @@ dt_check_streams(DtSurvey *survey)
 	foreach_oid(relid, dt_streams_all_relations())
 	{
 		Status status = may_monitor(relid) ? find_status(relid) : (Status){0};
-		char *name = dt_statement_qualified_name(relid);
+		char *name = dt_relation_qualified_name(relid);
 
 		CHECK_FOR_INTERRUPTS();
 		if (!status.is_known || name == NULL)

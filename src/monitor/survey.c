@@ -14,11 +14,10 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/processes.h"
-#include "base/statement.h"
+#include "base/relation.h"
 #include "catalog/privileges.h"
 #include "compat.h"
 #include "history/listing.h"
@@ -111,8 +110,8 @@ dt_survey_read_facts(DtSurveyed *table, DtTableFacts *facts)
 	Oid relid = table->relid;
 
 	facts->table = table;
-	facts->name = dt_statement_qualified_name(relid);
-	facts->owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+	facts->name = dt_relation_qualified_name(relid);
+	facts->owner = dt_relation_owner(relid);
 	facts->definition = dt_definition_load(relid);
 	facts->state = dt_state_load(relid);
 	facts->activity = dt_activity_get(relid);

@@ -11,7 +11,7 @@
 #include "utils/rls.h"
 #include "utils/timestamp.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "base/version.h"
 #include "catalog/privileges.h"
 #include "compat.h"
@@ -132,7 +132,7 @@ dt_sql_list_syncs(PG_FUNCTION_ARGS)
 static void
 check_sync(DtSurvey *survey, const DtSync *sync, List *tables)
 {
-	char *name = dt_statement_qualified_name(sync->relid);
+	char *name = dt_relation_qualified_name(sync->relid);
 	const char *noun = dt_syncs_is_mirror(sync) ? "import" : "export";
 	DtProblem problem = {DT_PROBLEM_SYNC_LATE, sync->relid, .is_visible = may_monitor(sync)};
 	int64 allowed = PG_INT64_MAX;

@@ -23,6 +23,7 @@
 #include "base/catalog.h"
 #include "base/dump_session.h"
 #include "base/hidden.h"
+#include "base/relation.h"
 #include "catalog/definition.h"
 #include "catalog/guard.h"
 #include "catalog/populated.h"
@@ -69,7 +70,7 @@ is_initialized(Oid relid)
 
 		initialized_tables =
 			hash_create("initialized dynamic tables", 16, &control, HASH_ELEM | HASH_BLOBS);
-		dt_catalog_listen(forget_initialized);
+		dt_relation_listen(forget_initialized);
 	}
 	if (hash_search(initialized_tables, &relid, HASH_FIND, NULL) != NULL)
 		return true;

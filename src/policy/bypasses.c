@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/relation.h"
 #include "base/statement.h"
 #include "compat.h"
 #include "policy/apply.h"
@@ -70,8 +71,7 @@ static void
 check_foreign_key(Oid relid, const Trigger *trigger)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
-	Oid owner =
-		GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(trigger->tgconstrrelid));
+	Oid owner = dt_relation_owner(trigger->tgconstrrelid);
 	AttrNumber referencing[INDEX_MAX_KEYS];
 	AttrNumber referenced[INDEX_MAX_KEYS];
 	Bitmapset *columns = NULL;

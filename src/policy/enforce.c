@@ -17,7 +17,6 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "base/statement.h"
 #include "compat.h"
 #include "policy/apply.h"
 #include "policy/attachments.h"

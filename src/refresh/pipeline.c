@@ -20,6 +20,7 @@
 #include "base/last_write.h"
 #include "base/locking.h"
 #include "base/processes.h"
+#include "base/relation.h"
 #include "base/yield.h"
 #include "binding/binding.h"
 #include "catalog/privileges.h"
@@ -96,7 +97,7 @@ choose_warehouse(Member *member)
 											  definition->initialization_warehouse :
 											  definition->warehouse);
 	member->job.entry.warehouse = member->warehouse.id;
-	dt_warehouse_check_usage(&member->warehouse, dt_settings_owner(definition->relid));
+	dt_warehouse_check_usage(&member->warehouse, dt_relation_owner(definition->relid));
 }
 
 static void

@@ -18,7 +18,7 @@
 #include "utils/syscache.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/lockers.h"
 #include "base/locking.h"
 #include "base/statement.h"
@@ -237,7 +237,7 @@ retype_conditions(Oid relid)
 static bool
 is_indexed_by(Oid index, AttrNumber attnum)
 {
-	List *dependencies = dt_catalog_dependencies_of(RelationRelationId, index);
+	List *dependencies = dt_depend_rows_of(RelationRelationId, index);
 
 	foreach_ptr(FormData_pg_depend, row, dependencies)
 		if (row->refclassid == RelationRelationId && row->refobjsubid == attnum)

@@ -25,11 +25,11 @@
 #include "utils/acl.h"
 #include "utils/backend_status.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
 #include "base/dump_session.h"
+#include "base/relation.h"
 #include "base/shared.h"
 #include "catalog/state.h"
 #include "compat.h"
@@ -151,7 +151,7 @@ bool
 dt_restore_is_under_way(Oid relid)
 {
 	List *roles = dt_shared_oids(&restores);
-	Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+	Oid owner = dt_relation_owner(relid);
 
 	foreach_oid(role, roles)
 	{

@@ -30,6 +30,7 @@
 
 #include "base/attempt.h"
 #include "base/catalog.h"
+#include "base/relation.h"
 #include "catalog/definition.h"
 #include "catalog/settings.h"
 #include "compat.h"
@@ -193,7 +194,7 @@ remove_job(Oid relid, Job *job)
 static const char *
 owner_obstacle(Oid relid)
 {
-	Oid owner = dt_settings_owner(relid);
+	Oid owner = dt_relation_owner(relid);
 	HeapTuple tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(owner));
 	FormData_pg_authid role;
 
@@ -242,7 +243,7 @@ wanted_job(const DtDefinition *definition)
 		return NULL;
 
 	job = palloc(sizeof(Job));
-	job->user = GetUserNameFromId(dt_settings_owner(definition->relid), false);
+	job->user = GetUserNameFromId(dt_relation_owner(definition->relid), false);
 	job->command = psprintf("SELECT dynamic_table.refresh(%s)",
 							quote_literal_cstr(quote_qualified_identifier(schema, name)));
 	job->name = psprintf("dynamic_table %.*s %llx",

@@ -17,7 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "base/background.h"
-#include "base/catalog.h"
+#include "base/relation.h"
 #include "capture/capture.h"
 #include "compat.h"
 #include "fragment/registry.h"
@@ -324,7 +324,7 @@ dt_scheduler_main(Datum dbid)
 	dt_turns_recover_once(dt_capture_sweep);
 
 	dt_task_init();
-	dt_catalog_listen(on_relation_change);
+	dt_relation_listen(on_relation_change);
 	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_warehouse_change, 0);
 
 	cycle = AllocSetContextCreate(TopMemoryContext, "dynamic table cycle", ALLOCSET_DEFAULT_SIZES);

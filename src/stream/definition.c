@@ -21,7 +21,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "catalog/state.h"
 #include "catalog/streams.h"
 #include "compat.h"
@@ -123,7 +123,7 @@ dt_stream_statement(Oid relid)
 	if (table == NULL)
 		return NULL;
 	return psprintf("CREATE OR REPLACE STREAM %s ON %s %s%s%s%s%s",
-					dt_statement_qualified_name(relid),
+					dt_relation_qualified_name(relid),
 					state != NULL && dt_state_load(state->source) != NULL ? "DYNAMIC TABLE" :
 																			"TABLE",
 					table,

@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
-#include "base/statement.h"
+#include "base/relation.h"
 #include "base/widening.h"
 #include "capture/stream_feed.h"
 #include "compat.h"
@@ -264,7 +264,7 @@ static void
 follow_name(const DtStreamState *state)
 {
 	DtStreamOptions options = dt_stream_options(state->relid);
-	char *name = dt_statement_qualified_name(state->source);
+	char *name = dt_relation_qualified_name(state->source);
 
 	if (name == NULL || dt_streams_is_hidden(state->relid) ||
 		(options.table != NULL && strcmp(options.table, name) == 0))

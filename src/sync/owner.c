@@ -14,7 +14,7 @@
 #include "utils/acl.h"
 #include "utils/rls.h"
 
-#include "catalog/settings.h"
+#include "base/relation.h"
 #include "compat.h"
 #include "sync/registry.h"
 
@@ -53,7 +53,7 @@ Datum
 dt_sql_sync_as_owner(PG_FUNCTION_ARGS)
 {
 	DtSync *sync = dt_sync_lock(PG_GETARG_OID(0));
-	Oid owner = dt_settings_owner(sync->relid);
+	Oid owner = dt_relation_owner(sync->relid);
 	bool sees_all = check_enable_rls(sync->relid, InvalidOid, true) != RLS_ENABLED;
 
 	/* Either the owner has nothing to gain, or the caller would gain. */

@@ -21,6 +21,7 @@
 
 #include "base/catalog.h"
 #include "base/locking.h"
+#include "base/relation.h"
 #include "base/statement.h"
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
@@ -158,7 +159,7 @@ dt_sync_lock(Oid relid)
 static void
 add_mirror_trigger(Oid relid)
 {
-	char *table = dt_statement_qualified_name(relid);
+	char *table = dt_relation_qualified_name(relid);
 
 	dt_statement_run_text(psprintf("CREATE OR REPLACE TRIGGER " MIRROR_TRIGGER
 								   " BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s"
@@ -209,7 +210,7 @@ dt_sql_unregister_mirror(PG_FUNCTION_ARGS)
 	dt_syncs_forget(relid);
 	if (OidIsValid(get_trigger_oid(relid, MIRROR_TRIGGER, true)))
 		dt_statement_run_text(
-			psprintf("DROP TRIGGER " MIRROR_TRIGGER " ON %s", dt_statement_qualified_name(relid)));
+			psprintf("DROP TRIGGER " MIRROR_TRIGGER " ON %s", dt_relation_qualified_name(relid)));
 	PG_RETURN_VOID();
 }
 

@@ -29,7 +29,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "base/catalog.h"
+#include "base/relation.h"
 #include "base/statement.h"
 #include "binding/anchor.h"
 #include "capture/members.h"
@@ -421,7 +421,7 @@ dt_dependencies_listen(int nstamps)
 	stamps.database_hash = GetSysCacheHashValue1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
 	stamps.nrelations = nstamps;
 	stamps.relations = MemoryContextAllocZero(TopMemoryContext, nstamps * sizeof(uint64));
-	dt_catalog_listen(on_relation_change);
+	dt_relation_listen(on_relation_change);
 	for (int i = 0; i < lengthof(kinds); i++)
 		for (int j = 0; j < kinds[i].ncaches; j++)
 			CacheRegisterSyscacheCallback(kinds[i].caches[j], on_catalog_change, 0);

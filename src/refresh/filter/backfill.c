@@ -16,7 +16,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "base/statement.h"
+#include "base/relation.h"
 #include "binding/coerce.h"
 #include "compat.h"
 #include "policy/apply.h"
@@ -205,7 +205,7 @@ match_columns(Converter *converter, Relation rel)
 Query *
 dt_backfill_query(Oid relid)
 {
-	char *sql = psprintf("TABLE %s", dt_statement_qualified_name(relid));
+	char *sql = psprintf("TABLE %s", dt_relation_qualified_name(relid));
 	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
 	Query *query = linitial(QueryRewrite(parse_analyze_fixedparams(raw, sql, NULL, 0, NULL)));
 
