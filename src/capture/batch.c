@@ -279,18 +279,18 @@ take(DtBatchReader *reader, Size size)
 	return data;
 }
 
-/* Returns whether all wanted columns were found. */
-static bool
+static DtBatchHeader
 read_header(DtBatchReader *reader, struct varlena *batch, const DtLayout *wanted)
 {
+	DtBatchHeader header;
 	uint16 count;
 	int found = 0;
 
 	reader->start = reader->next = VARDATA_ANY(batch);
 	reader->end = reader->next + VARSIZE_ANY_EXHDR(batch);
 	memcpy(&count, take(reader, sizeof(count)), sizeof(count));
-	reader->may_have_references = (count & MAY_HAVE_REFERENCES) != 0;
-	reader->stored.has_left = (count & HAS_LEFT) != 0;
+	header.may_have_references = (count & MAY_HAVE_REFERENCES) != 0;
+	header.has_left = reader->stored.has_left = (count & HAS_LEFT) != 0;
 	count &= ~(MAY_HAVE_REFERENCES | HAS_LEFT);
 	reader->stored.ncolumns = count;
 	reader->targets = palloc(count * (sizeof(int) + sizeof(DtBatchColumn)));
@@ -316,44 +316,36 @@ read_header(DtBatchReader *reader, struct varlena *batch, const DtLayout *wanted
 	}
 
 	/* Only columns that were added later may be missing, and those have the highest numbers. */
-	return found == wanted->ncolumns ||
-		   (wanted->defaults != NULL && (count == 0 || reader->stored.columns[count - 1].attnum <
-														   wanted->columns[found].attnum));
+	header.has_columns = found == wanted->ncolumns ||
+						 (wanted->defaults != NULL &&
+						  (count == 0 || reader->stored.columns[count - 1].attnum <
+											 wanted->columns[found].attnum));
+	return header;
 }
 
-bool
-dt_batch_provides(Datum batch, const DtLayout *wanted, bool *may_have_references)
+DtBatchHeader
+dt_batch_read_header(Datum batch, const DtLayout *wanted)
 {
 	struct varlena *stored = (struct varlena *) DatumGetPointer(batch);
 	struct varlena *start = stored;
 	DtBatchReader reader;
-	bool provides;
+	DtBatchHeader header;
 
 	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored))
 		start = detoast_attr_slice(stored, 0, HEADER_SIZE(MaxHeapAttributeNumber));
-	provides = read_header(&reader, start, wanted);
-	*may_have_references = reader.may_have_references;
+	header = read_header(&reader, start, wanted);
 
 	pfree(reader.targets);
 	if (start != stored)
 		pfree(start);
-	return provides;
-}
-
-bool
-dt_batch_has_left(Datum batch)
-{
-	uint16 count;
-
-	memcpy(&count, VARDATA_ANY(PG_DETOAST_DATUM_SLICE(batch, 0, sizeof(count))), sizeof(count));
-	return (count & HAS_LEFT) != 0;
+	return header;
 }
 
 void
 dt_batch_begin(DtBatchReader *reader, Datum batch, const DtLayout *wanted,
 			   DtLargeValueFunction resolve, void *arg)
 {
-	if (!read_header(reader, PG_DETOAST_DATUM_PACKED(batch), wanted))
+	if (!read_header(reader, PG_DETOAST_DATUM_PACKED(batch), wanted).has_columns)
 		report_corruption();
 	reader->member = InvalidOid;
 	reader->values = palloc(wanted->ncolumns * (sizeof(Datum) + sizeof(bool)));
@@ -515,6 +507,7 @@ read_image(DtBatchReader *reader, const bits8 *present, Use use)
 	}
 }
 
+/* For the paths that need no inlined copy. */
 static void
 pass_image(DtBatchReader *reader, const bits8 *present, Use use)
 {

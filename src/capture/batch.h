@@ -41,6 +41,14 @@ typedef struct DtRowEvent
 	bool has_references; /* it leaves a large value alone */
 } DtRowEvent;
 
+/* What the header of a batch says. */
+typedef struct DtBatchHeader
+{
+	bool has_columns; /* every wanted one, in the wanted form */
+	bool may_have_references;
+	bool has_left; /* as in DtLayout */
+} DtBatchHeader;
+
 typedef struct DtBatchReader
 {
 	/* The current row, with the wanted columns only. */
@@ -55,7 +63,6 @@ typedef struct DtBatchReader
 	const char *next;
 	const char *end;
 	const bits8 *changed; /* set between the two images of an update */
-	bool may_have_references;
 
 	DtLargeValueFunction resolve;
 	void *arg;
@@ -73,8 +80,8 @@ extern Size dt_batch_event_size(const DtLayout *layout, const DtRowEvent *event)
 extern void dt_batch_put_event(StringInfo out, const DtLayout *layout, const DtRowEvent *event,
 							   bool with_member, Size size);
 
-/* Does the batch hold every wanted column, in the wanted form? */
-extern bool dt_batch_provides(Datum batch, const DtLayout *wanted, bool *may_have_references);
+/* Fetches no more of a toasted batch than that, and leaves nothing allocated. */
+extern DtBatchHeader dt_batch_read_header(Datum batch, const DtLayout *wanted);
 
 /*
  * Gives an update as its old image and then its new one, or not at all if it changed no wanted
@@ -84,9 +91,6 @@ extern bool dt_batch_provides(Datum batch, const DtLayout *wanted, bool *may_hav
 extern void dt_batch_begin(DtBatchReader *reader, Datum batch, const DtLayout *wanted,
 						   DtLargeValueFunction resolve, void *arg);
 extern bool dt_batch_next(DtBatchReader *reader);
-
-/* Is it of tables that had left the source? */
-extern bool dt_batch_has_left(Datum batch);
 
 /* Visits the references in the wanted columns, or else the large values that left them. */
 extern void dt_batch_visit_large(Datum batch, const DtLayout *wanted, bool references,

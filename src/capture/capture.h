@@ -1,10 +1,11 @@
 /*
  * capture.h
- *		Deliver to each dynamic table the changes to its sources, exactly once.
+ *		Deliver to each consumer the changes to its sources, exactly once.
  *
  * A refresh calls dt_capture_prepare(), pushes its snapshot, and then calls
  * dt_capture_open(), dt_capture_read() and dt_capture_advance().  It holds the
- * dynamic table's refresh lock throughout.
+ * dynamic table's refresh lock throughout.  A shard's fragment does the same.
+ * A stream goes through stream_feed.h.
  */
 #ifndef DT_CAPTURE_CAPTURE_H
 #define DT_CAPTURE_CAPTURE_H
@@ -23,7 +24,7 @@ typedef struct DtSource
 	bool is_granted; /* a policy reads it, and lends the privilege to capture it */
 } DtSource;
 
-/* One dynamic table's view of its logs during a refresh. */
+/* One consumer's view of its logs, while it reads them. */
 typedef struct DtFeed DtFeed;
 
 /*
@@ -91,7 +92,7 @@ extern void dt_capture_keep_past_commit(List *reserved); /* before each dt_captu
 extern void dt_capture_claim(List *reserved);
 extern void dt_capture_release(List *reserved);
 
-/* In place of those two: a worker releases what has no consumer when this session ends. */
+/* In place of claiming it: a worker releases what has no consumer when this session ends. */
 extern void dt_capture_hold(List *reserved);
 
 /* For a worker, between transactions: releases what was reserved when the server crashed. */
@@ -133,12 +134,10 @@ extern List *dt_capture_logs(const DtFeed *feed);
 /* The OIDs of the other relations that dt_capture_read() scans. */
 extern List *dt_capture_scanned(const DtFeed *feed);
 
-/* Did members come or go?  Then what is kept for this consumer goes only once its position moves.
- */
+/* Did members come or go?  Then their files and triggers stay until the position moves. */
 extern bool dt_capture_has_events(const DtFeed *feed);
 
-/* The row images of a source that dt_capture_open() found waiting; roughly, if members came or
- * went. */
+/* How many row images of a source are waiting; roughly, if members came or went. */
 extern int64 dt_capture_count(const DtFeed *feed, const DtSource *source);
 
 /*

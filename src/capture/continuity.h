@@ -8,13 +8,7 @@
 #include "capture/feed.h"
 #include "capture/log.h"
 
-/*
- * Brings the channel's family up to date, loads its triggers and finds its latecomers.  Raises an
- * error if the source itself is to be read, and the active snapshot cannot do that.
- */
-extern void dt_continuity_check_members(DtFeed *feed, DtChannel *channel);
-
-/* The rest need that done for every channel. */
+/* These need dt_snapshot_check_members() done for every channel. */
 
 /* Why some source is not being captured at this moment, or NULL. */
 extern const char *dt_continuity_find_outage(const DtFeed *feed);
@@ -32,8 +26,8 @@ extern const char *dt_continuity_read_marker(const DtFeed *feed, const DtChannel
  */
 extern const char *dt_continuity_compare(DtFeed *feed, uint64 stored, uint64 *continuity);
 
-/* Once they are planned: why the active snapshot would not scan the right rows, or NULL. */
-extern const char *dt_continuity_check_scans(const DtFeed *feed, const DtChannel *channel);
+/* Once they are planned: why a scan of a table that has joined would miss rows, or NULL. */
+extern const char *dt_continuity_check_newcomers(const DtFeed *feed, const DtChannel *channel);
 
 /* May this transaction have removed or attached rows that the active snapshot does not see? */
 extern bool dt_continuity_misses_moved_rows(const DtFeed *feed);

@@ -19,10 +19,12 @@
 #include "base/catalog.h"
 #include "capture/continuity.h"
 #include "capture/feed.h"
+#include "capture/locks.h"
 #include "capture/member_ddl.h"
 #include "capture/record.h"
 #include "capture/registry.h"
 #include "capture/retire.h"
+#include "capture/snapshot_checks.h"
 #include "compat.h"
 
 /* Pruning costs as much as a small refresh, so such refreshes leave this much to a later one. */
@@ -48,6 +50,37 @@ typedef struct Delivery
 	MemoryContext batch_context;
 	MemoryContext event_context; /* a batch can refer to hundreds of large values */
 } Delivery;
+
+static int
+compare_channels(const ListCell *a, const ListCell *b)
+{
+	const DtSource *left = ((DtChannel *) lfirst(a))->source;
+	const DtSource *right = ((DtChannel *) lfirst(b))->source;
+
+	return dt_locks_compare_logs(left->relid, left->inherit, right->relid, right->inherit);
+}
+
+DtFeed *
+dt_feed_make(Oid consumer, List *sources, bool lazily)
+{
+	DtFeed *feed = palloc0(sizeof(DtFeed));
+
+	feed->context = CurrentMemoryContext;
+	feed->consumer = consumer;
+	foreach_ptr(DtSource, source, sources)
+	{
+		DtChannel *channel = palloc0(sizeof(DtChannel));
+
+		channel->source = source;
+		feed->channels = lappend(feed->channels, channel);
+	}
+
+	list_sort(feed->channels, compare_channels);
+	foreach_ptr(DtChannel, channel, feed->channels)
+		channel->family = lazily ? dt_members_find_lazily(channel->source) :
+								   dt_members_find(channel->source);
+	return feed;
+}
 
 static DtLayout
 source_layout(const DtSource *source)
@@ -113,13 +146,26 @@ keep_if_few(Survey *survey, const DtLogEntry *entry)
 	}
 }
 
+/* Returns why its rows cannot be read, unless they may not be needed; or NULL. */
+static const char *
+survey_batch(DtChannel *channel, Datum batch)
+{
+	DtBatchHeader header = dt_batch_read_header(batch, &channel->layout);
+
+	if (header.has_columns)
+		channel->has_references |= header.may_have_references;
+	else if (header.has_left)
+		channel->has_unreadable = true;
+	else
+		return psprintf("a column of table \"%s\" changed", get_rel_name(channel->source->relid));
+	return NULL;
+}
+
 static void
 survey_entry(const DtLogEntry *entry, void *arg)
 {
 	Survey *survey = arg;
 	DtChannel *channel = survey->channel;
-	DtSource *source = channel->source;
-	bool may_have_references = false;
 
 	channel->nchanges += entry->nrows;
 
@@ -132,16 +178,10 @@ survey_entry(const DtLogEntry *entry, void *arg)
 		dt_turnover_add(channel->turnover, dt_member_event_read(entry));
 		survey->feed->has_events = true;
 	}
-	else if (survey->reason != NULL)
-		return;
-	else if (entry->kind != DT_ENTRY_BATCH)
-		survey->reason = dt_continuity_read_marker(survey->feed, channel, entry);
-	else if (dt_batch_provides(entry->batch, &channel->layout, &may_have_references))
-		channel->has_references |= may_have_references;
-	else if (dt_batch_has_left(entry->batch))
-		channel->has_unreadable = true;
-	else
-		survey->reason = psprintf("a column of table \"%s\" changed", get_rel_name(source->relid));
+	else if (survey->reason == NULL)
+		survey->reason = entry->kind == DT_ENTRY_BATCH ?
+							 survey_batch(channel, entry->batch) :
+							 dt_continuity_read_marker(survey->feed, channel, entry);
 }
 
 /* Returns why the large values that the changes refer to cannot be had, or NULL. */
@@ -158,11 +198,9 @@ find_large_values(DtFeed *feed, DtChannel *channel, const DtPosition *stored)
 static bool
 is_readable_batch(const DtChannel *channel, const DtLogEntry *entry)
 {
-	bool may_have_references;
-
 	return entry->kind == DT_ENTRY_BATCH &&
 		   (!channel->has_unreadable ||
-			dt_batch_provides(entry->batch, &channel->layout, &may_have_references));
+			dt_batch_read_header(entry->batch, &channel->layout).has_columns);
 }
 
 /* Only a row that went can refer to a large value. */
@@ -207,12 +245,13 @@ complete_changes(DtFeed *feed, DtChannel *channel, const DtPosition *stored)
 	Survey survey = {feed, channel};
 
 	survey.reason = dt_turnover_plan(channel->turnover, feed->need, feed->need_arg);
-	if (survey.reason == NULL && channel->has_unreadable &&
-		dt_turnover_wants_rows_of_leavers(channel->turnover))
+	if (survey.reason != NULL)
+		return survey.reason;
+	if (channel->has_unreadable && dt_turnover_wants_rows_of_leavers(channel->turnover))
 		return psprintf("a column of a former partition or child of table \"%s\" changed",
 						get_rel_name(channel->source->relid));
-	if (survey.reason == NULL)
-		survey.reason = dt_continuity_check_scans(feed, channel);
+	dt_snapshot_check_scans(feed, channel);
+	survey.reason = dt_continuity_check_newcomers(feed, channel);
 	if (survey.reason != NULL)
 		return survey.reason;
 	channel->nchanges += dt_turnover_count(channel->turnover);
@@ -281,7 +320,7 @@ choose_end(DtFeed *feed)
 static void
 begin_channel(DtFeed *feed, DtChannel *channel)
 {
-	dt_continuity_check_members(feed, channel);
+	dt_snapshot_check_members(feed, channel);
 	channel->layout = source_layout(channel->source);
 	channel->turnover = dt_turnover_create(channel->source,
 										   channel->log,
@@ -394,8 +433,7 @@ deliver_entry(const DtLogEntry *entry, void *arg)
 	MemoryContextReset(delivery->batch_context);
 }
 
-/* Each kind passes for a transaction of its own, so that no two of these rows look like an update.
- */
+/* Each weight passes for a transaction of its own, so that no two rows look like an update. */
 static void
 deliver_turnover(Delivery *delivery, int weight)
 {

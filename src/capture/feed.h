@@ -1,6 +1,6 @@
 /*
  * feed.h
- *		One dynamic table's view of its logs, as the files of this directory share it.
+ *		One consumer's view of its logs, as the files of this directory share it.
  */
 #ifndef DT_CAPTURE_FEED_H
 #define DT_CAPTURE_FEED_H

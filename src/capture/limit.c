@@ -9,13 +9,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "commands/vacuum.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
-#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -141,34 +139,6 @@ dt_limit_init(void)
 							NULL,
 							NULL);
 	RegisterXactCallback(at_transaction_event, NULL);
-}
-
-/* Backlogs */
-
-bool
-dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog)
-{
-	DtLog *log = dt_registry_find_log(source, inherit);
-	List *subscriptions;
-
-	/* A standby's snapshots cannot be compared with positions. */
-	if (log == NULL || RecoveryInProgress() ||
-		!ConditionalLockRelationOid(log->relid, AccessShareLock))
-		return false;
-
-	*backlog = (DtBacklog){0};
-	subscriptions = dt_log_exists(log->relid) ? dt_registry_subscribers(log->relid) : NIL;
-	foreach_ptr(DtSubscription, subscription, subscriptions)
-	{
-		int64 rows = dt_usage_measure_unread(subscription).rows;
-
-		if (rows > backlog->rows)
-			*backlog = (DtBacklog){rows, subscription->consumer};
-	}
-
-	/* A monitor's open transaction must not keep the log from being dropped. */
-	UnlockRelationOid(log->relid, AccessShareLock);
-	return true;
 }
 
 /*

@@ -74,16 +74,14 @@ extern void dt_log_append_member(Oid log, bytea *event);
 /* The column of an entry of kind DT_ENTRY_REWRITTEN. */
 extern AttrNumber dt_log_rewritten_column(const DtLogEntry *entry);
 
-/* Entries written so far by this transaction have at most this number; later ones a higher.  0 for
- * none. */
+/* The number of this transaction's latest entry in any log, or 0 if it has written none. */
 extern int64 dt_log_sequence(void);
 
 /* Visits the entries that "to", a position of the active snapshot, sees and "from" does not. */
 extern void dt_log_scan(Oid log, const DtPosition *from, const DtPosition *to,
 						DtEntryFunction visit, void *arg);
 
-/* Copies some bytes from the batch in a row that a scan has given.  The log must have stayed
- * locked. */
+/* Copies some bytes of the batch in a row that a scan gave.  The log must have stayed locked. */
 extern void *dt_log_read_part(Oid log, ItemPointer row, int offset, int size);
 
 /* Between an entry and its row.  The entry's batch is not copied. */

@@ -1,6 +1,6 @@
 /*
  * position.c
- *		How far a dynamic table has read its logs.
+ *		How far a consumer has read its logs.
  *
  * A position is the snapshot of a refresh.  Unlike a counter or a time, that
  * stays exact when transactions commit in another order than they wrote.

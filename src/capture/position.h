@@ -1,6 +1,6 @@
 /*
  * position.h
- *		How far a dynamic table has read its logs.
+ *		How far a consumer has read its logs.
  */
 #ifndef DT_CAPTURE_POSITION_H
 #define DT_CAPTURE_POSITION_H
@@ -12,7 +12,7 @@
 /* The continuity of a position after which changes may have gone uncaptured. */
 #define DT_UNTRUSTED 0
 
-/* It is stored as it is, in the table's state. */
+/* It is stored as it is, in the consumer's state. */
 typedef struct DtPosition
 {
 	int32 vl_len_;

@@ -11,59 +11,20 @@
 
 #include "access/table.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "base/attempt.h"
-#include "base/background.h"
 #include "base/locking.h"
 #include "capture/feed.h"
-#include "capture/limit.h"
 #include "capture/locks.h"
 #include "capture/log.h"
 #include "capture/pending.h"
 #include "capture/retire.h"
-#include "catalog/settings.h"
 #include "catalog/streams.h"
 #include "compat.h"
-
-static int
-compare_channels(const ListCell *a, const ListCell *b)
-{
-	const DtSource *left = ((DtChannel *) lfirst(a))->source;
-	const DtSource *right = ((DtChannel *) lfirst(b))->source;
-
-	return dt_locks_compare_logs(left->relid, left->inherit, right->relid, right->inherit);
-}
-
-DtFeed *
-dt_feed_make(Oid consumer, List *sources, bool lazily)
-{
-	DtFeed *feed = palloc0(sizeof(DtFeed));
-	ListCell *cell;
-
-	feed->context = CurrentMemoryContext;
-	feed->consumer = consumer;
-	foreach(cell, sources)
-	{
-		DtChannel *channel = palloc0(sizeof(DtChannel));
-
-		channel->source = lfirst(cell);
-		feed->channels = lappend(feed->channels, channel);
-	}
-
-	list_sort(feed->channels, compare_channels);
-	foreach_ptr(DtChannel, channel, feed->channels)
-		channel->family = lazily ? dt_members_find_lazily(channel->source) :
-								   dt_members_find(channel->source);
-	return feed;
-}
 
 /* Finds the channel's log, and returns whether all is in place for its source. */
 static bool
@@ -527,9 +488,7 @@ dt_capture_prepare(Oid consumer, List *sources)
 bool
 dt_capture_is_settled(const DtFeed *feed, List **logs)
 {
-	*logs = NIL;
-	foreach_ptr(DtChannel, channel, feed->channels)
-		*logs = lappend_oid(*logs, channel->log);
+	*logs = dt_capture_logs(feed);
 	return !feed->has_leftovers;
 }
 
@@ -546,109 +505,4 @@ dt_capture_resume(const DtState *state, List *sources, List *logs)
 	if (dt_position_held_by(state) == NULL)
 		retain_logs(feed);
 	return feed;
-}
-
-/* Capture that was reserved is taken back if its consumer never comes. */
-
-/* How long a failed statement waits for writers before it leaves the work to the trimmer. */
-#define PATIENCE "2s"
-
-/* The logs that dt_capture_hold() was given.  In TopMemoryContext. */
-static List *held_logs = NIL;
-
-static List *
-logs_of(List *reserved)
-{
-	List *logs = NIL;
-
-	foreach_ptr(DtSource, source, reserved)
-	{
-		DtLog *log = dt_registry_find_log(source->relid, source->inherit);
-
-		if (log != NULL)
-			logs = lappend_oid(logs, log->relid);
-	}
-	return logs;
-}
-
-static void
-request_trims(List *reserved, bool only_on_abort)
-{
-	List *logs = logs_of(reserved);
-
-	foreach_oid(log, logs)
-		dt_limit_request_trim(log, only_on_abort);
-}
-
-static void
-trim_held_logs(int code, Datum unused)
-{
-	foreach_oid(held_log, held_logs)
-		dt_limit_launch_trimmer(held_log);
-}
-
-void
-dt_capture_hold(List *reserved)
-{
-	List *logs = logs_of(reserved);
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	if (held_logs == NIL && logs != NIL)
-		before_shmem_exit(trim_held_logs, 0);
-	held_logs = list_concat_unique_oid(held_logs, logs);
-	MemoryContextSwitchTo(caller);
-}
-
-/* A trimmer that an earlier DROP left at work would take it for the capture that it is to remove.
- */
-void
-dt_capture_keep_past_commit(List *reserved)
-{
-	foreach_ptr(DtSource, source, reserved)
-		dt_locks_retain_for_session(source->relid, source->inherit, true);
-}
-
-void
-dt_capture_claim(List *reserved)
-{
-	foreach_ptr(DtSource, source, reserved)
-		dt_locks_retain_for_session(source->relid, source->inherit, false);
-	request_trims(reserved, true);
-}
-
-static void
-release_logs(void *reserved)
-{
-	int guc_level = NewGUCNestLevel();
-
-	dt_settings_apply("lock_timeout", PATIENCE);
-	foreach_ptr(DtSource, source, (List *) reserved)
-	{
-		dt_retire_unread(source->relid, source->inherit);
-		dt_retire_columns(source->relid, source->inherit);
-	}
-	AtEOXact_GUC(true, guc_level);
-}
-
-void
-dt_capture_release(List *reserved)
-{
-	if (dt_attempt(release_logs, reserved) != NULL)
-		request_trims(reserved, false);
-}
-
-void
-dt_capture_sweep(void)
-{
-	List *logs = dt_background_begin() ? dt_registry_logs() : NIL;
-	ListCell *cell;
-
-	foreach(cell, logs)
-	{
-		Oid log = ((DtLog *) lfirst(cell))->relid;
-
-		if (dt_registry_subscribers(log) == NIL)
-			dt_limit_request_trim(log, false);
-	}
-	dt_background_commit();
 }

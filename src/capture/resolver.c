@@ -172,17 +172,14 @@ void
 dt_resolver_add(const DtLogEntry *entry, void *arg)
 {
 	DtResolver *resolver = arg;
-	bool may_have_references;
-	MemoryContext caller;
+	DtBatchHeader header;
 
-	if (entry->kind != DT_ENTRY_BATCH ||
-		!dt_batch_provides(entry->batch, resolver->layout, &may_have_references) ||
-		!may_have_references)
+	if (entry->kind != DT_ENTRY_BATCH)
 		return;
-	caller = MemoryContextSwitchTo(resolver->scratch);
-	resolver->has_left = dt_batch_has_left(entry->batch);
-	MemoryContextSwitchTo(caller);
-	visit_batch(resolver, entry->batch, true, add_reference);
+	header = dt_batch_read_header(entry->batch, resolver->layout);
+	resolver->has_left = header.has_left;
+	if (header.has_columns && header.may_have_references)
+		visit_batch(resolver, entry->batch, true, add_reference);
 }
 
 bool
@@ -242,11 +239,10 @@ void
 dt_resolver_offer(const DtLogEntry *entry, void *arg)
 {
 	DtResolver *resolver = arg;
-	bool may_have_references;
 
 	resolver->offered = entry;
 	if (entry->kind == DT_ENTRY_BATCH &&
-		dt_batch_provides(entry->batch, resolver->layout, &may_have_references))
+		dt_batch_read_header(entry->batch, resolver->layout).has_columns)
 		visit_batch(resolver, entry->batch, false, offer_departed);
 }
 

@@ -80,6 +80,27 @@ dt_usage_unread(const DtSubscription *subscription)
 	return bytes;
 }
 
+bool
+dt_capture_measure_backlog(Oid source, bool inherit, DtBacklog *backlog)
+{
+	DtLog *log = dt_registry_find_log(source, inherit);
+
+	/* A standby's snapshots cannot be compared with positions. */
+	if (log == NULL || RecoveryInProgress() || !try_lock(log->relid))
+		return false;
+
+	*backlog = (DtBacklog){0};
+	foreach_ptr(DtSubscription, subscription, dt_registry_subscribers(log->relid))
+	{
+		int64 rows = dt_usage_measure_unread(subscription).rows;
+
+		if (rows > backlog->rows)
+			*backlog = (DtBacklog){rows, subscription->consumer};
+	}
+	UnlockRelationOid(log->relid, AccessShareLock);
+	return true;
+}
+
 static int64
 dead_on_page(Relation rel, BlockNumber block, TransactionId xmin)
 {

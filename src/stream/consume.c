@@ -113,7 +113,9 @@ count_users(Oid relid)
 	return count;
 }
 
-/* Each keeps its table open.  One that writes a partitioned table opens it twice, and partitions.
+/*
+ * A running statement keeps the table that it writes open.  A partitioned table counts once,
+ * since its writer opens it twice, and its partitions as well.
  */
 static int
 count_running_writers(void)
