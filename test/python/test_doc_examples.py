@@ -18,7 +18,7 @@ NOISE = re.compile(r"\s*|\(\d+ rows?\)")
 SEPARATOR = "-- end of example --"
 
 # These have tests of their own: below, in test_citus.py, and for dbt in test_dbt_upstream.py.
-SPECIAL = {"scheduling", "backup", "citus", "dbt", "scaling", "streams"}
+SPECIAL = {"scheduling", "citus", "dbt", "scaling", "streams"}
 PAGES = [name for name in manual.PAGES if manual.examples(name) and name not in SPECIAL]
 
 
@@ -108,19 +108,6 @@ def check_outbox(server, db):
         [(11, "INSERT")],
     ]
     assert db.rows("SELECT id FROM to_send") == [(12,)]
-
-
-def test_replication(new_server):
-    primary = new_server({"wal_level": "logical"}, preload=False, create_extension=False)
-    subscriber = new_server(create_extension=False)
-    publish, (subscribe, shown), publish_results = manual.examples("backup")
-    subscribe, replaced = re.subn("'host=.*?'", lambda _: f"$${primary.conninfo()}$$", subscribe)
-    assert replaced == 1
-
-    run(primary, "postgres", [publish, ("INSERT INTO orders VALUES (1, 7, 10);", "")])
-    run(subscriber, "postgres", [(subscribe, shown), publish_results])
-    with client.connect(subscriber) as db:
-        wait_for_rows(db, "TABLE totals", [(7, 10)])
 
 
 def test_scaling(new_server, server, db):

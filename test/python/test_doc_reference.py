@@ -63,7 +63,8 @@ def test_views_and_their_columns(db):
 
 def test_functions(db):
     names = "SELECT proname FROM pg_proc WHERE pronamespace = 'dynamic_table'::regnamespace"
-    listed = re.findall(r"^\| `(\w+)\(", manual.text("reference"), re.MULTILINE)
+    first_cells = re.findall(r"^\| `\w+\(.*? \|", manual.text("reference"), re.MULTILINE)
+    listed = re.findall(r"`(\w+)\(", "".join(first_cells))
     assert sorted(listed) == sorted(name for (name,) in db.rows(names))
 
 

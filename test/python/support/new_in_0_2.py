@@ -28,7 +28,7 @@ PREPARATION = """
 
     CREATE TABLE links (source, target, cost) AS VALUES (1, 2, '5'::varchar(5)), (2, 3, '6');
     CREATE DYNAMIC TABLE reached SCHEDULER = DISABLE AS
-        WITH RECURSIVE r (node) AS (VALUES (1) UNION SELECT target FROM links, r WHERE source = node)
+        WITH RECURSIVE r (n) AS (VALUES (1) UNION SELECT target FROM links JOIN r ON source = n)
         TABLE r;
     CREATE DYNAMIC TABLE parsed SCHEDULER = DISABLE AS SELECT target, cost, cost::int n FROM links;
     CREATE MATERIALIZED VIEW costs AS SELECT sum(n) FROM parsed;
