@@ -12,6 +12,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -217,11 +218,8 @@ dt_sql_guard(PG_FUNCTION_ARGS)
 static bool
 is_truncated_with_table(TriggerData *trigger, Oid relid)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
 	return TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) &&
-		   dt_lock_held_by_me(&tag, AccessExclusiveLock) && is_open(relid);
+		   CheckRelationOidLockedByMe(relid, AccessExclusiveLock, false) && is_open(relid);
 }
 
 PG_FUNCTION_INFO_V1(dt_sql_partition_guard);

@@ -39,6 +39,41 @@ dt_parse_if_not_exists(DtParser *parser)
 				dt_lexer_errposition(command->source, start));
 }
 
+/* The tokens that were consumed from "start" on, as one of Snowflake's types. */
+TypeName *
+dt_parse_snowflake_type(const DtParser *parser, int start)
+{
+	char *name = dt_snowflake_type(parser->command->source, start, dt_syntax_peek(parser, -1)->end);
+	TypeName *type = linitial(raw_parser(name, RAW_PARSE_TYPE_NAME));
+
+	type->location = start;
+	return type;
+}
+
+/* A type in the statement's dialect.  Only the caller knows what may follow it. */
+TypeName *
+dt_parse_type(DtParser *parser, bool (*at_end)(const DtParser *))
+{
+	int start = dt_syntax_location(parser);
+
+	if (dt_syntax_at(parser, "setof"))
+		dt_syntax_error(parser, "a type");
+	while (!at_end(parser))
+	{
+		if (dt_syntax_at(parser, "("))
+			dt_syntax_parenthesized(parser);
+		else
+			parser->next++;
+	}
+	if (dt_syntax_is_snowflake(parser))
+		return dt_parse_snowflake_type(parser, start);
+	return castNode(TypeName,
+					dt_syntax_fragment(parser,
+									   start,
+									   dt_syntax_peek(parser, -1)->end,
+									   RAW_PARSE_TYPE_NAME));
+}
+
 /* [WITH] TAG (name = 'value', ...) */
 bool
 dt_parse_tags(DtParser *parser)

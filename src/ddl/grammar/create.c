@@ -50,34 +50,6 @@ refuse_constraint(const DtParser *parser)
 			dt_lexer_errposition(parser->command->source, dt_syntax_location(parser)));
 }
 
-/* NULL if the column has no type. */
-static TypeName *
-parse_type(DtParser *parser)
-{
-	int start = dt_syntax_location(parser);
-	int end;
-	TypeName *type;
-
-	if (at_end_of_type(parser))
-		return NULL;
-	if (dt_syntax_at(parser, "setof"))
-		dt_syntax_error(parser, "a type");
-	while (!at_end_of_type(parser))
-	{
-		if (dt_syntax_at(parser, "("))
-			dt_syntax_parenthesized(parser);
-		else
-			parser->next++;
-	}
-	end = dt_syntax_peek(parser, -1)->end;
-	if (!dt_syntax_is_snowflake(parser))
-		return castNode(TypeName, dt_syntax_fragment(parser, start, end, RAW_PARSE_TYPE_NAME));
-	type = linitial(
-		raw_parser(dt_snowflake_type(parser->command->source, start, end), RAW_PARSE_TYPE_NAME));
-	type->location = start;
-	return type;
-}
-
 /* name [type] [[NOT] NULL] [COMMENT 'text'] [[WITH] MASKING POLICY ...] [[WITH] TAG (...)] */
 static DtColumn *
 parse_column(DtParser *parser)
@@ -86,7 +58,7 @@ parse_column(DtParser *parser)
 
 	column->location = dt_syntax_location(parser);
 	column->name = dt_syntax_name(parser);
-	column->type = parse_type(parser);
+	column->type = at_end_of_type(parser) ? NULL : dt_parse_type(parser, at_end_of_type);
 	for (;;)
 	{
 		if (dt_syntax_take(parser, "not"))

@@ -27,6 +27,8 @@ extern void dt_parse_expectation(DtParser *parser);
 /* clauses.c.  Those that return a bool say whether their clause came next. */
 extern void dt_parse_begin_create(DtParser *parser);
 extern void dt_parse_if_not_exists(DtParser *parser);
+extern TypeName *dt_parse_type(DtParser *parser, bool (*at_end)(const DtParser *));
+extern TypeName *dt_parse_snowflake_type(const DtParser *parser, int start);
 extern bool dt_parse_tags(DtParser *parser);
 extern bool dt_parse_cluster_by(DtParser *parser);
 extern bool dt_parse_region(DtParser *parser);

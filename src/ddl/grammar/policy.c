@@ -24,33 +24,28 @@ parse_name(DtParser *parser, const char *noun)
 	command->names = list_make1(dt_syntax_new_table_name(parser));
 }
 
+static bool
+at_end_of_type(const DtParser *parser)
+{
+	static const char *const followers[] = {",", ")", "->", NULL};
+
+	return dt_syntax_at_any(parser, followers) || dt_syntax_at_end(parser);
+}
+
 /* In either dialect it may have Snowflake's name, such as STRING. */
 static TypeName *
 parse_type(DtParser *parser)
 {
-	static const char *const followers[] = {",", ")", "->", NULL};
 	int start = dt_syntax_location(parser);
 	TypeName *type;
-	int end;
 
-	if (!dt_syntax_at_name(parser) || dt_syntax_at(parser, "setof"))
+	if (!dt_syntax_at_name(parser))
 		dt_syntax_error(parser, "a type");
-	while (!dt_syntax_at_any(parser, followers) && !dt_syntax_at_end(parser))
-	{
-		if (dt_syntax_at(parser, "("))
-			dt_syntax_parenthesized(parser);
-		else
-			parser->next++;
-	}
-	end = dt_syntax_peek(parser, -1)->end;
-	if (!dt_syntax_is_snowflake(parser))
-	{
-		type = castNode(TypeName, dt_syntax_fragment(parser, start, end, RAW_PARSE_TYPE_NAME));
-		if (list_length(type->names) > 1 || OidIsValid(LookupTypeNameOid(NULL, type, true)))
-			return type;
-	}
-	return linitial(
-		raw_parser(dt_snowflake_type(parser->command->source, start, end), RAW_PARSE_TYPE_NAME));
+	type = dt_parse_type(parser, at_end_of_type);
+	if (dt_syntax_is_snowflake(parser) || list_length(type->names) > 1 ||
+		OidIsValid(LookupTypeNameOid(NULL, type, true)))
+		return type;
+	return dt_parse_snowflake_type(parser, start);
 }
 
 /* The options after a body are told from a comparison in it by the token before them. */

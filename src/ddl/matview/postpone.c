@@ -48,11 +48,8 @@ static ExecutorEnd_hook_type next_executor_end = NULL;
 static bool
 is_locked_for_writing(Oid relid)
 {
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return dt_lock_held_by_me(&tag, RowExclusiveLock) ||
-		   dt_lock_held_by_me(&tag, AccessExclusiveLock);
+	return CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) ||
+		   CheckRelationOidLockedByMe(relid, AccessExclusiveLock, false);
 }
 
 /*
