@@ -37,6 +37,9 @@
 #include "base/hidden.h"
 #include "capture/kept_file.h"
 #include "capture/limit.h"
+#include "capture/position.h"
+#include "capture/registry.h"
+#include "catalog/streams.h"
 #include "compat.h"
 
 #define LABEL "kept"
@@ -192,6 +195,32 @@ has_room(Oid log)
 	return earlier_bytes <= dt_limit_bytes() && nown < MAX_PER_TRANSACTION;
 }
 
+/* The hidden ones start over by themselves. */
+static bool
+would_go_stale(Oid consumer, void *unused)
+{
+	return dt_streams_is_stream(consumer) && !dt_streams_is_hidden(consumer) &&
+		   dt_position_held_for(consumer) != NULL;
+}
+
+/*
+ * A kept file would make DROP TABLESPACE fail, and we cannot remove it then: that fires no event
+ * trigger, and may run in another database.  So outside the database's own tablespace, a file is
+ * kept only for a stream, which cannot be rebuilt.
+ */
+static bool
+is_worth_keeping(const DtTableFiles *files, List *logs)
+{
+	if (!OidIsValid(files->heap.reltablespace))
+		return true;
+	foreach_oid(log, logs)
+	{
+		if (OidIsValid(dt_registry_find_subscriber(log, InvalidOid, would_go_stale, NULL)))
+			return true;
+	}
+	return false;
+}
+
 static void
 add_dependency(Oid log, Oid relid)
 {
@@ -206,6 +235,8 @@ dt_kept_file_create(const DtTableFiles *files, List *logs)
 {
 	DtKeptFile kept = {.filenode = files->heap.relfilenode, .toast_id = files->toast.oid};
 
+	if (!is_worth_keeping(files, logs))
+		return kept;
 	foreach_oid(log, logs)
 	{
 		if (!has_room(log))

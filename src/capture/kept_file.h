@@ -33,7 +33,7 @@ extern bool dt_kept_file_is_current(const DtTableFiles *files);
 /* These two are for files that the current subtransaction has scheduled to be removed. */
 extern bool dt_kept_file_is_empty(const DtTableFiles *files);
 
-/* Keeps them for these logs, which are locked; unless one of them has too much kept already. */
+/* Keeps them for these logs, which are locked; unless that would hold too much, or a tablespace. */
 extern DtKeptFile dt_kept_file_create(const DtTableFiles *files, List *logs);
 
 /* The OIDs of the relations that are kept for a log. */

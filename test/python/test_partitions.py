@@ -173,6 +173,23 @@ def test_what_is_kept_goes_with_the_log(db, drop):
     assert db.value(KEPT) == 0
 
 
+@pytest.mark.parametrize("has_stream", [False, True])
+def test_only_a_stream_holds_up_the_drop_of_a_tablespace(db, has_stream):
+    name = f"space_of_{db.value('SELECT current_database()')}"
+    db.execute("SET allow_in_place_tablespaces = on")
+    db.execute(f"CREATE TABLESPACE {name} LOCATION ''")
+    db.execute(f"ALTER TABLE old SET TABLESPACE {name}")
+    if has_stream:
+        db.execute("CREATE STREAM s ON TABLE p")
+    db.execute("DROP TABLE old")
+    if has_stream:
+        check(db, "INCREMENTAL")
+        db.execute("SELECT dynamic_table.refresh('other'); CREATE TABLE sink AS TABLE s")
+        assert changes(db, "sink") == [(1, "old", "DELETE")]
+    db.execute(f"DROP TABLESPACE {name}")
+    check(db, "NO_DATA" if has_stream else "REINITIALIZE")
+
+
 def test_two_logs_share_a_kept_file(db):
     db.execute(f"""{CREATE} PARTITION BY LIST (v);
         CREATE TABLE leaf PARTITION OF new DEFAULT; {INSERT}; {REFRESH}""")
