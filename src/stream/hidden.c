@@ -21,7 +21,6 @@
 #include "base/catalog.h"
 #include "base/hidden.h"
 #include "base/statement.h"
-#include "capture/capture.h"
 #include "catalog/settings.h"
 #include "stream/changes.h"
 #include "stream/hidden.h"
@@ -79,7 +78,5 @@ dt_hidden_stream_drop(Oid relid)
 	if (!dt_streams_is_hidden(relid))
 		return;
 	dt_hidden_drop(relid);
-	(void) dt_streams_lock(relid, true);
-	dt_streams_forget(relid);
-	dt_capture_forget_consumer(relid);
+	dt_stream_forget(relid);
 }

@@ -16,6 +16,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
@@ -97,6 +98,14 @@ dt_stream_start(DtStreamState *state, Oid at)
 	dt_streams_store(state);
 }
 
+void
+dt_stream_forget(Oid relid)
+{
+	(void) dt_streams_lock(relid, true);
+	dt_streams_forget(relid);
+	dt_capture_forget_consumer(relid);
+}
+
 /* Following DDL */
 
 static void
@@ -125,12 +134,28 @@ has_values(Relation rel, AttrNumber attnum)
 	return found;
 }
 
+/* Did a child have the column before its parent?  Then its own children had it too. */
+static bool
+was_merged(const DtFamily *family, const char *column)
+{
+	foreach_oid(relid, family->tables)
+	{
+		HeapTuple tuple = SearchSysCacheCopyAttName(relid, column);
+		Form_pg_attribute form = tuple != NULL ? (Form_pg_attribute) GETSTRUCT(tuple) : NULL;
+
+		if (form != NULL && form->attinhcount + form->attislocal > 1)
+			return true;
+	}
+	return false;
+}
+
 /* Sets the value that a new column has in all rows, or returns false if there is none such. */
 static bool
 find_initial_value(const DtStreamState *state, TargetEntry *column)
 {
 	DtFamily *family = dt_members_find(dt_stream_feed_source(state));
 	Const *value = castNode(Const, column->expr);
+	bool is_merged = was_merged(family, column->resname);
 	bool is_uniform = true;
 
 	for (int i = 0; i < family->nmembers && is_uniform; i++)
@@ -139,9 +164,7 @@ find_initial_value(const DtStreamState *state, TargetEntry *column)
 		AttrNumber attnum = get_attnum(RelationGetRelid(rel), column->resname);
 		Form_pg_attribute added = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
 
-		/* A child may have had the column before its parent. */
-		if ((added->attislocal && added->attinhcount > 0) ||
-			(dt_relation_was_rewritten(rel) && !added->atthasmissing))
+		if (is_merged || (dt_relation_was_rewritten(rel) && !added->atthasmissing))
 			is_uniform = !has_values(rel, attnum);
 		else if (added->atthasmissing)
 		{
@@ -277,12 +300,9 @@ follow_name(const DtStreamState *state)
 static void
 forget_if_dropped(Oid relid)
 {
-	if (dt_streams_is_stream(relid) || !ConditionalLockRelationOid(relid, AccessExclusiveLock) ||
-		dt_streams_is_stream(relid))
-		return;
-	(void) dt_streams_lock(relid, true);
-	dt_streams_forget(relid);
-	dt_capture_forget_consumer(relid);
+	if (!dt_streams_is_stream(relid) && ConditionalLockRelationOid(relid, AccessExclusiveLock) &&
+		!dt_streams_is_stream(relid))
+		dt_stream_forget(relid);
 }
 
 static void

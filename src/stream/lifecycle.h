@@ -16,6 +16,9 @@ extern DtStreamState *dt_stream_make_state(Oid source);
  */
 extern void dt_stream_start(DtStreamState *state, Oid at);
 
+/* Removes the state of a dropped stream, and the capture that only it needed. */
+extern void dt_stream_forget(Oid relid);
+
 /* For the end of any DDL statement.  Finds what that did to streams and to their tables. */
 extern void dt_stream_follow_ddl(bool renamed_schema);
 

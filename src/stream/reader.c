@@ -19,10 +19,12 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/privileges.h"
+#include "catalog/settings.h"
 #include "compat.h"
 #include "stream/reader.h"
 #include "stream/window.h"
@@ -195,6 +197,19 @@ replace_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *
 
 /* The query */
 
+/* A row that went may violate a later constraint, by which the planner could rule it out. */
+static PlannedStmt *
+plan_without_constraints(Query *query)
+{
+	int guc_level = NewGUCNestLevel();
+	PlannedStmt *plan;
+
+	dt_settings_apply("constraint_exclusion", "off");
+	plan = pg_plan_query(query, "", 0, NULL);
+	AtEOXact_GUC(true, guc_level);
+	return plan;
+}
+
 static PlannedStmt *
 plan_query(Oid source, Oid role, List *attnums)
 {
@@ -236,7 +251,7 @@ plan_query(Oid source, Oid role, List *attnums)
 	query->canSetTag = true;
 	query->jointree = makeFromExpr(list_make1(from), NULL);
 	dt_take_range_table(query, pstate);
-	return pg_plan_query(linitial_node(Query, QueryRewrite(query)), "", 0, NULL);
+	return plan_without_constraints(linitial_node(Query, QueryRewrite(query)));
 }
 
 static void

@@ -91,6 +91,31 @@ def test_lost_changes_make_it_stale_until_it_is_recreated(db, statement, reason)
     assert pending(db) == [("+", 3, "c")]
 
 
+@pytest.mark.parametrize(
+    ("children", "value", "default"),
+    [
+        ("CREATE TABLE c (n int) INHERITS (t)", "9", "NULL"),
+        ("CREATE TABLE c (n int) INHERITS (t)", "NULL", "5"),
+        ("CREATE TABLE o (n int); CREATE TABLE c () INHERITS (t, o)", "9", "NULL"),
+        ("CREATE TABLE b (n int) INHERITS (t); CREATE TABLE c () INHERITS (b)", "9", "NULL"),
+    ],
+)
+def test_a_child_had_the_new_column_with_other_values(db, children, value, default):
+    db.execute(f"{children}; INSERT INTO c VALUES (3, 'c', {value})")
+    db.execute(f"ALTER TABLE t ADD n int DEFAULT {default}")
+    assert_stale(db, "with a value for each row")
+
+
+def test_a_later_constraint_hides_no_row_that_went(db, role):
+    reader = role("reader")
+    db.execute(CONSUME)
+    db.execute(f"""DELETE FROM t WHERE v = 'a'; ALTER TABLE t ADD CHECK (v <> 'a');
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY only_a ON t USING (v = 'a');
+        GRANT SELECT ON t, s TO {reader.name}""")
+    reader.execute("SET constraint_exclusion = on")
+    assert pending(reader) == [("-", 1, "a")]
+
+
 def test_a_column_cannot_pass_for_metadata(db):
     db.execute("ALTER TABLE t ADD metadata$action int")
     assert_stale(db, "a column named")
