@@ -121,9 +121,9 @@ dt_bypass_release(Oid relid)
 {
 	List *triggers = dt_bypass_kind(relid) != NULL ? dt_log_trigger_list_on(relid) : NIL;
 
+	dt_log_trigger_drop(triggers);
 	foreach_ptr(DtLogTrigger, trigger, triggers)
 	{
-		dt_log_trigger_drop(trigger);
 		if (trigger->for_rows)
 			dt_log_append_marker(trigger->log, DT_ENTRY_UNCAPTURED);
 	}

@@ -19,12 +19,12 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "base/locking.h"
 #include "base/version.h"
 #include "base/widening.h"
 #include "capture/continuity.h"
@@ -45,8 +45,7 @@ release_if_left(const DtLogTrigger *row_trigger)
 
 	if (row_trigger->left_at == 0 || dt_pending_is_being_written(relid))
 		return false;
-	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_of(relid, row_trigger->log))
-		dt_log_trigger_drop(trigger);
+	dt_log_trigger_drop(dt_log_trigger_list_of(relid, row_trigger->log));
 	return true;
 }
 
@@ -398,9 +397,9 @@ static bool
 was_moved_by_us(const DtMember *member)
 {
 	return (TransactionIdIsCurrentTransactionId(member->changed_by) &&
-			dt_locking_holds_relation(member->relid, AccessExclusiveLock)) ||
+			CheckRelationOidLockedByMe(member->relid, AccessExclusiveLock, false)) ||
 		   (TransactionIdIsCurrentTransactionId(member->row_trigger->stored_by) &&
-			dt_locking_holds_relation(member->relid, ShareRowExclusiveLock));
+			CheckRelationOidLockedByMe(member->relid, ShareRowExclusiveLock, false));
 }
 
 bool

@@ -33,6 +33,7 @@
 #include "base/attempt.h"
 #include "base/catalog.h"
 #include "base/depend.h"
+#include "base/locking.h"
 #include "capture/log_trigger.h"
 #include "catalog/triggers.h"
 #include "compat.h"
@@ -113,8 +114,7 @@ parse_row(HeapTuple tuple)
 	trigger->map = dt_log_trigger_parse_map(strVal(list_nth(arguments, DT_ARGUMENT_MAP)));
 	trigger->stored_by = HeapTupleHeaderGetXmin(tuple->t_data);
 
-	/* Freezing leaves the raw xmin in place.  What another has altered is only fit to be replaced.
-	 */
+	/* One that another has altered is only fit to be replaced.  Freezing keeps the raw xmin. */
 	if (HeapTupleHeaderGetRawXmin(tuple->t_data) !=
 		strtoul(strVal(list_nth(arguments, DT_ARGUMENT_STORED_BY)), NULL, 10))
 		return trigger;
@@ -148,6 +148,12 @@ dt_log_trigger_tables(List *triggers)
 	list_sort(relids, list_oid_cmp);
 	list_deduplicate_oid(relids);
 	return relids;
+}
+
+List *
+dt_log_trigger_locks(List *triggers, LOCKMODE mode)
+{
+	return dt_locking_add_relations(NIL, dt_log_trigger_tables(triggers), mode);
 }
 
 List *
@@ -342,18 +348,21 @@ dt_log_trigger_store(List *triggers)
 
 /* performDeletion() would take AccessExclusiveLock, and so hold up readers. */
 void
-dt_log_trigger_drop(const DtLogTrigger *trigger)
+dt_log_trigger_drop(List *triggers)
 {
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
-	HeapTuple tuple = dt_trigger_fetch(trigger->oid);
-
-	if (tuple != NULL)
+	foreach_ptr(DtLogTrigger, trigger, triggers)
 	{
+		HeapTuple tuple = dt_trigger_fetch(trigger->oid);
+		Relation catalog;
+
+		if (tuple == NULL)
+			continue;
+		catalog = table_open(TriggerRelationId, RowExclusiveLock);
 		CatalogTupleDelete(catalog, &tuple->t_self);
+		table_close(catalog, RowExclusiveLock);
 		deleteDependencyRecordsFor(TriggerRelationId, trigger->oid, false);
 		DeleteComments(trigger->oid, TriggerRelationId, 0);
 		CacheInvalidateRelcacheByRelid(trigger->relid);
 		CommandCounterIncrement();
 	}
-	table_close(catalog, RowExclusiveLock);
 }

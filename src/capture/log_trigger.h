@@ -8,6 +8,7 @@
 #include "access/attnum.h"
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
 /* Which columns of a member are captured, and as which of the source's. */
@@ -58,8 +59,9 @@ extern DtLogTrigger *dt_log_trigger_fetch(Oid oid);
 extern List *dt_log_trigger_list_on(Oid relid);
 extern List *dt_log_trigger_logs(Oid relid);
 
-/* The OIDs of their tables. */
+/* The OIDs of their tables, and a set of locks on those; see base/locking.h. */
 extern List *dt_log_trigger_tables(List *triggers);
+extern List *dt_log_trigger_locks(List *triggers, LOCKMODE mode);
 
 /*
  * Creates or rewrites the triggers, and returns who stored them.  Hold ShareUpdateExclusiveLock on
@@ -67,8 +69,8 @@ extern List *dt_log_trigger_tables(List *triggers);
  */
 extern TransactionId dt_log_trigger_store(List *triggers);
 
-/* Hold that lock, and keep writers out unless it is retired and no longer pending. */
-extern void dt_log_trigger_drop(const DtLogTrigger *trigger);
+/* Hold that lock, and keep writers out unless they are retired and no longer pending. */
+extern void dt_log_trigger_drop(List *triggers);
 
 /* The arguments of a trigger, in order.  A pending one adds "noted_at" and its writers. */
 enum

@@ -32,7 +32,6 @@
 #include "base/attempt.h"
 #include "base/catalog.h"
 #include "base/depend.h"
-#include "base/locking.h"
 #include "capture/capture.h"
 #include "capture/heap.h"
 #include "capture/member_ddl.h"
@@ -315,8 +314,7 @@ dt_member_ddl_before_partitioning(Relation rel)
 		draft->event->rows = 0;
 		append_draft(draft);
 	}
-	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(relid))
-		dt_log_trigger_drop(trigger);
+	dt_log_trigger_drop(dt_log_trigger_list_on(relid));
 }
 
 void
@@ -348,7 +346,7 @@ is_being_truncated(Oid source)
 	Relation rel;
 	bool is_open;
 
-	if (!dt_locking_holds_relation(source, AccessExclusiveLock))
+	if (!CheckRelationOidLockedByMe(source, AccessExclusiveLock, false))
 		return false;
 	rel = table_open(source, NoLock);
 	is_open = rel->rd_refcnt > 1;
@@ -536,7 +534,7 @@ before_drop(Oid catalog, Oid object)
 	if (removal != NULL)
 		removal->is_dropped = dt_kept_file_is_current(&removal->files);
 	if (!OidIsValid(relid) || find_removal(relid) != NULL ||
-		!dt_locking_holds_relation(relid, AccessExclusiveLock) ||
+		!CheckRelationOidLockedByMe(relid, AccessExclusiveLock, false) ||
 		get_rel_relkind(relid) != RELKIND_RELATION || !dt_catalog_exists())
 		return;
 	rel = drop.rel = table_open(relid, NoLock);

@@ -4,7 +4,7 @@
  *
  * A small family is locked whole before a refresh, which then waits for any DDL on it.  A large
  * one is read from the catalogs without a lock, and kept until an invalidation.  The planner locks
- * those of its members that a query needs, and continuity.c checks those afterwards.
+ * those of its members that a query needs, and snapshot_checks.c checks those afterwards.
  */
 #include "postgres.h"
 
@@ -332,10 +332,8 @@ static void
 load_triggers(DtMember *member, Oid log)
 {
 	member->row_trigger = member->truncate_trigger = member->early_trigger = NULL;
-	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_on(member->relid))
+	foreach_ptr(DtLogTrigger, trigger, dt_log_trigger_list_of(member->relid, log))
 	{
-		if (trigger->log != log)
-			continue;
 		if (trigger->for_rows)
 			member->row_trigger = trigger;
 		else

@@ -69,12 +69,6 @@ is_uncommitted(const DtLogTrigger *trigger)
 	return trigger->noted_at == 0 && TransactionIdIsCurrentTransactionId(trigger->stored_by);
 }
 
-static List *
-locks_of(List *triggers)
-{
-	return dt_locking_add_relations(NIL, dt_log_trigger_tables(triggers), ShareUpdateExclusiveLock);
-}
-
 static void
 note_writers(DtLogTrigger *trigger)
 {
@@ -95,7 +89,7 @@ await_writers(List *triggers)
 	foreach_ptr(DtLogTrigger, trigger, triggers)
 		if (trigger->noted_at == 0)
 			unnoted = lappend(unnoted, trigger);
-	locks = locks_of(unnoted);
+	locks = dt_log_trigger_locks(unnoted, ShareUpdateExclusiveLock);
 	dt_locking_acquire_more(locks);
 	foreach_ptr(DtLogTrigger, trigger, unnoted)
 		note_writers(trigger);
@@ -158,8 +152,8 @@ dt_pending_advance(List *triggers, bool insist)
 			left = lappend(left, trigger);
 	}
 	if (insist)
-		dt_locking_acquire_more(locks_of(due));
-	else if (!dt_locking_try_all(locks_of(due)))
+		dt_locking_acquire_more(dt_log_trigger_locks(due, ShareUpdateExclusiveLock));
+	else if (!dt_locking_try_all(dt_log_trigger_locks(due, ShareUpdateExclusiveLock)))
 		return list_concat(left, due);
 
 	foreach_ptr(DtLogTrigger, known, due)

@@ -228,7 +228,7 @@ install_capture(List *channels, bool commits_first)
 	triggers = plan_and_lock_triggers(channels);
 	if (triggers == NIL)
 		return;
-	locks = dt_locking_add_relations(NIL, dt_log_trigger_tables(triggers), ShareRowExclusiveLock);
+	locks = dt_log_trigger_locks(triggers, ShareRowExclusiveLock);
 	beside_writers = !(commits_first ? dt_locking_try_all(locks) : dt_locking_try_briefly(locks));
 
 	/* The DDL that brought a member may not have seen the log, and so left no marker. */

@@ -51,12 +51,6 @@ is_unread(const DtLog *log)
 	return log != NULL && dt_registry_subscribers(log->relid) == NIL;
 }
 
-static List *
-locks_on_tables(List *triggers, LOCKMODE mode)
-{
-	return dt_locking_add_relations(NIL, dt_log_trigger_tables(triggers), mode);
-}
-
 /*
  * Takes the next step in getting writers off the triggers without keeping them out, and returns
  * whether they can be dropped.  A statement that has queued an event may look its trigger up again,
@@ -115,8 +109,7 @@ release_triggers(Oid log, const DtMemberEvent *event)
 		  ConditionalLockRelationOid(event->relid, ShareRowExclusiveLock)) &&
 		!retire_triggers(triggers))
 		return false;
-	foreach_ptr(DtLogTrigger, trigger, triggers)
-		dt_log_trigger_drop(trigger);
+	dt_log_trigger_drop(triggers);
 	return true;
 }
 
@@ -246,7 +239,7 @@ narrow_log(DtLog *log)
 	List *narrowed = NIL;
 
 	if (!dt_locking_try_all(
-			locks_on_tables(dt_log_trigger_list(log->relid), ShareUpdateExclusiveLock)))
+			dt_log_trigger_locks(dt_log_trigger_list(log->relid), ShareUpdateExclusiveLock)))
 		return;
 
 	log->columns = dt_registry_columns_in_use(log);
@@ -291,11 +284,10 @@ dt_retire_strays(const DtChannel *channel)
 	/* A table may have been attached, and given its triggers, since we looked. */
 	strays = dt_members_find_strays(dt_members_find_lazily(channel->source), channel->log);
 	if (list_difference_oid(dt_log_trigger_tables(strays), locked) != NIL ||
-		!(dt_locking_try_all(locks_on_tables(strays, ShareRowExclusiveLock)) ||
+		!(dt_locking_try_all(dt_log_trigger_locks(strays, ShareRowExclusiveLock)) ||
 		  retire_triggers(strays)))
 		return true;
-	foreach_ptr(DtLogTrigger, trigger, strays)
-		dt_log_trigger_drop(trigger);
+	dt_log_trigger_drop(strays);
 	return false;
 }
 
@@ -306,14 +298,16 @@ static List *
 add_maintenance_locks(List *locks, Oid log)
 {
 	locks = dt_locking_add_relations(locks, list_make1_oid(log), ShareUpdateExclusiveLock);
-	return list_concat(locks, locks_on_tables(dt_log_trigger_list(log), ShareUpdateExclusiveLock));
+	return list_concat(locks,
+					   dt_log_trigger_locks(dt_log_trigger_list(log), ShareUpdateExclusiveLock));
 }
 
 /* What lets a log be dropped in one step. */
 static List *
 add_exclusive_locks(List *locks, Oid log)
 {
-	locks = list_concat(locks, locks_on_tables(dt_log_trigger_list(log), ShareRowExclusiveLock));
+	locks = list_concat(locks,
+						dt_log_trigger_locks(dt_log_trigger_list(log), ShareRowExclusiveLock));
 	return dt_locking_add_relations(locks,
 									lcons_oid(log, dt_kept_file_list(log)),
 									AccessExclusiveLock);
@@ -354,8 +348,7 @@ drop_log(const DtLog *log)
 	if (!dt_kept_file_release_all(log->relid))
 		return false;
 
-	foreach_ptr(DtLogTrigger, trigger, triggers)
-		dt_log_trigger_drop(trigger);
+	dt_log_trigger_drop(triggers);
 	dt_hidden_drop(log->relid);
 	dt_registry_delete_log(log);
 	return true;

@@ -13,13 +13,13 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "base/locking.h"
 #include "capture/recorder.h"
 #include "capture/snapshot_checks.h"
 #include "catalog/triggers.h"
@@ -196,7 +196,7 @@ dt_snapshot_check_members(DtFeed *feed, DtChannel *channel)
 		feed->has_unlogged |= member->persistence == RELPERSISTENCE_UNLOGGED;
 		if (feed->reading != DT_READING_ALL)
 			continue;
-		if (family->is_locked || dt_locking_holds_relation(member->relid, RowExclusiveLock))
+		if (family->is_locked || CheckRelationOidLockedByMe(member->relid, RowExclusiveLock, false))
 		{
 			Relation rel = table_open(member->relid, NoLock);
 
@@ -227,10 +227,10 @@ recheck_channel(const DtFeed *feed, const DtChannel *channel)
 		if (was_counted && list_member_oid(latecomers, member->relid))
 			report_concurrent_change(channel->source->relid,
 									 "It gained or lost a partition or child during the refresh.");
-		if (!was_counted && dt_locking_holds_relation(member->relid, AccessShareLock))
+		if (!was_counted && CheckRelationOidLockedByMe(member->relid, AccessShareLock, false))
 			check_no_rows_visible(member->relid);
 		else if (!channel->family->is_locked &&
-				 dt_locking_holds_relation(member->relid, AccessShareLock))
+				 CheckRelationOidLockedByMe(member->relid, AccessShareLock, false))
 			check_file(member);
 	}
 }

@@ -9,6 +9,7 @@
 #include "catalog/pg_foreign_table.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -200,7 +201,7 @@ dt_streams_locked_tables(void)
 	{
 		Oid source = DatumGetObjectId(scan->values[STREAM_SOURCE]);
 
-		if (dt_locking_holds_relation(source, AccessExclusiveLock))
+		if (CheckRelationOidLockedByMe(source, AccessExclusiveLock, false))
 			tables = list_append_unique_oid(tables, source);
 	}
 	dt_catalog_end(scan);

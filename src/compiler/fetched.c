@@ -8,12 +8,12 @@
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "base/locking.h"
 #include "catalog/copies.h"
 #include "compat.h"
 #include "compiler/fetched.h"
@@ -54,7 +54,7 @@ dt_fetched_columns(const DtSplit *split)
 static bool
 may_have_truncated(Oid relid)
 {
-	HeapTuple tuple = dt_locking_holds_relation(relid, AccessExclusiveLock) ?
+	HeapTuple tuple = CheckRelationOidLockedByMe(relid, AccessExclusiveLock, false) ?
 						  SearchSysCache1(RELOID, ObjectIdGetDatum(relid)) :
 						  NULL;
 	bool is_altered;
@@ -77,7 +77,8 @@ may_have_written(Oid relid)
 		if (get_rel_relkind(member) == RELKIND_FOREIGN_TABLE)
 			foreign = lappend_oid(foreign, member);
 	foreach_oid(member, foreign != NIL ? foreign : members)
-		if (dt_locking_holds_relation(member, RowExclusiveLock) || may_have_truncated(member))
+		if (CheckRelationOidLockedByMe(member, RowExclusiveLock, false) ||
+			may_have_truncated(member))
 			return true;
 	return false;
 }

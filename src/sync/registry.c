@@ -20,7 +20,6 @@
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
-#include "base/locking.h"
 #include "base/relation.h"
 #include "base/statement.h"
 #include "catalog/definition.h"
@@ -306,7 +305,7 @@ dt_sync_follow_drops(void)
 {
 	foreach_ptr(DtSync, sync, dt_syncs_load_all())
 	{
-		if (dt_locking_holds_relation(sync->relid, AccessExclusiveLock))
+		if (CheckRelationOidLockedByMe(sync->relid, AccessExclusiveLock, false))
 			dt_sync_follow_definition(sync->relid);
 	}
 }
