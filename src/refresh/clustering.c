@@ -6,10 +6,7 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/table.h"
-#include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
@@ -26,6 +23,7 @@
 #include "utils/ruleutils.h"
 
 #include "base/statement.h"
+#include "catalog/own_index.h"
 #include "catalog/settings.h"
 #include "compat.h"
 #include "refresh/clustering.h"
@@ -171,39 +169,17 @@ dt_clustering_check(const DtDefinition *definition)
 		(void) index_elements(definition);
 }
 
-/* As ChooseRelationName() makes it: the label comes last, but for a number. */
-static bool
-has_our_name(Relation index)
-{
-	const char *suffix = "_" DT_CLUSTERING_LABEL;
-	const char *name = RelationGetRelationName(index);
-	size_t end = strlen(name);
-
-	while (end > 0 && isdigit((unsigned char) name[end - 1]))
-		end--;
-	return end >= strlen(suffix) &&
-		   strncmp(name + end - strlen(suffix), suffix, strlen(suffix)) == 0;
-}
-
-/* It is known by its name, as a restore brings it back.  UNIQUE (clustering) gets that name too. */
 Oid
 dt_clustering_index(Oid relid)
 {
 	Relation rel = table_open(relid, AccessShareLock);
 	List *indexes = RelationGetIndexList(rel);
-	Oid found = InvalidOid;
-	ListCell *cell;
 
-	foreach(cell, indexes)
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		if (!OidIsValid(found) && has_our_name(index) && !index->rd_index->indisunique)
-			found = lfirst_oid(cell);
-		index_close(index, AccessShareLock);
-	}
 	table_close(rel, NoLock);
-	return found;
+	foreach_oid(index, indexes)
+		if (dt_own_index_is(index, DT_CLUSTERING_LABEL))
+			return index;
+	return InvalidOid;
 }
 
 void
@@ -216,11 +192,7 @@ dt_clustering_provide(const DtDefinition *definition)
 		return;
 	stmt = makeNode(IndexStmt);
 	stmt->relation = dt_statement_name(relid);
-	stmt->idxname = ChooseRelationName(get_rel_name(relid),
-									   NULL,
-									   DT_CLUSTERING_LABEL,
-									   get_rel_namespace(relid),
-									   false);
+	stmt->idxname = dt_own_index_name(relid, DT_CLUSTERING_LABEL);
 	stmt->accessMethod = "btree";
 	stmt->indexParams = index_elements(definition);
 	dt_statement_run_subcommand((Node *) stmt);
@@ -233,13 +205,10 @@ dt_clustering_provide(const DtDefinition *definition)
 void
 dt_clustering_drop(Oid relid)
 {
-	ObjectAddress index = {RelationRelationId, dt_clustering_index(relid), 0};
+	Oid index = dt_clustering_index(relid);
 
-	if (!OidIsValid(index.objectId))
-		return;
-	LockRelationOid(relid, AccessExclusiveLock);
-	performDeletion(&index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	CommandCounterIncrement();
+	if (OidIsValid(index))
+		dt_own_index_drop(index);
 }
 
 static void

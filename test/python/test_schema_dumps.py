@@ -180,6 +180,19 @@ def test_retyping_leaves_a_large_index_to_the_refresh(db, rows, at_once):
     assert db.value("SELECT dynamic_table.verify('t')") == 0
 
 
+@pytest.mark.parametrize("index", ["INDEX", "UNIQUE INDEX", "UNIQUE INDEX id_locator"])
+def test_a_users_index_is_not_taken_for_ours_by_its_name(db, index):
+    define = "CREATE OR ALTER DYNAMIC TABLE store_locator SCHEDULER = DISABLE AS "
+    db.execute("CREATE TABLE s (id int PRIMARY KEY, k int)")
+    db.execute(define + "TABLE s")
+    db.execute(f"DROP INDEX store_locator_locator; CREATE {index} ON store_locator (id)")
+    indexes = "SELECT indexdef FROM pg_indexes WHERE tablename = 'store_locator'"
+    [mine] = db.rows(indexes)
+    db.execute("INSERT INTO s VALUES (1, 1); ALTER DYNAMIC TABLE store_locator REFRESH")
+    db.execute(define + "SELECT min(id) AS id, k FROM s GROUP BY k")
+    assert mine in db.rows(indexes)
+
+
 def test_new_query_gives_the_same_dump_whether_or_not_the_table_was_filled(server, db):
     define = "CREATE OR ALTER DYNAMIC TABLE t SCHEDULER = DISABLE INITIALIZE = ON_SCHEDULE AS "
     db.execute("CREATE TABLE s (a int, b int)")

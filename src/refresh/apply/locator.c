@@ -8,33 +8,24 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
+#include "access/genam.h"
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/index.h"
-#include "catalog/partition.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "pgstat.h"
-#include "storage/lmgr.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
-#include "base/catalog.h"
+#include "base/statement.h"
+#include "catalog/own_index.h"
 #include "compat.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/keys.h"
 #include "compiler/tree/stage.h"
 #include "refresh/apply/locator.h"
 #include "refresh/apply/target.h"
-#include "refresh/rows/reads.h"
 
 /* Past this many bytes of key, a hash makes the smaller index. */
 #define MAX_PLAIN_KEY_WIDTH 64
@@ -140,12 +131,10 @@ has_hash(Relation index, FuncExpr *hash)
 		   first->funcid == hash->funcid && equal(first->args, hash->args);
 }
 
-/* Was it made to be a locator?  A restore brings back nothing but its name to tell by. */
 static bool
 is_ours(Oid index)
 {
-	return strstr(get_rel_name(index), "_" DT_LOCATOR_LABEL) != NULL &&
-		   !OidIsValid(get_index_constraint(index));
+	return dt_own_index_is(index, DT_LOCATOR_LABEL);
 }
 
 /* One of ours comes first, so that the choice does not depend on the order of a restore. */
@@ -186,13 +175,11 @@ create_index(Oid relid, Layout layout)
 {
 	List *elements = fits_in_btree(layout.columns) ? layout.columns : list_make1(layout.hash);
 	IndexStmt *stmt = makeNode(IndexStmt);
-	Oid namespace = get_rel_namespace(relid);
-	char *table = get_rel_name(relid);
 	ObjectAddress index;
 	ListCell *cell;
 
-	stmt->idxname = ChooseRelationName(table, NULL, DT_LOCATOR_LABEL, namespace, false);
-	stmt->relation = makeRangeVar(get_namespace_name(namespace), table, -1);
+	stmt->idxname = dt_own_index_name(relid, DT_LOCATOR_LABEL);
+	stmt->relation = dt_statement_name(relid);
 	stmt->accessMethod = "btree";
 	stmt->transformed = true;
 	foreach(cell, elements)
@@ -311,16 +298,6 @@ dt_locator_provide(DtState *state, DtTree *tree)
 		provide(state, tree);
 }
 
-static void
-drop_index(Oid index)
-{
-	ObjectAddress address;
-
-	ObjectAddressSet(address, RelationRelationId, index);
-	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	CommandCounterIncrement();
-}
-
 void
 dt_locator_replace(DtState *state, DtTree *tree)
 {
@@ -338,7 +315,7 @@ dt_locator_replace(DtState *state, DtTree *tree)
 
 	/* Dropping an index locks readers out, so the new one was built first, under another name. */
 	name = get_rel_name(former);
-	drop_index(former);
+	dt_own_index_drop(former);
 	if (OidIsValid(state->locator) && is_ours(state->locator))
 		RenameRelationInternal(state->locator, name, true, true);
 	CommandCounterIncrement();
