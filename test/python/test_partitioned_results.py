@@ -393,6 +393,15 @@ def test_triggers_and_foreign_keys(db, table):
     assert db.rows("SET enable_seqscan = off; SELECT id FROM d WHERE v = 'v2' AND k = 1") == [(1,)]
 
 
+@pytest.mark.parametrize("constraint", ["UNIQUE (v)", "EXCLUDE (v WITH =)"])
+def test_rows_exchange_values_under_a_partitions_own_constraint(db, table, constraint):
+    db.execute(f"ALTER TABLE d_p0 ADD {constraint}")
+    assert_follows(db, "UPDATE t SET v = 'v' || 3 - id WHERE id IN (1, 2, 12)")
+    assert db.rows("SET enable_seqscan = off; SELECT id FROM d_p0 WHERE v = 'v2'") == [(1,)]
+    with pytest.raises(psycopg.IntegrityError):
+        assert_follows(db, "UPDATE t SET v = 'v4' WHERE id = 3")
+
+
 def test_a_partitions_own_trigger_cannot_change_rows(db, table):
     db.execute("""
         CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS

@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/table.h"
 #include "catalog/index.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/replication.h"
@@ -51,9 +53,28 @@ put_by_partition(Datum *values, bool *nulls, void *arg)
 	dt_sorter_put(distribution->sorter);
 }
 
-/* Returns whether all can be written directly. */
+/* Has it a unique index or an exclusion constraint that the table lacks? */
 static bool
-prepare_partitions(List *partitions)
+has_own_unique_index(Relation partition)
+{
+	bool found = false;
+
+	foreach_oid(id, RelationGetIndexList(partition))
+	{
+		Relation index;
+
+		if (get_rel_relispartition(id))
+			continue;
+		index = index_open(id, AccessShareLock);
+		found |= index->rd_index->indisunique || index->rd_index->indisexclusion;
+		index_close(index, AccessShareLock);
+	}
+	return found;
+}
+
+/* Returns whether their triggers let all be written directly. */
+static bool
+prepare_partitions(DtWrites *writes, List *partitions)
 {
 	bool direct = true;
 
@@ -69,6 +90,10 @@ prepare_partitions(List *partitions)
 				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not serialize access due to concurrent detach of partition \"%s\"",
 					   RelationGetRelationName(rel)));
+
+		/* Rows were paired into updates with only the table's indexes in mind. */
+		if (writes->command == CMD_UPDATE && has_own_unique_index(rel))
+			writes->allows_exchanges = true;
 		direct &= dt_direct_is_possible(rel);
 		table_close(rel, NoLock);
 		dt_replication_prepare(partition);
@@ -101,10 +126,10 @@ dt_by_partition_write(DtWrites *writes)
 	Distribution distribution = {writes->target,
 								 writes->command,
 								 dt_sorter_begin(2, INT8OID, writes->rows->desc)};
-	bool direct = !writes->allows_exchanges && dt_direct_is_possible(writes->target->rel);
 
 	dt_rows_read(writes->rows, (DtSink){put_by_partition, &distribution});
-	if (prepare_partitions(distribution.partitions) && direct)
+	if (prepare_partitions(writes, distribution.partitions) && !writes->allows_exchanges &&
+		dt_direct_is_possible(writes->target->rel))
 		write_partitions(distribution.sorter, writes->command);
 	else
 		dt_dml_write(writes);
