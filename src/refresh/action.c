@@ -6,27 +6,27 @@
 
 #include "access/relation.h"
 #include "access/xact.h"
-#include "base/catalog.h"
-#include "compiler/region.h"
-#include "refresh/dropped.h"
-#include "refresh/indexes.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/catalog.h"
 #include "catalog/guard.h"
 #include "catalog/state.h"
 #include "compat.h"
 #include "compiler/passes/dependencies.h"
+#include "compiler/region.h"
 #include "history/activity.h"
 #include "refresh/apply/locator.h"
 #include "refresh/choice.h"
 #include "refresh/clustering.h"
 #include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
+#include "refresh/dropped.h"
 #include "refresh/duplicates.h"
+#include "refresh/indexes.h"
 #include "refresh/job.h"
 #include "refresh/partitions/statistics.h"
 #include "refresh/redact.h"
@@ -44,9 +44,9 @@ typedef struct Work
 {
 	DtJob *job;
 	DtState *state;
-	DtWatermarkStep *watermark;
-	DtRun *run;
-	DtRun *guarded; /* the same, unless that is the attempt to do without catching errors */
+	DtWatermarkStep watermark;
+	DtRun *run;		/* that is being tried: "guarded", or one that catches no errors */
+	DtRun *guarded; /* by the table's own plan */
 	DtDropped *dropped;
 	DtRun *rebuilt; /* whose stages are being built */
 	DtRowCounts counts;
@@ -66,7 +66,7 @@ choose_action(DtJob *job, DtRun *run, const char *lost_changes)
 	DtSituation situation = {job->definition, run, lost_changes};
 	DtChoice choice;
 
-	dt_run_set_changes(run, situation.lost_changes == NULL ? job->feed : NULL, NIL);
+	dt_run_set_changes(run, lost_changes == NULL ? job->feed : NULL, NIL);
 	dt_duplicates_refuse(run);
 	situation.was_unguarded = dt_guard_repair(run->state->relid);
 	situation.force_full = job->force_full;
@@ -78,15 +78,20 @@ static void
 advance_watermark(Work *work, bool has_changes)
 {
 	DtJob *job = work->job;
-	DtRun *run = dt_run_init(job->plan, work->state);
+	DtRun *run;
 
 	/* The tables upstream have just stored theirs. */
 	if (job->cached->upstream != NIL)
 		dt_catalog_advance_command();
+
+	/* An input that gets its first watermark sends an invalidation. */
+	if (!job->cached->may_have_watermark && job->clock == dt_plan_cache_clock())
+		return;
+	run = dt_run_init(job->plan, work->state);
 	dt_run_set_changes(run, has_changes && !job->force_full ? job->feed : NULL, NIL);
 	run->read_ahead = job->read_ahead;
-	work->watermark = dt_watermark_advance(run, job->cached->upstream, NIL);
-	job->inherits_from = work->watermark->inherited;
+	work->watermark = *dt_watermark_advance(run, job->cached->upstream, NIL);
+	job->inherits_from = work->watermark.inherited;
 }
 
 void
@@ -454,8 +459,8 @@ advance_clocks(Work *work)
 	DtJob *job = work->job;
 	DtState *state = work->state;
 	DtRegion *region = dt_filter_region(work->run->filter);
-	DtInstant instant = {job->entry.data_timestamp, dt_watermark_reached(work->watermark)};
-	bool moved = dt_watermark_set(state, work->watermark->reached);
+	DtInstant instant = {job->entry.data_timestamp, dt_watermark_reached(&work->watermark)};
+	bool moved = dt_watermark_set(state, work->watermark.reached);
 	bool froze = dt_frozen_advance(job->definition, region, state, instant);
 
 	if (region != NULL && region->growing != NULL &&
@@ -520,7 +525,7 @@ follows_clock(Work *work)
 
 	return (plan->reads_clock && dt_clock_reads_now((Node *) plan->query)) ||
 		   (region != NULL && dt_clock_reads_now((Node *) region->growing)) ||
-		   work->watermark->untracked || plan->split != NULL;
+		   work->watermark.untracked || plan->split != NULL;
 }
 
 /* The work here followed the change, but that on a shard did not. */
@@ -543,7 +548,7 @@ has_used_temporary_objects(void)
 static void
 run_job(DtJob *job)
 {
-	Work work = {job, dt_job_state(job)};
+	Work work = {job, dt_job_state(job), {job->entry.relid}};
 	bool used_temporary_before = has_used_temporary_objects();
 	DtJobScope scope;
 	const char *lost_changes;
@@ -564,11 +569,11 @@ run_job(DtJob *job)
 							job->definition,
 							work.state,
 							&job->entry,
-							dt_watermark_reached(work.watermark),
+							dt_watermark_reached(&work.watermark),
 							NULL);
 	work.run->vacated = vacated;
 	work.run->fetched = fetched.changes;
-	dt_watermark_check(work.watermark, job->plan, work.run);
+	dt_watermark_check(&work.watermark, job->plan, work.run);
 	job->follows_clock = follows_clock(&work);
 	choose_action(job, work.run, lost_changes);
 	work.guarded = work.run;
@@ -607,11 +612,9 @@ dt_job_run(DtJob *job)
 	{
 		run_job(job);
 	}
-	PG_CATCH();
+	PG_FINALLY();
 	{
 		dt_execute_count_partitions(NULL);
-		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	dt_execute_count_partitions(NULL);
 }

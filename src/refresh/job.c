@@ -191,7 +191,7 @@ dt_job_prepare(DtJob *job)
 {
 	DtCachedPlan *cached = job->cached;
 
-	dt_restore_check(job->definition);
+	dt_restore_check(job->definition, job->state);
 
 	/* Another process may have rebuilt the table, by a plan that takes other indexes. */
 	if (cached == NULL || !cached->is_prepared ||

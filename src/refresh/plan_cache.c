@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/state.h"
+#include "catalog/watermark.h"
 #include "compat.h"
 #include "compiler/passes/dependencies.h"
 #include "refresh/plan_cache.h"
@@ -140,6 +141,20 @@ dt_plan_upstream(const DtPlan *plan)
 	return upstream;
 }
 
+/* One that was restored, and not refreshed since, may have come without its watermark. */
+static bool
+may_have_watermark(const DtCachedPlan *cached)
+{
+	foreach_oid(input, cached->upstream)
+	{
+		DtState *state = dt_state_load(input);
+
+		if (state == NULL || state->data_timestamp == 0 || dt_watermark_load(state) != NULL)
+			return true;
+	}
+	return cached->plan->event_times != NIL;
+}
+
 DtCachedPlan *
 dt_plan_cache_compile(const DtDefinition *definition, Query *query, uint64 clock)
 {
@@ -160,6 +175,7 @@ dt_plan_cache_compile(const DtDefinition *definition, Query *query, uint64 clock
 	entry->cached.definition = dt_definition_load(definition->relid);
 	entry->cached.plan = dt_compile_as_built(entry->cached.definition, query);
 	entry->cached.upstream = dt_plan_upstream(entry->cached.plan);
+	entry->cached.may_have_watermark = may_have_watermark(&entry->cached);
 	dependencies = entry->cached.plan->dependencies;
 	entry->relids = palloc(0);
 	add_relations(entry, lcons_oid(entry->relid, list_copy(dependencies->relations)));

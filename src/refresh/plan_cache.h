@@ -14,7 +14,8 @@ typedef struct DtCachedPlan
 {
 	const DtDefinition *definition;
 	const DtPlan *plan;
-	List *upstream; /* OIDs of the dynamic tables among the plan's inputs */
+	List *upstream;			 /* OIDs of the dynamic tables among the plan's inputs */
+	bool may_have_watermark; /* it declares one, or one of those may have one */
 
 	/* Set by dt_plan_cache_note_prepared(). */
 	bool is_prepared;

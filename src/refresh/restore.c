@@ -31,7 +31,6 @@
 #include "base/dump_session.h"
 #include "base/relation.h"
 #include "base/shared.h"
-#include "catalog/state.h"
 #include "compat.h"
 #include "refresh/restore.h"
 
@@ -176,12 +175,12 @@ may_be_unattended(const DtDefinition *definition)
 }
 
 void
-dt_restore_check(const DtDefinition *definition)
+dt_restore_check(const DtDefinition *definition, const DtState *state)
 {
 	Oid relid = definition->relid;
-	DtState *state = may_be_unattended(definition) ? dt_state_load(relid) : NULL;
 
-	if (state != NULL && state->data_timestamp == 0 && dt_restore_is_under_way(relid))
+	if (state->data_timestamp == 0 && may_be_unattended(definition) &&
+		dt_restore_is_under_way(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("the database is being restored"),

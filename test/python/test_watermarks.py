@@ -266,6 +266,18 @@ def test_consumers_inherit_though_only_the_watermark_moves(db):
     ]
 
 
+def test_a_cached_plan_notices_a_watermark_that_its_input_inherits(db):
+    add(db, "00:20")
+    create(db, "", "TABLE events", "a")
+    create(db, "", "TABLE a", "b")
+    create(db, "", "TABLE b")
+    for _ in range(3):
+        refresh(db)
+    db.execute("ALTER DYNAMIC TABLE a SET WATERMARK (at - interval '10 min')")
+    refresh(db)
+    assert mark(db) == "00:10"
+
+
 def test_an_idle_consumer_notices_a_new_watermark(db):
     add(db, "00:20")
     create(db, "", "TABLE events", "a")
