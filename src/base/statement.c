@@ -37,6 +37,31 @@ dt_statement_option(List *options, const char *name)
 	return NULL;
 }
 
+List *
+dt_statement_foreign_keys(Node *statement)
+{
+	List *parts = NIL;
+	List *keys = NIL;
+
+	if (statement == NULL)
+		return NIL;
+	if (IsA(statement, Constraint) && ((Constraint *) statement)->contype == CONSTR_FOREIGN)
+		return list_make1(statement);
+	if (IsA(statement, CreateSchemaStmt))
+		parts = ((CreateSchemaStmt *) statement)->schemaElts;
+	else if (IsA(statement, CreateStmt))
+		parts = ((CreateStmt *) statement)->tableElts;
+	else if (IsA(statement, AlterTableStmt))
+		parts = ((AlterTableStmt *) statement)->cmds;
+	else if (IsA(statement, AlterTableCmd))
+		parts = list_make1(((AlterTableCmd *) statement)->def);
+	else if (IsA(statement, ColumnDef))
+		parts = ((ColumnDef *) statement)->constraints;
+	foreach_ptr(Node, part, parts)
+		keys = list_concat(keys, dt_statement_foreign_keys(part));
+	return keys;
+}
+
 static void
 process(Node *statement, ProcessUtilityContext context)
 {

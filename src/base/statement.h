@@ -13,6 +13,9 @@ extern RangeVar *dt_statement_name(Oid relid);
 /* The first option with this name, or NULL. */
 extern DefElem *dt_statement_option(List *options, const char *name);
 
+/* The Constraints of the foreign keys that a statement adds.  Running it takes some of them out. */
+extern List *dt_statement_foreign_keys(Node *statement);
+
 /* Runs a statement with event triggers, and increments the command counter. */
 extern void dt_statement_run(Node *statement);
 

@@ -173,26 +173,10 @@ check_new_foreign_key(const Constraint *constraint)
 void
 dt_bypasses_check_statement(Node *statement)
 {
-	List *parts = NIL;
-
-	if (statement == NULL)
-		return;
 	if (IsA(statement, CreateTrigStmt))
 		check_new_trigger((CreateTrigStmt *) statement);
-	else if (IsA(statement, Constraint) && ((Constraint *) statement)->contype == CONSTR_FOREIGN)
-		check_new_foreign_key((Constraint *) statement);
-	else if (IsA(statement, CreateSchemaStmt))
-		parts = ((CreateSchemaStmt *) statement)->schemaElts;
-	else if (IsA(statement, CreateStmt))
-		parts = ((CreateStmt *) statement)->tableElts;
-	else if (IsA(statement, AlterTableStmt))
-		parts = ((AlterTableStmt *) statement)->cmds;
-	else if (IsA(statement, AlterTableCmd))
-		parts = list_make1(((AlterTableCmd *) statement)->def);
-	else if (IsA(statement, ColumnDef))
-		parts = ((ColumnDef *) statement)->constraints;
-	foreach_ptr(Node, part, parts)
-		dt_bypasses_check_statement(part);
+	foreach_node(Constraint, constraint, dt_statement_foreign_keys(statement))
+		check_new_foreign_key(constraint);
 }
 
 /* Statistics: row security hides those of a table, but not those of its indexes. */

@@ -290,7 +290,7 @@ is_worth_locking(Pipeline *pipeline, Oid relid, bool is_target)
 {
 	if (is_scheduled(pipeline))
 		return takes_part(pipeline, load_definition(relid));
-	return is_target || (load_definition(relid) != NULL && is_reached_manually(relid));
+	return is_target || is_reached_manually(relid);
 }
 
 static void

@@ -253,6 +253,7 @@ def test_readers_on_a_standby(installation, new_server):
 
 def test_guard(db, table):
     db.execute("CREATE TABLE other (LIKE d); CREATE SCHEMA elsewhere")
+    db.execute("CREATE UNIQUE INDEX ON d_p0 (id)")
     for statement in [
         "INSERT INTO d VALUES (50, 1)",
         "UPDATE d SET v = ''",
@@ -272,6 +273,10 @@ def test_guard(db, table):
         "ALTER TABLE d DETACH PARTITION d_p0 CONCURRENTLY",
         "ALTER TABLE d ATTACH PARTITION other FOR VALUES FROM (50) TO (60)",
         "CREATE TABLE more PARTITION OF d DEFAULT",
+        "CREATE TABLE child (id int REFERENCES d_p0 (id))",
+        "CREATE SCHEMA s CREATE TABLE child (id int, FOREIGN KEY (id) REFERENCES d_p0 (id))",
+        "ALTER TABLE other ADD FOREIGN KEY (id) REFERENCES d_p0 (id)",
+        "ALTER TABLE other ADD more int REFERENCES d_p0 (id)",
         "ALTER TABLE d_p0 SET UNLOGGED",
         "ALTER TABLE d_p0 SET SCHEMA elsewhere",
         "ALTER TABLE d_p0 OWNER TO pg_monitor",

@@ -13,6 +13,7 @@
 #include "base/statement.h"
 #include "binding/binding.h"
 #include "binding/source_locks.h"
+#include "catalog/own_index.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "ddl/commands/alteration.h"
@@ -165,9 +166,7 @@ rename_own_indexes(Oid relid, const char *table_name)
 
 	for (int i = 0; i < lengthof(indexes); i++)
 	{
-		char *name = get_rel_name(indexes[i]);
-
-		if (name != NULL && strstr(name, psprintf("_%s", labels[i])) != NULL)
+		if (dt_own_index_is(indexes[i], labels[i]))
 			rename_relation(indexes[i],
 							ChooseRelationName(table_name,
 											   NULL,

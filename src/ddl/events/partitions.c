@@ -14,6 +14,7 @@
 
 #include "base/dump_session.h"
 #include "base/locking.h"
+#include "base/statement.h"
 #include "catalog/guard.h"
 #include "catalog/partitions.h"
 #include "catalog/privileges.h"
@@ -125,9 +126,25 @@ before_drop_trigger(List *name)
 				errdetail("It guards the partition's rows."));
 }
 
+/* A refresh would not know to update the referenced rows, and so would fire ON DELETE actions. */
+static void
+refuse_reference(Oid partition)
+{
+	Oid relid = dt_partitions_parent(partition);
+
+	if (OidIsValid(relid))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("a foreign key cannot reference a partition of dynamic table \"%s\"",
+					   get_rel_name(relid)),
+				errhint("Reference the dynamic table itself."));
+}
+
 void
 dt_partition_events_at_start(Node *statement)
 {
+	foreach_node(Constraint, key, dt_statement_foreign_keys(statement))
+		refuse_reference(find_relation(key->pktable));
 	if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TABLE)
 		before_drop((DropStmt *) statement);
 	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
