@@ -25,6 +25,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/relation.h"
 #include "base/statement.h"
 #include "capture/capture.h"
 #include "catalog/guard.h"
@@ -120,12 +121,12 @@ revoke_default_privileges(Oid partition)
 	if (isnull)
 		return;
 	dt_statement_run_text(
-		psprintf("REVOKE ALL ON %s FROM PUBLIC", dt_statement_qualified_name(partition)));
+		psprintf("REVOKE ALL ON %s FROM PUBLIC", dt_relation_qualified_name(partition)));
 	nroles = aclmembers(DatumGetAclP(acl), &roles);
 	for (int i = 0; i < nroles; i++)
 		if (roles[i] != GetUserId())
 			dt_statement_run_text(psprintf("REVOKE ALL ON %s FROM %s",
-										   dt_statement_qualified_name(partition),
+										   dt_relation_qualified_name(partition),
 										   quote_identifier(GetUserNameFromId(roles[i], false))));
 }
 
@@ -140,7 +141,7 @@ create_table(Oid relid, const DtNewPartition *new)
 		"CREATE TABLE %s (LIKE %s INCLUDING CONSTRAINTS INCLUDING STORAGE INCLUDING COMPRESSION%s)"
 		" USING heap%s",
 		quote_qualified_identifier(get_namespace_name(namespace), name),
-		dt_statement_qualified_name(relid),
+		dt_relation_qualified_name(relid),
 		new->bound != NULL ? "" :
 							 psprintf(", CHECK (%s IS NULL)", quote_identifier(key_name(relid))),
 		tablespace != NULL ? psprintf(" TABLESPACE %s", quote_identifier(tablespace)) : ""));
@@ -154,8 +155,8 @@ create_partition(Oid relid, const DtNewPartition *new)
 
 	revoke_default_privileges(partition);
 	dt_statement_run_text(psprintf("ALTER TABLE %s ATTACH PARTITION %s %s",
-								   dt_statement_qualified_name(relid),
-								   dt_statement_qualified_name(partition),
+								   dt_relation_qualified_name(relid),
+								   dt_relation_qualified_name(partition),
 								   new->bound != NULL ? new->bound : "DEFAULT"));
 	dt_guard_cover_partition(relid, partition);
 	dt_inherit_for_new_partition(relid, partition);
