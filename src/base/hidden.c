@@ -405,6 +405,9 @@ create_index(Oid relid, List *columns, char *method)
 	stmt->indexParams = columns;
 	stmt->transformed = true;
 
+	/* Under default_tablespace, it would keep that from being dropped. */
+	stmt->reset_default_tblspc = true;
+
 	become_extension_owner(&user, &security_context);
 	index = dt_define_index(relid, stmt);
 	CommandCounterIncrement();

@@ -131,3 +131,12 @@ def test_a_session_finds_catalogs_and_indexes_that_were_replaced(db, server):
         db.execute(recreate)
         use()
     use()
+
+
+def test_none_is_put_in_the_sessions_default_tablespace(db):
+    name = f"space_of_{db.info.dbname}"
+    db.execute("CREATE TABLE source AS SELECT 1 AS k; SET allow_in_place_tablespaces = on")
+    db.execute(f"CREATE TABLESPACE {name} LOCATION ''")
+    db.execute(f"SET default_tablespace = {name}; CREATE STREAM s ON TABLE source")
+    assert db.value("SHOW default_tablespace") == name
+    db.execute(f"DROP TABLESPACE {name}")
