@@ -278,6 +278,16 @@ def test_a_clone_and_its_clone(docs):
     assert computed_again(docs, "c") == [2]
 
 
+@pytest.mark.parametrize("layout", ["PARTITION BY LIST (id)", "(id bigint, score, r, at)"])
+def test_a_new_layout_before_the_first_refresh(docs, layout):
+    create(docs, SCORED)
+    docs.execute(f"""
+        {EDIT}; CREATE DYNAMIC TABLE a CLONE t;
+        CREATE OR ALTER DYNAMIC TABLE a {layout} SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL
+        AS {SCORED}""")
+    assert computed_again(docs, "a") == [2]
+
+
 # Its stage divides by zero for a document that the query leaves out.
 FRAGILE = """
     SELECT id, body, (SELECT count(*) FROM known k WHERE k.id > 9 / d.id) AS larger

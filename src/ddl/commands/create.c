@@ -5,27 +5,20 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "ddl/commands/alteration.h"
-#include "ddl/commands/release.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "binding/condition.h"
-#include "binding/event_time.h"
-#include "binding/source_locks.h"
-#include "ddl/commands/attach.h"
-#include "ddl/commands/creation.h"
-#include "ddl/commands/watermark.h"
-#include "history/graph_history.h"
-#include "policy/attachments.h"
-#include "refresh/indexes.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/attempt.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/binding.h"
+#include "binding/condition.h"
+#include "binding/event_time.h"
 #include "binding/query.h"
+#include "binding/source_locks.h"
 #include "catalog/custom_settings.h"
 #include "catalog/guard.h"
 #include "catalog/privileges.h"
@@ -33,14 +26,22 @@
 #include "catalog/state.h"
 #include "compat.h"
 #include "compiler/compile.h"
+#include "ddl/commands/alteration.h"
+#include "ddl/commands/attach.h"
 #include "ddl/commands/clone.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/commands.h"
+#include "ddl/commands/creation.h"
 #include "ddl/commands/expect.h"
 #include "ddl/commands/freeze.h"
 #include "ddl/commands/lookup.h"
 #include "ddl/commands/options.h"
+#include "ddl/commands/release.h"
 #include "ddl/commands/same_query.h"
+#include "ddl/commands/watermark.h"
+#include "history/graph_history.h"
+#include "policy/attachments.h"
+#include "refresh/indexes.h"
 #include "refresh/partitions/layout.h"
 #include "refresh/refresh.h"
 #include "refresh/reshape.h"
@@ -304,6 +305,38 @@ translate_conditions(DtDefinition *definition)
 	dt_settings_leave(&user);
 }
 
+static bool
+has_same_layout(const Creation *creation)
+{
+	Oid relid = creation->definition->relid;
+
+	return dt_columns_match(relid, creation->columns) &&
+		   dt_partitioning_equal(&dt_definition_load(relid)->partitioning,
+								 &creation->definition->partitioning);
+}
+
+static void
+refresh_table(void *relid)
+{
+	(void) dt_refresh_run(list_make1_oid(*(Oid *) relid), DT_TRIGGER_MANUAL, false);
+}
+
+/*
+ * Values computed once are kept if OR ALTER leaves the query as it is.  If it empties the table, a
+ * stage must have them by then.  That refresh may fail for the very thing that the statement mends.
+ */
+static void
+keep_or_discard_values(const Creation *creation)
+{
+	Oid relid = creation->definition->relid;
+
+	if (!creation->command->or_alter ||
+		!dt_same_query_printed(dt_definition_load(relid)->query, creation->definition->query))
+		dt_once_saved_discard(relid);
+	else if (!has_same_layout(creation) && dt_once_awaits_rebuild(relid))
+		(void) dt_attempt_unless_transient(refresh_table, &relid);
+}
+
 /*
  * Adapts the table to a new definition.  If its columns and partitioning stay, and it is
  * to be filled now, the rows stay until then, and only those that differ are touched.
@@ -314,10 +347,7 @@ replace_table(const Creation *creation, bool fill)
 {
 	Oid relid = creation->definition->relid;
 	bool same_columns = dt_columns_match(relid, creation->columns);
-	const DtPartitioning *partitioning = &creation->definition->partitioning;
-	bool same_layout = same_columns &&
-					   dt_partitioning_equal(&dt_definition_load(relid)->partitioning,
-											 partitioning);
+	bool same_layout = has_same_layout(creation);
 	bool keep_rows = same_layout && fill;
 	List *views = same_columns ? NIL : dt_release_views(relid);
 
@@ -333,7 +363,7 @@ replace_table(const Creation *creation, bool fill)
 		dt_columns_replace(relid, creation->columns, views);
 	CommandCounterIncrement();
 	if (!same_layout)
-		dt_layout_partition(relid, partitioning);
+		dt_layout_partition(relid, &creation->definition->partitioning);
 	if (!same_columns)
 		translate_conditions(creation->definition);
 	dt_columns_store_not_null(relid, creation->command->columns, false);
@@ -362,14 +392,13 @@ define_and_fill(const Creation *creation)
 		definition->relid = relid = lock_target(creation, true);
 		if (!dt_columns_match(relid, creation->columns))
 			dt_reshape_lock_consumers(relid);
+		keep_or_discard_values(creation);
 		former = dt_definition_load(relid);
 		if (command->or_alter)
 		{
 			carry_over(definition, former);
 			fill |= dt_state_load(relid)->initialized;
 		}
-		if (!command->or_alter || !dt_same_query_printed(former->query, definition->query))
-			dt_once_saved_discard(relid);
 		if (creation->original == NULL)
 			definition->expectations = former->expectations;
 	}

@@ -161,22 +161,30 @@ compile(void *arg)
 	dt_settings_leave(&user);
 }
 
+bool
+dt_once_awaits_rebuild(Oid relid)
+{
+	DtState *state = dt_state_load(relid);
+	DtDefinition *definition;
+
+	if (state == NULL || !state->initialized ||
+		(state->fingerprint != 0 && state->origin == dt_version_origin()))
+		return false;
+	definition = dt_definition_load(relid);
+	return definition != NULL && definition->refresh_mode == DT_MODE_INCREMENTAL;
+}
+
 /* A stage from before an upgrade may have no comment.  Then the query has to tell. */
 static DtOnceLayout *
 infer_layout(Oid relid, Oid storage, DtTree *tree)
 {
-	DtState *state = dt_state_load(relid);
 	Compilation compilation = {.tree = tree};
 	Relation rel;
 	int natts;
 
-	if (state == NULL || !state->initialized ||
-		(state->fingerprint != 0 && state->origin == dt_version_origin()))
+	if (!dt_once_awaits_rebuild(relid))
 		return NULL;
 	compilation.definition = dt_definition_load(relid);
-	if (compilation.definition == NULL ||
-		compilation.definition->refresh_mode != DT_MODE_INCREMENTAL)
-		return NULL;
 	if (tree == NULL)
 		(void) dt_attempt_unless_transient(compile, &compilation);
 	tree = compilation.tree;

@@ -38,6 +38,12 @@ extern void dt_once_layout_store(DtTree *tree, Oid storage);
  */
 extern DtOnceLayout *dt_once_layout_load(Oid relid, Oid storage, DtTree *tree);
 
+/*
+ * May the table have values computed once that no refresh has seen since a restore, a clone or an
+ * upgrade?  Emptying it would lose them.
+ */
+extern bool dt_once_awaits_rebuild(Oid relid);
+
 /* The digests are SHA-256 of printed columns, in hexadecimal. */
 typedef struct DtOnceRecord
 {

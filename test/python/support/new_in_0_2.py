@@ -107,6 +107,13 @@ def partitioned_results(db):
         AS SELECT id, at, amount FROM sales""")
     assert db.rows("SELECT id, amount FROM frozen_p0 ORDER BY id") == [(1, 10), (2, 0), (4, 41)]
 
+    before = set(db.rows("TABLE scored"))
+    db.execute("""
+        CREATE OR ALTER DYNAMIC TABLE scored SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL
+        PARTITION BY HASH (id) PARTITIONS 2
+        AS SELECT id, body, score(body), now() AS seen FROM reviews""")
+    assert sorted(row[0] for row in before & set(db.rows("TABLE scored"))) == [1, 3]
+
 
 def watermarks(db):
     db.execute("""
