@@ -18,7 +18,6 @@
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
-#include "compiler/tree/stage.h"
 #include "history/activity.h"
 #include "refresh/apply/apply.h"
 #include "refresh/dropped.h"

@@ -80,8 +80,7 @@ defer_index(List *deferred, Oid index)
 	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index));
 	Form_pg_index form = tuple != NULL ? (Form_pg_index) GETSTRUCT(tuple) : NULL;
 
-	if (form != NULL && form->indisvalid && !form->indisunique &&
-		get_rel_relkind(index) == RELKIND_INDEX)
+	if (form != NULL && form->indisvalid && get_rel_relkind(index) == RELKIND_INDEX)
 	{
 		form->indisvalid = form->indisready = false;
 		CatalogTupleUpdate(catalog, &tuple->t_self, tuple);

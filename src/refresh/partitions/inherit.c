@@ -14,7 +14,6 @@
 #include "catalog/partition.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
-#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "utils/builtins.h"
