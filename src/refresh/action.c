@@ -612,9 +612,11 @@ dt_job_run(DtJob *job)
 	{
 		run_job(job);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
 		dt_execute_count_partitions(NULL);
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	dt_execute_count_partitions(NULL);
 }
