@@ -15,10 +15,10 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "compiler/errors/levels.h"
 #include "compiler/region.h"
 #include "compiler/tree/clock.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 #include "compiler/tree/stage.h"
 
 /* Keep the keys of frozen rows out of a plan's stages. */

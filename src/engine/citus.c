@@ -219,7 +219,7 @@ take_answer(Exchange *exchange, bool succeeded, char *text)
 							MemoryContextStrdup(GetMemoryChunkContext(exchange),
 												answer.next_command) :
 							NULL;
-	if (answer.text[0] != '\0')
+	if (answer.text[0] != '\0' && exchange->call->receive != NULL)
 	{
 		MemoryContext pages = MemoryContextSwitchTo(GetMemoryChunkContext(exchange));
 
@@ -314,11 +314,6 @@ send_at_end(const DtShard *shard, const char *sql)
 	slist_push_head(&deferred, &command->link);
 }
 
-static void
-ignore_answer(DtShardCall *call, const char *value)
-{
-}
-
 /* Those of the current user.  Each is tried once. */
 static void
 run_deferred(void)
@@ -334,8 +329,7 @@ run_deferred(void)
 		if (command->user != GetUserId())
 			continue;
 		call = palloc(sizeof(DtShardCall));
-		*call =
-			(DtShardCall){{.node = command->node}, pstrdup(command->sql), .receive = ignore_answer};
+		*call = (DtShardCall){{.node = command->node}, pstrdup(command->sql)};
 		calls = lappend(calls, call);
 		slist_delete_current(&iter);
 		pfree(command);

@@ -29,11 +29,10 @@ typedef struct DtShardCall
 	const char *sql;
 	int timeout; /* in seconds, for an engine that can give up on a shard that hangs; 0 for none */
 
-	/* It may give up on a lock that our own transaction could hold.  Alike for calls run together.
-	 */
+	/* May it give up on a lock that our transaction could hold?  Alike in calls run together. */
 	bool gives_way;
 
-	/* Takes each value that is not NULL.  Those of one call may come joined into one. */
+	/* Optional.  Takes each value that is not NULL.  Those of one call may come joined into one. */
 	void (*receive)(struct DtShardCall *call, const char *value);
 	void *arg;
 

@@ -461,7 +461,8 @@ take_result(Exchange *exchange)
 	}
 	exchange->may_reconnect = false;
 	exchange->connection->has_answered = true;
-	if (PQntuples(result) == 1 && PQnfields(result) == 1 && !PQgetisnull(result, 0, 0))
+	if (call->receive != NULL && PQntuples(result) == 1 && PQnfields(result) == 1 &&
+		!PQgetisnull(result, 0, 0))
 		call->receive(call, PQgetvalue(result, 0, 0));
 	return true;
 }

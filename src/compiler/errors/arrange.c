@@ -22,8 +22,9 @@
 #include "compiler/errors/arrange.h"
 #include "compiler/errors/constants.h"
 #include "compiler/errors/fallible.h"
-#include "compiler/errors/levels.h"
+#include "compiler/errors/shown.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 /* In a set of columns, this stands for all. */
 #define WHOLE_ROW 0
@@ -82,12 +83,6 @@ dt_arrange_inline_ctes(Query *query)
 	}
 }
 
-static Node *
-flatten_aliases(Node *node, Query *query)
-{
-	return dt_flatten_join_aliases(query, node);
-}
-
 /* Lists of VALUES that can fail, which become the UNION ALL of their rows */
 
 static Query *
@@ -107,26 +102,10 @@ static Query *
 append_values(RangeTblEntry *rte)
 {
 	Query *query = dt_level_create();
-	List *arms;
+	List *arms = NIL;
 
 	foreach_ptr(List, values, rte->values_lists)
-		dt_level_join(query, select_values(values, 2), false);
-	query->setOperations = linitial(query->jointree->fromlist);
-	arms = list_delete_first(query->jointree->fromlist);
-	foreach_ptr(Node, arm, arms)
-	{
-		SetOperationStmt *both = makeNode(SetOperationStmt);
-
-		both->op = SETOP_UNION;
-		both->all = true;
-		both->larg = query->setOperations;
-		both->rarg = arm;
-		both->colTypes = rte->coltypes;
-		both->colTypmods = rte->coltypmods;
-		both->colCollations = rte->colcollations;
-		query->setOperations = (Node *) both;
-	}
-	query->jointree->fromlist = NIL;
+		arms = lappend(arms, select_values(values, 2));
 	for (int i = 0; i < list_length(rte->coltypes); i++)
 		dt_level_output(query,
 						(Expr *) makeVar(1,
@@ -135,7 +114,7 @@ append_values(RangeTblEntry *rte)
 										 list_nth_int(rte->coltypmods, i),
 										 list_nth_oid(rte->colcollations, i),
 										 0));
-	return query;
+	return dt_level_unite(query, arms);
 }
 
 static void
@@ -389,7 +368,7 @@ expose(Node *value, void *arg)
 	Level *level = raising->level;
 	Query *query = level->query;
 	int count = list_length(raising->rte->eref->colnames);
-	char *name = dt_level_name(query, value);
+	char *name = dt_shown_name(query, value);
 	TargetEntry *added;
 
 	foreach_node(TargetEntry, output, query->targetList)
@@ -397,7 +376,7 @@ expose(Node *value, void *arg)
 			return (Node *) makeVarFromTargetEntry(1, output);
 
 	added = makeTargetEntry((Expr *) copyObject(value), 0, name, false);
-	if (level->to_show && (IsA(value, Const) || !dt_level_may_show(query, value, level->in_view)))
+	if (level->to_show && (IsA(value, Const) || !dt_shown_is_allowed(query, value, level->in_view)))
 		added->resname = NULL;
 	query->targetList = list_insert_nth(query->targetList, count, added);
 	foreach_node(TargetEntry, output, query->targetList)
@@ -572,7 +551,7 @@ hide_unread(Level *view)
 		if (!bms_is_member(WHOLE_ROW, view->needed) &&
 			!bms_is_member(output->resno, view->needed) &&
 			(view->query->setOperations != NULL ||
-			 !dt_level_may_show(view->query, (Node *) output->expr, true)))
+			 !dt_shown_is_allowed(view->query, (Node *) output->expr, true)))
 			output->resname = NULL;
 }
 
@@ -626,7 +605,7 @@ arrange(Level *level)
 	CHECK_FOR_INTERRUPTS();
 	dt_arrange_inline_ctes(query);
 	expand_values(query);
-	query_tree_mutator(query, flatten_aliases, query, QTW_DONT_COPY_QUERY);
+	dt_level_flatten_aliases(query);
 	blank_unneeded(level);
 	push_having(query);
 

@@ -9,7 +9,7 @@
 
 /*
  * Changes a rewritten query in place, but not its rows.  With "to_show", also prepares it for
- * dt_level_may_show().  The entries that were views get RELKIND_VIEW.
+ * dt_shown_is_allowed().  The entries that were views get RELKIND_VIEW.
  */
 extern void dt_arrange(Query *query, bool to_show);
 

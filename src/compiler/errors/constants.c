@@ -16,8 +16,8 @@
 #include "compat.h"
 #include "compiler/errors/constants.h"
 #include "compiler/errors/fallible.h"
-#include "compiler/errors/levels.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 bool
 dt_constants_is_null(Node *value)

@@ -21,8 +21,9 @@
 #include "compat.h"
 #include "compiler/errors/dropped.h"
 #include "compiler/errors/fallible.h"
-#include "compiler/errors/levels.h"
+#include "compiler/errors/shown.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 #include "compiler/tree/markers.h"
 
 typedef struct Selection
@@ -290,7 +291,7 @@ show_items(Selection *selection, RowExpr *row)
 
 		dt_expand_rte(rte, item, false, &names, &columns);
 		forboth(name, names, column, columns)
-			if (dt_level_may_show(level->query, lfirst(column), level->in_view))
+			if (dt_shown_is_allowed(level->query, lfirst(column), level->in_view))
 				show(row, strVal(lfirst(name)), rte->eref->aliasname, lfirst(column));
 	}
 }
@@ -307,10 +308,10 @@ show_group(Selection *selection, RowExpr *row)
 	{
 		TargetEntry *output = tlist_member((Expr *) value, query->targetList);
 
-		if (dt_level_may_show(query, value, selection->level->in_view))
+		if (dt_shown_is_allowed(query, value, selection->level->in_view))
 			show(row,
 				 output != NULL && output->resname != NULL ? output->resname :
-															 dt_level_name(query, value),
+															 dt_shown_name(query, value),
 				 NULL,
 				 (Expr *) value);
 	}
@@ -449,8 +450,7 @@ dt_dropped_below(DtGuardedLevel *level, DtCheck *context, Query *dropped)
 		IncrementVarSublevelsUp((Node *) rows, 1, 1);
 		dt_level_join(query, rows, false);
 	}
-	dt_level_join(query, dropped, correlation.values != NIL);
-	rtindex = list_length(query->rtable);
+	rtindex = dt_level_join(query, dropped, correlation.values != NIL);
 	dt_level_output(query, dt_level_column(query, rtindex, 1));
 	if (level->to_show && correlation.values != NIL)
 		dt_level_output(query,

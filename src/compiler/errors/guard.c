@@ -20,20 +20,12 @@
 #include "compat.h"
 #include "compiler/errors/arrange.h"
 #include "compiler/errors/constants.h"
+#include "compiler/errors/demand.h"
 #include "compiler/errors/dropped.h"
 #include "compiler/errors/fallible.h"
-#include "compiler/errors/levels.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 #include "compiler/tree/markers.h"
-
-/* How much of a level is sure to be computed, whatever the plan. */
-typedef enum Demand
-{
-	DEMAND_SOME,
-	DEMAND_ROWS,   /* its conditions are tested for all rows of FROM */
-	DEMAND_GROUPS, /* also the keys and the aggregates' arguments, for all rows */
-	DEMAND_ALL
-} Demand;
 
 typedef struct Subquery
 {
@@ -48,7 +40,7 @@ typedef struct Level
 	DtGuardedLevel base;
 	DtGuardOptions options;
 	int *ntags;
-	Demand demand;
+	DtDemand demand;
 	bool hidden;
 	bool in_expression; /* so the reader checks what depends on its row alone */
 
@@ -216,7 +208,7 @@ readers_operands(Query *query)
 }
 
 static Level
-nested_level(Level *parent, Query *query, Demand demand)
+nested_level(Level *parent, Query *query, DtDemand demand)
 {
 	return (Level){{query, NIL, parent->base.to_show, parent->base.in_view},
 				   parent->options,
@@ -241,7 +233,7 @@ add_subquery(Level *level, Level *nested, DtTest *reader)
 static Query *
 guard_subquery(Rewrite *rewrite, Query *query)
 {
-	Level nested = nested_level(rewrite->level, copyObject(query), DEMAND_SOME);
+	Level nested = nested_level(rewrite->level, copyObject(query), DT_DEMAND_SOME);
 	Subquery *subquery;
 
 	foreach_ptr(Subquery, known, rewrite->level->subqueries)
@@ -646,38 +638,6 @@ guard_output(Level *level, TargetEntry *output)
 		rewrite.check->implied = false;
 }
 
-/* An index can give those without the other rows being read. */
-static bool
-wants_only_extremes(Query *query)
-{
-	List *inputs = pull_var_clause((Node *) list_make2(query->targetList, query->havingQual),
-								   PVC_INCLUDE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS);
-
-	foreach_ptr(Node, input, inputs)
-		if (!IsA(input, Aggref) || !OidIsValid(dt_expr_sort_operator(((Aggref *) input)->aggfnoid)))
-			return false;
-	return query->hasAggs && query->groupClause == NIL;
-}
-
-/* The most that a level can demand of itself. */
-static Demand
-own_demand(Query *query)
-{
-	List *having = dt_level_conjuncts(query->havingQual);
-
-	foreach_ptr(Node, condition, having)
-		if (!contain_aggs_of_level(condition, 0))
-			return DEMAND_SOME;
-	if (query->limitCount != NULL || query->limitOffset != NULL || wants_only_extremes(query))
-		return DEMAND_SOME;
-	foreach_node(TargetEntry, output, query->targetList)
-		if (output->resjunk &&
-			get_sortgroupref_clause_noerr(output->ressortgroupref, query->groupClause) == NULL)
-			return DEMAND_ROWS;
-	return query->hasDistinctOn || query->hasWindowFuncs || query->hasTargetSRFs ? DEMAND_ROWS :
-																				   DEMAND_ALL;
-}
-
 static void
 guard_clauses(Level *level)
 {
@@ -685,11 +645,11 @@ guard_clauses(Level *level)
 	bool grouped = dt_level_is_grouped(query);
 
 	level->rows = add_check(add_test(level, DT_IN_WHERE), NULL, ++*level->ntags);
-	level->rows->implied = level->demand >= DEMAND_ROWS;
+	level->rows->implied = level->demand >= DT_DEMAND_ROWS;
 	if (grouped)
 	{
 		level->groups = add_check(add_test(level, DT_IN_HAVING), NULL, ++*level->ntags);
-		level->groups->implied = level->demand == DEMAND_ALL;
+		level->groups->implied = level->demand == DT_DEMAND_ALL;
 	}
 	foreach_ptr(Node, item, query->jointree->fromlist)
 		guard_from(level, item);
@@ -703,52 +663,6 @@ guard_clauses(Level *level)
 
 /* The levels */
 
-static bool
-is_union(Node *node)
-{
-	SetOperationStmt *operation = (SetOperationStmt *) node;
-
-	check_stack_depth();
-	return !IsA(node, SetOperationStmt) ||
-		   (operation->op == SETOP_UNION && is_union(operation->larg) && is_union(operation->rarg));
-}
-
-/* As in WHERE rank = 1, which takes no row from any partition before that is ranked. */
-static bool
-filters_windows(Query *query, int rtindex)
-{
-	Query *subquery = rt_fetch(rtindex, query->rtable)->subquery;
-	List *vars = pull_vars_of_level(query->jointree->quals, 0);
-
-	if (subquery == NULL || vars == NIL || checkExprHasSubLink(query->jointree->quals))
-		return false;
-	foreach_node(WindowClause, window, subquery->windowClause)
-		if (window->partitionClause == NIL)
-			return false;
-	foreach_node(Var, var, vars)
-		if (var->varattno == InvalidAttrNumber ||
-			!contain_windowfuncs((Node *) get_tle_by_resno(subquery->targetList, var->varattno)))
-			return false;
-	return true;
-}
-
-static Demand
-demand_on_items(Level *level)
-{
-	Query *query = level->base.query;
-	List *items = query->jointree->fromlist;
-
-	if (query->setOperations != NULL)
-		return is_union(query->setOperations) ? level->demand : DEMAND_SOME;
-	if (list_length(items) != 1 || !IsA(linitial(items), RangeTblRef))
-		return DEMAND_SOME;
-	if (query->jointree->quals == NULL)
-		return Min(level->demand, DEMAND_GROUPS);
-	return filters_windows(query, linitial_node(RangeTblRef, items)->rtindex) ?
-			   Min(level->demand, DEMAND_ROWS) :
-			   DEMAND_SOME;
-}
-
 static void
 guard_items(Level *level)
 {
@@ -756,7 +670,7 @@ guard_items(Level *level)
 
 	foreach_node(RangeTblEntry, rte, query->rtable)
 	{
-		Level nested = nested_level(level, rte->subquery, demand_on_items(level));
+		Level nested = nested_level(level, rte->subquery, dt_demand_on_items(query, level->demand));
 
 		if (rte->rtekind != RTE_SUBQUERY)
 			continue;
@@ -783,7 +697,7 @@ guard_ctes(Level *level)
 
 	foreach_node(CommonTableExpr, cte, query->cteList)
 	{
-		Level nested = nested_level(level, (Query *) cte->ctequery, DEMAND_SOME);
+		Level nested = nested_level(level, (Query *) cte->ctequery, DT_DEMAND_SOME);
 
 		/* A recursion that only a limit ends has no complete rows. */
 		if (!cte->cterecursive)
@@ -802,8 +716,8 @@ guard_level(Level *level)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	if (level->demand > DEMAND_SOME)
-		level->demand = Min(level->demand, own_demand(query));
+	if (level->demand > DT_DEMAND_SOME)
+		level->demand = Min(level->demand, dt_demand_on_level(query));
 	guard_ctes(level);
 	guard_items(level);
 	if (query->setOperations == NULL)
@@ -819,8 +733,8 @@ guard_level(Level *level)
 								.implied = check->implied,
 								.computed = check->implied &&
 											level->demand >= (level->groups != NULL ?
-																  DEMAND_GROUPS :
-																  DEMAND_ALL),
+																  DT_DEMAND_GROUPS :
+																  DT_DEMAND_ALL),
 								.tag = check->tag};
 		dropped = lappend(dropped, rows);
 	}
@@ -843,5 +757,5 @@ dt_guard_query(Query *query, DtGuardOptions options)
 	if (!dt_fallible_within((Node *) query))
 		return NIL;
 	dt_arrange(query, options.to_show);
-	return guard_level(&(Level){{query, NIL, options.to_show}, options, &ntags, DEMAND_ALL});
+	return guard_level(&(Level){{query, NIL, options.to_show}, options, &ntags, DT_DEMAND_ALL});
 }

@@ -22,6 +22,7 @@
 #include "catalog/streams.h"
 #include "compat.h"
 #include "compiler/passes/inspect.h"
+#include "compiler/tree/levels.h"
 
 typedef struct Collector
 {
@@ -239,7 +240,7 @@ dt_sources_whole(Oid relid)
 {
 	Relation rel = try_relation_open(relid, AccessShareLock);
 	ParseState *pstate = make_parsestate(NULL);
-	Query *query = makeNode(Query);
+	Query *query = dt_level_create();
 	RangeTblRef *from = makeNode(RangeTblRef);
 	ParseNamespaceItem *item;
 
@@ -248,10 +249,8 @@ dt_sources_whole(Oid relid)
 	item = addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, true, true);
 	relation_close(rel, NoLock);
 	from->rtindex = item->p_rtindex;
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
 	query->targetList = expandNSItemAttrs(pstate, item, 0, true, -1);
-	query->jointree = makeFromExpr(list_make1(from), NULL);
+	query->jointree->fromlist = list_make1(from);
 	dt_take_range_table(query, pstate);
 	return query;
 }

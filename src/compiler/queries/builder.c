@@ -20,6 +20,7 @@
 #include "compiler/queries/chain.h"
 #include "compiler/queries/lateral_delta.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 #include "compiler/tree/stage.h"
 
 /* With its number, the name under which a query reads a stage until it is bound. */
@@ -53,11 +54,8 @@ dt_builder_create(Bitmapset *branches)
 {
 	DtBuilder *builder = palloc0(sizeof(DtBuilder));
 
-	builder->query = makeNode(Query);
-	builder->query->commandType = CMD_SELECT;
+	builder->query = dt_level_create();
 	builder->query->querySource = DT_QUERY_BUILT;
-	builder->query->canSetTag = true;
-	builder->query->jointree = makeFromExpr(NIL, NULL);
 	builder->branches = branches;
 	return builder;
 }
@@ -69,26 +67,6 @@ dt_builder_nested(DtBuilder *parent)
 
 	builder->parent = parent;
 	return builder;
-}
-
-static RangeTblRef *
-append_entry(Query *query, RangeTblEntry *rte)
-{
-	RangeTblRef *ref = makeNode(RangeTblRef);
-
-	query->rtable = lappend(query->rtable, rte);
-	ref->rtindex = list_length(query->rtable);
-	return ref;
-}
-
-static int
-add_to_from(DtBuilder *builder, RangeTblEntry *rte)
-{
-	RangeTblRef *ref = append_entry(builder->query, rte);
-
-	rte->inFromCl = true;
-	builder->query->jointree->fromlist = lappend(builder->query->jointree->fromlist, ref);
-	return ref->rtindex;
 }
 
 static Range *
@@ -199,13 +177,7 @@ dt_builder_conditions(DtBuilder *builder, List *quals, List *hints)
 TargetEntry *
 dt_builder_output(DtBuilder *builder, Expr *value)
 {
-	Query *query = builder->query;
-	int resno = list_length(query->targetList) + 1;
-	TargetEntry *entry = makeTargetEntry(value, resno, psprintf("c%d", resno), false);
-
-	query->targetList = lappend(query->targetList, entry);
-	query->hasTargetSRFs |= expression_returns_set((Node *) value);
-	return entry;
+	return dt_level_output(builder->query, value);
 }
 
 SortGroupClause *
@@ -313,7 +285,7 @@ dt_builder_add_rows(DtBuilder *builder, const char *name, TupleDesc desc, double
 		rte->coltypmods = lappend_int(rte->coltypmods, column->atttypmod);
 		rte->colcollations = lappend_oid(rte->colcollations, column->attcollation);
 	}
-	return add_to_from(builder, rte);
+	return dt_level_add_item(builder->query, rte);
 }
 
 /* Makes a blank entry of the query stand for a table. */
@@ -336,12 +308,12 @@ describe_table(Query *query, RangeTblEntry *rte, Oid relid, int lockmode, Bitmap
 int
 dt_builder_add_table(DtBuilder *builder, Oid relid, int lockmode, Bitmapset *updated)
 {
-	return add_to_from(builder,
-					   describe_table(builder->query,
-									  makeNode(RangeTblEntry),
-									  relid,
-									  lockmode,
-									  updated));
+	return dt_level_add_item(builder->query,
+							 describe_table(builder->query,
+											makeNode(RangeTblEntry),
+											relid,
+											lockmode,
+											updated));
 }
 
 /* The planner runs these before any condition that is not leakproof. */
@@ -423,29 +395,11 @@ dt_builder_replace_stage(Node *queries, int number, const char *name)
 			rte->enrname = pstrdup(name);
 }
 
-static RangeTblEntry *
-subquery_entry(Query *query)
-{
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	List *names = NIL;
-
-	for (int i = 1; i <= count_nonjunk_tlist_entries(query->targetList); i++)
-		names = lappend(names, makeString(psprintf("c%d", i)));
-	rte->rtekind = RTE_SUBQUERY;
-	rte->subquery = query;
-	rte->alias = makeAlias("s", NIL);
-	rte->eref = makeAlias("s", names);
-	return rte;
-}
-
 static int
 add_subquery(DtBuilder *builder, Query *query)
 {
-	RangeTblEntry *rte = subquery_entry(query);
-
 	/* Such a Var is of level 1 within the subquery. */
-	rte->lateral = contain_vars_of_level((Node *) query, 1);
-	return add_to_from(builder, rte);
+	return dt_level_join(builder->query, query, contain_vars_of_level((Node *) query, 1));
 }
 
 int
@@ -491,7 +445,7 @@ add_function(DtBuilder *builder, DtOp *function)
 	else
 		rte->tablefunc = (TableFunc *) call;
 	rte->lateral = contain_var_clause(call);
-	return add_to_from(builder, rte);
+	return dt_level_add_item(builder->query, rte);
 }
 
 static DtOp *
@@ -562,7 +516,7 @@ dt_builder_make_outer(DtBuilder *builder, JoinType type)
 	rte->eref = makeAlias("unnamed_join", NIL);
 	rte->joinleftcols = add_side(builder->query, rte, join->larg);
 	rte->joinrightcols = add_side(builder->query, rte, join->rarg);
-	join->rtindex = append_entry(builder->query, rte)->rtindex;
+	join->rtindex = dt_level_add_entry(builder->query, rte)->rtindex;
 
 	builder->query->jointree = makeFromExpr(list_make1(join), NULL);
 	((Range *) llast(builder->ranges))->padded_by = join->rtindex;
@@ -573,38 +527,7 @@ dt_builder_make_outer(DtBuilder *builder, JoinType type)
 Query *
 dt_builder_union(DtBuilder *builder, List *queries)
 {
-	Query *query = builder->query;
-	SetOperationStmt *shape = makeNode(SetOperationStmt);
-	ListCell *cell;
-
-	/* The outputs of a set operation are those of its first branch. */
-	shape->op = SETOP_UNION;
-	shape->all = true;
-	foreach(cell, linitial_node(Query, queries)->targetList)
-	{
-		Var *column = makeVarFromTargetEntry(1, lfirst(cell));
-
-		dt_builder_output(builder, (Expr *) column);
-		shape->colTypes = lappend_oid(shape->colTypes, column->vartype);
-		shape->colTypmods = lappend_int(shape->colTypmods, column->vartypmod);
-		shape->colCollations = lappend_oid(shape->colCollations, column->varcollid);
-	}
-
-	foreach(cell, queries)
-	{
-		Node *branch = (Node *) append_entry(query, subquery_entry(lfirst(cell)));
-
-		if (query->setOperations != NULL)
-		{
-			SetOperationStmt *both = copyObject(shape);
-
-			both->larg = query->setOperations;
-			both->rarg = branch;
-			branch = (Node *) both;
-		}
-		query->setOperations = branch;
-	}
-	return query;
+	return dt_level_unite(builder->query, queries);
 }
 
 static Query *

@@ -14,7 +14,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "storage/lock.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/typcache.h"
@@ -113,14 +113,8 @@ static bool
 is_locked_by_us(const DtShardLayout *layout)
 {
 	foreach_oid(member, find_all_inheritors(layout->relid, NoLock, NULL))
-	{
-		LOCKTAG tag;
-
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, member);
-		for (LOCKMODE mode = ShareLock; mode <= AccessExclusiveLock; mode++)
-			if (dt_lock_held_by_me(&tag, mode))
-				return true;
-	}
+		if (CheckRelationOidLockedByMe(member, ShareLock, true))
+			return true;
 	return false;
 }
 

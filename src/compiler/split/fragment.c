@@ -20,11 +20,11 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "compiler/errors/levels.h"
 #include "compiler/split/deparse.h"
 #include "compiler/split/fragment.h"
 #include "compiler/split/prepare.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 /* The fragment as a query over the part's leaves */
 
@@ -106,54 +106,18 @@ make_body(Query *query, const DtSubjoin *part, List *columns, bool is_aggregated
 
 /* Queries on the coordinator */
 
-/* UNION ALL of a range of the query's entries.  It is balanced, since there can be thousands. */
-static Node *
-append_range(Query *query, int first, int last)
-{
-	SetOperationStmt *both = makeNode(SetOperationStmt);
-	int middle = (first + last) / 2;
-
-	if (first == last)
-		return list_nth(query->jointree->fromlist, first - 1);
-	both->op = SETOP_UNION;
-	both->all = true;
-	both->larg = append_range(query, first, middle);
-	both->rarg = append_range(query, middle + 1, last);
-	foreach_node(TargetEntry, output, query->targetList)
-	{
-		both->colTypes = lappend_oid(both->colTypes, exprType((Node *) output->expr));
-		both->colTypmods = lappend_int(both->colTypmods, exprTypmod((Node *) output->expr));
-		both->colCollations = lappend_oid(both->colCollations,
-										  exprCollation((Node *) output->expr));
-	}
-	return (Node *) both;
-}
-
 /* They have the same columns, and read no outer query. */
 static Query *
 append_all(List *arms)
 {
-	Query *query = dt_level_create();
-
-	if (list_length(arms) == 1)
-		return linitial(arms);
-	foreach_ptr(Query, arm, arms)
-		dt_level_join(query, arm, false);
-	for (int i = 1; i <= list_length(linitial_node(Query, arms)->targetList); i++)
-		dt_level_output(query, dt_level_column(query, 1, i));
-	query->setOperations = append_range(query, 1, list_length(arms));
-	query->jointree->fromlist = NIL;
-	return query;
+	return list_length(arms) == 1 ? linitial(arms) : dt_level_unite(dt_level_create(), arms);
 }
 
 static void
 set_subquery(Query *query, int rtindex, Query *subquery)
 {
-	Query *holder = dt_level_create();
-
 	dt_prepare_retire(query, rtindex);
-	dt_level_join(holder, subquery, false);
-	*rt_fetch(rtindex, query->rtable) = *linitial_node(RangeTblEntry, holder->rtable);
+	*rt_fetch(rtindex, query->rtable) = *dt_level_subquery_entry(subquery);
 }
 
 /* The columns in use of a partition or child, at their places in the parent. */

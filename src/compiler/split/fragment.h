@@ -5,8 +5,8 @@
 #ifndef DT_SPLIT_FRAGMENT_H
 #define DT_SPLIT_FRAGMENT_H
 
-#include "compiler/split/subjoin.h"
 #include "compiler/split/split.h"
+#include "compiler/split/subjoin.h"
 
 /*
  * Adds the fragment to the split, unless that has an equal one.  Fills in the part's entry in the

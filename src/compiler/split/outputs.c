@@ -19,11 +19,11 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "compiler/errors/levels.h"
 #include "compiler/split/outputs.h"
 #include "compiler/split/partial.h"
 #include "compiler/split/shippable.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 typedef struct Rewrite
 {

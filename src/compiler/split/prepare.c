@@ -18,10 +18,10 @@
 
 #include "compat.h"
 #include "compiler/errors/arrange.h"
-#include "compiler/errors/levels.h"
 #include "compiler/split/layout.h"
 #include "compiler/split/prepare.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 #define COLUMN(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
 
@@ -90,29 +90,12 @@ dt_prepare_join(Query *query, Node *left, Node *right, Node *condition)
 	rte->rtekind = RTE_JOIN;
 	rte->jointype = JOIN_INNER;
 	rte->eref = makeAlias("unnamed_join", NIL);
-	query->rtable = lappend(query->rtable, rte);
 	join->jointype = JOIN_INNER;
 	join->larg = left;
 	join->rarg = right;
 	join->quals = condition;
-	join->rtindex = list_length(query->rtable);
+	join->rtindex = dt_level_add_entry(query, rte)->rtindex;
 	return (Node *) join;
-}
-
-/* Joins' own columns */
-
-static Node *
-flatten_aliases(Node *node, Query *query)
-{
-	return dt_flatten_join_aliases(query, node);
-}
-
-static void
-spell_out_join_columns(Query *query)
-{
-	query_tree_mutator(query, flatten_aliases, query, QTW_DONT_COPY_QUERY);
-	foreach_node(RangeTblEntry, rte, query->rtable)
-		rte->joinaliasvars = NIL;
 }
 
 /* Whole rows and row security, for which a relation gets a subquery of its own */
@@ -151,14 +134,10 @@ enclose(Query *query, int rtindex, Bitmapset *used)
 {
 	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
 	RangeTblEntry *table = copyObject(rte);
-	RangeTblRef *item = makeNode(RangeTblRef);
 	Query *subquery = dt_level_create();
-	Query *holder = dt_level_create();
 	int last;
 
-	item->rtindex = 1;
-	subquery->rtable = list_make1(table);
-	subquery->jointree->fromlist = list_make1(item);
+	dt_level_add_item(subquery, table);
 	dt_copy_permissions(query, table, subquery);
 	dt_remove_permissions(query, rte);
 	add_columns(subquery, table, used);
@@ -169,8 +148,7 @@ enclose(Query *query, int rtindex, Bitmapset *used)
 		subquery->jointree->quals = llast(table->securityQuals);
 		table->securityQuals = list_delete_last(table->securityQuals);
 	}
-	dt_level_join(holder, subquery, false);
-	*rte = *linitial_node(RangeTblEntry, holder->rtable);
+	*rte = *dt_level_subquery_entry(subquery);
 	rte->security_barrier = subquery->jointree->quals != NULL;
 	last = list_length(subquery->targetList);
 	*query = *(
@@ -299,8 +277,7 @@ merge_if_simple(Query *query, int rtindex)
 	Bitmapset *used;
 
 	if (rte->rtekind != RTE_SUBQUERY || query->setOperations != NULL ||
-		bms_is_member(rtindex, dt_level_nullable((Node *) query->jointree)) ||
-		!dt_prepare_reads_shards(rte->subquery))
+		dt_level_pads(query, rtindex) || !dt_prepare_reads_shards(rte->subquery))
 		return;
 	used = dt_prepare_used_columns(query, rtindex);
 	dt_prepare_blank_outputs(rte->subquery, used);
@@ -317,7 +294,9 @@ dt_prepare_level(Query *query, bool merges)
 
 	check_stack_depth();
 	dt_arrange_inline_ctes(query);
-	spell_out_join_columns(query);
+	dt_level_flatten_aliases(query);
+	foreach_node(RangeTblEntry, rte, query->rtable)
+		rte->joinaliasvars = NIL;
 	for (int rtindex = 1; merges && rtindex <= nentries; rtindex++)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -13,12 +13,12 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "compiler/errors/levels.h"
 #include "compiler/split/fragment.h"
 #include "compiler/split/outputs.h"
 #include "compiler/split/prepare.h"
 #include "compiler/split/split.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 typedef struct Splitter
 {
@@ -32,15 +32,6 @@ static void split_level(Splitter *splitter, Query *query, bool may_fail);
  * The planner moves conditions on keys below a GROUP BY, where they keep rows from its expressions.
  * A shard that does not test them must compute nothing that can fail.
  */
-
-static bool
-has_condition_on_keys(Query *query)
-{
-	foreach_ptr(Node, condition, dt_level_conjuncts(query->havingQual))
-		if (!contain_aggs_of_level(condition, 0))
-			return true;
-	return false;
-}
 
 static bool
 reads_aggregate(Node *condition, Query *query)
@@ -137,7 +128,7 @@ split_level(Splitter *splitter, Query *query, bool may_fail)
 	if (!dt_prepare_reads_shards(query))
 		return;
 	dt_prepare_level(query, !splitter->keeps_rows);
-	may_fail &= !has_condition_on_keys(query);
+	may_fail &= !dt_level_has_condition_on_keys(query);
 	is_restricted = restricts_items((Node *) query->jointree, query);
 	foreach_node(RangeTblEntry, rte, query->rtable)
 	{

@@ -16,11 +16,11 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "compiler/errors/levels.h"
 #include "compiler/split/prepare.h"
 #include "compiler/split/shippable.h"
 #include "compiler/split/subjoin.h"
 #include "compiler/tree/expr.h"
+#include "compiler/tree/levels.h"
 
 typedef struct Level
 {
@@ -258,14 +258,7 @@ all_of(List *conditions)
 static RangeTblRef *
 add_item(Query *query)
 {
-	Query *holder = dt_level_create();
-	RangeTblRef *item;
-
-	holder->rtable = query->rtable;
-	dt_level_join(holder, dt_level_create(), false);
-	query->rtable = holder->rtable;
-	item = linitial(holder->jointree->fromlist);
-	return item;
+	return dt_level_add_entry(query, dt_level_subquery_entry(dt_level_create()));
 }
 
 /* The coordinator's FROM items for a region whose parts are final. */

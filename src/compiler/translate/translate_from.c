@@ -15,6 +15,7 @@
 #include "compiler/queries/builder.h"
 #include "compiler/translate/translator.h"
 #include "compiler/tree/clock.h"
+#include "compiler/tree/levels.h"
 
 #define MAX_RELATIONS 500
 
@@ -34,13 +35,10 @@ Query *
 dt_translate_select_all(RangeTblEntry *rte)
 {
 	DtBuilder *builder = dt_builder_create(NULL);
-	RangeTblRef *from = makeNode(RangeTblRef);
 	List *columns = all_attributes(rte, 1);
 	ListCell *cell;
 
-	from->rtindex = 1;
-	builder->query->rtable = list_make1(rte);
-	builder->query->jointree->fromlist = list_make1(from);
+	dt_level_add_item(builder->query, rte);
 	foreach(cell, columns)
 		dt_builder_output(builder, lfirst(cell));
 	return builder->query;

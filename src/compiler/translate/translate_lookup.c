@@ -25,6 +25,7 @@
 #include "compiler/queries/builder.h"
 #include "compiler/queries/variants.h"
 #include "compiler/translate/translator.h"
+#include "compiler/tree/levels.h"
 
 /* A subquery, with its expressions as they would be in a join of the query around it. */
 typedef struct Lookup
@@ -183,7 +184,7 @@ join_table(Lookup *lookup, Query *subquery)
 {
 	RangeTblEntry *rte = copyObject(linitial(subquery->rtable));
 	Query *table = dt_translate_select_all(rte);
-	TargetEntry *present = dt_builder_output(&(DtBuilder){table}, make_ands_explicit(NIL));
+	TargetEntry *present = dt_level_output(table, make_ands_explicit(NIL));
 	FromExpr *from = lookup->outer->jointree;
 	Node *joined = NULL;
 
@@ -238,8 +239,7 @@ dt_translate_join_lookups(DtTree *tree, Query *query)
 {
 	Query *joined;
 
-	if (!query->hasSubLinks || query->hasAggs || query->groupClause != NIL ||
-		query->groupingSets != NIL || query->havingQual != NULL ||
+	if (!query->hasSubLinks || dt_level_is_grouped(query) ||
 		checkExprHasSubLink((Node *) query->jointree))
 		return query;
 	foreach_node(RangeTblEntry, rte, query->rtable)

@@ -166,12 +166,6 @@ receive(DtShardCall *call, const char *lines)
 }
 
 static const char *
-position_of(const DtPart *part)
-{
-	return part->position;
-}
-
-static const char *
 committed_position_of(const DtPart *part)
 {
 	return part->is_committed ? part->position : NULL;
@@ -193,7 +187,7 @@ make_request(List *answers)
 	appendStringInfoString(sql, "SELECT * FROM dynamic_table.fetch_fragments(");
 	dt_parts_append_array(sql, parts, dt_part_name);
 	appendStringInfoString(sql, ", ");
-	dt_parts_append_array(sql, parts, position_of);
+	dt_parts_append_array(sql, parts, dt_part_position);
 	appendStringInfoString(sql, ", ");
 	dt_parts_append_array(sql, parts, committed_position_of);
 	appendStringInfoChar(sql, ')');

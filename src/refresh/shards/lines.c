@@ -48,19 +48,13 @@ dt_line_reject(void)
 char
 dt_line_next(const char **cursor)
 {
-	if (dt_line_has_field(*cursor))
+	if (**cursor == '\t')
 		dt_line_reject();
 	if (**cursor == '\n')
 		(*cursor)++;
 	if (**cursor == '\0')
 		return 0;
 	return *(*cursor)++;
-}
-
-bool
-dt_line_has_field(const char *cursor)
-{
-	return *cursor == '\t';
 }
 
 char *
@@ -70,7 +64,7 @@ dt_line_field(const char **cursor)
 	char *field;
 	char *out;
 
-	if (!dt_line_has_field(*cursor))
+	if (**cursor != '\t')
 		dt_line_reject();
 	*cursor = next + strcspn(next, "\t\n");
 	if (next[0] == '\\' && next[1] == 'N')

@@ -34,7 +34,6 @@ extern void dt_line_end(StringInfo out);
 
 /* Moves to the next line, and returns its tag; or 0 at the end.  Read all its fields. */
 extern char dt_line_next(const char **cursor);
-extern bool dt_line_has_field(const char *cursor);
 
 /* Returns a palloc'd string, or NULL.  Raises an error if the line has no more. */
 extern char *dt_line_field(const char **cursor);

@@ -208,6 +208,12 @@ dt_part_name(const DtPart *part)
 					part->id);
 }
 
+const char *
+dt_part_position(const DtPart *part)
+{
+	return part->position;
+}
+
 static DtShardParts *
 find_shard(List *shards, const DtShard *wanted)
 {

@@ -47,7 +47,10 @@ extern void dt_parts_store(Oid relid, List *parts);
 
 /* Gives it a new name, and so no position. */
 extern void dt_part_rename(DtPart *part);
+
+/* As its shard knows them. */
 extern const char *dt_part_name(const DtPart *part);
+extern const char *dt_part_position(const DtPart *part);
 
 /* Returns DtShardParts, whose calls have only their shard. */
 extern List *dt_parts_by_shard(List *parts);

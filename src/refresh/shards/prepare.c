@@ -26,8 +26,7 @@
 	"JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace "                                    \
 	"WHERE nspname = 'dynamic_table' AND proname = 'prepare_fragments')"
 
-/* An obstacle that ends with this transaction, and so is not stored.  It is known by its address.
- */
+/* An obstacle that ends with this transaction, and so is not stored.  Compare its address. */
 static const char locked_by_us[] = "";
 
 typedef struct Answers
@@ -120,16 +119,10 @@ time_zone_of(const DtPart *part)
 	return part->fragment->time_zone;
 }
 
-static const char *
-position_of(const DtPart *part)
-{
-	return part->position;
-}
-
 static Answers
 ask_to_prepare(List *parts, const char *(*name_of)(const DtPart *part))
 {
-	const char *(*arguments[])(const DtPart *) = {name_of, sql_of, time_zone_of, position_of};
+	const char *(*arguments[])(const DtPart *) = {name_of, sql_of, time_zone_of, dt_part_position};
 	List *shards = dt_parts_by_shard(parts);
 
 	foreach_ptr(DtShardParts, shard, shards)

@@ -39,11 +39,6 @@ holder_of_leftovers(void)
 	return dt_catalog_relid("parts");
 }
 
-static void
-ignore_answer(DtShardCall *call, const char *value)
-{
-}
-
 static List *
 make_calls(List *parts)
 {
@@ -59,7 +54,6 @@ make_calls(List *parts)
 		shard->call.sql = sql->data;
 		shard->call.timeout = RELEASE_TIMEOUT;
 		shard->call.gives_way = true;
-		shard->call.receive = ignore_answer;
 	}
 	return shards;
 }

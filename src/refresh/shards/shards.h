@@ -40,8 +40,8 @@ typedef struct DtFetched
 } DtFetched;
 
 /*
- * Brings a table's copies up to date, and stores the shards' positions.  Call it on
- * the refresh's snapshot, and in the subtransaction that applies the changes.
+ * Brings a table's copies up to date, and stores the shards' positions.  Call it on the refresh's
+ * snapshot, and in the subtransaction that applies the changes.
  */
 extern DtFetched dt_shards_fetch(DtShardReader *reader, const DtState *state);
 

@@ -1,9 +1,9 @@
 /*
  * levels.h
- *		Look into one level of a rewritten query, and make new ones.
+ *		Look into one level of a Query, and make new ones.
  */
-#ifndef DT_ERRORS_LEVELS_H
-#define DT_ERRORS_LEVELS_H
+#ifndef DT_TREE_LEVELS_H
+#define DT_TREE_LEVELS_H
 
 #include "nodes/parsenodes.h"
 
@@ -35,21 +35,33 @@ extern List *dt_level_conjuncts(Node *condition);
 extern bool dt_level_is_grouped(Query *query);
 extern List *dt_level_keys(Query *query);
 
-/* A query without outputs, and a way to add items and outputs to it. */
+/* Does a condition of its HAVING read no aggregate?  The planner tests that before grouping. */
+extern bool dt_level_has_condition_on_keys(Query *query);
+
+/* Has it read the columns of its items in place of those of its joins. */
+extern void dt_level_flatten_aliases(Query *query);
+
+/* A SELECT without items or outputs. */
 extern Query *dt_level_create(void);
-extern void dt_level_join(Query *query, Query *subquery, bool lateral);
-extern void dt_level_output(Query *query, Expr *value);
+
+extern RangeTblEntry *dt_level_subquery_entry(Query *subquery);
+
+/* Adds an entry to the range table, and leaves it to the caller to put it in the join tree. */
+extern RangeTblRef *dt_level_add_entry(Query *query, RangeTblEntry *rte);
+
+/* These add an entry or a subquery to FROM, and return its range table index. */
+extern int dt_level_add_item(Query *query, RangeTblEntry *rte);
+extern int dt_level_join(Query *query, Query *subquery, bool lateral);
+
+extern TargetEntry *dt_level_output(Query *query, Expr *value);
+
+/*
+ * Makes a query without items the UNION ALL of two or more arms, and returns it.  It gets the
+ * first arm's outputs, unless it has Vars for those already.
+ */
+extern Query *dt_level_unite(Query *query, List *arms);
 
 /* A Var for an output of one of its subqueries. */
 extern Expr *dt_level_column(Query *query, int rtindex, int column);
-
-/*
- * May the current user see this value of the query's rows?  A view may read what the user may
- * not.  Outside views, the outputs of a subquery that have lost their "resname" are hidden.
- */
-extern bool dt_level_may_show(Query *query, Node *value, bool in_view);
-
-/* What to call such a value. */
-extern char *dt_level_name(Query *query, Node *value);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * levels.c
- *		Look into one level of a rewritten query, and make new ones.
+ *		Look into one level of a Query, and make new ones.
  */
 #include "postgres.h"
 
@@ -8,13 +8,11 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/prep.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
-#include "utils/rls.h"
+#include "rewrite/rewriteManip.h"
 
 #include "compat.h"
-#include "compiler/errors/levels.h"
+#include "compiler/tree/levels.h"
 
 typedef struct Reads
 {
@@ -188,6 +186,29 @@ dt_level_keys(Query *query)
 	return get_sortgrouplist_exprs(query->groupClause, query->targetList);
 }
 
+bool
+dt_level_has_condition_on_keys(Query *query)
+{
+	List *conditions = dt_level_conjuncts(query->havingQual);
+
+	foreach_ptr(Node, condition, conditions)
+		if (!contain_aggs_of_level(condition, 0))
+			return true;
+	return false;
+}
+
+static Node *
+flatten_aliases(Node *node, Query *query)
+{
+	return dt_flatten_join_aliases(query, node);
+}
+
+void
+dt_level_flatten_aliases(Query *query)
+{
+	query_tree_mutator(query, flatten_aliases, query, QTW_DONT_COPY_QUERY);
+}
+
 Query *
 dt_level_create(void)
 {
@@ -199,34 +220,62 @@ dt_level_create(void)
 	return query;
 }
 
-void
-dt_level_join(Query *query, Query *subquery, bool lateral)
+RangeTblEntry *
+dt_level_subquery_entry(Query *subquery)
 {
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	RangeTblRef *item = makeNode(RangeTblRef);
+	List *names = NIL;
 
+	foreach_node(TargetEntry, output, subquery->targetList)
+		if (!output->resjunk)
+			names = lappend(names,
+							makeString(output->resname != NULL ? output->resname : "?column?"));
 	rte->rtekind = RTE_SUBQUERY;
 	rte->subquery = subquery;
-	rte->lateral = lateral;
 	rte->inFromCl = true;
-	rte->eref = makeAlias("query", NIL);
-	foreach_node(TargetEntry, target, subquery->targetList)
-		if (!target->resjunk)
-			rte->eref->colnames = lappend(rte->eref->colnames,
-										  makeString(target->resname != NULL ? target->resname :
-																			   "?column?"));
-	query->rtable = lappend(query->rtable, rte);
-	item->rtindex = list_length(query->rtable);
-	query->jointree->fromlist = lappend(query->jointree->fromlist, item);
+	rte->alias = makeAlias("s", NIL);
+	rte->eref = makeAlias("s", names);
+	return rte;
 }
 
-void
+RangeTblRef *
+dt_level_add_entry(Query *query, RangeTblEntry *rte)
+{
+	RangeTblRef *item = makeNode(RangeTblRef);
+
+	query->rtable = lappend(query->rtable, rte);
+	item->rtindex = list_length(query->rtable);
+	return item;
+}
+
+int
+dt_level_add_item(Query *query, RangeTblEntry *rte)
+{
+	RangeTblRef *item = dt_level_add_entry(query, rte);
+
+	rte->inFromCl = true;
+	query->jointree->fromlist = lappend(query->jointree->fromlist, item);
+	return item->rtindex;
+}
+
+int
+dt_level_join(Query *query, Query *subquery, bool lateral)
+{
+	RangeTblEntry *rte = dt_level_subquery_entry(subquery);
+
+	rte->lateral = lateral;
+	return dt_level_add_item(query, rte);
+}
+
+TargetEntry *
 dt_level_output(Query *query, Expr *value)
 {
 	AttrNumber column = (AttrNumber) (list_length(query->targetList) + 1);
+	TargetEntry *output = makeTargetEntry(value, column, psprintf("c%d", column), false);
 
-	query->targetList = lappend(query->targetList,
-								makeTargetEntry(value, column, psprintf("c%d", column), false));
+	query->targetList = lappend(query->targetList, output);
+	query->hasTargetSRFs |= expression_returns_set((Node *) value);
+	return output;
 }
 
 Expr *
@@ -237,53 +286,38 @@ dt_level_column(Query *query, int rtindex, int column)
 	return (Expr *) makeVarFromTargetEntry(rtindex, list_nth(outputs, column - 1));
 }
 
-static bool
-may_show_column(Query *query, Var *var, bool in_view)
+/* The tree is balanced, since there can be thousands of arms. */
+static Node *
+unite_range(Query *query, List *arms, int first, int last)
 {
-	RangeTblEntry *rte = rt_fetch(var->varno, query->rtable);
-	Node *key = dt_grouped_expression(rte, var->varattno);
-	TargetEntry *output;
+	int middle = (first + last) / 2;
+	SetOperationStmt *both;
 
-	if (key != NULL)
-		return dt_level_may_show(query, key, in_view);
-	if (rte->rtekind == RTE_RELATION)
-		return (pg_class_aclcheck(rte->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-				(var->varattno > 0 &&
-				 pg_attribute_aclcheck(rte->relid, var->varattno, GetUserId(), ACL_SELECT) ==
-					 ACLCHECK_OK)) &&
-			   !(in_view && check_enable_rls(rte->relid, InvalidOid, true) == RLS_ENABLED);
-	if (rte->rtekind != RTE_SUBQUERY || var->varattno == InvalidAttrNumber)
-		return !in_view;
-	output = get_tle_by_resno(rte->subquery->targetList, var->varattno);
-	return output->resname != NULL &&
-		   (!in_view || (rte->subquery->setOperations == NULL &&
-						 dt_level_may_show(rte->subquery, (Node *) output->expr, true)));
+	if (first == last)
+		return (Node *) dt_level_add_entry(query, dt_level_subquery_entry(list_nth(arms, first)));
+	both = makeNode(SetOperationStmt);
+	both->op = SETOP_UNION;
+	both->all = true;
+	both->larg = unite_range(query, arms, first, middle);
+	both->rarg = unite_range(query, arms, middle + 1, last);
+	foreach_node(TargetEntry, output, query->targetList)
+	{
+		Var *column = castNode(Var, output->expr);
+
+		both->colTypes = lappend_oid(both->colTypes, column->vartype);
+		both->colTypmods = lappend_int(both->colTypmods, column->vartypmod);
+		both->colCollations = lappend_oid(both->colCollations, column->varcollid);
+	}
+	return (Node *) both;
 }
 
-bool
-dt_level_may_show(Query *query, Node *value, bool in_view)
+Query *
+dt_level_unite(Query *query, List *arms)
 {
-	List *vars = pull_vars_of_level(value, 0);
-
-	check_stack_depth();
-	if (in_view && (checkExprHasSubLink(value) || dt_level_reads(value) == NULL ||
-					bms_is_member(DT_OUTER_LEVELS, dt_level_reads(value))))
-		return false;
-	foreach_node(Var, var, vars)
-		if (!may_show_column(query, var, in_view))
-			return false;
-	return true;
-}
-
-char *
-dt_level_name(Query *query, Node *value)
-{
-	if (IsA(value, Var) && ((Var *) value)->varlevelsup == 0)
-		return get_rte_attribute_name(rt_fetch(((Var *) value)->varno, query->rtable),
-									  ((Var *) value)->varattno);
-	if (IsA(value, Aggref))
-		return get_func_name(((Aggref *) value)->aggfnoid);
-	if (IsA(value, WindowFunc))
-		return get_func_name(((WindowFunc *) value)->winfnoid);
-	return IsA(value, FuncExpr) ? get_func_name(((FuncExpr *) value)->funcid) : "?column?";
+	Assert(query->rtable == NIL);
+	if (query->targetList == NIL)
+		foreach_node(TargetEntry, output, linitial_node(Query, arms)->targetList)
+			dt_level_output(query, (Expr *) makeVarFromTargetEntry(1, output));
+	query->setOperations = unite_range(query, arms, 0, list_length(arms) - 1);
+	return query;
 }
