@@ -20,6 +20,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/inval.h"
@@ -28,7 +29,6 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "base/locking.h"
 #include "base/statement.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -389,8 +389,8 @@ may_have_written_foreign_tables(void)
 	{
 		Oid relid = ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid;
 
-		found = dt_locking_holds_relation(relid, RowExclusiveLock) ||
-				dt_locking_holds_relation(relid, AccessExclusiveLock);
+		found = CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) ||
+				CheckRelationOidLockedByMe(relid, AccessExclusiveLock, false);
 	}
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
