@@ -396,8 +396,14 @@ def test_a_column_of_another_type_is_read_from_its_text(db, remote):
             "SELECT seen.name, count(*) FROM seen, regions r WHERE r.id = 2 GROUP BY 1",
             "nondeterministic",
         ),
+        (
+            'SELECT name COLLATE "C" AS a, name COLLATE "POSIX" AS b',
+            "a text, b text",
+            "SELECT a || b AS ab, count(*) FROM seen, regions r WHERE r.id = 2 GROUP BY 1",
+            "collation mismatch",
+        ),
     ],
-    ids=["zone_here", "zone_there", "zone_in_a_view", "collation"],
+    ids=["zone_here", "zone_there", "zone_in_a_view", "collation", "two_collations"],
 )
 def test_a_shard_refuses_what_it_would_compute_otherwise(db, remote, there, here, query, reason):
     if "caseless" in there:
