@@ -119,15 +119,6 @@ dt_locking_is_held(DtTableLock kind, Oid relid)
 	return dt_lock_held_by_me(&lock.tag, lock.mode);
 }
 
-bool
-dt_locking_holds_relation(Oid relid, LOCKMODE mode)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return dt_lock_held_by_me(&tag, mode);
-}
-
 /* Do we hold the object in a mode that conflicts with this one? */
 static bool
 holds_conflicting(const LOCKTAG *tag, LOCKMODE wanted)

@@ -59,9 +59,6 @@ extern bool dt_locking_acquire_unless_deadlocked(List *locks);
 extern bool dt_locking_try_all(List *locks);
 extern bool dt_locking_try_briefly(List *locks);
 
-/* Does this transaction hold the relation's lock, in just that mode? */
-extern bool dt_locking_holds_relation(Oid relid, LOCKMODE mode);
-
 /* Is another process waiting for a lock that we hold? */
 extern bool dt_locking_blocks_others(void);
 

@@ -312,15 +312,6 @@ dt_members_rows_if_many(Oid relid)
 	return family != NULL ? family->rows : -1;
 }
 
-bool
-dt_members_is_locked(Oid relid, LOCKMODE mode)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return dt_lock_held_by_me(&tag, mode);
-}
-
 DtMember *
 dt_members_lookup(const DtFamily *family, Oid relid)
 {

@@ -5,7 +5,6 @@
 #ifndef DT_CAPTURE_MEMBERS_H
 #define DT_CAPTURE_MEMBERS_H
 
-#include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
 #include "capture/capture.h"
@@ -72,9 +71,6 @@ extern List *dt_members_if_many(Oid relid);
 
 /* Likewise about how many rows they have, or else -1. */
 extern double dt_members_rows_if_many(Oid relid);
-
-/* Does this transaction hold the lock, in just that mode? */
-extern bool dt_members_is_locked(Oid relid, LOCKMODE mode);
 
 /* Notes the log's triggers in their members, in place of any noted before. */
 extern void dt_members_load_triggers(DtFamily *family, Oid log);

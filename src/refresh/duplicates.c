@@ -23,11 +23,11 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "capture/members.h"
 #include "compat.h"
 #include "compiler/region.h"
 #include "compiler/tree/expr.h"
@@ -53,7 +53,7 @@ may_have_written(const DtSource *source)
 	{
 		Relation rel;
 
-		if (!dt_members_is_locked(member, RowExclusiveLock))
+		if (!CheckRelationOidLockedByMe(member, RowExclusiveLock, false))
 			continue;
 		rel = table_open(member, NoLock);
 
