@@ -4,7 +4,8 @@ import pytest
 from psycopg import errors
 
 ALL_CLAUSES = """
-    CREATE DYNAMIC ICEBERG TABLE w (id int NOT NULL COMMENT 'it''s', day, email MASKING POLICY m, at)
+    CREATE DYNAMIC ICEBERG TABLE w
+    (id int NOT NULL COMMENT 'it''s', day, email MASKING POLICY m, at)
     SCHEDULER = DISABLE CATALOG = 'lake' BASE_LOCATION = 'x' MAX_STALENESS = '1 hour'
     ON_ERROR = DROP_ROW CLUSTER BY (id) PARTITION BY RANGE (day) EVERY '1 month'
     WATERMARK (t.at - interval '1 hour') IMMUTABLE WHERE (day < '2024-02-01')
@@ -95,9 +96,9 @@ def test_renaming_a_policy_into_another_schema(db):
 
 
 def test_an_exclusion_constraint_shows_no_masked_value(db):
-    db.execute(
-        "CREATE DYNAMIC TABLE d (id, email MASKING POLICY m) SCHEDULER = DISABLE AS SELECT id, email FROM t"
-    )
+    db.execute("""
+        CREATE DYNAMIC TABLE d (id, email MASKING POLICY m) SCHEDULER = DISABLE
+        AS SELECT id, email FROM t""")
     db.execute("ALTER TABLE d ADD EXCLUDE (lower(email) WITH =); ANALYZE d")
     assert db.value("SELECT count(*) FROM pg_stats WHERE attname = 'lower'") == 0
 
