@@ -1,25 +1,16 @@
-"""Times exports to Iceberg beside a plain COPY of the same rows into a Parquet file.
-
-Each step runs the command's code in a process of its own, whose peak memory is reported.
-"""
+"""Times exports to Iceberg beside a plain COPY of the same rows into a Parquet file."""
 
 import argparse
-import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-from pyiceberg.catalog import load_catalog
 
-from client import create_database
-from dynamic_table_iceberg import cli
-from iceberg_import import COLUMNS, step
-from measure import at_least, serve
-from server import private_installation
+from iceberg_lake import COLUMNS, open_lake, step
+from measure import at_least
 
 FILL = """
     INSERT INTO sales
@@ -47,33 +38,24 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     rows = parser.parse_args().rows
-    with (
-        private_installation() as installation,
-        serve(installation) as server,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        settings = {"uri": f"sqlite:///{folder}/catalog.db", "warehouse": f"file://{folder}/lake"}
-        os.environ.update(
-            {f"PYICEBERG_CATALOG__BENCH__{k.upper()}": v for k, v in settings.items()}
-        )
-        db = create_database(server, "bench")
+    with open_lake() as lake:
+        db = lake.db
         db.execute(f"CREATE TABLE sales ({COLUMNS}); {FILL.format(1, rows)}")
         db.execute("""
             CREATE DYNAMIC ICEBERG TABLE exported CATALOG = 'bench' SCHEDULER = DISABLE
                 AS TABLE sales""")
         db.execute("VACUUM ANALYZE exported")
-        dsn = server.conninfo("bench")
 
         def sync(label: str, changed: int, statement: str = "SELECT") -> float:
             db.execute(f"{statement}; ALTER DYNAMIC TABLE exported REFRESH")
-            before = set(Path(folder, "lake").rglob("*.*"))
-            seconds = step(label, changed, cli.main, ["--dsn", dsn, "sync", "--once"])
-            new = set(Path(folder, "lake").rglob("*.*")) - before
+            before = set(lake.warehouse.rglob("*.*"))
+            seconds = lake.run(label, changed, "sync", "--once")
+            new = set(lake.warehouse.rglob("*.*")) - before
             print(f"    wrote {sum(file.stat().st_size for file in new) >> 10:,} kB", flush=True)
             return seconds
 
-        psql, file = installation.bindir / "psql", Path(folder, "plain.parquet")
-        plain = step("COPY and Parquet write", rows, plain_copy, psql, dsn, file)
+        file = lake.warehouse.with_name("plain.parquet")
+        plain = step("COPY and Parquet write", rows, plain_copy, lake.psql, lake.dsn, file)
         print(f"    wrote {file.stat().st_size >> 10:,} kB")
         exported = sync("export", rows)
         sync(
@@ -84,7 +66,7 @@ def main() -> int:
         sync("update one row in 100", rows // 100, "UPDATE sales SET shop = -2 WHERE id % 100 = 1")
         sync("append a tenth", rows // 10, FILL.format(rows + 1, rows + rows // 10))
 
-        shops = load_catalog("bench", **settings).load_table("public.exported")
+        shops = lake.catalog.load_table("public.exported")
         column = shops.scan(selected_fields=("shop",)).to_arrow()["shop"]
         totals = len(column), sum(sum(chunk.to_pylist()) for chunk in column.chunks)
         if [totals] != db.rows("SELECT count(*), sum(shop) FROM exported"):
