@@ -1,15 +1,11 @@
 """How far an export has come. The database keeps this, and commits it with the stream."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from pyiceberg.schema import Schema
 from pyiceberg.table.snapshots import Snapshot
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Reading(Frozen):
+class Reading(BaseModel, frozen=True):
     """While this stays the same, the stream has every change to the rows that the role sees."""
 
     stream_start: str
@@ -18,7 +14,7 @@ class Reading(Frozen):
     enum_labels: str
 
 
-class Checksum(Frozen):
+class Checksum(BaseModel, frozen=True):
     """Of a multiset of rows."""
 
     rows: int = 0
@@ -28,7 +24,7 @@ class Checksum(Frozen):
         return Checksum(rows=self.rows + rows, hashes=(self.hashes + hashes) % 2**64)
 
 
-class Position(Frozen):
+class Position(BaseModel, frozen=True):
     """The snapshot that has all consumed changes. It is stored before the catalog gets it."""
 
     database: str

@@ -11,7 +11,7 @@ from pyiceberg.transforms import IdentityTransform
 
 import other_engine
 from client import wait_until
-from dynamic_table_iceberg import data_files, netting, snapshots
+from dynamic_table_iceberg.imports import data_files, netting, snapshots
 from mirrors import append, arrow, create, imported, mirror, mirrored, sync
 from other_engine import commit, local, position_deletes, write_file
 from refreshing import create_incremental, refresh

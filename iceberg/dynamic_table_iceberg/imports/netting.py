@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .to_postgres import TEXT, concat
+from ..to_postgres import TEXT, concat
 
 WINDOW_BYTES = 16 << 20
 

@@ -18,8 +18,8 @@ from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.transforms import IdentityTransform
 from pyroaring import BitMap
 
-from . import to_postgres
-from .errors import Error, Misfit
+from .. import to_postgres
+from ..errors import Error, Misfit
 from .snapshots import Rows
 
 BATCH_BYTES = 2 << 20

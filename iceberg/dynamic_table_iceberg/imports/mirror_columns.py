@@ -8,9 +8,10 @@ from psycopg import sql
 from pyiceberg.table import Table
 from pyiceberg.types import NestedField
 
-from . import data_files, to_postgres
-from .connections import Connection, value
-from .errors import Error
+from .. import to_postgres
+from ..connections import Connection, value
+from ..errors import Error
+from . import data_files
 from .mirror import Attribute, Mirror
 from .position import Column, Position
 
@@ -91,7 +92,13 @@ def require_values(mirror: Mirror, wanted: list[Wanted]) -> None:
 def record(mirror: Mirror, wanted: list[Wanted]) -> list[Column]:
     present = mirror.attributes()
     return [
-        Column(w.field.field_id, str(w.field.field_type), w.name, w.type, present[w.name].number)
+        Column(
+            field_id=w.field.field_id,
+            field_type=str(w.field.field_type),
+            name=w.name,
+            type=w.type,
+            number=present[w.name].number,
+        )
         for w in wanted
     ]
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 from psycopg import sql
 
-from . import to_postgres
-from .connections import Connection, value
-from .errors import Error
+from .. import to_postgres
+from ..connections import Connection, value
+from ..errors import Error
 
 # An index's expression must fit in a row of pg_index.
 MAX_HASHED_COLUMNS = 100

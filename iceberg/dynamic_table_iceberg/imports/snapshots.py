@@ -27,7 +27,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 from pyiceberg.typedef import Record
 from pyroaring import BitMap
 
-from .errors import Error
+from ..errors import Error
 
 CACHED_DELETE_FILES = 64
 

@@ -15,13 +15,14 @@ from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.table import Table, TableProperties
 
-from . import data_files, mirror_columns, netting, registry, snapshots
-from .connections import Connection, resolve, value
-from .errors import Error
+from .. import registry
+from ..connections import Connection, resolve, value
+from ..errors import Error
+from ..progress import Progress
+from ..registry import Entry, Sync
+from . import data_files, mirror_columns, netting, snapshots
 from .mirror import Diverged, Mirror
 from .position import Position
-from .progress import Progress
-from .registry import Entry, Sync
 from .snapshots import Rows, Step
 
 
@@ -86,7 +87,8 @@ def _lock(entry: Entry) -> Position:
     stored = entry.lock()
     if stored is None:
         raise Error('the mirror was not made by "import"', "Drop it, and import the table.")
-    return Position.loads(stored)
+    position = Position.model_validate_json(stored.removeprefix("*"))
+    return position.model_copy(update={"written": stored.startswith("*")})
 
 
 def _load(catalog: Catalog, identifier: str) -> Table:
@@ -172,7 +174,7 @@ class _Run:
             trigger_version=self._trigger_version,
         )
         if new != old:
-            entry.store(new.dumps())
+            entry.store(new.model_dump_json())
         registry.report_success(self.mirror.connection, self.mirror.relid, started)
 
     def _compare(self, reason: str) -> str:

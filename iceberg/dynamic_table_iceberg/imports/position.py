@@ -1,11 +1,9 @@
 """What a mirror's rows are a copy of. It is stored in the transaction that writes them."""
 
-import json
-from dataclasses import asdict, dataclass
+from pydantic import BaseModel
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(BaseModel, frozen=True):
     field_id: int
     field_type: str
     name: str
@@ -14,8 +12,7 @@ class Column:
     """Its attnum, which tells it from a column that was dropped and added again."""
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(BaseModel, frozen=True):
     table_uuid: str
     snapshot_id: int | None
     last_column_id: int
@@ -26,12 +23,3 @@ class Position:
     trigger_version: str | None
     written: bool = False
     """Someone else has written to the mirror. The server says so by a "*" before the JSON."""
-
-    def dumps(self) -> str:
-        return json.dumps(asdict(self))
-
-    @staticmethod
-    def loads(text: str) -> "Position":
-        fields = json.loads(text.removeprefix("*"))
-        columns = [Column(**column) for column in fields["columns"]]
-        return Position(**fields | {"columns": columns, "written": text.startswith("*")})
