@@ -200,8 +200,8 @@ typedef struct Collector
 	DtImageType *types;
 	Bitmapset *key; /* columns, from 0 */
 	bool is_append_only;
-	DtNetter *netter;
-	MemoryContext row_context; /* for what netting a row leaks */
+	DtNetter *netter;		   /* NULL if there are only insertions */
+	MemoryContext row_context; /* for what adding a row leaks */
 	Datum *values;
 	bool *nulls;
 
@@ -281,7 +281,10 @@ add_change(Datum *values, bool *nulls, int weight, void *arg)
 	Collector *collector = arg;
 	MemoryContext caller = MemoryContextSwitchTo(collector->row_context);
 
-	dt_netter_add(collector->netter, values, nulls, weight);
+	if (collector->netter != NULL)
+		dt_netter_add(collector->netter, values, nulls, weight);
+	else
+		put_row(collector, values, nulls, DT_CHANGE_INSERT);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(collector->row_context);
 }
@@ -293,9 +296,21 @@ undo_change(Datum *values, bool *nulls, int weight, void *collector)
 }
 
 static void
-add_insertion(Datum *values, bool *nulls, int weight, void *collector)
+note_deletion(Datum *values, bool *nulls, int weight, void *found)
 {
-	put_row(collector, values, nulls, DT_CHANGE_INSERT);
+	if (weight < 0)
+		*(bool *) found = true;
+}
+
+/* Reading the log twice costs far less than netting it.  Partitions would be scanned twice. */
+static bool
+may_have_deletions(DtFeed *feed, DtSource *source)
+{
+	bool found = dt_capture_has_events(feed);
+
+	if (!found)
+		dt_capture_read(feed, source, note_deletion, &found);
+	return found;
 }
 
 static void
@@ -352,8 +367,8 @@ collect(DtChanges *changes, DtReading reading)
 	collector.row_context = AllocSetContextCreate(scratch, "stream change", ALLOCSET_DEFAULT_SIZES);
 	if (reading == DT_READING_ALL)
 		collect_initial_rows(&collector, feed, source);
-	else if (reading == DT_READING_INSERTIONS)
-		dt_capture_read(feed, source, add_insertion, &collector);
+	else if (reading == DT_READING_INSERTIONS || !may_have_deletions(feed, source))
+		dt_capture_read(feed, source, add_change, &collector);
 	else
 		collect_net_changes(&collector, feed, source);
 	PopActiveSnapshot();
