@@ -8,6 +8,7 @@ import io
 import re
 import select
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import date, time
@@ -116,11 +117,21 @@ def read(
     )
     copy = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT csv)").format(targets, source)
     arrow_schema = schema_to_pyarrow(schema(columns), include_field_ids=False)
-    with closing(_copy_out(connection, copy)) as chunks:
+
+    def parse(chunk: bytearray) -> pa.RecordBatch:
+        texts = _split_csv(chunk, len(columns))
+        arrays = [_parse_column(c, text) for c, text in zip(columns, texts, strict=True)]
+        return pa.RecordBatch.from_arrays(arrays, schema=arrow_schema)
+
+    # The server stalls while nobody receives, so a thread parses each chunk during the next.
+    with closing(_copy_out(connection, copy)) as chunks, ThreadPoolExecutor(1) as thread:
+        parsing = None
         for chunk in chunks:
-            texts = _split_csv(chunk, len(columns))
-            arrays = [_parse_column(c, text) for c, text in zip(columns, texts, strict=True)]
-            yield pa.RecordBatch.from_arrays(arrays, schema=arrow_schema)
+            previous, parsing = parsing, thread.submit(parse, chunk)
+            if previous:
+                yield previous.result()
+        if parsing:
+            yield parsing.result()
 
 
 def _copy_out(connection: Connection, copy: sql.Composable) -> Generator[bytearray, None, None]:
