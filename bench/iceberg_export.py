@@ -64,14 +64,18 @@ def main() -> int:
             f"UPDATE sales SET shop = -1 WHERE id % {rows // 100} = 0",
         )
         sync("update one row in 100", rows // 100, "UPDATE sales SET shop = -2 WHERE id % 100 = 1")
-        sync("append a tenth", rows // 10, FILL.format(rows + 1, rows + rows // 10))
+        appended = sync("append a tenth", rows // 10, FILL.format(rows + 1, rows + rows // 10))
 
         shops = lake.catalog.load_table("public.exported")
         column = shops.scan(selected_fields=("shop",)).to_arrow()["shop"]
         totals = len(column), sum(sum(chunk.to_pylist()) for chunk in column.chunks)
         if [totals] != db.rows("SELECT count(*), sum(shop) FROM exported"):
             sys.exit("the Iceberg table differs from the dynamic table")
-        return 0 if at_least("export's rate over the plain one", plain / exported, 0.5) else 1
+        verdicts = [
+            at_least("export's rate over the plain one", plain / exported, 0.5),
+            at_least("append's rate over the plain one", plain / 10 / appended, 0.5),
+        ]
+        return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

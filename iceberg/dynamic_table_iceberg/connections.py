@@ -28,6 +28,9 @@ SETTINGS = {
     "transaction_timeout": "0",
 }
 
+# A REST catalog can be told to leave out old snapshots, whose files would then pass for unused.
+CATALOG_PROPERTIES = {"snapshot-loading-mode": "all"}
+
 # Triggers and policies may rely on the search path. But a superuser must not search a schema in
 # which another role can define a closer match for a function or an operator that we call.
 SAFE_SEARCH_PATH = """
@@ -122,7 +125,7 @@ class Catalogs:
     def get(self, name: str) -> Catalog:
         if name not in self._open:
             try:
-                self._open[name] = load_catalog(name)
+                self._open[name] = load_catalog(name, **CATALOG_PROPERTIES)
             except Exception as error:
                 raise Error(
                     f'could not open catalog "{name}": {error}',

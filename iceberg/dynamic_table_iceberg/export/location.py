@@ -44,9 +44,9 @@ def _as_uri(location: str) -> str:
 
 
 def _warehouse(catalog: Catalog) -> str | None:
-    """Some catalogs have a name there, and not a path."""
+    """Some catalogs have a name or an ARN there, and not a path."""
     warehouse = _as_uri(str(catalog.properties.get("warehouse", "")))
-    return warehouse.rstrip("/") + "/" if "/" in warehouse else None
+    return warehouse.rstrip("/") + "/" if ":/" in warehouse else None
 
 
 def _under_warehouse(catalog: Catalog, path: str) -> str:

@@ -168,6 +168,5 @@ class _Export:
     def _clean_up(self, table: Table, position: Position | None) -> Position:
         if position is None or not target.is_at(table, position):
             raise Overtaken(CONTENDED)
-        has_expired = upkeep.expire(table, position.erases_history)
-        upkeep.delete_unused_files(table, has_expired or position.erases_history)
+        upkeep.clean_up(table, position.erases_history)
         return position.model_copy(update={"erases_history": False, "needs_upkeep": False})

@@ -4,7 +4,11 @@ import time
 from contextlib import suppress
 
 from pyiceberg.catalog import Catalog
-from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError
+from pyiceberg.exceptions import (
+    NamespaceAlreadyExistsError,
+    NoSuchIcebergTableError,
+    NoSuchTableError,
+)
 from pyiceberg.table import Table, update
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 
@@ -33,24 +37,17 @@ def open_table(
     connection: Connection, catalog: Catalog, sync: Sync, position: Position | None
 ) -> Table:
     """Returns a table that is this database's to write."""
-    identifier = (sync.schema_name, sync.name)
-    try:
-        table = catalog.load_table(identifier)
-    except NoSuchTableError:
-        if not catalog.namespace_exists(identifier[:1]):
-            with suppress(NamespaceAlreadyExistsError):
-                catalog.create_namespace(identifier[:1])
-        if position and _is_left_behind(connection, catalog, sync, position):
-            table = catalog.rename_table(position.identifier, identifier)
-        else:
-            table = catalog.create_table(
-                identifier,
-                from_postgres.schema(from_postgres.describe(connection, sync.relid)),
-                location=choose_location(catalog, sync),
-                properties=PROPERTIES | {OWNER: database_name(connection)},
-            )
-
     database = database_name(connection)
+    try:
+        table = catalog.load_table((sync.schema_name, sync.name))
+    except NoSuchIcebergTableError as error:
+        raise Error(f'"{sync.identifier}" exists, and is not an Iceberg table') from error
+    except NoSuchTableError:
+        table = _provide_table(connection, catalog, sync, position)
+    else:
+        if not (position and _has_written(position, table)):
+            _refuse_sharing(connection, catalog, sync, table)
+
     if table.properties.get(OWNER) != database:
         # A restored dump takes over from the database that it was made of.
         if not (position and _has_written(position, table)):
@@ -112,6 +109,41 @@ def commit(table: Table, updates: list[update.TableUpdate]) -> None:
         update.AssertCurrentSchemaId(current_schema_id=table.metadata.current_schema_id),
     )
     table._do_commit(tuple(updates), requirements)
+
+
+def _provide_table(
+    connection: Connection, catalog: Catalog, sync: Sync, position: Position | None
+) -> Table:
+    identifier = (sync.schema_name, sync.name)
+    if not catalog.namespace_exists(identifier[:1]):
+        with suppress(NamespaceAlreadyExistsError):
+            catalog.create_namespace(identifier[:1])
+    if position and _is_left_behind(connection, catalog, sync, position):
+        return catalog.rename_table(position.identifier, identifier)
+    return catalog.create_table(
+        identifier,
+        from_postgres.schema(from_postgres.describe(connection, sync.relid)),
+        location=choose_location(catalog, sync),
+        properties=PROPERTIES | {OWNER: database_name(connection)},
+    )
+
+
+def _refuse_sharing(connection: Connection, catalog: Catalog, sync: Sync, table: Table) -> None:
+    """Glue and Hive ignore the case of names, so two exports would overwrite each other."""
+    namesakes = connection.execute(
+        """SELECT schema_name, name FROM dynamic_table.tables
+           WHERE lower(catalog) = lower(%s) AND relid::oid <> %s
+             AND lower(schema_name) = lower(%s) AND lower(name) = lower(%s)""",
+        [sync.catalog, sync.relid, sync.schema_name, sync.name],
+    )
+    for namesake in namesakes.fetchall():
+        with suppress(NoSuchTableError):
+            if catalog.load_table(namesake).metadata.table_uuid == table.metadata.table_uuid:
+                raise Error(
+                    f'catalog "{catalog.name}" does not tell "{sync.identifier}"'
+                    f' from "{".".join(namesake)}"',
+                    "Rename one of the two dynamic tables.",
+                )
 
 
 def _has_written(position: Position, table: Table) -> bool:

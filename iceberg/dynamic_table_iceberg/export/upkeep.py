@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table, update
+from pyiceberg.utils.properties import property_as_bool
 
 from . import target
 from .draft import FILE_BYTES, FILE_ROWS, Draft
@@ -61,7 +62,14 @@ def _live_rows(draft: Draft, data: DataFile, deletes: DataFile | None) -> Iterat
                 start = stop
 
 
-def expire(table: Table, whole_history: bool) -> bool:
+def clean_up(table: Table, erases_history: bool) -> None:
+    # Some catalogs, such as Nessie, forbid this, since they have snapshots that they do not show.
+    if property_as_bool(table.properties, "gc.enabled", default=True):
+        has_expired = _expire(table, erases_history)
+        _delete_unused_files(table, has_expired or erases_history)
+
+
+def _expire(table: Table, whole_history: bool) -> bool:
     """Returns whether any snapshot was expired. One that a tag or a branch names stays."""
     keep = 1 if whole_history else max(int(table.properties.get(SNAPSHOTS_PROPERTY, SNAPSHOTS)), 1)
     named = {ref.snapshot_id for ref in table.metadata.refs.values()}
@@ -69,11 +77,12 @@ def expire(table: Table, whole_history: bool) -> bool:
     expired = [s.snapshot_id for s in snapshots[:-keep] if s.snapshot_id not in named]
     if len(expired) < (1 if whole_history else EXPIRED_TOGETHER):
         return False
-    target.commit(table, [update.RemoveSnapshotsUpdate(snapshot_ids=expired)])
+    # REST catalogs on older versions of the Java library take only one snapshot in an update.
+    target.commit(table, [update.RemoveSnapshotsUpdate(snapshot_ids=[one]) for one in expired])
     return True
 
 
-def delete_unused_files(table: Table, has_expired: bool) -> None:
+def _delete_unused_files(table: Table, has_expired: bool) -> None:
     """Those of expired snapshots, and of attempts that can no longer be committed."""
     storage = Storage(table)
     pending = table.metadata.next_sequence_number()

@@ -92,6 +92,8 @@ def _lock(entry: Entry) -> Position:
 
 
 def _load(catalog: Catalog, identifier: str) -> Table:
+    if "." not in identifier:
+        raise Error(f'Iceberg table "{identifier}" lacks a namespace', "Write NAMESPACE.TABLE.")
     try:
         return catalog.load_table(identifier)
     except (NoSuchTableError, NoSuchNamespaceError) as error:

@@ -23,6 +23,7 @@ def test_mistakes(lake, db, tmp_path):
     for arguments, message in [
         ("nowhere raw.sales t", 'could not open catalog "nowhere"'),
         ("lake raw.missing t", 'table "raw.missing" does not exist'),
+        ("lake sales t", "lacks a namespace"),
         ("lake raw.sales sales", 'relation "sales" already exists'),
         ("lake raw.sales missing.t", 'schema "missing" does not exist'),
         ("lake raw.sales t;t", "not a valid identifier"),

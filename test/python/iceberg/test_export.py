@@ -6,6 +6,7 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 from psycopg import sql
+from pyiceberg.catalog.sql import SqlCatalog
 
 import policies
 from dynamic_table_iceberg.export import draft, upkeep
@@ -47,6 +48,16 @@ def test_each_snapshot_is_the_table_at_a_data_timestamp(db, lake):
         (True, None)
     ]
     assert db.rows("TABLE dynamic_table.problems") == []
+
+
+def test_an_append_keeps_its_order_past_work_mem(db, lake, monkeypatch):
+    create(db, 0)
+    lake.sync()
+    change(db, "INSERT INTO t SELECT generate_series(1, 5000)")
+    monkeypatch.setenv("PGOPTIONS", "-c work_mem=64kB")
+    lake.sync()
+    exported = lake.catalog.load_table("public.d").scan().to_arrow()
+    assert exported["id"].to_pylist() == list(range(1, 5001))
 
 
 def test_a_small_change_reads_and_writes_little(db, lake, monkeypatch):
@@ -212,6 +223,8 @@ def test_schema_evolution(db, lake):
         "id",
         "v",
     ]
+    db.execute(f"{replace} SELECT length(v) AS v, id::bigint FROM t")
+    assert fields() == [(5, "v", "int"), (1, "id", "long")]
 
 
 def test_a_partitioned_table(db, lake):
@@ -351,6 +364,40 @@ def test_anothers_table_is_left_alone(db, lake):
         transaction.set_properties({"dynamic-table.database": error.split()[-1].rstrip(".")})
     lake.sync()
     assert_exported(lake, db)
+
+
+@pytest.mark.parametrize("ignores_case", [False, True])
+def test_names_that_differ_in_case(db, lake, monkeypatch, ignores_case):
+    if ignores_case:  # As Glue and Hive do.
+        load = SqlCatalog.load_table
+
+        def load_folded(catalog, identifier):
+            return load(catalog, tuple(map(str.lower, catalog.identifier_to_tuple(identifier))))
+
+        monkeypatch.setattr(SqlCatalog, "load_table", load_folded)
+    create(db)
+    lake.sync()
+    db.execute("""CREATE DYNAMIC ICEBERG TABLE "D" CATALOG = 'lake' AS SELECT 1 AS n""")
+    if ignores_case:
+        assert 'does not tell "public.D" from "public.d"' in lake.sync(status=1)
+    else:
+        lake.sync()
+        assert_exported(lake, db, "D")
+    assert len(assert_exported(lake, db).snapshots()) == 1
+
+
+def test_nothing_is_deleted_where_that_is_forbidden(db, lake, monkeypatch):
+    monkeypatch.setattr(upkeep, "SNAPSHOTS", 1)
+    monkeypatch.setattr(upkeep, "EXPIRED_TOGETHER", 1)
+    create(db)
+    lake.sync()
+    for is_enabled, snapshots, data_files in [("false", 2, 2), ("true", 1, 1)]:
+        with lake.catalog.load_table("public.d").transaction() as transaction:
+            transaction.set_properties({"gc.enabled": is_enabled})
+        change(db, "UPDATE t SET v = md5(v)")
+        lake.sync()
+        assert len(assert_exported(lake, db).snapshots()) == snapshots
+        assert len(files(lake, "*.parquet")) == data_files
 
 
 @pytest.mark.parametrize("meddling", ["append", "rollback", "column", "drop", "index"])
