@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -202,6 +203,8 @@ dt_catalog_function(const char *schema, const char *name)
 void
 dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg)
 {
+	Snapshot outer = scan_snapshot;
+
 	scan_snapshot = GetActiveSnapshot();
 	PG_TRY();
 	{
@@ -209,7 +212,7 @@ dt_catalog_read_as_of_snapshot(void (*function)(void *arg), void *arg)
 	}
 	PG_FINALLY();
 	{
-		scan_snapshot = InvalidSnapshot;
+		scan_snapshot = outer;
 	}
 	PG_END_TRY();
 }
@@ -367,6 +370,19 @@ dt_catalog_advance_command(void)
 		return;
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
+}
+
+char *
+dt_catalog_text(const DtCatalogScan *scan, int column)
+{
+	return scan->nulls[column] ? NULL : TextDatumGetCString(scan->values[column]);
+}
+
+Datum
+dt_catalog_text_datum(const char *text, bool *isnull)
+{
+	*isnull = text == NULL;
+	return text != NULL ? CStringGetTextDatum(text) : (Datum) 0;
 }
 
 Datum

@@ -76,6 +76,10 @@ extern void dt_catalog_delete(DtCatalogScan *scan);
 extern void dt_catalog_upsert(const char *table, Datum *values, bool *nulls);
 extern void dt_catalog_delete_all(const char *table, Oid key);
 
+/* Between a string and a column of type text.  NULL stands for NULL. */
+extern char *dt_catalog_text(const DtCatalogScan *scan, int column);
+extern Datum dt_catalog_text_datum(const char *text, bool *isnull);
+
 /* Between attribute numbers and a value of type smallint[]. */
 extern Datum dt_catalog_columns_datum(const Bitmapset *columns);
 extern Bitmapset *dt_catalog_columns(Datum value);

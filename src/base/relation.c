@@ -15,6 +15,18 @@
 static DtRelationCallback listeners[8];
 static int nlisteners;
 
+char *
+dt_relation_check_exists(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	return name;
+}
+
 Oid
 dt_relation_owner(Oid relid)
 {

@@ -5,6 +5,9 @@
 #ifndef DT_BASE_RELATION_H
 #define DT_BASE_RELATION_H
 
+/* Raises an error if there is no such relation, and otherwise returns its name. */
+extern char *dt_relation_check_exists(Oid relid);
+
 /* InvalidOid if the relation has gone. */
 extern Oid dt_relation_owner(Oid relid);
 

@@ -8,7 +8,6 @@
 #include "nodes/parsenodes.h"
 
 #include "catalog/definition.h"
-#include "catalog/settings.h"
 #include "snowflake/snowflake.h"
 
 /*
@@ -21,22 +20,11 @@ extern Query *dt_analyze_definition(const DtDefinition *definition, bool *as_pri
 /* A digest of the names and types of the columns that a query reads.  Takes no lock. */
 extern char *dt_analyze_column_types(Query *query, DtDialect dialect);
 
-/* Makes the definition's digest match no query.  Digests do not cover composite types' attributes.
- */
+/* Makes the definition's digest match no query: it does not cover composite types' attributes. */
 extern void dt_analyze_note_retyped(DtDefinition *definition);
 
 /* Parses a query in Snowflake's dialect, for the columns that were declared for the table. */
 extern DtSnowflakeQuery *dt_analyze_parse_snowflake(const DtDefinition *definition,
 													const char *text);
-
-/* Enters the settings that read printed constants, but with the definition's path and time zone. */
-extern void dt_analyze_enter_printed(const DtDefinition *definition, DtSavedUser *saved);
-
-/*
- * Parses "printed" without the casts and the schemas of functions and operators that
- * "typed" lacks.  With "any_label", constants that could be enum labels lose their casts
- * even so.  Call this, and analyze the result, inside dt_analyze_enter_printed().
- */
-extern RawStmt *dt_analyze_strip_implied(const char *printed, const char *typed, bool any_label);
 
 #endif

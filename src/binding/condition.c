@@ -18,9 +18,9 @@
 #include "utils/ruleutils.h"
 
 #include "base/attempt.h"
-#include "binding/analyze.h"
 #include "binding/condition.h"
 #include "binding/hints.h"
+#include "binding/implied.h"
 #include "binding/trust.h"
 #include "catalog/settings.h"
 #include "compat.h"
@@ -255,9 +255,9 @@ typedef struct Retyping
 static Node *
 parse_stripped(const DtCondition *condition)
 {
-	RawStmt *raw = dt_analyze_strip_implied(psprintf("SELECT %s", condition->sql),
-											psprintf("SELECT %s", condition->text),
-											true);
+	RawStmt *raw = dt_implied_strip(psprintf("SELECT %s", condition->sql),
+									psprintf("SELECT %s", condition->text),
+									true);
 
 	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
 }
@@ -289,7 +289,7 @@ retype(void *arg)
 	const DtDefinition *definition = ((Retyping *) arg)->definition;
 	DtSavedUser saved;
 
-	dt_analyze_enter_printed(definition, &saved);
+	dt_implied_enter_settings(definition, &saved);
 	dt_trust_forbid_execution(definition->relid, print_for_new_types, arg);
 	dt_settings_leave(&saved);
 }

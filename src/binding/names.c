@@ -259,23 +259,6 @@ dt_names_equal(const RangeVar *a, const RangeVar *b)
 	return strcmp(a->schemaname, b->schemaname) == 0 && strcmp(a->relname, b->relname) == 0;
 }
 
-/* Replaces the name, qualified or not but without spaces, that starts at "location". */
-static char *
-splice_name(const char *text, int location, const char *replacement)
-{
-	const char *end = text + location;
-	bool quoted = false;
-
-	for (; *end != '\0'; end++)
-	{
-		quoted ^= *end == '"';
-		if (!quoted && !isalnum((unsigned char) *end) && !IS_HIGHBIT_SET(*end) &&
-			strchr("\"._$", *end) == NULL)
-			break;
-	}
-	return psprintf("%s%s%s", pnstrdup(text, location), replacement, end);
-}
-
 char *
 dt_names_rename_column(char *expressions, const char *old_name, const char *new_name)
 {
@@ -285,14 +268,14 @@ dt_names_rename_column(char *expressions, const char *old_name, const char *new_
 	if (expressions == NULL)
 		return NULL;
 	text = psprintf("SELECT %s", expressions);
-	columns = dt_names_find(linitial(raw_parser(text, RAW_PARSE_DEFAULT)), T_ColumnRef);
+	columns = dt_names_find(dt_names_parse(text), T_ColumnRef);
 	list_sort(columns, compare_locations);
 	for (int i = list_length(columns) - 1; i >= 0; i--)
 	{
 		ColumnRef *column = list_nth(columns, i);
 
 		if (equal(llast(column->fields), makeString(pstrdup(old_name))))
-			text = splice_name(text, column->location, quote_identifier(new_name));
+			text = dt_names_respell(text, (Node *) column, quote_identifier(new_name));
 	}
 	return text + strlen("SELECT ");
 }
@@ -308,7 +291,7 @@ replace_row_type(char *text, const RangeVar *old, const char *replacement)
 		TypeName *type = list_nth(types, i);
 
 		if (type->location >= 0 && dt_names_equal(makeRangeVarFromNameList(type->names), old))
-			text = splice_name(text, type->location, replacement);
+			text = dt_names_respell(text, (Node *) type, replacement);
 	}
 	return text;
 }
@@ -345,11 +328,11 @@ dt_names_change(DtDefinition *definition, int position, const RangeVar *name, bo
 
 	/* The rest of the text goes on calling it by its old name. */
 	definition->query =
-		splice_name(definition->query,
-					old->location,
-					old->alias != NULL ?
-						qualified :
-						psprintf("%s %s", qualified, quote_identifier(old->relname)));
+		dt_names_respell(definition->query,
+						 (Node *) old,
+						 old->alias != NULL ?
+							 qualified :
+							 psprintf("%s %s", qualified, quote_identifier(old->relname)));
 	definition->query = replace_row_type(definition->query, old, qualified);
 	remember_name(definition, position, remember ? old : NULL, name);
 }

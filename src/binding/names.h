@@ -18,7 +18,7 @@ extern RawStmt *dt_names_parse(const char *text);
 extern List *dt_names_find(RawStmt *statement, NodeTag kind);
 
 /*
- * How a ColumnRef, FuncCall, TypeName, CollateClause or A_Const spells its name or
+ * How a RangeVar, ColumnRef, FuncCall, TypeName, CollateClause or A_Const spells its name or
  * value in the text that it was parsed from.  Empty if the grammar made it up.
  */
 extern char *dt_names_spelling(const char *text, Node *mention);

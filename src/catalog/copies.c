@@ -192,9 +192,7 @@ char *
 dt_copies_obstacle(Oid relid)
 {
 	DtCatalogScan *scan = dt_catalog_scan("copies", relid);
-	char *obstacle = dt_catalog_next(scan) && !scan->nulls[COPIES_OBSTACLE] ?
-						 TextDatumGetCString(scan->values[COPIES_OBSTACLE]) :
-						 NULL;
+	char *obstacle = dt_catalog_next(scan) ? dt_catalog_text(scan, COPIES_OBSTACLE) : NULL;
 
 	dt_catalog_end(scan);
 	return obstacle;

@@ -18,6 +18,7 @@
 
 #include "base/duration.h"
 #include "base/locking.h"
+#include "base/relation.h"
 #include "catalog/definition.h"
 #include "catalog/definition_past.h"
 #include "catalog/triggers.h"
@@ -357,12 +358,6 @@ dt_definition_lock(Oid relid)
 	dt_locking_acquire(DT_LOCK_DEFINITION, list_make1_oid(relid), NIL);
 }
 
-bool
-dt_definition_try_lock(Oid relid)
-{
-	return dt_locking_take(DT_LOCK_DEFINITION, relid, false);
-}
-
 static List *
 add_argument(List *arguments, const char *key, const char *value)
 {
@@ -534,12 +529,8 @@ dt_definition_action_name(DtViolationAction action)
 void
 dt_definition_check(Oid relid)
 {
-	char *name = get_rel_name(relid);
+	char *name = dt_relation_check_exists(relid);
 
-	if (name == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
 	if (dt_trigger_find(relid, DT_GUARD) == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),

@@ -120,9 +120,6 @@ extern DtDefinition *dt_definition_load(Oid relid);
  */
 extern void dt_definition_lock(Oid relid);
 
-/* Likewise without waiting, for a table that is locked already. */
-extern bool dt_definition_try_lock(Oid relid);
-
 /*
  * Creates the guard trigger, or changes its arguments.  Returns false if they were
  * the same.  Lock before loading what you store.

@@ -132,22 +132,26 @@ find_weakened(Oid relid, DtTriggerKind kind)
 			   NULL;
 }
 
+static void
+enable_always(Oid relid, DtTriggerKind kind)
+{
+	HeapTuple trigger = find_weakened(relid, kind);
+
+	if (trigger == NULL)
+		return;
+	dt_trigger_form(trigger)->tgenabled = TRIGGER_FIRES_ALWAYS;
+	dt_trigger_update(trigger);
+}
+
 static bool
 repair(Oid relid, DtTriggerKind kind)
 {
-	HeapTuple trigger;
-
 	/* Look before locking, or every refresh would hold up ALTER DYNAMIC TABLE. */
 	if (find_weakened(relid, kind) == NULL)
 		return false;
 
 	dt_definition_lock(relid);
-	trigger = find_weakened(relid, kind);
-	if (trigger != NULL)
-	{
-		dt_trigger_form(trigger)->tgenabled = TRIGGER_FIRES_ALWAYS;
-		dt_trigger_update(trigger);
-	}
+	enable_always(relid, kind);
 	return true;
 }
 
@@ -187,14 +191,7 @@ provide_on_partition(Oid relid, Oid partition, DtTriggerKind kind)
 	if (dt_trigger_find(partition, kind) == NULL)
 		dt_trigger_tie_to_guard(relid, TriggerRelationId, dt_trigger_create(partition, kind, NIL));
 	else
-	{
-		HeapTuple trigger = find_weakened(partition, kind);
-
-		if (trigger == NULL)
-			return;
-		dt_trigger_form(trigger)->tgenabled = TRIGGER_FIRES_ALWAYS;
-		dt_trigger_update(trigger);
-	}
+		enable_always(partition, kind);
 }
 
 void

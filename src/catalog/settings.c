@@ -23,6 +23,8 @@
 #include "compat.h"
 
 /*
+ * The session user
+ *
  * A policy may test session_user, which is a superuser in a worker and the caller elsewhere, so
  * the owner becomes that too.  SET SESSION AUTHORIZATION would undo itself on abort, but only a
  * session that a superuser opened may use it.

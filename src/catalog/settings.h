@@ -21,8 +21,7 @@ typedef struct DtSavedUser
 extern List *dt_settings_record(void);
 extern bool dt_settings_is_always_recorded(const char *name);
 
-/* Changes a setting that is defined, and that any user may change, until the present GUC level
- * ends. */
+/* Changes a defined setting that any user may change, until the present GUC level ends. */
 extern void dt_settings_apply(const char *name, const char *value);
 
 /*

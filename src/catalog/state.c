@@ -6,7 +6,6 @@
 
 #include "access/xact.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -69,12 +68,6 @@ dt_state_lock(Oid relid, bool wait)
 	return true;
 }
 
-static char *
-text_column(DtCatalogScan *scan, int column)
-{
-	return scan->nulls[column] ? NULL : TextDatumGetCString(scan->values[column]);
-}
-
 static List *
 load_states(Oid relid)
 {
@@ -95,8 +88,8 @@ load_states(Oid relid)
 		state->fingerprint = DatumGetUInt64(scan->values[STATE_FINGERPRINT]);
 		state->locator = DatumGetObjectId(scan->values[STATE_LOCATOR]);
 		state->incremental = DatumGetBool(scan->values[STATE_INCREMENTAL]);
-		state->mode_reason = text_column(scan, STATE_MODE_REASON);
-		state->rebuild_reason = text_column(scan, STATE_REBUILD_REASON);
+		state->mode_reason = dt_catalog_text(scan, STATE_MODE_REASON);
+		state->rebuild_reason = dt_catalog_text(scan, STATE_REBUILD_REASON);
 		state->origin = DatumGetUInt64(scan->values[STATE_ORIGIN]);
 		if (!scan->nulls[STATE_KEY])
 			state->key = dt_catalog_columns(scan->values[STATE_KEY]);
@@ -105,7 +98,7 @@ load_states(Oid relid)
 		state->costs = (DtKnownCosts){DatumGetFloat4(scan->values[STATE_QUERY_WORK]),
 									  DatumGetFloat4(scan->values[STATE_SOURCE_ROWS]),
 									  DatumGetFloat4(scan->values[STATE_COSTLY_CHANGES])};
-		state->watermark = dt_watermark_parse(text_column(scan, STATE_WATERMARK));
+		state->watermark = dt_watermark_parse(dt_catalog_text(scan, STATE_WATERMARK));
 		states = lappend(states, state);
 	}
 	dt_catalog_end(scan);
@@ -118,6 +111,23 @@ dt_state_load(Oid relid)
 	List *states = OidIsValid(relid) ? load_states(relid) : NIL;
 
 	return states != NIL ? linitial(states) : NULL;
+}
+
+static void
+load_again(void *arg)
+{
+	DtState **state = arg;
+
+	*state = dt_state_load((*state)->relid);
+}
+
+DtState *
+dt_state_load_visible(Oid relid)
+{
+	DtState *state = &(DtState){relid};
+
+	dt_catalog_read_as_of_snapshot(load_again, &state);
+	return state;
 }
 
 List *
@@ -159,12 +169,10 @@ dt_state_store(const DtState *state)
 	values[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint);
 	values[STATE_LOCATOR] = ObjectIdGetDatum(state->locator);
 	values[STATE_INCREMENTAL] = BoolGetDatum(state->incremental);
-	nulls[STATE_MODE_REASON] = state->mode_reason == NULL;
-	if (state->mode_reason != NULL)
-		values[STATE_MODE_REASON] = CStringGetTextDatum(state->mode_reason);
-	nulls[STATE_REBUILD_REASON] = state->rebuild_reason == NULL;
-	if (state->rebuild_reason != NULL)
-		values[STATE_REBUILD_REASON] = CStringGetTextDatum(state->rebuild_reason);
+	values[STATE_MODE_REASON] = dt_catalog_text_datum(state->mode_reason,
+													  &nulls[STATE_MODE_REASON]);
+	values[STATE_REBUILD_REASON] = dt_catalog_text_datum(state->rebuild_reason,
+														 &nulls[STATE_REBUILD_REASON]);
 	values[STATE_ORIGIN] = UInt64GetDatum(state->origin != 0 ? state->origin : dt_version_origin());
 	nulls[STATE_KEY] = state->key == NULL;
 	if (state->key != NULL)
@@ -175,9 +183,8 @@ dt_state_store(const DtState *state)
 	values[STATE_QUERY_WORK] = Float4GetDatum(state->costs.query_work);
 	values[STATE_SOURCE_ROWS] = Float4GetDatum(state->costs.source_rows);
 	values[STATE_COSTLY_CHANGES] = Float4GetDatum(state->costs.costly_changes);
-	nulls[STATE_WATERMARK] = state->watermark == NULL;
-	if (state->watermark != NULL)
-		values[STATE_WATERMARK] = CStringGetTextDatum(dt_watermark_print(state->watermark));
+	values[STATE_WATERMARK] = dt_catalog_text_datum(dt_watermark_print(state->watermark),
+													&nulls[STATE_WATERMARK]);
 	dt_catalog_upsert("states", values, nulls);
 	dt_last_write_note(state->relid);
 	dt_populated_set(state->relid, state->initialized);

@@ -50,6 +50,9 @@ extern DtState *dt_state_load(Oid relid);
 extern List *dt_state_load_all(void); /* but for those of fragments; see fragment/registry.h */
 extern void dt_state_store(const DtState *state);
 
+/* The state that goes with the rows that the active snapshot sees, or NULL. */
+extern DtState *dt_state_load_visible(Oid relid);
+
 /* The OIDs of the dynamic tables in this database. */
 extern List *dt_state_all_tables(void);
 

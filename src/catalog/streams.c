@@ -138,9 +138,8 @@ dt_streams_store(const DtStreamState *state)
 	values[STREAM_ORIGIN] = UInt64GetDatum(dt_version_origin());
 	values[STREAM_POSITION] = PointerGetDatum(state->position);
 	nulls[STREAM_POSITION] = state->position == NULL;
-	nulls[STREAM_STALE_REASON] = state->stale_reason == NULL;
-	if (state->stale_reason != NULL)
-		values[STREAM_STALE_REASON] = CStringGetTextDatum(state->stale_reason);
+	values[STREAM_STALE_REASON] = dt_catalog_text_datum(state->stale_reason,
+														&nulls[STREAM_STALE_REASON]);
 	values[STREAM_HAS_INITIAL_ROWS] = BoolGetDatum(state->has_initial_rows);
 	values[STREAM_COLUMNS] = CStringGetTextDatum(nodeToString(state->columns));
 	values[STREAM_QUERY_KEY] = dt_catalog_columns_datum(state->query_key.attnums);

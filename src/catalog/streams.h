@@ -38,8 +38,7 @@ typedef struct DtStreamState
 	 */
 	List *columns;
 
-	/* For a dynamic table: the key of its query, and the table's fingerprint when that was found.
-	 */
+	/* For a dynamic table: the key of its query, and its fingerprint when that was found. */
 	DtStreamKey query_key;
 	uint64 fingerprint;
 } DtStreamState;

@@ -8,7 +8,6 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
@@ -52,24 +51,18 @@ dt_syncs_is_locked(Oid relid)
 	return dt_lock_held_by_me(&tag, ExclusiveLock);
 }
 
-static char *
-read_text(const DtCatalogScan *scan, int column)
-{
-	return scan->nulls[column] ? NULL : TextDatumGetCString(scan->values[column]);
-}
-
 static DtSync *
 read_sync(const DtCatalogScan *scan)
 {
 	DtSync *sync = palloc(sizeof(DtSync));
 
 	sync->relid = DatumGetObjectId(scan->values[SYNC_RELID]);
-	sync->catalog = read_text(scan, SYNC_CATALOG);
-	sync->identifier = read_text(scan, SYNC_IDENTIFIER);
-	sync->position = read_text(scan, SYNC_POSITION);
+	sync->catalog = dt_catalog_text(scan, SYNC_CATALOG);
+	sync->identifier = dt_catalog_text(scan, SYNC_IDENTIFIER);
+	sync->position = dt_catalog_text(scan, SYNC_POSITION);
 	sync->stream = DatumGetObjectId(scan->values[SYNC_STREAM]);
 	sync->synced_as_of = DatumGetTimestampTz(scan->values[SYNC_SYNCED_AS_OF]);
-	sync->error = read_text(scan, SYNC_ERROR);
+	sync->error = dt_catalog_text(scan, SYNC_ERROR);
 	return sync;
 }
 
@@ -95,13 +88,6 @@ dt_syncs_load_all(void)
 	return syncs;
 }
 
-static Datum
-text_datum(const char *text, bool *isnull)
-{
-	*isnull = text == NULL;
-	return text != NULL ? CStringGetTextDatum(text) : 0;
-}
-
 void
 dt_syncs_store(const DtSync *sync)
 {
@@ -109,12 +95,12 @@ dt_syncs_store(const DtSync *sync)
 	bool nulls[SYNC_NCOLUMNS] = {0};
 
 	values[SYNC_RELID] = ObjectIdGetDatum(sync->relid);
-	values[SYNC_CATALOG] = text_datum(sync->catalog, &nulls[SYNC_CATALOG]);
-	values[SYNC_IDENTIFIER] = text_datum(sync->identifier, &nulls[SYNC_IDENTIFIER]);
-	values[SYNC_POSITION] = text_datum(sync->position, &nulls[SYNC_POSITION]);
+	values[SYNC_CATALOG] = dt_catalog_text_datum(sync->catalog, &nulls[SYNC_CATALOG]);
+	values[SYNC_IDENTIFIER] = dt_catalog_text_datum(sync->identifier, &nulls[SYNC_IDENTIFIER]);
+	values[SYNC_POSITION] = dt_catalog_text_datum(sync->position, &nulls[SYNC_POSITION]);
 	values[SYNC_STREAM] = ObjectIdGetDatum(sync->stream);
 	values[SYNC_SYNCED_AS_OF] = TimestampTzGetDatum(sync->synced_as_of);
-	values[SYNC_ERROR] = text_datum(sync->error, &nulls[SYNC_ERROR]);
+	values[SYNC_ERROR] = dt_catalog_text_datum(sync->error, &nulls[SYNC_ERROR]);
 	dt_catalog_upsert("syncs", values, nulls);
 	CommandCounterIncrement();
 }

@@ -42,7 +42,6 @@
 #include "history/activity.h"
 #include "refresh/apply/locator.h"
 #include "refresh/choice.h"
-#include "refresh/delta/costs.h"
 #include "refresh/delta/delta.h"
 #include "refresh/duplicates.h"
 #include "refresh/plan_cache.h"
@@ -138,25 +137,7 @@ dt_preview_find_overlay(Oid relid)
 }
 
 static void
-load_state(void *arg)
-{
-	Work *work = arg;
-
-	work->state = dt_state_load(work->relid);
-}
-
-/* The state that goes with the rows that the snapshot sees. */
-static DtState *
-visible_state(Oid relid)
-{
-	Work work = {.relid = relid};
-
-	dt_catalog_read_as_of_snapshot(load_state, &work);
-	return work.state;
-}
-
-static void
-turn_to(Read *read, Oid relid)
+set_current_table(Read *read, Oid relid)
 {
 	read->name = get_rel_name(relid);
 	read->redacts = dt_redact_is_needed(relid, read->reader);
@@ -165,7 +146,7 @@ turn_to(Read *read, Oid relid)
 static void
 become_owner(Work *work, DtSavedUser *user)
 {
-	turn_to(work->read, work->relid);
+	set_current_table(work->read, work->relid);
 	dt_settings_enter(work->definition, user);
 	if (work->read->redacts)
 		dt_settings_silence();
@@ -459,7 +440,7 @@ preview_table(Work *work)
 	DtSavedUser user;
 
 	work->entry = (DtHistoryEntry){.relid = work->relid, .data_timestamp = read->instant};
-	work->state = visible_state(work->relid);
+	work->state = dt_state_load_visible(work->relid);
 	become_owner(work, &user);
 	if (read->reads_watermark)
 		preview_watermark(work);
@@ -571,7 +552,7 @@ preview_pipeline(Read *read)
 	Work *last;
 
 	/* Locked one by one, the sources could deadlock with DDL that takes them in another order. */
-	turn_to(read, overlay->relid);
+	set_current_table(read, overlay->relid);
 	dt_locking_acquire_for_query(find_locks, read);
 	prepare_table(read, overlay);
 	newer = needs_newer_snapshot(read);
@@ -614,7 +595,7 @@ preview_read_only(Read *read)
 	bool was_read_only = XactReadOnly;
 	DtPreview preview;
 
-	turn_to(read, read->overlay->relid);
+	set_current_table(read, read->overlay->relid);
 	read->outer = current_read;
 	PG_TRY();
 	{
@@ -643,7 +624,7 @@ preview_read_only(Read *read)
 static TimestampTz
 visible_data_timestamp(Oid relid)
 {
-	DtState *state = visible_state(relid);
+	DtState *state = dt_state_load_visible(relid);
 
 	return state != NULL ? dt_activity_data_timestamp(state) : 0;
 }

@@ -16,11 +16,11 @@
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/optimizer.h"
-#include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "catalog/triggers.h"
 #include "compat.h"
 #include "fresh/conditions.h"
 #include "fresh/request.h"
@@ -76,8 +76,7 @@ is_in_mid_statement(const DtRequest *request)
 
 	if ((request->has_run || only_reads(estate->es_plannedstmt)) && !IsInParallelMode())
 		CommandCounterIncrement();
-	return estate->es_snapshot->curcid != GetCurrentCommandId(false) ||
-		   DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0;
+	return estate->es_snapshot->curcid != GetCurrentCommandId(false) || dt_trigger_depth() > 0;
 }
 
 /* Or this session could truncate or alter a source while its cursor is open. */

@@ -12,8 +12,9 @@
 /*
  * Its only child scans the stored rows, with the same conditions.  After the same
  * outputs, that gives any sort keys, any partition's OID, and then the tid.
- *  custom_private holds the
- * Sort and the equality by which the added rows are found, and custom_exprs any key.
+ *
+ * custom_private holds the Sort and the equality by which the added rows are found, and
+ * custom_exprs any key.
  */
 extern const CustomScanMethods dt_fresh_scan_methods;
 

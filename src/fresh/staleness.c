@@ -43,8 +43,7 @@ is_exempt(Node *statement)
 			/* pg_dump --inserts, whose application_name is the user's to choose. */
 			return strcmp(((DeclareCursorStmt *) statement)->portalname, "_pg_dump_cursor") == 0;
 		case T_RefreshMatViewStmt:
-			/* It is to get the rows that were dumped, and the sources may not be restored at all.
-			 */
+			/* It is to get the dumped rows, and the sources may not be restored at all. */
 			return dt_session_replays_dump();
 		default:
 			return false;

@@ -1,28 +1,23 @@
 /*
  * planner.c
- *		What a statement may do with a dynamic table, and with the copies of its rows.
+ *		What a statement may do with a dynamic table.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
+#include "planner/permissions.h"
 #include "replication/walsender.h"
 #include "tcop/utility.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "base/catalog.h"
 #include "base/dump_session.h"
-#include "base/hidden.h"
 #include "base/relation.h"
 #include "catalog/definition.h"
 #include "catalog/guard.h"
@@ -250,55 +245,6 @@ dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg)
 	PG_END_TRY();
 }
 
-/*
- * Keeping change logs, stages and error messages from pg_read_all_data
- *
- * That role may read any relation without a grant, but is subject to row
- * security, which the copies of rows in our own schema are not.
- */
-
-static ExecutorCheckPerms_hook_type next_check_permissions;
-
-/* A grant on all tables of a schema reaches a partition, and a REVOKE on its table does not. */
-static bool
-may_read_as_partition(Oid relid, Oid role)
-{
-	Relation rel = RelationIdGetRelation(relid);
-	Oid table = RelationIsValid(rel) ? dt_partitions_guarded_parent(rel) : InvalidOid;
-
-	if (RelationIsValid(rel))
-		RelationClose(rel);
-	return !OidIsValid(table) || pg_class_aclcheck(table, role, ACL_SELECT) == ACLCHECK_OK ||
-		   pg_attribute_aclcheck_all(table, role, ACL_SELECT, ACLMASK_ALL) == ACLCHECK_OK;
-}
-
-static bool
-may_read_copy(Oid relid, Oid role)
-{
-	return !has_privs_of_role(role, ROLE_PG_READ_ALL_DATA) || !dt_hidden_exists(relid) ||
-		   has_privs_of_role(role, dt_catalog_owner());
-}
-
-/* The queries of a refresh ask for no privilege. */
-static bool
-check_permissions(DT_CHECK_PERMISSIONS_PARAMETERS)
-{
-	foreach_ptr(DtPermission, permission, permissions)
-	{
-		Oid role = OidIsValid(permission->checkAsUser) ? permission->checkAsUser : GetUserId();
-
-		if (permission->requiredPerms == 0 || superuser_arg(role) ||
-			(may_read_copy(permission->relid, role) &&
-			 ((permission->requiredPerms & ACL_SELECT) == 0 ||
-			  may_read_as_partition(permission->relid, role))))
-			continue;
-		if (raise)
-			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(permission->relid));
-		return false;
-	}
-	return next_check_permissions == NULL || next_check_permissions(DT_CHECK_PERMISSIONS_ARGUMENTS);
-}
-
 void
 dt_planner_init(void)
 {
@@ -309,6 +255,5 @@ dt_planner_init(void)
 	get_relation_info_hook = check_marked_table;
 	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
-	next_check_permissions = ExecutorCheckPerms_hook;
-	ExecutorCheckPerms_hook = check_permissions;
+	dt_permissions_init();
 }

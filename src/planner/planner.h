@@ -7,6 +7,7 @@
 
 /* Installs the hooks. */
 extern void dt_planner_init(void);
+
 /* Runs a part of a table's refresh, whose queries may read that table before it is initialized. */
 extern void dt_planner_while_filling(Oid relid, void (*function)(void *arg), void *arg);
 

@@ -42,8 +42,7 @@
 /* The name of the entry in its range table that holds its query. */
 #define QUERY_ENTRY "*dynamic_table query*"
 
-/* A plan with "digest" will do for a snapshot that sees the table's row of pg_class by "version".
- */
+/* A plan with "digest" suits a snapshot that sees this version of the table's row of pg_class. */
 typedef struct Known
 {
 	Oid relid;

@@ -14,7 +14,6 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "base/catalog.h"
 #include "catalog/definition.h"
 #include "compat.h"
 #include "history/activity.h"
@@ -85,21 +84,12 @@ lock_stream(Oid relid)
 	return dt_changes_lock_table(stream);
 }
 
-static void
-load_again(void *arg)
-{
-	DtState **state = arg;
-
-	*state = dt_state_load((*state)->relid);
-}
-
 /* That of the rows which the snapshot sees, or 0. */
 static TimestampTz
 find_data_timestamp(Oid relid)
 {
-	DtState *state = &(DtState){relid};
+	DtState *state = dt_state_load_visible(relid);
 
-	dt_catalog_read_as_of_snapshot(load_again, &state);
 	if (state == NULL || !state->initialized || state->data_timestamp == 0)
 		return 0;
 	return dt_activity_data_timestamp(state);

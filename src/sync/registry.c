@@ -25,7 +25,6 @@
 #include "catalog/definition.h"
 #include "catalog/privileges.h"
 #include "compat.h"
-#include "stream/definition.h"
 #include "stream/hidden.h"
 #include "sync/registry.h"
 
@@ -60,12 +59,8 @@ dt_sync_is_permitted(Oid relid, Oid role)
 static void
 check_permitted(Oid relid)
 {
-	char *name = get_rel_name(relid);
+	char *name = dt_relation_check_exists(relid);
 
-	if (name == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
 	if (!dt_sync_is_permitted(relid, GetUserId()))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -18,7 +18,7 @@
 #include "capture/capture.h"
 #include "compat.h"
 #include "compiler/compile.h"
-#include "compiler/passes/passes.h"
+#include "compiler/passes/inspect.h"
 #include "sync/visibility.h"
 
 /* Any write gives a row another place or another xmin, and neither tells of its values. */
