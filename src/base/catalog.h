@@ -90,12 +90,4 @@ extern Bitmapset *dt_catalog_columns(Datum value);
  */
 extern void dt_catalog_advance_command(void);
 
-#include "base/depend.h"
-#include "base/relation.h"
-#define dt_catalog_listen dt_relation_listen
-#define dt_catalog_dependencies_on dt_depend_rows_on
-#define dt_catalog_dependencies_of dt_depend_rows_of
-#define dt_catalog_dependents dt_depend_dependents
-#define dt_catalog_containing_types dt_depend_containing_types
-
 #endif

@@ -46,7 +46,4 @@ extern List *dt_statement_range_tables(Node *tree);
 /* Runs ALTER TABLE ... SET SCHEMA. */
 extern void dt_statement_move_table(Oid relid, Oid namespace);
 
-#include "base/relation.h"
-#define dt_statement_qualified_name dt_relation_qualified_name
-
 #endif

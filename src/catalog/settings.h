@@ -47,7 +47,4 @@ extern void dt_settings_enter_canonical(DtSavedUser *saved);
 /* Keeps notices and warnings from the client until dt_settings_leave(). */
 extern void dt_settings_silence(void);
 
-#include "base/relation.h"
-#define dt_settings_owner dt_relation_owner
-
 #endif

@@ -252,7 +252,7 @@ dt_region_prints(Expr *predicate, Oid type)
 static void
 check_columns(Expr *predicate, Query *query)
 {
-	Bitmapset *columns = dt_region_columns((Node *) predicate);
+	Bitmapset *columns = dt_expr_columns((Node *) predicate);
 
 	foreach_ptr(TargetEntry, output, query->targetList)
 	{
@@ -320,17 +320,6 @@ dt_region_outside(Expr *predicate)
 	return make_ands_implicit(copyObject(is_not((Node *) predicate, true)));
 }
 
-Bitmapset *
-dt_region_columns(Node *condition)
-{
-	List *vars = dt_expr_vars(condition);
-	Bitmapset *columns = NULL;
-
-	foreach_node(Var, var, vars)
-		columns = bms_add_member(columns, var->varattno);
-	return columns;
-}
-
 static List *
 simplified(Expr *condition)
 {
@@ -344,7 +333,7 @@ is_superseded(Expr *condition, List *others)
 	ListCell *cell;
 
 	foreach(cell, others)
-		if (bms_is_subset(dt_region_columns(lfirst(cell)), dt_region_columns((Node *) condition)) &&
+		if (bms_is_subset(dt_expr_columns(lfirst(cell)), dt_expr_columns((Node *) condition)) &&
 			predicate_implied_by(simplified(condition), simplified(lfirst(cell)), false))
 			return true;
 	return false;

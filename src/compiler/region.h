@@ -36,9 +36,6 @@ extern List *dt_region_outside(Expr *predicate);
 /* Is it certain that "wider" has all rows of the other, and skips all keys that that does? */
 extern bool dt_region_covers(Expr *wider, Expr *other);
 
-/* The output columns that a condition reads, from 1. */
-extern Bitmapset *dt_region_columns(Node *condition);
-
 /* What a frozen region does to one stage. */
 typedef struct DtSkippedKeys
 {

@@ -22,7 +22,6 @@
 #include "compiler/queries/buckets.h"
 #include "compiler/queries/join_delta.h"
 #include "compiler/queries/value_lists.h"
-#include "compiler/region.h"
 #include "compiler/restrict.h"
 #include "compiler/stages/recursive.h"
 #include "compiler/tree/clock.h"
@@ -72,7 +71,7 @@ conditions_on(List *conditions, int column)
 	List *found = NIL;
 
 	foreach_ptr(Node, condition, conditions)
-		if (bms_equal(dt_region_columns(condition), bms_make_singleton(column)))
+		if (bms_equal(dt_expr_columns(condition), bms_make_singleton(column)))
 			found = lappend(found, condition);
 	return found;
 }
@@ -436,7 +435,7 @@ restrict_stage_input(DtRestriction *restriction, DtOp *input, List *conditions)
 
 	foreach_ptr(Node, condition, conditions)
 	{
-		Node *own = bms_is_subset(dt_region_columns(condition), input->used) ?
+		Node *own = bms_is_subset(dt_expr_columns(condition), input->used) ?
 						dt_expr_substitute(condition, input->outputs) :
 						NULL;
 

@@ -12,7 +12,6 @@
 
 #include "compat.h"
 #include "compiler/queries/join_delta.h"
-#include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "fresh/keys.h"
 #include "refresh/delta/scans.h"
@@ -54,7 +53,7 @@ dt_keys_usable(const DtDefinition *definition, const DtPlan *plan, List *conditi
 		key = bms_add_member(key, target->attnums[column->varattno - 1]);
 	dt_target_close(target);
 	foreach_ptr(Node, condition, conditions)
-		if (bms_is_subset(dt_region_columns(condition), key))
+		if (bms_is_subset(dt_expr_columns(condition), key))
 			usable = lappend(usable, condition);
 	return usable;
 }

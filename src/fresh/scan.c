@@ -16,7 +16,6 @@
 #include "utils/tuplesort.h"
 
 #include "compat.h"
-#include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "fresh/preview.h"
 #include "fresh/request.h"
@@ -445,7 +444,7 @@ end_scan(CustomScanState *node)
 static void
 explain_conditions(Relation rel, List *conditions, ExplainState *es)
 {
-	Bitmapset *columns = dt_region_columns((Node *) conditions);
+	Bitmapset *columns = dt_expr_columns((Node *) conditions);
 	List *names = NIL;
 
 	for (int attnum = -1; (attnum = bms_next_member(columns, attnum)) >= 0;)

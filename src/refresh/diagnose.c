@@ -83,7 +83,7 @@ outside_of(DtRegion *region)
 static bool
 reads_once_column(Node *condition, const DtPlan *plan)
 {
-	Bitmapset *columns = dt_region_columns(condition);
+	Bitmapset *columns = dt_expr_columns(condition);
 
 	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
 		if (bms_is_member(column - 1, dt_plan_once_columns(plan)))

@@ -29,7 +29,6 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "refresh/duplicates.h"
 #include "refresh/rows/execute.h"
@@ -101,7 +100,7 @@ same_key(Relation rel, Relation index, const DtSource *source)
 									list_nth(expressions, nexpressions++);
 		Expr *other = copyObject(value);
 
-		if (!bms_is_subset(dt_region_columns((Node *) value), source->columns))
+		if (!bms_is_subset(dt_expr_columns((Node *) value), source->columns))
 			return NIL;
 		IncrementVarSublevelsUp((Node *) other, 1, 0);
 		value = dt_expr_compare(get_opfamily_member(index->rd_opfamily[i],

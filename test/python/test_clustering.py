@@ -13,3 +13,10 @@ def test_indexes_with_a_similar_name_are_not_taken_for_the_keys(db):
     assert set(db.rows(INDEXES)) == own | {("t_clustering_key1",)}
     db.execute("ALTER DYNAMIC TABLE t DROP CLUSTERING KEY")
     assert set(db.rows(INDEXES)) == own
+
+
+def test_the_key_follows_a_rename_however_it_spells_the_column(db):
+    db.execute("""CREATE DYNAMIC TABLE t SCHEDULER = DISABLE CLUSTER BY (t . a, U&"a" + 1)
+        AS SELECT 1 AS a""")
+    db.execute("ALTER TABLE t RENAME a TO b")
+    assert "CLUSTER BY (b, b + 1)" in db.rows("SELECT dynamic_table.get_ddl('t')")[0][0]

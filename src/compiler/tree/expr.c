@@ -47,6 +47,17 @@ dt_expr_ops(Node *expr)
 	return pull_varnos(NULL, expr);
 }
 
+Bitmapset *
+dt_expr_columns(Node *expr)
+{
+	List *vars = dt_expr_vars(expr);
+	Bitmapset *columns = NULL;
+
+	foreach_node(Var, var, vars)
+		columns = bms_add_member(columns, var->varattno);
+	return columns;
+}
+
 static bool
 find_variable(Node *node, void *unused)
 {

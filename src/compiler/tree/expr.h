@@ -14,6 +14,9 @@ typedef Node *(*DtVarFunction)(Var *var, void *arg);
 extern List *dt_expr_vars(Node *expr);
 extern Bitmapset *dt_expr_ops(Node *expr);
 
+/* The column numbers of its Vars, whatever their varnos. */
+extern Bitmapset *dt_expr_columns(Node *expr);
+
 /* Does it need a row or a parameter to be computed? */
 extern bool dt_expr_has_variable(Node *expr);
 

@@ -12,8 +12,8 @@
 #include "utils/lsyscache.h"
 
 #include "base/locking.h"
+#include "base/relation.h"
 #include "base/statement.h"
-#include "catalog/settings.h"
 #include "compat.h"
 #include "ddl/commands/attach.h"
 #include "ddl/grammar/policy.h"
@@ -25,7 +25,7 @@
 static void
 check_privileges(Oid relid, const DtPolicy *policy)
 {
-	Oid role = dt_policy_lookup_role(policy, dt_settings_owner(relid));
+	Oid role = dt_policy_lookup_role(policy, dt_relation_owner(relid));
 	List *entries = dt_statement_range_tables((Node *) dt_policy_body(policy));
 
 	if (!dt_may_execute(policy->oid, GetUserId()))

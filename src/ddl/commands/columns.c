@@ -26,7 +26,7 @@
 #include "utils/syscache.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/statement.h"
 #include "binding/coerce.h"
 #include "binding/hints.h"
@@ -303,7 +303,7 @@ is_remembered(List *objects, Oid catalog, Oid oid)
 static List *
 remember_objects(Oid relid, List *attnums)
 {
-	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
+	List *dependencies = dt_depend_rows_on(RelationRelationId, relid);
 	List *objects = NIL;
 	ListCell *cell;
 

@@ -26,6 +26,7 @@
 #include "compat.h"
 #include "compiler/compile.h"
 #include "compiler/region.h"
+#include "compiler/tree/expr.h"
 #include "ddl/commands/columns.h"
 #include "ddl/commands/freeze.h"
 #include "history/activity.h"
@@ -170,7 +171,7 @@ check_identity(const DtDefinition *definition, Expr *predicate)
 	DtTarget *target;
 	DtIdentity identity;
 
-	if (dt_region_is_bounded(predicate) || dt_region_columns((Node *) predicate) == NULL)
+	if (dt_region_is_bounded(predicate) || dt_expr_columns((Node *) predicate) == NULL)
 		return;
 	target = dt_target_open(definition->relid);
 	identity =

@@ -21,7 +21,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/statement.h"
 #include "compat.h"
 #include "ddl/commands/commands.h"
@@ -83,7 +83,7 @@ lock_own_policy(const RangeVar *name, DtPolicyKind kind, bool missing_ok)
 static void
 drop_policy(const DtPolicy *policy, const char *action)
 {
-	List *dependencies = dt_catalog_dependencies_on(ProcedureRelationId, policy->oid);
+	List *dependencies = dt_depend_rows_on(ProcedureRelationId, policy->oid);
 	DropStmt *stmt = makeNode(DropStmt);
 
 	foreach_ptr(FormData_pg_depend, dependency, dependencies)

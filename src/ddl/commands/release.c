@@ -31,7 +31,7 @@
 #include "utils/rel.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/statement.h"
 #include "binding/dependents.h"
 #include "catalog/privileges.h"
@@ -114,7 +114,7 @@ dt_release_views(Oid relid)
 static List *
 policies_on_columns(Oid relid)
 {
-	List *dependencies = dt_catalog_dependencies_on(RelationRelationId, relid);
+	List *dependencies = dt_depend_rows_on(RelationRelationId, relid);
 	List *policies = NIL;
 	ListCell *cell;
 

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/locking.h"
+#include "base/relation.h"
 #include "base/statement.h"
 #include "capture/stream_feed.h"
 #include "catalog/privileges.h"
@@ -127,7 +128,7 @@ describe_creation(const DtCommand *command)
 	else
 		creation.options = dt_stream_options(creation.original);
 	apply_options(command, &creation.options);
-	creation.options.table = dt_statement_qualified_name(creation.source);
+	creation.options.table = dt_relation_qualified_name(creation.source);
 	creation.has_initial_rows = creation.options.show_initial_rows &&
 								(original == NULL || command->on_table != NULL ||
 								 original->has_initial_rows);

@@ -27,7 +27,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/locking.h"
 #include "binding/dependents.h"
 #include "binding/source_locks.h"
@@ -98,7 +98,7 @@ holders_of(Oid type)
 {
 	List *relids = NIL;
 
-	foreach_oid(container, dt_catalog_containing_types(type))
+	foreach_oid(container, dt_depend_containing_types(type))
 	{
 		if (OidIsValid(get_typ_typrelid(container)))
 			relids = lappend_oid(relids, get_typ_typrelid(container));
@@ -169,8 +169,8 @@ note_cascade(Needs *needs, List *objects)
 	for (int i = 0; i < list_length(objects); i++)
 	{
 		ObjectAddress *object = list_nth(objects, i);
-		List *dependents = dt_catalog_dependencies_on(object->classId, object->objectId);
-		List *parents = dt_catalog_dependencies_of(object->classId, object->objectId);
+		List *dependents = dt_depend_rows_on(object->classId, object->objectId);
+		List *parents = dt_depend_rows_of(object->classId, object->objectId);
 
 		CHECK_FOR_INTERRUPTS();
 		note_dropped(needs, object);

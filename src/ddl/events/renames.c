@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
-#include "base/catalog.h"
+#include "base/depend.h"
 #include "base/locking.h"
 #include "base/statement.h"
 #include "binding/binding.h"
@@ -136,7 +136,7 @@ follow_relation(Oid source, char *old_schema, char *old_name)
 static void
 follow_schema(Oid namespace, char *old_schema)
 {
-	List *relations = dt_catalog_dependents(NamespaceRelationId, namespace, RelationRelationId);
+	List *relations = dt_depend_dependents(NamespaceRelationId, namespace, RelationRelationId);
 
 	foreach_oid(relation, relations)
 	{

@@ -19,6 +19,7 @@
 
 #include "base/attempt.h"
 #include "base/catalog.h"
+#include "base/depend.h"
 #include "base/hidden.h"
 #include "base/locking.h"
 #include "base/statement.h"
@@ -133,7 +134,7 @@ void
 dt_events_before_alter_domain(AlterDomainStmt *stmt)
 {
 	Oid domain = find_domain(stmt);
-	List *types = OidIsValid(domain) ? dt_catalog_containing_types(domain) : NIL;
+	List *types = OidIsValid(domain) ? dt_depend_containing_types(domain) : NIL;
 	List *relids = find_tables(types);
 
 	release_containers(domain, types);
@@ -170,7 +171,7 @@ dt_events_after_alter_domain(const AlterDomainStmt *stmt)
 static void
 retype_columns_of(Oid type)
 {
-	List *types = owns_type(type) ? dt_catalog_containing_types(type) : NIL;
+	List *types = owns_type(type) ? dt_depend_containing_types(type) : NIL;
 	ListCell *cell;
 
 	foreach(cell, types)

@@ -32,6 +32,7 @@
 #include "base/attempt.h"
 #include "base/contention.h"
 #include "base/locking.h"
+#include "base/relation.h"
 #include "base/statement.h"
 #include "binding/binding.h"
 #include "binding/source_locks.h"
@@ -53,12 +54,8 @@
 static void
 check_target(Oid relid)
 {
-	char *name = get_rel_name(relid);
+	char *name = dt_relation_check_exists(relid);
 
-	if (name == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
 	if (get_rel_relkind(relid) != RELKIND_MATVIEW)
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -235,7 +232,7 @@ replan_consumers(Oid relid)
 					get_rel_name(table),
 					get_rel_name(consumer.forbidden)),
 				errhint("Grant it to role \"%s\", or give that table REFRESH_MODE = FULL.",
-						GetUserNameFromId(dt_settings_owner(table), false)));
+						GetUserNameFromId(dt_relation_owner(table), false)));
 	}
 }
 

@@ -16,11 +16,11 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "base/attempt.h"
 #include "base/hidden.h"
 #include "base/locking.h"
+#include "base/relation.h"
 #include "base/statement.h"
 #include "binding/source_locks.h"
 #include "capture/capture.h"
@@ -180,8 +180,7 @@ put_view(ReturnSetInfo *result, Oid relid)
 	memset(row.nulls, true, sizeof(row.nulls));
 
 	/* Compiling runs functions as the owner, and their errors can quote what only it may read. */
-	if (has_privs_of_role(GetUserId(),
-						  GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid))))
+	if (has_privs_of_role(GetUserId(), dt_relation_owner(relid)))
 		error = dt_attempt_without_effect(examine_view, &row);
 	else
 		set_text(&row, LIST_REASON, "Only the view's owner can examine it.");

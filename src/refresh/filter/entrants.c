@@ -297,7 +297,7 @@ plan_crossings(const DtRegionContext *known, DtTarget *target)
 static List *
 likeness(const DtRegionContext *known, DtTarget *target)
 {
-	Bitmapset *read = dt_region_columns((Node *) known->region->predicate);
+	Bitmapset *read = dt_expr_columns((Node *) known->region->predicate);
 	List *columns = all_columns(target);
 	ListCell *cell;
 

@@ -20,7 +20,6 @@
 #include "binding/binding.h"
 #include "catalog/settings.h"
 #include "compat.h"
-#include "compiler/region.h"
 #include "compiler/tree/expr.h"
 #include "compiler/tree/stage.h"
 #include "refresh/filter/identity.h"
@@ -146,7 +145,7 @@ dt_identity_find(DtTarget *target, const DtPlan *plan, Expr *predicate)
 		has_long_column |= type->typlen < 0;
 	}
 	identity.can_cross = identity.key != NIL &&
-						 !bms_is_subset(dt_region_columns((Node *) predicate), key);
+						 !bms_is_subset(dt_expr_columns((Node *) predicate), key);
 	identity.hashed = has_one_spelling && has_long_column && primary_key(target) == NULL &&
 					  list_length(identity.key) <= DT_MAX_HASHED_COLUMNS;
 	return identity;

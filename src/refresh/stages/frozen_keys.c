@@ -70,7 +70,7 @@ as_column(Var *unused, void *column)
 static bool
 plan_walk(DtStageState *state, Node *condition, Walk *walk)
 {
-	Var *input = bms_num_members(dt_region_columns(condition)) == 1 ?
+	Var *input = bms_num_members(dt_expr_columns(condition)) == 1 ?
 					 linitial(dt_expr_vars(condition)) :
 					 NULL;
 	Var *column = input != NULL ? stored_key(state->stage, input) : NULL;
