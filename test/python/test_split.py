@@ -399,7 +399,7 @@ def test_a_column_of_another_type_is_read_from_its_text(db, remote):
         (
             'SELECT name COLLATE "C" AS a, name COLLATE "POSIX" AS b',
             "a text, b text",
-            "SELECT a || b AS ab, count(*) FROM seen, regions r WHERE r.id = 2 GROUP BY 1",
+            "SELECT r.name, a || b AS ab, count(*) FROM seen, regions r GROUP BY 1, 2",
             "collation mismatch",
         ),
     ],
