@@ -9,6 +9,7 @@ from freezing import define, refresh
 from scheduling import FAST, listen, wait_for_rows, wait_for_state
 
 POSITIVE = "EXPECTATION positive CHECK (n > 0) ON VIOLATION"
+TABLE = "DYNAMIC TABLE t SCHEDULER = DISABLE"
 IDS = "SELECT coalesce(array_agg(id ORDER BY id), '{}') FROM t"
 COUNTS = "SELECT expectation, violating_rows, total_violations FROM dynamic_table.violations"
 DROPPED = "SELECT expectation, dropped_row FROM dynamic_table.dropped_rows('t')"
@@ -144,9 +145,9 @@ def check_dropping(db):
     [
         "ALTER TABLE t RENAME n TO m",
         "ALTER TABLE s ALTER n TYPE numeric",
-        "CREATE OR REPLACE DYNAMIC TABLE t AS SELECT 'x' AS extra, n, id FROM s",
-        "CREATE OR ALTER DYNAMIC TABLE t AS TABLE s",
-        f"CREATE OR ALTER DYNAMIC TABLE t {POSITIVE.replace('> 0', '>= 1')} DROP ROW AS TABLE s",
+        f"CREATE OR REPLACE {TABLE} AS SELECT 'x' AS extra, n, id FROM s",
+        f"CREATE OR ALTER {TABLE} AS TABLE s",
+        f"CREATE OR ALTER {TABLE} {POSITIVE.replace('> 0', '>= 1')} DROP ROW AS TABLE s",
         "SELECT dynamic_table.execute(dynamic_table.get_ddl('t'))",
         "CREATE TABLE ddl AS SELECT dynamic_table.get_ddl('t'); DROP TABLE t;"
         " SELECT dynamic_table.execute(get_ddl) FROM ddl",

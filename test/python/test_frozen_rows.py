@@ -21,6 +21,8 @@ from freezing import (
 )
 from scheduling import FAST, wait_for_rows
 
+TABLE = "DYNAMIC TABLE t SCHEDULER = DISABLE"
+
 
 @pytest.mark.parametrize(
     "ordeal",
@@ -33,10 +35,10 @@ from scheduling import FAST, wait_for_rows
         " ALTER TABLE t RENAME m TO month",
         "ALTER TABLE t DISABLE TRIGGER ALL",
         "DROP TABLE sales CASCADE; CREATE TABLE sales AS SELECT 3 AS month, 30 AS amount",
-        f"CREATE OR REPLACE DYNAMIC TABLE t {OLD} AS {MONTHLY} HAVING true",
-        f"CREATE OR REPLACE DYNAMIC TABLE t INITIALIZE = ON_SCHEDULE AS {MONTHLY}",
-        f"CREATE OR ALTER DYNAMIC TABLE t AS {MONTHLY}",
-        f"CREATE OR ALTER DYNAMIC TABLE t {OLD} AS SELECT 0 AS extra, * FROM ({MONTHLY}) m",
+        f"CREATE OR REPLACE {TABLE} {OLD} AS {MONTHLY} HAVING true",
+        f"CREATE OR REPLACE {TABLE} INITIALIZE = ON_SCHEDULE AS {MONTHLY}",
+        f"CREATE OR ALTER {TABLE} AS {MONTHLY}",
+        f"CREATE OR ALTER {TABLE} {OLD} AS SELECT 0 AS extra, * FROM ({MONTHLY}) m",
         "SELECT dynamic_table.execute(dynamic_table.get_ddl('t'))",
         "ALTER TABLE t RENAME TO original; CREATE DYNAMIC TABLE t CLONE original",
         "CREATE DYNAMIC TABLE other AS SELECT 1; ALTER DYNAMIC TABLE t SWAP WITH other;"
