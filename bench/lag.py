@@ -11,11 +11,11 @@ import time
 from contextlib import closing
 
 from client import Session, create_database
-from measure import serve
+from measure import at_least, serve
 from server import Server, private_installation
 
-# The target lag in milliseconds, and the share of writes that must show within it.
-TARGETS = [(100, 0.99), (1000, 0.999)]
+# The target lag in milliseconds, and the percentage of writes that must show within it.
+TARGETS = [(100, 99), (1000, 99.9)]
 SETTINGS = {"fsync": "on", "shared_buffers": "512MB"}
 POLL_SECONDS = 0.002
 
@@ -53,8 +53,7 @@ def poll(db: Session, writers: "subprocess.Popen[bytes]", patience: float) -> li
     return sorted(lags.values())
 
 
-def measure(server: Server, lag_ms: int, rate: int, seconds: int) -> float:
-    """Prints a line of figures, and returns the share of writes that showed within the lag."""
+def measure(server: Server, lag_ms: int, target: float, rate: int, seconds: int) -> bool:
     name = f"lag_{lag_ms}"
     script = server.folder / "write.sql"
     script.write_text(WRITE)
@@ -78,12 +77,12 @@ def measure(server: Server, lag_ms: int, rate: int, seconds: int) -> float:
     share = sum(lag <= lag_ms / 1000 for lag in lags) / writes
     median, high, worst = (lags[int(q * (len(lags) - 1))] * 1000 for q in (0.5, 0.99, 1))
     print(
-        f"{lag_ms:5} ms: {share:.3%} of {writes:,} writes within it; median {median:.0f} ms,"
+        f"{lag_ms:5} ms: {writes:,} writes; median {median:.0f} ms,"
         f" 99th percentile {high:.0f} ms, worst {worst:.0f} ms; {refreshes / seconds:.1f}"
         " refreshes a second",
         flush=True,
     )
-    return share
+    return at_least("  percent within the lag", 100 * share, target)
 
 
 def main() -> int:
@@ -95,8 +94,7 @@ def main() -> int:
         parser.error("--rate and --seconds must be positive")
 
     with private_installation() as installation, serve(installation, SETTINGS) as server:
-        met = [measure(server, lag, options.rate, options.seconds) >= goal for lag, goal in TARGETS]
-    print("Both targets are met." if all(met) else "A target is missed.")
+        met = [measure(server, lag, goal, options.rate, options.seconds) for lag, goal in TARGETS]
     return 0 if all(met) else 1
 
 

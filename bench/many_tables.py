@@ -13,14 +13,12 @@ from contextlib import closing
 from pathlib import Path
 
 from client import Session, create_database, wait_until
-from measure import serve, timed
+from measure import at_most, serve, timed
 from server import private_installation, private_memory
 
 LAG_SECONDS = 5
 CHANGING = 100
 SAMPLE = 50  # creations whose median stands for the hundredth, and for the last
-MAX_IDLE_CPU = 0.02
-MAX_CREATION_GROWTH = 2
 
 # Without autovacuum and standbys, nothing else writes WAL on an idle server.
 SETTINGS = {
@@ -51,9 +49,8 @@ def create(db: Session, numbers: range, group: int) -> list[float]:
     return times
 
 
-def wait_for_calm(db: Session) -> float:
-    """Returns the seconds until no worker had been needed for longer than a lag."""
-    start = time.monotonic()
+def wait_for_calm(db: Session) -> None:
+    """Waits until no worker has been needed for longer than a lag."""
 
     def is_calm() -> bool:
         before = db.value(REFRESHES)
@@ -61,7 +58,6 @@ def wait_for_calm(db: Session) -> float:
         return bool(db.value(REFRESHES) == before)
 
     wait_until(is_calm, "every table to be found idle", timeout=3600)
-    return time.monotonic() - start
 
 
 def cpu_seconds(pids: list[int]) -> float:
@@ -73,7 +69,7 @@ def cpu_seconds(pids: list[int]) -> float:
     return nanoseconds / 1e9
 
 
-def measure_idle(db: Session, seconds: int) -> bool:
+def measure_idle(db: Session, seconds: int) -> list[bool]:
     ours = "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE ANY (%s)"
     pids = [pid for (pid,) in db.rows(ours, ["dynamic_table launcher", "dynamic_table scheduler"])]
     refreshes = db.value(REFRESHES)
@@ -87,15 +83,15 @@ def measure_idle(db: Session, seconds: int) -> bool:
 
     start = time.perf_counter()
     worst = db.value("SELECT extract(epoch FROM max(lag)) FROM dynamic_table.tables")
-    print(
-        f"idle: {share:.2%} of a core, {refreshes} refreshes by workers, {wal_after - wal} bytes of"
-        f" WAL, {int(xid_after) - int(xid)} transaction ids; the greatest lag is {worst:.1f} s\n"
-        f"the scheduler has {memory / 2**20:.0f} MB of its own;"
-        f" reading dynamic_table.tables takes {time.perf_counter() - start:.1f} s",
-        flush=True,
-    )
-    is_silent = (wal, xid, 0) == (wal_after, xid_after, refreshes)
-    return share < MAX_IDLE_CPU and is_silent and worst <= LAG_SECONDS
+    print(f"reading dynamic_table.tables takes {time.perf_counter() - start:.1f} s")
+    print(f"the scheduler has {memory / 2**20:.0f} MB of its own")
+    return [
+        at_most("idle: percent of a core", 100 * share, 2),
+        at_most("idle: refreshes by workers", refreshes, 0),
+        at_most("idle: bytes of WAL", wal_after - wal, 0),
+        at_most("idle: transaction ids", int(xid_after) - int(xid), 0),
+        at_most("idle: greatest lag, s", worst, LAG_SECONDS),
+    ]
 
 
 def measure_lag(db: Session, seconds: int) -> bool:
@@ -119,9 +115,9 @@ def measure_lag(db: Session, seconds: int) -> bool:
             sys.exit("a write never showed")
         time.sleep(0.025)
 
-    share = sum(lag <= LAG_SECONDS for lag in lags) / len(lags)
-    print(f"{CHANGING} changing: {share:.2%} of {writes:,} writes in time, worst {max(lags):.2f} s")
-    return share == 1
+    return at_most(
+        f"{CHANGING} changing: worst lag of {writes:,} writes, s", max(lags), LAG_SECONDS
+    )
 
 
 def report_creation(times: list[float]) -> bool:
@@ -133,7 +129,7 @@ def report_creation(times: list[float]) -> bool:
         f" {sharing:.1f} ms for the last of a group",
         flush=True,
     )
-    return max(last, sharing) <= early * MAX_CREATION_GROWTH
+    return at_most("  times the hundredth", max(last, sharing) / early, 2)
 
 
 def main() -> int:
@@ -150,8 +146,7 @@ def main() -> int:
         with closing(create_database(server, "many")) as db:
             met = [report_creation(create(db, range(options.tables), options.group))]
             wait_for_calm(db)
-            met += [measure_idle(db, options.seconds), measure_lag(db, options.seconds)]
-    print("All targets are met." if all(met) else "A target is missed.")
+            met += [*measure_idle(db, options.seconds), measure_lag(db, options.seconds)]
     return 0 if all(met) else 1
 
 

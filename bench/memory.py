@@ -15,12 +15,11 @@ from contextlib import closing
 from psycopg.errors import QueryCanceled
 
 from client import connect, create_database
+from measure import at_most, serve
 from server import Server, private_installation, private_memory
 
 MEGABYTE = 1024 * 1024
 WORK_MEM = 4 * MEGABYTE
-MAX_MULTIPLE = 10
-MAX_CANCEL_SECONDS = 1
 SETTINGS = {
     "work_mem": f"{WORK_MEM}B",
     "maintenance_work_mem": f"{WORK_MEM}B",
@@ -85,19 +84,18 @@ def run(server: Server, rows: int, queries: dict[str, str]) -> bool:
     capture, _ = measure(server, f"COPY facts FROM '{file}'")
     print(f"{rows:,} rows, work_mem {WORK_MEM // MEGABYTE} MB")
     print(f"COPY grew by {capture / MEGABYTE:.1f} MB; with an idle trigger, {queue / MEGABYTE:.1f}")
-    met = capture - queue <= WORK_MEM
+    met = at_most("  the difference, times work_mem", (capture - queue) / WORK_MEM, 1)
 
-    print(f"\n{'refresh':14}{'times work_mem':>16}{'seconds to cancel':>20}")
     for name, query in queries.items():
         growth, seconds = measure(server, f"ALTER DYNAMIC TABLE {name} REFRESH")
         cancel = time_cancel(server, f"ALTER DYNAMIC TABLE {name}_cancelled REFRESH", seconds / 3)
-        print(f"{name:14}{growth / WORK_MEM:16.1f}{cancel:20.3f}", flush=True)
         if db.last_refresh_action(name) != "INCREMENTAL":
             sys.exit(f"the refresh of {name} was not incremental")
         digest = "SELECT count(*), sum(hashtext(r::text)) FROM ({}) r"
         if db.rows(digest.format(f"TABLE {name}")) != db.rows(digest.format(query)):
             sys.exit(f"{name} has wrong rows")
-        met &= growth <= MAX_MULTIPLE * WORK_MEM and cancel <= MAX_CANCEL_SECONDS
+        met &= at_most(f"{name}: times work_mem", growth / WORK_MEM, 10)
+        met &= at_most(f"{name}: seconds to cancel", cancel, 1)
     return met
 
 
@@ -106,13 +104,9 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--only", choices=QUERIES, nargs="+", default=list(QUERIES))
     options = parser.parse_args()
-    with private_installation() as installation, Server(installation, SETTINGS) as server:
+    with private_installation() as installation, serve(installation, SETTINGS) as server:
         met = run(server, options.rows, {name: QUERIES[name] for name in options.only})
-        print(
-            f"\ntargets: {MAX_MULTIPLE} times work_mem, and {MAX_CANCEL_SECONDS} second to cancel"
-        )
-        print("They are met." if met else "One is missed.")
-        return 0 if server.conclude(met, "bench") else 1
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -12,11 +12,9 @@ import statistics
 import sys
 
 from client import Session, create_database
-from measure import serve, timed
+from measure import at_least, at_most, serve, timed
 from server import private_installation
 
-MIN_SPEEDUP = 50
-MAX_GROWTH = 2
 SETTINGS = {"fsync": "on", "shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size": "8GB"}
 
 SCHEMA = """
@@ -93,9 +91,8 @@ def report(large: Shop, small: Shop) -> bool:
         print(f"{shop.orders:10,}  {describe(shop.incremental_ms):28}{describe(shop.matview_ms)}")
     speedup = median(large.matview_ms) / median(large.incremental_ms)
     growth = median(large.incremental_ms) / median(small.incremental_ms)
-    print(f"\n{speedup:.1f} times as fast as the materialized view (target: {MIN_SPEEDUP} or more)")
-    print(f"{growth:.2f} times as long as over the smaller table (target: {MAX_GROWTH} or less)")
-    return speedup >= MIN_SPEEDUP and growth <= MAX_GROWTH
+    fast = at_least("times as fast as the materialized view", speedup, 50)
+    return at_most("times as long as over the smaller table", growth, 2) and fast
 
 
 def main() -> int:
@@ -126,7 +123,6 @@ def main() -> int:
     if any(getattr(options, size) != parser.get_default(size) for size in sizes):
         print("The targets hold for the default sizes, so this run is not judged by them.")
         return 0
-    print("Both targets are met." if met else "A target is missed.")
     return 0 if met else 1
 
 
