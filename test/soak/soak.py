@@ -21,7 +21,7 @@ from sharded import soak_shards
 from streams import STREAMED, copy_is_right
 
 CALM_FROM = 0.75
-FAULTS_PER_MINUTE = 5  # The least; a short run has more.
+SAMPLES = 200  # Of the gauges, under faults and again without.
 MEGABYTE = 1024 * 1024
 RELATIONS = """
     SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind IN ('r', 'm') AND {}"""
@@ -78,20 +78,26 @@ def wait_for_recovery(server: Server) -> None:
         wait_until(lambda: db.value(caught_up, now, list(PIPELINE)), "the scheduler", timeout=90)
 
 
-def run(load: Load, seconds: float) -> tuple[Counter[str], Gauges]:
+def strike(load: Load, gauges: Gauges, seconds: float, least: int) -> Counter[str]:
+    """Goes on past `seconds` until `least` faults have struck."""
     faults: Counter[str] = Counter()
-    gauges = Gauges()
-    turns = cycle(FAULTS)
-    interval = seconds * CALM_FROM / 200
+    start = time.monotonic()
+    for fault in cycle(FAULTS):
+        progress = min((time.monotonic() - start) / seconds, faults.total() / least)
+        if progress >= 1 or load.problems:
+            break
+        gauges.sample(load.server, progress * CALM_FROM)
+        faults[fault.__name__.replace("_", " ")] += fault(load)
+        wait_for_recovery(load.server)
+        time.sleep(seconds / max(SAMPLES, 2 * least))
+    return faults
+
+
+def rest(load: Load, gauges: Gauges, seconds: float) -> None:
     start = time.monotonic()
     while (progress := (time.monotonic() - start) / seconds) < 1 and not load.problems:
-        gauges.sample(load.server, progress)
-        if progress < CALM_FROM:
-            fault = next(turns)
-            faults[fault.__name__.replace("_", " ")] += fault(load)
-            wait_for_recovery(load.server)
-        time.sleep(interval)
-    return faults, gauges
+        gauges.sample(load.server, CALM_FROM + progress * (1 - CALM_FROM))
+        time.sleep(seconds / SAMPLES)
 
 
 def check_at_rest(server: Server) -> list[str]:
@@ -106,14 +112,15 @@ def check_at_rest(server: Server) -> list[str]:
         return [f"{name} is wrong" for name in wrong]
 
 
-def soak(server: Server, minutes: float, seed: int, pause: float) -> list[str]:
+def soak(server: Server, options: argparse.Namespace) -> list[str]:
     with connect(server) as db:
         db.execute("CREATE EXTENSION dynamic_table")
         create_pipeline(db)
-    load = Load(server, seed, pause)
+    load, gauges = Load(server, options.seed, options.pause), Gauges()
     load.start()
     try:
-        faults, gauges = run(load, minutes * 60)
+        faults = strike(load, gauges, options.minutes * 60 * CALM_FROM, options.faults)
+        rest(load, gauges, options.minutes * 60 * (1 - CALM_FROM))
     finally:
         load.stop()
     for name, count in [*load.counts.items(), *faults.items(), ("faults in all", faults.total())]:
@@ -122,9 +129,8 @@ def soak(server: Server, minutes: float, seed: int, pause: float) -> list[str]:
         return load.problems
 
     # A short run is still warming up.
-    problems = check_at_rest(server) + gauges.report(MEGABYTE * max(1, 4 / minutes))
-    if min(faults.values()) == 0 or faults.total() < minutes * FAULTS_PER_MINUTE:
-        problems.append("too few faults struck")
+    problems = check_at_rest(server) + gauges.report(MEGABYTE * max(1, 4 / options.minutes))
+    problems += [f"never managed to {name}" for name, count in faults.items() if not count]
     for compared in "queries", "copies":
         if not load.counts[f"comparisons with the {compared}"]:
             problems.append(f"no comparison with the {compared} got through")
@@ -143,7 +149,7 @@ def soak_one_server(installation: Installation, options: argparse.Namespace) -> 
     with server:
         problems = ["the soak did not finish"]
         try:
-            problems = soak(server, options.minutes, options.seed, options.pause)
+            problems = soak(server, options)
         finally:
             print(*problems, sep="\n", file=sys.stderr)
             passed = server.conclude(not problems, "soak")
@@ -153,12 +159,13 @@ def soak_one_server(installation: Installation, options: argparse.Namespace) -> 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--faults", type=int, default=5, help="go on until this many have struck")
     parser.add_argument("--seed", type=int, default=0, help="of the writers' choices")
     parser.add_argument("--pause", type=float, default=0.02, help="seconds between transactions")
     parser.add_argument("--only-shards", action="store_true", help="and for all the time")
     options = parser.parse_args()
-    if options.minutes < 0.5 or options.pause < 0:
-        parser.error("--minutes must be at least 0.5, and --pause cannot be negative")
+    if options.minutes < 0.5 or options.faults < len(FAULTS) or options.pause < 0:
+        parser.error(f"the least are --minutes 0.5, --faults {len(FAULTS)} and --pause 0")
 
     with private_installation() as installation:
         passed = options.only_shards or soak_one_server(installation, options)
