@@ -12,7 +12,7 @@ TYPES = """
 TABLES = """
     CREATE TABLE orders (
         id int, customer int, region int, state state, kind text, note text, quantity smallint,
-        price numeric, weight float8, wait interval, at timestamptz);
+        price numeric, weight float8, wait interval, at timestamptz, doc jsonb);
     CREATE TABLE customers (id int, name text, rank positive);
     CREATE TABLE visits (page text, customer int);
     CREATE TABLE regions (id int, name text, divisor int);
@@ -22,7 +22,7 @@ TABLES = """
            CASE i % 2 WHEN 0 THEN i::text ELSE 'N' || i END, nullif(i % 5, 4),
            round(i * 13 % 41 / 3.0, i % 3) + 20 * i, i / 10.0,
            make_interval(months => i % 2, secs => i),
-           '2024-03-09 00:00Z'::timestamptz + i * interval '47 minutes'
+           '2024-03-09 00:00Z'::timestamptz + i * interval '47 minutes', to_jsonb(chr(64 + i % 60))
     FROM generate_series(1, 90) i;
     INSERT INTO customers SELECT i, 'c' || i % 3, i FROM generate_series(1, 6) i;
     INSERT INTO visits SELECT 'p' || i % 4, i % 7 FROM generate_series(1, 20) i;
@@ -102,6 +102,15 @@ CASES = {
         "+'k1'",
     ),
     "pattern": ("SELECT substring(note FROM '[[:alpha:]]') FROM orders", ROWS, "-alpha"),
+    "jsonb_order": (
+        """SELECT id, greatest(doc, '"b"') FROM orders
+            WHERE doc < '"z"' AND doc <> '"y"' AND NOT doc @? '$ ? (@ like_regex "x")'""",
+        ROWS,
+        '+"y"',
+        '-"z"',
+        '-"b"',
+        "-like_regex",
+    ),
     "floats": ("SELECT region, sum(weight)::numeric(9, 3) FROM orders GROUP BY 1", ROWS),
     "scales_stay_apart": (
         "SELECT scale(price + divisor), count(*) FROM orders, regions GROUP BY 1",

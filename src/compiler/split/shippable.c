@@ -28,10 +28,12 @@
 
 /* Built-in functions that give the same under all deterministic collations, in any encoding. */
 static const char *const ignore_collation[] = {
-	"bpchar", "bpchareq", "bpcharlike", "bpcharne", "bpcharnlike", "btrim", "char_length", "count",
-	"date_part", "date_trunc", "extract", "jsonb_exists", "jsonb_extract_path",
-	"jsonb_extract_path_text", "jsonb_object_field", "jsonb_object_field_text", "left", "length",
-	"ltrim", "replace", "right", "rtrim", "split_part", "starts_with", "strpos", "substr",
+	"bool", "bpchar", "bpchareq", "bpcharlike", "bpcharne", "bpcharnlike", "btrim", "char_length",
+	"count", "date_part", "date_trunc", "extract", "float8", "int4", "int8", "jsonb_array_element",
+	"jsonb_array_element_text", "jsonb_array_length", "jsonb_contained", "jsonb_contains",
+	"jsonb_eq", "jsonb_exists", "jsonb_extract_path", "jsonb_extract_path_text", "jsonb_ne",
+	"jsonb_object_field", "jsonb_object_field_text", "jsonb_typeof", "left", "length", "ltrim",
+	"numeric", "replace", "right", "rtrim", "split_part", "starts_with", "strpos", "substr",
 	"substring", "text", "textcat", "texteq", "textlike", "textne", "textnlike", "timezone",
 	"varchar", NULL};
 
@@ -90,6 +92,28 @@ static bool
 is_shared_collation(Oid collation, const DtShardLayout *layout)
 {
 	return !OidIsValid(collation) || is_shared(layout, CollationRelationId, collation);
+}
+
+static bool
+is_jsonb(Node *node, void *context)
+{
+	Oid type;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, SortGroupClause))
+		return expression_tree_walker(node, is_jsonb, context);
+	type = getBaseType(exprType(node));
+	return type == JSONBOID || type == JSONBARRAYOID;
+}
+
+/* jsonb has no collation, yet its strings are ordered and matched by the database's. */
+static Oid
+input_collation(Node *call)
+{
+	if (!OidIsValid(exprInputCollation(call)) && expression_tree_walker(call, is_jsonb, NULL))
+		return DEFAULT_COLLATION_OID;
+	return exprInputCollation(call);
 }
 
 /* Two forms of substring() match a regular expression, whose classes follow the collation. */
@@ -177,7 +201,7 @@ is_shippable_node(Node *node, Walk *walk)
 		case T_Aggref:
 			return is_shippable_call(((Aggref *) node)->aggfnoid,
 									 InvalidOid,
-									 ((Aggref *) node)->inputcollid,
+									 input_collation(node),
 									 layout);
 		case T_CaseTestExpr:
 			return walk->has_test_value;
@@ -192,18 +216,18 @@ is_shippable_node(Node *node, Walk *walk)
 			opno = ((OpExpr *) node)->opno;
 			if (opno >= FirstGenbkiObjectId && implies_operator((OpExpr *) node))
 				return false;
-			return is_shippable_call(get_opcode(opno), opno, exprInputCollation(node), layout);
+			return is_shippable_call(get_opcode(opno), opno, input_collation(node), layout);
 		case T_FuncExpr:
 			return !may_read_abbreviation((FuncExpr *) node) &&
 				   is_shippable_call(((FuncExpr *) node)->funcid,
 									 InvalidOid,
-									 exprInputCollation(node),
+									 input_collation(node),
 									 layout);
 		case T_MinMaxExpr:
-			return is_shared_collation(exprInputCollation(node), layout);
+			return is_shared_collation(input_collation(node), layout);
 		case T_ScalarArrayOpExpr:
 			opno = ((ScalarArrayOpExpr *) node)->opno;
-			return is_shippable_call(get_opcode(opno), opno, exprInputCollation(node), layout);
+			return is_shippable_call(get_opcode(opno), opno, input_collation(node), layout);
 		case T_Var:
 			return ((Var *) node)->varlevelsup == 0 &&
 				   bms_is_member(((Var *) node)->varno, walk->items);
