@@ -8,6 +8,7 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/heap.h"
 #include "catalog/namespace.h"
@@ -124,6 +125,23 @@ dt_bypasses_check_table(Oid relid, bool is_first)
 			check_foreign_key(relid, trigger);
 		else if (is_first)
 			check_trigger(relid, trigger);
+	}
+}
+
+void
+dt_bypasses_check_references(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	List *keys = copyObject(RelationGetFKeyList(rel));
+
+	relation_close(rel, NoLock);
+	foreach_node(ForeignKeyCacheInfo, key, keys)
+	{
+		Bitmapset *columns = NULL;
+
+		for (int i = 0; i < key->nkeys; i++)
+			columns = add_column(columns, key->confkey[i]);
+		check_reference(key->confrelid, columns, dt_relation_owner(relid));
 	}
 }
 

@@ -15,11 +15,13 @@
  */
 extern void dt_bypasses_check_table(Oid relid, bool is_first);
 
+/* The same for the foreign keys of a table that has just been created. */
+extern void dt_bypasses_check_references(Oid relid);
+
 /* Raises an error if the statement would give the current user one.  It locks the table itself. */
 extern void dt_bypasses_check_statement(Node *statement);
 
-/* Removes, and stops ANALYZE from making, the statistics of indexes on expressions of masked
- * columns. */
+/* Removes for good the statistics of indexes on expressions of masked columns. */
 extern void dt_bypasses_hide_statistics(Oid relid);
 
 /*

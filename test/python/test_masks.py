@@ -511,6 +511,21 @@ def test_a_reader_that_waited_is_masked(db, team):
     assert (rows(team.reader, "before"), rows(team.reader, "after")) == (REAL, MASKED)
 
 
+@pytest.mark.parametrize(
+    "columns", ["m text REFERENCES d (email)", "m text, FOREIGN KEY (m) REFERENCES d (email)"]
+)
+def test_a_foreign_key_that_waited_is_refused(db, team, columns):
+    team.owner.execute("ALTER DYNAMIC TABLE d MODIFY email UNSET MASKING POLICY")
+    team.owner.execute("ALTER TABLE d ADD UNIQUE (email)")
+    team.owner.execute("BEGIN; ALTER DYNAMIC TABLE d MODIFY email SET MASKING POLICY hide")
+    with (
+        pytest.raises(errors.InsufficientPrivilege, match="masked column"),
+        Beside(team.reader, f"CREATE TABLE guesses ({columns})") as creation,
+    ):
+        creation.wait_until_blocked(db)
+        team.owner.execute("COMMIT")
+
+
 def test_on_a_standby(installation, new_server):
     primary = new_server()
     with closing(client.connect(primary)) as db:

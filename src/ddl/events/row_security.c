@@ -148,6 +148,10 @@ dt_row_security_after_create_table(Oid relid)
 	Relation rel;
 	bool is_new;
 
+	/* The statement has lost its constraints by now.  One that IF NOT EXISTS skipped has no lock.
+	 */
+	if (CheckRelationOidLockedByMe(relid, AccessExclusiveLock, false))
+		dt_bypasses_check_references(relid);
 	if (!OidIsValid(if_own_and_protected(relid)))
 		return;
 	rel = table_open(relid, AccessShareLock);
