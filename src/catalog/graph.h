@@ -60,7 +60,7 @@ extern List *dt_graph_all_tables(const DtGraph *graph);
 /* NULL if the graph has no such dynamic table. */
 extern DtGraphNode *dt_graph_find(const DtGraph *graph, Oid relid);
 
-/* The relations, and all that they read, directly or not. */
+/* The relations, and all that they read, directly or not.  It changes the given list. */
 extern List *dt_graph_upstream(List *relids);
 
 /* One table's effective lag.  Reads only the part of the graph that decides it. */

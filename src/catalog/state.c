@@ -236,16 +236,6 @@ dt_state_consumers(Oid input)
 }
 
 bool
-dt_state_reaches(List *relids, Oid relid)
-{
-	List *upstream = list_copy(relids);
-
-	for (int i = 0; i < list_length(upstream); i++)
-		upstream = list_concat_unique_oid(upstream, dt_state_inputs(list_nth_oid(upstream, i)));
-	return list_member_oid(upstream, relid);
-}
-
-bool
 dt_state_store_inputs(Oid relid, List *inputs)
 {
 	List *sorted = list_copy(inputs);

@@ -71,9 +71,6 @@ extern List *dt_state_inputs(Oid relid);
 /* The dynamic tables that read a relation. */
 extern List *dt_state_consumers(Oid input);
 
-/* Is "relid" among "relids", or upstream of any of them? */
-extern bool dt_state_reaches(List *relids, Oid relid);
-
 /* Returns whether they differ from the stored ones. */
 extern bool dt_state_store_inputs(Oid relid, List *inputs);
 

@@ -12,6 +12,7 @@
 #include "base/hidden.h"
 #include "base/version.h"
 #include "binding/binding.h"
+#include "catalog/graph.h"
 #include "catalog/private.h"
 #include "catalog/privileges.h"
 #include "catalog/settings.h"
@@ -90,7 +91,7 @@ dt_refresh_define(Oid relid)
 	dt_capture_check_privileges(plan->sources);
 	dt_settings_leave(&user);
 
-	if (dt_state_reaches(plan->inputs, relid))
+	if (list_member_oid(dt_graph_upstream(list_copy(plan->inputs)), relid))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("dynamic table \"%s\" would depend on itself", get_rel_name(relid)));

@@ -136,12 +136,8 @@ dt_stream_statement(Oid relid)
 void
 dt_stream_check(Oid relid)
 {
-	char *name = get_rel_name(relid);
+	char *name = dt_relation_check_exists(relid);
 
-	if (name == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
 	if (!dt_streams_is_stream(relid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a stream", name));
 }

@@ -29,6 +29,7 @@
 #include "binding/event_time.h"
 #include "binding/names.h"
 #include "binding/trust.h"
+#include "catalog/graph.h"
 #include "catalog/settings.h"
 #include "catalog/state.h"
 #include "compat.h"
@@ -430,7 +431,8 @@ swap_source(const Rename *rename, Oid successor)
 	bool trusted;
 
 	if (definition == NULL || !is_former_name(rename, definition) ||
-		!dt_events_can_be_source(successor) || dt_state_reaches(list_make1_oid(successor), relid))
+		!dt_events_can_be_source(successor) ||
+		list_member_oid(dt_graph_upstream(list_make1_oid(successor)), relid))
 		return false;
 	source = dt_names_lookup(list_nth(dt_names_sources(definition), rename->position - 1));
 
