@@ -21,6 +21,7 @@ from sharded import soak_shards
 from streams import STREAMED, copy_is_right
 
 CALM_FROM = 0.75
+FAULTS_PER_MINUTE = 5  # The least; a short run has more.
 SAMPLES = 200  # Of the gauges, under faults and again without.
 MEGABYTE = 1024 * 1024
 RELATIONS = """
@@ -130,7 +131,8 @@ def soak(server: Server, options: argparse.Namespace) -> list[str]:
 
     # A short run is still warming up.
     problems = check_at_rest(server) + gauges.report(MEGABYTE * max(1, 4 / options.minutes))
-    problems += [f"never managed to {name}" for name, count in faults.items() if not count]
+    if min(faults.values()) == 0 or faults.total() < options.minutes * FAULTS_PER_MINUTE:
+        problems.append("too few faults struck")
     for compared in "queries", "copies":
         if not load.counts[f"comparisons with the {compared}"]:
             problems.append(f"no comparison with the {compared} got through")
